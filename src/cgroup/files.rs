@@ -1,0 +1,73 @@
+//! Counter files, kept open for as long as the process has descriptors to spare.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Left for HTTP connections, the API server and files that are opened for one read.
+const RESERVED: u64 = 256;
+
+/// Every file that is kept open holds a clone of `token`, which so counts them.
+#[derive(Debug)]
+pub struct Descriptors {
+    token: Arc<()>,
+    most: usize,
+}
+
+impl Descriptors {
+    pub fn claim(keep_open: bool) -> Descriptors {
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).is_ok();
+        let limit = if raised { maximum } else { current }.unwrap_or(u64::MAX);
+        let most = if keep_open { usize::try_from(limit.saturating_sub(RESERVED)).unwrap_or(usize::MAX) } else { 0 };
+        Descriptors { token: Arc::new(()), most }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Pace {
+    EverySample,
+    /// Kept open only while descriptors are plentiful.
+    Seldom,
+}
+
+#[derive(Debug, Default)]
+pub struct CounterFile(Option<(File, Arc<()>)>);
+
+impl CounterFile {
+    pub fn is_open(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// One read gives the whole file: the kernel's are short, and what matters comes first.
+    pub fn read<'a>(
+        &mut self,
+        path: impl FnOnce() -> PathBuf,
+        pace: Pace,
+        descriptors: &Descriptors,
+        buffer: &'a mut [u8],
+    ) -> io::Result<&'a str> {
+        let held = match self.0.take() {
+            Some(held) => held,
+            // Not blocking, so that a pipe in a fake tree cannot stall the beat.
+            None => {
+                let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+                (rustix::fs::open(path(), flags, Mode::empty())?.into(), descriptors.token.clone())
+            }
+        };
+        let length = held.0.read_at(buffer, 0)?;
+        let most = match pace {
+            Pace::EverySample => descriptors.most,
+            Pace::Seldom => descriptors.most / 8,
+        };
+        if Arc::strong_count(&descriptors.token) <= most {
+            self.0 = Some(held);
+        }
+        std::str::from_utf8(&buffer[..length]).map_err(io::Error::other)
+    }
+}

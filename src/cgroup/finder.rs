@@ -1,0 +1,120 @@
+//! Looks for the cgroups that probes lack. With none lacking, it does nothing.
+//!
+//! Three searches, cheapest first: the folders where pods are kept; a found pod's own folder; and,
+//! at doubling intervals, the whole tree.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::group::Group;
+use super::hierarchy::Hierarchy;
+use super::names::{container_ids, leads_to_pods, pod_key, pod_keys};
+use super::probe::Probe;
+use crate::engine::reading::WHOLE_POD;
+
+/// Deeper than a cluster nested in a cluster.
+const MAX_DEPTH: usize = 16;
+/// Passes between searches for something that has been missing for this many.
+const SLOWEST: u32 = 64;
+/// Shorter ids, which only fake trees have, could be any folder's name.
+const DISTINCTIVE_ID: usize = 12;
+
+#[derive(Debug, Default)]
+pub struct Finder {
+    /// Folders in which pods have been found.
+    homes: BTreeSet<PathBuf>,
+    passes: u32,
+    pub full_walks: u64,
+}
+
+impl Finder {
+    /// One pass for probes that are all searching.
+    pub fn search(&mut self, tree: &Hierarchy, mut probes: Vec<&mut Probe>) {
+        self.passes = self.passes.wrapping_add(1);
+        let overdue = |probe: &Probe, passes: u32| match probe.misses {
+            misses @ ..SLOWEST => misses.is_power_of_two(),
+            _ => passes.is_multiple_of(SLOWEST),
+        };
+        if probes.iter().any(|probe| probe.targets[WHOLE_POD].is_sought()) {
+            self.walk(tree, &mut probes, false);
+        }
+        for probe in &mut probes {
+            // A sandbox's containers never turn up, so stop looking for them on every pass.
+            if probe.misses < SLOWEST || !tree.real || overdue(probe, self.passes) {
+                look_inside(tree, probe);
+            }
+        }
+        probes.retain(|probe| probe.is_searching());
+        if probes.iter().any(|probe| overdue(probe, self.passes) || self.full_walks == 0) {
+            self.full_walks += 1;
+            self.walk(tree, &mut probes, true);
+            probes.iter_mut().for_each(|probe| look_inside(tree, probe));
+        }
+        for probe in probes {
+            probe.misses = if probe.is_searching() { probe.misses.saturating_add(1) } else { 0 };
+        }
+    }
+
+    fn walk(&mut self, tree: &Hierarchy, probes: &mut [&mut Probe], everywhere: bool) {
+        let (mut pods, mut containers) = (HashMap::new(), HashMap::new());
+        for (index, probe) in probes.iter().enumerate() {
+            for (slot, target) in probe.targets.iter().enumerate().filter(|(_, target)| target.is_sought()) {
+                match target.id.as_deref() {
+                    Some(uid) if slot == WHOLE_POD => _ = pods.insert(pod_key(uid), index),
+                    Some(id) if everywhere && id.len() >= DISTINCTIVE_ID => {
+                        containers.insert(id.to_owned(), (index, slot));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let mut pending = vec![(PathBuf::new(), 0)];
+        while let Some((parent, depth)) = pending.pop().filter(|_| !pods.is_empty() || !containers.is_empty()) {
+            for name in subfolders(tree, &parent) {
+                let folder = parent.join(&name);
+                if let Some(index) = pod_keys(&name).find_map(|key| pods.remove(&key)) {
+                    probes[index].targets[WHOLE_POD].found(Group::new(&folder));
+                    self.homes.insert(parent.clone());
+                } else if let Some((index, slot)) = container_ids(&name).find_map(|id| containers.remove(id)) {
+                    probes[index].targets[slot].found(container(tree, &folder, &name));
+                }
+                let promising = || leads_to_pods(&name) || self.homes.iter().any(|home| home.starts_with(&folder));
+                if depth < MAX_DEPTH && (everywhere || promising()) {
+                    pending.push((folder, depth + 1));
+                }
+            }
+        }
+    }
+}
+
+fn look_inside(tree: &Hierarchy, probe: &mut Probe) {
+    let Some((whole, containers)) = probe.targets.split_first_mut() else { return };
+    let Some(pod) = whole.folder().filter(|_| containers.iter().any(|target| target.is_sought())) else { return };
+    let names = subfolders(tree, pod);
+    for target in containers.iter_mut().filter(|target| target.is_sought()) {
+        // The shortest, as one made-up id can end in another.
+        let matches = names.iter().filter(|name| container_ids(name).any(|id| Some(id) == target.id.as_deref()));
+        if let Some(name) = matches.min_by_key(|name| name.len()) {
+            target.found(container(tree, &pod.join(name), name));
+        }
+    }
+}
+
+/// Under CRI-O, crun runs the container in a child named `container`, which holds the limits.
+fn container(tree: &Hierarchy, folder: &Path, name: &str) -> Group {
+    if name.contains("crio") {
+        let mut child = Group::new(&folder.join("container"));
+        if child.quota(tree, &mut [0; _]).is_ok_and(|quota| quota.is_some()) {
+            return child;
+        }
+    }
+    Group::new(folder)
+}
+
+/// A folder that cannot be listed has none: cgroups come and go during a walk.
+fn subfolders(tree: &Hierarchy, folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(tree.usage.join(folder)).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}

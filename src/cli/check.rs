@@ -1,0 +1,35 @@
+//! `check`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::output;
+use crate::engine::policy::Policy;
+use crate::engine::spec::KIND;
+use crate::local::manifest::{Manifest, Wanted};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// YAML or JSON, with other kinds mixed in if need be; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+/// There is at least one. Those that name no namespace get `namespace`.
+pub fn policies(files: &[PathBuf], namespace: &str) -> Result<Vec<Arc<Policy>>> {
+    let manifest = Manifest::read(files, Wanted::Policies(namespace)).checked()?;
+    let names: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
+    ensure!(!manifest.policies.is_empty(), "found no {KIND} in {}", names.join(", "));
+    Ok(manifest.policies.into_values().collect())
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let verdict = |policy: &Arc<Policy>| {
+        let warnings = policy.idle().map(String::from).into_iter().chain(policy.unreachable_threshold());
+        let warnings: String = warnings.map(|warning| format!("; warning: {warning}")).collect();
+        format!("{}/{}: valid{warnings}", policy.id.namespace, policy.id.name)
+    };
+    output::lines(&policies(&args.files, "default")?.iter().map(verdict).collect::<Vec<_>>())
+}

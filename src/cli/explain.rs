@@ -1,0 +1,177 @@
+//! `explain`
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+use super::flags::Output;
+use super::output::{self, figure, sparkline};
+use super::reach::{self, Reach};
+use crate::cluster::agents;
+use crate::engine::text::span;
+use crate::telemetry::state::{Filter, LevelState, PastReap, PodState, WatchState};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// NAME, pod/NAME or NAMESPACE/NAME
+    pod: String,
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    reach: reach::Flags,
+}
+
+#[derive(Default, Serialize)]
+struct Story {
+    /// More than one only when no namespace was named.
+    pods: Vec<PodState>,
+    reaps: Vec<PastReap>,
+    /// The text of its `Reaped` Events, when nothing else remembers.
+    events: Vec<String>,
+}
+
+pub async fn main(args: Args) -> Result<()> {
+    let reach = args.reach.connect().await?;
+    let (namespace, name) = match args.pod.split_once('/') {
+        Some(("pod" | "pods" | "po", name)) => (reach.namespace(None), name),
+        Some((namespace, name)) => (Some(namespace.into()), name),
+        None => (reach.namespace(None), args.pod.as_str()),
+    };
+    let story = gather(&reach, namespace, name).await?;
+    if args.output == Output::Json {
+        return output::json(&story);
+    }
+    let mut paragraphs: Vec<Vec<String>> = story.pods.iter().flat_map(present).collect();
+    paragraphs.extend(story.reaps.iter().map(|reap| past(reap, &story.pods)));
+    paragraphs.extend(story.events.iter().map(|event| vec![event.clone()]));
+    output::lines(&paragraphs.join(&String::new()))
+}
+
+async fn gather(reach: &Reach, namespace: Option<String>, name: &str) -> Result<Story> {
+    let mut story = Story::default();
+    let in_cluster = reach.cluster.as_deref().zip(namespace.as_deref());
+    let mut node = None;
+    if let Some((api, namespace)) = in_cluster {
+        match agents::locate(api, namespace, name).await.context("cannot read the pod")? {
+            Some(None) => bail!("pod {namespace}/{name} is on no node yet, so no agent measures it"),
+            found => node = found.flatten(),
+        }
+        // The status is a bonus: the user may have no right to it, and the agents remember too.
+        story.reaps = agents::past_reaps(api, namespace, name).await.unwrap_or_default();
+    }
+    let mut unanswered = None;
+    if node.is_some() || story.reaps.is_empty() {
+        match reach.ask(node.as_deref(), &Filter { namespace: namespace.clone(), pod: Some(name.into()) }).await {
+            Ok((states, silent)) => {
+                reach::warn_of(&silent);
+                for mut state in states {
+                    let known = |past: &PastReap| {
+                        story.reaps.iter().any(|known| {
+                            (&known.reap.uid, &known.policy, &known.reap.result)
+                                == (&past.reap.uid, &past.policy, &past.reap.result)
+                        })
+                    };
+                    state.reaps.retain(|past| !known(past));
+                    story.pods.extend(state.pods);
+                    story.reaps.extend(state.reaps);
+                }
+            }
+            Err(error) if node.is_some() => return Err(error),
+            Err(error) => unanswered = Some(error),
+        }
+    }
+    if let Some((api, namespace)) = in_cluster.filter(|_| story.pods.is_empty() && story.reaps.is_empty()) {
+        story.events = agents::reap_events(api, namespace, name).await.unwrap_or_default();
+    }
+    if story.pods.is_empty() && story.reaps.is_empty() && story.events.is_empty() {
+        let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+        match (unanswered, node) {
+            (Some(error), _) => return Err(error),
+            (_, Some(node)) => {
+                bail!("the agent on {node} does not measure pod {name}{place}: it has finished, or only just arrived")
+            }
+            _ => bail!("there is no pod {name}{place}, and no record of one being reaped"),
+        }
+    }
+    story.reaps.sort_by_key(|past| std::cmp::Reverse(past.reap.time));
+    Ok(story)
+}
+
+fn level(level: &LevelState) -> String {
+    match (level.basis_millicores, level.usage_millicores) {
+        (None, _) => format!("not measured: {}", level.note),
+        (Some(basis), None) => format!("not known yet; its basis is {basis}m, {}", level.note),
+        (Some(basis), Some(used)) => format!(
+            "{used}m, {} of {basis}m ({}), throttled in {} of periods",
+            figure(level.usage_percent, "%"),
+            level.note,
+            figure(level.throttled_percent, "%")
+        ),
+    }
+}
+
+fn present(pod: &PodState) -> Vec<Vec<String>> {
+    let mut paragraphs = vec![vec![
+        format!("Pod {}/{} on node {}", pod.namespace, pod.pod, pod.node),
+        format!("  Use:     {}", level(&pod.level)),
+    ]];
+    paragraphs.extend(pod.policies.iter().map(|watch| selected(pod, watch)));
+    let passed =
+        pod.passed_over.iter().map(|passed| format!("Policy {} does not select it: {}.", passed.policy, passed.why));
+    let verdict = match (pod.policies.len(), pod.passed_over.len()) {
+        (0, 0) => Some(format!("There is no policy in namespace {}, so it will not be reaped.", pod.namespace)),
+        (0, _) => Some("No policy selects it, so it will not be reaped.".into()),
+        _ => None,
+    };
+    paragraphs.push(passed.chain(verdict).collect());
+    paragraphs.retain(|lines| !lines.is_empty());
+    paragraphs
+}
+
+fn selected(pod: &PodState, watch: &WatchState) -> Vec<String> {
+    let (threshold, window) = (watch.threshold_percent.round(), span(watch.for_seconds));
+    let mode = if watch.dry_run { ", as a dry run" } else { "" };
+    let mut lines =
+        vec![format!("Policy {} selects it: {} at {threshold}% for {window}{mode}.", watch.policy, watch.action)];
+    if watch.container.is_some() || watch.level != pod.level {
+        let container = watch.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
+        lines.push(format!("  Use:     {container}{}", level(&watch.level)));
+    }
+    if watch.plot.iter().any(Option::is_some) {
+        let full = threshold.max(100.0);
+        lines.push(format!(
+            "  Window:  {}  the last {}, from 0 to {full}%",
+            sparkline(&watch.plot, 1, full),
+            span(watch.plot_seconds)
+        ));
+    }
+    let over = format!("over the threshold for {}", span(watch.over_seconds));
+    let fate = match (&watch.would_hold, watch.dry_run) {
+        (Some(_), _) => "violates the policy",
+        (None, true) => "would be reaped, were this no dry run,",
+        (None, false) => "is reaped",
+    };
+    let verdict = match (&watch.hold, watch.seconds_left) {
+        (Some(hold), _) => format!("{over}, but held ({}): {}", hold.reason, hold.detail.trim_end_matches('.')),
+        _ if watch.violating => format!("{over}, and being checked against the guards now"),
+        (None, Some(left)) => format!("{over}; if that lasts it {fate} in {}", span(left.ceil())),
+        _ if watch.level.unknown.is_some() => "what is not measured is never reaped".into(),
+        (None, None) => format!("under the threshold; it {fate} only after {window} at {threshold}% or more"),
+    };
+    lines.push(format!("  Verdict: {verdict}."));
+    lines.extend(
+        watch.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
+    );
+    lines.extend(watch.hold.iter().chain(&watch.would_hold).map(|hold| format!("  Advice:  {}", hold.advice)));
+    lines
+}
+
+fn past(PastReap { namespace, policy, reap }: &PastReap, living: &[PodState]) -> Vec<String> {
+    let namesake = living.iter().any(|pod| pod.namespace == *namespace && pod.uid != reap.uid);
+    let subject = if namesake { "An earlier pod of this name".into() } else { format!("Pod {namespace}/{}", reap.pod) };
+    let verb = if reap.is_dry_run() { "would have been reaped in a dry run" } else { "was reaped" };
+    vec![
+        format!("{subject} {verb} at {} by policy {policy} ({}) on node {}.", reap.time, reap.action, reap.node),
+        format!("  Evidence: it {}.", reap.evidence),
+    ]
+}

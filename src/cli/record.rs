@@ -1,0 +1,170 @@
+//! `record`
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::time::{Instant, sleep};
+
+use super::reach::{self, Breadth, Reach};
+use super::{flags, output};
+use crate::agent::{Agent, Origin, Settings, signalled};
+use crate::cluster::agents::AgentLink;
+use crate::history::collect::{Collector, Stream};
+use crate::history::{MAX_DURATION, Tap};
+use crate::telemetry::state::Filter;
+use crate::telemetry::{Sampling, logs};
+
+/// Between attempts to get back to an agent.
+const RETRY: Duration = Duration::from_secs(5);
+/// For a cluster's first lists.
+const STARTUP: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("local").multiple(true).conflicts_with_all(["url", "node", "context", "kubeconfig", "agent_namespace"]))]
+pub struct Args {
+    /// How long to record; Ctrl-C ends it early and keeps the file
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    duration: Duration,
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Replace the file if there is one
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    breadth: Breadth,
+    /// Read this machine's cgroups, for the pods in these files
+    #[arg(long, value_name = "FILE", num_args = 1.., group = "local", help_heading = "Recording with no agent")]
+    from: Vec<PathBuf>,
+    /// Read this machine's cgroups, for the pods that the cluster has on this node
+    #[arg(long, value_name = "NAME", group = "local", help_heading = "Recording with no agent")]
+    node_name: Option<String>,
+    /// Where the cgroup file systems are mounted
+    #[arg(long, value_name = "DIR", default_value = flags::CGROUP_ROOT, requires = "local", help_heading = "Recording with no agent")]
+    cgroup_root: PathBuf,
+    /// The time between samples
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = flags::interval, requires = "local")]
+    #[arg(help_heading = "Recording with no agent")]
+    sample_interval: Duration,
+    #[command(flatten)]
+    reach: reach::Flags,
+}
+
+pub async fn main(args: Args) -> Result<()> {
+    let Args { duration, out, force, breadth, from, node_name, cgroup_root, sample_interval: interval, reach } = args;
+    ensure!(duration <= MAX_DURATION, "--duration is over the limit of 31d");
+    ensure!(force || !out.metadata().is_ok_and(|file| file.len() > 0), "{} exists; --force replaces it", out.display());
+    logs::init(logs::Format::Text, tracing::Level::WARN);
+    let origin = match (from.is_empty(), node_name) {
+        (false, node) => Origin::Files { paths: from, node },
+        (true, Some(node)) => Origin::Cluster { node, namespace: None },
+        (true, None) => {
+            let reach = reach.connect().await?;
+            let namespace = reach.namespace(Some(&breadth));
+            // Asked first, so that no file is made when no agent can be reached.
+            reach.ask(breadth.node.as_deref(), &Filter { namespace: None, pod: Some(String::new()) }).await?;
+            let agents = reach.agents(breadth.node.as_deref()).await?;
+            let scope =
+                namespace.as_ref().map_or("every namespace".into(), |namespace| format!("namespace {namespace}"));
+            output::remark(&format!("recording {scope} from {}", output::count(agents.len(), "agent")));
+            let end = Instant::now() + duration;
+            return save(&out, async |collector| {
+                let following =
+                    agents.into_iter().map(|agent| follow(&reach, agent, namespace.as_deref(), end, collector));
+                futures::future::try_join_all(following).await.map(drop)
+            })
+            .await;
+        }
+    };
+    let agent = Agent::start(Settings { origin, cgroup_root, interval, dry_run: true }).await?;
+    let recording = async {
+        let began = Instant::now();
+        while let [first, ..] = &agent.board.feed.waiting_for()[..] {
+            ensure!(began.elapsed() < STARTUP, "cannot read the cluster: {first}");
+            sleep(Duration::from_millis(100)).await;
+        }
+        save(&out, async |collector| {
+            let ((tap, mut chunks), mut stream) = (Tap::new(duration, reach.namespace), collector.open());
+            agent.board.sampler.tap(tap).await;
+            while let Some(chunk) = chunks.recv().await {
+                collector.feed(&mut stream, &chunk)??;
+            }
+            ensure!(stream.complete, "writing fell too far behind the samples");
+            Ok(())
+        })
+        .await
+    };
+    tokio::select! {
+        ended = recording => ended,
+        () = agent.observe() => bail!("the source of pods ended"),
+    }
+}
+
+async fn save(path: &Path, collect: impl AsyncFnOnce(&Collector<File>) -> Result<()>) -> Result<()> {
+    let stop = signalled()?;
+    let failed = || format!("cannot write {}", path.display());
+    let collector = File::create(path).and_then(Collector::new).with_context(failed)?;
+    tokio::select! {
+        collected = collect(&collector) => collected.with_context(failed)?,
+        () = stop => {}
+    }
+    collector.finish().with_context(failed)?;
+    ensure!(collector.samples.get() > 0, "no sample was recorded");
+    let samples = output::count(collector.samples.get(), "sample");
+    output::remark(&format!("wrote {samples} to {} ({} KiB)", path.display(), collector.bytes.get().div_ceil(1024)));
+    Ok(())
+}
+
+/// Records one node until `end`, through restarts of its agent. Only the file can make it fail.
+async fn follow(
+    reach: &Reach,
+    mut agent: AgentLink,
+    namespace: Option<&str>,
+    end: Instant,
+    collector: &Collector<File>,
+) -> Result<()> {
+    let mut warned = false;
+    while let Some(left) = end.checked_duration_since(Instant::now()) {
+        let (mut stream, before) = (collector.open(), Instant::now());
+        let Err(why) = listen(&agent, namespace, left, reach.timeout(), collector, &mut stream).await? else { break };
+        collector.close(&stream)?;
+        if !std::mem::replace(&mut warned, true) || before.elapsed() > reach.timeout() + RETRY {
+            output::remark(&format!(
+                "warning: the agent on {} is not heard ({why}); its pods have a gap until it is",
+                agent.name
+            ));
+        }
+        sleep(RETRY.min(end.saturating_duration_since(Instant::now()))).await;
+        let found = reach.agents(Some(&agent.name)).await.unwrap_or_default();
+        agent = found.into_iter().find(|found| found.name == agent.name).unwrap_or(agent);
+    }
+    Ok(())
+}
+
+/// The outer error is the file's, the inner one the agent's.
+async fn listen(
+    agent: &AgentLink,
+    namespace: Option<&str>,
+    left: Duration,
+    timeout: Duration,
+    collector: &Collector<File>,
+    stream: &mut Stream,
+) -> std::io::Result<Result<()>> {
+    let mut body = match agent.record(left, namespace, timeout).await {
+        Ok(body) => body,
+        Err(failure) => return Ok(Err(failure.into())),
+    };
+    while !stream.complete {
+        let heard = match agent.api.chunk(&mut body, stream.patience() + timeout).await {
+            Ok(Some(chunk)) => collector.feed(stream, &chunk)?,
+            Ok(None) => Err(anyhow::anyhow!("it hung up")),
+            Err(failure) => Err(failure.into()),
+        };
+        if heard.is_err() {
+            return Ok(heard);
+        }
+    }
+    Ok(Ok(()))
+}

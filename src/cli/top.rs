@@ -1,0 +1,134 @@
+//! `top`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::flags::{self, Output};
+use super::output::{self, Table, Tone, figure, sparkline};
+use super::reach::{self, Breadth, Reach};
+use crate::engine::text::span;
+use crate::telemetry::state::{Filter, PodState, WatchState};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    breadth: Breadth,
+    /// Keep showing it
+    #[arg(short, long)]
+    watch: bool,
+    /// The time between refreshes
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = flags::interval)]
+    interval: Duration,
+    /// Show this many pods; 0 is all [default: 20, and all in JSON]
+    #[arg(long, value_name = "NUMBER")]
+    limit: Option<usize>,
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    reach: reach::Flags,
+}
+
+/// Lower is nearer to being reaped.
+fn distance(watch: &WatchState) -> (u8, i64) {
+    match watch.seconds_left {
+        _ if watch.violating || watch.hold.is_some() => (0, watch.hold.is_some().into()),
+        Some(left) => (1, (left * 1000.0) as i64),
+        None => (
+            2,
+            watch.level.usage_percent.map_or(1, |percent| (percent as f64 * -1000.0 / watch.threshold_percent) as i64),
+        ),
+    }
+}
+
+fn nearest(pod: &PodState) -> Option<&WatchState> {
+    pod.policies.iter().min_by_key(|watch| distance(watch))
+}
+
+pub async fn main(args: Args) -> Result<()> {
+    let Args { breadth, watch, interval, limit, output: format, reach } = args;
+    let reach = reach.connect().await?;
+    let limit = limit.or((format == Output::Text).then_some(20)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+    let clear = if watch && format == Output::Text && output::is_terminal() { output::CLEAR } else { "" };
+    show(&reach, &breadth, limit, format, clear).await?;
+    if !watch {
+        return Ok(());
+    }
+    loop {
+        tokio::time::sleep(interval).await;
+        match show(&reach, &breadth, limit, format, if clear.is_empty() { "\n" } else { clear }).await {
+            Err(error) if error.is::<std::io::Error>() => return Err(error),
+            Err(error) => output::remark(&format!("warning: {error:#}")),
+            Ok(()) => {}
+        }
+    }
+}
+
+async fn show(reach: &Reach, breadth: &Breadth, limit: usize, format: Output, preface: &str) -> Result<()> {
+    let filter = Filter { namespace: reach.namespace(Some(breadth)), pod: None };
+    let (states, silent) = reach.ask(breadth.node.as_deref(), &filter).await?;
+    let mut pods: Vec<PodState> = states.into_iter().flat_map(|state| state.pods).collect();
+    pods.sort_by_cached_key(|pod| {
+        let unselected = (3, (pod.level.usage_percent.unwrap_or(0) as i64).saturating_neg());
+        (nearest(pod).map_or(unselected, distance), pod.namespace.clone(), pod.pod.clone())
+    });
+    let hidden = pods.split_off(limit.min(pods.len())).len();
+    if format == Output::Json {
+        let silent: Vec<_> =
+            silent.iter().map(|one| json!({"agent": one.agent, "error": one.failure.to_string()})).collect();
+        output::json(&json!({"pods": pods, "silentAgents": silent}))?;
+    } else if pods.is_empty() {
+        output::print(preface)?;
+        output::remark(
+            &filter
+                .namespace
+                .map_or("No pods.".into(), |namespace| format!("No pods in namespace {namespace}; -A shows all.")),
+        );
+    } else {
+        output::print(&format!("{preface}{}", table(&pods, filter.namespace.is_none()).render()))?;
+        if hidden > 0 {
+            output::remark(&format!("and {hidden} more; --limit 0 shows all"));
+        }
+    }
+    reach::warn_of(&silent);
+    Ok(())
+}
+
+fn table(pods: &[PodState], with_namespace: bool) -> Table {
+    let skipped = usize::from(!with_namespace);
+    let headings = ["NAMESPACE", "POD", "USE", "BASIS", "USE%", "WINDOW", "THROTTLED", "POLICY", "LEFT", "HOLD"];
+    let mut table = Table::new(headings.into_iter().skip(skipped));
+    for pod in pods {
+        let watch = nearest(pod);
+        let level = watch.map_or(&pod.level, |watch| &watch.level);
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+        let container =
+            watch.and_then(|watch| watch.container.as_ref()).map(|name| format!("/{name}")).unwrap_or_default();
+        let left = watch.and_then(|watch| watch.seconds_left);
+        let coming = watch.filter(|_| left.is_some()).and_then(|watch| {
+            watch.would_hold.as_ref().map(|hold| hold.reason.as_str()).or(watch.dry_run.then_some("dry_run"))
+        });
+        let hold = watch.and_then(|watch| watch.hold.as_ref()).map(|hold| hold.reason.clone());
+        let tone = match watch.map(distance) {
+            Some((0, _)) => Tone::Alarm,
+            Some((1, _)) => Tone::Warning,
+            _ => Tone::Plain,
+        };
+        let cells = [
+            pod.namespace.clone(),
+            format!("{}{container}", pod.pod),
+            figure(level.usage_millicores, "m"),
+            figure(level.basis_millicores, "m"),
+            level.unknown.clone().unwrap_or_else(|| figure(level.usage_percent, "%")),
+            or_dash(watch.map(|watch| sparkline(&watch.plot, 3, watch.threshold_percent.max(100.0)))),
+            figure(level.throttled_percent, "%"),
+            or_dash(watch.map(|watch| watch.policy.clone())),
+            or_dash(left.map(span)),
+            or_dash(hold.or(coming.map(|reason| format!("({reason})")))),
+        ];
+        table.row(tone, cells.into_iter().skip(skipped));
+    }
+    table
+}

@@ -1,0 +1,70 @@
+//! The fixed set of reasons for which a violating pod is left alone.
+
+macro_rules! reasons {
+    ($($variant:ident $name:literal $advice:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Reason {
+            $($variant,)*
+        }
+
+        impl Reason {
+            #[cfg(test)]
+            pub const ALL: &[Reason] = &[$(Reason::$variant,)*];
+
+            /// The word in logs, Events, metrics and `explain`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Reason::$variant => $name,)*
+                }
+            }
+
+            /// What a person can change.
+            pub fn advice(self) -> &'static str {
+                match self {
+                    $(Reason::$variant => $advice,)*
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    StaticPod "static_pod" "Restart it on its node: deleting its mirror pod would not stop it.",
+    Terminating "terminating" "Nothing to do: it is on its way out.",
+    Agent "agent" "Restart the agent by hand, or raise its CPU request.",
+    Critical "critical" "Restart it by hand: pods of system-critical priority are never reaped.",
+    Ignored "ignored" "Remove the pod's reaper.cpu.limit.check/ignore annotation to allow it.",
+    BadAnnotation "bad_annotation" "Correct or remove the annotation.",
+    Suspended "suspended" "Set suspend: false in the policy.",
+    Spared "spared" "Take that entry out of the policy's spare list to allow it.",
+    OutsideWindow "outside_window" "Wait for a window, or change the policy's activeWindows.",
+    Paused "paused" "Delete the ConfigMap cpu-reaper-pause in the agents' namespace to resume.",
+    Cooldown "cooldown" "Wait, or lower budget.cooldownSeconds.",
+    KillLoop "kill_loop" "Restarting does not help: fix the workload or raise its CPU limit.",
+    NotReady "not_ready" "Find out why the replacement is not Ready, or lower budget.maxCooldownSeconds.",
+    HourlyBudget "hourly_budget" "Wait, or raise budget.maxPerHour.",
+    Overload "overload" "The workload needs more replicas or a higher CPU limit.",
+    DisruptionBudget "disruption_budget" "Add replicas or relax the PodDisruptionBudget.",
+    ConflictingBudgets "conflicting_budgets" "Make at most one PodDisruptionBudget select this pod.",
+    Denied "denied" "Check the agent's RBAC and the cluster's admission policies.",
+    Unconfirmed "unconfirmed" "Check the API server and the agent's log; the agent retries by itself.",
+    DryRun "dry_run" "Set dryRun: false, and run the agent without --dry-run, to enforce.",
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    pub reason: Reason,
+    pub detail: String,
+    /// Seconds until it lapses, if time alone ends it.
+    pub lapses_in: Option<i64>,
+}
+
+impl Hold {
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Hold {
+        Hold { reason, detail: detail.into(), lapses_in: None }
+    }
+
+    pub fn lapsing_in(self, seconds: i64) -> Hold {
+        Hold { lapses_in: Some(seconds), ..self }
+    }
+}

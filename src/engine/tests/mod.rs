@@ -1,0 +1,3 @@
+mod basis;
+mod guards;
+mod rule;

@@ -1,0 +1,69 @@
+//! Small helpers for names and for text that people read.
+
+/// FNV-1a. Lease names rest on it, so it can never change.
+pub fn digest(parts: &[&str]) -> u64 {
+    let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// A short stand-in for a UID or a node name in shared state.
+pub fn tag(text: &str) -> String {
+    format!("{:012x}", digest(&[text]) >> 16)
+}
+
+/// The start of `name` as a piece of an object's name: lower-case letters, digits and dashes.
+pub fn slug(name: &str, most: usize) -> String {
+    let tame = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    name.chars().take(most).map(tame).collect()
+}
+
+pub fn truncate(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// Spells out the characters that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// `45s`, `2m5s` or `3h10m`.
+pub fn span(seconds: f64) -> String {
+    let total = seconds.round() as u64;
+    let (large, unit, small, small_unit) = match total {
+        0..60 => (total, 's', 0, ' '),
+        60..3600 => (total / 60, 'm', total % 60, 's'),
+        _ => (total / 3600, 'h', total % 3600 / 60, 'm'),
+    };
+    match small {
+        0 => format!("{large}{unit}"),
+        _ => format!("{large}{unit}{small}{small_unit}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_reach_no_terminal() {
+        assert_eq!(printable("a\x1b[2J\né\u{202e}"), "a\\u{1b}[2J\\né\\u{202e}");
+    }
+
+    #[test]
+    fn truncation_keeps_characters_whole() {
+        assert_eq!((truncate("aé", 2), truncate("aé", 9)), ("a", "aé"));
+    }
+
+    #[test]
+    fn spans_read_naturally() {
+        assert_eq!([0.2, 59.6, 125.0, 11_400.0].map(span), ["0s", "1m", "2m5s", "3h10m"]);
+    }
+}

@@ -1,0 +1,125 @@
+//! Amounts of CPU, and instants.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// One moment on both clocks. Only `mono` measures; `wall` dates things.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// Monotonic time since an arbitrary origin.
+    pub mono: Duration,
+    pub wall: Timestamp,
+}
+
+/// A rate of CPU use, in millionths of a core.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Cpu(pub u64);
+
+impl Cpu {
+    /// A million cores: above any machine, and far below where sums could overflow.
+    pub const MAX: Cpu = Cpu(1_000_000_000_000);
+
+    pub const fn millis(millis: u64) -> Cpu {
+        Cpu(millis * 1000)
+    }
+
+    pub fn from_cores(cores: f64) -> Cpu {
+        Cpu((cores * 1e6).round() as u64).min(Cpu::MAX)
+    }
+
+    pub fn cores(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}m", (self.0 + 500) / 1000)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a CPU quantity such as 100m, 0.5 or 2")]
+pub struct BadQuantity(String);
+
+impl FromStr for Cpu {
+    type Err = BadQuantity;
+
+    /// Reads a Kubernetes quantity exactly, rounding up to a millicore as the API server does.
+    fn from_str(text: &str) -> Result<Cpu, BadQuantity> {
+        millicores(text)
+            .map(|millis| Cpu::millis(millis.min(u128::from(Cpu::MAX.0 / 1000)) as u64))
+            .ok_or_else(|| BadQuantity(text.to_owned()))
+    }
+}
+
+fn millicores(text: &str) -> Option<u128> {
+    let text = text.strip_prefix('+').unwrap_or(text);
+    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.');
+    let (number, suffix) = text.split_at(end.unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+    let (digits, exponent) = if let Some(step) = decimal.iter().position(|s| *s == suffix) {
+        (digits, step as i32 * 3 - 9)
+    } else if let Some(step) = binary.iter().position(|s| *s == suffix) {
+        (digits.saturating_mul(1 << (10 * (step + 1))), 0)
+    } else {
+        let exponent: i16 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+        (digits, i32::from(exponent))
+    };
+    let exponent = exponent + 3 - i32::try_from(fraction.len()).ok()?;
+    let scale = 10u128.saturating_pow(exponent.unsigned_abs());
+    Some(if exponent >= 0 { digits.saturating_mul(scale) } else { digits.div_ceil(scale) })
+}
+
+/// Whole nanoseconds, which hold 584 years.
+pub fn nanos(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+}
+
+pub const SECOND: u64 = 1_000_000_000;
+
+pub fn seconds(nanos: u64) -> f64 {
+    nanos as f64 / 1e9
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_are_read_exactly() {
+        for (text, millis) in [
+            ("100m", 100),
+            ("0.1", 100),
+            (".5", 500),
+            ("1", 1000),
+            ("+2.", 2000),
+            ("1e3", 1_000_000),
+            ("1E-1", 100),
+            ("0.29", 290),
+            ("1500u", 2),
+            ("1n", 1),
+            ("1k", 1_000_000),
+            ("1Ki", 1_024_000),
+            ("0", 0),
+            ("9e999", 1_000_000_000),
+        ] {
+            assert_eq!(text.parse::<Cpu>().unwrap(), Cpu::millis(millis), "{text}");
+        }
+    }
+
+    #[test]
+    fn other_text_is_no_quantity() {
+        for text in ["", "m", ".", "-1", "1.2.3", "1 m", "100mi", "1e", "0,5", "one", "１"] {
+            assert!(text.parse::<Cpu>().is_err(), "{text}");
+        }
+    }
+}

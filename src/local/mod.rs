@@ -1,0 +1,8 @@
+//! Running without a cluster: pods and policies from files, and the demo's fake cgroupfs.
+
+pub mod demo;
+mod documents;
+mod files;
+pub mod manifest;
+
+pub use self::files::Files;

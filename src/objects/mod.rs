@@ -1,0 +1,20 @@
+//! Kubernetes objects, from the API server or from files, read straight into small structs.
+//! Fields that are not named here are skipped without being stored.
+
+pub mod meta;
+pub mod pod;
+pub mod policy;
+pub mod status;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Reads `value`, which lies at `path` in its object. The error starts with the field's path.
+pub fn read<T: DeserializeOwned>(value: &Value, path: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let below = error.path().to_string();
+        let parts: Vec<&str> = [path, &below].into_iter().filter(|part| !matches!(*part, "" | ".")).collect();
+        let cause = error.inner().to_string().replace("expected i64", "expected a whole number");
+        if parts.is_empty() { cause } else { format!("{}: {cause}", parts.join(".")) }
+    })
+}

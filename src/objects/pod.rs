@@ -1,0 +1,209 @@
+//! Pods.
+
+use jiff::Timestamp;
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::meta::Meta;
+use crate::engine::pod::{Annotation, Container, Pod};
+use crate::engine::spec::MAX_FOR_SECONDS;
+use crate::engine::units::Cpu;
+
+/// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
+const CRITICAL_PRIORITY: i64 = 2_000_000_000;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodObject {
+    pub metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Spec {
+    node_name: Option<String>,
+    containers: Vec<ContainerSpec>,
+    init_containers: Vec<ContainerSpec>,
+    ephemeral_containers: Vec<ContainerSpec>,
+    resources: Resources,
+    priority: i64,
+    priority_class_name: String,
+    termination_grace_period_seconds: Option<i64>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ContainerSpec {
+    name: String,
+    resources: Resources,
+    restart_policy: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    limits: Amounts,
+    requests: Amounts,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct Amounts {
+    #[serde(default, deserialize_with = "quantity")]
+    cpu: Option<Cpu>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Volume {
+    empty_dir: Option<IgnoredAny>,
+    host_path: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Status {
+    phase: String,
+    conditions: Vec<Condition>,
+    resources: Option<Resources>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+    ephemeral_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: Value,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    name: String,
+    #[serde(rename = "containerID")]
+    id: String,
+    state: State,
+    resources: Option<Resources>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct State {
+    running: Option<Running>,
+    waiting: Option<IgnoredAny>,
+    terminated: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Running {
+    started_at: Option<Timestamp>,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Zero means none.
+fn quantity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cpu>, D::Error> {
+    let cpu: Cpu = text(&Value::deserialize(deserializer)?).trim().parse().map_err(D::Error::custom)?;
+    Ok((cpu.0 > 0).then_some(cpu))
+}
+
+fn annotation<T>(value: Option<&Value>, read: impl Fn(&str) -> Option<T>) -> Annotation<T> {
+    let Some(value) = value.map(text) else { return Annotation::Absent };
+    read(&value).map_or_else(|| Annotation::Unreadable(value.chars().take(64).collect()), Annotation::Set)
+}
+
+/// The spellings of Go's `strconv.ParseBool`.
+fn go_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
+}
+
+impl PodObject {
+    /// Whether it has run to its end, and will use no more CPU.
+    pub fn finished(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn into_pod(self) -> Pod {
+        let containers = self.containers();
+        let PodObject { metadata: meta, spec, status } = self;
+        let owner = meta.controller();
+        let notes = &meta.annotations;
+        let is_static = notes.config_mirror.is_some()
+            || notes.config_source.as_ref().map_or(notes.config_hash.is_some(), |source| source != "api")
+            || owner.as_ref().is_some_and(|owner| owner.kind == "Node" && owner.api_version == "v1");
+        let seconds = |text: &str| text.parse().ok().filter(|seconds| i64::from(*seconds) <= MAX_FOR_SECONDS);
+        let holds = |condition: &Condition| text(&condition.status).eq_ignore_ascii_case("true");
+        Pod {
+            uid: meta.uid.as_str().into(),
+            namespace: meta.namespace_or_default(),
+            node: spec.node_name,
+            config_hash: notes.config_hash.clone().or_else(|| notes.config_mirror.clone()).filter(|_| is_static),
+            created: meta.creation_timestamp,
+            containers,
+            limit: spec
+                .resources
+                .limits
+                .cpu
+                .map(|wish| status.resources.and_then(|fact| fact.limits.cpu).unwrap_or(wish)),
+            owner,
+            grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
+            ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && holds(condition)),
+            is_static,
+            is_agent: false,
+            critical: spec.priority >= CRITICAL_PRIORITY
+                || matches!(spec.priority_class_name.as_str(), "system-cluster-critical" | "system-node-critical"),
+            terminating: meta.deletion_timestamp.is_some(),
+            local_storage: spec.volumes.iter().any(|volume| volume.empty_dir.is_some() || volume.host_path.is_some()),
+            ignore: annotation(notes.ignore.as_ref(), go_bool),
+            for_seconds: annotation(notes.for_seconds.as_ref(), seconds),
+            name: meta.name,
+            labels: meta.labels,
+        }
+    }
+
+    fn containers(&self) -> Vec<Container> {
+        let (spec, status) = (&self.spec, &self.status);
+        let statuses = || {
+            status
+                .init_container_statuses
+                .iter()
+                .chain(&status.container_statuses)
+                .chain(&status.ephemeral_container_statuses)
+        };
+        // A pod written by hand says nothing of its containers, and is taken to be running.
+        let by_hand = statuses().next().is_none() && matches!(status.phase.as_str(), "" | "Running");
+        let init = spec.init_containers.iter().map(|container| (container, container.restart_policy == "Always"));
+        let main = spec.containers.iter().map(|container| (container, true));
+        let ephemeral = spec.ephemeral_containers.iter().map(|container| (container, false));
+        let read = |(container, lasting): (&ContainerSpec, bool)| {
+            let status = statuses().find(|status| status.name == container.name);
+            let state = status.map(|status| &status.state);
+            let running =
+                state.map_or(by_hand && lasting, |state| state.waiting.is_none() && state.terminated.is_none());
+            // During a resize the spec is the wish, and the status the fact.
+            let resources = status.and_then(|status| status.resources.as_ref()).unwrap_or(&container.resources);
+            let id = status.and_then(|status| status.id.rsplit("://").next()).filter(|id| running && !id.is_empty());
+            Container {
+                name: container.name.clone(),
+                running,
+                id: id.map(str::to_owned),
+                started: state.and_then(|state| state.running.as_ref()?.started_at),
+                limit: resources.limits.cpu,
+                request: resources.requests.cpu,
+            }
+        };
+        init.chain(main).chain(ephemeral).map(read).collect()
+    }
+}

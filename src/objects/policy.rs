@@ -1,0 +1,42 @@
+//! Policies. The spec is read in a second step, so that a bad one spoils no list that it is in.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::meta::Meta;
+use super::status::Status;
+use crate::engine::policy::{Checked, Policy, PolicyId};
+use crate::engine::spec::Spec;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PolicyObject {
+    pub metadata: Meta,
+    spec: Value,
+    pub status: Value,
+}
+
+impl PolicyObject {
+    pub fn id(&self) -> PolicyId {
+        PolicyId { namespace: self.metadata.namespace_or_default(), name: self.metadata.name.clone() }
+    }
+
+    pub fn check(&self) -> Checked {
+        let spec = if self.spec.is_null() { Spec::default() } else { super::read(&self.spec, "spec")? };
+        let id = self.id();
+        let uid = match self.metadata.uid.as_str() {
+            "" => format!("{}/{}", id.namespace, id.name).into(),
+            uid => uid.into(),
+        };
+        Policy::new(id, uid, spec)
+    }
+
+    /// Whether the status speaks of the present spec.
+    pub fn is_observed(&self) -> bool {
+        self.status["observedGeneration"].as_i64() == Some(self.metadata.generation)
+    }
+
+    pub fn status(&self) -> Result<Status, String> {
+        if self.status.is_null() { Ok(Status::default()) } else { super::read(&self.status, "status") }
+    }
+}

@@ -1,0 +1,151 @@
+//! Everything that the HTTP server can show.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::exposition::Histogram;
+use super::logs;
+use super::state::PastReap;
+use crate::clock;
+use crate::engine::desk::Desk;
+use crate::engine::job::{Fate, News, Notice};
+use crate::engine::judge::max_gap;
+use crate::engine::policy::PolicyId;
+use crate::engine::report::Report;
+use crate::engine::spec::Action;
+use crate::feed::Feed;
+use crate::history::Tap;
+use crate::objects::status::Reap;
+
+/// Reaps that `explain` can still ask an agent about.
+const REMEMBERED: usize = 100;
+/// A policy leaves a node with the last pod of its namespace, often the very one that it reaped.
+/// Its counters stay this much longer, so that they are scraped.
+const TALLY_LIFE: Duration = Duration::from_secs(3600);
+/// Longer than this, and a scrape goes without the sampler's figures.
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, Default)]
+pub struct LoopStats {
+    pub duration: Histogram,
+    pub lateness: Histogram,
+    pub skipped: u64,
+    pub read_errors: u64,
+    pub full_walks: u64,
+}
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub report: Report,
+    pub stats: LoopStats,
+}
+
+pub trait Sampling: 'static {
+    /// When the last sample ended, on the monotonic clock.
+    fn last_beat(&self) -> Duration;
+
+    async fn snapshot(&self) -> Option<Snapshot>;
+
+    /// Starts a recording, unless too many are running.
+    async fn tap(&self, tap: Tap) -> bool;
+}
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// In the order of [`Fate::ALL`].
+    pub fates: [u64; 4],
+    pub replacements: u64,
+    pub touched: Duration,
+}
+
+pub struct Board<S> {
+    pub sampler: S,
+    pub feed: Rc<Feed>,
+    pub desk: RefCell<Desk>,
+    /// The desk was handed work from outside its loop.
+    pub adopted: Notify,
+    pub node: String,
+    pub cgroup_version: &'static str,
+    pub interval: Duration,
+    pub dry_run: bool,
+    pub(super) tallies: RefCell<BTreeMap<(PolicyId, Action), Tally>>,
+    pub(super) holds_begun: RefCell<BTreeMap<&'static str, u64>>,
+    pub(super) reaps: RefCell<VecDeque<PastReap>>,
+    /// Grows with every notice.
+    pub(super) revision: Cell<u64>,
+}
+
+impl<S: Sampling> Board<S> {
+    pub fn new(
+        sampler: S,
+        feed: Rc<Feed>,
+        node: String,
+        cgroup_version: &'static str,
+        interval: Duration,
+        dry_run: bool,
+    ) -> Board<S> {
+        Board {
+            sampler,
+            feed,
+            desk: RefCell::new(Desk::new(dry_run, interval)),
+            adopted: Notify::new(),
+            node,
+            cgroup_version,
+            interval,
+            dry_run,
+            tallies: RefCell::default(),
+            holds_begun: RefCell::default(),
+            reaps: RefCell::default(),
+            revision: Cell::new(0),
+        }
+    }
+
+    /// Logs and counts a notice.
+    pub fn note(&self, notice: &Notice) {
+        logs::notice(notice);
+        self.revision.set(self.revision.get() + 1);
+        let (now, policy) = (clock::now(), &notice.suspect.policy);
+        let (fate, strikes) = match &notice.news {
+            News::Held(hold) => return *self.holds_begun.borrow_mut().entry(hold.reason.name()).or_default() += 1,
+            News::Missed(fate) => (*fate, 0),
+            News::Reaped { .. } if notice.dry_run => (Fate::DryRun, 0),
+            News::Reaped { strikes } => (Fate::Done, *strikes),
+        };
+        let mut tallies = self.tallies.borrow_mut();
+        let tally = tallies.entry((policy.id.clone(), policy.spec.action)).or_default();
+        tally.fates[fate as usize] += 1;
+        tally.replacements += u64::from(strikes > 0);
+        tally.touched = now.mono;
+        if let Some(reap) = Reap::new(notice, &self.node, now.wall) {
+            let mut reaps = self.reaps.borrow_mut();
+            reaps.truncate(REMEMBERED - 1);
+            reaps.push_front(PastReap { namespace: policy.id.namespace.clone(), policy: policy.id.name.clone(), reap });
+        }
+    }
+
+    /// Gives every policy its counters from zero, so that its first reap shows as an increase, and
+    /// drops those of policies that have left.
+    pub(super) fn tend_tallies(&self, report: &Report) {
+        let (now, mut tallies) = (clock::mono(), self.tallies.borrow_mut());
+        for policy in report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok()) {
+            tallies.entry((policy.id.clone(), policy.spec.action)).or_default().touched = now;
+        }
+        tallies.retain(|_, tally| tally.touched == now || tally.fates != [0; 4] && now - tally.touched < TALLY_LIFE);
+    }
+
+    pub async fn snapshot(&self) -> Option<Snapshot> {
+        tokio::time::timeout(SNAPSHOT_TIMEOUT, self.sampler.snapshot()).await.ok().flatten()
+    }
+
+    pub(super) fn since_last_beat(&self) -> Duration {
+        clock::mono().saturating_sub(self.sampler.last_beat())
+    }
+
+    pub(super) fn is_ticking(&self) -> bool {
+        self.since_last_beat() < max_gap(self.interval) + Duration::from_secs(2)
+    }
+}

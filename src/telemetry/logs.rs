@@ -1,0 +1,62 @@
+//! Log set-up, and the line that each notice leaves.
+
+use clap::ValueEnum;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::engine::job::{Fate, News, Notice};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn init(format: Format, level: Level) {
+    // Libraries log the failures that the agent reports anyway, and with less context.
+    let mut filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    if level == Level::TRACE {
+        filter = filter.with_default(Level::DEBUG);
+    }
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = match format {
+        Format::Text => lines.boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+/// Text fields are passed as strings, never through `%`, so that the formatter quotes and escapes them.
+pub(super) fn notice(notice: &Notice) {
+    let (pod, policy, evidence) = (&notice.suspect.pod, &notice.suspect.policy, &notice.suspect.evidence);
+    let (message, fate, hold, strikes) = match &notice.news {
+        News::Reaped { .. } if notice.dry_run => ("would reap", Some(Fate::DryRun), None, None),
+        News::Reaped { strikes } => ("reaped", Some(Fate::Done), None, Some(*strikes).filter(|strikes| *strikes > 0)),
+        News::Held(hold) => ("held", None, Some(hold), None),
+        News::Missed(fate) => ("not reaped", Some(*fate), None, None),
+    };
+    tracing::info!(
+        namespace = pod.namespace,
+        pod = pod.name,
+        uid = &*pod.uid,
+        policy = policy.id.name,
+        workload = notice.workload.as_ref().map(|workload| workload.title()),
+        action = policy.spec.action.name(),
+        result = fate.map(Fate::name),
+        reason = hold.map(|hold| hold.reason.name()),
+        detail = hold.map(|hold| hold.detail.as_str()),
+        dry_run = notice.dry_run,
+        replacements_reaped = strikes,
+        usage_millicores = evidence.usage_millicores,
+        usage_percent = evidence.usage_percent,
+        basis_millicores = evidence.basis_millicores,
+        basis_source = evidence.basis_source,
+        threshold_percent = evidence.threshold_percent,
+        duration_seconds = evidence.duration_seconds,
+        throttled_percent = evidence.throttled_percent,
+        hottest_container = evidence.hottest_container,
+        "{message}"
+    );
+}

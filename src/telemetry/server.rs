@@ -1,0 +1,87 @@
+//! Accepts connections, and keeps them from piling up.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::board::{Board, Sampling};
+use super::routes::Routes;
+
+/// Past this, the connection nearest its deadline is closed, so idle ones never lock a probe out.
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEAD_BYTES: usize = 16 * 1024;
+/// To send the first request.
+const GREETING: Duration = Duration::from_secs(10);
+/// To read the answer and send the next. Longer than the usual scrape intervals.
+const PATIENCE: Duration = Duration::from_secs(75);
+
+/// `:PORT` means every address of both families, or of IPv4 where the kernel has no IPv6.
+pub async fn bind(address: &str) -> Result<TcpListener> {
+    let bound = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
+        Some(port) => {
+            TcpListener::bind(
+                &[(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()][..]
+                    as &[std::net::SocketAddr],
+            )
+            .await
+        }
+        None => TcpListener::bind(address).await,
+    };
+    bound.with_context(|| format!("cannot listen on --listen {address:?}"))
+}
+
+pub async fn serve<S: Sampling>(listener: TcpListener, board: Rc<Board<S>>) {
+    let routes = Rc::new(Routes::new(board));
+    let mut open: Vec<(Rc<Cell<Instant>>, JoinHandle<()>)> = Vec::new();
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!(cause = error.to_string(), "cannot accept a connection");
+                sleep(Duration::from_millis(250)).await;
+                continue;
+            }
+        };
+        open.retain(|(_, task)| !task.is_finished());
+        if open.len() >= MAX_CONNECTIONS
+            && let Some(nearest) = (0..open.len()).min_by_key(|index| open[*index].0.get())
+        {
+            open.swap_remove(nearest).1.abort();
+        }
+        let deadline = Rc::new(Cell::new(Instant::now() + GREETING));
+        open.push((deadline.clone(), tokio::task::spawn_local(converse(stream, routes.clone(), deadline))));
+        // Lets the new connection be heard, and the closed one give back its descriptor.
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn converse<S: Sampling>(stream: TcpStream, routes: Rc<Routes<S>>, deadline: Rc<Cell<Instant>>) {
+    let service = service_fn(|request| async {
+        deadline.set(Instant::now() + PATIENCE);
+        let (response, lasts) = routes.answer(request).await;
+        deadline.set(deadline.get() + lasts);
+        Ok::<_, Infallible>(response)
+    });
+    let expired = async {
+        while Instant::now() < deadline.get() {
+            sleep_until(deadline.get()).await;
+        }
+    };
+    let mut builder = http1::Builder::new();
+    builder.max_buf_size(MAX_HEAD_BYTES);
+    tokio::select! {
+        // A client that hangs up or talks nonsense is its own affair.
+        _ = builder.serve_connection(TokioIo::new(stream), service) => {}
+        () = expired => {}
+    }
+}

@@ -1,0 +1,199 @@
+//! The JSON of `/v1/state`, which `top` and `explain` read. A client may be older or newer than
+//! the agent, so every field has a default and reasons are plain strings.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::board::Board;
+use crate::engine::hold::Hold;
+use crate::engine::plan::Unknown;
+use crate::engine::pod::Pod;
+use crate::engine::report::{Level, PodReport, Report, WatchReport};
+use crate::engine::screen::screen;
+use crate::engine::units::seconds;
+use crate::objects::status::Reap;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct State {
+    pub node: String,
+    pub pods: Vec<PodState>,
+    #[serde(default)]
+    pub reaps: Vec<PastReap>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PastReap {
+    pub namespace: String,
+    pub policy: String,
+    #[serde(flatten)]
+    pub reap: Reap,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodState {
+    pub namespace: String,
+    pub pod: String,
+    pub uid: String,
+    pub node: String,
+    #[serde(flatten)]
+    pub level: LevelState,
+    pub policies: Vec<WatchState>,
+    /// The namespace's other policies; only when one pod is asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<PassedOver>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LevelState {
+    pub usage_millicores: Option<u64>,
+    pub usage_percent: Option<u64>,
+    pub basis_millicores: Option<u64>,
+    pub basis_source: Option<String>,
+    pub throttled_percent: Option<u64>,
+    /// Why there is no figure, in a word.
+    pub unknown: Option<String>,
+    /// The basis's source, or why there is no figure, in words.
+    pub note: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WatchState {
+    pub policy: String,
+    pub container: Option<String>,
+    #[serde(flatten)]
+    pub level: LevelState,
+    pub threshold_percent: f64,
+    pub for_seconds: f64,
+    pub over_seconds: f64,
+    /// Until it violates, if it stays hot.
+    pub seconds_left: Option<f64>,
+    pub violating: bool,
+    pub action: String,
+    pub dry_run: bool,
+    /// Percent of the basis, oldest first.
+    pub plot: Vec<Option<u16>>,
+    pub plot_seconds: f64,
+    pub hold: Option<HoldState>,
+    /// What would hold it if it violated now, as far as that is known without asking the cluster.
+    pub would_hold: Option<HoldState>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HoldState {
+    pub reason: String,
+    pub detail: String,
+    pub advice: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PassedOver {
+    pub policy: String,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+}
+
+impl Filter {
+    pub fn admits(&self, namespace: &str, pod: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|wanted| wanted == namespace)
+            && self.pod.as_ref().is_none_or(|wanted| wanted == pod)
+    }
+}
+
+impl State {
+    pub fn new<S>(board: &Board<S>, report: &Report, filter: &Filter) -> State {
+        let pod = |PodReport { pod, level, watches, .. }: &PodReport| PodState {
+            namespace: pod.namespace.clone(),
+            pod: pod.name.clone(),
+            uid: pod.uid.to_string(),
+            node: board.node.clone(),
+            level: level.into(),
+            policies: watches.iter().map(|watch| WatchState::new(board, pod, watch)).collect(),
+            passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
+        };
+        let pods = report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name));
+        let reaps = board.reaps.borrow();
+        let reaps = reaps.iter().filter(|past| filter.admits(&past.namespace, &past.reap.pod));
+        State { node: board.node.clone(), pods: pods.map(pod).collect(), reaps: reaps.cloned().collect() }
+    }
+}
+
+fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
+    let nearby = report.policies.iter().filter(|(id, _)| id.namespace == pod.namespace);
+    let reasons = nearby.filter_map(|(id, policy)| {
+        let why = match policy {
+            Ok(policy) => policy.passes_over(pod, report.node.as_ref())?,
+            Err(why) => format!("it is invalid: {why}"),
+        };
+        Some(PassedOver { policy: id.name.clone(), why })
+    });
+    reasons.collect()
+}
+
+impl WatchState {
+    fn new<S>(board: &Board<S>, pod: &Pod, watch: &WatchReport) -> WatchState {
+        let policy = &watch.policy;
+        let hold = board.desk.borrow().hold(&(pod.uid.clone(), policy.uid.clone())).map(HoldState::from);
+        let would_hold = screen(pod, policy, Timestamp::now()).err().filter(|_| hold.is_none());
+        WatchState {
+            policy: policy.id.name.clone(),
+            container: watch
+                .container
+                .and_then(|index| pod.containers.get(index))
+                .map(|container| container.name.clone()),
+            level: (&watch.level).into(),
+            threshold_percent: watch.threshold_percent,
+            for_seconds: watch.for_seconds,
+            over_seconds: watch.over_seconds,
+            seconds_left: (watch.over_seconds > 0.0).then(|| (watch.for_seconds - watch.over_seconds).max(0.0)),
+            violating: watch.violating,
+            action: policy.spec.action.name().into(),
+            dry_run: board.dry_run || policy.spec.dry_run,
+            plot: watch.plot.columns(),
+            plot_seconds: seconds(watch.plot.span()),
+            hold,
+            would_hold: would_hold.as_ref().map(HoldState::from),
+        }
+    }
+}
+
+impl From<&Hold> for HoldState {
+    fn from(hold: &Hold) -> HoldState {
+        HoldState {
+            reason: hold.reason.name().into(),
+            detail: hold.detail.clone(),
+            advice: hold.reason.advice().into(),
+        }
+    }
+}
+
+impl From<&Result<Level, Unknown>> for LevelState {
+    fn from(level: &Result<Level, Unknown>) -> LevelState {
+        let scaled = |value: Option<f64>, scale: f64| value.map(|value| (value * scale).round() as u64);
+        match level {
+            Ok(level) => LevelState {
+                usage_millicores: scaled(level.cores, 1000.0),
+                usage_percent: scaled(level.ratio(), 100.0),
+                basis_millicores: scaled(Some(level.basis.cores()), 1000.0),
+                basis_source: Some(level.source.name().into()),
+                throttled_percent: scaled(level.throttled, 100.0),
+                unknown: None,
+                note: level.source.phrase().into(),
+            },
+            Err(unknown) => LevelState {
+                unknown: Some(unknown.name().into()),
+                note: unknown.phrase().into(),
+                ..LevelState::default()
+            },
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Files as people really have them, and files that are wrong.
+
+use std::fs::{self, File};
+
+use serde_json::json;
+
+use crate::agent::{Agent, Ran, run, until};
+use crate::node::{HOT, Node, PLAIN, policy, uid};
+
+const HEAD: &str =
+    "apiVersion: reaper.cpu.limit.check/v1alpha1\nkind: CpuReaperPolicy\nmetadata:\n  name: hot\n  namespace: shop\n";
+
+fn check(content: impl AsRef<[u8]>) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("policy.yaml");
+    fs::write(&path, content).unwrap();
+    run(&[&"check", &path])
+}
+
+#[test]
+fn every_way_of_saving_a_policy_reads_the_same() {
+    let clean = format!("{HEAD}spec:\n  podSelector: {{}}\n  thresholdPercent: 150\n");
+    let expected = check(&clean).out;
+    assert!(expected.starts_with("shop/hot: valid; warning") && expected.contains("150%"), "{expected}");
+    let object = policy(json!({"thresholdPercent": 150}));
+    for variant in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        format!("---\n# comment\n---\nkind: Service\nspec: {{on: 1}}\n---\n{clean}...\n"),
+        format!("{clean}  budget:\n  containers:\nstatus: {{}}"),
+        format!("apiVersion: v1\nkind: List\nitems:\n- {}", clean.replace('\n', "\n  ")),
+        format!("{object:#}").replace("  ", "\t"),
+        format!("{}\n{object}", json!({"kind": "Service"})),
+        json!([object]).to_string(),
+    ] {
+        let ran = check(&variant);
+        assert_eq!(ran.out, expected, "{variant}\n{}", ran.err);
+    }
+}
+
+#[test]
+fn a_mistake_names_its_file_object_and_field() {
+    for (spec, field) in [
+        ("tresholdPercent: 90", "tresholdPercent"),
+        ("thresholdPercent: 0", "spec.thresholdPercent"),
+        ("thresholdPercent: 90%", "spec.thresholdPercent"),
+        ("forSeconds: 86401", "spec.forSeconds"),
+        ("action: evict", "spec.action"),
+        ("budget: {cooldownSeconds: -1}", "spec.budget.cooldownSeconds"),
+        ("podSelector: {app: web}", "spec.podSelector"),
+        ("podSelector: {matchLabels: {app: }}", "spec.podSelector.matchLabels"),
+        ("podSelector: {matchExpressions: [{key: a, operator: In}]}", "spec.podSelector.matchExpressions[0]"),
+        ("podSelector: {matchExpressions: [{key: 'a b', operator: DoesNotExist}]}", "not a valid label key"),
+        ("containers: [{name: a}, {name: a}]", "spec.containers[1].name"),
+        ("activeWindows: [{name: a, timeZone: Mars/Olympus}]", "spec.activeWindows[0].timeZone"),
+        ("activeWindows: [{name: a, begin: '9:00'}]", "spec.activeWindows[0].begin"),
+    ] {
+        check(format!("{HEAD}spec:\n  {spec}\n")).fails_with(&["policy.yaml", "shop/hot", field]);
+    }
+    check(format!("{HEAD}spec: {{dryRun: true, dryRun: false}}")).fails_with(&["policy.yaml", "dryRun"]);
+    check("kind: Service\n").fails_with(&["found no CpuReaperPolicy"]);
+    check([0xff, 0xfe, b'k', 0]).fails_with(&["policy.yaml", "UTF-8"]);
+    let escaped = check(format!("{HEAD}spec: {{\"\\e[2J\": 1}}"));
+    assert!(!escaped.ok && !escaped.err.contains('\x1b'));
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let large = tempfile::NamedTempFile::new().unwrap();
+    File::set_len(large.as_file(), (64 << 20) + 1).unwrap();
+    run(&[&"check", &large.path()]).fails_with(&["64 MiB"]);
+    check("[".repeat(100_000)).fails_with(&["policy.yaml", "not valid"]);
+    let level = |n: u32| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
+    check(format!("kind: X\na0: &a0 [x]\n{}", (1..12).map(level).collect::<String>()))
+        .fails_with(&["policy.yaml", "not valid"]);
+}
+
+#[test]
+fn a_wrong_start_says_which_flag() {
+    let node = Node::new(PLAIN);
+    let from = node.write("objects.json", &[]);
+    for root in [node.path("missing"), node.path("")] {
+        run(&[&"run", &"--from", &from, &"--cgroup-root", &root])
+            .fails_with(&["--cgroup-root", root.to_str().unwrap()]);
+    }
+    run(&[&"run"]).fails_with(&["--node-name", "--from"]);
+    run(&[&"run", &"--from", &from, &"--cgroup-root", &node.root(), &"--listen=nowhere"]).fails_with(&["--listen"]);
+    run(&[&"run", &"--node-name=a", &"--cgroup-root", &node.root()]).fails_with(&["KUBECONFIG"]);
+}
+
+#[test]
+fn a_failed_reload_keeps_the_last_good_state_and_a_pod_can_be_written_by_hand() {
+    let node = Node::new(PLAIN);
+    let agent = Agent::start(&node, &[policy(json!({})), crate::node::pod("hot")], &[]);
+    node.write("objects.json", &[policy(json!({"forSecond": 1}))]);
+    let failure = until("the failure", || agent.logged("source failed").pop());
+    assert!(failure["cause"].as_str().unwrap().contains("forSecond"));
+    node.start("hot", HOT);
+    agent.reaps("hot");
+    assert_eq!(agent.metric("source_up", "files"), Some(0.0));
+
+    node.cgroup(&node.pod_folder("plain"), HOT);
+    let pod = format!(
+        "kind: Pod\nmetadata: {{name: plain, namespace: shop, uid: {}}}\nspec:\n  containers:\n  - {{name: a, resources: {{limits: {{cpu: 0.1}}}}}}\n",
+        uid("plain")
+    );
+    fs::write(node.path("objects.json"), format!("{pod}---\n{}", policy(json!({})))).unwrap();
+    agent.reaps("plain");
+    assert_eq!(agent.logged("reaped")[1]["basis_millicores"], 100);
+}
+
+#[test]
+fn the_shipped_examples_are_valid() {
+    for example in ["minimal", "production"] {
+        let ran = run(&[&"check", &format!("{}/manifests/examples/{example}.yaml", env!("CARGO_MANIFEST_DIR"))]);
+        assert!(ran.ok && ran.out.ends_with(": valid\n"), "{}{}", ran.out, ran.err);
+    }
+}

@@ -1,0 +1,8 @@
+//! The real binary, on fake cgroup trees and files. These need no root and no cluster.
+
+mod agent;
+mod files;
+mod history;
+mod http;
+mod layouts;
+mod node;
