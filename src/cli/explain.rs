@@ -154,7 +154,7 @@ fn selected(pod: &PodState, watch: &WatchState) -> Vec<String> {
     let verdict = match (&watch.hold, watch.seconds_left) {
         (Some(hold), _) => format!("{over}, but held ({}): {}", hold.reason, hold.detail.trim_end_matches('.')),
         _ if watch.violating => format!("{over}, and being checked against the guards now"),
-        (None, Some(left)) => format!("{over}; if that lasts it {fate} in {}", span(left.ceil())),
+        (None, Some(left)) => format!("{over}; if that lasts it {fate} in {}", span(left)),
         _ if watch.level.unknown.is_some() => "what is not measured is never reaped".into(),
         (None, None) => format!("under the threshold; it {fate} only after {window} at {threshold}% or more"),
     };

@@ -1,0 +1,164 @@
+# Each case has a series that must fire its alert, and a similar one that must not.
+rule_files: [alerts.yaml]
+tests:
+  - name: CpuReaperKillLoop
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_replacements_reaped_total{namespace="shop", policy="reaping"}
+        values: 0x5 1x30
+      - series: cpu_reaper_replacements_reaped_total{namespace="shop", policy="long-ago"}
+        values: 3x35
+      - series: cpu_reaper_held{namespace="shop", pod="a", policy="holding", reason="kill_loop"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="b", policy="pacing", reason="cooldown"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: CpuReaperKillLoop
+        eval_time: 4m
+        exp_alerts: []
+      - alertname: CpuReaperKillLoop
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: reaping}
+            exp_annotations:
+              summary: Replacements of reaped pods turn hot too.
+              description: Restarting does not help a workload under policy shop/reaping.
+              runbook: docs/runbook.md#cpureaperkillloop
+          - exp_labels: {severity: warning, namespace: shop, policy: holding}
+            exp_annotations:
+              summary: Replacements of reaped pods turn hot too.
+              description: Restarting does not help a workload under policy shop/holding.
+              runbook: docs/runbook.md#cpureaperkillloop
+  - name: CpuReaperOverloadHold
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_held{namespace="shop", pod="a", policy="web", reason="overload"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="b", policy="web", reason="overload"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="c", policy="peak", reason="overload"}
+        values: 1x3 stale
+    alert_rule_test:
+      - alertname: CpuReaperOverloadHold
+        eval_time: 9m
+        exp_alerts: []
+      - alertname: CpuReaperOverloadHold
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: web}
+            exp_annotations:
+              summary: Too many of a workload's replicas are at their CPU limit.
+              description: Policy shop/web holds 2 overloaded pods.
+              runbook: docs/runbook.md#cpureaperoverloadhold
+  - name: CpuReaperEvictionsRefused
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_held{namespace="shop", pod="a", policy="web", reason="disruption_budget"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="b", policy="web", reason="ignored"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: CpuReaperEvictionsRefused
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: CpuReaperEvictionsRefused
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: web, reason: disruption_budget}
+            exp_annotations:
+              summary: The API server refuses to remove a runaway.
+              description: Policy shop/web is refused (disruption_budget).
+              runbook: docs/runbook.md#cpureaperevictionsrefused
+  - name: CpuReaperPodsUnmeasured
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_pod_unmeasured{pod="a", node="n1", reason="no_cgroup"}
+        values: 1x30
+      - series: cpu_reaper_pod_unmeasured{pod="b", node="n1", reason="no_cgroup"}
+        values: 1x30
+      - series: cpu_reaper_pod_unmeasured{pod="starting", node="n2", reason="no_cgroup"}
+        values: _x15 1 1 stale
+    alert_rule_test:
+      - alertname: CpuReaperPodsUnmeasured
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: CpuReaperPodsUnmeasured
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, reason: no_cgroup}
+            exp_annotations:
+              summary: The agent cannot measure some pods, so it would miss a runaway among them.
+              description: On n1, 2 pods are not measured (no_cgroup).
+              runbook: docs/runbook.md#cpureaperpodsunmeasured
+  - name: CpuReaperPolicyInvalid
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_policy_valid{namespace="shop", policy="bad", node="n1"}
+        values: 0x30
+      - series: cpu_reaper_policy_valid{namespace="shop", policy="bad", node="n2"}
+        values: 0x30
+      - series: cpu_reaper_policy_valid{namespace="shop", policy="good", node="n1"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: CpuReaperPolicyInvalid
+        eval_time: 9m
+        exp_alerts: []
+      - alertname: CpuReaperPolicyInvalid
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: bad}
+            exp_annotations:
+              summary: A policy is invalid and does nothing.
+              description: Policy shop/bad is invalid.
+              runbook: docs/runbook.md#cpureaperpolicyinvalid
+  - name: CpuReaperAgentStalled
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_sample_age_seconds{node="stuck"}
+        values: 20+60x30
+      - series: cpu_reaper_sample_interval_seconds{node="stuck"}
+        values: 1x30
+      - series: cpu_reaper_sample_age_seconds{node="slow-by-choice"}
+        values: 50x30
+      - series: cpu_reaper_sample_interval_seconds{node="slow-by-choice"}
+        values: 60x30
+      - series: up{job="cpu-reaper", node="dead"}
+        values: 0x30
+      - series: up{job="kubelet", node="other"}
+        values: 0x30
+    alert_rule_test:
+      - alertname: CpuReaperAgentStalled
+        eval_time: 4m
+        exp_alerts: []
+      - alertname: CpuReaperAgentStalled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: stuck}
+            exp_annotations:
+              summary: An agent has stopped sampling or answering.
+              description: Nothing watches the pods of stuck.
+              runbook: docs/runbook.md#cpureaperagentstalled
+          - exp_labels: {severity: warning, node: dead}
+            exp_annotations:
+              summary: An agent has stopped sampling or answering.
+              description: Nothing watches the pods of dead.
+              runbook: docs/runbook.md#cpureaperagentstalled
+  - name: CpuReaperSourceDown
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_source_up{node="n1", source="pods"}
+        values: 0x30
+      - series: cpu_reaper_source_up{node="n2", source="pods"}
+        values: 0x5 1x25
+    alert_rule_test:
+      - alertname: CpuReaperSourceDown
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: CpuReaperSourceDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, source: pods}
+            exp_annotations:
+              summary: An agent cannot use the API server.
+              description: The agent on n1 keeps failing on pods.
+              runbook: docs/runbook.md#cpureapersourcedown

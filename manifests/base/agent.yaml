@@ -1,0 +1,284 @@
+# Generated from manifests/chart by python3 -m scripts.generate. Do not edit.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+description: The cpu-reaper agent, which a full node needs most.
+value: 1000000000
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/warn: privileged
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "cpu-reaper"
+  namespace: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperpolicies/status]
+    verbs: [patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [cpureaperpolicies.reaper.cpu.limit.check]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "cpu-reaper-admin"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperpolicies]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "cpu-reaper-view"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperpolicies]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cpu-reaper
+subjects:
+  - kind: ServiceAccount
+    name: cpu-reaper
+    namespace: "cpu-reaper"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "cpu-reaper"
+  namespace: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cpu-reaper-pause]
+    verbs: [get]
+---
+# For top, explain and record, which reach the agents through the API server.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "cpu-reaper-inspect"
+  namespace: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "cpu-reaper"
+  namespace: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: cpu-reaper
+subjects:
+  - kind: ServiceAccount
+    name: cpu-reaper
+    namespace: "cpu-reaper"
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: "cpu-reaper"
+  namespace: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: cpu-reaper
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: "10%"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: cpu-reaper
+    spec:
+      serviceAccountName: cpu-reaper
+      priorityClassName: "cpu-reaper"
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 15
+      tolerations:
+        - operator: Exists
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: cpu-reaper
+          image: "cpu-reaper:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [run]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: CPU_REAPER_CGROUP_ROOT
+              value: /host/cgroup
+            - name: CPU_REAPER_LISTEN
+              value: ":9479"
+            - name: CPU_REAPER_SAMPLE_INTERVAL
+              value: "1s"
+            - name: CPU_REAPER_DRY_RUN
+              value: "false"
+            - name: CPU_REAPER_LOG_FORMAT
+              value: "json"
+            - name: CPU_REAPER_LOG_LEVEL
+              value: "info"
+          ports:
+            - name: http
+              containerPort: 9479
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            periodSeconds: 30
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: cgroup
+              mountPath: /host/cgroup
+              readOnly: true
+              recursiveReadOnly: IfPossible
+      volumes:
+        - name: cgroup
+          hostPath:
+            path: "/sys/fs/cgroup"
+            type: Directory
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [DELETE]
+        resources: [pods]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/eviction]
+  matchConditions:
+    - name: from-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:cpu-reaper:cpu-reaper'
+  variables:
+    - name: nodes
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+  validations:
+    - expression: request.operation != 'DELETE' || oldObject.spec.?nodeName.orValue('') in variables.nodes
+      message: cpu-reaper may delete only the pods of its own node
+      reason: Forbidden
+    - expression: request.operation != 'CREATE' || dyn(object).?deleteOptions.?preconditions.?uid.orValue('') != ''
+      message: cpu-reaper may evict a pod only with a UID precondition
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+spec:
+  policyName: cpu-reaper
+  validationActions: [Deny]

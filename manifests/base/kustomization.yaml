@@ -1,0 +1,4 @@
+# Generated from manifests/chart by python3 -m scripts.generate. Do not edit.
+resources:
+  - crd.yaml
+  - agent.yaml

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: cpu-reaper
+description: A node agent that reaps pods stuck at their CPU limit
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

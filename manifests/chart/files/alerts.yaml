@@ -1,0 +1,75 @@
+groups:
+  - name: cpu-reaper
+    rules:
+      - alert: CpuReaperKillLoop
+        expr: |
+          sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0
+          or count by (cluster, namespace, policy) (max_over_time(cpu_reaper_held{reason="kill_loop"}[15m]))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Replacements of reaped pods turn hot too.
+          description: Restarting does not help a workload under policy {{ $labels.namespace }}/{{ $labels.policy }}.
+          runbook: docs/runbook.md#cpureaperkillloop
+      - alert: CpuReaperOverloadHold
+        expr: count by (cluster, namespace, policy) (cpu_reaper_held{reason="overload"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Too many of a workload's replicas are at their CPU limit.
+          description: Policy {{ $labels.namespace }}/{{ $labels.policy }} holds {{ $value }} overloaded pods.
+          runbook: docs/runbook.md#cpureaperoverloadhold
+      - alert: CpuReaperEvictionsRefused
+        expr: |
+          count by (cluster, namespace, policy, reason) (
+            cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The API server refuses to remove a runaway.
+          description: Policy {{ $labels.namespace }}/{{ $labels.policy }} is refused ({{ $labels.reason }}).
+          runbook: docs/runbook.md#cpureaperevictionsrefused
+      - alert: CpuReaperPodsUnmeasured
+        expr: count by (cluster, node, reason) (cpu_reaper_pod_unmeasured and cpu_reaper_pod_unmeasured offset 5m)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The agent cannot measure some pods, so it would miss a runaway among them.
+          description: On {{ $labels.node }}, {{ $value }} pods are not measured ({{ $labels.reason }}).
+          runbook: docs/runbook.md#cpureaperpodsunmeasured
+      - alert: CpuReaperPolicyInvalid
+        expr: min by (cluster, namespace, policy) (cpu_reaper_policy_valid) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A policy is invalid and does nothing.
+          description: Policy {{ $labels.namespace }}/{{ $labels.policy }} is invalid.
+          runbook: docs/runbook.md#cpureaperpolicyinvalid
+      - alert: CpuReaperAgentStalled
+        expr: |
+          max by (cluster, node) (
+            cpu_reaper_sample_age_seconds > 3 * cpu_reaper_sample_interval_seconds + 10
+            or up{job="cpu-reaper"} == 0
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent has stopped sampling or answering.
+          description: Nothing watches the pods of {{ $labels.node }}.
+          runbook: docs/runbook.md#cpureaperagentstalled
+      - alert: CpuReaperSourceDown
+        expr: min by (cluster, node, source) (cpu_reaper_source_up) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent cannot use the API server.
+          description: The agent on {{ $labels.node }} keeps failing on {{ $labels.source }}.
+          runbook: docs/runbook.md#cpureapersourcedown

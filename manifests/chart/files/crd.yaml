@@ -1,0 +1,480 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cpureaperpolicies.reaper.cpu.limit.check
+spec:
+  group: reaper.cpu.limit.check
+  names:
+    kind: CpuReaperPolicy
+    listKind: CpuReaperPolicyList
+    plural: cpureaperpolicies
+    shortNames:
+    - crp
+    singular: cpureaperpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.thresholdPercent
+      name: Threshold
+      priority: 0
+      type: integer
+    - jsonPath: .spec.forSeconds
+      name: For
+      priority: 0
+      type: integer
+    - jsonPath: .spec.action
+      name: Action
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      priority: 0
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ThresholdReachable")].status
+      name: Reachable
+      priority: 0
+      type: string
+    - jsonPath: .status.reaps
+      name: Reaps
+      priority: 0
+      type: integer
+    - jsonPath: .status.dryRuns
+      name: Dry-Runs
+      priority: 0
+      type: integer
+    - jsonPath: .status.lastReapTime
+      name: Last-Reap
+      priority: 0
+      type: date
+    - jsonPath: .status.recentReaps[0].pod
+      name: Last-Pod
+      priority: 1
+      type: string
+    - jsonPath: .status.recentReaps[0].evidence.usagePercent
+      name: Last-Percent
+      priority: 1
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Reaps the pods that stay at their CPU limit.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which pods to watch, when one counts as a runaway, and what to do then.
+            properties:
+              action:
+                default: Evict
+                description: Evict respects PodDisruptionBudgets. Delete does not.
+                enum:
+                - Evict
+                - Delete
+                type: string
+              activeWindows:
+                description: Times at which pods may be reaped. Absent or empty means always.
+                items:
+                  properties:
+                    begin:
+                      default: 00:00
+                      description: When it begins, as HH:MM.
+                      maxLength: 5
+                      pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    days:
+                      description: >-
+                        The days on which it begins, such as Mon or Monday. Absent or empty means every
+                        day.
+                      items:
+                        pattern: (?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)$
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    end:
+                      default: "24:00"
+                      description: When it ends, as HH:MM. A time before begin is on the next day.
+                      maxLength: 5
+                      pattern: ^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                    name:
+                      description: Names the window, so that a patch can address it.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    timeZone:
+                      default: UTC
+                      description: An IANA time zone, such as Europe/Berlin.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: begin and end must differ; leave both out for the whole day
+                    rule: self.begin != self.end
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              allowPodOverrides:
+                default: false
+                description: Let the pod annotation reaper.cpu.limit.check/for-seconds lengthen forSeconds.
+                type: boolean
+              budget:
+                default: {}
+                description: Limits on reaping, shared by all nodes.
+                properties:
+                  cooldownSeconds:
+                    default: 60
+                    description: The least time between two reaps in one workload.
+                    format: int64
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  maxCooldownSeconds:
+                    default: 3600
+                    description: The ceiling for the kill-loop backoff, and for the wait for a Ready replacement.
+                    format: int64
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  maxHotPercent:
+                    description: >-
+                      Hold when more than this share of a workload's replicas is hot, and more than
+                      one is.
+                    format: int64
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  maxPerHour:
+                    default: 30
+                    description: The most reaps by this policy in any hour.
+                    format: int64
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                type: object
+              checkIntervalSeconds:
+                default: 10
+                description: >-
+                  The stretch over which use is averaged; every such stretch must be hot. 0 means
+                  10.
+                format: int64
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              containers:
+                description: Settings for single containers, by name.
+                items:
+                  properties:
+                    ignore:
+                      default: false
+                      description: Leave this container's use and limit out.
+                      type: boolean
+                    name:
+                      description: The container's name.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    thresholdPercent:
+                      description: Replaces the policy's threshold for this container.
+                      format: int64
+                      maximum: 1000000
+                      minimum: 1
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              dryRun:
+                default: false
+                description: Pass the same guards and report, but remove nothing.
+                type: boolean
+              forSeconds:
+                default: 60
+                description: How long a pod must stay hot. 0 means one check interval.
+                format: int64
+                maximum: 86400
+                minimum: 0
+                type: integer
+              gracePeriodSeconds:
+                description: Replaces the pod's own termination grace period.
+                format: int64
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              nodeSelector:
+                description: Limits the policy to nodes with these labels. Absent means every node.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: How to test it.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                          size(self.values) > 0)
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all have these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              podSelector:
+                description: Selects pods of this namespace. Absent selects none; {} selects all.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: How to test it.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                          size(self.values) > 0)
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all have these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              requireLimits:
+                default: false
+                description: >-
+                  If true, containers without a CPU limit are left out. If false, their request
+                  stands in.
+                type: boolean
+              scope:
+                default: Pod
+                description: Pod judges the containers together. Container judges each against its own limit.
+                enum:
+                - Pod
+                - Container
+                type: string
+              spare:
+                description: Kinds of pod that are never reaped.
+                items:
+                  enum:
+                  - Unowned
+                  - Job
+                  - DaemonSet
+                  - LocalStorage
+                  - LastReady
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              startupGraceSeconds:
+                default: 0
+                description: Use within this time after a container starts or restarts does not count.
+                format: int64
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              suspend:
+                default: false
+                description: Measure, but never act.
+                type: boolean
+              thresholdPercent:
+                default: 100
+                description: CPU use, in percent of the limit, at or over which a pod is hot.
+                format: int64
+                maximum: 1000000
+                minimum: 1
+                type: integer
+            type: object
+          status:
+            description: What the agents have made of this policy.
+            properties:
+              conditions:
+                description: >-
+                  Ready says whether the policy is valid; ThresholdReachable whether a limited
+                  pod can violate it.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, in full.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready or ThresholdReachable.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dryRuns:
+                description: How many pods it would have reaped in dry runs.
+                minimum: 0
+                type: integer
+              lastReapTime:
+                description: When it last reaped a pod, or would have.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: The generation of the spec that the conditions describe.
+                format: int64
+                type: integer
+              reaps:
+                description: How many pods it has reaped.
+                minimum: 0
+                type: integer
+              recentReaps:
+                description: The last ten, newest first.
+                items:
+                  properties:
+                    action:
+                      description: Evict or Delete.
+                      type: string
+                    evidence:
+                      description: What the verdict rested on.
+                      properties:
+                        basisMillicores:
+                          description: What the use was held against, in millicores.
+                          minimum: 0
+                          type: integer
+                        basisSource:
+                          description: "Where the basis came from: quota, limit, request, pod_limit or mixed."
+                          type: string
+                        durationSeconds:
+                          description: How long use had been over the threshold.
+                          minimum: 0
+                          type: integer
+                        hottestContainer:
+                          description: The container that used the most, if containers could be told apart.
+                          type: string
+                        thresholdPercent:
+                          description: The threshold that applied.
+                          minimum: 0
+                          type: integer
+                        throttledPercent:
+                          description: The share of scheduling periods in which the kernel throttled it.
+                          minimum: 0
+                          type: integer
+                        usageMillicores:
+                          description: Mean CPU use over the window, in millicores.
+                          minimum: 0
+                          type: integer
+                        usagePercent:
+                          description: The use in percent of the basis.
+                          minimum: 0
+                          type: integer
+                      type: object
+                    node:
+                      description: The pod's node.
+                      type: string
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    result:
+                      description: done or dry_run.
+                      type: string
+                    time:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                    workload:
+                      description: The pod's top controller, as Kind/name.
+                      type: string
+                  required:
+                  - time
+                  - pod
+                  - uid
+                  - node
+                  - workload
+                  - action
+                  - result
+                  - evidence
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

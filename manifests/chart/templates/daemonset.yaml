@@ -1,0 +1,91 @@
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" .Values.namespace) }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "cpu-reaper.label" . | nindent 6 }}
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: {{ .Values.maxUnavailable | default 1 | toJson }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "cpu-reaper.label" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: cpu-reaper
+      priorityClassName: {{ .Values.priorityClassName | default "cpu-reaper" | quote }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 15
+      {{- range $field := list "tolerations" "nodeSelector" "affinity" "imagePullSecrets" }}
+      {{- with get $.Values $field }}
+      {{ $field }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: cpu-reaper
+          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: CPU_REAPER_CGROUP_ROOT
+              value: /host/cgroup
+            - name: CPU_REAPER_LISTEN
+              value: ":{{ int .Values.port }}"
+            - name: CPU_REAPER_SAMPLE_INTERVAL
+              value: {{ .Values.sampleInterval | quote }}
+            - name: CPU_REAPER_DRY_RUN
+              value: {{ .Values.dryRun | quote }}
+            - name: CPU_REAPER_LOG_FORMAT
+              value: {{ .Values.logFormat | quote }}
+            - name: CPU_REAPER_LOG_LEVEL
+              value: {{ .Values.logLevel | quote }}
+          ports:
+            - name: http
+              containerPort: {{ int .Values.port }}
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            periodSeconds: 30
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 10
+            timeoutSeconds: 5
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: cgroup
+              mountPath: /host/cgroup
+              readOnly: true
+              recursiveReadOnly: IfPossible
+      volumes:
+        - name: cgroup
+          hostPath:
+            path: {{ .Values.cgroupRoot | quote }}
+            type: Directory

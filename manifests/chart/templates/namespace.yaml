@@ -1,0 +1,7 @@
+{{- if and .Values.createNamespace (ne .Values.namespace .Release.Namespace) }}
+{{- /* Only the privileged level allows a hostPath volume. The agent meets the rest of restricted. */}}
+{{- $labels := dict "pod-security.kubernetes.io/enforce" "privileged" "pod-security.kubernetes.io/warn" "privileged" }}
+apiVersion: v1
+kind: Namespace
+{{ include "cpu-reaper.metadata" (dict "name" .Values.namespace "labels" $labels) }}
+{{- end }}

@@ -1,0 +1,67 @@
+{{- $namespace := .Values.namespace }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper") }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [get, list, watch]
+  {{- if has "Evict" .Values.rbac.actions }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
+  {{- if has "Delete" .Values.rbac.actions }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperpolicies/status]
+    verbs: [patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [cpureaperpolicies.reaper.cpu.limit.check]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" $namespace) }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cpu-reaper-pause]
+    verbs: [get]
+{{- range $kind, $in := dict "ClusterRole" "" "Role" $namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" $in) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: cpu-reaper
+subjects:
+  - kind: ServiceAccount
+    name: cpu-reaper
+    namespace: {{ $namespace | quote }}
+{{- end }}

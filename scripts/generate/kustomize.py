@@ -1,0 +1,54 @@
+"""The Kustomize base and components, rendered from the Helm chart."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+NOTICE = "# Generated from manifests/chart by python3 -m scripts.generate. Do not edit.\n"
+OPTIONAL = ["podMonitor", "prometheusRule", "dashboards", "networkPolicy"]
+
+
+def render(*flags: str) -> str:
+    text = subprocess.check_output(["helm", "template", "cpu-reaper", "manifests/chart", *flags], text=True)
+    lines = (line for line in text.splitlines() if line.strip() and not line.startswith("# Source:"))
+    return NOTICE + "".join(f"{line.rstrip()}\n" for line in lines)
+
+
+def files() -> Iterator[tuple[Path, str]]:
+    base = Path("manifests/base")
+    yield base / "agent.yaml", render("--set=crd.install=false")
+    yield base / "crd.yaml", NOTICE + Path("manifests/chart/files/crd.yaml").read_text()
+    yield base / "kustomization.yaml", NOTICE + "resources:\n  - crd.yaml\n  - agent.yaml\n"
+    for value in OPTIONAL:
+        name = value.lower()
+        folder = Path("manifests/components") / name
+        yield folder / f"{name}.yaml", render(f"--set={value}.enabled=true", f"--show-only=templates/{name}.yaml")
+        component = f"apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources:\n  - {name}.yaml\n"
+        yield folder / "kustomization.yaml", NOTICE + component
+
+
+def schema(crd: str) -> str:
+    """Tells Kustomize to merge by key the lists that the API server merges by key."""
+    definition = yaml.safe_load(crd)["spec"]
+    version = definition["versions"][0]
+    fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
+    lists = {
+        name: {
+            "type": "array",
+            "items": {"type": "object"},
+            "x-kubernetes-patch-strategy": "merge",
+            "x-kubernetes-patch-merge-key": field["x-kubernetes-list-map-keys"][0],
+        }
+        for name, field in fields.items()
+        if field.get("x-kubernetes-list-type") == "map"
+    }
+    kind = {"group": definition["group"], "version": version["name"], "kind": definition["names"]["kind"]}
+    policy = {
+        "type": "object",
+        "x-kubernetes-group-version-kind": [kind],
+        "properties": {"spec": {"type": "object", "properties": lists}},
+    }
+    return json.dumps({"definitions": {"{version}.{kind}".format(**kind): policy}}, indent=2) + "\n"

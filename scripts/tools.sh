@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: moves to the repository's root, installs whatever the cluster suite,
+# the benchmark and the linters lack, and puts it on PATH. Needs Debian, root and micromamba.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+export CPU_REAPER_TOOLS=${CPU_REAPER_TOOLS:-/opt/cpu-reaper-tools}
+export PATH=$CPU_REAPER_TOOLS/venv/bin:$CPU_REAPER_TOOLS/bin:$PATH
+
+require() {
+  "${@:2}" >/dev/null || { echo "error: this needs $1" >&2; exit 1; }
+}
+
+install_kubernetes() {
+  [ ! -x "$CPU_REAPER_TOOLS/bin/helm" ] || return 0
+  require "micromamba, to install Kubernetes from conda-forge" command -v micromamba
+  micromamba create --quiet --yes --prefix "$CPU_REAPER_TOOLS" --channel conda-forge \
+    kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
+}
+
+install_packages() {
+  local packages=(
+    buildah busybox-static containerd containernetworking-plugins cpio iproute2 iptables libfaketime
+    netdata-core prometheus python3-venv qemu-system-x86 runc shellcheck
+  )
+  if dpkg --status "${packages[@]}" >/dev/null 2>&1 && [ -e "$CPU_REAPER_TOOLS/vmlinuz" ]; then return; fi
+  require "Debian's apt-get" command -v apt-get
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${packages[@]}" >/dev/null
+
+  # A kernel for QEMU. It is unpacked, not installed, so that the machine's own is left alone.
+  local kernel scratch
+  kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '$1 == "Depends:" { print $2; exit }')
+  scratch=$(mktemp -d)
+  chmod a+rwx "$scratch"
+  (cd "$scratch" && apt-get download -qq "$kernel" && dpkg --extract ./*.deb .)
+  mv "$scratch"/boot/vmlinuz-* "$CPU_REAPER_TOOLS/vmlinuz"
+  rm -rf "$scratch"
+}
+
+install_python() {
+  local venv=$CPU_REAPER_TOOLS/venv
+  ! cmp -s scripts/requirements.txt "$venv/requirements.txt" || return 0
+  [ -d "$venv" ] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --requirement scripts/requirements.txt
+  cp scripts/requirements.txt "$venv"
+}
+
+require root test "$(id -u)" = 0
+install_kubernetes
+install_packages
+install_python

@@ -1,0 +1,58 @@
+import itertools
+import os
+
+import pytest
+from fleet import Fleet
+from installs import Kustomize, agent_pod
+from support import OUR_CRD, install_crd, remove_crd
+
+from testbed import STATE, api, until
+
+NUMBERS = itertools.count()
+
+
+def pytest_configure(config):
+    if not STATE.exists():
+        pytest.exit("these tests need the cluster: start them with tests/cluster/run", 1)
+    if not hasattr(config, "workerinput"):
+        install_crd(OUR_CRD)
+
+
+@pytest.fixture
+def name():
+    """Of a namespace that no other test has."""
+    return f"t{os.getpid()}-{next(NUMBERS)}"
+
+
+@pytest.fixture
+def namespace(name):
+    api.create_namespace(name)
+    yield name
+    api.delete("deployments", name)
+    api.delete("pods", name, gracePeriodSeconds=1)
+    until("the test's pods to end", lambda: not api.items("pods", name))
+
+
+@pytest.fixture
+def fleet(name):
+    fleet = Fleet(name)
+    yield fleet
+    fleet.close()
+
+
+@pytest.fixture
+def no_crd():
+    remove_crd()
+    yield
+    remove_crd()
+    install_crd(OUR_CRD)
+
+
+@pytest.fixture(scope="module")
+def daemon_set():
+    tool = Kustomize(None)
+    tool.install()
+    agent_pod()
+    yield
+    tool.uninstall()
+    install_crd(OUR_CRD)

@@ -1,0 +1,58 @@
+"""The two ways to install, as the manual gives them."""
+
+import yaml
+from support import running
+
+from testbed import ROOT, api, until
+from testbed.agent import fetch, series
+
+HOME = "cpu-reaper"
+LABEL = "app.kubernetes.io/name=cpu-reaper"
+MANIFESTS = ROOT / "manifests"
+
+
+class Kustomize:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def install(self):
+        api.kubectl("apply", "-k", MANIFESTS)
+
+    def place(self, **pod_spec):
+        patch = {"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": HOME, "namespace": HOME}}
+        patch["spec"] = {"template": {"spec": pod_spec}}
+        overlay = {"resources": ["../" * len(self.folder.parents) + str(MANIFESTS)]}
+        overlay["patches"] = [{"patch": yaml.safe_dump(patch)}]
+        (self.folder / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+        api.kubectl("apply", "-k", self.folder)
+
+    def uninstall(self):
+        api.kubectl("delete", "--ignore-not-found", "-k", MANIFESTS)
+
+
+class Helm:
+    def __init__(self, folder):
+        self.values = folder / "values.yaml"
+
+    def install(self):
+        api.run("helm", "install", "cpu-reaper", MANIFESTS / "chart", "--take-ownership", "--force-conflicts")
+
+    def place(self, **pod_spec):
+        self.values.write_text(yaml.safe_dump(pod_spec))
+        api.run("helm", "upgrade", "cpu-reaper", MANIFESTS / "chart", "--reset-values", "--values", self.values)
+
+    def uninstall(self):
+        api.run("helm", "uninstall", "cpu-reaper", "--ignore-not-found")
+        until("the namespace to go", lambda: not api.get("namespaces", "", HOME))
+
+
+def agent_pod():
+    return running(HOME, LABEL)[0]
+
+
+def agent_url():
+    return f"http://{agent_pod()['status']['podIP']}:9479"
+
+
+def held(reason):
+    return series(fetch(f"{agent_url()}/metrics")[1].decode(), "cpu_reaper_held", reason=reason)

@@ -1,0 +1,103 @@
+"""What several test files need."""
+
+import json
+import os
+from datetime import datetime
+from pathlib import Path
+
+import yaml
+
+from testbed import AGENT, LOGS, ROOT, api, until
+
+OUR_CRD = ROOT / "manifests/base/crd.yaml"
+ORIGINAL_CRD = Path(os.environ.get("ORIGINAL_CRD", ROOT / "tests/cluster/original-crd.yaml"))
+
+
+def report(text):
+    """A measured figure, printed at the end of the suite."""
+    with (LOGS / "figures.txt").open("a") as figures:
+        print(text, file=figures)
+
+
+def seconds(timestamp):
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def cli(*words, stdin=None):
+    return api.run(AGENT, *words, stdin=stdin)
+
+
+def cli_json(*words):
+    return json.loads(cli(*words, "-o", "json"))
+
+
+def remove_crd():
+    api.kubectl("delete", "--ignore-not-found", "-f", OUR_CRD)
+
+
+def install_crd(file):
+    api.kubectl("apply", "-f", file)
+
+    until("the CRD", lambda: not refusal(lambda: api.items("cpureaperpolicies")))
+
+
+def events(namespace, reason):
+    return [event for event in api.items("events", namespace) if event["reason"] == reason]
+
+
+def running(namespace, labels, count=1):
+    """Waits until that many pods of the real node are Ready, and gives them."""
+
+    def found():
+        pods = [pod for pod in api.items("pods", namespace, labels) if "deletionTimestamp" not in pod["metadata"]]
+        conditions = [entry for pod in pods for entry in pod["status"].get("conditions", [])]
+        ready = sum((entry["type"], entry["status"]) == ("Ready", "True") for entry in conditions)
+        return len(pods) == ready == count and pods
+
+    return until(f"{count} Ready pods with {labels} in {namespace}", found)
+
+
+def is_alive(pod):
+    now = api.get("pods", pod["metadata"]["namespace"], pod["metadata"]["name"])
+    return bool(now) and "deletionTimestamp" not in now["metadata"]
+
+
+def refusal(request):
+    """The API server's refusal of this request, as text; empty if there is none."""
+    try:
+        request()
+    except api.Refused as refused:
+        return str(refused)
+    return ""
+
+
+def grant(namespace):
+    """Gives a service account cpu-reaper in a new namespace the very rights that the manifests give."""
+    api.create_namespace(namespace)
+    granted = []
+    for item in yaml.safe_load_all((ROOT / "manifests/base/agent.yaml").read_text()):
+        if item["metadata"]["name"] != "cpu-reaper" or not ("Role" in item["kind"] or "Account" in item["kind"]):
+            continue
+        for subject in item.get("subjects", []):
+            subject["namespace"] = namespace
+        if item["kind"].startswith("Cluster"):
+            item["metadata"]["name"] = item.get("roleRef", {})["name"] = namespace
+        else:
+            item["metadata"]["namespace"] = namespace
+        granted.append(item)
+    api.kubectl("create", "-f-", stdin=yaml.safe_dump_all(granted))
+
+
+def kubeconfig(file, token, server=None):
+    """The token is in a file beside it, as in a pod."""
+    token_file = file.with_suffix(".token")
+    token_file.write_text(token)
+    cluster = {"server": server or "https://10.89.0.1:6443", "certificate-authority": str(api.PKI / "ca.crt")}
+    config = {
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": {"tokenFile": str(token_file)}}],
+    }
+    file.write_text(json.dumps(config))
+    return str(file)

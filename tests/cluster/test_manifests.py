@@ -1,0 +1,93 @@
+"""What the API server, Kustomize and Helm make of the shipped files."""
+
+import json
+import re
+
+import pytest
+import yaml
+from installs import MANIFESTS
+from support import cli, refusal
+
+from testbed import ROOT, api
+from testbed.objects import policy
+
+
+def chart(*flags):
+    return [item for item in yaml.safe_load_all(api.run("helm", "template", MANIFESTS / "chart", *flags)) if item]
+
+
+def names(entries):
+    return {entry["name"]: entry for entry in entries}
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"thresholdPercent": 0}, "thresholdPercent"),
+        ({"forSeconds": 86401}, "forSeconds"),
+        ({"action": "Kill"}, "action"),
+        ({"containers": [{"name": ""}]}, "containers[0].name"),
+        ({"containers": [{"ignore": True}]}, "containers[0]"),
+        ({"containers": [{"name": "a"}, {"name": "a"}]}, "containers[1]"),
+        ({"activeWindows": [{"name": ""}]}, "activeWindows[0].name"),
+        ({"activeWindows": [{"name": "a"}, {"name": "a"}]}, "activeWindows[1]"),
+        ({"activeWindows": [{"name": "a", "begin": "9:00"}]}, "activeWindows[0].begin"),
+        ({"activeWindows": [{"name": "a", "begin": "09:00", "end": "09:00"}]}, "activeWindows[0]"),
+        ({"activeWindows": [{"name": "a", "days": ["Montag"]}]}, "activeWindows[0].days"),
+        ({"podSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}, "podSelector.matchExpressions[0]"),
+        ({"budget": {"maxHotPercent": 101}}, "budget.maxHotPercent"),
+    ],
+)
+def test_the_api_server_and_check_refuse_the_same_field(spec, field):
+    bad = policy("bad", **spec)
+    assert f"spec.{field}" in refusal(lambda: api.create("cpureaperpolicies", "default", bad))
+    with pytest.raises(RuntimeError, match=re.escape(f"spec.{field}")):
+        cli("check", "-", stdin=json.dumps(bad))
+
+
+def test_the_examples_are_accepted_and_the_overlay_merges_by_name(namespace):
+    examples = MANIFESTS / "examples"
+    api.kubectl("-n", namespace, "apply", "-f", examples)
+    assert api.get("cpureaperpolicies", namespace, "runaways")["spec"]["dryRun"]
+    api.kubectl("-n", namespace, "apply", "--server-side", "-k", examples / "overlay/staging", "--force-conflicts")
+    addition = policy("web") | {"spec": {"containers": [{"name": "cache"}], "activeWindows": [{"name": "always"}]}}
+    api.kubectl("-n", namespace, "apply", "--server-side", "--field-manager=other", "-f-", stdin=json.dumps(addition))
+    spec = api.get("cpureaperpolicies", namespace, "web")["spec"]
+    containers = names(spec["containers"])
+    assert containers.keys() == {"app", "proxy", "cache"} and containers["app"]["thresholdPercent"] == 90
+    assert names(spec["activeWindows"]).keys() == {"office", "weekend", "always"}
+    # What kubectl prints, status and all, is valid input.
+    assert cli("check", "-", stdin=api.kubectl("-n", namespace, "get", "crp", "-o", "yaml")).count(": valid") == 2
+
+
+def test_the_site_example_renders():
+    items = {item["kind"]: item for item in yaml.safe_load_all(api.kubectl("kustomize", MANIFESTS / "examples/site"))}
+    assert items["DaemonSet"]["spec"]["template"]["spec"]["tolerations"] == [{"key": "dedicated", "operator": "Exists"}]
+    assert {json.loads(text)["uid"] for text in items["ConfigMap"]["data"].values()} == {
+        "cpu-reaper-fleet",
+        "cpu-reaper-pod",
+    }
+
+
+def test_the_api_server_accepts_the_charts_options(namespace):
+    options = "networkPolicy.enabled=true,dashboards.enabled=true,admissionPolicy.protectedNamespaces={a,b}"
+    options += ",podAnnotations.a=b,podLabels.c=d,imagePullSecrets[0].name=e,maxUnavailable=3,priorityClassName=f"
+    items = chart(f"--set=namespace={namespace},createNamespace=false,crd.install=false,{options}")
+    accepted = api.kubectl("create", "--dry-run=server", "-f-", stdin=yaml.safe_dump_all(items))
+    assert "networkpolicy" in accepted and "configmap" in accepted and "priorityclass" not in accepted
+
+
+def test_the_chart_refuses_a_misspelt_value_and_can_withhold_eviction():
+    with pytest.raises(RuntimeError, match="dryrun"):
+        chart("--set=dryrun=true")
+    roles = [item for item in chart("--set=rbac.actions={Delete}") if item["kind"] == "ClusterRole"]
+    assert "pods/eviction" not in str(roles) and "pods/eviction" in str(chart())
+
+
+def test_every_alert_has_a_runbook_entry_and_a_passing_case():
+    (rule,) = (item for item in chart("--set=prometheusRule.enabled=true") if item["kind"] == "PrometheusRule")
+    alerts = {entry["alert"] for group in rule["spec"]["groups"] for entry in group["rules"]}
+    cases = ROOT / "dashboards/alerts.test.yaml"
+    api.run("promtool", "test", "rules", cases)
+    assert alerts == set(re.findall(r"alertname: (\w+)", cases.read_text()))
+    assert alerts == set(re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE))
