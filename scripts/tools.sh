@@ -10,11 +10,12 @@ require() {
   "${@:2}" >/dev/null || { echo "error: this needs $1" >&2; exit 1; }
 }
 
-install_kubernetes() {
+install_servers() {
   [ ! -x "$CPU_REAPER_TOOLS/bin/helm" ] || return 0
-  require "micromamba, to install Kubernetes from conda-forge" command -v micromamba
+  require "micromamba, to install Kubernetes and Prometheus from conda-forge" command -v micromamba
+  # Debian's Prometheus has no Kubernetes discovery; it is installed only for promtool.
   micromamba create --quiet --yes --prefix "$CPU_REAPER_TOOLS" --channel conda-forge \
-    kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
+    kubernetes-{server,node,client}=1.34 kubernetes-helm=4 etcd prometheus=2.34
 }
 
 install_packages() {
@@ -46,6 +47,6 @@ install_python() {
 }
 
 require root test "$(id -u)" = 0
-install_kubernetes
+install_servers
 install_packages
 install_python

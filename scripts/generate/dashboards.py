@@ -170,6 +170,9 @@ def files() -> Iterator[tuple[str, str]]:
         document = json.loads(JSONEncoder().encode(board.build()))
         for number, panel in enumerate(document["panels"], 1):
             panel["id"] = number
+            # The builder leaves unset options as null, which the model itself does not read.
+            if panel.get("options", {}) is None:
+                del panel["options"]
         for annotation in document["annotations"].get("list", []):
             # Options of the Prometheus data source, which the dashboard model leaves open.
             annotation.update(enable=True, useValueForTime=True, titleFormat="{{result}}", textFormat="{{policy}}")

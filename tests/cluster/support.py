@@ -78,6 +78,7 @@ def grant(namespace):
     for item in yaml.safe_load_all((ROOT / "manifests/base/agent.yaml").read_text()):
         if item["metadata"]["name"] != "cpu-reaper" or not ("Role" in item["kind"] or "Account" in item["kind"]):
             continue
+        del item["metadata"]["labels"]
         for subject in item.get("subjects", []):
             subject["namespace"] = namespace
         if item["kind"].startswith("Cluster"):

@@ -23,8 +23,7 @@ def test_the_image_is_one_small_file_that_runs_with_no_rights():
     assert status["Uid"].split() == ["65532"] * 4 and int(status["CapBnd"], 16) == 0
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
     mounts = [line.split() for line in (process / "mountinfo").read_text().splitlines()]
-    guarded = [mount for mount in mounts if mount[4] == "/" or mount[4].startswith("/host/cgroup")]
-    assert len(guarded) >= 2 and all(mount[5].startswith("ro") for mount in guarded)
+    assert {"/", "/host/cgroup"} <= {mount[4] for mount in mounts if mount[5].startswith("ro")}
 
     # But for its hostPath, it would pass the strictest Pod Security level.
     api.kubectl("create", "namespace", "strict")

@@ -75,12 +75,13 @@ def prometheus(daemon_set, tmp_path_factory):
     api.create("cpureaperpolicies", NAMESPACE, REHEARSED)
     api.create("cpureaperpolicies", NAMESPACE, policy("quick", podSelector=apps("victim", "ignored"), forSeconds=12))
     with Prometheus(tmp_path_factory.mktemp("prometheus"), config) as server:
+        until("both jobs to scrape", lambda: len(server.query("cpu_reaper_build_info")) == 2)
         for name, script in {"runaway": BUSY, "victim": BUSY, "spike": spike(15), "calm": "sleep 9999"}.items():
             api.create("pods", NAMESPACE, pod(name, container(script)))
         ignored = pod("ignored", container(BUSY), annotations={"reaper.cpu.limit.check/ignore": "true"})
         api.create("pods", NAMESPACE, ignored)
         running(NAMESPACE, "app=runaway")
-        until("a reap to be scraped", lambda: server.query("cpu_reaper_pod_reaped_timestamp_seconds"))
+        until("both jobs to see a reap", lambda: len(server.query('cpu_reaper_reaps_total{result="done"} > 0')) == 2)
         yield server
     api.delete("pods", NAMESPACE)
 
@@ -96,7 +97,7 @@ def test_the_exposition_is_clean_and_documented(prometheus):
 
 @pytest.mark.parametrize("cluster", ["", "operator"], ids=["plain scrape config", "PodMonitor"])
 def test_every_panel_has_data(prometheus, cluster):
-    (result,) = prometheus.query(f'cpu_reaper_held{{cluster="{cluster}", reason="ignored"}}')
+    (result,) = until("the hold", lambda: prometheus.query(f'cpu_reaper_held{{cluster="{cluster}", reason="ignored"}}'))
     assert {"namespace": NAMESPACE, "pod": "ignored", "node": NODE, "job": "cpu-reaper"}.items() <= result[
         "metric"
     ].items()
@@ -121,7 +122,9 @@ def test_every_panel_has_data(prometheus, cluster):
 def test_grafanas_model_keeps_every_panel_whole(name):
     register_default_plugins()
     again = json.loads(JSONEncoder().encode(Dashboard.from_json(DASHBOARDS[name])))
-    assert again["panels"] == DASHBOARDS[name]["panels"] and again["templating"] == DASHBOARDS[name]["templating"]
+    assert again["templating"] == DASHBOARDS[name]["templating"]
+    for kept, panel in zip(again["panels"], DASHBOARDS[name]["panels"], strict=True):
+        assert {key: value for key, value in kept.items() if value is not None} == panel
 
 
 def test_a_replay_from_the_kubelets_series_finds_the_same_runaway(prometheus, tmp_path):

@@ -36,7 +36,6 @@ data:
             "y": 0
           },
           "id": 1,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -75,7 +74,6 @@ data:
             "y": 0
           },
           "id": 2,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -114,7 +112,6 @@ data:
             "y": 0
           },
           "id": 3,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -153,7 +150,6 @@ data:
             "y": 0
           },
           "id": 4,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -209,7 +205,6 @@ data:
             "y": 4
           },
           "id": 5,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -289,7 +284,6 @@ data:
             "y": 4
           },
           "id": 6,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -355,7 +349,6 @@ data:
             "y": 13
           },
           "id": 7,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -398,7 +391,6 @@ data:
             "y": 13
           },
           "id": 8,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -454,7 +446,6 @@ data:
             "y": 22
           },
           "id": 10,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -497,7 +488,6 @@ data:
             "y": 22
           },
           "id": 11,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -540,7 +530,6 @@ data:
             "y": 22
           },
           "id": 12,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -583,7 +572,6 @@ data:
             "y": 22
           },
           "id": 13,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -725,7 +713,6 @@ data:
             "y": 0
           },
           "id": 1,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -790,7 +777,6 @@ data:
             "y": 8
           },
           "id": 2,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -844,7 +830,6 @@ data:
             "y": 8
           },
           "id": 3,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -887,7 +872,6 @@ data:
             "y": 16
           },
           "id": 4,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {
@@ -930,7 +914,6 @@ data:
             "y": 16
           },
           "id": 5,
-          "options": null,
           "repeatDirection": "h",
           "targets": [
             {

@@ -1,0 +1,44 @@
+"""Real cgroups, below the testbed's own, for pods that no kubelet runs."""
+
+from pathlib import Path
+
+from testbed import Json
+from testbed.objects import container, pod
+
+ROOT = Path("/sys/fs/cgroup")
+V2 = (ROOT / "cgroup.controllers").exists()
+CPU, USAGE = (ROOT, ROOT) if V2 else ((ROOT / "cpu").resolve(), (ROOT / "cpuacct").resolve())
+# Wakes twice a second. Its input must be open and silent.
+LITTLE_WORK = "while :; do read -t 0.5 _; done"
+
+
+def folders(uid: str) -> list[Path]:
+    """Of the pod's one container, in each hierarchy."""
+    return [mount / f"bench-kubepods/pod{uid}/c{uid}" for mount in {CPU, USAGE}]
+
+
+def make(uid: str, limited: bool = True) -> None:
+    for folder in folders(uid):
+        folder.mkdir(parents=True)
+        if V2:
+            for parent in reversed(folder.parents[:3]):
+                (parent / "cgroup.subtree_control").write_text("+cpu")
+        if limited and folder.is_relative_to(CPU):
+            (folder / ("cpu.max" if V2 else "cpu.cfs_quota_us")).write_text("10000")
+
+
+def remove(uid: str) -> None:
+    for folder in folders(uid):
+        folder.rmdir()
+        folder.parent.rmdir()
+
+
+def status(uid: str) -> Json:
+    running = {"name": "app", "containerID": f"containerd://c{uid}", "state": {"running": {}}}
+    return {"phase": "Running", "containerStatuses": [running]}
+
+
+def running_pod(uid: str, app: str, resources: Json) -> Json:
+    item = pod(app, container() | {"resources": resources}) | {"status": status(uid)}
+    item["metadata"] |= {"name": f"{app}-{uid}", "uid": uid}
+    return item
