@@ -1,8 +1,8 @@
 //! Counter files, kept open for as long as the process has descriptors to spare.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::fd::OwnedFd;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ pub enum Pace {
 }
 
 #[derive(Debug, Default)]
-pub struct CounterFile(Option<(File, Arc<()>)>);
+pub struct CounterFile(Option<(OwnedFd, Arc<()>)>);
 
 impl CounterFile {
     pub fn is_open(&self) -> bool {
@@ -57,10 +57,10 @@ impl CounterFile {
             // Not blocking, so that a pipe in a fake tree cannot stall the beat.
             None => {
                 let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-                (rustix::fs::open(path(), flags, Mode::empty())?.into(), descriptors.token.clone())
+                (rustix::fs::open(path(), flags, Mode::empty())?, descriptors.token.clone())
             }
         };
-        let length = held.0.read_at(buffer, 0)?;
+        let length = rustix::io::pread(&held.0, &mut *buffer, 0)?;
         let most = match pace {
             Pace::EverySample => descriptors.most,
             Pace::Seldom => descriptors.most / 8,
