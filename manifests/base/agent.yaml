@@ -6,7 +6,8 @@ metadata:
   name: "cpu-reaper"
   labels:
     app.kubernetes.io/name: cpu-reaper
-description: The cpu-reaper agent, which a full node needs most.
+description: The cpu-reaper agent is first in line and last to be evicted, but pushes no pod out.
+preemptionPolicy: Never
 value: 1000000000
 ---
 apiVersion: v1

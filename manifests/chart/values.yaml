@@ -38,7 +38,7 @@ nodeSelector:
 affinity: {}
 podLabels: {}
 podAnnotations: {}
-# Empty makes and uses the class cpu-reaper, which ranks just below the system's own.
+# Empty makes and uses the class cpu-reaper, which ranks just below the system's own and never preempts.
 priorityClassName: ""
 # Agents replaced at once in an upgrade.
 maxUnavailable: 10%

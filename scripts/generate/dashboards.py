@@ -147,12 +147,22 @@ def pod() -> dashboard.Dashboard:
     }
     throttled = {"{{container}}": f"{by_container('throttled_periods')} / {by_container('periods')}"}
     held = {"{{reason}} ({{policy}})": f"max by (policy, reason) (cpu_reaper_held{{{POD}}})"}
-    reaped = f"max by (pod, policy, result) (cpu_reaper_pod_reaped_timestamp_seconds{{{POD}}}) * 1000"
+    # No series outlives its pod, so a reap is tied to it by its node, its policy and its being hot.
+    reaped = (
+        f'increase(cpu_reaper_reaps_total{{{NAMESPACE}, result=~"done|dry_run"}}[$__rate_interval]) > 0'
+        f" and on (node, policy) max_over_time(cpu_reaper_pod_window_filled_ratio{{{POD}}}[$__rate_interval])"
+    )
     board = (
         page("Pod")
         .with_variable(variable("namespace", f"cpu_reaper_pod_cpu_usage_seconds_total{{{AGENTS}}}"))
         .with_variable(variable("pod", f"cpu_reaper_pod_cpu_usage_seconds_total{{{NAMESPACE}}}"))
-        .annotation(dashboard.AnnotationQuery().name("Reaps").datasource(SOURCE).icon_color("red").expr(reaped))
+        .annotation(
+            dashboard.AnnotationQuery()
+            .name("Reaps on its node while it was hot")
+            .datasource(SOURCE)
+            .icon_color("red")
+            .expr(reaped)
+        )
     )
     for panel in [
         graph("Use against basis and threshold", "In cores.", "short", use, span=24),
@@ -175,5 +185,5 @@ def files() -> Iterator[tuple[str, str]]:
                 del panel["options"]
         for annotation in document["annotations"].get("list", []):
             # Options of the Prometheus data source, which the dashboard model leaves open.
-            annotation.update(enable=True, useValueForTime=True, titleFormat="{{result}}", textFormat="{{policy}}")
+            annotation.update(enable=True, titleFormat="{{result}}", textFormat="{{policy}}")
         yield f"{document['uid']}.json", json.dumps(document, indent=2, sort_keys=True) + "\n"

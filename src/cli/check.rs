@@ -29,7 +29,9 @@ pub fn main(args: &Args) -> Result<()> {
     let verdict = |policy: &Arc<Policy>| {
         let warnings = policy.idle().map(String::from).into_iter().chain(policy.unreachable_threshold());
         let warnings: String = warnings.map(|warning| format!("; warning: {warning}")).collect();
-        format!("{}/{}: valid{warnings}", policy.id.namespace, policy.id.name)
+        let everything = policy.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none());
+        let reach = if everything { "; it selects every pod of its namespace" } else { "" };
+        format!("{}/{}: valid{warnings}{reach}", policy.id.namespace, policy.id.name)
     };
     output::lines(&policies(&args.files, "default")?.iter().map(verdict).collect::<Vec<_>>())
 }

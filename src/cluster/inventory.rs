@@ -153,6 +153,9 @@ impl Inventory<'_> {
     }
 
     fn put_policy(&self, object: &PolicyObject) {
+        if object.metadata.deletion_timestamp.is_some() {
+            return self.drop_policy(object.id());
+        }
         let (known, id) = (&mut *self.known.borrow_mut(), object.id());
         if known.namespaces.contains_key(&id.namespace) {
             let policy = object.check();

@@ -15,7 +15,7 @@ use crate::engine::policy::Policy;
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
-use crate::reap::world::{Census, Replica, Reply, Stored, Trouble, World};
+use crate::reap::world::{Census, Reply, Stored, Trouble, World};
 
 /// While a ConfigMap of this name exists in the agents' namespace, nothing is reaped.
 const PAUSE: &str = "cpu-reaper-pause";
@@ -126,7 +126,7 @@ impl World for Cluster {
         Ok((replicas > 0).then_some(Headcount { replicas, ready: status.ready_replicas.max(status.number_ready) }))
     }
 
-    async fn replicas(&self, workload: &Workload) -> Result<Vec<Replica>, Trouble> {
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, Trouble> {
         let labels: Vec<String> = workload.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let selector = match workload.is_bare_pod() {
             true => format!("fieldSelector={}", escape(&format!("metadata.name={}", workload.top.name))),
@@ -136,7 +136,7 @@ impl World for Cluster {
         let each = |object: PodObject| {
             let pod = Some(object).filter(|object| !object.finished()).map(PodObject::into_pod);
             let member = pod.filter(|pod| workload.includes(pod) && !pod.terminating);
-            replicas.extend(member.map(|pod| Replica { uid: pod.uid, ready: pod.ready }));
+            replicas.extend(member.map(Arc::new));
         };
         let path = format!("{}?{selector}", pods_path(&workload.namespace));
         self.api.within(Duration::from_secs(10), self.api.list(&path, each)).await?;

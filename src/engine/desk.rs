@@ -12,6 +12,8 @@ use super::units::Now;
 
 /// Jobs in flight at once, so that a node full of runaways does not flood the API server.
 const MAX_BUSY: usize = 8;
+/// Attempts that may find their verdict out of date before that is worth telling.
+const MAX_STALE: u8 = 3;
 
 #[derive(Debug)]
 struct Case {
@@ -23,6 +25,7 @@ struct Case {
     due: Duration,
     mark: Option<Mark>,
     mark_due: Duration,
+    stale: u8,
     busy: bool,
     /// The pod has been reaped, for real or in the dry run that this case is.
     closed: bool,
@@ -95,8 +98,9 @@ impl Desk {
             case.current = true;
         }
         self.cases.retain(|_, case| {
-            let Attempt { suspect, dry_run, .. } = &case.attempt;
-            let leaving = suspect.pod.terminating || case.closed && !dry_run;
+            let suspect = &case.attempt.suspect;
+            // After a dry run's reap, the pod stands in for its calm replacement.
+            let leaving = suspect.pod.terminating || case.closed;
             let uncounted = !case.current || suspect.policy.spec.budget.max_hot_percent.is_none();
             if let Some(mark) = case.mark.take_if(|_| leaving || uncounted) {
                 let due = now.mono + if leaving { Duration::ZERO } else { mark.linger };
@@ -148,7 +152,14 @@ impl Desk {
         let (hold, missed) = match outcome {
             Outcome::Reaped { strikes } => return self.notices.push(notice(&attempt, News::Reaped { strikes })),
             Outcome::Gone | Outcome::Unmarked => return,
-            Outcome::Stale => return case.due = now.mono + case.backoff(4),
+            Outcome::Stale if case.stale < MAX_STALE => {
+                case.stale += 1;
+                return case.due = now.mono + case.backoff(4);
+            }
+            Outcome::Stale => (
+                Hold::new(Reason::Unconfirmed, "the pod or the policy keeps differing from what the agent judged"),
+                None,
+            ),
             Outcome::Marked(mark) => {
                 self.withdrawals.retain(|(leaving, _)| !same(leaving, &mark));
                 return (case.mark, case.due) = (Some(mark), now.mono + self.settle);
@@ -194,6 +205,7 @@ impl Case {
             due: Duration::ZERO,
             mark: None,
             mark_due: Duration::ZERO,
+            stale: 0,
             busy: false,
             closed: false,
             current: true,

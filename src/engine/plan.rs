@@ -14,6 +14,10 @@ const QUOTA_STEP: Cpu = Cpu::millis(10);
 const TICK_NANOS: u64 = 10_000_000;
 /// A pinned cgroup loses a little of each period, and can read as low as this.
 const PINNED_PERCENT: u64 = 96;
+/// Under a limit of whole cores, busy threads run out of time before they run out of quota. They are
+/// seldom throttled, and read this much once interrupts and neighbours have had their share.
+const UNTHROTTLED_PINNED_PERCENT: u64 = 98;
+const CORE: Cpu = Cpu::millis(1000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -99,6 +103,8 @@ pub struct Plan {
     sandboxed: bool,
     pub basis: Cpu,
     pub source: Source,
+    /// The threshold as the policy states it, in the units of `bar`.
+    stated: u64,
     pub bar: Bar,
 }
 
@@ -124,23 +130,26 @@ impl Plan {
             sandboxed: false,
             basis: Cpu(0),
             source: Source::PodLimit,
+            stated: 0,
             bar: Bar::default(),
         };
 
         let mut chosen = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
         chosen.peek().ok_or(Unknown::NotRunning)?;
+        let mut highest = 0;
         for (index, container) in chosen {
             let entry = policy.and_then(|policy| policy.container(&container.name));
             if entry.is_some_and(|entry| entry.ignore) {
                 continue;
             }
+            let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
+            highest = highest.max(percent);
             if pod_limit.is_none() {
                 let basis = container_basis(container, quota(index + 1), require_limits)
                     .or_else(|| pod.limit.map(|limit| (limit, Source::PodLimit)));
                 let Some((basis, source)) = basis else { continue };
-                let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
                 plan.source = if plan.containers.is_empty() || plan.source == source { source } else { Source::Mixed };
-                plan.add(basis, percent, quota(index + 1));
+                plan.add(basis, source, percent, quota(index + 1));
             }
             plan.containers.push(index);
             plan.slots.push(index + 1);
@@ -149,7 +158,8 @@ impl Plan {
             return Err(Unknown::NoBasis);
         }
         if let Some(limit) = pod_limit {
-            plan.add(quota(WHOLE_POD).map_or(limit, Quota::cpu), threshold, quota(WHOLE_POD));
+            // The containers have no shares of this limit to weigh their thresholds by.
+            plan.add(quota(WHOLE_POD).map_or(limit, Quota::cpu), Source::PodLimit, highest, quota(WHOLE_POD));
         }
         plan.pod_throttling = plan.source == Source::PodLimit;
 
@@ -172,11 +182,15 @@ impl Plan {
         if plan.basis.0 == 0 { Err(Unknown::NoBasis) } else { Ok(plan) }
     }
 
-    fn add(&mut self, basis: Cpu, percent: i64, quota: Option<Quota>) {
+    fn add(&mut self, basis: Cpu, source: Source, percent: i64, quota: Option<Quota>) {
         let percent = percent.unsigned_abs();
-        let eased = if (PINNED_PERCENT..=100).contains(&percent) { PINNED_PERCENT } else { percent };
+        let at_most = |pinned: u64| if percent <= 100 { percent.min(pinned) } else { percent };
+        let whole_cores = source != Source::Request && basis.0.is_multiple_of(CORE.0);
+        let plain = if whole_cores { at_most(UNTHROTTLED_PINNED_PERCENT) } else { percent };
+        let eased = at_most(PINNED_PERCENT);
         self.basis.0 = self.basis.0.saturating_add(basis.0);
-        self.bar.plain = self.bar.plain.saturating_add(basis.0.saturating_mul(percent));
+        self.stated = self.stated.saturating_add(basis.0.saturating_mul(percent));
+        self.bar.plain = self.bar.plain.saturating_add(basis.0.saturating_mul(plain));
         self.bar.eased = self.bar.eased.saturating_add(basis.0.saturating_mul(eased));
         self.bar.allowance =
             self.bar.allowance.saturating_add(quota.map_or(0, |quota| quota.micros.saturating_mul(1000)));
@@ -190,18 +204,31 @@ impl Plan {
         self.slots = vec![WHOLE_POD];
         self.pod_throttling = false;
         self.sandboxed = identified;
+        // The total includes the sandbox's own work, for which the kubelet adds the overhead to the pod's quota.
+        let in_basis = self.source == Source::PodLimit && quota.is_some();
+        if let Some(overhead) = pod.overhead.filter(|_| !in_basis) {
+            self.rebase(Cpu(self.basis.0.saturating_add(overhead.0)));
+        }
         // The pod's quota is the basis only if rounding explains it; an init container can inflate it.
         let rounded = self.basis.0..self.basis.0.saturating_add(QUOTA_STEP.0 * self.containers.len() as u64);
-        if let Some(quota) = quota.filter(|quota| rounded.contains(&quota.cpu().0) && self.basis.0 > 0) {
-            let scale = |rate: u64| (u128::from(rate) * u128::from(quota.cpu().0) / u128::from(self.basis.0)) as u64;
-            let allowance = quota.micros.saturating_mul(1000);
-            self.bar = Bar { plain: scale(self.bar.plain), eased: scale(self.bar.eased), allowance };
-            self.basis = quota.cpu();
+        if let Some(quota) = quota.filter(|quota| rounded.contains(&quota.cpu().0)) {
+            self.rebase(quota.cpu());
+            self.bar.allowance = quota.micros.saturating_mul(1000);
             if self.source == Source::Limit {
                 self.source = Source::Quota;
             }
         }
         Ok(())
+    }
+
+    /// Keeps the threshold's share of a new basis. No basis stays none.
+    fn rebase(&mut self, basis: Cpu) {
+        if self.basis.0 > 0 {
+            for rate in [&mut self.stated, &mut self.bar.plain, &mut self.bar.eased] {
+                *rate = (u128::from(*rate) * u128::from(basis.0) / u128::from(self.basis.0)) as u64;
+            }
+            self.basis = basis;
+        }
     }
 
     /// The step of what this plan measures, given the step of each slot.
@@ -227,6 +254,6 @@ impl Plan {
 
     /// The threshold in percent. Containers with their own weigh in by their share of the basis.
     pub fn threshold_percent(&self) -> f64 {
-        self.bar.plain as f64 / self.basis.0 as f64
+        self.stated as f64 / self.basis.0 as f64
     }
 }

@@ -30,9 +30,12 @@ pub struct Pod {
     pub containers: Vec<Container>,
     /// The pod-level limit.
     pub limit: Option<Cpu>,
+    /// What its RuntimeClass allows the sandbox itself.
+    pub overhead: Option<Cpu>,
     pub owner: Option<Owner>,
     pub grace_seconds: u32,
     pub ready: bool,
+    pub ready_since: Option<Timestamp>,
     pub is_static: bool,
     pub is_agent: bool,
     pub critical: bool,

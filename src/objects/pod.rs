@@ -29,6 +29,7 @@ struct Spec {
     init_containers: Vec<ContainerSpec>,
     ephemeral_containers: Vec<ContainerSpec>,
     resources: Resources,
+    overhead: Amounts,
     priority: i64,
     priority_class_name: String,
     termination_grace_period_seconds: Option<i64>,
@@ -75,10 +76,11 @@ struct Status {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Condition {
     r#type: String,
     status: Value,
+    last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -144,7 +146,8 @@ impl PodObject {
             || notes.config_source.as_ref().map_or(notes.config_hash.is_some(), |source| source != "api")
             || owner.as_ref().is_some_and(|owner| owner.kind == "Node" && owner.api_version == "v1");
         let seconds = |text: &str| text.parse().ok().filter(|seconds| i64::from(*seconds) <= MAX_FOR_SECONDS);
-        let holds = |condition: &Condition| text(&condition.status).eq_ignore_ascii_case("true");
+        let holds = |condition: &&Condition| text(&condition.status).eq_ignore_ascii_case("true");
+        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready").filter(holds);
         Pod {
             uid: meta.uid.as_str().into(),
             namespace: meta.namespace_or_default(),
@@ -159,7 +162,9 @@ impl PodObject {
                 .map(|wish| status.resources.and_then(|fact| fact.limits.cpu).unwrap_or(wish)),
             owner,
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
-            ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && holds(condition)),
+            overhead: spec.overhead.cpu,
+            ready: ready.is_some(),
+            ready_since: ready.and_then(|condition| condition.last_transition_time),
             is_static,
             is_agent: false,
             critical: spec.priority >= CRITICAL_PRIORITY

@@ -1,7 +1,7 @@
 //! Policies. The spec is read in a second step, so that a bad one spoils no list that it is in.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::meta::Meta;
 use super::status::Status;
@@ -16,6 +16,19 @@ pub struct PolicyObject {
     pub status: Value,
 }
 
+/// serde reads a list as a struct's fields in order, and so `podSelector: []` as every pod.
+fn misplaced_list(given: &Value, read: &Value) -> Option<String> {
+    match (given, read) {
+        (Value::Array(_), Value::Object(_)) => Some(String::new()),
+        (Value::Array(given), Value::Array(read)) => (given.iter().zip(read).enumerate())
+            .find_map(|(index, (given, read))| Some(format!("[{index}]{}", misplaced_list(given, read)?))),
+        (Value::Object(given), _) => {
+            given.iter().find_map(|(key, given)| Some(format!(".{key}{}", misplaced_list(given, &read[key])?)))
+        }
+        _ => None,
+    }
+}
+
 impl PolicyObject {
     pub fn id(&self) -> PolicyId {
         PolicyId { namespace: self.metadata.namespace_or_default(), name: self.metadata.name.clone() }
@@ -23,6 +36,9 @@ impl PolicyObject {
 
     pub fn check(&self) -> Checked {
         let spec = if self.spec.is_null() { Spec::default() } else { super::read(&self.spec, "spec")? };
+        if let Some(path) = misplaced_list(&self.spec, &json!(spec)) {
+            return Err(format!("spec{path}: expected a map, not a list"));
+        }
         let id = self.id();
         let uid = match self.metadata.uid.as_str() {
             "" => format!("{}/{}", id.namespace, id.name).into(),

@@ -1,15 +1,21 @@
 //! Counting a workload's hot replicas across nodes: each agent marks its own.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
+
+use jiff::Timestamp;
 
 use super::books::census_name;
 use super::workload_of;
-use super::world::{Census, Replica, Trouble, World};
+use super::world::{Census, Trouble, World};
 use crate::engine::hold::Hold;
 use crate::engine::job::{Attempt, Mark, Outcome};
+use crate::engine::pod::Pod;
+use crate::engine::policy::Policy;
 use crate::engine::text::tag;
 use crate::engine::tracked::hot_after;
+use crate::engine::units::SECOND;
 
 /// On top of the time that a pod takes to count as hot again: enough for an agent to start.
 const LINGER: Duration = Duration::from_secs(10);
@@ -29,9 +35,35 @@ pub async fn unmark(world: &impl World, mark: &Mark) -> Result<Outcome, Hold> {
     Ok(Outcome::Unmarked)
 }
 
+#[derive(Default)]
+pub struct Count {
+    pub hot: u32,
+    /// The hot, and those that are known to be calm.
+    pub judged: u32,
+}
+
+/// Whether this replica would have a mark by `now`, if it were hot. One that is still starting, as
+/// after a scale-up, says nothing about the load.
+fn has_had_its_chance(replica: &Pod, policy: &Policy, now: i64) -> bool {
+    let starts = replica.running().filter_map(|(_, container)| container.started);
+    let counts_from = starts.map(|started| started.as_second() + policy.spec.startup_grace_seconds);
+    let serving_since = counts_from.chain(replica.ready_since.map(Timestamp::as_second)).max();
+    let wait = hot_after(&policy.timing(replica)) / SECOND + LINGER.as_secs();
+    replica.ready
+        && policy.spec.pod_selector.as_ref().is_some_and(|selector| selector.matches(&replica.labels))
+        && serving_since.is_none_or(|since| since.saturating_add_unsigned(wait) <= now)
+}
+
 /// The hot among `replicas`. Marks of pods that are gone, left by nodes that are too, are removed.
 /// `census` must have been read before `replicas`, or a new pod's mark would pass for one of those.
-pub async fn count(world: &impl World, name: &str, census: &Census, replicas: &[Replica]) -> Result<u32, Trouble> {
+pub async fn count(
+    world: &impl World,
+    name: &str,
+    census: &Census,
+    replicas: &[Arc<Pod>],
+    policy: &Policy,
+    now: i64,
+) -> Result<Count, Trouble> {
     let alive: HashSet<String> = replicas.iter().map(|replica| tag(&replica.uid)).collect();
     let gone: BTreeMap<_, _> =
         census.marks.keys().filter(|tag| !alive.contains(*tag)).map(|tag| (tag.clone(), None)).collect();
@@ -39,7 +71,9 @@ pub async fn count(world: &impl World, name: &str, census: &Census, replicas: &[
     if !gone.is_empty() {
         world.amend(name, gone).await?;
     }
-    Ok(hot as u32)
+    let is_judged =
+        |replica: &&Arc<Pod>| census.marks.contains_key(&tag(&replica.uid)) || has_had_its_chance(replica, policy, now);
+    Ok(Count { hot: hot as u32, judged: replicas.iter().filter(is_judged).count() as u32 })
 }
 
 impl Census {

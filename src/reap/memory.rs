@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::world::{Census, Replica, Reply, Stored, Trouble, World};
+use super::world::{Census, Reply, Stored, Trouble, World};
 use crate::engine::judge::Change;
 use crate::engine::ledger::Headcount;
 use crate::engine::pod::{Labels, Pod, Uid, Workload};
@@ -90,10 +90,10 @@ impl World for Memory {
         Ok(None)
     }
 
-    async fn replicas(&self, workload: &Workload) -> Result<Vec<Replica>, Trouble> {
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, Trouble> {
         let pods = self.pods.borrow();
         let members = pods.values().filter(|pod| workload.includes(pod) && !pod.terminating);
-        Ok(members.map(|pod| Replica { uid: pod.uid.clone(), ready: pod.ready }).collect())
+        Ok(members.cloned().collect())
     }
 
     async fn load(&self, name: &str) -> Result<Stored, Trouble> {

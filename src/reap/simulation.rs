@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::carry_out;
 use super::memory::Memory;
-use super::world::{Census, REQUEST_TIMEOUT, Replica, Reply, Stored, Trouble, World};
+use super::world::{Census, REQUEST_TIMEOUT, Reply, Stored, Trouble, World};
 use crate::engine::desk::Desk;
 use crate::engine::evidence::Evidence;
 use crate::engine::fixtures::{EPOCH, at, named_policy, replica};
@@ -28,6 +28,8 @@ use crate::engine::tracked::Suspect;
 
 const COOLDOWN: u64 = 30;
 const PER_HOUR: usize = 3;
+/// There are faults only for this long.
+const TROUBLED: Duration = Duration::from_secs(2 * COOLDOWN + 15);
 
 struct Removal {
     pod: Pod,
@@ -53,7 +55,7 @@ async fn interleave() {
 
 impl Cluster {
     fn unlucky(&self) -> bool {
-        self.rng.borrow_mut().u8(..100) < self.faults
+        self.time.get() < TROUBLED && self.rng.borrow_mut().u8(..100) < self.faults
     }
 
     async fn request<T>(&self, work: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
@@ -103,7 +105,7 @@ impl World for Cluster {
         node() -> Option<Labels>;
         workload(pod: &Pod) -> Workload;
         headcount(workload: &Workload) -> Option<Headcount>;
-        replicas(workload: &Workload) -> Vec<Replica>;
+        replicas(workload: &Workload) -> Vec<Arc<Pod>>;
         load(name: &str) -> Stored;
         store(name: &str, over: &Stored, text: String, expires: i64) -> Option<String>;
         census(name: &str) -> Census;
@@ -135,8 +137,18 @@ struct Agent<'a> {
     frozen_until: Duration,
 }
 
-/// Every pod is hot from the start, one to a node, and all of `policies` select it.
 fn run(seed: u64, faults: u8, workloads: &[(&str, u32)], policies: &[Arc<Policy>]) -> Vec<Removal> {
+    run_for(TROUBLED, seed, faults, workloads, policies)
+}
+
+/// Every pod is hot from the start, one to a node, and all of `policies` select it.
+fn run_for(
+    length: Duration,
+    seed: u64,
+    faults: u8,
+    workloads: &[(&str, u32)],
+    policies: &[Arc<Policy>],
+) -> Vec<Removal> {
     let time = Rc::new(Cell::new(Duration::ZERO));
     let shared = time.clone();
     let memory = Memory::new(move || at(shared.get()), false);
@@ -154,13 +166,14 @@ fn run(seed: u64, faults: u8, workloads: &[(&str, u32)], policies: &[Arc<Policy>
     agents.iter().for_each(|agent| cluster.memory.apply(&Change::Pod(agent.pod.clone())));
 
     let mut rng = Rng::with_seed(!seed);
-    while cluster.clock() < Duration::from_secs(2 * COOLDOWN + 15) {
+    while cluster.clock() < length {
         let busy = agents.iter().any(|agent| !agent.jobs.is_empty() && agent.frozen_until <= cluster.clock());
         cluster.advance(Duration::from_millis(rng.u64(..if busy { 20 } else { 600 })));
         let (now, chosen) = (at(cluster.clock()), rng.usize(..agents.len()));
         let agent = &mut agents[chosen];
         match rng.u16(..1000) {
             _ if now.mono < agent.frozen_until => continue,
+            _ if now.mono >= TROUBLED => {}
             luck if luck < faults.into() => *agent = start(agent.pod.clone()),
             luck if luck < u16::from(faults) * 2 => {
                 agent.frozen_until = now.mono + Duration::from_secs(rng.u64(..70));
@@ -216,6 +229,14 @@ fn no_interleaving_or_fault_exceeds_a_budget() {
         total += removed.len();
     }
     assert!(total > 3000 && exhausted > 600, "{total} reaps, {exhausted} budgets spent: too few to show anything");
+}
+
+#[test]
+fn every_runaway_goes_once_the_faults_end() {
+    let policy = [named_policy("a", json!({"budget": {"cooldownSeconds": 1}}))];
+    for seed in 0..500 {
+        assert_eq!(run_for(TROUBLED * 3, seed, 4, &[("web", 4)], &policy).len(), 4, "seed {seed}");
+    }
 }
 
 #[test]

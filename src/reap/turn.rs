@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::books::{Book, census_name, hourly_name, turns_name};
+use super::census::Count;
 use super::world::{Census, REQUEST_TIMEOUT, Reply, Trouble, World};
 use super::{Confirm, census, workload_of};
 use crate::engine::hold::{Hold, Reason};
@@ -35,7 +36,8 @@ pub async fn take(world: &impl World, attempt: &mut Attempt, confirm: Confirm<'_
     let onset = book.now().saturating_sub_unsigned(suspect.evidence.duration_seconds);
     let mut run = Run { world, pod, policy, workload, dry_run: attempt.dry_run, began, book, census: None };
 
-    if run.book.state.last.as_ref().is_some_and(|last| *last.uid == *pod.uid && last.at >= onset) {
+    // Only a dry run's pod outlives its reap. For a real one, `last` may be a claim that came to nothing.
+    if attempt.dry_run && run.book.state.last.as_ref().is_some_and(|last| *last.uid == *pod.uid && last.at >= onset) {
         return Ok(Outcome::Gone);
     }
     let mut turn = run.book.state.next(pod, policy, onset, run.book.now())?;
@@ -128,12 +130,14 @@ impl<W: World> Run<'_, W> {
 
     async fn roll_call(&self) -> Result<u32, Hold> {
         let replicas = self.world.replicas(&self.workload).await?;
-        let hot = match &self.census {
-            Some((name, found)) => census::count(self.world, name, found, &replicas).await?,
-            None => 0,
+        let Count { hot, judged } = match &self.census {
+            Some((name, found)) => {
+                census::count(self.world, name, found, &replicas, self.policy, self.book.now()).await?
+            }
+            None => Count::default(),
         };
         let ready = replicas.iter().filter(|replica| replica.ready).count() as u32;
-        self.replicas_allow(Headcount { replicas: replicas.len() as u32, ready }, hot)
+        self.replicas_allow(Headcount { replicas: judged, ready }, hot)
     }
 
     /// With the turn claimed. An error means that no request to remove the pod was sent.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::engine::hold::{Hold, Reason};
 use crate::engine::ledger::Headcount;
-use crate::engine::pod::{Labels, Pod, Uid, Workload};
+use crate::engine::pod::{Labels, Pod, Workload};
 use crate::engine::policy::Policy;
 
 /// The most that one request may take, at our end and at the API server's.
@@ -54,12 +54,6 @@ pub struct Census {
     pub ageing: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct Replica {
-    pub uid: Uid,
-    pub ready: bool,
-}
-
 /// What came of a request to remove a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
@@ -97,7 +91,7 @@ pub trait World {
     async fn headcount(&self, workload: &Workload) -> Result<Option<Headcount>, Trouble>;
 
     /// The workload's pods that are neither terminating nor finished.
-    async fn replicas(&self, workload: &Workload) -> Result<Vec<Replica>, Trouble>;
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, Trouble>;
 
     async fn load(&self, name: &str) -> Result<Stored, Trouble>;
 

@@ -2,18 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::board::{Board, LoopStats, Sampling, Snapshot};
 use super::exposition::{Page, Value, labels};
 use super::process;
-use super::state::PastReap;
 use crate::engine::job::Fate;
 use crate::engine::policy::PolicyId;
 use crate::engine::report::{ContainerReport, PodReport, Report, WatchReport};
-
-/// Longer than any sane scrape interval, so that a dashboard can mark the reap.
-const REAP_SHOWN: SignedDuration = SignedDuration::from_mins(10);
 
 /// With no snapshot, as when the sampler is stuck, the rest is still shown.
 pub fn render<S: Sampling>(board: &Board<S>, snapshot: Option<&Snapshot>, capacity: usize) -> String {
@@ -162,15 +156,6 @@ fn decisions<S>(page: &mut Page, board: &Board<S>) {
     page.family("cpu_reaper_replacements_reaped_total", "Reaps of pods that had themselves replaced a reaped one.");
     for ((id, action), tally) in tallies.iter() {
         page.series(&[&policy_labels(id), &labels(&[("action", action.name())])], tally.replacements);
-    }
-    page.family("cpu_reaper_pod_reaped_timestamp_seconds", "When a pod was reaped, for ten minutes afterwards.");
-    let (now, mut seen) = (Timestamp::now(), BTreeSet::new());
-    for PastReap { namespace, policy, reap } in board.reaps.borrow().iter() {
-        let labels =
-            labels(&[("namespace", namespace), ("pod", &reap.pod), ("policy", policy), ("result", &reap.result)]);
-        if now.duration_since(reap.time) < REAP_SHOWN && seen.insert(labels.clone()) {
-            page.series(&[&labels], reap.time.as_second().unsigned_abs());
-        }
     }
     page.family("cpu_reaper_held", "1 for a pod that violates a policy and is left alone.");
     let desk = board.desk.borrow();

@@ -47,6 +47,8 @@ fn a_mistake_names_its_file_object_and_field() {
         ("action: evict", "spec.action"),
         ("budget: {cooldownSeconds: -1}", "spec.budget.cooldownSeconds"),
         ("podSelector: {app: web}", "spec.podSelector"),
+        ("podSelector: []", "spec.podSelector: expected a map"),
+        ("containers: [[app]]", "spec.containers[0]: expected a map"),
         ("podSelector: {matchLabels: {app: }}", "spec.podSelector.matchLabels"),
         ("podSelector: {matchExpressions: [{key: a, operator: In}]}", "spec.podSelector.matchExpressions[0]"),
         ("podSelector: {matchExpressions: [{key: 'a b', operator: DoesNotExist}]}", "not a valid label key"),
@@ -57,6 +59,7 @@ fn a_mistake_names_its_file_object_and_field() {
         check(format!("{HEAD}spec:\n  {spec}\n")).fails_with(&["policy.yaml", "shop/hot", field]);
     }
     check(format!("{HEAD}spec: {{dryRun: true, dryRun: false}}")).fails_with(&["policy.yaml", "dryRun"]);
+    assert!(check(format!("{HEAD}spec: {{podSelector: {{matchLabels: }}}}")).out.contains("selects every pod"));
     check("kind: Service\n").fails_with(&["found no CpuReaperPolicy"]);
     check([0xff, 0xfe, b'k', 0]).fails_with(&["policy.yaml", "UTF-8"]);
     let escaped = check(format!("{HEAD}spec: {{\"\\e[2J\": 1}}"));
@@ -112,6 +115,6 @@ fn a_failed_reload_keeps_the_last_good_state_and_a_pod_can_be_written_by_hand() 
 fn the_shipped_examples_are_valid() {
     for example in ["minimal", "production"] {
         let ran = run(&[&"check", &format!("{}/manifests/examples/{example}.yaml", env!("CARGO_MANIFEST_DIR"))]);
-        assert!(ran.ok && ran.out.ends_with(": valid\n"), "{}{}", ran.out, ran.err);
+        assert!(ran.ok && ran.out.contains(": valid") && !ran.out.contains("warning"), "{}{}", ran.out, ran.err);
     }
 }

@@ -78,6 +78,12 @@ class Fleet:
 
         return until(f"{count} pods of {app}", found, every=0.05)
 
+    def backdate(self, pod):
+        """As if its container had been running for years."""
+        statuses = api.get("pods", self.name, pod["name"])["status"]["containerStatuses"]
+        statuses[0]["state"]["running"]["startedAt"] = "2020-01-01T00:00:00Z"
+        api.patch("pods", self.name, f"{pod['name']}/status", {"status": {"containerStatuses": statuses}})
+
     def agent_of(self, pod):
         return next(node.agent for node in self.nodes if node.name == pod["node"])
 

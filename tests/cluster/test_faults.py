@@ -144,6 +144,19 @@ def test_an_agent_frozen_for_a_minute_does_not_act_on_its_old_turn(fleet):
     fleet.removed(2)
 
 
+def test_a_verdict_that_stays_out_of_date_becomes_a_hold(fleet):
+    node = fleet.node(proxied=True)
+    pod = fleet.pod("web")
+    fleet.policy()
+    until("the policy", lambda: node.agent.logs("policy loaded"))
+    node.proxy.before = lambda request: request.is_watch and (503, {}, b"")
+    node.proxy.cut_watches()
+    fleet.edit(forSeconds=600)
+    fleet.hot.add("web")
+    assert "keeps differing" in fleet.held(pod, "unconfirmed")
+    assert not node.proxy.removals()
+
+
 def test_a_lost_answer_is_one_reap(fleet):
     node = fleet.node(proxied=True)
     pods = fleet.deploy("web", 2)
@@ -262,7 +275,8 @@ def test_the_api_server_hung_then_down_then_restarted(fleet):
         fleet.let_pass(1)
         assert not node.agent.total("cpu_reaper_source_up", source="pods")
         assert fetch(f"{node.agent.url}/healthz")[0] == 200
-        assert not node.agent.total("cpu_reaper_samples_skipped_total")
+        # A request that blocked the sampler for its 5 s would cost 20.
+        assert node.agent.total("cpu_reaper_samples_skipped_total") < 10
     finally:
         until("the server to die", lambda: not os.path.exists(f"/proc/{server}") or os.kill(server, signal.SIGKILL))
         start_api_server()

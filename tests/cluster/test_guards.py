@@ -6,6 +6,7 @@ from glob import glob
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
+import pytest
 from support import cli, events
 
 from testbed import ROOT, api, objects, until
@@ -106,6 +107,44 @@ def test_the_next_reap_waits_for_a_ready_replacement(fleet):
     ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     api.patch("pods", fleet.name, f"{replacement['name']}/status", ready)
     assert set(fleet.removed(2)) == fleet.hot
+
+
+@pytest.mark.parametrize("newcomers", ["not Ready", "in their startup grace", "not selected"])
+def test_scaling_up_does_not_lift_an_overload_hold(fleet, newcomers):
+    node = fleet.node()
+    pods = fleet.deploy("web", 3)
+    selector = {"matchLabels": {"old": "yes"}} if newcomers == "not selected" else {}
+    for pod in pods:
+        api.patch("pods", fleet.name, pod["name"], {"metadata": {"labels": {"old": "yes"}}})
+        fleet.backdate(pod)
+    fleet.policy(podSelector=selector, startupGraceSeconds=300, budget={"maxHotPercent": 50})
+    fleet.hot.update(pod["uid"] for pod in pods)
+    fleet.held(pods[0], "overload")
+    if newcomers == "not Ready":
+        fleet.kubelet.unready.add("web")
+    api.patch("deployments", fleet.name, "web", {"spec": {"replicas": 6}})
+    added = [pod for pod in fleet.running("web", 6) if pod["uid"] not in fleet.hot]
+    if newcomers != "in their startup grace":
+        for pod in added:
+            fleet.backdate(pod)
+    # An edit makes every held pod try again at once.
+    fleet.edit(gracePeriodSeconds=2)
+    fleet.let_pass(5)
+    assert not fleet.removals and node.agent.total("cpu_reaper_held", reason="overload") == 3
+    if newcomers == "in their startup grace":
+        for pod in added:
+            fleet.backdate(pod)
+        fleet.removed(1)
+
+
+def test_a_dry_runs_earlier_reaps_are_no_overload(fleet):
+    fleet.node()
+    pods = fleet.deploy("web", 3)
+    fleet.policy(dryRun=True, budget={"cooldownSeconds": 0, "maxHotPercent": 50})
+    for pod in pods[:2]:
+        fleet.hot.add(pod["uid"])
+        fleet.held(pod, "dry_run", event=False)
+    assert not fleet.logs("held", reason="overload")
 
 
 def test_two_policies_and_two_revisions_share_one_turn(fleet):

@@ -35,6 +35,8 @@ def names(entries):
         ({"activeWindows": [{"name": "a", "begin": "09:00", "end": "09:00"}]}, "activeWindows[0]"),
         ({"activeWindows": [{"name": "a", "days": ["Montag"]}]}, "activeWindows[0].days"),
         ({"podSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}, "podSelector.matchExpressions[0]"),
+        ({"podSelector": {"app": "web"}}, "podSelector"),
+        ({"nodeSelector": {"matchLabels": {"a": "b"}, "matchExpresions": []}}, "nodeSelector"),
         ({"budget": {"maxHotPercent": 101}}, "budget.maxHotPercent"),
     ],
 )

@@ -108,7 +108,11 @@ def test_every_panel_has_data(prometheus, cluster):
 
     queries = [(target["expr"], "ignored") for board in DASHBOARDS.values() for panel in board["panels"]
                for target in panel.get("targets", [])]  # fmt: skip
-    queries += [(mark["expr"], "victim") for mark in DASHBOARDS["cpu-reaper-pod"]["annotations"]["list"]]
+    (mark,) = (
+        entry["expr"].replace("$__rate_interval", "5m") for entry in DASHBOARDS["cpu-reaper-pod"]["annotations"]["list"]
+    )
+    queries.append((mark, "victim"))
+    assert not prometheus.query(fill(mark, "nobody"))
     for variable in (entry for board in DASHBOARDS.values() for entry in board["templating"]["list"]):
         queries += [(selector, "") for selector in re.findall(r"label_values\((.*), \w+\)", variable["query"])]
     assert len(queries) > 20

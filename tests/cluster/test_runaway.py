@@ -2,6 +2,7 @@
 
 import json
 import signal
+import statistics
 import subprocess
 import time
 
@@ -88,7 +89,8 @@ def test_a_runaway_goes_after_30_to_33_seconds_and_nothing_else_does(crd, namesp
     assert any(first in event["message"] for event in events(namespace, "Reaped"))
 
     # So the survivors were as busy as they are meant to be.
-    assert 0.85 < mean_use(agent, "ninety", namespace) / 0.2 < 0.95
+    (ninety,) = cli_json("explain", "ninety", "--url", agent.url)["pods"]
+    assert 87 <= statistics.mean(ninety["policies"][0]["plot"]) <= 93
     assert agent.total("cpu_reaper_container_cpu_usage_seconds_total", pod="spike") > 2.3
     assert agent.total("cpu_reaper_container_cpu_throttled_periods_total", namespace=elsewhere) > 200
     assert all(map(is_alive, bystanders))
@@ -106,14 +108,11 @@ def test_a_runaway_goes_after_30_to_33_seconds_and_nothing_else_does(crd, namesp
     assert all(abs(seconds(reap["time"]) - seconds(live[reap["pod"]]["timestamp"])) <= 1 for reap in replayed)
 
 
-def mean_use(agent, name, namespace):
-    def reading():
-        return time.monotonic(), agent.total("cpu_reaper_pod_cpu_usage_seconds_total", pod=name, namespace=namespace)
-
-    then, before = reading()
-    agent.wait_samples(3)
-    now, after = reading()
-    return (after - before) / (now - then)
+def test_one_thread_under_a_limit_of_one_core_is_caught(namespace, agent):
+    api.create("cpureaperpolicies", namespace, policy("hot", forSeconds=5, checkIntervalSeconds=5))
+    api.create("pods", namespace, pod("thread", container(BUSY, "1")))
+    (line,) = until("the reap", lambda: agent.logs("reaped"), every=1)
+    assert (line["basis_millicores"], line["threshold_percent"]) == (1000, 100)
 
 
 def test_the_basis_follows_what_the_kubelet_really_runs(namespace, agent):

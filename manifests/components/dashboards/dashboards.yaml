@@ -676,13 +676,12 @@ data:
               "uid": "${datasource}"
             },
             "enable": true,
-            "expr": "max by (pod, policy, result) (cpu_reaper_pod_reaped_timestamp_seconds{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=\"$namespace\", pod=\"$pod\"}) * 1000",
+            "expr": "increase(cpu_reaper_reaps_total{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=\"$namespace\", result=~\"done|dry_run\"}[$__rate_interval]) > 0 and on (node, policy) max_over_time(cpu_reaper_pod_window_filled_ratio{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=\"$namespace\", pod=\"$pod\"}[$__rate_interval])",
             "hide": false,
             "iconColor": "red",
-            "name": "Reaps",
+            "name": "Reaps on its node while it was hot",
             "textFormat": "{{policy}}",
-            "titleFormat": "{{result}}",
-            "useValueForTime": true
+            "titleFormat": "{{result}}"
           }
         ]
       },

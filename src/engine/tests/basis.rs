@@ -78,6 +78,44 @@ fn a_sandbox_is_judged_by_its_total_only_if_every_container_counts() {
 }
 
 #[test]
+fn a_sandboxs_overhead_is_part_of_its_basis() {
+    for (millis, expected) in [(130, false), (350, true)] {
+        let mut rig = Rig::new(vec![container("app", 100, 0)], json!({}));
+        rig.edit_pod(|pod| pod.overhead = Some(Cpu::millis(250)));
+        rig.sample.slots = vec![Slot::Read(Reading::default()), Slot::Absent];
+        let violates = (0..100).any(|_| {
+            rig.reading(0).used_nanos += millis * 1_000_000;
+            rig.second(&[])
+        });
+        assert_eq!(violates, expected);
+    }
+}
+
+#[test]
+fn under_a_pod_level_limit_the_highest_threshold_counts() {
+    let spec = json!({"thresholdPercent": 50, "containers": [{"name": "a", "thresholdPercent": 90}]});
+    let mut rig = Rig::new(vec![container("a", 0, 10), container("b", 0, 0)], spec);
+    rig.edit_pod(|pod| pod.limit = Some(Cpu::millis(100)));
+    assert_eq!(rig.lasts(&[80, 0]), None);
+    assert_eq!(rig.lasts(&[90, 0]), Some(60));
+}
+
+#[test]
+fn threads_that_fill_a_limit_of_whole_cores_need_no_throttling() {
+    for (limit, request, used, expected) in [
+        (1000, 0, 985, true),
+        (4000, 0, 3950, true),
+        (1000, 0, 975, false),
+        (500, 0, 495, false),
+        (0, 1000, 995, false),
+    ] {
+        let mut rig = Rig::new(vec![container("app", limit, request)], json!({}));
+        assert_eq!(rig.lasts(&[used]).is_some(), expected, "{used}m of {limit}m");
+        assert!(rig.tracked().suspects().all(|suspect| suspect.evidence.threshold_percent == 100));
+    }
+}
+
+#[test]
 fn selectors_choose_as_kubernetes_does() {
     let expression = |operator, values: &[&str]| json!({"matchExpressions": [{"key": "tier", "operator": operator, "values": values}]});
     for (selector, with_label, without) in [
