@@ -218,126 +218,114 @@ spec:
                 type: integer
               nodeSelector:
                 anyOf:
-                - additionalProperties: false
-                  anyOf:
-                  - maxProperties: 1
-                    required:
-                    - matchLabels
-                  - maxProperties: 1
-                    required:
-                    - matchExpressions
-                  - maxProperties: 2
-                    required:
-                    - matchLabels
-                    - matchExpressions
-                  - maxProperties: 0
-                  properties:
-                    matchExpressions:
-                      description: Requirements that must all hold.
-                      items:
-                        additionalProperties: false
-                        properties:
-                          key:
-                            description: The label to test.
-                            type: string
-                          operator:
-                            description: How to test it.
-                            enum:
-                            - In
-                            - NotIn
-                            - Exists
-                            - DoesNotExist
-                            type: string
-                          values:
-                            description: The values for In and NotIn.
-                            items:
-                              type: string
-                            type: array
-                            x-kubernetes-list-type: atomic
-                        required:
-                        - key
-                        - operator
-                        type: object
-                        x-kubernetes-validations:
-                        - message: In and NotIn need values; Exists and DoesNotExist take none
-                          rule: >-
-                            (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
-                            size(self.values) > 0)
-                      type: array
-                      x-kubernetes-list-type: atomic
-                    matchLabels:
-                      additionalProperties:
-                        type: string
-                      description: Labels that must all have these values.
-                      type: object
-                  type: object
-                  x-kubernetes-map-type: atomic
-                  x-kubernetes-preserve-unknown-fields: true
-                - enum:
-                  - null
-                  nullable: true
+                - maxProperties: 1
+                  required:
+                  - matchLabels
+                - maxProperties: 1
+                  required:
+                  - matchExpressions
+                - maxProperties: 2
+                  required:
+                  - matchLabels
+                  - matchExpressions
+                - maxProperties: 0
                 description: Limits the policy to nodes with these labels. Absent means every node.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: How to test it.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                          size(self.values) > 0)
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all have these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               podSelector:
                 anyOf:
-                - additionalProperties: false
-                  anyOf:
-                  - maxProperties: 1
-                    required:
-                    - matchLabels
-                  - maxProperties: 1
-                    required:
-                    - matchExpressions
-                  - maxProperties: 2
-                    required:
-                    - matchLabels
-                    - matchExpressions
-                  - maxProperties: 0
-                  properties:
-                    matchExpressions:
-                      description: Requirements that must all hold.
-                      items:
-                        additionalProperties: false
-                        properties:
-                          key:
-                            description: The label to test.
-                            type: string
-                          operator:
-                            description: How to test it.
-                            enum:
-                            - In
-                            - NotIn
-                            - Exists
-                            - DoesNotExist
-                            type: string
-                          values:
-                            description: The values for In and NotIn.
-                            items:
-                              type: string
-                            type: array
-                            x-kubernetes-list-type: atomic
-                        required:
-                        - key
-                        - operator
-                        type: object
-                        x-kubernetes-validations:
-                        - message: In and NotIn need values; Exists and DoesNotExist take none
-                          rule: >-
-                            (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
-                            size(self.values) > 0)
-                      type: array
-                      x-kubernetes-list-type: atomic
-                    matchLabels:
-                      additionalProperties:
-                        type: string
-                      description: Labels that must all have these values.
-                      type: object
-                  type: object
-                  x-kubernetes-map-type: atomic
-                  x-kubernetes-preserve-unknown-fields: true
-                - enum:
-                  - null
-                  nullable: true
+                - maxProperties: 1
+                  required:
+                  - matchLabels
+                - maxProperties: 1
+                  required:
+                  - matchExpressions
+                - maxProperties: 2
+                  required:
+                  - matchLabels
+                  - matchExpressions
+                - maxProperties: 0
                 description: Selects pods of this namespace. Absent selects none; {} selects all.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: How to test it.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                          size(self.values) > 0)
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all have these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               requireLimits:
                 default: false
                 description: >-

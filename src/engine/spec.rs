@@ -22,6 +22,7 @@ pub const MAX_ENTRIES: usize = 64;
 pub struct Spec {
     /// Selects pods of this namespace. Absent selects none; {} selects all.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("anyOf" = Selector::shapes()))]
     pub pod_selector: Option<Selector>,
     /// CPU use, in percent of the limit, at or over which a pod is hot.
     #[schemars(range(min = 1, max = MAX_THRESHOLD))]
@@ -56,6 +57,7 @@ pub struct Spec {
     pub containers: Vec<ContainerSpec>,
     /// Limits the policy to nodes with these labels. Absent means every node.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("anyOf" = Selector::shapes()))]
     pub node_selector: Option<Selector>,
     /// Times at which pods may be reaped. Absent or empty means always.
     #[serde(skip_serializing_if = "Vec::is_empty")]

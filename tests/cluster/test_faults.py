@@ -154,7 +154,7 @@ def test_a_verdict_that_stays_out_of_date_becomes_a_hold(fleet):
     fleet.edit(forSeconds=600)
     fleet.hot.add("web")
     assert "keeps differing" in fleet.held(pod, "unconfirmed")
-    assert not node.proxy.removals()
+    assert not fleet.removals
 
 
 def test_a_lost_answer_is_one_reap(fleet):
