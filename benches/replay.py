@@ -1,7 +1,6 @@
 """Replays made-up recordings of 110 pods, sampled every second."""
 
 import json
-import re
 import subprocess
 import time
 import zlib
@@ -61,12 +60,12 @@ def recording(seconds: int) -> Iterator[bytes]:
 
 def play(file: Path, what: str, for_seconds: int, most: float | None = None) -> None:
     (rules := STATE / "replay.json").write_text(json.dumps(policy("p", forSeconds=for_seconds)))
-    command = ["/usr/bin/busybox", "time", "-v", str(AGENT), "replay", str(rules), "--recording", str(file), "-ojson"]
+    command = ["time", "--format=%M", str(AGENT), "replay", str(rules), "--recording", str(file), "-ojson"]
     began = time.monotonic()
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     show(f"{what}, forSeconds {for_seconds}: {len(json.loads(done.stdout)['reaps'])} reaps in",
          time.monotonic() - began, "s", most)  # fmt: skip
-    show("peak resident", int(re.findall(r"Maximum resident.*: (\d+)", done.stderr)[0]) / 1024, "MiB")
+    show("peak resident", int(done.stderr) / 1024, "MiB")
 
 
 def replay() -> None:

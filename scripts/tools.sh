@@ -21,7 +21,7 @@ install_servers() {
 install_packages() {
   local packages=(
     buildah busybox-static containerd containernetworking-plugins cpio iproute2 iptables libfaketime
-    netdata-core prometheus python3-venv qemu-system-x86 runc shellcheck
+    netdata-core prometheus python3-venv qemu-system-x86 runc shellcheck time
   )
   if dpkg --status "${packages[@]}" >/dev/null 2>&1 && [ -e "$CPU_REAPER_TOOLS/vmlinuz" ]; then return; fi
   require "Debian's apt-get" command -v apt-get

@@ -152,8 +152,7 @@ impl Api {
 
     /// The next piece of a body, unless it stays silent for too long.
     pub async fn chunk(&self, body: &mut Body, silence: Duration) -> Result<Option<Bytes>, Failure> {
-        let frame = self.within(silence, async { body.frame().await.transpose().map_err(Failure::transport) }).await?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+        self.within(silence, next_chunk(body)).await
     }
 
     pub async fn fetch<T: DeserializeOwned>(
@@ -207,6 +206,11 @@ impl Api {
     pub async fn list<T: DeserializeOwned>(&self, path: &str, mut each: impl FnMut(T)) -> Result<(), Failure> {
         self.list_raw(path, &mut |item| parse(item).map(&mut each)).await.map(drop)
     }
+}
+
+pub async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Failure> {
+    let frame = body.frame().await.transpose().map_err(Failure::transport)?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Failure> {

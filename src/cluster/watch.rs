@@ -1,19 +1,21 @@
 //! List, then watch, for ever.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::api::{Api, Failure, escape, parse};
+use super::api::{Api, Failure, escape, next_chunk, parse};
 use super::splitter::Splitter;
 use crate::feed::Feed;
 use crate::reap::world::REQUEST_TIMEOUT;
 
-/// The API server sends a bookmark every minute, so a watch that is silent for longer has hung.
-const SILENCE: Duration = Duration::from_secs(90);
+/// The API server sends a bookmark every minute, but only if some object of the kind has changed. So a
+/// watch that is silent for longer may be dead or merely quiet, and opening it again tells which.
+const SILENCE_SECONDS: Range<u64> = 70..100;
 const LONGEST_PAUSE_SECONDS: u64 = 16;
 
 pub enum Seen<T> {
@@ -146,7 +148,8 @@ async fn follow<T: DeserializeOwned>(
         Ok(())
     };
     let mut splitter = Splitter::of_stream();
-    while let Some(chunk) = api.chunk(&mut body, SILENCE).await? {
+    let silence = Duration::from_secs(fastrand::u64(SILENCE_SECONDS));
+    while let Some(chunk) = timeout(silence, next_chunk(&mut body)).await.unwrap_or(Ok(None))? {
         splitter.feed(&chunk, &mut each)?;
     }
     // A server that closes every watch at once must not be asked in a tight loop.

@@ -32,6 +32,8 @@ class Proxy:
     def __init__(self):
         self.before = self.after = lambda request: None
         self.requests, self.watches = [], []
+        # Watches that stay open, but pass nothing on.
+        self.muted = []
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -61,7 +63,8 @@ class Proxy:
                 self.watches.append(upstream.sock)
             if not self.after(request):
                 headers = [(name, value) for name, value in answer.getheaders() if name != "Transfer-Encoding"]
-                self.answer(client, answer.status, headers, iter(answer.read1, b""))
+                chunks = (chunk for chunk in iter(answer.read1, b"") if upstream.sock not in self.muted)
+                self.answer(client, answer.status, headers, chunks)
 
     def answer(self, client, code, headers, chunks):
         client.send_response_only(code)

@@ -25,6 +25,11 @@ def test_the_image_is_one_small_file_that_runs_with_no_rights():
     mounts = [line.split() for line in (process / "mountinfo").read_text().splitlines()]
     assert {"/", "/host/cgroup"} <= {mount[4] for mount in mounts if mount[5].startswith("ro")}
 
+    for address in "127.0.0.1", "[::1]":
+        api.run(
+            "nsenter", "--net", "--target", process.name, "busybox", "wget", "-qO-", f"http://{address}:9479/healthz"
+        )
+
     # But for its hostPath, it would pass the strictest Pod Security level.
     api.kubectl("create", "namespace", "strict")
     api.kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")

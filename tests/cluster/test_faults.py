@@ -35,6 +35,19 @@ def steps(node, since):
     return [request for request in node.proxy.requests[since:] if not request.is_watch]
 
 
+def test_a_watch_that_falls_silent_is_opened_again_without_alarm(fleet):
+    node = fleet.node(proxied=True)
+    faults = len(node.agent.logs("source failed"))
+    node.proxy.muted = list(node.proxy.watches)
+    fleet.pod("web")
+    fleet.policy()
+    fleet.hot.add("web")
+    fleet.let_pass(5)
+    assert not node.agent.series("cpu_reaper_pod_cpu_basis_cores")
+    fleet.removed(1, seconds=130)
+    assert len(node.agent.logs("source failed")) == faults
+
+
 def test_kill_9_after_each_request_of_an_action(fleet):
     def stage(app):
         node = fleet.node(proxied=True)
