@@ -21,7 +21,7 @@ install_servers() {
 install_packages() {
   local packages=(
     buildah busybox-static containerd containernetworking-plugins cpio iproute2 iptables libfaketime
-    netdata-core prometheus python3-venv qemu-system-x86 runc shellcheck time
+    netdata-core procps prometheus python3-venv qemu-system-x86 runc shellcheck time
   )
   if dpkg --status "${packages[@]}" >/dev/null 2>&1 && [ -e "$CPU_REAPER_TOOLS/vmlinuz" ]; then return; fi
   require "Debian's apt-get" command -v apt-get
@@ -50,3 +50,5 @@ require root test "$(id -u)" = 0
 install_servers
 install_packages
 install_python
+# The shell remembers the python3 that made the virtual environment.
+hash -r
