@@ -168,6 +168,7 @@ impl Desk {
             Outcome::Refused(hold) => (hold, Some(Fate::Refused)),
             Outcome::Failed(hold) => (hold, Some(Fate::Failed)),
         };
+        let hold = case.hold.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
         if case.hold.as_ref().is_some_and(|held| held.reason != hold.reason) {
             case.attempt.tries = 0;
         }

@@ -67,4 +67,11 @@ impl Hold {
     pub fn lapsing_in(self, seconds: i64) -> Hold {
         Hold { lapses_in: Some(seconds), ..self }
     }
+
+    /// Whether this is still the better answer after an attempt that ended in `next`. A replica that
+    /// has only claimed the turn is likely to find the same siblings, and to give the turn back.
+    pub fn outlasts(&self, next: &Hold) -> bool {
+        let only_claimed = next.reason == Reason::Cooldown && next.lapses_in.is_none();
+        only_claimed && matches!(self.reason, Reason::Overload | Reason::NotReady | Reason::Spared)
+    }
 }

@@ -119,7 +119,8 @@ def test_scaling_up_does_not_lift_an_overload_hold(fleet, newcomers):
         fleet.backdate(pod)
     fleet.policy(podSelector=selector, startupGraceSeconds=300, budget={"maxHotPercent": 50})
     fleet.hot.update(pod["uid"] for pod in pods)
-    fleet.held(pods[0], "overload")
+    for pod in pods:
+        fleet.held(pod, "overload")
     if newcomers == "not Ready":
         fleet.kubelet.unready.add("web")
     api.patch("deployments", fleet.name, "web", {"spec": {"replicas": 6}})

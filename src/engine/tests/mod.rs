@@ -1,3 +1,4 @@
 mod basis;
+mod desk;
 mod guards;
 mod rule;
