@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::engine::units::Now;
+use crate::model::units::Now;
 
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use crate::engine::judge::Change;
+use crate::detect::detector::Change;
 
 #[derive(Clone, Debug, Default)]
 pub struct Source {

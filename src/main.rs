@@ -1,17 +1,23 @@
 //! cpu-reaper: a Kubernetes node agent that reaps pods stuck at their CPU limit.
 
 mod agent;
+mod api;
 mod cgroup;
 mod cli;
+mod client;
 mod clock;
-mod cluster;
-mod engine;
+mod detect;
 mod feed;
-mod history;
+#[cfg(test)]
+mod fixtures;
+mod k8s;
 mod local;
+mod model;
 mod objects;
-mod reap;
+mod remediate;
+mod replay;
 mod telemetry;
+mod text;
 
 fn main() -> std::process::ExitCode {
     cli::main()

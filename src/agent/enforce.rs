@@ -9,11 +9,11 @@ use tokio::sync::Notify;
 use super::Sampler;
 use super::sampler::Verdicts;
 use crate::clock;
-use crate::engine::job::Notice;
-use crate::engine::judge::max_gap;
-use crate::engine::tracked::Suspect;
-use crate::reap::carry_out;
-use crate::reap::world::World;
+use crate::detect::detector::max_gap;
+use crate::detect::tracker::Suspect;
+use crate::remediate::carry_out;
+use crate::remediate::cluster::World;
+use crate::remediate::task::Notice;
 use crate::telemetry::Board;
 
 /// How often an open case is looked at when no sample prompts it.

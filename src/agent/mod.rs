@@ -20,10 +20,10 @@ use self::enforce::enforce;
 pub use self::sampler::Sampler;
 use crate::cgroup::Hierarchy;
 use crate::clock;
-use crate::cluster::{self, Api, Cluster, Herald};
-use crate::engine::job::{News, Notice};
 use crate::feed::Feed;
+use crate::k8s::{self, Api, Cluster, Herald};
 use crate::local::Files;
+use crate::remediate::task::{News, Notice};
 use crate::telemetry::{self, Board};
 
 /// After a signal: time for an action under way to settle, and for its evidence to be written.
@@ -59,7 +59,7 @@ impl Agent {
         let tree = Hierarchy::detect(&settings.cgroup_root)?;
         let cgroup_version = if tree.v2 { "v2" } else { "v1" };
         let (node, sources) = match &settings.origin {
-            Origin::Cluster { node, .. } => (node.clone(), &cluster::SOURCES[..]),
+            Origin::Cluster { node, .. } => (node.clone(), &k8s::SOURCES[..]),
             Origin::Files { node, .. } => (node.clone().unwrap_or_else(|| "local".into()), &[Files::SOURCE][..]),
         };
         let sampler = Sampler::spawn(tree, settings.interval, node.clone())?;
@@ -77,7 +77,7 @@ impl Agent {
     /// Follows pods and policies without acting on them.
     pub async fn observe(&self) {
         match &self.backend {
-            Backend::Cluster(cluster) => cluster::follow(cluster, &self.board.feed, None).await,
+            Backend::Cluster(cluster) => k8s::follow(cluster, &self.board.feed, None).await,
             Backend::Files(files) => files.follow(self.board.interval).await,
         }
     }
@@ -106,7 +106,7 @@ impl Agent {
                     let adopt = |mark| board.desk.borrow_mut().adopt(mark, clock::now());
                     tokio::select! {
                         () = acting => Ok(()),
-                        () = cluster::follow(cluster, &board.feed, Some(&herald)) => bail!("the watches ended"),
+                        () = k8s::follow(cluster, &board.feed, Some(&herald)) => bail!("the watches ended"),
                         () = herald.run() => bail!("the writer of Events and status ended"),
                         () = cluster.sweep(|mark| { adopt(mark); board.adopted.notify_one(); }) => bail!("the sweeper of Leases ended"),
                     }

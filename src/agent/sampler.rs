@@ -10,12 +10,12 @@ use tokio::sync::{oneshot, watch};
 
 use crate::cgroup::{Finder, Hierarchy, Probe};
 use crate::clock;
-use crate::engine::judge::{Change, Judge, Seat, max_gap};
-use crate::engine::reading::Sample;
-use crate::engine::report::{PodReport, Report};
-use crate::engine::tracked::Suspect;
-use crate::engine::units::nanos;
-use crate::history::Tap;
+use crate::detect::detector::{Change, Judge, Seat, max_gap};
+use crate::detect::report::{PodReport, Report};
+use crate::detect::tracker::Suspect;
+use crate::model::reading::Sample;
+use crate::model::units::nanos;
+use crate::replay::Tap;
 use crate::telemetry::{LoopStats, Sampling, Snapshot};
 
 /// Recordings that one agent serves at once.

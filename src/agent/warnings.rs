@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use super::Sampler;
-use crate::engine::judge::Change;
-use crate::engine::pod::Uid;
+use crate::detect::detector::Change;
+use crate::model::pod::Uid;
 
 /// Passes changes on to the sampler.
 pub fn noting(sampler: Sampler) -> impl Fn(Change) {

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use super::group::Group;
 use super::hierarchy::Hierarchy;
 use super::names::{container_ids, leads_to_pods, pod_key, pod_keys};
-use super::probe::Probe;
-use crate::engine::reading::WHOLE_POD;
+use crate::cgroup::pod::Probe;
+use crate::model::reading::WHOLE_POD;
 
 /// Deeper than a cluster nested in a cluster.
 const MAX_DEPTH: usize = 16;

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::files::{CounterFile, Pace};
 use super::hierarchy::Hierarchy;
-use crate::engine::reading::{Quota, Reading};
+use crate::model::reading::{Quota, Reading};
 
 /// Larger than any `cpu.stat` so far.
 pub type Buffer = [u8; 1024];

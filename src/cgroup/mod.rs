@@ -5,11 +5,11 @@ mod finder;
 mod group;
 mod hierarchy;
 mod names;
-mod probe;
+mod pod;
 #[cfg(test)]
 mod tests;
 
 pub use self::finder::Finder;
 pub use self::hierarchy::Hierarchy;
 pub use self::names::pod_keys;
-pub use self::probe::Probe;
+pub use crate::cgroup::pod::Probe;

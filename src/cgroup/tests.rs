@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use super::{Finder, Hierarchy, Probe};
-use crate::engine::fixtures::{Rig, container};
-use crate::engine::units::SECOND;
+use crate::fixtures::{Rig, container};
+use crate::model::units::SECOND;
 
 /// Microseconds of quota in each 100 ms, or none, and the limit and request in the API.
 type Basis = (Option<u64>, u64, u64);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::output;
-use crate::engine::policy::Policy;
-use crate::engine::spec::KIND;
+use crate::api::spec::KIND;
 use crate::local::manifest::{Manifest, Wanted};
+use crate::model::policy::Policy;
 
 #[derive(clap::Args)]
 pub struct Args {

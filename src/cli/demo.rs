@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use super::output::{self, Table, Tone};
 use crate::agent::{Agent, Origin, Settings, signalled};
 use crate::clock;
-use crate::engine::job::{News, Notice};
 use crate::local::demo::{CAST, FOR_SECONDS, Stage};
+use crate::remediate::task::{News, Notice};
 use crate::telemetry;
 use crate::telemetry::state::{Filter, State};
 

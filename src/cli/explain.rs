@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::flags::Output;
 use super::output::{self, figure, sparkline};
-use super::reach::{self, Reach};
-use crate::cluster::agents;
-use crate::engine::text::span;
+use crate::cli::connect::{self, Reach};
+use crate::client::agents;
 use crate::telemetry::state::{Filter, LevelState, PastReap, PodState, WatchState};
+use crate::text::span;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
-    reach: reach::Flags,
+    reach: connect::Flags,
 }
 
 #[derive(Default, Serialize)]
@@ -63,7 +63,7 @@ async fn gather(reach: &Reach, namespace: Option<String>, name: &str) -> Result<
     if node.is_some() || story.reaps.is_empty() {
         match reach.ask(node.as_deref(), &Filter { namespace: namespace.clone(), pod: Some(name.into()) }).await {
             Ok((states, silent)) => {
-                reach::warn_of(&silent);
+                connect::warn_of(&silent);
                 for mut state in states {
                     let known = |past: &PastReap| {
                         story.reaps.iter().any(|known| {

@@ -1,11 +1,11 @@
 //! Flags, and one file for each command.
 
 mod check;
+mod connect;
 mod demo;
 mod explain;
 mod flags;
 mod output;
-mod reach;
 mod record;
 mod replay;
 mod run;
@@ -18,8 +18,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::engine::text::printable;
 use crate::local::manifest::Problems;
+use crate::text::printable;
 
 /// Reaps the pods that stay at their CPU limit.
 #[derive(Parser)]
@@ -56,7 +56,7 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Run(args) => run::main(args).await,
         Command::Demo(args) => demo::main(args).await,
         Command::Check(args) => check::main(&args),
-        Command::Crd => output::print(&serde_saphyr::to_string(&crate::cluster::crd::definition())?),
+        Command::Crd => output::print(&serde_saphyr::to_string(&crate::api::crd::definition())?),
         Command::Top(args) => top::main(args).await,
         Command::Explain(args) => explain::main(args).await,
         Command::Record(args) => record::main(args).await,

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::engine::text::printable;
+use crate::text::printable;
 
 pub const CLEAR: &str = "\x1b[H\x1b[2J";
 

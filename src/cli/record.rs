@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::{Instant, sleep};
 
-use super::reach::{self, Breadth, Reach};
 use super::{flags, output};
 use crate::agent::{Agent, Origin, Settings, signalled};
-use crate::cluster::agents::AgentLink;
-use crate::history::collect::{Collector, Stream};
-use crate::history::{MAX_DURATION, Tap};
+use crate::cli::connect::{self, Breadth, Reach};
+use crate::client::agents::AgentLink;
+use crate::replay::collect::{Collector, Stream};
+use crate::replay::{MAX_DURATION, Tap};
 use crate::telemetry::state::Filter;
 use crate::telemetry::{Sampling, logs};
 
@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(help_heading = "Recording with no agent")]
     sample_interval: Duration,
     #[command(flatten)]
-    reach: reach::Flags,
+    reach: connect::Flags,
 }
 
 pub async fn main(args: Args) -> Result<()> {

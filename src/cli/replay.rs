@@ -13,13 +13,13 @@ use serde::Serialize;
 use super::flags::{self, Output};
 use super::output::{self, Table, Tone, count};
 use super::sweep::{self, Cell, Sweep};
-use super::{check, reach};
-use crate::cluster::Api;
-use crate::engine::policy::Policy;
-use crate::engine::text::span;
-use crate::history::rehearsal::{Finding, Findings, Rehearsal};
-use crate::history::{Entry, prometheus, recording};
-use crate::objects::status::whole_second;
+use super::{check, connect};
+use crate::api::status::whole_second;
+use crate::k8s::Api;
+use crate::model::policy::Policy;
+use crate::replay::rehearsal::{Finding, Findings, Rehearsal};
+use crate::replay::{Entry, prometheus, recording};
+use crate::text::span;
 
 const CAVEAT: &str = "history cannot show how a replacement would have behaved: each pod is reaped at most once, and its replacement is taken to be Ready and calm";
 
@@ -133,7 +133,7 @@ pub async fn main(args: Args) -> Result<()> {
 }
 
 fn connect(args: &Args, url: &str) -> Result<Api> {
-    let mut config = reach::config_for(url)?;
+    let mut config = connect::config_for(url)?;
     let stored = args.token_file.as_ref().map(|path| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read --token-file {}", path.display()))
     });

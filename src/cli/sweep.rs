@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
 use super::output::{Table, Tone};
-use crate::engine::policy::Policy;
-use crate::engine::spec::Spec;
-use crate::engine::text::span;
-use crate::history::rehearsal::Rehearsal;
+use crate::api::spec::Spec;
+use crate::model::policy::Policy;
+use crate::replay::rehearsal::Rehearsal;
+use crate::text::span;
 
 const MAX_CELLS: usize = 100;
 

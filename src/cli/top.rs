@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::flags::{self, Output};
 use super::output::{self, Table, Tone, figure, sparkline};
-use super::reach::{self, Breadth, Reach};
-use crate::engine::text::span;
+use crate::cli::connect::{self, Breadth, Reach};
 use crate::telemetry::state::{Filter, PodState, WatchState};
+use crate::text::span;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
-    reach: reach::Flags,
+    reach: connect::Flags,
 }
 
 /// Lower is nearer to being reaped.
@@ -92,7 +92,7 @@ async fn show(reach: &Reach, breadth: &Breadth, limit: usize, format: Output, pr
             output::remark(&format!("and {hidden} more; --limit 0 shows all"));
         }
     }
-    reach::warn_of(&silent);
+    connect::warn_of(&silent);
     Ok(())
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::engine::pod::IGNORE_ANNOTATION;
-use crate::engine::spec::{API_VERSION, KIND};
+use crate::api::spec::{API_VERSION, KIND};
+use crate::model::pod::IGNORE_ANNOTATION;
 
 pub const FOR_SECONDS: u64 = 10;
 const LIMIT_MILLIS: u64 = 200;

@@ -11,10 +11,10 @@ use anyhow::{Result, ensure};
 
 use super::manifest::{Manifest, Wanted};
 use crate::clock;
-use crate::engine::judge::Change;
-use crate::engine::pod::{Labels, Uid};
+use crate::detect::detector::Change;
 use crate::feed::Feed;
-use crate::reap::memory::Memory;
+use crate::model::pod::{Labels, Uid};
+use crate::remediate::in_memory::Memory;
 
 /// How long a changed file must stay the same before it is read, so that half a save is not.
 const SETTLE: Duration = Duration::from_millis(50);

@@ -8,9 +8,9 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::documents;
-use crate::engine::pod::{Labels, Pod, Uid};
-use crate::engine::policy::{Policy, PolicyId};
-use crate::engine::spec::{API_VERSION, GROUP, KIND};
+use crate::api::spec::{API_VERSION, GROUP, KIND};
+use crate::model::pod::{Labels, Pod, Uid};
+use crate::model::policy::{Policy, PolicyId};
 use crate::objects::meta::Object;
 use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
@@ -56,7 +56,7 @@ impl Manifest {
 
     pub fn checked(self) -> Result<Manifest> {
         let mut lines: Vec<String> =
-            self.problems.iter().take(MAX_PROBLEMS).map(|line| crate::engine::text::printable(line)).collect();
+            self.problems.iter().take(MAX_PROBLEMS).map(|line| crate::text::printable(line)).collect();
         if self.problems.len() > MAX_PROBLEMS {
             lines.push(format!("and {} more", self.problems.len() - MAX_PROBLEMS));
         }

@@ -4,7 +4,6 @@
 pub mod meta;
 pub mod pod;
 pub mod policy;
-pub mod status;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

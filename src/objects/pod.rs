@@ -6,9 +6,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::meta::Meta;
-use crate::engine::pod::{Annotation, Container, Pod};
-use crate::engine::spec::MAX_FOR_SECONDS;
-use crate::engine::units::Cpu;
+use crate::api::spec::MAX_FOR_SECONDS;
+use crate::model::pod::{Annotation, Container, Pod};
+use crate::model::units::Cpu;
 
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
 const CRITICAL_PRIORITY: i64 = 2_000_000_000;

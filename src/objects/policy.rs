@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::meta::Meta;
-use super::status::Status;
-use crate::engine::policy::{Checked, Policy, PolicyId};
-use crate::engine::spec::Spec;
+use crate::api::spec::Spec;
+use crate::api::status::Status;
+use crate::model::policy::{Checked, Policy, PolicyId};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

@@ -10,16 +10,16 @@ use tokio::sync::Notify;
 use super::exposition::Histogram;
 use super::logs;
 use super::state::PastReap;
+use crate::api::spec::Action;
+use crate::api::status::Reap;
 use crate::clock;
-use crate::engine::desk::Desk;
-use crate::engine::job::{Fate, News, Notice};
-use crate::engine::judge::max_gap;
-use crate::engine::policy::PolicyId;
-use crate::engine::report::Report;
-use crate::engine::spec::Action;
+use crate::detect::detector::max_gap;
+use crate::detect::report::Report;
 use crate::feed::Feed;
-use crate::history::Tap;
-use crate::objects::status::Reap;
+use crate::model::policy::PolicyId;
+use crate::remediate::queue::Desk;
+use crate::remediate::task::{Fate, News, Notice};
+use crate::replay::Tap;
 
 /// Reaps that `explain` can still ask an agent about.
 const REMEMBERED: usize = 100;

@@ -5,7 +5,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::engine::job::{Fate, News, Notice};
+use crate::remediate::task::{Fate, News, Notice};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Format {

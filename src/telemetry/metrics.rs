@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::board::{Board, LoopStats, Sampling, Snapshot};
 use super::exposition::{Page, Value, labels};
 use super::process;
-use crate::engine::job::Fate;
-use crate::engine::policy::PolicyId;
-use crate::engine::report::{ContainerReport, PodReport, Report, WatchReport};
+use crate::detect::report::{ContainerReport, PodReport, Report, WatchReport};
+use crate::model::policy::PolicyId;
+use crate::remediate::task::Fate;
 
 /// With no snapshot, as when the sampler is stuck, the rest is still shown.
 pub fn render<S: Sampling>(board: &Board<S>, snapshot: Option<&Snapshot>, capacity: usize) -> String {

@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 use super::board::{Board, Sampling};
 use super::metrics;
 use super::state::{Filter, State};
-use crate::history::{MAX_DURATION, Tap};
+use crate::replay::{MAX_DURATION, Tap};
 
 type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 

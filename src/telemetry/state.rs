@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::board::Board;
-use crate::engine::hold::Hold;
-use crate::engine::plan::Unknown;
-use crate::engine::pod::Pod;
-use crate::engine::report::{Level, PodReport, Report, WatchReport};
-use crate::engine::screen::screen;
-use crate::engine::units::seconds;
-use crate::objects::status::Reap;
+use crate::api::status::Reap;
+use crate::detect::basis::Unknown;
+use crate::detect::report::{Level, PodReport, Report, WatchReport};
+use crate::model::hold::Hold;
+use crate::model::pod::Pod;
+use crate::model::units::seconds;
+use crate::remediate::local_guards::screen;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct State {

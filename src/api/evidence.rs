@@ -1,0 +1,51 @@
+//! What a verdict rests on. Policy status stores this type.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::span;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Evidence {
+    /// Mean CPU use over the window, in millicores.
+    pub usage_millicores: u64,
+    /// What the use was held against, in millicores.
+    pub basis_millicores: u64,
+    /// Where the basis came from: quota, limit, request, pod_limit or mixed.
+    pub basis_source: String,
+    /// The use in percent of the basis.
+    pub usage_percent: u64,
+    /// The threshold that applied.
+    pub threshold_percent: u64,
+    /// How long use had been over the threshold.
+    pub duration_seconds: u64,
+    /// The share of scheduling periods in which the kernel throttled it.
+    pub throttled_percent: u64,
+    /// The container that used the most, if containers could be told apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hottest_container: Option<String>,
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "used {}m, {}% of its {}m {}, for {} (threshold {}%), throttled in {}% of periods",
+            self.usage_millicores,
+            self.usage_percent,
+            self.basis_millicores,
+            match self.basis_source.as_str() {
+                "pod_limit" => "pod-level limit",
+                "mixed" => "limits and requests",
+                other => other,
+            },
+            span(self.duration_seconds as f64),
+            self.threshold_percent,
+            self.throttled_percent,
+        )?;
+        self.hottest_container.iter().try_for_each(|name| write!(f, ", hottest container {name}"))
+    }
+}

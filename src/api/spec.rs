@@ -1,0 +1,215 @@
+//! A policy as users write it. The CRD is generated from these types, and their doc comments are
+//! its descriptions. Integers are wide and signed because the original CRD stores any.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::selector::Selector;
+
+pub const GROUP: &str = "reaper.cpu.limit.check";
+pub const API_VERSION: &str = "reaper.cpu.limit.check/v1alpha1";
+pub const KIND: &str = "CpuReaperPolicy";
+pub const PLURAL: &str = "cpureaperpolicies";
+
+pub const MAX_FOR_SECONDS: i64 = 86_400;
+pub const MAX_INTEGER: i64 = i32::MAX as i64;
+pub const MAX_THRESHOLD: i64 = 1_000_000;
+pub const MAX_ENTRIES: usize = 64;
+
+/// Which pods to watch, when one counts as a runaway, and what to do then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Spec {
+    /// Selects pods of this namespace. Absent selects none; {} selects all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("anyOf" = Selector::shapes()))]
+    pub pod_selector: Option<Selector>,
+    /// CPU use, in percent of the limit, at or over which a pod is hot.
+    #[schemars(range(min = 1, max = MAX_THRESHOLD))]
+    pub threshold_percent: i64,
+    /// How long a pod must stay hot. 0 means one check interval.
+    #[schemars(range(min = 0, max = MAX_FOR_SECONDS))]
+    pub for_seconds: i64,
+    /// The stretch over which use is averaged; every such stretch must be hot. 0 means 10.
+    #[schemars(range(min = 0, max = MAX_INTEGER))]
+    pub check_interval_seconds: i64,
+    /// If true, containers without a CPU limit are left out. If false, their request stands in.
+    pub require_limits: bool,
+    /// Evict respects PodDisruptionBudgets. Delete does not.
+    pub action: Action,
+    /// Pass the same guards and report, but remove nothing.
+    pub dry_run: bool,
+    /// Measure, but never act.
+    pub suspend: bool,
+    /// Replaces the pod's own termination grace period.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = MAX_INTEGER))]
+    pub grace_period_seconds: Option<i64>,
+    /// Use within this time after a container starts or restarts does not count.
+    #[schemars(range(min = 0, max = MAX_INTEGER))]
+    pub startup_grace_seconds: i64,
+    /// Pod judges the containers together. Container judges each against its own limit.
+    pub scope: Scope,
+    /// Settings for single containers, by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_ENTRIES))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub containers: Vec<ContainerSpec>,
+    /// Limits the policy to nodes with these labels. Absent means every node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("anyOf" = Selector::shapes()))]
+    pub node_selector: Option<Selector>,
+    /// Times at which pods may be reaped. Absent or empty means always.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_ENTRIES))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub active_windows: Vec<WindowSpec>,
+    /// Kinds of pod that are never reaped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
+    pub spare: Vec<Spare>,
+    /// Let the pod annotation reaper.cpu.limit.check/for-seconds lengthen forSeconds.
+    pub allow_pod_overrides: bool,
+    /// Limits on reaping, shared by all nodes.
+    pub budget: Budget,
+}
+
+impl Default for Spec {
+    fn default() -> Spec {
+        Spec {
+            pod_selector: None,
+            threshold_percent: 100,
+            for_seconds: 60,
+            check_interval_seconds: 10,
+            require_limits: false,
+            action: Action::Evict,
+            dry_run: false,
+            suspend: false,
+            grace_period_seconds: None,
+            startup_grace_seconds: 0,
+            scope: Scope::Pod,
+            containers: Vec::new(),
+            node_selector: None,
+            active_windows: Vec::new(),
+            spare: Vec::new(),
+            allow_pod_overrides: false,
+            budget: Budget::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    Evict,
+    Delete,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Action::Evict => "Evict",
+            Action::Delete => "Delete",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    Pod,
+    Container,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Spare {
+    Unowned,
+    Job,
+    DaemonSet,
+    LocalStorage,
+    LastReady,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ContainerSpec {
+    /// The container's name.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// Replaces the policy's threshold for this container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_THRESHOLD))]
+    pub threshold_percent: Option<i64>,
+    /// Leave this container's use and limit out.
+    #[serde(default)]
+    pub ignore: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.begin != self.end",
+    "message": "begin and end must differ; leave both out for the whole day",
+}]))]
+pub struct WindowSpec {
+    /// Names the window, so that a patch can address it.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// The days on which it begins, such as Mon or Monday. Absent or empty means every day.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern(r"(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)$")))]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub days: Vec<String>,
+    /// When it begins, as HH:MM.
+    #[serde(default = "midnight")]
+    #[schemars(length(max = 5), pattern(r"^([01][0-9]|2[0-3]):[0-5][0-9]$"))]
+    pub begin: String,
+    /// When it ends, as HH:MM. A time before begin is on the next day.
+    #[serde(default = "end_of_day")]
+    #[schemars(length(max = 5), pattern(r"^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$"))]
+    pub end: String,
+    /// An IANA time zone, such as Europe/Berlin.
+    #[serde(default = "utc")]
+    pub time_zone: String,
+}
+
+fn midnight() -> String {
+    "00:00".into()
+}
+
+fn end_of_day() -> String {
+    "24:00".into()
+}
+
+fn utc() -> String {
+    "UTC".into()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Budget {
+    /// The least time between two reaps in one workload.
+    #[schemars(range(min = 0, max = MAX_INTEGER))]
+    pub cooldown_seconds: i64,
+    /// The ceiling for the kill-loop backoff, and for the wait for a Ready replacement.
+    #[schemars(range(min = 0, max = MAX_INTEGER))]
+    pub max_cooldown_seconds: i64,
+    /// The most reaps by this policy in any hour.
+    #[schemars(range(min = 0, max = MAX_INTEGER))]
+    pub max_per_hour: i64,
+    /// Hold when more than this share of a workload's replicas is hot, and more than one is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 100))]
+    pub max_hot_percent: Option<i64>,
+}
+
+impl Default for Budget {
+    fn default() -> Budget {
+        Budget { cooldown_seconds: 60, max_cooldown_seconds: 3600, max_per_hour: 30, max_hot_percent: None }
+    }
+}
+
+impl Budget {
+    /// A ceiling below the cooldown itself does not shorten it.
+    pub fn ceiling(&self) -> i64 {
+        self.max_cooldown_seconds.max(self.cooldown_seconds)
+    }
+}

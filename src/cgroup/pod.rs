@@ -1,0 +1,135 @@
+//! One pod's cgroups.
+
+use std::path::Path;
+
+use super::group::{Buffer, Group};
+use super::hierarchy::Hierarchy;
+use crate::detect::report::Totals;
+use crate::model::pod::Pod;
+use crate::model::reading::{Slot, WHOLE_POD};
+
+#[derive(Debug, Default)]
+enum State {
+    /// Nothing runs, or it has no id to look for.
+    #[default]
+    Unwanted,
+    Missing,
+    Found(Group),
+    /// It was found once and then failed, so nothing else may stand in for it.
+    Lost,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Target {
+    state: State,
+    /// The pod's UID or the container's id.
+    pub(super) id: Option<Box<str>>,
+    /// Whether its present failure has been logged.
+    complained: bool,
+}
+
+impl Target {
+    pub(super) fn is_sought(&self) -> bool {
+        matches!(self.state, State::Missing | State::Lost)
+    }
+
+    pub(super) fn folder(&self) -> Option<&Path> {
+        match &self.state {
+            State::Found(group) => Some(&group.folder),
+            _ => None,
+        }
+    }
+
+    pub(super) fn found(&mut self, group: Group) {
+        self.state = State::Found(group);
+    }
+
+    fn read(&mut self, tree: &Hierarchy, warm: bool, buffer: &mut Buffer, errors: &mut u64) -> Slot {
+        let group = match &mut self.state {
+            State::Unwanted | State::Missing => return Slot::Absent,
+            State::Lost => return Slot::Unreadable,
+            State::Found(group) => group,
+        };
+        match group.read(tree, warm, buffer) {
+            Ok(reading) => {
+                self.complained = false;
+                return Slot::Read(reading);
+            }
+            Err(error) if error.is_removal() => self.state = State::Lost,
+            Err(error) => {
+                *errors += 1;
+                if !std::mem::replace(&mut self.complained, true) {
+                    tracing::warn!(cause = error.to_string(), "cannot read a cgroup, so its pod is not judged");
+                }
+            }
+        }
+        Slot::Unreadable
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Probe {
+    /// In the order of a sample's slots.
+    pub(super) targets: Vec<Target>,
+    pod_level_limit: bool,
+    /// Passes of the finder that have left some target unfound.
+    pub(super) misses: u32,
+}
+
+impl Probe {
+    /// Follows the pod's running containers, keeping what is already open.
+    pub fn aim(&mut self, pod: &Pod) {
+        let whole = pod.running().next().map(|_| pod.cgroup_uid());
+        let containers = pod.containers.iter().map(|container| container.id.as_deref().filter(|_| container.running));
+        self.targets.reserve_exact((pod.containers.len() + 1).saturating_sub(self.targets.len()));
+        self.targets.resize_with(pod.containers.len() + 1, Target::default);
+        for (target, id) in self.targets.iter_mut().zip([whole].into_iter().chain(containers)) {
+            if target.id.as_deref() != id {
+                let state = if id.is_some() { State::Missing } else { State::Unwanted };
+                *target = Target { state, id: id.map(Box::from), complained: false };
+                self.misses = 0;
+            } else if let State::Found(group) = &mut target.state {
+                group.recheck();
+            }
+        }
+        self.pod_level_limit = pod.limit.is_some();
+    }
+
+    pub fn is_searching(&self) -> bool {
+        self.targets.iter().any(Target::is_sought)
+    }
+
+    /// Fills `slots`, and adds to `errors` the files that could not be read.
+    pub fn sample(&mut self, tree: &Hierarchy, warm: bool, slots: &mut Vec<Slot>, errors: &mut u64) {
+        let mut buffer: Buffer = [0; _];
+        slots.clear();
+        let Some((whole, containers)) = self.targets.split_first_mut() else { return };
+        slots.push(Slot::Absent);
+        slots.extend(containers.iter_mut().map(|target| target.read(tree, warm, &mut buffer, errors)));
+        // The pod's own cgroup only repeats its containers' sum, unless it has the limit or they are hidden.
+        if self.pod_level_limit || slots.iter().all(Slot::is_hollow) {
+            slots[WHOLE_POD] = whole.read(tree, warm, &mut buffer, errors);
+        }
+    }
+
+    pub fn totals(&mut self, tree: &Hierarchy, slots: &[Slot]) -> Totals {
+        let mut buffer: Buffer = [0; _];
+        let mut totals = Totals::default();
+        if let Some(Target { state: State::Found(group), .. }) = self.targets.first_mut() {
+            totals.used_nanos = group.used_nanos(tree, &mut buffer);
+            totals.pressure_micros = group.pressure_micros(tree, &mut buffer);
+        }
+        // Containers that run outside their pod's folder are not in its total.
+        let pod = self.targets.first().and_then(Target::folder);
+        for (target, slot) in self.targets.iter().zip(slots).skip(1) {
+            if let (Some(folder), Some(reading)) = (target.folder(), slot.reading())
+                && !pod.is_some_and(|pod| {
+                    folder.as_os_str().as_encoded_bytes().starts_with(pod.as_os_str().as_encoded_bytes())
+                })
+            {
+                totals.used_nanos = Some(totals.used_nanos.unwrap_or(0).saturating_add(reading.used_nanos));
+            }
+        }
+        totals
+    }
+}

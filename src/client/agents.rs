@@ -1,0 +1,132 @@
+//! How the command line reaches agents: through the API server's pod proxy, or by URL.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::StreamExt;
+use http::Method;
+use kube::client::Body;
+
+use crate::k8s::{Api, Failure, escape, pods_path, policies_path};
+use crate::objects::policy::PolicyObject;
+use crate::telemetry::state::{Filter, PastReap, State};
+
+const AGENT_LABEL: &str = "app.kubernetes.io/name=cpu-reaper";
+const AT_ONCE: usize = 64;
+
+#[derive(Clone)]
+pub struct AgentLink {
+    /// Its node, or its URL.
+    pub name: String,
+    pub api: Rc<Api>,
+    /// Goes before an agent's own paths.
+    pub prefix: String,
+}
+
+impl AgentLink {
+    /// Opens the stream of a recording.
+    pub async fn record(&self, length: Duration, namespace: Option<&str>, timeout: Duration) -> Result<Body, Failure> {
+        let namespace = namespace.map(|namespace| format!("&namespace={}", escape(namespace))).unwrap_or_default();
+        let path = format!("{}/v1/record?seconds={:.3}{namespace}", self.prefix, length.as_secs_f64());
+        self.api.within(timeout, self.api.open(Method::GET, &path, None)).await
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the agent on {agent} did not answer: {failure}")]
+pub struct Silent {
+    pub agent: String,
+    pub failure: Failure,
+}
+
+/// The agents' pods, on one node or on all. With no `namespace`, the usual one is tried first.
+pub async fn discover(api: &Rc<Api>, namespace: Option<&str>, node: Option<&str>) -> Result<Vec<AgentLink>> {
+    let on_node = node.map(|node| format!("spec.nodeName={node}")).unwrap_or_default();
+    let query = format!("labelSelector={}&fieldSelector={}", escape(AGENT_LABEL), escape(&on_node));
+    let mut places = vec![pods_path(namespace.unwrap_or("cpu-reaper"))];
+    places.extend(namespace.is_none().then(|| "/api/v1/pods".into()));
+    let mut refusal = None;
+    for place in places {
+        let mut agents = Vec::new();
+        let each = |pod: serde_json::Value| {
+            let text = |pointer: &str| pod.pointer(pointer).and_then(|value| value.as_str()).unwrap_or_default();
+            let ports = pod["spec"]["containers"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|container| container["ports"].as_array());
+            let port = ports.flatten().find(|port| port["name"] == "http").map(|port| &port["containerPort"]);
+            if let Some(port) =
+                port.filter(|_| pod["metadata"]["deletionTimestamp"].is_null() && !text("/spec/nodeName").is_empty())
+            {
+                let prefix = format!(
+                    "{}/{}:{port}/proxy",
+                    pods_path(text("/metadata/namespace")),
+                    escape(text("/metadata/name"))
+                );
+                agents.push(AgentLink { name: text("/spec/nodeName").into(), api: api.clone(), prefix });
+            }
+        };
+        match api.list(&format!("{place}?{query}"), each).await {
+            Ok(()) if agents.is_empty() => {}
+            Ok(()) => return Ok(agents),
+            Err(failure) if failure.is(403) => refusal = refusal.or(Some(failure)),
+            Err(failure) => return Err(failure).context("cannot list the agents' pods"),
+        }
+    }
+    let place = node.map(|node| format!(" on node {node}")).unwrap_or_default();
+    let refusal = refusal.map(|failure| format!(" ({failure})")).unwrap_or_default();
+    bail!("found no agent{place}: no pod labelled {AGENT_LABEL} is visible; try --agent-namespace, or --url{refusal}")
+}
+
+pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (Vec<State>, Vec<Silent>) {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs(filter.namespace.iter().map(|namespace| ("namespace", namespace)));
+    let query = query.extend_pairs(filter.pod.iter().map(|pod| ("pod", pod))).finish();
+    let asking = agents.iter().map(async |agent| {
+        let state = agent.api.fetch(Method::GET, &format!("{}/v1/state?{query}", agent.prefix), None, timeout).await;
+        state.map_err(|failure| Silent { agent: agent.name.clone(), failure })
+    });
+    let (mut states, mut silent) = (Vec::new(), Vec::new());
+    let mut answers = futures::stream::iter(asking).buffer_unordered(AT_ONCE);
+    while let Some(answer) = answers.next().await {
+        answer.map_or_else(|one| silent.push(one), |state| states.push(state));
+    }
+    silent.sort_by(|a, b| a.agent.cmp(&b.agent));
+    (states, silent)
+}
+
+/// Where a pod stands: `None` if there is none of this name, else its node, if it has one yet.
+pub async fn locate(api: &Api, namespace: &str, pod: &str) -> Result<Option<Option<String>>, Failure> {
+    let pod: Option<crate::objects::pod::PodObject> =
+        api.get(&format!("{}/{}", pods_path(namespace), escape(pod))).await?;
+    Ok(pod.map(|pod| pod.into_pod().node))
+}
+
+/// The reaps of this pod that policies' status still holds.
+pub async fn past_reaps(api: &Api, namespace: &str, pod: &str) -> Result<Vec<PastReap>, Failure> {
+    let mut found = Vec::new();
+    let each = |policy: PolicyObject| {
+        let reaps = policy.status().unwrap_or_default().recent_reaps.into_iter().filter(|reap| reap.pod == pod);
+        found.extend(reaps.map(|reap| PastReap {
+            namespace: namespace.into(),
+            policy: policy.metadata.name.clone(),
+            reap,
+        }));
+    };
+    api.list(&policies_path(namespace), each).await?;
+    Ok(found)
+}
+
+/// The time and text of this pod's `Reaped` Events.
+pub async fn reap_events(api: &Api, namespace: &str, pod: &str) -> Result<Vec<String>, Failure> {
+    let selector = escape(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
+    let mut found = Vec::new();
+    let each = |event: serde_json::Value| {
+        let text = |field: &str| event[field].as_str().unwrap_or_default();
+        found.push(format!("{}: {}", text("lastTimestamp"), text("message")));
+    };
+    api.list(&format!("/api/v1/namespaces/{}/events?fieldSelector={selector}", escape(namespace)), each).await?;
+    Ok(found)
+}

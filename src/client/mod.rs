@@ -1,0 +1,3 @@
+//! How `top`, `explain` and `record` reach the agents.
+
+pub mod agents;

@@ -1,0 +1,259 @@
+//! The basis: which counters stand for a pod or a container, and what they are held against.
+
+use serde::{Deserialize, Serialize};
+
+use crate::detect::rule::Bar;
+use crate::model::pod::{Container, Pod};
+use crate::model::policy::Policy;
+use crate::model::reading::{Quota, Slot, Step, WHOLE_POD};
+use crate::model::units::Cpu;
+
+/// The kubelet enforces nothing smaller, and the systemd driver rounds quotas up to steps of this.
+const QUOTA_STEP: Cpu = Cpu::millis(10);
+/// The kernel charges CPU time a tick late, and the slowest kernels tick every 10 ms.
+const TICK_NANOS: u64 = 10_000_000;
+/// A pinned cgroup loses a little of each period, and can read as low as this.
+const PINNED_PERCENT: u64 = 96;
+/// Under a limit of whole cores, busy threads run out of time before they run out of quota. They are
+/// seldom throttled, and read this much once interrupts and neighbours have had their share.
+const UNTHROTTLED_PINNED_PERCENT: u64 = 98;
+const CORE: Cpu = Cpu::millis(1000);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Quota,
+    Limit,
+    Request,
+    PodLimit,
+    Mixed,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Source::Quota => "quota",
+            Source::Limit => "limit",
+            Source::Request => "request",
+            Source::PodLimit => "pod_limit",
+            Source::Mixed => "mixed",
+        }
+    }
+
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Source::Quota => "the quota that the kernel enforces",
+            Source::Limit => "the limit in the API",
+            Source::Request => "the request, as there is no limit",
+            Source::PodLimit => "the pod-level limit",
+            Source::Mixed => "its containers' limits and requests together",
+        }
+    }
+}
+
+/// Why there is no figure to judge.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unknown {
+    NotRunning,
+    NoBasis,
+    NoCgroup,
+    Unreadable,
+    Inseparable,
+    StartupGrace,
+}
+
+impl Unknown {
+    pub fn name(self) -> &'static str {
+        match self {
+            Unknown::NotRunning => "not_running",
+            Unknown::NoBasis => "no_basis",
+            Unknown::NoCgroup => "no_cgroup",
+            Unknown::Unreadable => "unreadable",
+            Unknown::Inseparable => "inseparable",
+            Unknown::StartupGrace => "startup_grace",
+        }
+    }
+
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Unknown::NotRunning => "no container is running",
+            Unknown::NoBasis => "no container has a CPU limit or request that counts",
+            Unknown::NoCgroup => "its cgroup was not found",
+            Unknown::Unreadable => "its cgroup cannot be read",
+            Unknown::Inseparable => "only the pod's total is known, and it includes containers that do not count",
+            Unknown::StartupGrace => "a container is within startupGraceSeconds",
+        }
+    }
+
+    /// Whether the pod should have a figure, and the agent failed to get it.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Unknown::NoCgroup | Unknown::Unreadable | Unknown::Inseparable)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// The slots whose counters are summed.
+    pub slots: Vec<usize>,
+    /// The containers that those cover.
+    pub containers: Vec<usize>,
+    /// Whether the pod's own cgroup adds its throttling, though not its use.
+    pod_throttling: bool,
+    /// Whether the pod's total stands in for containers whose cgroups should exist.
+    sandboxed: bool,
+    pub basis: Cpu,
+    pub source: Source,
+    /// The threshold as the policy states it, in the units of `bar`.
+    stated: u64,
+    pub bar: Bar,
+}
+
+pub fn container_basis(container: &Container, quota: Option<Quota>, require_limits: bool) -> Option<(Cpu, Source)> {
+    let request = container.request.filter(|_| !require_limits);
+    [(quota.map(Quota::cpu), Source::Quota), (container.limit, Source::Limit), (request, Source::Request)]
+        .into_iter()
+        .find_map(|(cpu, source)| Some((cpu.filter(|cpu| cpu.0 > 0)?.min(Cpu::MAX), source)))
+}
+
+impl Plan {
+    /// Plans for the container `only`, or for the pod. With no policy, the defaults apply.
+    pub fn new(pod: &Pod, slots: &[Slot], policy: Option<&Policy>, only: Option<usize>) -> Result<Plan, Unknown> {
+        let slot = |index: usize| slots.get(index).unwrap_or(&Slot::Absent);
+        let quota = |index: usize| slot(index).reading().and_then(|reading| reading.quota);
+        let require_limits = policy.is_some_and(|policy| policy.spec.require_limits);
+        let threshold = policy.map_or(100, |policy| policy.spec.threshold_percent);
+        let pod_limit = pod.limit.filter(|_| only.is_none());
+        let mut plan = Plan {
+            slots: Vec::new(),
+            containers: Vec::new(),
+            pod_throttling: false,
+            sandboxed: false,
+            basis: Cpu(0),
+            source: Source::PodLimit,
+            stated: 0,
+            bar: Bar::default(),
+        };
+
+        let mut chosen = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
+        chosen.peek().ok_or(Unknown::NotRunning)?;
+        let mut highest = 0;
+        for (index, container) in chosen {
+            let entry = policy.and_then(|policy| policy.container(&container.name));
+            if entry.is_some_and(|entry| entry.ignore) {
+                continue;
+            }
+            let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
+            highest = highest.max(percent);
+            if pod_limit.is_none() {
+                let basis = container_basis(container, quota(index + 1), require_limits)
+                    .or_else(|| pod.limit.map(|limit| (limit, Source::PodLimit)));
+                let Some((basis, source)) = basis else { continue };
+                plan.source = if plan.containers.is_empty() || plan.source == source { source } else { Source::Mixed };
+                plan.add(basis, source, percent, quota(index + 1));
+            }
+            plan.containers.push(index);
+            plan.slots.push(index + 1);
+        }
+        if plan.containers.is_empty() {
+            return Err(Unknown::NoBasis);
+        }
+        if let Some(limit) = pod_limit {
+            // The containers have no shares of this limit to weigh their thresholds by.
+            plan.add(quota(WHOLE_POD).map_or(limit, Quota::cpu), Source::PodLimit, highest, quota(WHOLE_POD));
+        }
+        plan.pod_throttling = plan.source == Source::PodLimit;
+
+        let states = || plan.slots.iter().map(|index| slot(*index));
+        let pod_unreadable = *slot(WHOLE_POD) == Slot::Unreadable;
+        if states().any(|state| *state == Slot::Unreadable) || plan.pod_throttling && pod_unreadable {
+            return Err(Unknown::Unreadable);
+        }
+        let all_found = states().all(|state| *state != Slot::Absent);
+        let all_hollow = pod.running().all(|(index, _)| slot(index + 1).is_hollow());
+        let identified = pod.running().any(|(_, container)| container.id.is_some());
+        let total = slot(WHOLE_POD).reading().filter(|total| total.used_nanos > 0 || !identified);
+        match total {
+            Some(total) if all_hollow => plan.use_total(pod, total.quota, identified)?,
+            _ if all_found => {}
+            _ if pod_unreadable => return Err(Unknown::Unreadable),
+            _ => return Err(Unknown::NoCgroup),
+        }
+        plan.bar.allowance = plan.bar.allowance.saturating_add(TICK_NANOS);
+        if plan.basis.0 == 0 { Err(Unknown::NoBasis) } else { Ok(plan) }
+    }
+
+    fn add(&mut self, basis: Cpu, source: Source, percent: i64, quota: Option<Quota>) {
+        let percent = percent.unsigned_abs();
+        let at_most = |pinned: u64| if percent <= 100 { percent.min(pinned) } else { percent };
+        let whole_cores = source != Source::Request && basis.0.is_multiple_of(CORE.0);
+        let plain = if whole_cores { at_most(UNTHROTTLED_PINNED_PERCENT) } else { percent };
+        let eased = at_most(PINNED_PERCENT);
+        self.basis.0 = self.basis.0.saturating_add(basis.0);
+        self.stated = self.stated.saturating_add(basis.0.saturating_mul(percent));
+        self.bar.plain = self.bar.plain.saturating_add(basis.0.saturating_mul(plain));
+        self.bar.eased = self.bar.eased.saturating_add(basis.0.saturating_mul(eased));
+        self.bar.allowance =
+            self.bar.allowance.saturating_add(quota.map_or(0, |quota| quota.micros.saturating_mul(1000)));
+    }
+
+    /// Measures by the pod's own cgroup, as its containers cannot be told apart.
+    fn use_total(&mut self, pod: &Pod, quota: Option<Quota>, identified: bool) -> Result<(), Unknown> {
+        if self.containers.len() != pod.running().count() {
+            return Err(Unknown::Inseparable);
+        }
+        self.slots = vec![WHOLE_POD];
+        self.pod_throttling = false;
+        self.sandboxed = identified;
+        // The total includes the sandbox's own work, for which the kubelet adds the overhead to the pod's quota.
+        let in_basis = self.source == Source::PodLimit && quota.is_some();
+        if let Some(overhead) = pod.overhead.filter(|_| !in_basis) {
+            self.rebase(Cpu(self.basis.0.saturating_add(overhead.0)));
+        }
+        // The pod's quota is the basis only if rounding explains it; an init container can inflate it.
+        let rounded = self.basis.0..self.basis.0.saturating_add(QUOTA_STEP.0 * self.containers.len() as u64);
+        if let Some(quota) = quota.filter(|quota| rounded.contains(&quota.cpu().0)) {
+            self.rebase(quota.cpu());
+            self.bar.allowance = quota.micros.saturating_mul(1000);
+            if self.source == Source::Limit {
+                self.source = Source::Quota;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the threshold's share of a new basis. No basis stays none.
+    fn rebase(&mut self, basis: Cpu) {
+        if self.basis.0 > 0 {
+            for rate in [&mut self.stated, &mut self.bar.plain, &mut self.bar.eased] {
+                *rate = (u128::from(*rate) * u128::from(basis.0) / u128::from(self.basis.0)) as u64;
+            }
+            self.basis = basis;
+        }
+    }
+
+    /// The step of what this plan measures, given the step of each slot.
+    pub fn step(&self, steps: &[Option<Step>]) -> Option<Step> {
+        let mut sum = Step::default();
+        for index in &self.slots {
+            let step = steps.get(*index)?.as_ref()?;
+            sum.used = sum.used.saturating_add(step.used);
+            sum.periods = sum.periods.saturating_add(step.periods);
+            sum.throttled = sum.throttled.saturating_add(step.throttled);
+        }
+        if let (true, Some(Some(pod))) = (self.pod_throttling, steps.get(WHOLE_POD)) {
+            sum.periods = sum.periods.max(pod.periods);
+            sum.throttled = sum.throttled.max(pod.throttled);
+        }
+        // A sandbox always ticks. A total that stands still means the containers run somewhere else.
+        (sum.used > 0 || !self.sandboxed).then_some(sum)
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.sandboxed
+    }
+
+    /// The threshold in percent. Containers with their own weigh in by their share of the basis.
+    pub fn threshold_percent(&self) -> f64 {
+        self.stated as f64 / self.basis.0 as f64
+    }
+}

@@ -1,0 +1,100 @@
+//! One node's pods and policies. Selectors are matched when something changes, never per sample.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::detect::tracker::Tracked;
+use crate::model::pod::{Labels, Pod, Uid};
+use crate::model::policy::{Checked, PolicyId};
+use crate::model::units::Now;
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Pod(Arc<Pod>),
+    PodGone(Uid),
+    Policy(PolicyId, Checked),
+    PolicyGone(PolicyId),
+    Node(Option<Labels>),
+}
+
+/// A pause in sampling longer than this leaves too much unseen, and restarts every window.
+pub fn max_gap(interval: Duration) -> Duration {
+    (interval * 3).max(interval + Duration::from_secs(2))
+}
+
+/// A pod, with whatever the judge's driver keeps beside it.
+#[derive(Debug)]
+pub struct Seat<T> {
+    pub tracked: Tracked,
+    pub source: T,
+}
+
+#[derive(Debug)]
+pub struct Judge<T> {
+    /// Dense, as every sample walks it.
+    pub seats: Vec<Seat<T>>,
+    index: HashMap<Uid, usize>,
+    pub policies: BTreeMap<PolicyId, Checked>,
+    pub node: Option<Labels>,
+}
+
+impl<T> Default for Judge<T> {
+    fn default() -> Judge<T> {
+        Judge { seats: Vec::new(), index: HashMap::new(), policies: BTreeMap::new(), node: None }
+    }
+}
+
+impl<T: Default> Judge<T> {
+    pub fn seat(&mut self, uid: &str) -> Option<&mut Seat<T>> {
+        self.seats.get_mut(*self.index.get(uid)?)
+    }
+
+    pub fn apply(&mut self, change: Change, now: Now) {
+        match change {
+            Change::Pod(pod) => {
+                let at = *self.index.entry(pod.uid.clone()).or_insert_with(|| {
+                    self.seats.push(Seat { tracked: Tracked::default(), source: T::default() });
+                    self.seats.len() - 1
+                });
+                let tracked = &mut self.seats[at].tracked;
+                tracked.update(pod, now);
+                select(tracked, &self.policies, self.node.as_ref());
+            }
+            Change::PodGone(uid) => {
+                let Some(at) = self.index.remove(&uid) else { return };
+                self.seats.swap_remove(at);
+                if let Some(moved) = self.seats.get(at) {
+                    self.index.insert(moved.tracked.pod.uid.clone(), at);
+                }
+            }
+            Change::Policy(id, policy) => {
+                self.policies.insert(id.clone(), policy);
+                self.reselect(Some(&id.namespace));
+            }
+            Change::PolicyGone(id) => {
+                self.policies.remove(&id);
+                self.reselect(Some(&id.namespace));
+            }
+            Change::Node(labels) => {
+                self.node = labels;
+                self.reselect(None);
+            }
+        }
+    }
+
+    fn reselect(&mut self, namespace: Option<&str>) {
+        for Seat { tracked, .. } in &mut self.seats {
+            if namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) {
+                select(tracked, &self.policies, self.node.as_ref());
+            }
+        }
+    }
+}
+
+fn select(tracked: &mut Tracked, policies: &BTreeMap<PolicyId, Checked>, node: Option<&Labels>) {
+    let pod = tracked.pod.clone();
+    let first = PolicyId { namespace: pod.namespace.clone(), name: String::new() };
+    let nearby = policies.range(first..).take_while(|(id, _)| id.namespace == pod.namespace);
+    tracked.select(nearby.filter_map(|(_, policy)| policy.as_ref().ok()).filter(|policy| policy.selects(&pod, node)));
+}

@@ -1,0 +1,12 @@
+//! Turns counters into candidates for a reap. No I/O, no async and no clock: time is an argument.
+
+pub mod basis;
+pub mod detector;
+pub mod plot;
+pub mod report;
+pub mod rule;
+pub mod tracker;
+pub mod window;
+
+#[cfg(test)]
+mod tests;

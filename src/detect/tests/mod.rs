@@ -1,0 +1,2 @@
+mod basis;
+mod rule;

@@ -1,4 +1,0 @@
-mod basis;
-mod desk;
-mod guards;
-mod rule;

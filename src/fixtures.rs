@@ -1,0 +1,132 @@
+//! Builders for tests.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use crate::detect::detector::{Change, Judge};
+use crate::detect::tracker::Tracked;
+use crate::model::pod::{Container, Owner, Pod};
+use crate::model::policy::{Policy, PolicyId};
+use crate::model::reading::{Quota, Reading, Sample, Slot};
+use crate::model::units::{Cpu, Now, SECOND};
+
+pub const EPOCH: i64 = 1_800_000_000;
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+pub fn at(mono: Duration) -> Now {
+    Now { mono, wall: Timestamp::from_second(EPOCH).unwrap() + mono }
+}
+
+/// Selects every pod of `shop`, unless `spec` says otherwise.
+pub fn policy(spec: Value) -> Arc<Policy> {
+    named_policy("hot", spec)
+}
+
+pub fn named_policy(name: &str, mut spec: Value) -> Arc<Policy> {
+    spec.as_object_mut().unwrap().entry("podSelector").or_insert(json!({}));
+    let id = PolicyId { namespace: "shop".into(), name: name.into() };
+    Policy::new(id, name.into(), serde_json::from_value(spec).unwrap()).unwrap()
+}
+
+/// 0 is none.
+pub fn container(name: &str, limit: u64, request: u64) -> Container {
+    let [limit, request] = [limit, request].map(|millis| (millis > 0).then(|| Cpu::millis(millis)));
+    Container { name: name.into(), running: true, id: Some(name.into()), started: None, limit, request }
+}
+
+/// A Ready pod of a Deployment, limited to 100m.
+pub fn replica(workload: &str, index: u32) -> Pod {
+    Pod {
+        uid: format!("uid-{workload}-{index}").into(),
+        namespace: "shop".into(),
+        name: format!("{workload}-5d8f-{index}"),
+        labels: [("pod-template-hash".into(), "5d8f".into())].into(),
+        created: Timestamp::from_second(EPOCH - 1000).ok(),
+        owner: Some(Owner { kind: "ReplicaSet".into(), name: format!("{workload}-5d8f"), ..Owner::default() }),
+        containers: vec![container("app", 100, 0)],
+        ready: true,
+        ..Pod::default()
+    }
+}
+
+pub fn quota(millis: u64) -> Quota {
+    Quota { micros: millis * 100, period_micros: NonZeroU32::new(100_000).unwrap() }
+}
+
+/// One pod under one policy, on a kernel that enforces its limits.
+pub struct Rig {
+    pub judge: Judge<()>,
+    pub sample: Sample,
+}
+
+impl Rig {
+    pub fn new(containers: Vec<Container>, spec: Value) -> Rig {
+        let reading = |container: &Container| {
+            let quota = container.limit.map(|limit| quota(limit.0 / 1000));
+            Slot::Read(Reading { used_nanos: 1, quota, ..Reading::default() })
+        };
+        let slots = [Slot::Absent].into_iter().chain(containers.iter().map(reading)).collect();
+        let mut rig = Rig { judge: Judge::default(), sample: Sample { at: SECOND, slots } };
+        rig.set_policy(spec);
+        rig.apply(Change::Pod(Arc::new(Pod { containers, ..replica("web", 1) })));
+        rig.observe();
+        rig
+    }
+
+    pub fn apply(&mut self, change: Change) {
+        self.judge.apply(change, at(Duration::from_nanos(self.sample.at)));
+    }
+
+    pub fn set_policy(&mut self, spec: Value) {
+        let policy = policy(spec);
+        self.apply(Change::Policy(policy.id.clone(), Ok(policy)));
+    }
+
+    pub fn edit_pod(&mut self, edit: impl FnOnce(&mut Pod)) {
+        let mut pod = Pod::clone(&self.tracked().pod);
+        edit(&mut pod);
+        self.apply(Change::Pod(Arc::new(pod)));
+    }
+
+    pub fn tracked(&self) -> &Tracked {
+        &self.judge.seats[0].tracked
+    }
+
+    pub fn reading(&mut self, slot: usize) -> &mut Reading {
+        let Slot::Read(reading) = &mut self.sample.slots[slot] else { panic!("slot {slot} has no reading") };
+        reading
+    }
+
+    /// Whether it violates.
+    pub fn observe(&mut self) -> bool {
+        self.judge.seats[0].tracked.observe(&self.sample, 3 * SECOND);
+        self.tracked().suspects().any(|suspect| suspect.violating)
+    }
+
+    /// A second in which the containers use these millicores. One at its quota is throttled.
+    pub fn second(&mut self, millis: &[u64]) -> bool {
+        self.sample.at += SECOND;
+        for (slot, millis) in self.sample.slots[1..].iter_mut().zip(millis) {
+            if let Slot::Read(reading) = slot {
+                reading.used_nanos += millis * 1_000_000;
+                reading.periods += 10;
+                reading.throttled_periods +=
+                    10 * u64::from(reading.quota.is_some_and(|quota| quota.micros <= millis * 100));
+            }
+        }
+        self.observe()
+    }
+
+    /// The seconds of this load until it violates, if that is within five minutes.
+    pub fn lasts(&mut self, millis: &[u64]) -> Option<u32> {
+        (1..=300).find(|_| self.second(millis))
+    }
+}

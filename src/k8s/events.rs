@@ -1,0 +1,96 @@
+//! A notice as Kubernetes Events.
+
+use http::Method;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{Cluster, Failure, escape};
+use crate::api::spec::{API_VERSION, KIND};
+use crate::api::status::whole_second;
+use crate::model::pod::Owner;
+use crate::remediate::cluster::World;
+use crate::remediate::task::{News, Notice};
+use crate::text::{digest, slug, truncate};
+
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+fn words(notice: &Notice) -> Option<(&'static str, String)> {
+    let (pod, policy, evidence) = (&notice.suspect.pod.name, &notice.suspect.policy, &notice.suspect.evidence);
+    let (name, action) = (&policy.id.name, policy.spec.action.name());
+    Some(match &notice.news {
+        News::Missed(_) => return None,
+        News::Reaped { .. } if notice.dry_run => {
+            ("WouldReap", format!("Dry run: policy {name} would reap pod {pod} ({action}): it {evidence}."))
+        }
+        News::Reaped { strikes: 0 } => ("Reaped", format!("Policy {name} reaped pod {pod} ({action}): it {evidence}.")),
+        News::Reaped { strikes } => (
+            "Reaped",
+            format!(
+                "Policy {name} reaped pod {pod} ({action}): it {evidence}. Restarting does not help: it was hot replacement number {strikes}."
+            ),
+        ),
+        News::Held(hold) => {
+            let (dry, reason, advice) =
+                (if notice.dry_run { "Dry run: policy" } else { "Policy" }, hold.reason.name(), hold.reason.advice());
+            let detail = truncate(&hold.detail, 300).trim_end_matches('.');
+            ("ReapHeld", format!("{dry} {name} holds pod {pod} ({reason}): {detail}. {advice} It {evidence}."))
+        }
+    })
+}
+
+/// A hold goes on the workload. A reap goes on the pod, the workload and the policy, which outlive it.
+pub async fn write(cluster: &Cluster, notice: &Notice, at: Timestamp) -> Result<(), Failure> {
+    let Some((reason, message)) = words(notice) else { return Ok(()) };
+    let (pod, policy) = (&notice.suspect.pod, &notice.suspect.policy);
+    let subject = |api_version: &str, kind: &str, name: &str, uid: &str| Owner {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        name: name.into(),
+        uid: uid.into(),
+    };
+    let itself = subject("v1", "Pod", &pod.name, &pod.uid);
+    let workload = match &notice.workload {
+        Some(workload) => Some(workload.clone()),
+        None => cluster.workload(pod).await.ok(),
+    };
+    // A static pod's controller is its Node, which is in no namespace.
+    let mut subjects =
+        vec![workload.filter(|_| !pod.is_static).map_or_else(|| itself.clone(), |workload| workload.top)];
+    if matches!(notice.news, News::Reaped { .. }) {
+        subjects.extend([itself.clone(), subject(API_VERSION, KIND, &policy.id.name, &policy.uid)]);
+        subjects.dedup();
+    }
+    let reference = |subject: &Owner| -> Value {
+        json!({"apiVersion": subject.api_version, "kind": subject.kind, "namespace": pod.namespace, "name": subject.name, "uid": subject.uid})
+    };
+    let at = whole_second(at).to_string();
+    for subject in &subjects {
+        // The same name on a retry, so that a lost answer makes no second Event.
+        let name = format!("{}-{:016x}", slug(&subject.name, 200), digest(&[&subject.kind, &pod.uid, &message, &at]));
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": name.trim_start_matches('-')},
+            "involvedObject": reference(subject),
+            "related": reference(&itself),
+            "type": "Warning",
+            "reason": reason,
+            "action": policy.spec.action.name(),
+            "message": truncate(&message, MAX_MESSAGE_BYTES),
+            "count": 1,
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "source": {"component": "cpu-reaper", "host": cluster.node},
+            "reportingComponent": "cpu-reaper",
+            "reportingInstance": truncate(&cluster.node, 128),
+        });
+        let path = format!("/api/v1/namespaces/{}/events", escape(&pod.namespace));
+        match cluster.api.call::<IgnoredAny>(Method::POST, &path, Some(&event)).await {
+            Err(failure) if failure.causes.iter().any(|cause| cause == "NamespaceTerminating") => return Ok(()),
+            Err(failure) if !failure.is(409) && !failure.is(404) => return Err(failure),
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! Writes policies' status, with no leader.
+//!
+//! Every agent that sees a status behind its spec sets a random timer, and cancels it when the watch
+//! shows that another has written. Timers crowd towards their end, so few are early even among thousands.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Api, Failure, policy_path};
+use crate::api::spec::{GROUP, PLURAL};
+use crate::api::status::Reap;
+use crate::feed::Feed;
+use crate::k8s::watch::pause;
+use crate::model::policy::PolicyId;
+use crate::objects::policy::PolicyObject;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// The most nodes that Kubernetes supports.
+const CROWD: f64 = 5000.0;
+/// Between writes, when many policies are behind at once.
+const PACE: Duration = Duration::from_millis(50);
+const CONFLICT_TRIES: usize = 10;
+
+pub struct Statuses<'a> {
+    api: &'a Api,
+    behind: RefCell<BTreeMap<PolicyId, Instant>>,
+    changed: Notify,
+    /// Whether the installed CRD keeps a status, if known. The original operator's prunes it away.
+    kept: Cell<Option<bool>>,
+}
+
+fn timer() -> Instant {
+    Instant::now() + LONGEST_WAIT.mul_f64((1.0 + fastrand::f64() * (CROWD - 1.0)).ln() / CROWD.ln())
+}
+
+impl<'a> Statuses<'a> {
+    pub const SOURCE: &'static str = "status";
+
+    pub fn new(api: &'a Api) -> Statuses<'a> {
+        Statuses { api, behind: RefCell::default(), changed: Notify::new(), kept: Cell::new(None) }
+    }
+
+    pub fn note(&self, id: &PolicyId, is_behind: bool) {
+        let mut behind = self.behind.borrow_mut();
+        if !is_behind {
+            behind.remove(id);
+        } else if !behind.contains_key(id) {
+            behind.insert(id.clone(), timer());
+            self.changed.notify_one();
+        }
+    }
+
+    /// A change to the CRD ends every watch, so a new watch is the time to look at it again.
+    pub fn resume(&self) {
+        if self.kept.take() == Some(false) {
+            self.behind.borrow_mut().values_mut().for_each(|due| *due = timer());
+            self.changed.notify_one();
+        }
+    }
+
+    /// Never returns.
+    pub async fn catch_up(&self, feed: &Feed) {
+        let mut failures = 0;
+        loop {
+            let next = self.behind.borrow().iter().min_by_key(|(_, due)| **due).map(|(id, due)| (id.clone(), *due));
+            let Some((id, due)) = next.filter(|_| self.kept.get() != Some(false)) else {
+                self.changed.notified().await;
+                continue;
+            };
+            if Instant::now() < due {
+                sleep_until(due).await;
+                continue;
+            }
+            self.behind.borrow_mut().remove(&id);
+            match self.write(&id, None).await {
+                Ok(()) => {
+                    failures = 0;
+                    feed.healthy(Self::SOURCE);
+                    if self.kept.get() == Some(false) {
+                        self.note(&id, true);
+                    }
+                    sleep(PACE).await;
+                }
+                Err(failure) => {
+                    feed.failed(Self::SOURCE, failure.to_string());
+                    self.note(&id, true);
+                    pause(failures, &failure).await;
+                    failures += 1;
+                }
+            }
+        }
+    }
+
+    async fn is_kept(&self) -> Result<bool, Failure> {
+        if let Some(kept) = self.kept.get() {
+            return Ok(kept);
+        }
+        let crd: Option<Value> =
+            self.api.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{PLURAL}.{GROUP}")).await?;
+        let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/observedGeneration";
+        let kept = crd.is_some_and(|crd| crd.pointer(field).is_some());
+        self.kept.set(Some(kept));
+        Ok(kept)
+    }
+
+    /// Brings the conditions up to date and counts `reap`, by compare-and-swap.
+    pub async fn write(&self, id: &PolicyId, reap: Option<&Reap>) -> Result<(), Failure> {
+        if !self.is_kept().await? {
+            return Ok(());
+        }
+        for tries in 1..=CONFLICT_TRIES {
+            let Some(object) = self.api.get::<PolicyObject>(&policy_path(id)).await? else { return Ok(()) };
+            let before = object.status().map_err(|why| Failure { code: Some(422), ..Failure::new(why) })?;
+            let mut status = before.clone();
+            if !object.is_observed() {
+                status.observe(&object.check(), object.metadata.generation, Timestamp::now());
+            }
+            reap.into_iter().for_each(|reap| status.record(reap));
+            if status == before {
+                return Ok(());
+            }
+            // A patch keeps the fields that a later release may have added.
+            let patch = json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
+            match self.api.call::<IgnoredAny>(Method::PATCH, &format!("{}/status", policy_path(id)), Some(&patch)).await
+            {
+                Err(failure) if failure.is(409) => {
+                    sleep(Duration::from_millis(fastrand::u64(..50 * tries as u64))).await
+                }
+                written => return written.map(drop),
+            }
+        }
+        Err(Failure::new("other agents keep writing the policy's status first"))
+    }
+}

@@ -1,0 +1,165 @@
+//! The facts about a pod that decisions rest on. Recordings store these types: add fields, with
+//! defaults, and never rename one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::units::Cpu;
+
+pub type Labels = BTreeMap<String, String>;
+pub type Uid = Arc<str>;
+
+pub const IGNORE_ANNOTATION: &str = "reaper.cpu.limit.check/ignore";
+pub const FOR_SECONDS_ANNOTATION: &str = "reaper.cpu.limit.check/for-seconds";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Pod {
+    pub uid: Uid,
+    pub namespace: String,
+    pub name: String,
+    pub node: Option<String>,
+    /// A static pod's cgroup is named for its config hash, not for the UID of its mirror.
+    pub config_hash: Option<String>,
+    pub labels: Labels,
+    pub created: Option<Timestamp>,
+    /// In the order of the spec, so that a container keeps its index for the pod's life.
+    pub containers: Vec<Container>,
+    /// The pod-level limit.
+    pub limit: Option<Cpu>,
+    /// What its RuntimeClass allows the sandbox itself.
+    pub overhead: Option<Cpu>,
+    pub owner: Option<Owner>,
+    pub grace_seconds: u32,
+    pub ready: bool,
+    pub ready_since: Option<Timestamp>,
+    pub is_static: bool,
+    pub is_agent: bool,
+    pub critical: bool,
+    pub terminating: bool,
+    pub local_storage: bool,
+    pub ignore: Annotation<bool>,
+    pub for_seconds: Annotation<u32>,
+}
+
+impl Pod {
+    pub fn cgroup_uid(&self) -> &str {
+        self.config_hash.as_deref().unwrap_or(&self.uid)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (usize, &Container)> {
+        self.containers.iter().enumerate().filter(|(_, container)| container.running)
+    }
+
+    /// Our annotations whose values mean nothing, with those values.
+    pub fn unreadable_annotations(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let ignore = self.ignore.unreadable().map(|value| (IGNORE_ANNOTATION, value));
+        let for_seconds = self.for_seconds.unreadable().map(|value| (FOR_SECONDS_ANNOTATION, value));
+        ignore.into_iter().chain(for_seconds)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Container {
+    pub name: String,
+    pub running: bool,
+    /// Absent in a pod that was written by hand.
+    pub id: Option<String>,
+    pub started: Option<Timestamp>,
+    pub limit: Option<Cpu>,
+    pub request: Option<Cpu>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Annotation<T> {
+    #[default]
+    Absent,
+    Set(T),
+    Unreadable(String),
+}
+
+impl<T> Annotation<T> {
+    pub fn unreadable(&self) -> Option<&str> {
+        match self {
+            Annotation::Unreadable(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+/// A controller, as an owner reference names it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Owner {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+}
+
+/// A pod's top controller, or the pod itself when it has none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub namespace: String,
+    pub top: Owner,
+    /// Labels that all of its pods carry; other pods may carry them too.
+    pub labels: Labels,
+    direct: Option<Owner>,
+}
+
+/// Labels that tell one revision of a workload from the next.
+pub const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
+
+impl Workload {
+    /// `above` is the controller of the pod's controller.
+    pub fn new(pod: &Pod, above: Option<Owner>, labels: Labels) -> Workload {
+        let itself =
+            || Owner { api_version: "v1".into(), kind: "Pod".into(), name: pod.name.clone(), uid: pod.uid.to_string() };
+        let top = above.or_else(|| pod.owner.clone()).unwrap_or_else(itself);
+        Workload { namespace: pod.namespace.clone(), top, labels, direct: pod.owner.clone() }
+    }
+
+    /// With no API server to ask: a Deployment's ReplicaSets end in their template's hash.
+    pub fn guess(pod: &Pod) -> Workload {
+        let above = pod.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet").and_then(|owner| {
+            let hash = pod.labels.get(REVISION_LABELS[0])?;
+            let name = owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')?;
+            Some(Owner {
+                api_version: "apps/v1".into(),
+                kind: "Deployment".into(),
+                name: name.into(),
+                uid: String::new(),
+            })
+        });
+        Workload::new(pod, above, Labels::new())
+    }
+
+    pub fn includes(&self, pod: &Pod) -> bool {
+        // The ReplicaSets of a Deployment, and the Jobs of a CronJob, differ only after the last dash.
+        fn stem(owner: &Owner) -> Option<&str> {
+            owner.name.rsplit_once('-').map(|(stem, _)| stem)
+        }
+        pod.namespace == self.namespace
+            && match (&self.direct, &pod.owner) {
+                (None, None) => pod.name == self.top.name,
+                (Some(ours), Some(theirs)) if ours.kind == theirs.kind => {
+                    ours.name == theirs.name
+                        || (*ours != self.top && stem(ours).is_some() && stem(ours) == stem(theirs))
+                }
+                _ => false,
+            }
+    }
+
+    pub fn is_bare_pod(&self) -> bool {
+        self.direct.is_none()
+    }
+
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.top.kind, self.top.name)
+    }
+}

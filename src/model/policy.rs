@@ -1,0 +1,152 @@
+//! A validated policy.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::api::spec::{ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
+use crate::detect::rule::Timing;
+use crate::model::pod::{Annotation, Labels, Pod, Uid};
+use crate::model::schedule::Schedule;
+use crate::model::units::SECOND;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PolicyId {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub id: PolicyId,
+    pub uid: Uid,
+    pub spec: Spec,
+    pub schedule: Schedule,
+}
+
+/// A policy, or why it is invalid.
+pub type Checked = Result<Arc<Policy>, String>;
+
+impl Policy {
+    /// The error starts with the field's path.
+    pub fn new(id: PolicyId, uid: Uid, spec: Spec) -> Checked {
+        let schedule = validate(&spec).map_err(|why| format!("spec.{why}"))?;
+        Ok(Arc::new(Policy { id, uid, spec, schedule }))
+    }
+
+    /// `node` is the labels of the pod's node, when they are known.
+    pub fn selects(&self, pod: &Pod, node: Option<&Labels>) -> bool {
+        let Spec { pod_selector, node_selector, .. } = &self.spec;
+        self.id.namespace == pod.namespace
+            && pod_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+            && node_selector.as_ref().is_none_or(|selector| node.is_some_and(|node| selector.matches(node)))
+    }
+
+    /// Why a pod of this policy's namespace is not selected.
+    pub fn passes_over(&self, pod: &Pod, node: Option<&Labels>) -> Option<String> {
+        let Some(selector) = &self.spec.pod_selector else {
+            return Some("it has no podSelector, so it selects no pod".into());
+        };
+        if let Some(why) = selector.mismatch(&pod.labels) {
+            return Some(format!("its podSelector {why}"));
+        }
+        match (self.spec.node_selector.as_ref()?, node) {
+            (selector, Some(node)) => Some(format!("its nodeSelector {}", selector.mismatch(node)?)),
+            (_, None) => Some("it has a nodeSelector, and the node's labels are not known".into()),
+        }
+    }
+
+    pub fn container(&self, name: &str) -> Option<&ContainerSpec> {
+        self.spec.containers.iter().find(|container| container.name == name)
+    }
+
+    pub fn timing(&self, pod: &Pod) -> Timing {
+        let or = |seconds: i64, instead: u64| if seconds == 0 { instead } else { seconds.unsigned_abs() };
+        let stretch = or(self.spec.check_interval_seconds, 10);
+        let mut window = or(self.spec.for_seconds, stretch);
+        if let (true, Annotation::Set(wanted)) = (self.spec.allow_pod_overrides, &pod.for_seconds) {
+            window = window.max(u64::from(*wanted));
+        }
+        Timing { window: window * SECOND, stretch: stretch.min(window) * SECOND }
+    }
+
+    /// Whether a window filled under `other` still counts under this policy.
+    pub fn measures_like(&self, other: &Policy) -> bool {
+        fn how(policy: &Policy) -> impl PartialEq + '_ {
+            let spec = &policy.spec;
+            let timing = (spec.for_seconds, spec.check_interval_seconds, spec.startup_grace_seconds);
+            (&policy.uid, timing, spec.threshold_percent, spec.require_limits, spec.scope, &spec.containers)
+        }
+        how(self) == how(other)
+    }
+
+    /// A warning, if a threshold is one that a container under an enforced limit cannot sustain.
+    pub fn unreachable_threshold(&self) -> Option<String> {
+        let own = self.spec.containers.iter().filter(|entry| !entry.ignore).filter_map(|entry| entry.threshold_percent);
+        let highest = own.chain([self.spec.threshold_percent]).max().filter(|percent| *percent > 100)?;
+        let caught = match self.spec.require_limits {
+            true => "only pods whose limit is not enforced",
+            false => "only pods judged against their request, or whose limit is not enforced,",
+        };
+        Some(format!("an enforced CPU limit holds use at 100%, so {caught} can stay at {highest}%"))
+    }
+
+    /// A warning, if the policy is valid but can never reap.
+    pub fn idle(&self) -> Option<&'static str> {
+        if self.spec.pod_selector.is_none() {
+            Some("it has no podSelector, so it selects no pod; {} selects all")
+        } else {
+            (self.spec.budget.max_per_hour == 0).then_some("budget.maxPerHour is 0, so it never reaps")
+        }
+    }
+}
+
+fn validate(spec: &Spec) -> Result<Schedule, String> {
+    let budget = &spec.budget;
+    for (field, value, range) in [
+        ("thresholdPercent", Some(spec.threshold_percent), 1..=MAX_THRESHOLD),
+        ("forSeconds", Some(spec.for_seconds), 0..=MAX_FOR_SECONDS),
+        ("checkIntervalSeconds", Some(spec.check_interval_seconds), 0..=MAX_INTEGER),
+        ("gracePeriodSeconds", spec.grace_period_seconds, 0..=MAX_INTEGER),
+        ("startupGraceSeconds", Some(spec.startup_grace_seconds), 0..=MAX_INTEGER),
+        ("budget.cooldownSeconds", Some(budget.cooldown_seconds), 0..=MAX_INTEGER),
+        ("budget.maxCooldownSeconds", Some(budget.max_cooldown_seconds), 0..=MAX_INTEGER),
+        ("budget.maxPerHour", Some(budget.max_per_hour), 0..=MAX_INTEGER),
+        ("budget.maxHotPercent", budget.max_hot_percent, 0..=100),
+    ] {
+        within(field, value, range)?;
+    }
+    for (field, selector) in [("podSelector", &spec.pod_selector), ("nodeSelector", &spec.node_selector)] {
+        if let Some(selector) = selector {
+            selector.validate().map_err(|why| format!("{field}.{why}"))?;
+        }
+    }
+    named("containers", spec.containers.iter().map(|entry| entry.name.as_str()))?;
+    named("activeWindows", spec.active_windows.iter().map(|entry| entry.name.as_str()))?;
+    for (index, entry) in spec.containers.iter().enumerate() {
+        within(&format!("containers[{index}].thresholdPercent"), entry.threshold_percent, 1..=MAX_THRESHOLD)?;
+    }
+    Schedule::new(&spec.active_windows)
+}
+
+fn within(field: &str, value: Option<i64>, range: RangeInclusive<i64>) -> Result<(), String> {
+    match value {
+        Some(value) if value < *range.start() => Err(format!("{field}: {value} is below the least, {}", range.start())),
+        Some(value) if value > *range.end() => Err(format!("{field}: {value} is above the most, {}", range.end())),
+        _ => Ok(()),
+    }
+}
+
+fn named<'a>(field: &str, names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let mut seen = HashSet::new();
+    for (index, name) in names.enumerate() {
+        if index == MAX_ENTRIES {
+            return Err(format!("{field}: more than {MAX_ENTRIES} entries"));
+        } else if !(1..=63).contains(&name.chars().count()) {
+            return Err(format!("{field}[{index}].name: must have 1 to 63 characters"));
+        } else if !seen.insert(name) {
+            return Err(format!("{field}[{index}].name: {name:?} is there twice"));
+        }
+    }
+    Ok(())
+}

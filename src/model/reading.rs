@@ -1,0 +1,83 @@
+//! Raw counters, as read from a pod's cgroups.
+
+use std::num::NonZeroU32;
+
+use crate::model::units::Cpu;
+
+/// A CFS quota: so many microseconds of CPU in each period.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quota {
+    pub micros: u64,
+    pub period_micros: NonZeroU32,
+}
+
+impl Quota {
+    pub fn cpu(self) -> Cpu {
+        Cpu(self.micros.saturating_mul(1_000_000) / u64::from(self.period_micros.get())).min(Cpu::MAX)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reading {
+    /// Changes whenever the cgroup is a different one.
+    pub epoch: u32,
+    pub used_nanos: u64,
+    pub periods: u64,
+    pub throttled_periods: u64,
+    pub throttled_nanos: u64,
+    pub quota: Option<Quota>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Slot {
+    /// No cgroup was found, or none was needed.
+    #[default]
+    Absent,
+    /// There is or was one, but it gave no reading.
+    Unreadable,
+    Read(Reading),
+}
+
+impl Slot {
+    pub fn reading(&self) -> Option<&Reading> {
+        match self {
+            Slot::Read(reading) => Some(reading),
+            _ => None,
+        }
+    }
+
+    /// A sandboxed runtime gives its containers no cgroup, or one in which nothing ever runs.
+    pub fn is_hollow(&self) -> bool {
+        matches!(self, Slot::Absent | Slot::Read(Reading { used_nanos: 0, .. }))
+    }
+
+    /// What happened since `earlier`, if the two can be compared.
+    pub fn since(&self, earlier: &Slot) -> Option<Step> {
+        let (now, then) = (self.reading()?, earlier.reading()?);
+        (now.epoch == then.epoch && now.quota == then.quota).then_some(Step {
+            used: now.used_nanos.checked_sub(then.used_nanos)?,
+            periods: now.periods.checked_sub(then.periods)?,
+            throttled: now.throttled_periods.checked_sub(then.throttled_periods)?,
+        })
+    }
+}
+
+/// The slot of the pod's own cgroup. Container `i` has slot `i + 1`.
+pub const WHOLE_POD: usize = 0;
+
+/// One pod's counters at one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sample {
+    /// Monotonic nanoseconds.
+    pub at: u64,
+    pub slots: Vec<Slot>,
+}
+
+/// The growth of a cgroup's counters between two samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Step {
+    /// Nanoseconds of CPU.
+    pub used: u64,
+    pub periods: u64,
+    pub throttled: u64,
+}

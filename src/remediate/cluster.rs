@@ -1,0 +1,108 @@
+//! What an action needs from outside.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::{Labels, Pod, Workload};
+use crate::model::policy::Policy;
+use crate::remediate::budget::Headcount;
+
+/// The most that one request may take, at our end and at the API server's.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A question that got no answer.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Trouble {
+    pub message: String,
+    pub denied: bool,
+    /// Seconds, if the server asked for a pause.
+    pub retry_after: Option<i64>,
+}
+
+impl Trouble {
+    pub fn new(message: impl Into<String>) -> Trouble {
+        Trouble { message: message.into(), denied: false, retry_after: None }
+    }
+}
+
+impl From<Trouble> for Hold {
+    fn from(trouble: Trouble) -> Hold {
+        let reason = if trouble.denied { Reason::Denied } else { Reason::Unconfirmed };
+        Hold { reason, detail: trouble.message, lapses_in: trouble.retry_after }
+    }
+}
+
+/// A ledger as read.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub text: Option<String>,
+    /// For compare-and-swap; absent if nothing is stored.
+    pub version: Option<String>,
+    /// Unix seconds on the shared clock, rounded down.
+    pub now: i64,
+}
+
+/// The hot replicas of one workload under one policy.
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    /// Each pod's tag, with its node's tag and its linger in seconds.
+    pub marks: BTreeMap<String, String>,
+    /// Whether it must be written to soon, or be swept away.
+    pub ageing: bool,
+}
+
+/// What came of a request to remove a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    /// At this time on the shared clock.
+    Done(i64),
+    Gone,
+    /// The pod is no longer as it was read.
+    Changed,
+    Refused(Hold),
+    /// It certainly had no effect.
+    Failed(Trouble),
+    /// It may have had an effect, or may have one until the request times out.
+    Unknown(Trouble),
+}
+
+pub trait World {
+    /// This agent's monotonic clock.
+    fn clock(&self) -> Duration;
+
+    fn node_name(&self) -> &str;
+
+    async fn paused(&self) -> Result<bool, Trouble>;
+
+    /// The pod that has this one's name now, with its version.
+    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, Trouble>;
+
+    /// The policy that has this one's name now, if it is valid.
+    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, Trouble>;
+
+    async fn node(&self) -> Result<Option<Labels>, Trouble>;
+
+    async fn workload(&self, pod: &Pod) -> Result<Workload, Trouble>;
+
+    /// The controller's own count, if it keeps one: cheap, but it can lag.
+    async fn headcount(&self, workload: &Workload) -> Result<Option<Headcount>, Trouble>;
+
+    /// The workload's pods that are neither terminating nor finished.
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, Trouble>;
+
+    async fn load(&self, name: &str) -> Result<Stored, Trouble>;
+
+    /// Replaces `over` and gives the new version, or `None` if someone else wrote first.
+    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, Trouble>;
+
+    async fn census(&self, name: &str) -> Result<Census, Trouble>;
+
+    /// Sets or removes single marks and leaves the rest, so that writers never conflict.
+    async fn amend(&self, name: &str, marks: BTreeMap<String, Option<String>>) -> Result<(), Trouble>;
+
+    /// Evicts or deletes the pod, provided that it has this UID and, if given, this version.
+    async fn remove(&self, pod: &Pod, version: Option<&str>, policy: &Policy, dry_run: bool) -> Reply;
+}

@@ -1,0 +1,51 @@
+//! The guards that need nothing but the pod, the policy and the time.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::api::spec::Spare;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::{Annotation, IGNORE_ANNOTATION, Pod};
+use crate::model::policy::Policy;
+
+/// What would hold this pod if it violated now.
+pub fn screen(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Hold> {
+    let spec = &policy.spec;
+    let never = [
+        (pod.is_static, Reason::StaticPod, "it is a static pod"),
+        (pod.terminating, Reason::Terminating, "it is already terminating"),
+        (pod.is_agent, Reason::Agent, "it is the agent itself"),
+        (pod.critical, Reason::Critical, "it has a system-critical priority"),
+        (pod.ignore == Annotation::Set(true), Reason::Ignored, "it is annotated to be ignored"),
+        (spec.suspend, Reason::Suspended, "the policy is suspended"),
+    ];
+    if let Some((_, reason, detail)) = never.into_iter().find(|(applies, ..)| *applies) {
+        return Err(Hold::new(reason, detail));
+    }
+    let honoured = |(key, _): &(&str, &str)| *key == IGNORE_ANNOTATION || spec.allow_pod_overrides;
+    if let Some((key, value)) = pod.unreadable_annotations().find(honoured) {
+        return Err(Hold::new(
+            Reason::BadAnnotation,
+            format!("its annotation {key} has the unreadable value {value:?}"),
+        ));
+    }
+    let owner = pod.owner.as_ref().map(|owner| owner.kind.as_str());
+    let spared = spec.spare.iter().find(|spare| match spare {
+        Spare::Unowned => owner.is_none(),
+        Spare::Job => owner == Some("Job"),
+        Spare::DaemonSet => owner == Some("DaemonSet"),
+        Spare::LocalStorage => pod.local_storage,
+        // That takes the other replicas to know.
+        Spare::LastReady => false,
+    });
+    if let Some(spare) = spared {
+        return Err(Hold::new(Reason::Spared, format!("the policy spares {spare:?} pods")));
+    }
+    let grace = spec.grace_period_seconds.unwrap_or(pod.grace_seconds.into());
+    if policy.schedule.covers(now, SignedDuration::from_secs(grace)) {
+        Ok(())
+    } else if policy.schedule.covers(now, SignedDuration::ZERO) {
+        Err(Hold::new(Reason::OutsideWindow, format!("its grace period of {grace}s would outlast the active window")))
+    } else {
+        Err(Hold::new(Reason::OutsideWindow, "none of the policy's active windows is open"))
+    }
+}

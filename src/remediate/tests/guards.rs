@@ -1,0 +1,127 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::fixtures::{EPOCH, at, named_policy, policy, replica};
+use crate::model::hold::Reason;
+use crate::model::pod::{Annotation, Pod};
+use crate::remediate::budget::{Headcount, Hourly, Turn, Turns, decode, encode};
+use crate::remediate::local_guards::screen;
+
+#[test]
+fn the_screen_holds_what_is_never_reaped() {
+    let check = |edit: fn(&mut Pod), spec, expected: Option<Reason>| {
+        let mut pod = replica("web", 1);
+        edit(&mut pod);
+        assert_eq!(screen(&pod, &policy(spec), at(Duration::ZERO).wall).err().map(|hold| hold.reason), expected);
+    };
+    let spare = json!({"spare": ["Unowned", "Job", "DaemonSet", "LocalStorage", "LastReady"]});
+    check(|_| {}, spare.clone(), None);
+    check(|pod| pod.is_static = true, json!({}), Some(Reason::StaticPod));
+    check(|pod| pod.terminating = true, json!({}), Some(Reason::Terminating));
+    check(|pod| pod.is_agent = true, json!({}), Some(Reason::Agent));
+    check(|pod| pod.critical = true, json!({}), Some(Reason::Critical));
+    check(|pod| pod.ignore = Annotation::Set(true), json!({}), Some(Reason::Ignored));
+    check(|pod| pod.ignore = Annotation::Set(false), json!({}), None);
+    check(|pod| pod.ignore = Annotation::Unreadable("yes".into()), json!({}), Some(Reason::BadAnnotation));
+    check(|pod| pod.for_seconds = Annotation::Unreadable("5m".into()), json!({}), None);
+    check(
+        |pod| pod.for_seconds = Annotation::Unreadable("5m".into()),
+        json!({"allowPodOverrides": true}),
+        Some(Reason::BadAnnotation),
+    );
+    check(|pod| pod.owner = None, json!({}), None);
+    check(|pod| pod.owner = None, spare.clone(), Some(Reason::Spared));
+    check(|pod| pod.owner.as_mut().unwrap().kind = "Job".into(), spare.clone(), Some(Reason::Spared));
+    check(|pod| pod.owner.as_mut().unwrap().kind = "DaemonSet".into(), spare.clone(), Some(Reason::Spared));
+    check(|pod| pod.local_storage = true, spare, Some(Reason::Spared));
+    // The fixtures' clock starts at 08:00 UTC.
+    let minute = json!({"activeWindows": [{"name": "a", "begin": "08:00", "end": "08:01"}]});
+    check(|pod| pod.grace_seconds = 60, minute.clone(), None);
+    check(|pod| pod.grace_seconds = 61, minute, Some(Reason::OutsideWindow));
+}
+
+/// Reaps a pod made at `born` and hot from then on as soon as the ledger allows, and gives the time.
+fn reap(turns: &mut Turns, index: u32, born: i64) -> i64 {
+    let policy = policy(json!({"budget": {"cooldownSeconds": 60, "maxCooldownSeconds": 600}}));
+    let pod = Pod { created: Timestamp::from_second(born).ok(), ..replica("web", index) };
+    let (now, turn) = (born + 1..).find_map(|now| Some((now, turns.next(&pod, &policy, born, now).ok()?))).unwrap();
+    turns.last = Some(Turn { at: now, ..turn });
+    now
+}
+
+#[test]
+fn a_kill_loop_doubles_the_cooldown_up_to_its_ceiling_and_calm_resets_it() {
+    let mut turns = Turns::default();
+    let mut last = reap(&mut turns, 0, EPOCH);
+    let mut waits = Vec::new();
+    for index in 1..=5 {
+        let next = reap(&mut turns, index, last);
+        waits.push(next - std::mem::replace(&mut last, next));
+    }
+    assert_eq!(waits, [120, 240, 480, 600, 600]);
+    let calm = reap(&mut turns, 6, last + 601);
+    assert_eq!(reap(&mut turns, 7, calm) - calm, 120);
+}
+
+#[test]
+fn an_older_replica_waits_one_cooldown_which_no_other_policy_shortens() {
+    let mut turns = Turns::default();
+    let first = reap(&mut turns, 0, EPOCH);
+    let eager = named_policy("eager", json!({"budget": {"cooldownSeconds": 0}}));
+    assert_eq!(turns.next(&replica("web", 1), &eager, EPOCH, first + 59).unwrap_err().reason, Reason::Cooldown);
+    assert!(turns.next(&replica("web", 1), &eager, EPOCH, first + 60).is_ok());
+}
+
+#[test]
+fn replicas_hold_for_overload_for_readiness_and_for_the_last_ready() {
+    let mut turns = Turns::default();
+    let verdict = |turns: &Turns, spec, (replicas, ready, hot), now| {
+        turns
+            .replicas_allow(&replica("web", 1), &policy(spec), Headcount { replicas, ready }, hot, now)
+            .err()
+            .map(|hold| hold.reason)
+    };
+    let half = json!({"budget": {"maxHotPercent": 50}});
+    assert_eq!(verdict(&turns, half.clone(), (4, 4, 2), 0), None);
+    assert_eq!(verdict(&turns, half.clone(), (4, 4, 3), 0), Some(Reason::Overload));
+    assert_eq!(verdict(&turns, half, (1, 1, 1), 0), None);
+    assert_eq!(verdict(&turns, json!({"spare": ["LastReady"]}), (3, 1, 0), 0), Some(Reason::Spared));
+    assert_eq!(verdict(&turns, json!({"spare": ["LastReady"]}), (3, 2, 0), 0), None);
+    let reaped = reap(&mut turns, 0, EPOCH);
+    turns.last.as_mut().unwrap().ready = 3;
+    assert_eq!(verdict(&turns, json!({}), (3, 2, 0), reaped + 3599), Some(Reason::NotReady));
+    assert_eq!(verdict(&turns, json!({}), (3, 2, 0), reaped + 3600), None);
+    assert_eq!(verdict(&turns, json!({}), (3, 3, 0), reaped), None);
+}
+
+#[test]
+fn a_large_hourly_budget_holds_in_a_small_ledger() {
+    let budget = policy(json!({"budget": {"maxPerHour": 1000}})).spec.budget.clone();
+    let mut hourly = Hourly::default();
+    let times: Vec<i64> =
+        (0..8000).filter(|now| hourly.charge(&replica("web", *now as u32), &budget, *now, *now).is_ok()).collect();
+    assert!(times.windows(1001).all(|run| run[1000] - run[0] >= 3600));
+    assert!(times.len() > 2500, "{}", times.len());
+    assert!(encode(&hourly).len() < 4096);
+}
+
+#[test]
+fn ledgers_of_format_1_open_whole() {
+    let turn = r#"{"pod":"web-1","uid":"u","policy":"hot","at":1800000020,"ready":3,"cooldown":60,"ceiling":3600,"strikes":2,"since":1799999000}"#;
+    let turns = format!(r#"{{"version":1,"last":{turn},"claim":{turn}}}"#);
+    assert_eq!(encode(&decode::<Turns>(&turns).unwrap()), turns);
+    let hourly = r#"{"version":1,"reaps":[[1800000000,3,""],[1800000020,1,"0123456789ab"]]}"#;
+    assert_eq!(encode(&decode::<Hourly>(hourly).unwrap()), hourly);
+    assert!(decode::<Turns>(r#"{"version":2,"last":7}"#).unwrap_err().contains("version 2"));
+    assert!(decode::<Turns>("").is_err());
+}
+
+#[test]
+fn the_manual_lists_every_hold_reason() {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/troubleshooting.md")).unwrap();
+    for reason in Reason::ALL {
+        assert!(manual.contains(&format!("| `{}` |", reason.name())), "{}", reason.name());
+    }
+}

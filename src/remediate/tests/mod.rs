@@ -1,0 +1,3 @@
+mod guards;
+mod queue;
+mod simulation;

@@ -1,0 +1,37 @@
+//! What the desk says of a held pod.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::api::evidence::Evidence;
+use crate::detect::tracker::Suspect;
+use crate::fixtures::{at, policy, replica};
+use crate::model::hold::{Hold, Reason};
+use crate::remediate::queue::Desk;
+use crate::remediate::task::{Finished, Outcome};
+
+/// The reason shown after attempts that end in these holds, and how many notices they gave.
+fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
+    let (pod, policy) = (Arc::new(replica("web", 0)), policy(json!({})));
+    let suspects = [Suspect { pod, policy, violating: true, evidence: Evidence::default() }];
+    let mut desk = Desk::new(false, Duration::from_secs(1));
+    for (minute, hold) in (0..).zip(holds) {
+        let now = at(Duration::from_secs(60 * minute));
+        desk.review(&suspects, now);
+        let job = desk.due(now).pop().unwrap();
+        desk.finish(Finished { job, outcome: Outcome::Held(hold) }, now);
+    }
+    (desk.hold(&suspects[0].key()).unwrap().reason, desk.take_notices().len())
+}
+
+#[test]
+fn a_turn_that_may_be_given_back_does_not_hide_what_the_replicas_showed() {
+    let contested = || Hold::new(Reason::Cooldown, "it is the turn of another");
+    for reason in [Reason::Overload, Reason::NotReady, Reason::Spared] {
+        assert_eq!(shown_after([Hold::new(reason, ""), contested()]), (reason, 1));
+        assert_eq!(shown_after([Hold::new(reason, ""), contested().lapsing_in(30)]), (Reason::Cooldown, 2));
+    }
+    assert_eq!(shown_after([Hold::new(Reason::Paused, ""), contested()]), (Reason::Cooldown, 2));
+}

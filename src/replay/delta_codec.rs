@@ -1,0 +1,144 @@
+//! A stream's pods with their last samples. Writer and reader keep the same list, so a sample
+//! names no pod and holds only what has changed.
+
+use std::num::NonZeroU32;
+
+use crate::model::pod::Uid;
+use crate::model::reading::{Quota, Reading, Sample, Slot};
+use crate::replay::frame::{put, take};
+
+const ABSENT: u64 = 0;
+const UNREADABLE: u64 = 1;
+const WHOLE: u64 = 2;
+const GROWTH: u64 = 3;
+/// Only the use grew.
+const UNTHROTTLED: u64 = 4;
+
+#[derive(Debug, Default)]
+pub struct Roster {
+    pub pods: Vec<(Uid, Sample)>,
+    /// The time of the last pod's sample, in microseconds.
+    micros: u64,
+}
+
+fn counters(reading: &Reading) -> [u64; 4] {
+    [reading.used_nanos, reading.periods, reading.throttled_periods, reading.throttled_nanos]
+}
+
+impl Roster {
+    /// Adds a pod at the end, or gives a known one its new number of containers.
+    pub fn put(&mut self, uid: &Uid, containers: usize) {
+        let at = self.pods.iter().position(|(known, _)| known == uid).unwrap_or_else(|| {
+            self.pods.push((uid.clone(), Sample::default()));
+            self.pods.len() - 1
+        });
+        self.pods[at].1.slots.resize(containers + 1, Slot::Absent);
+    }
+
+    pub fn remove(&mut self, uid: &str) -> Option<Uid> {
+        let at = self.pods.iter().position(|(known, _)| **known == *uid)?;
+        Some(self.pods.remove(at).0)
+    }
+
+    pub fn encode<'a>(&mut self, find: impl Fn(&Uid) -> Option<&'a Sample>, out: &mut Vec<u8>) {
+        for (uid, last) in &mut self.pods {
+            let sample = find(uid);
+            let micros = sample.map_or(self.micros, |sample| sample.at / 1000);
+            let delta = micros.wrapping_sub(std::mem::replace(&mut self.micros, micros)) as i64;
+            put(out, (delta << 1 ^ delta >> 63) as u64);
+            for (index, last) in last.slots.iter_mut().enumerate() {
+                let slot = sample.and_then(|sample| sample.slots.get(index)).unwrap_or(&Slot::Absent);
+                encode_slot(slot, last, out);
+                *last = *slot;
+            }
+        }
+    }
+
+    pub fn decode(&mut self, mut bytes: &[u8]) -> Option<()> {
+        for (_, sample) in &mut self.pods {
+            let zigzag = take(&mut bytes)?;
+            self.micros = self.micros.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
+            sample.at = self.micros.checked_mul(1000).filter(|at| i64::try_from(*at).is_ok())?;
+            sample.slots.iter_mut().try_for_each(|slot| decode_slot(slot, &mut bytes))?;
+        }
+        bytes.is_empty().then_some(())
+    }
+}
+
+fn encode_slot(slot: &Slot, last: &Slot, out: &mut Vec<u8>) {
+    let mut write = |tag: u64, numbers: &[u64]| [tag].iter().chain(numbers).for_each(|number| put(out, *number));
+    match (slot, last) {
+        (Slot::Absent, _) => write(ABSENT, &[]),
+        (Slot::Unreadable, _) => write(UNREADABLE, &[]),
+        (Slot::Read(now), Slot::Read(then)) if slot.since(last).is_some() => {
+            match std::array::from_fn(|index| counters(now)[index].wrapping_sub(counters(then)[index])) {
+                [used, 0, 0, 0] => write(UNTHROTTLED, &[used]),
+                growth => write(GROWTH, &growth),
+            }
+        }
+        (Slot::Read(now), _) => {
+            let (micros, period) = now.quota.map_or((0, 0), |quota| (quota.micros, quota.period_micros.get().into()));
+            write(WHOLE, &[&[now.epoch.into(), micros, period][..], &counters(now)].concat());
+        }
+    }
+}
+
+fn decode_slot(slot: &mut Slot, bytes: &mut &[u8]) -> Option<()> {
+    let tag = take(bytes)?;
+    let mut reading = match tag {
+        ABSENT | UNREADABLE => {
+            *slot = if tag == ABSENT { Slot::Absent } else { Slot::Unreadable };
+            return Some(());
+        }
+        WHOLE => {
+            let (epoch, micros, period) = (take(bytes)?.try_into().ok()?, take(bytes)?, take(bytes)?.try_into().ok()?);
+            let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros, period_micros });
+            Reading { epoch, quota, ..Reading::default() }
+        }
+        GROWTH | UNTHROTTLED => *slot.reading()?,
+        _ => return None,
+    };
+    let Reading { used_nanos, periods, throttled_periods, throttled_nanos, .. } = &mut reading;
+    let grown = [used_nanos, periods, throttled_periods, throttled_nanos];
+    for counter in grown.into_iter().take(if tag == UNTHROTTLED { 1 } else { 4 }) {
+        *counter = counter.wrapping_add(take(bytes)?);
+    }
+    *slot = Slot::Read(reading);
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixtures::seeded;
+
+    fn slot() -> impl Strategy<Value = Slot> {
+        let counter = || prop_oneof![0..3u64, any::<u64>()];
+        let reading =
+            (0..2u32, [counter(), counter(), counter(), counter()], 0..2u32).prop_map(|(epoch, counts, period)| {
+                let [used_nanos, periods, throttled_periods, throttled_nanos] = counts;
+                let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros: 5, period_micros });
+                Slot::Read(Reading { epoch, used_nanos, periods, throttled_periods, throttled_nanos, quota })
+            });
+        prop_oneof![1 => Just(Slot::Absent), 1 => Just(Slot::Unreadable), 8 => reading]
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn samples_come_back_exactly(samples in prop::collection::vec((0..1u64 << 50, [slot(), slot()]), 1..40)) {
+            let (mut writer, mut reader, uid) = (Roster::default(), Roster::default(), Uid::from("a"));
+            writer.put(&uid, 1);
+            reader.put(&uid, 1);
+            for (micros, slots) in samples {
+                let (sample, mut bytes) = (Sample { at: micros * 1000, slots: slots.into() }, Vec::new());
+                writer.encode(|_| Some(&sample), &mut bytes);
+                prop_assert!(reader.decode(&bytes).is_some());
+                prop_assert_eq!(&reader.pods[0].1, &sample);
+            }
+        }
+    }
+}

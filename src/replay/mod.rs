@@ -1,0 +1,50 @@
+//! The past, recorded or read from Prometheus, and what a policy would have done with it.
+
+pub mod collect;
+mod delta_codec;
+mod frame;
+pub mod prometheus;
+mod recorder;
+pub mod recording;
+pub mod rehearsal;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::pod::{Labels, Pod, Uid};
+use crate::model::reading::Sample;
+use crate::model::units::Now;
+pub use crate::replay::recorder::{MAX_DURATION, Tap};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeFacts {
+    pub name: String,
+    pub interval_millis: u32,
+    pub labels: Option<Labels>,
+}
+
+impl NodeFacts {
+    fn interval(&self) -> Duration {
+        Duration::from_millis(self.interval_millis.into())
+    }
+}
+
+/// One thing that an agent saw.
+#[derive(Debug)]
+pub enum Entry<'a> {
+    /// A stream begins with this, and repeats it when the labels change.
+    Node(NodeFacts),
+    /// With the clocks of the pod's own node.
+    Pod(Arc<Pod>, Now),
+    Gone(Uid),
+    Samples(&'a [(Uid, Sample)]),
+    /// The agent was no longer heard.
+    Closed,
+}
+
+/// Hears entries in order of time, each with the number of its agent's stream.
+pub type Listener<'a> = &'a mut dyn FnMut(u64, Timestamp, &Entry);

@@ -1,0 +1,109 @@
+//! Writes a recording from inside the sampler. It never waits: a reader that falls behind is cut off.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use super::NodeFacts;
+use crate::detect::detector::Change;
+use crate::detect::tracker::Tracked;
+use crate::model::pod::{Labels, Pod, Uid};
+use crate::model::units::{Now, nanos};
+use crate::replay::delta_codec::Roster;
+use crate::replay::frame::{END, Frame, GONE, HEADER, NODE, POD, SAMPLES};
+
+pub const MAX_DURATION: Duration = Duration::from_secs(31 * 24 * 3600);
+/// Samples that a reader may lag by.
+const BACKLOG: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodRecord {
+    pub pod: Arc<Pod>,
+    pub mono_nanos: u64,
+    pub wall: Timestamp,
+}
+
+/// `begin` and `samples` say whether the recording goes on.
+pub struct Tap {
+    chunks: mpsc::Sender<Bytes>,
+    pending: Vec<u8>,
+    duration: Duration,
+    began: Duration,
+    namespace: Option<String>,
+    node: NodeFacts,
+    roster: Roster,
+}
+
+impl Tap {
+    pub fn new(duration: Duration, namespace: Option<String>) -> (Tap, mpsc::Receiver<Bytes>) {
+        let (chunks, receiver) = mpsc::channel(BACKLOG);
+        let (node, roster) = Default::default();
+        (Tap { chunks, pending: HEADER.into(), duration, began: Duration::ZERO, namespace, node, roster }, receiver)
+    }
+
+    pub fn begin<'a>(
+        &mut self,
+        node: &str,
+        interval: Duration,
+        labels: Option<Labels>,
+        pods: impl Iterator<Item = &'a Arc<Pod>>,
+        now: Now,
+    ) -> bool {
+        self.began = now.mono;
+        self.node = NodeFacts { name: node.into(), interval_millis: interval.as_millis() as u32, labels: None };
+        self.change(&Change::Node(labels), now);
+        pods.for_each(|pod| self.change(&Change::Pod(pod.clone()), now));
+        self.flush()
+    }
+
+    /// It goes out with the next sample.
+    pub fn change(&mut self, change: &Change, now: Now) {
+        match change {
+            Change::Pod(pod) if self.namespace.as_ref().is_none_or(|namespace| *namespace == pod.namespace) => {
+                self.roster.put(&pod.uid, pod.containers.len());
+                self.write(
+                    POD,
+                    &json(&PodRecord { pod: pod.clone(), mono_nanos: nanos(now.mono), wall: now.wall }),
+                    now,
+                );
+            }
+            Change::PodGone(uid) if self.roster.remove(uid).is_some() => self.write(GONE, uid.as_bytes(), now),
+            Change::Node(labels) => {
+                self.node.labels.clone_from(labels);
+                self.write(NODE, &json(&self.node), now);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn samples<'a>(&mut self, pods: impl Iterator<Item = &'a Tracked>, now: Now) -> bool {
+        let samples: HashMap<&Uid, _> = pods.map(|tracked| (&tracked.pod.uid, &tracked.sample)).collect();
+        let mut payload = Vec::new();
+        self.roster.encode(|uid| samples.get(uid).copied(), &mut payload);
+        self.write(SAMPLES, &payload, now);
+        let over = now.mono >= self.began + self.duration;
+        if over {
+            self.write(END, &[], now);
+        }
+        self.flush() && !over
+    }
+
+    fn write(&mut self, kind: u8, payload: &[u8], now: Now) {
+        Frame { kind, stream: 0, unix_millis: now.wall.as_millisecond().unsigned_abs(), payload }
+            .write(&mut self.pending);
+    }
+
+    fn flush(&mut self) -> bool {
+        self.chunks.try_send(std::mem::take(&mut self.pending).into()).is_ok()
+    }
+}
+
+fn json(record: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(record).expect("records hold only strings and numbers")
+}

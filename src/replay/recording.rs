@@ -1,0 +1,81 @@
+//! Reads a recording, a piece at a time.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::{Entry, Listener};
+use crate::model::units::Now;
+use crate::replay::delta_codec::Roster;
+use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, NODE, POD, SAMPLES, check_header};
+use crate::replay::recorder::PodRecord;
+
+const PIECE: u64 = 256 << 10;
+
+/// Plays as much as is sound, and says what is wrong with the rest.
+pub fn play(mut source: impl Read, listener: Listener) -> Result<Option<String>> {
+    let mut buffer = Vec::new();
+    source.by_ref().take(HEADER.len() as u64).read_to_end(&mut buffer)?;
+    check_header(&buffer)?;
+    let mut offset = buffer.drain(..).len();
+    let mut rosters = HashMap::new();
+    let mut ended = false;
+    while source.by_ref().take(PIECE).read_to_end(&mut buffer)? > 0 {
+        let mut rest = &buffer[..];
+        loop {
+            let at = offset + buffer.len() - rest.len();
+            if ended && !rest.is_empty() {
+                return Ok(Some(format!("the recording ends at byte {at}; what follows in the file was not replayed")));
+            }
+            let played = Frame::take(&mut rest).and_then(|frame| {
+                frame
+                    .map(|frame| play_frame(frame, &mut rosters, listener).context("a record is malformed"))
+                    .transpose()
+            });
+            match played {
+                Ok(Some(kind)) => ended = kind == END,
+                Ok(None) => break,
+                Err(why) => {
+                    return Ok(Some(format!(
+                        "the recording is damaged at byte {at} ({why}), and was replayed up to there"
+                    )));
+                }
+            }
+        }
+        let used = buffer.len() - rest.len();
+        offset += buffer.drain(..used).len();
+    }
+    Ok((!ended).then(|| format!("the recording is cut short after byte {offset}, and was replayed up to the cut")))
+}
+
+fn play_frame(frame: Frame, rosters: &mut HashMap<u64, Roster>, listener: Listener) -> Option<u8> {
+    let at = Timestamp::from_millisecond(frame.unix_millis.try_into().ok()?).ok()?;
+    let entry = match frame.kind {
+        NODE => {
+            rosters.entry(frame.stream).or_default();
+            Entry::Node(serde_json::from_slice(frame.payload).ok()?)
+        }
+        POD => {
+            let PodRecord { pod, mono_nanos, wall } = serde_json::from_slice(frame.payload).ok()?;
+            rosters.get_mut(&frame.stream)?.put(&pod.uid, pod.containers.len());
+            Entry::Pod(pod, Now { mono: Duration::from_nanos(mono_nanos), wall })
+        }
+        GONE => Entry::Gone(rosters.get_mut(&frame.stream)?.remove(str::from_utf8(frame.payload).ok()?)?),
+        SAMPLES => {
+            let roster = rosters.get_mut(&frame.stream)?;
+            roster.decode(frame.payload)?;
+            Entry::Samples(&roster.pods)
+        }
+        CLOSED => {
+            rosters.remove(&frame.stream);
+            Entry::Closed
+        }
+        // A later release may add kinds that an earlier one can do without.
+        other => return Some(other),
+    };
+    listener(frame.stream, at, &entry);
+    Some(frame.kind)
+}
