@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::detect::detector::{Change, Judge};
-use crate::detect::tracker::Tracked;
+use crate::detect::detector::{Change, Detector};
+use crate::detect::tracker::PodTracker;
 use crate::model::pod::{Container, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
-use crate::model::reading::{Quota, Reading, Sample, Slot};
+use crate::model::reading::{CgroupReading, Counters, Quota, Sample};
 use crate::model::units::{Cpu, Now, SECOND};
 
 pub const EPOCH: i64 = 1_800_000_000;
@@ -62,27 +62,27 @@ pub fn quota(millis: u64) -> Quota {
 }
 
 /// One pod under one policy, on a kernel that enforces its limits.
-pub struct Rig {
-    pub judge: Judge<()>,
+pub struct Harness {
+    pub detector: Detector<()>,
     pub sample: Sample,
 }
 
-impl Rig {
-    pub fn new(containers: Vec<Container>, spec: Value) -> Rig {
+impl Harness {
+    pub fn new(containers: Vec<Container>, spec: Value) -> Harness {
         let reading = |container: &Container| {
             let quota = container.limit.map(|limit| quota(limit.0 / 1000));
-            Slot::Read(Reading { used_nanos: 1, quota, ..Reading::default() })
+            CgroupReading::Read(Counters { used_nanos: 1, quota, ..Counters::default() })
         };
-        let slots = [Slot::Absent].into_iter().chain(containers.iter().map(reading)).collect();
-        let mut rig = Rig { judge: Judge::default(), sample: Sample { at: SECOND, slots } };
-        rig.set_policy(spec);
-        rig.apply(Change::Pod(Arc::new(Pod { containers, ..replica("web", 1) })));
-        rig.observe();
-        rig
+        let slots = [CgroupReading::Absent].into_iter().chain(containers.iter().map(reading)).collect();
+        let mut harness = Harness { detector: Detector::default(), sample: Sample { at: SECOND, slots } };
+        harness.set_policy(spec);
+        harness.apply(Change::Pod(Arc::new(Pod { containers, ..replica("web", 1) })));
+        harness.observe();
+        harness
     }
 
     pub fn apply(&mut self, change: Change) {
-        self.judge.apply(change, at(Duration::from_nanos(self.sample.at)));
+        self.detector.apply(change, at(Duration::from_nanos(self.sample.at)));
     }
 
     pub fn set_policy(&mut self, spec: Value) {
@@ -91,31 +91,31 @@ impl Rig {
     }
 
     pub fn edit_pod(&mut self, edit: impl FnOnce(&mut Pod)) {
-        let mut pod = Pod::clone(&self.tracked().pod);
+        let mut pod = Pod::clone(&self.tracker().pod);
         edit(&mut pod);
         self.apply(Change::Pod(Arc::new(pod)));
     }
 
-    pub fn tracked(&self) -> &Tracked {
-        &self.judge.seats[0].tracked
+    pub fn tracker(&self) -> &PodTracker {
+        &self.detector.entries[0].tracker
     }
 
-    pub fn reading(&mut self, slot: usize) -> &mut Reading {
-        let Slot::Read(reading) = &mut self.sample.slots[slot] else { panic!("slot {slot} has no reading") };
+    pub fn reading(&mut self, slot: usize) -> &mut Counters {
+        let CgroupReading::Read(reading) = &mut self.sample.slots[slot] else { panic!("slot {slot} has no reading") };
         reading
     }
 
     /// Whether it violates.
     pub fn observe(&mut self) -> bool {
-        self.judge.seats[0].tracked.observe(&self.sample, 3 * SECOND);
-        self.tracked().suspects().any(|suspect| suspect.violating)
+        self.detector.entries[0].tracker.observe(&self.sample, 3 * SECOND);
+        self.tracker().candidates().any(|candidate| candidate.violating)
     }
 
     /// A second in which the containers use these millicores. One at its quota is throttled.
     pub fn second(&mut self, millis: &[u64]) -> bool {
         self.sample.at += SECOND;
         for (slot, millis) in self.sample.slots[1..].iter_mut().zip(millis) {
-            if let Slot::Read(reading) = slot {
+            if let CgroupReading::Read(reading) = slot {
                 reading.used_nanos += millis * 1_000_000;
                 reading.periods += 10;
                 reading.throttled_periods +=

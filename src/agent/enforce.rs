@@ -7,51 +7,52 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::Notify;
 
 use super::Sampler;
-use super::sampler::Verdicts;
+use super::sampler::Candidates;
 use crate::clock;
 use crate::detect::detector::max_gap;
-use crate::detect::tracker::Suspect;
-use crate::remediate::carry_out;
-use crate::remediate::cluster::World;
-use crate::remediate::task::Notice;
-use crate::telemetry::Board;
+use crate::detect::tracker::Candidate;
+use crate::remediate::cluster::Cluster;
+use crate::remediate::run_task;
+use crate::remediate::task::Decision;
+use crate::telemetry::AgentState;
 
 /// How often an open case is looked at when no sample prompts it.
 const TICK: Duration = Duration::from_secs(1);
 
 /// Returns once `stopping` is notified and the jobs under way have finished.
-pub async fn enforce(world: &impl World, board: &Board<Sampler>, stopping: &Notify, hear: impl Fn(&Notice)) {
-    let mut news = board.sampler.verdicts.clone();
+pub async fn enforce(cluster: &impl Cluster, state: &AgentState<Sampler>, stopping: &Notify, hear: impl Fn(&Decision)) {
+    let mut latest = state.sampler.verdicts.clone();
     // After a freeze or a stall, the last verdicts describe the past.
-    let current = |verdicts: &Verdicts| clock::mono().saturating_sub(verdicts.at) <= max_gap(board.interval);
-    let confirm = |suspect: &Suspect| {
-        let verdicts = board.sampler.verdicts.borrow();
-        let upheld = |now: &Suspect| now.violating && now.pod.uid == suspect.pod.uid && now.policy == suspect.policy;
-        current(&verdicts) && verdicts.suspects.iter().any(upheld)
+    let current = |verdicts: &Candidates| clock::mono().saturating_sub(verdicts.at) <= max_gap(state.interval);
+    let confirm = |candidate: &Candidate| {
+        let verdicts = state.sampler.verdicts.borrow();
+        let upheld =
+            |now: &Candidate| now.violating && now.pod.uid == candidate.pod.uid && now.policy == candidate.policy;
+        current(&verdicts) && verdicts.candidates.iter().any(upheld)
     };
-    let mut jobs = FuturesUnordered::new();
+    let mut tasks = FuturesUnordered::new();
     let mut stopped = false;
-    while !stopped || !jobs.is_empty() {
-        let idle = board.desk.borrow().is_idle();
+    while !stopped || !tasks.is_empty() {
+        let idle = state.queue.borrow().is_idle();
         tokio::select! {
-            Some(finished) = jobs.next() => board.desk.borrow_mut().finish(finished, clock::now()),
-            Ok(()) = news.changed() => {}
-            () = board.adopted.notified() => {}
+            Some(finished) = tasks.next() => state.queue.borrow_mut().finish(finished, clock::now()),
+            Ok(()) = latest.changed() => {}
+            () = state.adopted.notified() => {}
             () = tokio::time::sleep(TICK), if !idle => {}
             () = stopping.notified() => stopped = true,
         }
-        let notices = {
-            let (mut desk, verdicts, now) = (board.desk.borrow_mut(), news.borrow_and_update(), clock::now());
-            desk.review(if current(&verdicts) { &verdicts.suspects } else { &[] }, now);
+        let decisions = {
+            let (mut queue, verdicts, now) = (state.queue.borrow_mut(), latest.borrow_and_update(), clock::now());
+            queue.review(if current(&verdicts) { &verdicts.candidates } else { &[] }, now);
             drop(verdicts);
             if !stopped {
-                jobs.extend(desk.due(now).into_iter().map(|job| carry_out(world, job, &confirm)));
+                tasks.extend(queue.due(now).into_iter().map(|task| run_task(cluster, task, &confirm)));
             }
-            desk.take_notices()
+            queue.take_decisions()
         };
-        for notice in &notices {
-            board.note(notice);
-            hear(notice);
+        for decision in &decisions {
+            state.note(decision);
+            hear(decision);
         }
     }
 }

@@ -21,13 +21,13 @@ pub use self::sampler::Sampler;
 use crate::cgroup::Hierarchy;
 use crate::clock;
 use crate::feed::Feed;
-use crate::k8s::{self, Api, Cluster, Herald};
+use crate::k8s::{self, Connection, EventWriter, KubeCluster};
 use crate::local::Files;
-use crate::remediate::task::{News, Notice};
-use crate::telemetry::{self, Board};
+use crate::remediate::task::{Decision, Outcome};
+use crate::telemetry::{self, AgentState};
 
 /// After a signal: time for an action under way to settle, and for its evidence to be written.
-const FAREWELL: Duration = Duration::from_secs(8);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug)]
 pub enum Origin {
@@ -44,12 +44,12 @@ pub struct Settings {
 }
 
 enum Backend {
-    Cluster(Box<Cluster>),
+    Cluster(Box<KubeCluster>),
     Files(Box<Files>),
 }
 
 pub struct Agent {
-    pub board: Rc<Board<Sampler>>,
+    pub state: Rc<AgentState<Sampler>>,
     backend: Backend,
 }
 
@@ -63,22 +63,22 @@ impl Agent {
             Origin::Files { node, .. } => (node.clone().unwrap_or_else(|| "local".into()), &[Files::SOURCE][..]),
         };
         let sampler = Sampler::spawn(tree, settings.interval, node.clone())?;
-        let feed = Rc::new(Feed::new(sources, warnings::noting(sampler.clone())));
+        let feed = Rc::new(Feed::new(sources, warnings::log_and_forward(sampler.clone())));
         let backend = match settings.origin {
             Origin::Cluster { node, namespace } => {
-                Backend::Cluster(Box::new(Cluster::new(Api::infer().await?, node, namespace)))
+                Backend::Cluster(Box::new(KubeCluster::new(Connection::infer().await?, node, namespace)))
             }
             Origin::Files { paths, node } => Backend::Files(Box::new(Files::open(paths, node, feed.clone())?)),
         };
-        let board = Board::new(sampler, feed, node, cgroup_version, settings.interval, settings.dry_run);
-        Ok(Agent { board: Rc::new(board), backend })
+        let state = AgentState::new(sampler, feed, node, cgroup_version, settings.interval, settings.dry_run);
+        Ok(Agent { state: Rc::new(state), backend })
     }
 
     /// Follows pods and policies without acting on them.
     pub async fn observe(&self) {
         match &self.backend {
-            Backend::Cluster(cluster) => k8s::follow(cluster, &self.board.feed, None).await,
-            Backend::Files(files) => files.follow(self.board.interval).await,
+            Backend::Cluster(cluster) => k8s::follow(cluster, &self.state.feed, None).await,
+            Backend::Files(files) => files.follow(self.state.interval).await,
         }
     }
 
@@ -87,40 +87,40 @@ impl Agent {
         &self,
         listener: TcpListener,
         stop: impl Future<Output = ()>,
-        hear: impl Fn(&Notice),
+        hear: impl Fn(&Decision),
     ) -> Result<()> {
-        let board = &self.board;
+        let state = &self.state;
         let stopping = Notify::new();
         let work = async {
             match &self.backend {
                 Backend::Cluster(cluster) => {
-                    let herald = Herald::new(cluster, &board.feed);
+                    let writer = EventWriter::new(cluster, &state.feed);
                     let acting = async {
-                        enforce(&**cluster, board, &stopping, |notice| {
-                            herald.announce(notice);
-                            hear(notice);
+                        enforce(&**cluster, state, &stopping, |decision| {
+                            writer.announce(decision);
+                            hear(decision);
                         })
                         .await;
-                        herald.flushed().await;
+                        writer.flushed().await;
                     };
-                    let adopt = |mark| board.desk.borrow_mut().adopt(mark, clock::now());
+                    let adopt = |marker| state.queue.borrow_mut().adopt(marker, clock::now());
                     tokio::select! {
                         () = acting => Ok(()),
-                        () = k8s::follow(cluster, &board.feed, Some(&herald)) => bail!("the watches ended"),
-                        () = herald.run() => bail!("the writer of Events and status ended"),
-                        () = cluster.sweep(|mark| { adopt(mark); board.adopted.notify_one(); }) => bail!("the sweeper of Leases ended"),
+                        () = k8s::follow(cluster, &state.feed, Some(&writer)) => bail!("the watches ended"),
+                        () = writer.run() => bail!("the writer of Events and status ended"),
+                        () = cluster.sweep(|marker| { adopt(marker); state.adopted.notify_one(); }) => bail!("the sweeper of Leases ended"),
                     }
                 }
                 Backend::Files(files) => {
-                    let acting = enforce(&files.world, board, &stopping, |notice| {
-                        if matches!(notice.news, News::Reaped { .. }) && !notice.dry_run {
-                            files.drop_pod(&notice.suspect.pod.uid);
+                    let acting = enforce(&files.cluster, state, &stopping, |decision| {
+                        if matches!(decision.outcome, Outcome::Reaped { .. }) && !decision.dry_run {
+                            files.drop_pod(&decision.candidate.pod.uid);
                         }
-                        hear(notice);
+                        hear(decision);
                     });
                     tokio::select! {
                         () = acting => Ok(()),
-                        () = files.follow(board.interval) => bail!("the file watcher ended"),
+                        () = files.follow(state.interval) => bail!("the file watcher ended"),
                     }
                 }
             }
@@ -129,14 +129,14 @@ impl Agent {
             stop.await;
             tracing::info!("stopping");
             stopping.notify_one();
-            tokio::time::sleep(FAREWELL).await;
+            tokio::time::sleep(SHUTDOWN_GRACE).await;
             tracing::warn!("stopped before the API server had answered; any turn that was claimed lapses by itself");
         };
         tokio::select! {
             ended = work => ended,
             () = deadline => Ok(()),
-            () = board.sampler.died() => bail!("the sampler died"),
-            () = telemetry::serve(listener, board.clone()) => bail!("the HTTP server ended"),
+            () = state.sampler.died() => bail!("the sampler died"),
+            () = telemetry::serve(listener, state.clone()) => bail!("the HTTP server ended"),
         }
     }
 }

@@ -8,58 +8,58 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::{oneshot, watch};
 
-use crate::cgroup::{Finder, Hierarchy, Probe};
+use crate::cgroup::{Finder, Hierarchy, PodCgroups};
 use crate::clock;
-use crate::detect::detector::{Change, Judge, Seat, max_gap};
+use crate::detect::detector::{Change, Detector, PodEntry, max_gap};
 use crate::detect::report::{PodReport, Report};
-use crate::detect::tracker::Suspect;
+use crate::detect::tracker::Candidate;
 use crate::model::reading::Sample;
 use crate::model::units::nanos;
-use crate::replay::Tap;
+use crate::replay::Recorder;
 use crate::telemetry::{LoopStats, Sampling, Snapshot};
 
 /// Recordings that one agent serves at once.
-const MAX_TAPS: usize = 4;
+const MAX_RECORDERS: usize = 4;
 
 enum Message {
     Change(Change),
     Snapshot(oneshot::Sender<Snapshot>),
-    Tap(Tap, oneshot::Sender<()>),
+    Recorder(Recorder, oneshot::Sender<()>),
 }
 
 #[derive(Debug, Default)]
-pub struct Verdicts {
+pub struct Candidates {
     /// When the sample behind them began.
     pub at: Duration,
-    pub suspects: Vec<Suspect>,
+    pub candidates: Vec<Candidate>,
 }
 
 /// The thread ends when the last of these is dropped.
 #[derive(Clone)]
 pub struct Sampler {
     mailbox: mpsc::Sender<Message>,
-    last_beat: Arc<AtomicU64>,
-    pub(super) verdicts: watch::Receiver<Verdicts>,
+    last_sample: Arc<AtomicU64>,
+    pub(super) verdicts: watch::Receiver<Candidates>,
     alive: watch::Receiver<()>,
 }
 
 impl Sampler {
     pub(super) fn spawn(tree: Hierarchy, interval: Duration, node: String) -> Result<Sampler> {
         let (mailbox, inbox) = mpsc::channel();
-        let (publish, verdicts) = watch::channel(Verdicts::default());
+        let (publish, verdicts) = watch::channel(Candidates::default());
         let (living, alive) = watch::channel(());
-        let last_beat = Arc::new(AtomicU64::new(nanos(clock::mono())));
-        let mut beat = Beat {
+        let last_sample = Arc::new(AtomicU64::new(nanos(clock::mono())));
+        let mut beat = SampleLoop {
             tree,
             interval,
             node,
-            judge: Judge::default(),
+            detector: Detector::default(),
             finder: Finder::default(),
             scratch: Sample::default(),
             stats: LoopStats::default(),
-            taps: Vec::new(),
+            recorders: Vec::new(),
             publish,
-            last_beat: last_beat.clone(),
+            last_sample: last_sample.clone(),
         };
         let thread = std::thread::Builder::new().name("sampler".into());
         let body = move || {
@@ -67,7 +67,7 @@ impl Sampler {
             beat.run(&inbox);
         };
         thread.spawn(body).context("cannot start the sampler's thread")?;
-        Ok(Sampler { mailbox, last_beat, verdicts, alive })
+        Ok(Sampler { mailbox, last_sample, verdicts, alive })
     }
 
     pub(super) fn apply(&self, change: Change) {
@@ -81,8 +81,8 @@ impl Sampler {
 }
 
 impl Sampling for Sampler {
-    fn last_beat(&self) -> Duration {
-        Duration::from_nanos(self.last_beat.load(Ordering::Relaxed))
+    fn last_sample(&self) -> Duration {
+        Duration::from_nanos(self.last_sample.load(Ordering::Relaxed))
     }
 
     async fn snapshot(&self) -> Option<Snapshot> {
@@ -91,35 +91,35 @@ impl Sampling for Sampler {
         snapshot.await.ok()
     }
 
-    async fn tap(&self, tap: Tap) -> bool {
+    async fn recorder(&self, recorder: Recorder) -> bool {
         let (reply, accepted) = oneshot::channel();
-        self.mailbox.send(Message::Tap(tap, reply)).is_ok() && accepted.await.is_ok()
+        self.mailbox.send(Message::Recorder(recorder, reply)).is_ok() && accepted.await.is_ok()
     }
 }
 
-struct Beat {
+struct SampleLoop {
     tree: Hierarchy,
     interval: Duration,
     node: String,
-    judge: Judge<Probe>,
+    detector: Detector<PodCgroups>,
     finder: Finder,
     scratch: Sample,
     stats: LoopStats,
-    taps: Vec<Tap>,
-    publish: watch::Sender<Verdicts>,
-    last_beat: Arc<AtomicU64>,
+    recorders: Vec<Recorder>,
+    publish: watch::Sender<Candidates>,
+    last_sample: Arc<AtomicU64>,
 }
 
-impl Beat {
+impl SampleLoop {
     fn run(&mut self, inbox: &mpsc::Receiver<Message>) {
         let mut due = clock::mono() + self.interval.min(Duration::from_millis(100));
         // A message taken this close to a beat could delay it, so it waits until after.
-        let hush = (self.interval / 10).min(Duration::from_millis(50));
+        let quiet_time = (self.interval / 10).min(Duration::from_millis(50));
         loop {
             let mut taken = None;
             while let Some(left) = due.checked_sub(clock::mono()) {
                 match inbox.recv_timeout(left) {
-                    Ok(message) if clock::mono() + hush < due => self.take(message),
+                    Ok(message) if clock::mono() + quiet_time < due => self.take(message),
                     Ok(message) => {
                         taken = Some(message);
                         std::thread::sleep(due.saturating_sub(clock::mono()));
@@ -143,11 +143,11 @@ impl Beat {
         match message {
             Message::Change(change) => {
                 let now = clock::now();
-                self.taps.iter_mut().for_each(|tap| tap.change(&change, now));
+                self.recorders.iter_mut().for_each(|recorder| recorder.change(&change, now));
                 let arrived = if let Change::Pod(pod) = &change { Some(pod.clone()) } else { None };
-                self.judge.apply(change, now);
-                if let Some((seat, pod)) = arrived.and_then(|pod| Some((self.judge.seat(&pod.uid)?, pod))) {
-                    seat.source.aim(&pod);
+                self.detector.apply(change, now);
+                if let Some((entry, pod)) = arrived.and_then(|pod| Some((self.detector.entry(&pod.uid)?, pod))) {
+                    entry.cgroups.follow(&pod);
                 }
             }
             Message::Snapshot(reply) => {
@@ -155,12 +155,12 @@ impl Beat {
                     let _ = reply.send(self.snapshot());
                 }
             }
-            Message::Tap(mut tap, accepted) => {
-                let pods = self.judge.seats.iter().map(|seat| &seat.tracked.pod);
-                if self.taps.len() < MAX_TAPS
-                    && tap.begin(&self.node, self.interval, self.judge.node.clone(), pods, clock::now())
+            Message::Recorder(mut recorder, accepted) => {
+                let pods = self.detector.entries.iter().map(|entry| &entry.tracker.pod);
+                if self.recorders.len() < MAX_RECORDERS
+                    && recorder.begin(&self.node, self.interval, self.detector.node.clone(), pods, clock::now())
                 {
-                    self.taps.push(tap);
+                    self.recorders.push(recorder);
                     let _ = accepted.send(());
                 }
             }
@@ -170,39 +170,42 @@ impl Beat {
     fn sample(&mut self, due: Duration) {
         let began = clock::mono();
         let gap = nanos(max_gap(self.interval));
-        let (mut suspects, mut searching) = (Vec::new(), Vec::new());
-        let mut read = |Seat { tracked, source }: &mut Seat<Probe>| {
+        let (mut candidates, mut searching) = (Vec::new(), Vec::new());
+        let mut read = |PodEntry { tracker, cgroups }: &mut PodEntry<PodCgroups>| {
             // Each pod has its own time, so that being preempted mid-loop skews no rate.
             self.scratch.at = nanos(clock::mono()) / 1000 * 1000;
-            source.sample(&self.tree, tracked.is_warm(), &mut self.scratch.slots, &mut self.stats.read_errors);
-            tracked.observe(&self.scratch, gap);
-            suspects.extend(tracked.suspects());
+            cgroups.sample(&self.tree, tracker.is_warm(), &mut self.scratch.slots, &mut self.stats.read_errors);
+            tracker.observe(&self.scratch, gap);
+            candidates.extend(tracker.candidates());
         };
         // The search comes second, so that it delays no pod that does not need it.
-        for seat in &mut self.judge.seats {
-            if seat.source.is_searching() { searching.push(seat) } else { read(seat) }
+        for entry in &mut self.detector.entries {
+            if entry.cgroups.is_searching() { searching.push(entry) } else { read(entry) }
         }
         if !searching.is_empty() {
-            self.finder.search(&self.tree, searching.iter_mut().map(|seat| &mut seat.source).collect());
+            self.finder.search(&self.tree, searching.iter_mut().map(|entry| &mut entry.cgroups).collect());
             searching.into_iter().for_each(read);
         }
         // With no suspect now or before, the other thread is not even woken.
-        if !suspects.is_empty() || !self.publish.borrow().suspects.is_empty() {
-            self.publish.send_replace(Verdicts { at: began, suspects });
+        if !candidates.is_empty() || !self.publish.borrow().candidates.is_empty() {
+            self.publish.send_replace(Candidates { at: began, candidates });
         }
-        self.taps.retain_mut(|tap| tap.samples(self.judge.seats.iter().map(|seat| &seat.tracked), clock::now()));
+        self.recorders.retain_mut(|recorder| {
+            recorder.samples(self.detector.entries.iter().map(|entry| &entry.tracker), clock::now())
+        });
         let ended = clock::mono();
         self.stats.duration.observe(ended - began);
         self.stats.lateness.observe(began.saturating_sub(due));
         self.stats.full_walks = self.finder.full_walks;
-        self.last_beat.store(nanos(ended), Ordering::Relaxed);
+        self.last_sample.store(nanos(ended), Ordering::Relaxed);
     }
 
     fn snapshot(&mut self) -> Snapshot {
-        let Judge { seats, policies, node, .. } = &mut self.judge;
-        let sampled = seats.iter_mut().filter(|seat| seat.tracked.sample.at > 0);
-        let pods = sampled
-            .map(|Seat { tracked, source }| PodReport::new(tracked, source.totals(&self.tree, &tracked.sample.slots)));
+        let Detector { entries, policies, node, .. } = &mut self.detector;
+        let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > 0);
+        let pods = sampled.map(|PodEntry { tracker, cgroups }| {
+            PodReport::new(tracker, cgroups.totals(&self.tree, &tracker.sample.slots))
+        });
         let policies = policies.iter().map(|(id, policy)| (id.clone(), policy.clone())).collect();
         Snapshot { report: Report { node: node.clone(), pods: pods.collect(), policies }, stats: self.stats.clone() }
     }

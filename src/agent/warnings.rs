@@ -8,7 +8,7 @@ use crate::detect::detector::Change;
 use crate::model::pod::Uid;
 
 /// Passes changes on to the sampler.
-pub fn noting(sampler: Sampler) -> impl Fn(Change) {
+pub fn log_and_forward(sampler: Sampler) -> impl Fn(Change) {
     let reported: RefCell<HashSet<Uid>> = RefCell::default();
     move |change| {
         match &change {

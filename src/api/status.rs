@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::evidence::Evidence;
 use crate::model::policy::Checked;
-use crate::remediate::task::{Fate, News, Notice};
+use crate::remediate::task::{Decision, Outcome, ReapResult};
 
 const RECENT: usize = 10;
 
@@ -78,22 +78,22 @@ pub fn whole_second(time: Timestamp) -> Timestamp {
 }
 
 impl Reap {
-    pub fn new(notice: &Notice, node: &str, time: Timestamp) -> Option<Reap> {
-        let (pod, policy) = (&notice.suspect.pod, &notice.suspect.policy);
-        matches!(notice.news, News::Reaped { .. }).then(|| Reap {
+    pub fn new(decision: &Decision, node: &str, time: Timestamp) -> Option<Reap> {
+        let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
+        matches!(decision.outcome, Outcome::Reaped { .. }).then(|| Reap {
             time: whole_second(time),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             node: node.into(),
-            workload: notice.workload.as_ref().map(|workload| workload.title()).unwrap_or_default(),
+            workload: decision.workload.as_ref().map(|workload| workload.title()).unwrap_or_default(),
             action: policy.spec.action.name().into(),
-            result: if notice.dry_run { Fate::DryRun } else { Fate::Done }.name().into(),
-            evidence: notice.suspect.evidence.clone(),
+            result: if decision.dry_run { ReapResult::DryRun } else { ReapResult::Done }.name().into(),
+            evidence: decision.candidate.evidence.clone(),
         })
     }
 
     pub fn is_dry_run(&self) -> bool {
-        self.result == Fate::DryRun.name()
+        self.result == ReapResult::DryRun.name()
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::group::Group;
 use super::hierarchy::Hierarchy;
 use super::names::{container_ids, leads_to_pods, pod_key, pod_keys};
-use crate::cgroup::pod::Probe;
+use crate::cgroup::pod::PodCgroups;
 use crate::model::reading::WHOLE_POD;
 
 /// Deeper than a cluster nested in a cluster.
@@ -23,45 +23,45 @@ const DISTINCTIVE_ID: usize = 12;
 #[derive(Debug, Default)]
 pub struct Finder {
     /// Folders in which pods have been found.
-    homes: BTreeSet<PathBuf>,
+    pod_parents: BTreeSet<PathBuf>,
     passes: u32,
     pub full_walks: u64,
 }
 
 impl Finder {
     /// One pass for probes that are all searching.
-    pub fn search(&mut self, tree: &Hierarchy, mut probes: Vec<&mut Probe>) {
+    pub fn search(&mut self, tree: &Hierarchy, mut pods: Vec<&mut PodCgroups>) {
         self.passes = self.passes.wrapping_add(1);
-        let overdue = |probe: &Probe, passes: u32| match probe.misses {
+        let overdue = |cgroups: &PodCgroups, passes: u32| match cgroups.misses {
             misses @ ..SLOWEST => misses.is_power_of_two(),
             _ => passes.is_multiple_of(SLOWEST),
         };
-        if probes.iter().any(|probe| probe.targets[WHOLE_POD].is_sought()) {
-            self.walk(tree, &mut probes, false);
+        if pods.iter().any(|cgroups| cgroups.targets[WHOLE_POD].is_sought()) {
+            self.walk(tree, &mut pods, false);
         }
-        for probe in &mut probes {
+        for cgroups in &mut pods {
             // A sandbox's containers never turn up, so stop looking for them on every pass.
-            if probe.misses < SLOWEST || !tree.real || overdue(probe, self.passes) {
-                look_inside(tree, probe);
+            if cgroups.misses < SLOWEST || !tree.real || overdue(cgroups, self.passes) {
+                look_inside(tree, cgroups);
             }
         }
-        probes.retain(|probe| probe.is_searching());
-        if probes.iter().any(|probe| overdue(probe, self.passes) || self.full_walks == 0) {
+        pods.retain(|cgroups| cgroups.is_searching());
+        if pods.iter().any(|cgroups| overdue(cgroups, self.passes) || self.full_walks == 0) {
             self.full_walks += 1;
-            self.walk(tree, &mut probes, true);
-            probes.iter_mut().for_each(|probe| look_inside(tree, probe));
+            self.walk(tree, &mut pods, true);
+            pods.iter_mut().for_each(|cgroups| look_inside(tree, cgroups));
         }
-        for probe in probes {
-            probe.misses = if probe.is_searching() { probe.misses.saturating_add(1) } else { 0 };
+        for cgroups in pods {
+            cgroups.misses = if cgroups.is_searching() { cgroups.misses.saturating_add(1) } else { 0 };
         }
     }
 
-    fn walk(&mut self, tree: &Hierarchy, probes: &mut [&mut Probe], everywhere: bool) {
-        let (mut pods, mut containers) = (HashMap::new(), HashMap::new());
-        for (index, probe) in probes.iter().enumerate() {
-            for (slot, target) in probe.targets.iter().enumerate().filter(|(_, target)| target.is_sought()) {
+    fn walk(&mut self, tree: &Hierarchy, pods: &mut [&mut PodCgroups], everywhere: bool) {
+        let (mut by_uid, mut containers) = (HashMap::new(), HashMap::new());
+        for (index, cgroups) in pods.iter().enumerate() {
+            for (slot, target) in cgroups.targets.iter().enumerate().filter(|(_, target)| target.is_sought()) {
                 match target.id.as_deref() {
-                    Some(uid) if slot == WHOLE_POD => _ = pods.insert(pod_key(uid), index),
+                    Some(uid) if slot == WHOLE_POD => _ = by_uid.insert(pod_key(uid), index),
                     Some(id) if everywhere && id.len() >= DISTINCTIVE_ID => {
                         containers.insert(id.to_owned(), (index, slot));
                     }
@@ -70,16 +70,17 @@ impl Finder {
             }
         }
         let mut pending = vec![(PathBuf::new(), 0)];
-        while let Some((parent, depth)) = pending.pop().filter(|_| !pods.is_empty() || !containers.is_empty()) {
+        while let Some((parent, depth)) = pending.pop().filter(|_| !by_uid.is_empty() || !containers.is_empty()) {
             for name in subfolders(tree, &parent) {
                 let folder = parent.join(&name);
-                if let Some(index) = pod_keys(&name).find_map(|key| pods.remove(&key)) {
-                    probes[index].targets[WHOLE_POD].found(Group::new(&folder));
-                    self.homes.insert(parent.clone());
+                if let Some(index) = pod_keys(&name).find_map(|key| by_uid.remove(&key)) {
+                    pods[index].targets[WHOLE_POD].found(Group::new(&folder));
+                    self.pod_parents.insert(parent.clone());
                 } else if let Some((index, slot)) = container_ids(&name).find_map(|id| containers.remove(id)) {
-                    probes[index].targets[slot].found(container(tree, &folder, &name));
+                    pods[index].targets[slot].found(container(tree, &folder, &name));
                 }
-                let promising = || leads_to_pods(&name) || self.homes.iter().any(|home| home.starts_with(&folder));
+                let promising =
+                    || leads_to_pods(&name) || self.pod_parents.iter().any(|home| home.starts_with(&folder));
                 if depth < MAX_DEPTH && (everywhere || promising()) {
                     pending.push((folder, depth + 1));
                 }
@@ -88,8 +89,8 @@ impl Finder {
     }
 }
 
-fn look_inside(tree: &Hierarchy, probe: &mut Probe) {
-    let Some((whole, containers)) = probe.targets.split_first_mut() else { return };
+fn look_inside(tree: &Hierarchy, cgroups: &mut PodCgroups) {
+    let Some((whole, containers)) = cgroups.targets.split_first_mut() else { return };
     let Some(pod) = whole.folder().filter(|_| containers.iter().any(|target| target.is_sought())) else { return };
     let names = subfolders(tree, pod);
     for target in containers.iter_mut().filter(|target| target.is_sought()) {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::files::{CounterFile, Pace};
 use super::hierarchy::Hierarchy;
-use crate::model::reading::{Quota, Reading};
+use crate::model::reading::{Counters, Quota};
 
 /// Larger than any `cpu.stat` so far.
 pub type Buffer = [u8; 1024];
@@ -52,7 +52,7 @@ type Identity = (u64, Option<SystemTime>);
 #[derive(Debug)]
 pub struct Group {
     files: [CounterFile; 5],
-    last: Option<Reading>,
+    last: Option<Counters>,
     /// Samples until the quota is read whatever happens.
     countdown: u8,
     has_pressure: bool,
@@ -74,7 +74,7 @@ impl Group {
     }
 
     /// `warm` says that a verdict may come to rest on this reading, so the quota must be current.
-    pub fn read(&mut self, tree: &Hierarchy, warm: bool, buffer: &mut Buffer) -> Result<Reading, ReadError> {
+    pub fn read(&mut self, tree: &Hierarchy, warm: bool, buffer: &mut Buffer) -> Result<Counters, ReadError> {
         let mut last = self.last.take();
         // An open descriptor fails once its cgroup is removed. Without one, the folder must be checked.
         if !self.files[if tree.v2 { Name::Stat } else { Name::Usage } as usize].is_open() {
@@ -85,7 +85,7 @@ impl Group {
             }
         }
         let mut reading =
-            last.unwrap_or_else(|| Reading { epoch: EPOCHS.fetch_add(1, Ordering::Relaxed), ..Reading::default() });
+            last.unwrap_or_else(|| Counters { epoch: EPOCHS.fetch_add(1, Ordering::Relaxed), ..Counters::default() });
         let always = last.is_none() || warm || !tree.real || self.countdown == 0;
         if tree.v2 {
             self.parse(tree, Name::Stat, Pace::EverySample, buffer, |text| stat(text, &mut reading)?.then_some(()))?;
@@ -113,7 +113,7 @@ impl Group {
     }
 
     pub fn used_nanos(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {
-        let mut reading = Reading::default();
+        let mut reading = Counters::default();
         match tree.v2 {
             true => self.parse(tree, Name::Stat, Pace::Seldom, buffer, |text| {
                 stat(text, &mut reading)?.then_some(reading.used_nanos)
@@ -190,7 +190,7 @@ fn number(text: &str) -> Option<u64> {
 }
 
 /// Reads `cpu.stat` of either version by key, and says whether it held the use.
-fn stat(text: &str, reading: &mut Reading) -> Option<bool> {
+fn stat(text: &str, reading: &mut Counters) -> Option<bool> {
     let mut has_usage = false;
     let mut words = text.split_ascii_whitespace();
     while let (Some(key), Some(value)) = (words.next(), words.next()) {

@@ -6,7 +6,7 @@ use super::group::{Buffer, Group};
 use super::hierarchy::Hierarchy;
 use crate::detect::report::Totals;
 use crate::model::pod::Pod;
-use crate::model::reading::{Slot, WHOLE_POD};
+use crate::model::reading::{CgroupReading, WHOLE_POD};
 
 #[derive(Debug, Default)]
 enum State {
@@ -44,16 +44,16 @@ impl Target {
         self.state = State::Found(group);
     }
 
-    fn read(&mut self, tree: &Hierarchy, warm: bool, buffer: &mut Buffer, errors: &mut u64) -> Slot {
+    fn read(&mut self, tree: &Hierarchy, warm: bool, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
         let group = match &mut self.state {
-            State::Unwanted | State::Missing => return Slot::Absent,
-            State::Lost => return Slot::Unreadable,
+            State::Unwanted | State::Missing => return CgroupReading::Absent,
+            State::Lost => return CgroupReading::Unreadable,
             State::Found(group) => group,
         };
         match group.read(tree, warm, buffer) {
             Ok(reading) => {
                 self.complained = false;
-                return Slot::Read(reading);
+                return CgroupReading::Read(reading);
             }
             Err(error) if error.is_removal() => self.state = State::Lost,
             Err(error) => {
@@ -63,12 +63,12 @@ impl Target {
                 }
             }
         }
-        Slot::Unreadable
+        CgroupReading::Unreadable
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Probe {
+pub struct PodCgroups {
     /// In the order of a sample's slots.
     pub(super) targets: Vec<Target>,
     pod_level_limit: bool,
@@ -76,9 +76,9 @@ pub struct Probe {
     pub(super) misses: u32,
 }
 
-impl Probe {
+impl PodCgroups {
     /// Follows the pod's running containers, keeping what is already open.
-    pub fn aim(&mut self, pod: &Pod) {
+    pub fn follow(&mut self, pod: &Pod) {
         let whole = pod.running().next().map(|_| pod.cgroup_uid());
         let containers = pod.containers.iter().map(|container| container.id.as_deref().filter(|_| container.running));
         self.targets.reserve_exact((pod.containers.len() + 1).saturating_sub(self.targets.len()));
@@ -100,19 +100,19 @@ impl Probe {
     }
 
     /// Fills `slots`, and adds to `errors` the files that could not be read.
-    pub fn sample(&mut self, tree: &Hierarchy, warm: bool, slots: &mut Vec<Slot>, errors: &mut u64) {
+    pub fn sample(&mut self, tree: &Hierarchy, warm: bool, slots: &mut Vec<CgroupReading>, errors: &mut u64) {
         let mut buffer: Buffer = [0; _];
         slots.clear();
         let Some((whole, containers)) = self.targets.split_first_mut() else { return };
-        slots.push(Slot::Absent);
+        slots.push(CgroupReading::Absent);
         slots.extend(containers.iter_mut().map(|target| target.read(tree, warm, &mut buffer, errors)));
         // The pod's own cgroup only repeats its containers' sum, unless it has the limit or they are hidden.
-        if self.pod_level_limit || slots.iter().all(Slot::is_hollow) {
+        if self.pod_level_limit || slots.iter().all(CgroupReading::is_unused) {
             slots[WHOLE_POD] = whole.read(tree, warm, &mut buffer, errors);
         }
     }
 
-    pub fn totals(&mut self, tree: &Hierarchy, slots: &[Slot]) -> Totals {
+    pub fn totals(&mut self, tree: &Hierarchy, slots: &[CgroupReading]) -> Totals {
         let mut buffer: Buffer = [0; _];
         let mut totals = Totals::default();
         if let Some(Target { state: State::Found(group), .. }) = self.targets.first_mut() {

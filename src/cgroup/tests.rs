@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Finder, Hierarchy, Probe};
-use crate::fixtures::{Rig, container};
+use super::{Finder, Hierarchy, PodCgroups};
+use crate::fixtures::{Harness, container};
 use crate::model::units::SECOND;
 
 /// Microseconds of quota in each 100 ms, or none, and the limit and request in the API.
@@ -35,9 +35,10 @@ fn judge(name: &str, (quota, limit, request): Basis, threshold: u32, v2: bool) -
     let tree = Hierarchy::detect(root.path()).unwrap();
     assert_eq!(tree.v2, v2);
     let spec = json!({"thresholdPercent": threshold, "forSeconds": 30, "checkIntervalSeconds": 10});
-    let (mut rig, mut probe) = (Rig::new(vec![container("app", limit, request)], spec), Probe::default());
-    probe.aim(&rig.tracked().pod);
-    Finder::default().search(&tree, vec![&mut probe]);
+    let (mut harness, mut cgroups) =
+        (Harness::new(vec![container("app", limit, request)], spec), PodCgroups::default());
+    cgroups.follow(&harness.tracker().pod);
+    Finder::default().search(&tree, vec![&mut cgroups]);
     let verdict = |[time, usage, periods, throttled, throttled_ns]: [u64; 5]| {
         let counts = format!("nr_periods {periods}\nnr_throttled {throttled}\n");
         if v2 {
@@ -53,9 +54,9 @@ fn judge(name: &str, (quota, limit, request): Basis, threshold: u32, v2: bool) -
             write("cpuacct.usage", format!("{usage}\n"));
             write("cpu.stat", format!("{counts}throttled_time {throttled_ns}\n"));
         }
-        rig.sample.at = 100 * SECOND + time;
-        probe.sample(&tree, false, &mut rig.sample.slots, &mut 0);
-        rig.observe()
+        harness.sample.at = 100 * SECOND + time;
+        cgroups.sample(&tree, false, &mut harness.sample.slots, &mut 0);
+        harness.observe()
     };
     rows(name).into_iter().map(verdict).collect()
 }

@@ -10,12 +10,12 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::{flags, output};
 use crate::client::agents::{self, AgentLink, Silent};
-use crate::k8s::Api;
+use crate::k8s::Connection;
 use crate::telemetry::state::{Filter, State};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reaching the agents")]
-#[group(id = "reach")]
+#[group(id = "client")]
 pub struct Flags {
     /// The pods' namespace [default: the context's]
     #[arg(short, long, value_name = "NAME")]
@@ -39,7 +39,7 @@ pub struct Flags {
 
 /// Which pods, for the commands that take many.
 #[derive(clap::Args)]
-pub struct Breadth {
+pub struct PodScope {
     /// Pods of every namespace; the default with --node or --url
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -48,9 +48,9 @@ pub struct Breadth {
     pub node: Option<String>,
 }
 
-pub struct Reach {
+pub struct AgentClient {
     /// Absent when agents are reached by URL.
-    pub cluster: Option<Rc<Api>>,
+    pub cluster: Option<Rc<Connection>>,
     pub flags: Flags,
 }
 
@@ -74,9 +74,9 @@ pub fn config_for(url: &str) -> Result<Config> {
 }
 
 impl Flags {
-    pub async fn api(&self) -> Result<Api> {
+    pub async fn api(&self) -> Result<Connection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Api::new(match (&self.kubeconfig, &self.context) {
+        Connection::new(match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => {
@@ -85,26 +85,26 @@ impl Flags {
         })
     }
 
-    pub async fn connect(self) -> Result<Reach> {
+    pub async fn connect(self) -> Result<AgentClient> {
         let cluster = if self.url.is_empty() { Some(Rc::new(self.api().await?)) } else { None };
-        Ok(Reach { cluster, flags: self })
+        Ok(AgentClient { cluster, flags: self })
     }
 }
 
-impl Reach {
+impl AgentClient {
     /// `None` is every namespace.
-    pub fn namespace(&self, breadth: Option<&Breadth>) -> Option<String> {
+    pub fn namespace(&self, scope: Option<&PodScope>) -> Option<String> {
         let context = self.cluster.as_ref().map(|api| api.default_namespace().to_owned());
-        match breadth {
-            Some(Breadth { all_namespaces: true, .. }) => None,
-            Some(Breadth { node: Some(_), .. }) => self.flags.namespace.clone(),
+        match scope {
+            Some(PodScope { all_namespaces: true, .. }) => None,
+            Some(PodScope { node: Some(_), .. }) => self.flags.namespace.clone(),
             _ => self.flags.namespace.clone().or(context),
         }
     }
 
     pub async fn agents(&self, node: Option<&str>) -> Result<Vec<AgentLink>> {
         let by_url = |url: &String| {
-            Ok(AgentLink { name: url.clone(), api: Rc::new(Api::new(config_for(url)?)?), prefix: String::new() })
+            Ok(AgentLink { name: url.clone(), api: Rc::new(Connection::new(config_for(url)?)?), prefix: String::new() })
         };
         match &self.cluster {
             Some(api) => agents::discover(api, self.flags.agent_namespace.as_deref(), node).await,

@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::flags::Output;
 use super::output::{self, figure, sparkline};
-use crate::cli::connect::{self, Reach};
+use crate::cli::connect::{self, AgentClient};
 use crate::client::agents;
-use crate::telemetry::state::{Filter, LevelState, PastReap, PodState, WatchState};
+use crate::telemetry::state::{Filter, PastReap, PodState, PolicyState, UtilizationState};
 use crate::text::span;
 
 #[derive(clap::Args)]
@@ -18,11 +18,11 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
-    reach: connect::Flags,
+    client: connect::Flags,
 }
 
 #[derive(Default, Serialize)]
-struct Story {
+struct Explanation {
     /// More than one only when no namespace was named.
     pods: Vec<PodState>,
     reaps: Vec<PastReap>,
@@ -31,25 +31,25 @@ struct Story {
 }
 
 pub async fn main(args: Args) -> Result<()> {
-    let reach = args.reach.connect().await?;
+    let client = args.client.connect().await?;
     let (namespace, name) = match args.pod.split_once('/') {
-        Some(("pod" | "pods" | "po", name)) => (reach.namespace(None), name),
+        Some(("pod" | "pods" | "po", name)) => (client.namespace(None), name),
         Some((namespace, name)) => (Some(namespace.into()), name),
-        None => (reach.namespace(None), args.pod.as_str()),
+        None => (client.namespace(None), args.pod.as_str()),
     };
-    let story = gather(&reach, namespace, name).await?;
+    let explanation = gather(&client, namespace, name).await?;
     if args.output == Output::Json {
-        return output::json(&story);
+        return output::json(&explanation);
     }
-    let mut paragraphs: Vec<Vec<String>> = story.pods.iter().flat_map(present).collect();
-    paragraphs.extend(story.reaps.iter().map(|reap| past(reap, &story.pods)));
-    paragraphs.extend(story.events.iter().map(|event| vec![event.clone()]));
+    let mut paragraphs: Vec<Vec<String>> = explanation.pods.iter().flat_map(present).collect();
+    paragraphs.extend(explanation.reaps.iter().map(|reap| past(reap, &explanation.pods)));
+    paragraphs.extend(explanation.events.iter().map(|event| vec![event.clone()]));
     output::lines(&paragraphs.join(&String::new()))
 }
 
-async fn gather(reach: &Reach, namespace: Option<String>, name: &str) -> Result<Story> {
-    let mut story = Story::default();
-    let in_cluster = reach.cluster.as_deref().zip(namespace.as_deref());
+async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> Result<Explanation> {
+    let mut explanation = Explanation::default();
+    let in_cluster = client.cluster.as_deref().zip(namespace.as_deref());
     let mut node = None;
     if let Some((api, namespace)) = in_cluster {
         match agents::locate(api, namespace, name).await.context("cannot read the pod")? {
@@ -57,33 +57,33 @@ async fn gather(reach: &Reach, namespace: Option<String>, name: &str) -> Result<
             found => node = found.flatten(),
         }
         // The status is a bonus: the user may have no right to it, and the agents remember too.
-        story.reaps = agents::past_reaps(api, namespace, name).await.unwrap_or_default();
+        explanation.reaps = agents::past_reaps(api, namespace, name).await.unwrap_or_default();
     }
     let mut unanswered = None;
-    if node.is_some() || story.reaps.is_empty() {
-        match reach.ask(node.as_deref(), &Filter { namespace: namespace.clone(), pod: Some(name.into()) }).await {
+    if node.is_some() || explanation.reaps.is_empty() {
+        match client.ask(node.as_deref(), &Filter { namespace: namespace.clone(), pod: Some(name.into()) }).await {
             Ok((states, silent)) => {
                 connect::warn_of(&silent);
                 for mut state in states {
                     let known = |past: &PastReap| {
-                        story.reaps.iter().any(|known| {
+                        explanation.reaps.iter().any(|known| {
                             (&known.reap.uid, &known.policy, &known.reap.result)
                                 == (&past.reap.uid, &past.policy, &past.reap.result)
                         })
                     };
                     state.reaps.retain(|past| !known(past));
-                    story.pods.extend(state.pods);
-                    story.reaps.extend(state.reaps);
+                    explanation.pods.extend(state.pods);
+                    explanation.reaps.extend(state.reaps);
                 }
             }
             Err(error) if node.is_some() => return Err(error),
             Err(error) => unanswered = Some(error),
         }
     }
-    if let Some((api, namespace)) = in_cluster.filter(|_| story.pods.is_empty() && story.reaps.is_empty()) {
-        story.events = agents::reap_events(api, namespace, name).await.unwrap_or_default();
+    if let Some((api, namespace)) = in_cluster.filter(|_| explanation.pods.is_empty() && explanation.reaps.is_empty()) {
+        explanation.events = agents::reap_events(api, namespace, name).await.unwrap_or_default();
     }
-    if story.pods.is_empty() && story.reaps.is_empty() && story.events.is_empty() {
+    if explanation.pods.is_empty() && explanation.reaps.is_empty() && explanation.events.is_empty() {
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         match (unanswered, node) {
             (Some(error), _) => return Err(error),
@@ -93,11 +93,11 @@ async fn gather(reach: &Reach, namespace: Option<String>, name: &str) -> Result<
             _ => bail!("there is no pod {name}{place}, and no record of one being reaped"),
         }
     }
-    story.reaps.sort_by_key(|past| std::cmp::Reverse(past.reap.time));
-    Ok(story)
+    explanation.reaps.sort_by_key(|past| std::cmp::Reverse(past.reap.time));
+    Ok(explanation)
 }
 
-fn level(level: &LevelState) -> String {
+fn level(level: &UtilizationState) -> String {
     match (level.basis_millicores, level.usage_millicores) {
         (None, _) => format!("not measured: {}", level.note),
         (Some(basis), None) => format!("not known yet; its basis is {basis}m, {}", level.note),
@@ -115,7 +115,7 @@ fn present(pod: &PodState) -> Vec<Vec<String>> {
         format!("Pod {}/{} on node {}", pod.namespace, pod.pod, pod.node),
         format!("  Use:     {}", level(&pod.level)),
     ]];
-    paragraphs.extend(pod.policies.iter().map(|watch| selected(pod, watch)));
+    paragraphs.extend(pod.policies.iter().map(|judged| selected(pod, judged)));
     let passed =
         pod.passed_over.iter().map(|passed| format!("Policy {} does not select it: {}.", passed.policy, passed.why));
     let verdict = match (pod.policies.len(), pod.passed_over.len()) {
@@ -128,41 +128,41 @@ fn present(pod: &PodState) -> Vec<Vec<String>> {
     paragraphs
 }
 
-fn selected(pod: &PodState, watch: &WatchState) -> Vec<String> {
-    let (threshold, window) = (watch.threshold_percent.round(), span(watch.for_seconds));
-    let mode = if watch.dry_run { ", as a dry run" } else { "" };
+fn selected(pod: &PodState, judged: &PolicyState) -> Vec<String> {
+    let (threshold, window) = (judged.threshold_percent.round(), span(judged.for_seconds));
+    let mode = if judged.dry_run { ", as a dry run" } else { "" };
     let mut lines =
-        vec![format!("Policy {} selects it: {} at {threshold}% for {window}{mode}.", watch.policy, watch.action)];
-    if watch.container.is_some() || watch.level != pod.level {
-        let container = watch.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
-        lines.push(format!("  Use:     {container}{}", level(&watch.level)));
+        vec![format!("Policy {} selects it: {} at {threshold}% for {window}{mode}.", judged.policy, judged.action)];
+    if judged.container.is_some() || judged.level != pod.level {
+        let container = judged.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
+        lines.push(format!("  Use:     {container}{}", level(&judged.level)));
     }
-    if watch.plot.iter().any(Option::is_some) {
+    if judged.plot.iter().any(Option::is_some) {
         let full = threshold.max(100.0);
         lines.push(format!(
             "  Window:  {}  the last {}, from 0 to {full}%",
-            sparkline(&watch.plot, 1, full),
-            span(watch.plot_seconds)
+            sparkline(&judged.plot, 1, full),
+            span(judged.plot_seconds)
         ));
     }
-    let over = format!("over the threshold for {}", span(watch.over_seconds));
-    let fate = match (&watch.would_hold, watch.dry_run) {
+    let over = format!("over the threshold for {}", span(judged.over_seconds));
+    let consequence = match (&judged.would_hold, judged.dry_run) {
         (Some(_), _) => "violates the policy",
         (None, true) => "would be reaped, were this no dry run,",
         (None, false) => "is reaped",
     };
-    let verdict = match (&watch.hold, watch.seconds_left) {
+    let verdict = match (&judged.hold, judged.seconds_left) {
         (Some(hold), _) => format!("{over}, but held ({}): {}", hold.reason, hold.detail.trim_end_matches('.')),
-        _ if watch.violating => format!("{over}, and being checked against the guards now"),
-        (None, Some(left)) => format!("{over}; if that lasts it {fate} in {}", span(left)),
-        _ if watch.level.unknown.is_some() => "what is not measured is never reaped".into(),
-        (None, None) => format!("under the threshold; it {fate} only after {window} at {threshold}% or more"),
+        _ if judged.violating => format!("{over}, and being checked against the guards now"),
+        (None, Some(left)) => format!("{over}; if that lasts it {consequence} in {}", span(left)),
+        _ if judged.level.unknown.is_some() => "what is not measured is never reaped".into(),
+        (None, None) => format!("under the threshold; it {consequence} only after {window} at {threshold}% or more"),
     };
     lines.push(format!("  Verdict: {verdict}."));
     lines.extend(
-        watch.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
+        judged.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
     );
-    lines.extend(watch.hold.iter().chain(&watch.would_hold).map(|hold| format!("  Advice:  {}", hold.advice)));
+    lines.extend(judged.hold.iter().chain(&judged.would_hold).map(|hold| format!("  Advice:  {}", hold.advice)));
     lines
 }
 

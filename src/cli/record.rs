@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep};
 
 use super::{flags, output};
 use crate::agent::{Agent, Origin, Settings, signalled};
-use crate::cli::connect::{self, Breadth, Reach};
+use crate::cli::connect::{self, AgentClient, PodScope};
 use crate::client::agents::AgentLink;
 use crate::replay::collect::{Collector, Stream};
-use crate::replay::{MAX_DURATION, Tap};
+use crate::replay::{MAX_DURATION, Recorder};
 use crate::telemetry::state::Filter;
 use crate::telemetry::{Sampling, logs};
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    breadth: Breadth,
+    scope: PodScope,
     /// Read this machine's cgroups, for the pods in these files
     #[arg(long, value_name = "FILE", num_args = 1.., group = "local", help_heading = "Recording with no agent")]
     from: Vec<PathBuf>,
@@ -49,11 +49,11 @@ pub struct Args {
     #[arg(help_heading = "Recording with no agent")]
     sample_interval: Duration,
     #[command(flatten)]
-    reach: connect::Flags,
+    client: connect::Flags,
 }
 
 pub async fn main(args: Args) -> Result<()> {
-    let Args { duration, out, force, breadth, from, node_name, cgroup_root, sample_interval: interval, reach } = args;
+    let Args { duration, out, force, scope, from, node_name, cgroup_root, sample_interval: interval, client } = args;
     ensure!(duration <= MAX_DURATION, "--duration is over the limit of 31d");
     ensure!(force || !out.metadata().is_ok_and(|file| file.len() > 0), "{} exists; --force replaces it", out.display());
     logs::init(logs::Format::Text, tracing::Level::WARN);
@@ -61,18 +61,18 @@ pub async fn main(args: Args) -> Result<()> {
         (false, node) => Origin::Files { paths: from, node },
         (true, Some(node)) => Origin::Cluster { node, namespace: None },
         (true, None) => {
-            let reach = reach.connect().await?;
-            let namespace = reach.namespace(Some(&breadth));
+            let client = client.connect().await?;
+            let namespace = client.namespace(Some(&scope));
             // Asked first, so that no file is made when no agent can be reached.
-            reach.ask(breadth.node.as_deref(), &Filter { namespace: None, pod: Some(String::new()) }).await?;
-            let agents = reach.agents(breadth.node.as_deref()).await?;
+            client.ask(scope.node.as_deref(), &Filter { namespace: None, pod: Some(String::new()) }).await?;
+            let agents = client.agents(scope.node.as_deref()).await?;
             let scope =
                 namespace.as_ref().map_or("every namespace".into(), |namespace| format!("namespace {namespace}"));
             output::remark(&format!("recording {scope} from {}", output::count(agents.len(), "agent")));
             let end = Instant::now() + duration;
             return save(&out, async |collector| {
                 let following =
-                    agents.into_iter().map(|agent| follow(&reach, agent, namespace.as_deref(), end, collector));
+                    agents.into_iter().map(|agent| follow(&client, agent, namespace.as_deref(), end, collector));
                 futures::future::try_join_all(following).await.map(drop)
             })
             .await;
@@ -81,13 +81,13 @@ pub async fn main(args: Args) -> Result<()> {
     let agent = Agent::start(Settings { origin, cgroup_root, interval, dry_run: true }).await?;
     let recording = async {
         let began = Instant::now();
-        while let [first, ..] = &agent.board.feed.waiting_for()[..] {
+        while let [first, ..] = &agent.state.feed.waiting_for()[..] {
             ensure!(began.elapsed() < STARTUP, "cannot read the cluster: {first}");
             sleep(Duration::from_millis(100)).await;
         }
         save(&out, async |collector| {
-            let ((tap, mut chunks), mut stream) = (Tap::new(duration, reach.namespace), collector.open());
-            agent.board.sampler.tap(tap).await;
+            let ((recorder, mut chunks), mut stream) = (Recorder::new(duration, client.namespace), collector.open());
+            agent.state.sampler.recorder(recorder).await;
             while let Some(chunk) = chunks.recv().await {
                 collector.feed(&mut stream, &chunk)??;
             }
@@ -119,7 +119,7 @@ async fn save(path: &Path, collect: impl AsyncFnOnce(&Collector<File>) -> Result
 
 /// Records one node until `end`, through restarts of its agent. Only the file can make it fail.
 async fn follow(
-    reach: &Reach,
+    client: &AgentClient,
     mut agent: AgentLink,
     namespace: Option<&str>,
     end: Instant,
@@ -128,16 +128,16 @@ async fn follow(
     let mut warned = false;
     while let Some(left) = end.checked_duration_since(Instant::now()) {
         let (mut stream, before) = (collector.open(), Instant::now());
-        let Err(why) = listen(&agent, namespace, left, reach.timeout(), collector, &mut stream).await? else { break };
+        let Err(why) = listen(&agent, namespace, left, client.timeout(), collector, &mut stream).await? else { break };
         collector.close(&stream)?;
-        if !std::mem::replace(&mut warned, true) || before.elapsed() > reach.timeout() + RETRY {
+        if !std::mem::replace(&mut warned, true) || before.elapsed() > client.timeout() + RETRY {
             output::remark(&format!(
                 "warning: the agent on {} is not heard ({why}); its pods have a gap until it is",
                 agent.name
             ));
         }
         sleep(RETRY.min(end.saturating_duration_since(Instant::now()))).await;
-        let found = reach.agents(Some(&agent.name)).await.unwrap_or_default();
+        let found = client.agents(Some(&agent.name)).await.unwrap_or_default();
         agent = found.into_iter().find(|found| found.name == agent.name).unwrap_or(agent);
     }
     Ok(())
@@ -157,7 +157,7 @@ async fn listen(
         Err(failure) => return Ok(Err(failure.into())),
     };
     while !stream.complete {
-        let heard = match agent.api.chunk(&mut body, stream.patience() + timeout).await {
+        let heard = match agent.api.chunk(&mut body, stream.max_silence() + timeout).await {
             Ok(Some(chunk)) => collector.feed(stream, &chunk)?,
             Ok(None) => Err(anyhow::anyhow!("it hung up")),
             Err(failure) => Err(failure.into()),

@@ -15,7 +15,7 @@ use super::output::{self, Table, Tone, count};
 use super::sweep::{self, Cell, Sweep};
 use super::{check, connect};
 use crate::api::status::whole_second;
-use crate::k8s::Api;
+use crate::k8s::Connection;
 use crate::model::policy::Policy;
 use crate::replay::rehearsal::{Finding, Findings, Rehearsal};
 use crate::replay::{Entry, prometheus, recording};
@@ -78,14 +78,14 @@ struct Outcome<'a> {
     notes: &'a [String],
 }
 
-struct Cast {
+struct Rehearsals {
     given: Rehearsal,
     sweep: Sweep,
 }
 
-impl Cast {
-    fn new(args: &Args, policies: &[Arc<Policy>]) -> Result<Cast> {
-        Ok(Cast { given: Rehearsal::new(policies), sweep: Sweep::new(&args.sweep, policies)? })
+impl Rehearsals {
+    fn new(args: &Args, policies: &[Arc<Policy>]) -> Result<Rehearsals> {
+        Ok(Rehearsals { given: Rehearsal::new(policies), sweep: Sweep::new(&args.sweep, policies)? })
     }
 
     fn play(&mut self, stream: u64, at: Timestamp, entry: &Entry) {
@@ -96,21 +96,21 @@ impl Cast {
 
 pub async fn main(args: Args) -> Result<()> {
     let policies = check::policies(&args.files, &args.namespace)?;
-    let (Cast { given, sweep }, mut notes, complete) = match (&args.recording, &args.prometheus) {
+    let (Rehearsals { given, sweep }, mut notes, complete) = match (&args.recording, &args.prometheus) {
         (Some(path), _) => {
-            let mut cast = Cast::new(&args, &policies)?;
+            let mut rehearsals = Rehearsals::new(&args, &policies)?;
             let played = File::open(path)
                 .map_err(Into::into)
-                .and_then(|file| recording::play(file, &mut |stream, at, entry| cast.play(stream, at, entry)));
+                .and_then(|file| recording::play(file, &mut |stream, at, entry| rehearsals.play(stream, at, entry)));
             let flaw = played.with_context(|| format!("cannot replay {}", path.display()))?;
-            (cast, Vec::from_iter(flaw.clone()), flaw.is_none())
+            (rehearsals, Vec::from_iter(flaw.clone()), flaw.is_none())
         }
         (None, url) => {
             let url = url.as_deref().unwrap_or_default();
             let api = connect(&args, url)?;
-            let (cast, notes) =
+            let (rehearsals, notes) =
                 from_prometheus(&args, api, &policies).await.with_context(|| format!("cannot replay from {url}"))?;
-            (cast, notes, true)
+            (rehearsals, notes, true)
         }
     };
     let findings = &given.findings;
@@ -132,7 +132,7 @@ pub async fn main(args: Args) -> Result<()> {
     output::lines(&notes.iter().map(|note| format!("Note: {note}.")).collect::<Vec<_>>())
 }
 
-fn connect(args: &Args, url: &str) -> Result<Api> {
+fn connect(args: &Args, url: &str) -> Result<Connection> {
     let mut config = connect::config_for(url)?;
     let stored = args.token_file.as_ref().map(|path| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read --token-file {}", path.display()))
@@ -142,14 +142,14 @@ fn connect(args: &Args, url: &str) -> Result<Api> {
     if let Some(path) = &args.ca_file {
         (config.root_cert, config.root_cert_file) = (Some(Vec::new()), Some(path.clone()));
     }
-    Api::new(config)
+    Connection::new(config)
 }
 
-async fn from_prometheus(args: &Args, api: Api, policies: &[Arc<Policy>]) -> Result<(Cast, Vec<String>)> {
+async fn from_prometheus(args: &Args, api: Connection, policies: &[Arc<Policy>]) -> Result<(Rehearsals, Vec<String>)> {
     let now = whole_second(Timestamp::now());
     let from = now.checked_sub(args.since).context("--since is too long")?;
     let source = prometheus::Source::open(api, policies, args.pod_pattern.as_deref(), from, now).await?;
-    let mut cast = Cast::new(args, &source.policies())?;
+    let mut rehearsals = Rehearsals::new(args, &source.policies())?;
     let (live, mut shown) = (std::io::stderr().is_terminal(), 0);
     let progress = |done: f64| {
         let percent = (done * 100.0) as u32;
@@ -163,8 +163,8 @@ async fn from_prometheus(args: &Args, api: Api, policies: &[Arc<Policy>]) -> Res
             );
         }
     };
-    let notes = source.play(&mut |stream, at, entry| cast.play(stream, at, entry), progress).await?;
-    Ok((cast, notes))
+    let notes = source.play(&mut |stream, at, entry| rehearsals.play(stream, at, entry), progress).await?;
+    Ok((rehearsals, notes))
 }
 
 fn summary(findings: &Findings) -> String {

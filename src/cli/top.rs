@@ -7,14 +7,14 @@ use serde_json::json;
 
 use super::flags::{self, Output};
 use super::output::{self, Table, Tone, figure, sparkline};
-use crate::cli::connect::{self, Breadth, Reach};
-use crate::telemetry::state::{Filter, PodState, WatchState};
+use crate::cli::connect::{self, AgentClient, PodScope};
+use crate::telemetry::state::{Filter, PodState, PolicyState};
 use crate::text::span;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    breadth: Breadth,
+    scope: PodScope,
     /// Keep showing it
     #[arg(short, long)]
     watch: bool,
@@ -28,11 +28,11 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
-    reach: connect::Flags,
+    client: connect::Flags,
 }
 
 /// Lower is nearer to being reaped.
-fn distance(watch: &WatchState) -> (u8, i64) {
+fn distance(watch: &PolicyState) -> (u8, i64) {
     match watch.seconds_left {
         _ if watch.violating || watch.hold.is_some() => (0, watch.hold.is_some().into()),
         Some(left) => (1, (left * 1000.0) as i64),
@@ -43,22 +43,22 @@ fn distance(watch: &WatchState) -> (u8, i64) {
     }
 }
 
-fn nearest(pod: &PodState) -> Option<&WatchState> {
+fn nearest(pod: &PodState) -> Option<&PolicyState> {
     pod.policies.iter().min_by_key(|watch| distance(watch))
 }
 
 pub async fn main(args: Args) -> Result<()> {
-    let Args { breadth, watch, interval, limit, output: format, reach } = args;
-    let reach = reach.connect().await?;
+    let Args { scope, watch, interval, limit, output: format, client } = args;
+    let client = client.connect().await?;
     let limit = limit.or((format == Output::Text).then_some(20)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
     let clear = if watch && format == Output::Text && output::is_terminal() { output::CLEAR } else { "" };
-    show(&reach, &breadth, limit, format, clear).await?;
+    show(&client, &scope, limit, format, clear).await?;
     if !watch {
         return Ok(());
     }
     loop {
         tokio::time::sleep(interval).await;
-        match show(&reach, &breadth, limit, format, if clear.is_empty() { "\n" } else { clear }).await {
+        match show(&client, &scope, limit, format, if clear.is_empty() { "\n" } else { clear }).await {
             Err(error) if error.is::<std::io::Error>() => return Err(error),
             Err(error) => output::remark(&format!("warning: {error:#}")),
             Ok(()) => {}
@@ -66,9 +66,9 @@ pub async fn main(args: Args) -> Result<()> {
     }
 }
 
-async fn show(reach: &Reach, breadth: &Breadth, limit: usize, format: Output, preface: &str) -> Result<()> {
-    let filter = Filter { namespace: reach.namespace(Some(breadth)), pod: None };
-    let (states, silent) = reach.ask(breadth.node.as_deref(), &filter).await?;
+async fn show(client: &AgentClient, scope: &PodScope, limit: usize, format: Output, preface: &str) -> Result<()> {
+    let filter = Filter { namespace: client.namespace(Some(scope)), pod: None };
+    let (states, silent) = client.ask(scope.node.as_deref(), &filter).await?;
     let mut pods: Vec<PodState> = states.into_iter().flat_map(|state| state.pods).collect();
     pods.sort_by_cached_key(|pod| {
         let unselected = (3, (pod.level.usage_percent.unwrap_or(0) as i64).saturating_neg());

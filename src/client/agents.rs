@@ -8,7 +8,7 @@ use futures::StreamExt;
 use http::Method;
 use kube::client::Body;
 
-use crate::k8s::{Api, Failure, escape, pods_path, policies_path};
+use crate::k8s::{Connection, Failure, escape, pods_path, policies_path};
 use crate::objects::policy::PolicyObject;
 use crate::telemetry::state::{Filter, PastReap, State};
 
@@ -19,7 +19,7 @@ const AT_ONCE: usize = 64;
 pub struct AgentLink {
     /// Its node, or its URL.
     pub name: String,
-    pub api: Rc<Api>,
+    pub api: Rc<Connection>,
     /// Goes before an agent's own paths.
     pub prefix: String,
 }
@@ -41,7 +41,7 @@ pub struct Silent {
 }
 
 /// The agents' pods, on one node or on all. With no `namespace`, the usual one is tried first.
-pub async fn discover(api: &Rc<Api>, namespace: Option<&str>, node: Option<&str>) -> Result<Vec<AgentLink>> {
+pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Option<&str>) -> Result<Vec<AgentLink>> {
     let on_node = node.map(|node| format!("spec.nodeName={node}")).unwrap_or_default();
     let query = format!("labelSelector={}&fieldSelector={}", escape(AGENT_LABEL), escape(&on_node));
     let mut places = vec![pods_path(namespace.unwrap_or("cpu-reaper"))];
@@ -98,14 +98,14 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
 }
 
 /// Where a pod stands: `None` if there is none of this name, else its node, if it has one yet.
-pub async fn locate(api: &Api, namespace: &str, pod: &str) -> Result<Option<Option<String>>, Failure> {
+pub async fn locate(api: &Connection, namespace: &str, pod: &str) -> Result<Option<Option<String>>, Failure> {
     let pod: Option<crate::objects::pod::PodObject> =
         api.get(&format!("{}/{}", pods_path(namespace), escape(pod))).await?;
     Ok(pod.map(|pod| pod.into_pod().node))
 }
 
 /// The reaps of this pod that policies' status still holds.
-pub async fn past_reaps(api: &Api, namespace: &str, pod: &str) -> Result<Vec<PastReap>, Failure> {
+pub async fn past_reaps(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<PastReap>, Failure> {
     let mut found = Vec::new();
     let each = |policy: PolicyObject| {
         let reaps = policy.status().unwrap_or_default().recent_reaps.into_iter().filter(|reap| reap.pod == pod);
@@ -120,7 +120,7 @@ pub async fn past_reaps(api: &Api, namespace: &str, pod: &str) -> Result<Vec<Pas
 }
 
 /// The time and text of this pod's `Reaped` Events.
-pub async fn reap_events(api: &Api, namespace: &str, pod: &str) -> Result<Vec<String>, Failure> {
+pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, Failure> {
     let selector = escape(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
     let mut found = Vec::new();
     let each = |event: serde_json::Value| {

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::detect::rule::Bar;
+use crate::detect::rule::Threshold;
 use crate::model::pod::{Container, Pod};
 use crate::model::policy::Policy;
-use crate::model::reading::{Quota, Slot, Step, WHOLE_POD};
+use crate::model::reading::{CgroupReading, CounterDelta, Quota, WHOLE_POD};
 use crate::model::units::Cpu;
 
 /// The kubelet enforces nothing smaller, and the systemd driver rounds quotas up to steps of this.
@@ -21,7 +21,7 @@ const CORE: Cpu = Cpu::millis(1000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum BasisSource {
     Quota,
     Limit,
     Request,
@@ -29,24 +29,24 @@ pub enum Source {
     Mixed,
 }
 
-impl Source {
+impl BasisSource {
     pub fn name(self) -> &'static str {
         match self {
-            Source::Quota => "quota",
-            Source::Limit => "limit",
-            Source::Request => "request",
-            Source::PodLimit => "pod_limit",
-            Source::Mixed => "mixed",
+            BasisSource::Quota => "quota",
+            BasisSource::Limit => "limit",
+            BasisSource::Request => "request",
+            BasisSource::PodLimit => "pod_limit",
+            BasisSource::Mixed => "mixed",
         }
     }
 
     pub fn phrase(self) -> &'static str {
         match self {
-            Source::Quota => "the quota that the kernel enforces",
-            Source::Limit => "the limit in the API",
-            Source::Request => "the request, as there is no limit",
-            Source::PodLimit => "the pod-level limit",
-            Source::Mixed => "its containers' limits and requests together",
+            BasisSource::Quota => "the quota that the kernel enforces",
+            BasisSource::Limit => "the limit in the API",
+            BasisSource::Request => "the request, as there is no limit",
+            BasisSource::PodLimit => "the pod-level limit",
+            BasisSource::Mixed => "its containers' limits and requests together",
         }
     }
 }
@@ -92,7 +92,7 @@ impl Unknown {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Plan {
+pub struct Basis {
     /// The slots whose counters are summed.
     pub slots: Vec<usize>,
     /// The containers that those cover.
@@ -101,37 +101,50 @@ pub struct Plan {
     pod_throttling: bool,
     /// Whether the pod's total stands in for containers whose cgroups should exist.
     sandboxed: bool,
-    pub basis: Cpu,
-    pub source: Source,
+    pub cpu: Cpu,
+    pub source: BasisSource,
     /// The threshold as the policy states it, in the units of `bar`.
     stated: u64,
-    pub bar: Bar,
+    pub threshold: Threshold,
 }
 
-pub fn container_basis(container: &Container, quota: Option<Quota>, require_limits: bool) -> Option<(Cpu, Source)> {
+pub fn container_basis(
+    container: &Container,
+    quota: Option<Quota>,
+    require_limits: bool,
+) -> Option<(Cpu, BasisSource)> {
     let request = container.request.filter(|_| !require_limits);
-    [(quota.map(Quota::cpu), Source::Quota), (container.limit, Source::Limit), (request, Source::Request)]
-        .into_iter()
-        .find_map(|(cpu, source)| Some((cpu.filter(|cpu| cpu.0 > 0)?.min(Cpu::MAX), source)))
+    [
+        (quota.map(Quota::cpu), BasisSource::Quota),
+        (container.limit, BasisSource::Limit),
+        (request, BasisSource::Request),
+    ]
+    .into_iter()
+    .find_map(|(cpu, source)| Some((cpu.filter(|cpu| cpu.0 > 0)?.min(Cpu::MAX), source)))
 }
 
-impl Plan {
+impl Basis {
     /// Plans for the container `only`, or for the pod. With no policy, the defaults apply.
-    pub fn new(pod: &Pod, slots: &[Slot], policy: Option<&Policy>, only: Option<usize>) -> Result<Plan, Unknown> {
-        let slot = |index: usize| slots.get(index).unwrap_or(&Slot::Absent);
+    pub fn new(
+        pod: &Pod,
+        slots: &[CgroupReading],
+        policy: Option<&Policy>,
+        only: Option<usize>,
+    ) -> Result<Basis, Unknown> {
+        let slot = |index: usize| slots.get(index).unwrap_or(&CgroupReading::Absent);
         let quota = |index: usize| slot(index).reading().and_then(|reading| reading.quota);
         let require_limits = policy.is_some_and(|policy| policy.spec.require_limits);
         let threshold = policy.map_or(100, |policy| policy.spec.threshold_percent);
         let pod_limit = pod.limit.filter(|_| only.is_none());
-        let mut plan = Plan {
+        let mut basis = Basis {
             slots: Vec::new(),
             containers: Vec::new(),
             pod_throttling: false,
             sandboxed: false,
-            basis: Cpu(0),
-            source: Source::PodLimit,
+            cpu: Cpu(0),
+            source: BasisSource::PodLimit,
             stated: 0,
-            bar: Bar::default(),
+            threshold: Threshold::default(),
         };
 
         let mut chosen = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
@@ -145,55 +158,56 @@ impl Plan {
             let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
             highest = highest.max(percent);
             if pod_limit.is_none() {
-                let basis = container_basis(container, quota(index + 1), require_limits)
-                    .or_else(|| pod.limit.map(|limit| (limit, Source::PodLimit)));
-                let Some((basis, source)) = basis else { continue };
-                plan.source = if plan.containers.is_empty() || plan.source == source { source } else { Source::Mixed };
-                plan.add(basis, source, percent, quota(index + 1));
+                let cpu = container_basis(container, quota(index + 1), require_limits)
+                    .or_else(|| pod.limit.map(|limit| (limit, BasisSource::PodLimit)));
+                let Some((cpu, source)) = cpu else { continue };
+                basis.source =
+                    if basis.containers.is_empty() || basis.source == source { source } else { BasisSource::Mixed };
+                basis.add(cpu, source, percent, quota(index + 1));
             }
-            plan.containers.push(index);
-            plan.slots.push(index + 1);
+            basis.containers.push(index);
+            basis.slots.push(index + 1);
         }
-        if plan.containers.is_empty() {
+        if basis.containers.is_empty() {
             return Err(Unknown::NoBasis);
         }
         if let Some(limit) = pod_limit {
             // The containers have no shares of this limit to weigh their thresholds by.
-            plan.add(quota(WHOLE_POD).map_or(limit, Quota::cpu), Source::PodLimit, highest, quota(WHOLE_POD));
+            basis.add(quota(WHOLE_POD).map_or(limit, Quota::cpu), BasisSource::PodLimit, highest, quota(WHOLE_POD));
         }
-        plan.pod_throttling = plan.source == Source::PodLimit;
+        basis.pod_throttling = basis.source == BasisSource::PodLimit;
 
-        let states = || plan.slots.iter().map(|index| slot(*index));
-        let pod_unreadable = *slot(WHOLE_POD) == Slot::Unreadable;
-        if states().any(|state| *state == Slot::Unreadable) || plan.pod_throttling && pod_unreadable {
+        let states = || basis.slots.iter().map(|index| slot(*index));
+        let pod_unreadable = *slot(WHOLE_POD) == CgroupReading::Unreadable;
+        if states().any(|state| *state == CgroupReading::Unreadable) || basis.pod_throttling && pod_unreadable {
             return Err(Unknown::Unreadable);
         }
-        let all_found = states().all(|state| *state != Slot::Absent);
-        let all_hollow = pod.running().all(|(index, _)| slot(index + 1).is_hollow());
+        let all_found = states().all(|state| *state != CgroupReading::Absent);
+        let all_unused = pod.running().all(|(index, _)| slot(index + 1).is_unused());
         let identified = pod.running().any(|(_, container)| container.id.is_some());
         let total = slot(WHOLE_POD).reading().filter(|total| total.used_nanos > 0 || !identified);
         match total {
-            Some(total) if all_hollow => plan.use_total(pod, total.quota, identified)?,
+            Some(total) if all_unused => basis.use_total(pod, total.quota, identified)?,
             _ if all_found => {}
             _ if pod_unreadable => return Err(Unknown::Unreadable),
             _ => return Err(Unknown::NoCgroup),
         }
-        plan.bar.allowance = plan.bar.allowance.saturating_add(TICK_NANOS);
-        if plan.basis.0 == 0 { Err(Unknown::NoBasis) } else { Ok(plan) }
+        basis.threshold.credit = basis.threshold.credit.saturating_add(TICK_NANOS);
+        if basis.cpu.0 == 0 { Err(Unknown::NoBasis) } else { Ok(basis) }
     }
 
-    fn add(&mut self, basis: Cpu, source: Source, percent: i64, quota: Option<Quota>) {
+    fn add(&mut self, cpu: Cpu, source: BasisSource, percent: i64, quota: Option<Quota>) {
         let percent = percent.unsigned_abs();
         let at_most = |pinned: u64| if percent <= 100 { percent.min(pinned) } else { percent };
-        let whole_cores = source != Source::Request && basis.0.is_multiple_of(CORE.0);
-        let plain = if whole_cores { at_most(UNTHROTTLED_PINNED_PERCENT) } else { percent };
-        let eased = at_most(PINNED_PERCENT);
-        self.basis.0 = self.basis.0.saturating_add(basis.0);
-        self.stated = self.stated.saturating_add(basis.0.saturating_mul(percent));
-        self.bar.plain = self.bar.plain.saturating_add(basis.0.saturating_mul(plain));
-        self.bar.eased = self.bar.eased.saturating_add(basis.0.saturating_mul(eased));
-        self.bar.allowance =
-            self.bar.allowance.saturating_add(quota.map_or(0, |quota| quota.micros.saturating_mul(1000)));
+        let whole_cores = source != BasisSource::Request && cpu.0.is_multiple_of(CORE.0);
+        let unthrottled = if whole_cores { at_most(UNTHROTTLED_PINNED_PERCENT) } else { percent };
+        let throttled = at_most(PINNED_PERCENT);
+        self.cpu.0 = self.cpu.0.saturating_add(cpu.0);
+        self.stated = self.stated.saturating_add(cpu.0.saturating_mul(percent));
+        self.threshold.unthrottled = self.threshold.unthrottled.saturating_add(cpu.0.saturating_mul(unthrottled));
+        self.threshold.throttled = self.threshold.throttled.saturating_add(cpu.0.saturating_mul(throttled));
+        self.threshold.credit =
+            self.threshold.credit.saturating_add(quota.map_or(0, |quota| quota.micros.saturating_mul(1000)));
     }
 
     /// Measures by the pod's own cgroup, as its containers cannot be told apart.
@@ -205,42 +219,42 @@ impl Plan {
         self.pod_throttling = false;
         self.sandboxed = identified;
         // The total includes the sandbox's own work, for which the kubelet adds the overhead to the pod's quota.
-        let in_basis = self.source == Source::PodLimit && quota.is_some();
+        let in_basis = self.source == BasisSource::PodLimit && quota.is_some();
         if let Some(overhead) = pod.overhead.filter(|_| !in_basis) {
-            self.rebase(Cpu(self.basis.0.saturating_add(overhead.0)));
+            self.rebase(Cpu(self.cpu.0.saturating_add(overhead.0)));
         }
         // The pod's quota is the basis only if rounding explains it; an init container can inflate it.
-        let rounded = self.basis.0..self.basis.0.saturating_add(QUOTA_STEP.0 * self.containers.len() as u64);
+        let rounded = self.cpu.0..self.cpu.0.saturating_add(QUOTA_STEP.0 * self.containers.len() as u64);
         if let Some(quota) = quota.filter(|quota| rounded.contains(&quota.cpu().0)) {
             self.rebase(quota.cpu());
-            self.bar.allowance = quota.micros.saturating_mul(1000);
-            if self.source == Source::Limit {
-                self.source = Source::Quota;
+            self.threshold.credit = quota.micros.saturating_mul(1000);
+            if self.source == BasisSource::Limit {
+                self.source = BasisSource::Quota;
             }
         }
         Ok(())
     }
 
     /// Keeps the threshold's share of a new basis. No basis stays none.
-    fn rebase(&mut self, basis: Cpu) {
-        if self.basis.0 > 0 {
-            for rate in [&mut self.stated, &mut self.bar.plain, &mut self.bar.eased] {
-                *rate = (u128::from(*rate) * u128::from(basis.0) / u128::from(self.basis.0)) as u64;
+    fn rebase(&mut self, cpu: Cpu) {
+        if self.cpu.0 > 0 {
+            for rate in [&mut self.stated, &mut self.threshold.unthrottled, &mut self.threshold.throttled] {
+                *rate = (u128::from(*rate) * u128::from(cpu.0) / u128::from(self.cpu.0)) as u64;
             }
-            self.basis = basis;
+            self.cpu = cpu;
         }
     }
 
     /// The step of what this plan measures, given the step of each slot.
-    pub fn step(&self, steps: &[Option<Step>]) -> Option<Step> {
-        let mut sum = Step::default();
+    pub fn delta(&self, deltas: &[Option<CounterDelta>]) -> Option<CounterDelta> {
+        let mut sum = CounterDelta::default();
         for index in &self.slots {
-            let step = steps.get(*index)?.as_ref()?;
-            sum.used = sum.used.saturating_add(step.used);
-            sum.periods = sum.periods.saturating_add(step.periods);
-            sum.throttled = sum.throttled.saturating_add(step.throttled);
+            let delta = deltas.get(*index)?.as_ref()?;
+            sum.used = sum.used.saturating_add(delta.used);
+            sum.periods = sum.periods.saturating_add(delta.periods);
+            sum.throttled = sum.throttled.saturating_add(delta.throttled);
         }
-        if let (true, Some(Some(pod))) = (self.pod_throttling, steps.get(WHOLE_POD)) {
+        if let (true, Some(Some(pod))) = (self.pod_throttling, deltas.get(WHOLE_POD)) {
             sum.periods = sum.periods.max(pod.periods);
             sum.throttled = sum.throttled.max(pod.throttled);
         }
@@ -254,6 +268,6 @@ impl Plan {
 
     /// The threshold in percent. Containers with their own weigh in by their share of the basis.
     pub fn threshold_percent(&self) -> f64 {
-        self.stated as f64 / self.basis.0 as f64
+        self.stated as f64 / self.cpu.0 as f64
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::detect::tracker::Tracked;
+use crate::detect::tracker::PodTracker;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::{Checked, PolicyId};
 use crate::model::units::Now;
@@ -25,47 +25,47 @@ pub fn max_gap(interval: Duration) -> Duration {
 
 /// A pod, with whatever the judge's driver keeps beside it.
 #[derive(Debug)]
-pub struct Seat<T> {
-    pub tracked: Tracked,
-    pub source: T,
+pub struct PodEntry<T> {
+    pub tracker: PodTracker,
+    pub cgroups: T,
 }
 
 #[derive(Debug)]
-pub struct Judge<T> {
+pub struct Detector<T> {
     /// Dense, as every sample walks it.
-    pub seats: Vec<Seat<T>>,
+    pub entries: Vec<PodEntry<T>>,
     index: HashMap<Uid, usize>,
     pub policies: BTreeMap<PolicyId, Checked>,
     pub node: Option<Labels>,
 }
 
-impl<T> Default for Judge<T> {
-    fn default() -> Judge<T> {
-        Judge { seats: Vec::new(), index: HashMap::new(), policies: BTreeMap::new(), node: None }
+impl<T> Default for Detector<T> {
+    fn default() -> Detector<T> {
+        Detector { entries: Vec::new(), index: HashMap::new(), policies: BTreeMap::new(), node: None }
     }
 }
 
-impl<T: Default> Judge<T> {
-    pub fn seat(&mut self, uid: &str) -> Option<&mut Seat<T>> {
-        self.seats.get_mut(*self.index.get(uid)?)
+impl<T: Default> Detector<T> {
+    pub fn entry(&mut self, uid: &str) -> Option<&mut PodEntry<T>> {
+        self.entries.get_mut(*self.index.get(uid)?)
     }
 
     pub fn apply(&mut self, change: Change, now: Now) {
         match change {
             Change::Pod(pod) => {
                 let at = *self.index.entry(pod.uid.clone()).or_insert_with(|| {
-                    self.seats.push(Seat { tracked: Tracked::default(), source: T::default() });
-                    self.seats.len() - 1
+                    self.entries.push(PodEntry { tracker: PodTracker::default(), cgroups: T::default() });
+                    self.entries.len() - 1
                 });
-                let tracked = &mut self.seats[at].tracked;
-                tracked.update(pod, now);
-                select(tracked, &self.policies, self.node.as_ref());
+                let tracker = &mut self.entries[at].tracker;
+                tracker.update(pod, now);
+                select(tracker, &self.policies, self.node.as_ref());
             }
             Change::PodGone(uid) => {
                 let Some(at) = self.index.remove(&uid) else { return };
-                self.seats.swap_remove(at);
-                if let Some(moved) = self.seats.get(at) {
-                    self.index.insert(moved.tracked.pod.uid.clone(), at);
+                self.entries.swap_remove(at);
+                if let Some(moved) = self.entries.get(at) {
+                    self.index.insert(moved.tracker.pod.uid.clone(), at);
                 }
             }
             Change::Policy(id, policy) => {
@@ -84,17 +84,17 @@ impl<T: Default> Judge<T> {
     }
 
     fn reselect(&mut self, namespace: Option<&str>) {
-        for Seat { tracked, .. } in &mut self.seats {
-            if namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) {
-                select(tracked, &self.policies, self.node.as_ref());
+        for PodEntry { tracker, .. } in &mut self.entries {
+            if namespace.is_none_or(|namespace| namespace == tracker.pod.namespace) {
+                select(tracker, &self.policies, self.node.as_ref());
             }
         }
     }
 }
 
-fn select(tracked: &mut Tracked, policies: &BTreeMap<PolicyId, Checked>, node: Option<&Labels>) {
-    let pod = tracked.pod.clone();
+fn select(tracker: &mut PodTracker, policies: &BTreeMap<PolicyId, Checked>, node: Option<&Labels>) {
+    let pod = tracker.pod.clone();
     let first = PolicyId { namespace: pod.namespace.clone(), name: String::new() };
     let nearby = policies.range(first..).take_while(|(id, _)| id.namespace == pod.namespace);
-    tracked.select(nearby.filter_map(|(_, policy)| policy.as_ref().ok()).filter(|policy| policy.selects(&pod, node)));
+    tracker.select(nearby.filter_map(|(_, policy)| policy.as_ref().ok()).filter(|policy| policy.selects(&pod, node)));
 }

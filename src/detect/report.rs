@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::detect::basis::{Plan, Source, Unknown, container_basis};
+use crate::detect::basis::{Basis, BasisSource, Unknown, container_basis};
 use crate::detect::plot::Plot;
-use crate::detect::tracker::{Tracked, Watch};
-use crate::detect::window::Gauge;
+use crate::detect::tracker::{PodTracker, PolicyWindows};
+use crate::detect::window::UsageWindow;
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::{Checked, Policy, PolicyId};
-use crate::model::reading::{Reading, Step};
+use crate::model::reading::{CounterDelta, Counters};
 use crate::model::units::{Cpu, seconds};
 
 #[derive(Debug, Default)]
@@ -28,28 +28,28 @@ pub struct Totals {
 
 /// The last sample against a basis.
 #[derive(Clone, Copy, Debug)]
-pub struct Level {
+pub struct Utilization {
     pub basis: Cpu,
-    pub source: Source,
+    pub source: BasisSource,
     pub cores: Option<f64>,
     /// The share of periods that were throttled.
     pub throttled: Option<f64>,
 }
 
-impl Level {
+impl Utilization {
     pub fn ratio(&self) -> Option<f64> {
         Some(self.cores? / self.basis.cores())
     }
 
-    fn new(plan: &Result<Plan, Unknown>, tracked: &Tracked) -> Result<Level, Unknown> {
-        let plan = plan.as_ref().map_err(|unknown| *unknown)?;
-        let step = plan.step(&tracked.steps);
-        if step.is_none() && plan.is_sandboxed() {
+    fn new(basis: &Result<Basis, Unknown>, tracker: &PodTracker) -> Result<Utilization, Unknown> {
+        let basis = basis.as_ref().map_err(|unknown| *unknown)?;
+        let delta = basis.delta(&tracker.deltas);
+        if delta.is_none() && basis.is_sandboxed() {
             return Err(Unknown::NoCgroup);
         }
-        let share = |step: Step| (step.throttled as f64 / step.periods.max(1) as f64).min(1.0);
-        let cores = step.map(|step| step.used as f64 / tracked.length as f64);
-        Ok(Level { basis: plan.basis, source: plan.source, cores, throttled: step.map(share) })
+        let share = |delta: CounterDelta| (delta.throttled as f64 / delta.periods.max(1) as f64).min(1.0);
+        let cores = delta.map(|delta| delta.used as f64 / tracker.length as f64);
+        Ok(Utilization { basis: basis.cpu, source: basis.source, cores, throttled: delta.map(share) })
     }
 }
 
@@ -57,24 +57,24 @@ impl Level {
 pub struct PodReport {
     pub pod: Arc<Pod>,
     pub totals: Totals,
-    pub level: Result<Level, Unknown>,
+    pub level: Result<Utilization, Unknown>,
     pub containers: Vec<ContainerReport>,
-    pub watches: Vec<WatchReport>,
+    pub policies: Vec<PolicyReport>,
 }
 
 #[derive(Debug)]
 pub struct ContainerReport {
     pub index: usize,
-    pub reading: Reading,
-    pub basis: Option<(Cpu, Source)>,
+    pub reading: Counters,
+    pub basis: Option<(Cpu, BasisSource)>,
 }
 
 #[derive(Debug)]
-pub struct WatchReport {
+pub struct PolicyReport {
     pub policy: Arc<Policy>,
     /// The container nearest to a violation, under `scope: Container`.
     pub container: Option<usize>,
-    pub level: Result<Level, Unknown>,
+    pub level: Result<Utilization, Unknown>,
     pub threshold_percent: f64,
     pub for_seconds: f64,
     pub over_seconds: f64,
@@ -83,8 +83,8 @@ pub struct WatchReport {
 }
 
 impl PodReport {
-    pub fn new(tracked: &Tracked, mut totals: Totals) -> PodReport {
-        let (pod, slots) = (&tracked.pod, &tracked.sample.slots);
+    pub fn new(tracker: &PodTracker, mut totals: Totals) -> PodReport {
+        let (pod, slots) = (&tracker.pod, &tracker.sample.slots);
         let containers: Vec<ContainerReport> = pod
             .running()
             .filter_map(|(index, container)| {
@@ -92,47 +92,47 @@ impl PodReport {
                 Some(ContainerReport { index, reading, basis: container_basis(container, reading.quota, false) })
             })
             .collect();
-        let level = match Level::new(&Plan::new(pod, slots, None, None), tracked) {
+        let level = match Utilization::new(&Basis::new(pod, slots, None, None), tracker) {
             Err(Unknown::NoBasis) if containers.is_empty() && totals.used_nanos.is_none() => Err(Unknown::NoCgroup),
             level => level,
         };
         if matches!(level, Err(Unknown::NoCgroup)) && containers.is_empty() {
             totals = Totals::default();
         }
-        let watches = tracked.watches.iter().filter_map(|watch| WatchReport::new(watch, tracked)).collect();
-        PodReport { pod: pod.clone(), totals, level, containers, watches }
+        let policies = tracker.policies.iter().filter_map(|judged| PolicyReport::new(judged, tracker)).collect();
+        PodReport { pod: pod.clone(), totals, level, containers, policies }
     }
 }
 
-impl WatchReport {
-    fn new(watch: &Watch, tracked: &Tracked) -> Option<WatchReport> {
-        let level = |gauge: &Gauge| match tracked.sample.at < gauge.counts_from {
+impl PolicyReport {
+    fn new(judged: &PolicyWindows, tracker: &PodTracker) -> Option<PolicyReport> {
+        let level = |window: &UsageWindow| match tracker.sample.at < window.counts_from {
             true => Err(Unknown::StartupGrace),
-            false => Level::new(&gauge.plan, tracked),
+            false => Utilization::new(&window.basis, tracker),
         };
         // While none is over the threshold, the busiest container is the one to show.
-        let busyness = |gauge: &&Gauge| match level(gauge) {
+        let busyness = |window: &&UsageWindow| match level(window) {
             Ok(level) => 3 + (level.ratio().unwrap_or(0.0) * 1000.0).min(1e12) as u64,
             Err(Unknown::NotRunning) => 0,
             Err(Unknown::NoBasis) => 1,
             Err(_) => 2,
         };
-        let gauge = watch
+        let window = judged
             .worst()
-            .filter(|gauge| gauge.window.over() > 0)
-            .or_else(|| watch.gauges.iter().max_by_key(busyness))?;
-        Some(WatchReport {
-            policy: watch.policy.clone(),
-            container: gauge.container,
-            level: level(gauge),
-            threshold_percent: gauge
-                .plan
+            .filter(|window| window.streak.over() > 0)
+            .or_else(|| judged.windows.iter().max_by_key(busyness))?;
+        Some(PolicyReport {
+            policy: judged.policy.clone(),
+            container: window.container,
+            level: level(window),
+            threshold_percent: window
+                .basis
                 .as_ref()
-                .map_or(watch.policy.spec.threshold_percent as f64, Plan::threshold_percent),
-            for_seconds: seconds(watch.timing.window),
-            over_seconds: seconds(gauge.window.over()),
-            violating: gauge.window.violating(),
-            plot: gauge.plot.clone(),
+                .map_or(judged.policy.spec.threshold_percent as f64, Basis::threshold_percent),
+            for_seconds: seconds(judged.timing.window),
+            over_seconds: seconds(window.streak.over()),
+            violating: window.streak.violating(),
+            plot: window.plot.clone(),
         })
     }
 }

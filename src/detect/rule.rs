@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::model::reading::Step;
+use crate::model::reading::CounterDelta;
 
 /// Beats never land exactly a second apart; a span this much short still counts as whole.
 pub const JITTER: u64 = 10_000_000;
@@ -23,39 +23,39 @@ pub struct Timing {
 
 /// The rate at which use counts as hot, in microcores times percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Bar {
-    pub plain: u64,
+pub struct Threshold {
+    pub unthrottled: u64,
     /// The rate for a span in which the cgroup was throttled,
-    pub eased: u64,
+    pub throttled: u64,
     /// and the nanoseconds of CPU that such a span is credited with.
-    pub allowance: u64,
+    pub credit: u64,
 }
 
-impl Bar {
-    fn reached(&self, from: &Point, to: &Point, allowance: u64) -> bool {
+impl Threshold {
+    fn reached(&self, from: &Point, to: &Point, credit: u64) -> bool {
         let used = to.used.wrapping_sub(from.used);
         let (used, rate) = match to.throttled == from.throttled {
-            true => (used, self.plain),
-            false => (used.saturating_add(allowance), self.eased),
+            true => (used, self.unthrottled),
+            false => (used.saturating_add(credit), self.throttled),
         };
         u128::from(used) * 100_000_000 >= u128::from(to.at - from.at) * u128::from(rate)
     }
 
     fn hot(&self, from: &Point, to: &Point) -> bool {
-        self.reached(from, to, self.allowance)
+        self.reached(from, to, self.credit)
     }
 
     /// Over a whole window the allowance can at most double the use, so that throttling alone is
     /// never a violation, however small the quota and short the window.
     fn hot_overall(&self, from: &Point, to: &Point) -> bool {
-        self.reached(from, to, self.allowance.min(to.used.wrapping_sub(from.used)))
+        self.reached(from, to, self.credit.min(to.used.wrapping_sub(from.used)))
     }
 
     /// How much of a sample at the edge of a burst lay outside it, going by its inner neighbour.
     fn unused(&self, edge: &Interval, inner: &Interval) -> u64 {
-        let credit = if edge.step.throttled > 0 { self.allowance } else { 0 };
-        let rate = inner.step.used as f64 / inner.length as f64;
-        let covered = edge.step.used.saturating_add(credit) as f64 / rate;
+        let credit = if edge.delta.throttled > 0 { self.credit } else { 0 };
+        let rate = inner.delta.used as f64 / inner.length as f64;
+        let covered = edge.delta.used.saturating_add(credit) as f64 / rate;
         if rate > 0.0 { edge.length.saturating_sub(covered as u64) } else { 0 }
     }
 }
@@ -72,7 +72,7 @@ struct Point {
 #[derive(Clone, Copy, Debug)]
 struct Interval {
     length: u64,
-    step: Step,
+    delta: CounterDelta,
 }
 
 /// Where a window could start.
@@ -89,11 +89,11 @@ struct Start {
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
     pub length: u64,
-    pub step: Step,
+    pub delta: CounterDelta,
 }
 
 #[derive(Debug, Default)]
-pub struct Window {
+pub struct Streak {
     now: Point,
     previous: Option<Interval>,
     /// The streak, back to where the window starts.
@@ -108,9 +108,9 @@ pub struct Window {
     violating: bool,
 }
 
-impl Window {
+impl Streak {
     pub fn restart(&mut self) {
-        *self = Window::default();
+        *self = Streak::default();
     }
 
     pub fn violating(&self) -> bool {
@@ -129,37 +129,37 @@ impl Window {
     /// Use over the window, or over as much of it as has been hot.
     pub fn usage(&self) -> Option<Usage> {
         let (from, to) = (&self.starts.front()?.point, &self.now);
-        let step = Step {
+        let delta = CounterDelta {
             used: to.used.wrapping_sub(from.used),
             periods: to.periods.wrapping_sub(from.periods).into(),
             throttled: to.throttled.wrapping_sub(from.throttled).into(),
         };
-        Some(Usage { length: to.at - from.at, step })
+        Some(Usage { length: to.at - from.at, delta })
     }
 
     /// Adds a sample that lasted `length` nanoseconds, which is more than 0.
-    pub fn push(&mut self, length: u64, step: Step, bar: &Bar, timing: &Timing) {
+    pub fn push(&mut self, length: u64, delta: CounterDelta, threshold: &Threshold, timing: &Timing) {
         let from = self.now;
         let to = Point {
             at: from.at + length,
-            used: from.used.wrapping_add(step.used),
-            periods: from.periods.wrapping_add(step.periods as u32),
-            throttled: from.throttled.wrapping_add(step.throttled as u32),
+            used: from.used.wrapping_add(delta.used),
+            periods: from.periods.wrapping_add(delta.periods as u32),
+            throttled: from.throttled.wrapping_add(delta.throttled as u32),
         };
-        let hot = bar.hot(&from, &to);
+        let hot = threshold.hot(&from, &to);
         if !hot && self.starts.is_empty() {
             return;
         }
         self.now = to;
-        let interval = Interval { length, step };
+        let interval = Interval { length, delta };
         let previous = self.previous.replace(interval);
         if let (Some(start), Some(previous)) = (self.starts.back_mut(), &previous)
             && start.point.at + previous.length == from.at
         {
-            start.late_micros = u32::try_from(bar.unused(previous, &interval) / 1000).unwrap_or(u32::MAX);
+            start.late_micros = u32::try_from(threshold.unused(previous, &interval) / 1000).unwrap_or(u32::MAX);
         }
         self.remember(from, hot, timing);
-        self.cut_at_cool_stretch(bar, timing);
+        self.cut_at_cool_stretch(threshold, timing);
         if let Some(first) = self.starts.front().filter(|first| first.point.at == self.onset) {
             self.late = u64::from(first.late_micros) * 1000;
         }
@@ -170,10 +170,10 @@ impl Window {
             return self.restart();
         };
 
-        let early = previous.map_or(0, |previous| bar.unused(&interval, &previous));
+        let early = previous.map_or(0, |previous| threshold.unused(&interval, &previous));
         let streak = to.at - self.onset;
         let full = spans(&first.point, &to, timing.window);
-        let overall = bar.hot_overall(&first.point, &to);
+        let overall = threshold.hot_overall(&first.point, &to);
         self.over = if overall || full { streak } else { 0 };
         // A tall spike makes the samples at its edges hot while covering only a part of them.
         let lasted = streak.saturating_sub(self.late + early) + JITTER >= timing.window;
@@ -193,12 +193,13 @@ impl Window {
         }
     }
 
-    fn cut_at_cool_stretch(&mut self, bar: &Bar, timing: &Timing) {
+    fn cut_at_cool_stretch(&mut self, threshold: &Threshold, timing: &Timing) {
         let to = self.now;
         while self.recent.get(1).is_some_and(|next| spans(next, &to, timing.stretch)) {
             self.recent.pop_front();
         }
-        let Some(from) = self.recent.front().filter(|from| spans(from, &to, timing.stretch) && !bar.hot(from, &to))
+        let Some(from) =
+            self.recent.front().filter(|from| spans(from, &to, timing.stretch) && !threshold.hot(from, &to))
         else {
             return;
         };

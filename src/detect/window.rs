@@ -1,20 +1,20 @@
 //! One sliding window: a policy's view of a pod, or of one of its containers.
 
 use crate::api::evidence::Evidence;
-use crate::detect::basis::{Plan, Unknown};
+use crate::detect::basis::{Basis, Unknown};
 use crate::detect::plot::Plot;
-use crate::detect::rule::{Timing, Window};
+use crate::detect::rule::{Streak, Timing};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
-use crate::model::reading::{Slot, Step};
+use crate::model::reading::{CgroupReading, CounterDelta};
 use crate::model::units::{Cpu, SECOND, seconds};
 
 #[derive(Debug)]
-pub struct Gauge {
+pub struct UsageWindow {
     /// The container judged alone, if any.
     pub container: Option<usize>,
-    pub plan: Result<Plan, Unknown>,
-    pub window: Window,
+    pub basis: Result<Basis, Unknown>,
+    pub streak: Streak,
     pub plot: Plot,
     /// Samples that begin before this monotonic time are in the startup grace.
     pub counts_from: u64,
@@ -22,59 +22,66 @@ pub struct Gauge {
     shares: Vec<u64>,
 }
 
-impl Gauge {
-    pub fn new(container: Option<usize>) -> Gauge {
-        let plan = Err(Unknown::NotRunning);
-        Gauge { container, plan, window: Window::default(), plot: Plot::default(), counts_from: 0, shares: Vec::new() }
+impl UsageWindow {
+    pub fn new(container: Option<usize>) -> UsageWindow {
+        let basis = Err(Unknown::NotRunning);
+        UsageWindow {
+            container,
+            basis,
+            streak: Streak::default(),
+            plot: Plot::default(),
+            counts_from: 0,
+            shares: Vec::new(),
+        }
     }
 
     /// `started` holds each container's start in monotonic nanoseconds, which can precede the origin.
-    pub fn replan(&mut self, pod: &Pod, slots: &[Slot], policy: &Policy, started: &[i64]) {
-        let plan = Plan::new(pod, slots, Some(policy), self.container);
-        let latest = plan.iter().flat_map(|plan| &plan.containers).filter_map(|index| started.get(*index)).max();
+    pub fn update_basis(&mut self, pod: &Pod, slots: &[CgroupReading], policy: &Policy, started: &[i64]) {
+        let basis = Basis::new(pod, slots, Some(policy), self.container);
+        let latest = basis.iter().flat_map(|basis| &basis.containers).filter_map(|index| started.get(*index)).max();
         self.counts_from = match (latest, policy.spec.startup_grace_seconds) {
             (Some(started), grace @ 1..) => started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs(),
             _ => 0,
         };
-        if plan != self.plan {
-            self.plan = plan;
-            self.window.restart();
+        if basis != self.basis {
+            self.basis = basis;
+            self.streak.restart();
         }
     }
 
     /// Takes the sample that began at `from`.
-    pub fn push(&mut self, from: u64, length: u64, steps: &[Option<Step>], timing: &Timing) {
-        let measured = self.plan.as_ref().ok().and_then(|plan| Some((plan, plan.step(steps)?)));
-        let (used, basis) = measured.map_or((None, Cpu(0)), |(plan, step)| (Some(step.used), plan.basis));
+    pub fn push(&mut self, from: u64, length: u64, deltas: &[Option<CounterDelta>], timing: &Timing) {
+        let measured = self.basis.as_ref().ok().and_then(|basis| Some((basis, basis.delta(deltas)?)));
+        let (used, basis) = measured.map_or((None, Cpu(0)), |(basis, delta)| (Some(delta.used), basis.cpu));
         self.plot.push(length, used, basis, timing.window);
-        let Some((plan, step)) = measured.filter(|_| from >= self.counts_from) else {
-            return self.window.restart();
+        let Some((basis, delta)) = measured.filter(|_| from >= self.counts_from) else {
+            return self.streak.restart();
         };
-        let continued = self.window.in_streak();
-        self.window.push(length, step, &plan.bar, timing);
-        if self.window.in_streak() {
+        let continued = self.streak.in_streak();
+        self.streak.push(length, delta, &basis.threshold, timing);
+        if self.streak.in_streak() {
             if !continued {
-                self.shares = vec![0; plan.slots.len()];
+                self.shares = vec![0; basis.slots.len()];
             }
-            for (share, slot) in self.shares.iter_mut().zip(&plan.slots) {
-                *share = share.saturating_add(steps[*slot].map_or(0, |step| step.used));
+            for (share, slot) in self.shares.iter_mut().zip(&basis.slots) {
+                *share = share.saturating_add(deltas[*slot].map_or(0, |delta| delta.used));
             }
         }
     }
 
     pub fn evidence(&self, pod: &Pod) -> Option<Evidence> {
-        let (plan, usage) = (self.plan.as_ref().ok()?, self.window.usage()?);
-        let cores = usage.step.used as f64 / usage.length as f64;
-        let busiest = self.shares.iter().zip(&plan.slots).max().and_then(|(_, slot)| slot.checked_sub(1));
-        let hottest = if let [only] = plan.containers[..] { Some(only) } else { busiest };
+        let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
+        let cores = usage.delta.used as f64 / usage.length as f64;
+        let busiest = self.shares.iter().zip(&basis.slots).max().and_then(|(_, slot)| slot.checked_sub(1));
+        let hottest = if let [only] = basis.containers[..] { Some(only) } else { busiest };
         Some(Evidence {
             usage_millicores: (cores * 1000.0).round() as u64,
-            basis_millicores: plan.basis.0.div_ceil(1000),
-            basis_source: plan.source.name().into(),
-            usage_percent: (cores * 100.0 / plan.basis.cores()).round() as u64,
-            threshold_percent: plan.threshold_percent().round() as u64,
-            duration_seconds: seconds(self.window.over()).round() as u64,
-            throttled_percent: (usage.step.throttled * 100).checked_div(usage.step.periods).unwrap_or(0).min(100),
+            basis_millicores: basis.cpu.0.div_ceil(1000),
+            basis_source: basis.source.name().into(),
+            usage_percent: (cores * 100.0 / basis.cpu.cores()).round() as u64,
+            threshold_percent: basis.threshold_percent().round() as u64,
+            duration_seconds: seconds(self.streak.over()).round() as u64,
+            throttled_percent: (usage.delta.throttled * 100).checked_div(usage.delta.periods).unwrap_or(0).min(100),
             hottest_container: hottest
                 .and_then(|index| pod.containers.get(index))
                 .map(|container| container.name.clone()),

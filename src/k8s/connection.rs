@@ -17,7 +17,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::k8s::splitter::Splitter;
-use crate::remediate::cluster::{REQUEST_TIMEOUT, Trouble};
+use crate::remediate::cluster::{ApiError, REQUEST_TIMEOUT};
 use crate::text::truncate;
 
 /// A long list may take its time, as long as it keeps coming.
@@ -58,9 +58,9 @@ impl Failure {
     }
 }
 
-impl From<Failure> for Trouble {
-    fn from(failure: Failure) -> Trouble {
-        Trouble { message: failure.to_string(), denied: failure.is(403), retry_after: failure.retry_after }
+impl From<Failure> for ApiError {
+    fn from(failure: Failure) -> ApiError {
+        ApiError { message: failure.to_string(), denied: failure.is(403), retry_after: failure.retry_after }
     }
 }
 
@@ -69,27 +69,27 @@ pub fn escape(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
-pub struct Api {
+pub struct Connection {
     config: Config,
     client: RefCell<Client>,
     /// The `Date` of the latest answer that had one, in Unix seconds, and when that answer came.
     date: Cell<Option<(i64, Instant)>>,
 }
 
-impl Api {
-    pub async fn infer() -> Result<Api> {
+impl Connection {
+    pub async fn infer() -> Result<Connection> {
         let config = Config::infer()
             .await
             .context("found no cluster: set KUBECONFIG, or give --from FILE to run without one")?;
-        Api::new(config)
+        Connection::new(config)
     }
 
-    pub fn new(mut config: Config) -> Result<Api> {
+    pub fn new(mut config: Config) -> Result<Connection> {
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("cpu-reaper/", env!("CARGO_PKG_VERSION")))));
         let client = Client::try_from(config.clone())
             .with_context(|| format!("cannot set up a client for {}", config.cluster_url))?;
-        Ok(Api { config, client: RefCell::new(client), date: Cell::new(None) })
+        Ok(Connection { config, client: RefCell::new(client), date: Cell::new(None) })
     }
 
     pub fn default_namespace(&self) -> &str {

@@ -5,34 +5,37 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Cluster, Failure, escape};
+use super::{Failure, KubeCluster, escape};
 use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
 use crate::model::pod::Owner;
-use crate::remediate::cluster::World;
-use crate::remediate::task::{News, Notice};
+use crate::remediate::cluster::Cluster;
+use crate::remediate::task::{Decision, Outcome};
 use crate::text::{digest, slug, truncate};
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-fn words(notice: &Notice) -> Option<(&'static str, String)> {
-    let (pod, policy, evidence) = (&notice.suspect.pod.name, &notice.suspect.policy, &notice.suspect.evidence);
+fn words(decision: &Decision) -> Option<(&'static str, String)> {
+    let (pod, policy, evidence) =
+        (&decision.candidate.pod.name, &decision.candidate.policy, &decision.candidate.evidence);
     let (name, action) = (&policy.id.name, policy.spec.action.name());
-    Some(match &notice.news {
-        News::Missed(_) => return None,
-        News::Reaped { .. } if notice.dry_run => {
+    Some(match &decision.outcome {
+        Outcome::Missed(_) => return None,
+        Outcome::Reaped { .. } if decision.dry_run => {
             ("WouldReap", format!("Dry run: policy {name} would reap pod {pod} ({action}): it {evidence}."))
         }
-        News::Reaped { strikes: 0 } => ("Reaped", format!("Policy {name} reaped pod {pod} ({action}): it {evidence}.")),
-        News::Reaped { strikes } => (
+        Outcome::Reaped { strikes: 0 } => {
+            ("Reaped", format!("Policy {name} reaped pod {pod} ({action}): it {evidence}."))
+        }
+        Outcome::Reaped { strikes } => (
             "Reaped",
             format!(
                 "Policy {name} reaped pod {pod} ({action}): it {evidence}. Restarting does not help: it was hot replacement number {strikes}."
             ),
         ),
-        News::Held(hold) => {
+        Outcome::Held(hold) => {
             let (dry, reason, advice) =
-                (if notice.dry_run { "Dry run: policy" } else { "Policy" }, hold.reason.name(), hold.reason.advice());
+                (if decision.dry_run { "Dry run: policy" } else { "Policy" }, hold.reason.name(), hold.reason.advice());
             let detail = truncate(&hold.detail, 300).trim_end_matches('.');
             ("ReapHeld", format!("{dry} {name} holds pod {pod} ({reason}): {detail}. {advice} It {evidence}."))
         }
@@ -40,9 +43,9 @@ fn words(notice: &Notice) -> Option<(&'static str, String)> {
 }
 
 /// A hold goes on the workload. A reap goes on the pod, the workload and the policy, which outlive it.
-pub async fn write(cluster: &Cluster, notice: &Notice, at: Timestamp) -> Result<(), Failure> {
-    let Some((reason, message)) = words(notice) else { return Ok(()) };
-    let (pod, policy) = (&notice.suspect.pod, &notice.suspect.policy);
+pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), Failure> {
+    let Some((reason, message)) = words(decision) else { return Ok(()) };
+    let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
     let subject = |api_version: &str, kind: &str, name: &str, uid: &str| Owner {
         api_version: api_version.into(),
         kind: kind.into(),
@@ -50,14 +53,14 @@ pub async fn write(cluster: &Cluster, notice: &Notice, at: Timestamp) -> Result<
         uid: uid.into(),
     };
     let itself = subject("v1", "Pod", &pod.name, &pod.uid);
-    let workload = match &notice.workload {
+    let workload = match &decision.workload {
         Some(workload) => Some(workload.clone()),
         None => cluster.workload(pod).await.ok(),
     };
     // A static pod's controller is its Node, which is in no namespace.
     let mut subjects =
         vec![workload.filter(|_| !pod.is_static).map_or_else(|| itself.clone(), |workload| workload.top)];
-    if matches!(notice.news, News::Reaped { .. }) {
+    if matches!(decision.outcome, Outcome::Reaped { .. }) {
         subjects.extend([itself.clone(), subject(API_VERSION, KIND, &policy.id.name, &policy.uid)]);
         subjects.dedup();
     }

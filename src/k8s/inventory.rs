@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
-use super::{Cluster, Herald, escape, policies_path};
+use super::{EventWriter, KubeCluster, escape, policies_path};
 use crate::api::spec::{API_VERSION, PLURAL};
 use crate::detect::detector::Change;
 use crate::feed::Feed;
@@ -37,7 +37,7 @@ struct Known {
 }
 
 struct Inventory<'a> {
-    cluster: &'a Cluster,
+    cluster: &'a KubeCluster,
     feed: &'a Feed,
     known: RefCell<Known>,
     new_namespace: Notify,
@@ -45,7 +45,7 @@ struct Inventory<'a> {
 }
 
 /// Never returns. `herald` hears of the policies whose status is behind.
-pub async fn follow(cluster: &Cluster, feed: &Feed, herald: Option<&Herald<'_>>) {
+pub async fn follow(cluster: &KubeCluster, feed: &Feed, writer: Option<&EventWriter<'_>>) {
     let inventory = Inventory {
         cluster,
         feed,
@@ -53,7 +53,7 @@ pub async fn follow(cluster: &Cluster, feed: &Feed, herald: Option<&Herald<'_>>)
         new_namespace: Notify::new(),
         pods_listed: Notify::new(),
     };
-    tokio::join!(inventory.pods(), inventory.policies(herald), inventory.namespaces(), inventory.node());
+    tokio::join!(inventory.pods(), inventory.policies(writer), inventory.namespaces(), inventory.node());
 }
 
 /// The kubelet mounts a file from the pod's own folder on `/etc/hosts`, which gives the UID away.
@@ -121,14 +121,14 @@ impl Inventory<'_> {
         }
     }
 
-    async fn policies(&self, herald: Option<&Herald<'_>>) {
+    async fn policies(&self, writer: Option<&EventWriter<'_>>) {
         self.pods_listed.notified().await;
         let mut unseen: HashSet<PolicyId> = HashSet::new();
         let heard = |id: &PolicyId, behind: bool| {
             if let Some(overtaken) = &mut self.known.borrow_mut().overtaken {
                 overtaken.insert(id.clone());
             }
-            herald.iter().for_each(|herald| herald.statuses.note(id, behind));
+            writer.iter().for_each(|writer| writer.statuses.note(id, behind));
         };
         let on = |seen: Seen<PolicyObject>| match seen {
             Seen::Listing => {
@@ -147,7 +147,7 @@ impl Inventory<'_> {
                 self.drop_policy(object.id());
             }
             Seen::Listed => std::mem::take(&mut unseen).into_iter().for_each(|id| self.drop_policy(id)),
-            Seen::Watching => herald.iter().for_each(|herald| herald.statuses.resume()),
+            Seen::Watching => writer.iter().for_each(|writer| writer.statuses.resume()),
         };
         watch(&self.cluster.api, self.feed, "policies", &format!("/apis/{API_VERSION}/{PLURAL}?"), NO_CRD, on).await;
     }

@@ -9,11 +9,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Cluster, Failure, escape};
+use super::{Failure, KubeCluster, escape};
 use crate::k8s::watch::pause;
 use crate::remediate::budget::{decode, encode};
-use crate::remediate::cluster::{Census, Stored, Trouble};
-use crate::remediate::task::Mark;
+use crate::remediate::cluster::{ApiError, HotReplicas, Stored};
+use crate::remediate::task::HotMarker;
 
 const LABEL: &str = "reaper.cpu.limit.check/ledger";
 const STATE: &str = "reaper.cpu.limit.check/state";
@@ -43,10 +43,10 @@ impl Lease {
         self.metadata.annotations.get(EXPIRES)?.parse().ok()
     }
 
-    fn census(&self) -> Census {
+    fn census(&self) -> HotReplicas {
         let annotations = self.metadata.annotations.iter();
-        let marks = annotations.filter_map(|(key, value)| Some((key.strip_prefix(MARK)?.into(), value.clone())));
-        Census { marks: marks.collect(), ageing: false }
+        let markers = annotations.filter_map(|(key, value)| Some((key.strip_prefix(MARK)?.into(), value.clone())));
+        HotReplicas { markers: markers.collect(), expires_soon: false }
     }
 }
 
@@ -56,7 +56,7 @@ fn lease(name: &str, version: Option<&str>, annotations: &Value) -> Value {
     json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
 }
 
-impl Cluster {
+impl KubeCluster {
     fn leases(&self) -> String {
         format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", escape(&self.namespace))
     }
@@ -65,7 +65,7 @@ impl Cluster {
         format!("{}/{}", self.leases(), escape(name))
     }
 
-    pub(super) async fn load_lease(&self, name: &str) -> Result<Stored, Trouble> {
+    pub(super) async fn load_lease(&self, name: &str) -> Result<Stored, ApiError> {
         let lease: Option<Lease> = self.api.get(&self.lease_path(name)).await?;
         // A Lease that has lost its state reads as unreadable, not as a fresh budget.
         let read = |Lease { mut metadata }| {
@@ -81,7 +81,7 @@ impl Cluster {
         over: &Stored,
         text: String,
         expires: i64,
-    ) -> Result<Option<String>, Trouble> {
+    ) -> Result<Option<String>, ApiError> {
         let body = lease(name, over.version.as_deref(), &json!({STATE: text, EXPIRES: expires.to_string()}));
         let written: Result<Lease, Failure> = match &over.version {
             Some(version) if expires < over.now => {
@@ -112,20 +112,25 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn load_census(&self, name: &str) -> Result<Census, Trouble> {
-        let Some(lease) = self.api.get::<Lease>(&self.lease_path(name)).await? else { return Ok(Census::default()) };
+    pub(super) async fn load_census(&self, name: &str) -> Result<HotReplicas, ApiError> {
+        let Some(lease) = self.api.get::<Lease>(&self.lease_path(name)).await? else {
+            return Ok(HotReplicas::default());
+        };
         let state = lease.metadata.annotations.get(STATE).map_or("", String::as_str);
-        decode::<IgnoredAny>(state).map_err(|why| Trouble::new(format!("cannot read the Lease {name}: {why}")))?;
-        Ok(Census { ageing: lease.expires() < Some(self.api.server_time()? + CENSUS_LIFE / 2), ..lease.census() })
+        decode::<IgnoredAny>(state).map_err(|why| ApiError::new(format!("cannot read the Lease {name}: {why}")))?;
+        Ok(HotReplicas {
+            expires_soon: lease.expires() < Some(self.api.server_time()? + CENSUS_LIFE / 2),
+            ..lease.census()
+        })
     }
 
     pub(super) async fn amend_census(
         &self,
         name: &str,
-        marks: BTreeMap<String, Option<String>>,
-    ) -> Result<(), Trouble> {
-        let adds = marks.values().any(Option::is_some);
-        let mut annotations: Value = marks.into_iter().map(|(tag, value)| (format!("{MARK}{tag}"), value)).collect();
+        markers: BTreeMap<String, Option<String>>,
+    ) -> Result<(), ApiError> {
+        let adds = markers.values().any(Option::is_some);
+        let mut annotations: Value = markers.into_iter().map(|(tag, value)| (format!("{MARK}{tag}"), value)).collect();
         if adds {
             annotations[EXPIRES] = (self.api.server_time()? + CENSUS_LIFE).to_string().into();
         }
@@ -133,7 +138,7 @@ impl Cluster {
         annotations[STATE] = encode(&json!({})).into();
         for _ in 0..3 {
             match self.api.call::<Lease>(Method::PATCH, &self.lease_path(name), Some(&patch)).await {
-                Ok(lease) if lease.census().marks.is_empty() => {
+                Ok(lease) if lease.census().markers.is_empty() => {
                     return Ok(self.delete_lease(name, &lease.metadata.resource_version).await.map(drop)?);
                 }
                 Ok(_) => return Ok(()),
@@ -150,12 +155,12 @@ impl Cluster {
                 created => return Ok(created.map(drop)?),
             }
         }
-        Err(Trouble::new(format!("the Lease {name} keeps being made and deleted")))
+        Err(ApiError::new(format!("the Lease {name} keeps being made and deleted")))
     }
 
     /// Never returns. Deletes the Leases that this agent wrote last as they expire; and at the start,
     /// then every hour or two, those that other agents left. `adopt` gets this node's census marks.
-    pub async fn sweep(&self, adopt: impl Fn(Mark)) {
+    pub async fn sweep(&self, adopt: impl Fn(HotMarker)) {
         let mut next_round = Instant::now();
         let mut failures = 0;
         loop {
@@ -185,10 +190,10 @@ impl Cluster {
         }
     }
 
-    async fn sweep_all(&self, adopt: &impl Fn(Mark)) -> Result<(), Failure> {
+    async fn sweep_all(&self, adopt: &impl Fn(HotMarker)) -> Result<(), Failure> {
         let mut expired = Vec::new();
         let each = |lease: Lease| {
-            lease.census().marks_of(&lease.metadata.name, &self.node).into_iter().for_each(adopt);
+            lease.census().markers_of(&lease.metadata.name, &self.node).into_iter().for_each(adopt);
             expired.extend(self.has_expired(&lease).then_some((lease.metadata.name, lease.metadata.resource_version)));
         };
         self.api.list(&format!("{}?labelSelector={}", self.leases(), escape(LABEL)), each).await?;

@@ -17,13 +17,13 @@ use std::collections::HashMap;
 use tokio::sync::Notify;
 
 use crate::api::spec::{API_VERSION, PLURAL};
-pub use crate::k8s::connection::{Api, Failure, escape};
+pub use crate::k8s::connection::{Connection, Failure, escape};
 pub use crate::k8s::inventory::{SOURCES, follow};
-pub use crate::k8s::writer::Herald;
+pub use crate::k8s::writer::EventWriter;
 use crate::model::policy::PolicyId;
 
-pub struct Cluster {
-    api: Api,
+pub struct KubeCluster {
+    api: Connection,
     node: String,
     /// Where the Leases and the pause switch are.
     namespace: String,
@@ -32,11 +32,11 @@ pub struct Cluster {
     wrote: Notify,
 }
 
-impl Cluster {
-    pub fn new(api: Api, node: String, namespace: Option<String>) -> Cluster {
+impl KubeCluster {
+    pub fn new(api: Connection, node: String, namespace: Option<String>) -> KubeCluster {
         let namespace = namespace.unwrap_or_else(|| api.default_namespace().into());
         tracing::info!(namespace, "agents share their budgets through Leases in this namespace");
-        Cluster { api, node, namespace, written: RefCell::default(), wrote: Notify::new() }
+        KubeCluster { api, node, namespace, written: RefCell::default(), wrote: Notify::new() }
     }
 }
 

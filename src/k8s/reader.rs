@@ -7,15 +7,15 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Cluster, escape, pods_path, policy_path};
+use super::{KubeCluster, escape, pods_path, policy_path};
 use crate::clock;
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
-use crate::remediate::budget::Headcount;
-use crate::remediate::cluster::{Census, Reply, Stored, Trouble, World};
+use crate::remediate::budget::ReplicaCount;
+use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, Reply, Stored};
 
 /// While a ConfigMap of this name exists in the agents' namespace, nothing is reaped.
 const PAUSE: &str = "cpu-reaper-pause";
@@ -49,9 +49,9 @@ struct ControllerStatus {
     number_ready: u32,
 }
 
-impl Cluster {
+impl KubeCluster {
     /// Only the built-in kinds are read: the agent has no rights to any other.
-    async fn controller(&self, namespace: &str, owner: &Owner) -> Result<Option<Controller>, Trouble> {
+    async fn controller(&self, namespace: &str, owner: &Owner) -> Result<Option<Controller>, ApiError> {
         let (version, kind) = (owner.api_version.as_str(), owner.kind.as_str());
         if !matches!(
             (version, kind),
@@ -69,7 +69,7 @@ impl Cluster {
     }
 }
 
-impl World for Cluster {
+impl Cluster for KubeCluster {
     fn clock(&self) -> Duration {
         clock::mono()
     }
@@ -78,12 +78,12 @@ impl World for Cluster {
         &self.node
     }
 
-    async fn paused(&self) -> Result<bool, Trouble> {
+    async fn paused(&self) -> Result<bool, ApiError> {
         let path = format!("/api/v1/namespaces/{}/configmaps/{PAUSE}", escape(&self.namespace));
         Ok(self.api.get::<IgnoredAny>(&path).await?.is_some())
     }
 
-    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, Trouble> {
+    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError> {
         let object: Option<PodObject> =
             self.api.get(&format!("{}/{}", pods_path(&pod.namespace), escape(&pod.name))).await?;
         let read = |object: PodObject| {
@@ -96,17 +96,17 @@ impl World for Cluster {
             .filter(|(pod, _)| pod.node.as_ref() == Some(&self.node)))
     }
 
-    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, Trouble> {
+    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, ApiError> {
         let object: Option<PolicyObject> = self.api.get(&policy_path(&policy.id)).await?;
         Ok(object.filter(|object| object.metadata.deletion_timestamp.is_none()).and_then(|object| object.check().ok()))
     }
 
-    async fn node(&self) -> Result<Option<Labels>, Trouble> {
+    async fn node(&self) -> Result<Option<Labels>, ApiError> {
         let node: Option<Object> = self.api.get(&format!("/api/v1/nodes/{}", escape(&self.node))).await?;
         Ok(node.map(|node| node.metadata.labels))
     }
 
-    async fn workload(&self, pod: &Pod) -> Result<Workload, Trouble> {
+    async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
         let Some(owner) = &pod.owner else { return Ok(Workload::guess(pod)) };
         let Some(controller) = self.controller(&pod.namespace, owner).await? else { return Ok(Workload::guess(pod)) };
         let above = controller.metadata.controller().filter(|_| matches!(owner.kind.as_str(), "ReplicaSet" | "Job"));
@@ -118,15 +118,15 @@ impl World for Cluster {
         Ok(Workload::new(pod, above, labels))
     }
 
-    async fn headcount(&self, workload: &Workload) -> Result<Option<Headcount>, Trouble> {
+    async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError> {
         let Some(Controller { status, .. }) = self.controller(&workload.namespace, &workload.top).await? else {
             return Ok(None);
         };
         let replicas = status.replicas.max(status.current_number_scheduled);
-        Ok((replicas > 0).then_some(Headcount { replicas, ready: status.ready_replicas.max(status.number_ready) }))
+        Ok((replicas > 0).then_some(ReplicaCount { replicas, ready: status.ready_replicas.max(status.number_ready) }))
     }
 
-    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, Trouble> {
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError> {
         let labels: Vec<String> = workload.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let selector = match workload.is_bare_pod() {
             true => format!("fieldSelector={}", escape(&format!("metadata.name={}", workload.top.name))),
@@ -143,20 +143,20 @@ impl World for Cluster {
         Ok(replicas)
     }
 
-    async fn load(&self, name: &str) -> Result<Stored, Trouble> {
+    async fn load(&self, name: &str) -> Result<Stored, ApiError> {
         self.load_lease(name).await
     }
 
-    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, Trouble> {
+    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, ApiError> {
         self.store_lease(name, over, text, expires).await
     }
 
-    async fn census(&self, name: &str) -> Result<Census, Trouble> {
+    async fn census(&self, name: &str) -> Result<HotReplicas, ApiError> {
         self.load_census(name).await
     }
 
-    async fn amend(&self, name: &str, marks: BTreeMap<String, Option<String>>) -> Result<(), Trouble> {
-        self.amend_census(name, marks).await
+    async fn set_markers(&self, name: &str, markers: BTreeMap<String, Option<String>>) -> Result<(), ApiError> {
+        self.amend_census(name, markers).await
     }
 
     async fn remove(&self, pod: &Pod, version: Option<&str>, policy: &Policy, dry_run: bool) -> Reply {

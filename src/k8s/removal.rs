@@ -4,14 +4,14 @@ use http::Method;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Cluster, Failure, escape, pods_path};
+use super::{Failure, KubeCluster, escape, pods_path};
 use crate::api::spec::Action;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
-use crate::remediate::cluster::{Reply, World};
+use crate::remediate::cluster::{Cluster, Reply};
 
-impl Cluster {
+impl KubeCluster {
     pub(super) async fn remove_pod(&self, pod: &Pod, version: Option<&str>, policy: &Policy, dry_run: bool) -> Reply {
         let options = json!({
             "apiVersion": "v1",
@@ -33,11 +33,11 @@ impl Cluster {
         };
         match answer.map_err(meaning) {
             Ok(_) => {}
-            Err(Reply::Unknown(trouble)) if dry_run => return Reply::Failed(trouble),
+            Err(Reply::Unknown(error)) if dry_run => return Reply::Failed(error),
             // The answer was lost, but the pod shows whether the request got through.
-            Err(Reply::Unknown(trouble)) => match self.pod(pod).await {
+            Err(Reply::Unknown(error)) => match self.pod(pod).await {
                 Ok(now) if now.as_ref().is_none_or(|(now, _)| now.uid != pod.uid || now.terminating) => {}
-                _ => return Reply::Unknown(trouble),
+                _ => return Reply::Unknown(error),
             },
             Err(reply) => return reply,
         }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Api, Failure, policy_path};
+use super::{Connection, Failure, policy_path};
 use crate::api::spec::{GROUP, PLURAL};
 use crate::api::status::Reap;
 use crate::feed::Feed;
@@ -24,13 +24,13 @@ use crate::objects::policy::PolicyObject;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// The most nodes that Kubernetes supports.
-const CROWD: f64 = 5000.0;
+const MAX_NODES: f64 = 5000.0;
 /// Between writes, when many policies are behind at once.
 const PACE: Duration = Duration::from_millis(50);
 const CONFLICT_TRIES: usize = 10;
 
 pub struct Statuses<'a> {
-    api: &'a Api,
+    api: &'a Connection,
     behind: RefCell<BTreeMap<PolicyId, Instant>>,
     changed: Notify,
     /// Whether the installed CRD keeps a status, if known. The original operator's prunes it away.
@@ -38,13 +38,13 @@ pub struct Statuses<'a> {
 }
 
 fn timer() -> Instant {
-    Instant::now() + LONGEST_WAIT.mul_f64((1.0 + fastrand::f64() * (CROWD - 1.0)).ln() / CROWD.ln())
+    Instant::now() + LONGEST_WAIT.mul_f64((1.0 + fastrand::f64() * (MAX_NODES - 1.0)).ln() / MAX_NODES.ln())
 }
 
 impl<'a> Statuses<'a> {
     pub const SOURCE: &'static str = "status";
 
-    pub fn new(api: &'a Api) -> Statuses<'a> {
+    pub fn new(api: &'a Connection) -> Statuses<'a> {
         Statuses { api, behind: RefCell::default(), changed: Notify::new(), kept: Cell::new(None) }
     }
 

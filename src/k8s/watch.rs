@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::feed::Feed;
-use crate::k8s::connection::{Api, Failure, escape, next_chunk, parse};
+use crate::k8s::connection::{Connection, Failure, escape, next_chunk, parse};
 use crate::k8s::splitter::Splitter;
 use crate::remediate::cluster::REQUEST_TIMEOUT;
 
@@ -59,7 +59,7 @@ pub async fn pause(failures: u32, failure: &Failure) {
 
 /// `path` has a query, even if only a `?`. `missing` explains a 404.
 pub async fn watch<T: DeserializeOwned>(
-    api: &Api,
+    api: &Connection,
     feed: &Feed,
     source: &'static str,
     path: &str,
@@ -98,7 +98,7 @@ fn skip(source: &str, failure: &Failure) {
 }
 
 async fn list<T: DeserializeOwned>(
-    api: &Api,
+    api: &Connection,
     source: &str,
     path: &str,
     on: &mut impl FnMut(Seen<T>),
@@ -118,7 +118,7 @@ async fn list<T: DeserializeOwned>(
 }
 
 async fn follow<T: DeserializeOwned>(
-    api: &Api,
+    api: &Connection,
     feed: &Feed,
     source: &'static str,
     path: &str,

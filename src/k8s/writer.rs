@@ -7,19 +7,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use super::{Cluster, Failure, events};
+use super::{Failure, KubeCluster, events};
 use crate::api::status::Reap;
 use crate::feed::Feed;
 use crate::k8s::status::Statuses;
 use crate::k8s::watch::pause;
-use crate::remediate::task::{News, Notice};
+use crate::remediate::task::{Decision, Outcome};
 
 /// What can wait for the API server. Past that the newest are dropped; the log has them all.
 const CAPACITY: usize = 512;
 
 struct Queue {
     source: &'static str,
-    waiting: RefCell<VecDeque<(Notice, Timestamp)>>,
+    waiting: RefCell<VecDeque<(Decision, Timestamp)>>,
     filled: Notify,
 }
 
@@ -28,10 +28,10 @@ impl Queue {
         Queue { source, waiting: RefCell::default(), filled: Notify::new() }
     }
 
-    fn push(&self, notice: &Notice, at: Timestamp, feed: &Feed) {
+    fn push(&self, decision: &Decision, at: Timestamp, feed: &Feed) {
         let mut waiting = self.waiting.borrow_mut();
         if waiting.len() < CAPACITY {
-            waiting.push_back((notice.clone(), at));
+            waiting.push_back((decision.clone(), at));
             self.filled.notify_one();
         } else {
             feed.failed(self.source, "too many writes are waiting; some are dropped".into());
@@ -39,15 +39,15 @@ impl Queue {
     }
 
     /// Never returns. `write` must be safe to repeat.
-    async fn drain(&self, feed: &Feed, write: impl AsyncFn(&Notice, Timestamp) -> Result<(), Failure>) {
+    async fn drain(&self, feed: &Feed, write: impl AsyncFn(&Decision, Timestamp) -> Result<(), Failure>) {
         let mut failures = 0;
         loop {
             let next = self.waiting.borrow().front().cloned();
-            let Some((notice, at)) = next else {
+            let Some((decision, at)) = next else {
                 self.filled.notified().await;
                 continue;
             };
-            match write(&notice, at).await {
+            match write(&decision, at).await {
                 Ok(()) => {
                     failures = 0;
                     feed.healthy(self.source);
@@ -58,7 +58,7 @@ impl Queue {
                     if !matches!(failure.code, Some(400 | 404 | 413 | 422)) {
                         pause(failures, &failure).await;
                         failures += 1;
-                        self.waiting.borrow_mut().push_back((notice, at));
+                        self.waiting.borrow_mut().push_back((decision, at));
                     }
                 }
             }
@@ -67,40 +67,42 @@ impl Queue {
     }
 }
 
-pub struct Herald<'a> {
-    cluster: &'a Cluster,
+pub struct EventWriter<'a> {
+    cluster: &'a KubeCluster,
     feed: &'a Feed,
     events: Queue,
     reaps: Queue,
     pub(super) statuses: Statuses<'a>,
 }
 
-impl<'a> Herald<'a> {
-    pub fn new(cluster: &'a Cluster, feed: &'a Feed) -> Herald<'a> {
+impl<'a> EventWriter<'a> {
+    pub fn new(cluster: &'a KubeCluster, feed: &'a Feed) -> EventWriter<'a> {
         let (events, reaps) = (Queue::new("events"), Queue::new(Statuses::SOURCE));
         feed.healthy(events.source);
         feed.healthy(reaps.source);
-        Herald { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.api) }
+        EventWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.api) }
     }
 
-    pub fn announce(&self, notice: &Notice) {
+    pub fn announce(&self, decision: &Decision) {
         let shared = self.cluster.api.server_time().ok().and_then(|second| Timestamp::from_second(second).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
-        if !matches!(notice.news, News::Missed(_)) {
-            self.events.push(notice, at, self.feed);
+        if !matches!(decision.outcome, Outcome::Missed(_)) {
+            self.events.push(decision, at, self.feed);
         }
-        if matches!(notice.news, News::Reaped { .. }) {
-            self.reaps.push(notice, at, self.feed);
+        if matches!(decision.outcome, Outcome::Reaped { .. }) {
+            self.reaps.push(decision, at, self.feed);
         }
     }
 
     /// Never returns.
     pub async fn run(&self) {
-        let count = async |notice: &Notice, at| {
-            self.statuses.write(&notice.suspect.policy.id, Reap::new(notice, &self.cluster.node, at).as_ref()).await
+        let count = async |decision: &Decision, at| {
+            self.statuses
+                .write(&decision.candidate.policy.id, Reap::new(decision, &self.cluster.node, at).as_ref())
+                .await
         };
         tokio::join!(
-            self.events.drain(self.feed, async |notice, at| events::write(self.cluster, notice, at).await),
+            self.events.drain(self.feed, async |decision, at| events::write(self.cluster, decision, at).await),
             self.reaps.drain(self.feed, count),
             self.statuses.catch_up(self.feed),
         );

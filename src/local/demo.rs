@@ -14,34 +14,39 @@ pub const FOR_SECONDS: u64 = 10;
 const LIMIT_MILLIS: u64 = 200;
 const PERIOD: Duration = Duration::from_millis(100);
 
-pub struct Actor {
+pub struct DemoPod {
     pub name: &'static str,
-    pub story: &'static str,
+    pub explanation: &'static str,
     /// The share of its limit that it uses at each second.
     load: fn(f64) -> f64,
     ignored: bool,
 }
 
-pub const CAST: [Actor; 4] = [
-    Actor {
+pub const PODS: [DemoPod; 4] = [
+    DemoPod {
         name: "calm",
-        story: "works steadily at about a third of its limit",
+        explanation: "works steadily at about a third of its limit",
         load: |at| 0.33 + 0.08 * at.sin(),
         ignored: false,
     },
-    Actor {
+    DemoPod {
         name: "spiky",
-        story: "hits its limit for 6s of every 10",
+        explanation: "hits its limit for 6s of every 10",
         load: |at| if at % 10.0 < 6.0 { 1.0 } else { 0.1 },
         ignored: false,
     },
-    Actor {
+    DemoPod {
         name: "runaway",
-        story: "falls into a busy loop after 3s",
+        explanation: "falls into a busy loop after 3s",
         load: |at| if at < 3.0 { 0.2 } else { 1.0 },
         ignored: false,
     },
-    Actor { name: "protected", story: "is a busy loop too, but annotated to be ignored", load: |_| 1.0, ignored: true },
+    DemoPod {
+        name: "protected",
+        explanation: "is a busy loop too, but annotated to be ignored",
+        load: |_| 1.0,
+        ignored: true,
+    },
 ];
 
 #[derive(Clone, Copy, Default)]
@@ -50,9 +55,9 @@ struct Counters {
     throttled: Duration,
 }
 
-pub struct Stage {
+pub struct FakeNode {
     folder: tempfile::TempDir,
-    counters: [Counters; CAST.len()],
+    counters: [Counters; PODS.len()],
     elapsed: Duration,
 }
 
@@ -64,33 +69,33 @@ fn container_id(index: usize) -> String {
     format!("{index:x}").repeat(64)
 }
 
-impl Stage {
-    pub fn new() -> io::Result<Stage> {
+impl FakeNode {
+    pub fn new() -> io::Result<FakeNode> {
         let folder = tempfile::Builder::new().prefix("cpu-reaper-demo-").tempdir()?;
-        let mut stage = Stage { folder, counters: Default::default(), elapsed: Duration::ZERO };
+        let mut node = FakeNode { folder, counters: Default::default(), elapsed: Duration::ZERO };
         let spec =
             json!({"podSelector": {}, "thresholdPercent": 100, "forSeconds": FOR_SECONDS, "checkIntervalSeconds": 2});
         let mut items = vec![
             json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": "runaways", "namespace": "demo"}, "spec": spec}),
         ];
-        for (index, actor) in CAST.iter().enumerate() {
-            let annotations = json!({IGNORE_ANNOTATION: actor.ignored.to_string()});
+        for (index, pod) in PODS.iter().enumerate() {
+            let annotations = json!({IGNORE_ANNOTATION: pod.ignored.to_string()});
             items.push(json!({
                 "apiVersion": "v1",
                 "kind": "Pod",
-                "metadata": {"name": actor.name, "namespace": "demo", "uid": uid(index), "annotations": annotations},
+                "metadata": {"name": pod.name, "namespace": "demo", "uid": uid(index), "annotations": annotations},
                 "spec": {"containers": [{"name": "app", "resources": {"limits": {"cpu": format!("{LIMIT_MILLIS}m")}}}]},
                 "status": {"containerStatuses": [{"name": "app", "containerID": format!("containerd://{}", container_id(index))}]},
             }));
-            for folder in stage.cgroups(index) {
+            for folder in node.cgroups(index) {
                 fs::create_dir_all(&folder)?;
                 fs::write(folder.join("cpu.max"), format!("{} 100000\n", LIMIT_MILLIS * 100))?;
             }
         }
-        fs::write(stage.manifest(), json!({"kind": "List", "items": items}).to_string())?;
-        fs::write(stage.cgroup_root().join("cgroup.controllers"), "cpu\n")?;
-        stage.advance(Duration::ZERO)?;
-        Ok(stage)
+        fs::write(node.manifest(), json!({"kind": "List", "items": items}).to_string())?;
+        fs::write(node.cgroup_root().join("cgroup.controllers"), "cpu\n")?;
+        node.advance(Duration::ZERO)?;
+        Ok(node)
     }
 
     pub fn manifest(&self) -> PathBuf {
@@ -109,8 +114,8 @@ impl Stage {
     /// Brings the counters up to `elapsed` since the start.
     pub fn advance(&mut self, elapsed: Duration) -> io::Result<()> {
         let step = elapsed - std::mem::replace(&mut self.elapsed, elapsed);
-        for (index, actor) in CAST.iter().enumerate() {
-            let load = (actor.load)(elapsed.as_secs_f64());
+        for (index, pod) in PODS.iter().enumerate() {
+            let load = (pod.load)(elapsed.as_secs_f64());
             let counters = &mut self.counters[index];
             counters.used += step.mul_f64(load * LIMIT_MILLIS as f64 / 1000.0);
             counters.throttled += if load >= 1.0 { step } else { Duration::ZERO };

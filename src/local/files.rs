@@ -14,7 +14,7 @@ use crate::clock;
 use crate::detect::detector::Change;
 use crate::feed::Feed;
 use crate::model::pod::{Labels, Uid};
-use crate::remediate::in_memory::Memory;
+use crate::remediate::in_memory::InMemoryCluster;
 
 /// How long a changed file must stay the same before it is read, so that half a save is not.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -23,7 +23,7 @@ const SETTLE: Duration = Duration::from_millis(50);
 type Stamps = Vec<Option<(u64, u64, i64, i64)>>;
 
 pub struct Files {
-    pub world: Memory,
+    pub cluster: InMemoryCluster,
     paths: Vec<PathBuf>,
     node: Option<String>,
     feed: Rc<Feed>,
@@ -50,8 +50,9 @@ impl Files {
             once == 0 || once == paths.len(),
             "--from takes either files, which are reloaded, or pipes, which are not"
         );
-        let world = Memory::new(clock::now, false);
-        let files = Files { world, paths, node, feed, stamps, current: RefCell::default(), reaped: RefCell::default() };
+        let cluster = InMemoryCluster::new(clock::now, false);
+        let files =
+            Files { cluster, paths, node, feed, stamps, current: RefCell::default(), reaped: RefCell::default() };
         files.adopt(manifest);
         Ok(files)
     }
@@ -108,7 +109,7 @@ impl Files {
         let policies = policies.map(|(id, policy)| Change::Policy(id.clone(), Ok(policy.clone())));
         let node = Some(self.labels(&new)).filter(|labels| *labels != self.labels(&old)).map(Change::Node);
         for change in withdrawn.chain(policies).chain(node).chain(gone).chain(pods) {
-            self.world.apply(&change);
+            self.cluster.apply(&change);
             self.feed.send(match change {
                 Change::Pod(pod) if pod.node.is_some() && self.node.is_some() && pod.node != self.node => {
                     Change::PodGone(pod.uid.clone())

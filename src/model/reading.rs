@@ -18,7 +18,7 @@ impl Quota {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct Counters {
     /// Changes whenever the cgroup is a different one.
     pub epoch: u32,
     pub used_nanos: u64,
@@ -29,32 +29,32 @@ pub struct Reading {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Slot {
+pub enum CgroupReading {
     /// No cgroup was found, or none was needed.
     #[default]
     Absent,
     /// There is or was one, but it gave no reading.
     Unreadable,
-    Read(Reading),
+    Read(Counters),
 }
 
-impl Slot {
-    pub fn reading(&self) -> Option<&Reading> {
+impl CgroupReading {
+    pub fn reading(&self) -> Option<&Counters> {
         match self {
-            Slot::Read(reading) => Some(reading),
+            CgroupReading::Read(reading) => Some(reading),
             _ => None,
         }
     }
 
     /// A sandboxed runtime gives its containers no cgroup, or one in which nothing ever runs.
-    pub fn is_hollow(&self) -> bool {
-        matches!(self, Slot::Absent | Slot::Read(Reading { used_nanos: 0, .. }))
+    pub fn is_unused(&self) -> bool {
+        matches!(self, CgroupReading::Absent | CgroupReading::Read(Counters { used_nanos: 0, .. }))
     }
 
     /// What happened since `earlier`, if the two can be compared.
-    pub fn since(&self, earlier: &Slot) -> Option<Step> {
+    pub fn since(&self, earlier: &CgroupReading) -> Option<CounterDelta> {
         let (now, then) = (self.reading()?, earlier.reading()?);
-        (now.epoch == then.epoch && now.quota == then.quota).then_some(Step {
+        (now.epoch == then.epoch && now.quota == then.quota).then_some(CounterDelta {
             used: now.used_nanos.checked_sub(then.used_nanos)?,
             periods: now.periods.checked_sub(then.periods)?,
             throttled: now.throttled_periods.checked_sub(then.throttled_periods)?,
@@ -70,12 +70,12 @@ pub const WHOLE_POD: usize = 0;
 pub struct Sample {
     /// Monotonic nanoseconds.
     pub at: u64,
-    pub slots: Vec<Slot>,
+    pub slots: Vec<CgroupReading>,
 }
 
 /// The growth of a cgroup's counters between two samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Step {
+pub struct CounterDelta {
     /// Nanoseconds of CPU.
     pub used: u64,
     pub periods: u64,

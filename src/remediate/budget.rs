@@ -12,26 +12,26 @@ use crate::text::{span, tag};
 
 pub const FORMAT: u32 = 1;
 /// A claimed turn lasts this long. Its holder never lets a request of its own land later.
-pub const TURN_SECONDS: i64 = 20;
+pub const CLAIM_SECONDS: i64 = 20;
 const HOUR: i64 = 3600;
 /// Past this many, an hour's reaps are stored in groups.
 const MAX_CHARGES: usize = 128;
 
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
+struct Envelope<T> {
     version: u32,
     #[serde(flatten)]
     state: T,
 }
 
 pub fn encode(state: &impl Serialize) -> String {
-    serde_json::to_string(&Versioned { version: FORMAT, state }).expect("ledgers hold only strings and numbers")
+    serde_json::to_string(&Envelope { version: FORMAT, state }).expect("ledgers hold only strings and numbers")
 }
 
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     #[derive(Deserialize)]
     struct Anything {}
-    match serde_json::from_str::<Versioned<Anything>>(text).map_err(|error| error.to_string())?.version {
+    match serde_json::from_str::<Envelope<Anything>>(text).map_err(|error| error.to_string())?.version {
         FORMAT => serde_json::from_str(text).map_err(|error| error.to_string()),
         other => Err(format!("its format is version {other}, and this agent reads version {FORMAT}")),
     }
@@ -39,7 +39,7 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Turn {
+pub struct ReapRecord {
     pub pod: String,
     pub uid: String,
     pub policy: String,
@@ -54,7 +54,7 @@ pub struct Turn {
     pub since: i64,
 }
 
-impl Turn {
+impl ReapRecord {
     /// The cooldown and its ceiling. An edit to the same policy applies at once; another policy
     /// cannot cut short what this turn's policy asked for.
     fn pace(&self, policy: &Policy) -> (i64, i64) {
@@ -68,28 +68,28 @@ impl Turn {
 
 /// One workload's turns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Turns {
+pub struct WorkloadBudget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last: Option<Turn>,
+    pub last: Option<ReapRecord>,
     /// A turn whose outcome is not known. Others take it that the pod was removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub claim: Option<Turn>,
+    pub claim: Option<ReapRecord>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Headcount {
+pub struct ReplicaCount {
     pub replicas: u32,
     pub ready: u32,
 }
 
-impl Turns {
+impl WorkloadBudget {
     /// The turn that paces `pod`. Its own lapsed claim does not: the pod is still there.
-    pub fn before(&self, pod: &Pod) -> Option<&Turn> {
+    pub fn before(&self, pod: &Pod) -> Option<&ReapRecord> {
         self.claim.as_ref().filter(|claim| *claim.uid != *pod.uid).or(self.last.as_ref())
     }
 
     /// The turn that `pod`, hot since `onset`, may take at `now`. Its `ready` is left to fill in.
-    pub fn next(&self, pod: &Pod, policy: &Policy, onset: i64, now: i64) -> Result<Turn, Hold> {
+    pub fn next(&self, pod: &Pod, policy: &Policy, onset: i64, now: i64) -> Result<ReapRecord, Hold> {
         if let Some(claim) = self.claim.as_ref().filter(|claim| now < claim.at) {
             return Err(match *claim.uid == *pod.uid {
                 true => Hold::new(Reason::Unconfirmed, "the outcome of an earlier attempt is not known")
@@ -124,11 +124,11 @@ impl Turns {
             }
         }
         let budget = &policy.spec.budget;
-        Ok(Turn {
+        Ok(ReapRecord {
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             policy: policy.id.name.clone(),
-            at: now + TURN_SECONDS,
+            at: now + CLAIM_SECONDS,
             ready: 0,
             cooldown: budget.cooldown_seconds,
             ceiling: budget.ceiling(),
@@ -138,8 +138,15 @@ impl Turns {
     }
 
     /// The guards that go by the workload's other replicas, of which `hot` are hot.
-    pub fn replicas_allow(&self, pod: &Pod, policy: &Policy, count: Headcount, hot: u32, now: i64) -> Result<(), Hold> {
-        let Headcount { replicas, ready } = count;
+    pub fn replicas_allow(
+        &self,
+        pod: &Pod,
+        policy: &Policy,
+        count: ReplicaCount,
+        hot: u32,
+        now: i64,
+    ) -> Result<(), Hold> {
+        let ReplicaCount { replicas, ready } = count;
         if let Some(most) = policy.spec.budget.max_hot_percent
             && hot > 1
             && i64::from(hot) * 100 > most * i64::from(replicas)
@@ -165,18 +172,18 @@ impl Turns {
     /// within it to fill a window of `window` seconds.
     pub fn expires(&self, window: i64) -> i64 {
         let turns = self.last.iter().chain(&self.claim);
-        turns.map(|turn| turn.at.saturating_add(turn.ceiling).saturating_add(window + TURN_SECONDS)).max().unwrap_or(0)
+        turns.map(|turn| turn.at.saturating_add(turn.ceiling).saturating_add(window + CLAIM_SECONDS)).max().unwrap_or(0)
     }
 }
 
 /// One policy's reaps in the last hour, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hourly {
+pub struct HourlyBudget {
     /// The time, the number of reaps, and the pod's tag if it is one reap.
     reaps: Vec<(i64, u32, String)>,
 }
 
-impl Hourly {
+impl HourlyBudget {
     /// Counts a reap of `pod` at up to `at`. Counting a pod twice counts it once.
     pub fn charge(&mut self, pod: &Pod, budget: &Budget, at: i64, now: i64) -> Result<(), Hold> {
         self.refund(pod);

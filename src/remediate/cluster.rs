@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
-use crate::remediate::budget::Headcount;
+use crate::remediate::budget::ReplicaCount;
 
 /// The most that one request may take, at our end and at the API server's.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -15,23 +15,23 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// A question that got no answer.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Trouble {
+pub struct ApiError {
     pub message: String,
     pub denied: bool,
     /// Seconds, if the server asked for a pause.
     pub retry_after: Option<i64>,
 }
 
-impl Trouble {
-    pub fn new(message: impl Into<String>) -> Trouble {
-        Trouble { message: message.into(), denied: false, retry_after: None }
+impl ApiError {
+    pub fn new(message: impl Into<String>) -> ApiError {
+        ApiError { message: message.into(), denied: false, retry_after: None }
     }
 }
 
-impl From<Trouble> for Hold {
-    fn from(trouble: Trouble) -> Hold {
-        let reason = if trouble.denied { Reason::Denied } else { Reason::Unconfirmed };
-        Hold { reason, detail: trouble.message, lapses_in: trouble.retry_after }
+impl From<ApiError> for Hold {
+    fn from(error: ApiError) -> Hold {
+        let reason = if error.denied { Reason::Denied } else { Reason::Unconfirmed };
+        Hold { reason, detail: error.message, lapses_in: error.retry_after }
     }
 }
 
@@ -47,11 +47,11 @@ pub struct Stored {
 
 /// The hot replicas of one workload under one policy.
 #[derive(Clone, Debug, Default)]
-pub struct Census {
+pub struct HotReplicas {
     /// Each pod's tag, with its node's tag and its linger in seconds.
-    pub marks: BTreeMap<String, String>,
+    pub markers: BTreeMap<String, String>,
     /// Whether it must be written to soon, or be swept away.
-    pub ageing: bool,
+    pub expires_soon: bool,
 }
 
 /// What came of a request to remove a pod.
@@ -64,44 +64,44 @@ pub enum Reply {
     Changed,
     Refused(Hold),
     /// It certainly had no effect.
-    Failed(Trouble),
+    Failed(ApiError),
     /// It may have had an effect, or may have one until the request times out.
-    Unknown(Trouble),
+    Unknown(ApiError),
 }
 
-pub trait World {
+pub trait Cluster {
     /// This agent's monotonic clock.
     fn clock(&self) -> Duration;
 
     fn node_name(&self) -> &str;
 
-    async fn paused(&self) -> Result<bool, Trouble>;
+    async fn paused(&self) -> Result<bool, ApiError>;
 
     /// The pod that has this one's name now, with its version.
-    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, Trouble>;
+    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError>;
 
     /// The policy that has this one's name now, if it is valid.
-    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, Trouble>;
+    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, ApiError>;
 
-    async fn node(&self) -> Result<Option<Labels>, Trouble>;
+    async fn node(&self) -> Result<Option<Labels>, ApiError>;
 
-    async fn workload(&self, pod: &Pod) -> Result<Workload, Trouble>;
+    async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError>;
 
     /// The controller's own count, if it keeps one: cheap, but it can lag.
-    async fn headcount(&self, workload: &Workload) -> Result<Option<Headcount>, Trouble>;
+    async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError>;
 
     /// The workload's pods that are neither terminating nor finished.
-    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, Trouble>;
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError>;
 
-    async fn load(&self, name: &str) -> Result<Stored, Trouble>;
+    async fn load(&self, name: &str) -> Result<Stored, ApiError>;
 
     /// Replaces `over` and gives the new version, or `None` if someone else wrote first.
-    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, Trouble>;
+    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, ApiError>;
 
-    async fn census(&self, name: &str) -> Result<Census, Trouble>;
+    async fn census(&self, name: &str) -> Result<HotReplicas, ApiError>;
 
     /// Sets or removes single marks and leaves the rest, so that writers never conflict.
-    async fn amend(&self, name: &str, marks: BTreeMap<String, Option<String>>) -> Result<(), Trouble>;
+    async fn set_markers(&self, name: &str, markers: BTreeMap<String, Option<String>>) -> Result<(), ApiError>;
 
     /// Evicts or deletes the pod, provided that it has this UID and, if given, this version.
     async fn remove(&self, pod: &Pod, version: Option<&str>, policy: &Policy, dry_run: bool) -> Reply;

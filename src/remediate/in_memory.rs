@@ -9,35 +9,35 @@ use crate::detect::detector::Change;
 use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::Now;
-use crate::remediate::budget::Headcount;
-use crate::remediate::cluster::{Census, Reply, Stored, Trouble, World};
+use crate::remediate::budget::ReplicaCount;
+use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, Reply, Stored};
 
 #[derive(Debug, Default)]
-struct Books {
+struct Leases {
     /// Each ledger's text, version and expiry.
-    ledgers: HashMap<String, (String, u64, i64)>,
-    censuses: HashMap<String, BTreeMap<String, String>>,
+    budgets: HashMap<String, (String, u64, i64)>,
+    hot_replicas: HashMap<String, BTreeMap<String, String>>,
     writes: u64,
 }
 
-pub struct Memory {
+pub struct InMemoryCluster {
     now: Box<dyn Fn() -> Now>,
     node: RefCell<Option<Labels>>,
     pub pods: RefCell<BTreeMap<Uid, Arc<Pod>>>,
     policies: RefCell<HashMap<PolicyId, Arc<Policy>>>,
-    books: RefCell<Books>,
+    leases: RefCell<Leases>,
     /// Whether a removed pod still counts as a replica, standing in for its replacement.
     replaces: bool,
 }
 
-impl Memory {
-    pub fn new(now: impl Fn() -> Now + 'static, replaces: bool) -> Memory {
-        Memory {
+impl InMemoryCluster {
+    pub fn new(now: impl Fn() -> Now + 'static, replaces: bool) -> InMemoryCluster {
+        InMemoryCluster {
             now: Box::new(now),
             node: RefCell::default(),
             pods: RefCell::default(),
             policies: RefCell::default(),
-            books: RefCell::default(),
+            leases: RefCell::default(),
             replaces,
         }
     }
@@ -57,7 +57,7 @@ impl Memory {
     }
 }
 
-impl World for Memory {
+impl Cluster for InMemoryCluster {
     fn clock(&self) -> Duration {
         (self.now)().mono
     }
@@ -66,68 +66,71 @@ impl World for Memory {
         "local"
     }
 
-    async fn paused(&self) -> Result<bool, Trouble> {
+    async fn paused(&self) -> Result<bool, ApiError> {
         Ok(false)
     }
 
-    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, Trouble> {
+    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError> {
         Ok(self.pods.borrow().get(&pod.uid).map(|pod| (pod.clone(), String::new())))
     }
 
-    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, Trouble> {
+    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, ApiError> {
         Ok(self.policies.borrow().get(&policy.id).cloned())
     }
 
-    async fn node(&self) -> Result<Option<Labels>, Trouble> {
+    async fn node(&self) -> Result<Option<Labels>, ApiError> {
         Ok(self.node.borrow().clone())
     }
 
-    async fn workload(&self, pod: &Pod) -> Result<Workload, Trouble> {
+    async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
         Ok(Workload::guess(pod))
     }
 
-    async fn headcount(&self, _: &Workload) -> Result<Option<Headcount>, Trouble> {
+    async fn replica_count(&self, _: &Workload) -> Result<Option<ReplicaCount>, ApiError> {
         Ok(None)
     }
 
-    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, Trouble> {
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError> {
         let pods = self.pods.borrow();
         let members = pods.values().filter(|pod| workload.includes(pod) && !pod.terminating);
         Ok(members.cloned().collect())
     }
 
-    async fn load(&self, name: &str) -> Result<Stored, Trouble> {
-        let books = self.books.borrow();
+    async fn load(&self, name: &str) -> Result<Stored, ApiError> {
+        let leases = self.leases.borrow();
         let (text, version) =
-            books.ledgers.get(name).map(|(text, version, _)| (text.clone(), version.to_string())).unzip();
+            leases.budgets.get(name).map(|(text, version, _)| (text.clone(), version.to_string())).unzip();
         Ok(Stored { text, version, now: self.second() })
     }
 
-    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, Trouble> {
-        let books = &mut *self.books.borrow_mut();
-        if books.ledgers.get(name).map(|(_, version, _)| version.to_string()) != over.version {
+    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, ApiError> {
+        let leases = &mut *self.leases.borrow_mut();
+        if leases.budgets.get(name).map(|(_, version, _)| version.to_string()) != over.version {
             return Ok(None);
         }
-        books.writes += 1;
-        books.ledgers.retain(|_, (.., expires)| *expires >= self.second());
-        books.ledgers.insert(name.into(), (text, books.writes, expires));
-        Ok(Some(books.writes.to_string()))
+        leases.writes += 1;
+        leases.budgets.retain(|_, (.., expires)| *expires >= self.second());
+        leases.budgets.insert(name.into(), (text, leases.writes, expires));
+        Ok(Some(leases.writes.to_string()))
     }
 
-    async fn census(&self, name: &str) -> Result<Census, Trouble> {
-        Ok(Census { marks: self.books.borrow().censuses.get(name).cloned().unwrap_or_default(), ageing: false })
+    async fn census(&self, name: &str) -> Result<HotReplicas, ApiError> {
+        Ok(HotReplicas {
+            markers: self.leases.borrow().hot_replicas.get(name).cloned().unwrap_or_default(),
+            expires_soon: false,
+        })
     }
 
-    async fn amend(&self, name: &str, marks: BTreeMap<String, Option<String>>) -> Result<(), Trouble> {
-        let censuses = &mut self.books.borrow_mut().censuses;
-        let census = censuses.entry(name.into()).or_default();
-        for (tag, value) in marks {
+    async fn set_markers(&self, name: &str, markers: BTreeMap<String, Option<String>>) -> Result<(), ApiError> {
+        let hot_replicas = &mut self.leases.borrow_mut().hot_replicas;
+        let census = hot_replicas.entry(name.into()).or_default();
+        for (tag, value) in markers {
             match value {
                 Some(value) => census.insert(tag, value),
                 None => census.remove(&tag),
             };
         }
-        censuses.retain(|_, census| !census.is_empty());
+        hot_replicas.retain(|_, census| !census.is_empty());
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use crate::model::pod::{Annotation, IGNORE_ANNOTATION, Pod};
 use crate::model::policy::Policy;
 
 /// What would hold this pod if it violated now.
-pub fn screen(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Hold> {
+pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Hold> {
     let spec = &policy.spec;
     let never = [
         (pod.is_static, Reason::StaticPod, "it is a static pod"),

@@ -14,27 +14,27 @@ mod versioned;
 #[cfg(test)]
 mod tests;
 
-use crate::detect::tracker::Suspect;
+use crate::detect::tracker::Candidate;
 use crate::model::pod::Workload;
-use crate::remediate::cluster::{Trouble, World};
-use crate::remediate::task::{Attempt, Finished, Job, Outcome};
+use crate::remediate::cluster::{ApiError, Cluster};
+use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
 
 /// Whether the judge still finds a suspect in violation, by a sample taken just now.
-pub type Confirm<'a> = &'a dyn Fn(&Suspect) -> bool;
+pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
 
-pub async fn carry_out(world: &impl World, mut job: Job, confirm: Confirm<'_>) -> Finished {
-    let outcome = match &mut job {
-        Job::Reap(attempt) => attempt::take(world, attempt, confirm).await,
-        Job::Mark(attempt) => hot_replicas::mark(world, attempt).await,
-        Job::Unmark(mark) => hot_replicas::unmark(world, mark).await,
+pub async fn run_task(cluster: &impl Cluster, mut task: Task, confirm: Confirm<'_>) -> Finished {
+    let outcome = match &mut task {
+        Task::Reap(attempt) => attempt::take(cluster, attempt, confirm).await,
+        Task::Mark(attempt) => hot_replicas::mark(cluster, attempt).await,
+        Task::Unmark(marker) => hot_replicas::unmark(cluster, marker).await,
     };
-    Finished { job, outcome: outcome.unwrap_or_else(Outcome::Held) }
+    Finished { task, outcome: outcome.unwrap_or_else(TaskResult::Held) }
 }
 
-async fn workload_of(world: &impl World, attempt: &mut Attempt) -> Result<Workload, Trouble> {
+async fn workload_of(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<Workload, ApiError> {
     if let Some(workload) = &attempt.workload {
         return Ok(workload.clone());
     }
-    let workload = world.workload(&attempt.suspect.pod).await?;
+    let workload = cluster.workload(&attempt.candidate.pod).await?;
     Ok(attempt.workload.insert(workload).clone())
 }

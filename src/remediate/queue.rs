@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use crate::detect::tracker::Suspect;
+use crate::detect::tracker::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::units::Now;
-use crate::remediate::local_guards::screen;
-use crate::remediate::task::{Attempt, CaseKey, Fate, Finished, Job, Mark, News, Notice, Outcome};
+use crate::remediate::local_guards::local_guards;
+use crate::remediate::task::{Attempt, Decision, EntryKey, Finished, HotMarker, Outcome, ReapResult, Task, TaskResult};
 use crate::text::digest;
 
 /// Jobs in flight at once, so that a node full of runaways does not flood the API server.
@@ -16,14 +16,14 @@ const MAX_BUSY: usize = 8;
 const MAX_STALE: u8 = 3;
 
 #[derive(Debug)]
-struct Case {
+struct Entry {
     attempt: Attempt,
     hold: Option<Hold>,
     /// Whether `hold` comes from the screen, which is consulted on every pass.
     screened: bool,
     announced: Vec<Reason>,
     due: Duration,
-    mark: Option<Mark>,
+    marker: Option<HotMarker>,
     mark_due: Duration,
     stale: u8,
     busy: bool,
@@ -34,161 +34,174 @@ struct Case {
 }
 
 #[derive(Debug)]
-pub struct Desk {
-    cases: BTreeMap<CaseKey, Case>,
+pub struct RemediationQueue {
+    entries: BTreeMap<EntryKey, Entry>,
     /// Marks to take out of their census, and when.
-    withdrawals: Vec<(Mark, Duration)>,
+    stale_markers: Vec<(HotMarker, Duration)>,
     busy: usize,
     dry_run: bool,
     /// How long the other nodes get to mark their hot replicas after this one has.
     settle: Duration,
-    notices: Vec<Notice>,
+    decisions: Vec<Decision>,
 }
 
-impl Desk {
-    pub fn new(dry_run: bool, sample_interval: Duration) -> Desk {
+impl RemediationQueue {
+    pub fn new(dry_run: bool, sample_interval: Duration) -> RemediationQueue {
         let settle = sample_interval * 2 + Duration::from_secs(2);
-        Desk { cases: BTreeMap::new(), withdrawals: Vec::new(), busy: 0, dry_run, settle, notices: Vec::new() }
+        RemediationQueue {
+            entries: BTreeMap::new(),
+            stale_markers: Vec::new(),
+            busy: 0,
+            dry_run,
+            settle,
+            decisions: Vec::new(),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.cases.is_empty() && self.withdrawals.is_empty()
+        self.entries.is_empty() && self.stale_markers.is_empty()
     }
 
-    pub fn holds(&self) -> impl Iterator<Item = (&Suspect, &Hold)> {
-        self.cases.values().filter_map(|case| Some((&case.attempt.suspect, case.hold.as_ref()?)))
+    pub fn holds(&self) -> impl Iterator<Item = (&Candidate, &Hold)> {
+        self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.hold.as_ref()?)))
     }
 
-    pub fn hold(&self, key: &CaseKey) -> Option<&Hold> {
-        self.cases.get(key)?.hold.as_ref()
+    pub fn hold(&self, key: &EntryKey) -> Option<&Hold> {
+        self.entries.get(key)?.hold.as_ref()
     }
 
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
+    pub fn take_decisions(&mut self) -> Vec<Decision> {
+        std::mem::take(&mut self.decisions)
     }
 
     /// Takes over a mark that this node made before a restart. It goes unless the pod is still hot.
-    pub fn adopt(&mut self, mark: Mark, now: Now) {
+    pub fn adopt(&mut self, marker: HotMarker, now: Now) {
         let known = self
-            .cases
+            .entries
             .values()
-            .filter_map(|case| case.mark.as_ref())
-            .chain(self.withdrawals.iter().map(|(mark, _)| mark));
-        if !known.into_iter().any(|known| same(known, &mark)) {
-            let due = now.mono + mark.linger;
-            self.withdrawals.push((mark, due));
+            .filter_map(|entry| entry.marker.as_ref())
+            .chain(self.stale_markers.iter().map(|(marker, _)| marker));
+        if !known.into_iter().any(|known| same(known, &marker)) {
+            let due = now.mono + marker.keep_for;
+            self.stale_markers.push((marker, due));
         }
     }
 
     /// Takes the judge's whole list of suspects.
-    pub fn review(&mut self, suspects: &[Suspect], now: Now) {
-        self.cases.values_mut().for_each(|case| case.current = false);
-        for suspect in suspects {
-            let dry_run = self.dry_run || suspect.policy.spec.dry_run;
-            let case = self.cases.entry(suspect.key()).or_insert_with(|| Case::new(suspect, dry_run));
-            let edited = case.attempt.suspect.policy != suspect.policy;
+    pub fn review(&mut self, candidates: &[Candidate], now: Now) {
+        self.entries.values_mut().for_each(|entry| entry.current = false);
+        for candidate in candidates {
+            let dry_run = self.dry_run || candidate.policy.spec.dry_run;
+            let entry = self.entries.entry(candidate.key()).or_insert_with(|| Entry::new(candidate, dry_run));
+            let edited = entry.attempt.candidate.policy != candidate.policy;
             if edited {
-                (case.due, case.attempt.tries) = (now.mono, 0);
+                (entry.due, entry.attempt.tries) = (now.mono, 0);
             }
-            if case.attempt.dry_run != dry_run {
-                (case.closed, case.hold, case.attempt.dry_run) = (false, None, dry_run);
-                case.announced.clear();
+            if entry.attempt.dry_run != dry_run {
+                (entry.closed, entry.hold, entry.attempt.dry_run) = (false, None, dry_run);
+                entry.announced.clear();
             }
-            case.attempt.suspect = suspect.clone();
-            case.current = true;
+            entry.attempt.candidate = candidate.clone();
+            entry.current = true;
         }
-        self.cases.retain(|_, case| {
-            let suspect = &case.attempt.suspect;
+        self.entries.retain(|_, entry| {
+            let candidate = &entry.attempt.candidate;
             // After a dry run's reap, the pod stands in for its calm replacement.
-            let leaving = suspect.pod.terminating || case.closed;
-            let uncounted = !case.current || suspect.policy.spec.budget.max_hot_percent.is_none();
-            if let Some(mark) = case.mark.take_if(|_| leaving || uncounted) {
-                let due = now.mono + if leaving { Duration::ZERO } else { mark.linger };
-                self.withdrawals.push((mark, due));
+            let leaving = candidate.pod.terminating || entry.closed;
+            let uncounted = !entry.current || candidate.policy.spec.budget.max_hot_percent.is_none();
+            if let Some(marker) = entry.marker.take_if(|_| leaving || uncounted) {
+                let due = now.mono + if leaving { Duration::ZERO } else { marker.keep_for };
+                self.stale_markers.push((marker, due));
             }
-            case.current || case.busy
+            entry.current || entry.busy
         });
     }
 
     /// The jobs to start now. Each must come back through `finish`.
-    pub fn due(&mut self, now: Now) -> Vec<Job> {
-        let mut jobs = Vec::new();
-        let turn = |case: &Case| (case.attempt.suspect.pod.uid.clone(), case.attempt.dry_run);
-        let mut taken: HashSet<_> = self.cases.values().filter(|case| case.busy).map(turn).collect();
+    pub fn due(&mut self, now: Now) -> Vec<Task> {
+        let mut tasks = Vec::new();
+        let turn = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.dry_run);
+        let mut taken: HashSet<_> = self.entries.values().filter(|entry| entry.busy).map(turn).collect();
         // Real policies go first, and among them the pod that has been hot for longest.
-        let mut cases: Vec<&mut Case> = self.cases.values_mut().filter(|case| case.current && !case.busy).collect();
-        cases.sort_by_key(|case| {
-            (case.attempt.dry_run, std::cmp::Reverse(case.attempt.suspect.evidence.duration_seconds))
+        let mut entries: Vec<&mut Entry> =
+            self.entries.values_mut().filter(|entry| entry.current && !entry.busy).collect();
+        entries.sort_by_key(|entry| {
+            (entry.attempt.dry_run, std::cmp::Reverse(entry.attempt.candidate.evidence.duration_seconds))
         });
-        for case in cases {
-            let job = case.next_job(now, &mut self.notices);
-            if let Some(job) = job.filter(|_| self.busy + jobs.len() < MAX_BUSY && taken.insert(turn(case))) {
-                case.busy = true;
-                jobs.push(job);
+        for entry in entries {
+            let task = entry.next_job(now, &mut self.decisions);
+            if let Some(task) = task.filter(|_| self.busy + tasks.len() < MAX_BUSY && taken.insert(turn(entry))) {
+                entry.busy = true;
+                tasks.push(task);
             }
         }
-        let room = MAX_BUSY.saturating_sub(self.busy + jobs.len());
-        jobs.extend(
-            self.withdrawals.extract_if(.., |(_, due)| *due <= now.mono).take(room).map(|(mark, _)| Job::Unmark(mark)),
+        let room = MAX_BUSY.saturating_sub(self.busy + tasks.len());
+        tasks.extend(
+            self.stale_markers
+                .extract_if(.., |(_, due)| *due <= now.mono)
+                .take(room)
+                .map(|(marker, _)| Task::Unmark(marker)),
         );
-        self.busy += jobs.len();
-        jobs
+        self.busy += tasks.len();
+        tasks
     }
 
-    pub fn finish(&mut self, Finished { job, outcome }: Finished, now: Now) {
+    pub fn finish(&mut self, Finished { task, outcome }: Finished, now: Now) {
         self.busy -= 1;
-        let (attempt, marking) = match job {
-            Job::Unmark(_) if outcome == Outcome::Unmarked => return,
-            Job::Unmark(mark) => return self.adopt(mark, now),
-            Job::Reap(attempt) => (attempt, false),
-            Job::Mark(attempt) => (attempt, true),
+        let (attempt, marking) = match task {
+            Task::Unmark(_) if outcome == TaskResult::Unmarked => return,
+            Task::Unmark(marker) => return self.adopt(marker, now),
+            Task::Reap(attempt) => (attempt, false),
+            Task::Mark(attempt) => (attempt, true),
         };
-        if matches!(outcome, Outcome::Reaped { .. } | Outcome::Gone) {
+        if matches!(outcome, TaskResult::Reaped { .. } | TaskResult::Gone) {
             self.close(&attempt);
         }
-        let Some(case) = self.cases.get_mut(&attempt.suspect.key()) else { return };
-        (case.busy, case.attempt.wary) = (false, attempt.wary);
-        case.attempt.workload.clone_from(&attempt.workload);
+        let Some(entry) = self.entries.get_mut(&attempt.candidate.key()) else { return };
+        (entry.busy, entry.attempt.preflight) = (false, attempt.preflight);
+        entry.attempt.workload.clone_from(&attempt.workload);
         let (hold, missed) = match outcome {
-            Outcome::Reaped { strikes } => return self.notices.push(notice(&attempt, News::Reaped { strikes })),
-            Outcome::Gone | Outcome::Unmarked => return,
-            Outcome::Stale if case.stale < MAX_STALE => {
-                case.stale += 1;
-                return case.due = now.mono + case.backoff(4);
+            TaskResult::Reaped { strikes } => {
+                return self.decisions.push(decision(&attempt, Outcome::Reaped { strikes }));
             }
-            Outcome::Stale => (
+            TaskResult::Gone | TaskResult::Unmarked => return,
+            TaskResult::Stale if entry.stale < MAX_STALE => {
+                entry.stale += 1;
+                return entry.due = now.mono + entry.backoff(4);
+            }
+            TaskResult::Stale => (
                 Hold::new(Reason::Unconfirmed, "the pod or the policy keeps differing from what the agent judged"),
                 None,
             ),
-            Outcome::Marked(mark) => {
-                self.withdrawals.retain(|(leaving, _)| !same(leaving, &mark));
-                return (case.mark, case.due) = (Some(mark), now.mono + self.settle);
+            TaskResult::Marked(marker) => {
+                self.stale_markers.retain(|(leaving, _)| !same(leaving, &marker));
+                return (entry.marker, entry.due) = (Some(marker), now.mono + self.settle);
             }
-            Outcome::Held(hold) => (hold, None),
-            Outcome::Refused(hold) => (hold, Some(Fate::Refused)),
-            Outcome::Failed(hold) => (hold, Some(Fate::Failed)),
+            TaskResult::Held(hold) => (hold, None),
+            TaskResult::Refused(hold) => (hold, Some(ReapResult::Refused)),
+            TaskResult::Failed(hold) => (hold, Some(ReapResult::Failed)),
         };
-        let hold = case.hold.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
-        if case.hold.as_ref().is_some_and(|held| held.reason != hold.reason) {
-            case.attempt.tries = 0;
+        let hold = entry.hold.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
+        if entry.hold.as_ref().is_some_and(|held| held.reason != hold.reason) {
+            entry.attempt.tries = 0;
         }
-        let due = now.mono + case.retry_after(&hold);
-        *(if marking { &mut case.mark_due } else { &mut case.due }) = due;
+        let due = now.mono + entry.retry_after(&hold);
+        *(if marking { &mut entry.mark_due } else { &mut entry.due }) = due;
         // A dry run reports each refusal once; the real thing counts every request.
-        if let Some(fate) = missed.filter(|_| !attempt.dry_run || !case.announced.contains(&hold.reason)) {
-            self.notices.push(notice(&attempt, News::Missed(fate)));
+        if let Some(result) = missed.filter(|_| !attempt.dry_run || !entry.announced.contains(&hold.reason)) {
+            self.decisions.push(decision(&attempt, Outcome::Missed(result)));
         }
-        if case.attempt.suspect.violating || case.hold.is_some() {
-            case.set_hold(hold, &mut self.notices);
+        if entry.attempt.candidate.violating || entry.hold.is_some() {
+            entry.set_hold(hold, &mut self.decisions);
         }
     }
 
     /// Ends every case that the removal of this pod settles.
     fn close(&mut self, attempt: &Attempt) {
-        for ((pod, _), case) in &mut self.cases {
-            if *pod == attempt.suspect.pod.uid && (case.attempt.dry_run || !attempt.dry_run) {
-                case.closed = true;
-                case.hold = attempt
+        for ((pod, _), entry) in &mut self.entries {
+            if *pod == attempt.candidate.pod.uid && (entry.attempt.dry_run || !attempt.dry_run) {
+                entry.closed = true;
+                entry.hold = attempt
                     .dry_run
                     .then(|| Hold::new(Reason::DryRun, "it would have been reaped, but this is a dry run"));
             }
@@ -196,15 +209,15 @@ impl Desk {
     }
 }
 
-impl Case {
-    fn new(suspect: &Suspect, dry_run: bool) -> Case {
-        Case {
-            attempt: Attempt { suspect: suspect.clone(), dry_run, workload: None, tries: 0, wary: false },
+impl Entry {
+    fn new(candidate: &Candidate, dry_run: bool) -> Entry {
+        Entry {
+            attempt: Attempt { candidate: candidate.clone(), dry_run, workload: None, tries: 0, preflight: false },
             hold: None,
             screened: false,
             announced: Vec::new(),
             due: Duration::ZERO,
-            mark: None,
+            marker: None,
             mark_due: Duration::ZERO,
             stale: 0,
             busy: false,
@@ -213,33 +226,33 @@ impl Case {
         }
     }
 
-    fn next_job(&mut self, now: Now, notices: &mut Vec<Notice>) -> Option<Job> {
-        let Suspect { pod, policy, violating, .. } = self.attempt.suspect.clone();
+    fn next_job(&mut self, now: Now, decisions: &mut Vec<Decision>) -> Option<Task> {
+        let Candidate { pod, policy, violating, .. } = self.attempt.candidate.clone();
         if self.closed {
             return None;
         }
         if violating {
-            let screened = screen(&pod, &policy, now.wall).err();
+            let screened = local_guards(&pod, &policy, now.wall).err();
             if std::mem::replace(&mut self.screened, screened.is_some()) && screened.is_none() {
                 self.hold = None;
             }
             if let Some(hold) = screened {
-                self.set_hold(hold, notices);
+                self.set_hold(hold, decisions);
             }
         }
         // A protected replica that is hot is a sign of overload like any other.
         let counted = policy.spec.budget.max_hot_percent.is_some() && !policy.spec.suspend && !pod.terminating;
-        if counted && self.mark.is_none() {
-            (self.mark_due <= now.mono).then(|| Job::Mark(self.attempt.clone()))
+        if counted && self.marker.is_none() {
+            (self.mark_due <= now.mono).then(|| Task::Mark(self.attempt.clone()))
         } else {
-            (violating && !self.screened && self.due <= now.mono).then(|| Job::Reap(self.attempt.clone()))
+            (violating && !self.screened && self.due <= now.mono).then(|| Task::Reap(self.attempt.clone()))
         }
     }
 
-    fn set_hold(&mut self, hold: Hold, notices: &mut Vec<Notice>) {
+    fn set_hold(&mut self, hold: Hold, decisions: &mut Vec<Decision>) {
         if !self.announced.contains(&hold.reason) && hold.reason != Reason::Terminating {
             self.announced.push(hold.reason);
-            notices.push(notice(&self.attempt, News::Held(hold.clone())));
+            decisions.push(decision(&self.attempt, Outcome::Held(hold.clone())));
         }
         self.hold = Some(hold);
     }
@@ -259,15 +272,20 @@ impl Case {
     fn backoff(&mut self, most: u64) -> Duration {
         let tries = self.attempt.tries;
         self.attempt.tries = tries.saturating_add(1);
-        let spread = digest(&[&tries.to_string(), &self.attempt.suspect.pod.uid]) % 250;
+        let spread = digest(&[&tries.to_string(), &self.attempt.candidate.pod.uid]) % 250;
         Duration::from_millis((1 << tries.min(16)).min(most) * (1000 - spread))
     }
 }
 
-fn same(a: &Mark, b: &Mark) -> bool {
+fn same(a: &HotMarker, b: &HotMarker) -> bool {
     (&a.census, &a.tag) == (&b.census, &b.tag)
 }
 
-fn notice(attempt: &Attempt, news: News) -> Notice {
-    Notice { suspect: attempt.suspect.clone(), workload: attempt.workload.clone(), dry_run: attempt.dry_run, news }
+fn decision(attempt: &Attempt, outcome: Outcome) -> Decision {
+    Decision {
+        candidate: attempt.candidate.clone(),
+        workload: attempt.workload.clone(),
+        dry_run: attempt.dry_run,
+        outcome,
+    }
 }

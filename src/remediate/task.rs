@@ -2,49 +2,49 @@
 
 use std::time::Duration;
 
-use crate::detect::tracker::Suspect;
+use crate::detect::tracker::Candidate;
 use crate::model::hold::Hold;
 use crate::model::pod::{Uid, Workload};
 
 /// A pod's UID and a policy's.
-pub type CaseKey = (Uid, Uid);
+pub type EntryKey = (Uid, Uid);
 
-impl Suspect {
-    pub fn key(&self) -> CaseKey {
+impl Candidate {
+    pub fn key(&self) -> EntryKey {
         (self.pod.uid.clone(), self.policy.uid.clone())
     }
 }
 
 /// A hot pod's entry in its workload's census.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Mark {
+pub struct HotMarker {
     pub census: String,
     pub tag: String,
     /// How long it stays after the pod was last seen hot, so that a flicker is not taken for calm.
-    pub linger: Duration,
+    pub keep_for: Duration,
 }
 
 #[derive(Clone, Debug)]
 pub struct Attempt {
-    pub suspect: Suspect,
+    pub candidate: Candidate,
     pub dry_run: bool,
     /// Known from an earlier attempt.
     pub workload: Option<Workload>,
     /// Attempts in a row that came to the same hold.
     pub tries: u32,
     /// An earlier attempt claimed a turn in vain, so check without writing before claiming again.
-    pub wary: bool,
+    pub preflight: bool,
 }
 
 #[derive(Clone, Debug)]
-pub enum Job {
+pub enum Task {
     Reap(Attempt),
     Mark(Attempt),
-    Unmark(Mark),
+    Unmark(HotMarker),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum TaskResult {
     /// With the number of replacements reaped in a row, this one included.
     Reaped {
         strikes: u32,
@@ -59,54 +59,54 @@ pub enum Outcome {
     Gone,
     /// Something changed since the verdict; look again.
     Stale,
-    Marked(Mark),
+    Marked(HotMarker),
     Unmarked,
 }
 
 #[derive(Clone, Debug)]
 pub struct Finished {
-    pub job: Job,
-    pub outcome: Outcome,
+    pub task: Task,
+    pub outcome: TaskResult,
 }
 
 /// The `result` label of `cpu_reaper_reaps_total`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum ReapResult {
     Done,
     DryRun,
     Refused,
     Failed,
 }
 
-impl Fate {
-    pub const ALL: [Fate; 4] = [Fate::Done, Fate::DryRun, Fate::Refused, Fate::Failed];
+impl ReapResult {
+    pub const ALL: [ReapResult; 4] = [ReapResult::Done, ReapResult::DryRun, ReapResult::Refused, ReapResult::Failed];
 
     pub fn name(self) -> &'static str {
         match self {
-            Fate::Done => "done",
-            Fate::DryRun => "dry_run",
-            Fate::Refused => "refused",
-            Fate::Failed => "failed",
+            ReapResult::Done => "done",
+            ReapResult::DryRun => "dry_run",
+            ReapResult::Refused => "refused",
+            ReapResult::Failed => "failed",
         }
     }
 }
 
 /// Something that people should hear of.
 #[derive(Clone, Debug)]
-pub struct Notice {
-    pub suspect: Suspect,
+pub struct Decision {
+    pub candidate: Candidate,
     pub workload: Option<Workload>,
     pub dry_run: bool,
-    pub news: News,
+    pub outcome: Outcome,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum News {
+pub enum Outcome {
     Reaped {
         strikes: u32,
     },
     /// A hold began.
     Held(Hold),
     /// A request to remove the pod was refused or failed.
-    Missed(Fate),
+    Missed(ReapResult),
 }

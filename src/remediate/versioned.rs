@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use crate::model::pod::Workload;
 use crate::model::policy::Policy;
 use crate::remediate::budget::{decode, encode};
-use crate::remediate::cluster::{Stored, Trouble, World};
+use crate::remediate::cluster::{ApiError, Cluster, Stored};
 use crate::text::{digest, slug};
 
 /// Agents of every release must agree on these names.
@@ -15,31 +15,31 @@ fn name(kind: &str, dry_run: bool, parts: &[&str]) -> String {
     format!("{dry}{kind}-{}-{:016x}", slug(&parts.join("-"), 80), digest(parts))
 }
 
-pub fn turns_name(workload: &Workload, dry_run: bool) -> String {
+pub fn workload_budget_name(workload: &Workload, dry_run: bool) -> String {
     name("turns", dry_run, &[&workload.namespace, &workload.top.kind, &workload.top.name])
 }
 
-pub fn hourly_name(policy: &Policy, dry_run: bool) -> String {
+pub fn hourly_budget_name(policy: &Policy, dry_run: bool) -> String {
     name("hourly", dry_run, &[&policy.id.namespace, &policy.id.name])
 }
 
 /// Heat is a fact, so a dry run and enforcement share a census.
-pub fn census_name(workload: &Workload, policy: &Policy) -> String {
+pub fn hot_replicas_name(workload: &Workload, policy: &Policy) -> String {
     name("hot", false, &[&workload.namespace, &workload.top.kind, &workload.top.name, &policy.id.name])
 }
 
-pub struct Book<T> {
+pub struct Versioned<T> {
     name: String,
     stored: Stored,
     pub state: T,
 }
 
-impl<T: Default + Serialize + DeserializeOwned> Book<T> {
-    pub async fn open(world: &impl World, name: String) -> Result<Book<T>, Trouble> {
-        let stored = world.load(&name).await?;
+impl<T: Default + Serialize + DeserializeOwned> Versioned<T> {
+    pub async fn open(cluster: &impl Cluster, name: String) -> Result<Versioned<T>, ApiError> {
+        let stored = cluster.load(&name).await?;
         let state = stored.text.as_deref().map_or_else(|| Ok(T::default()), decode);
-        let state = state.map_err(|why| Trouble::new(format!("cannot read the Lease {name}: {why}")))?;
-        Ok(Book { name, stored, state })
+        let state = state.map_err(|why| ApiError::new(format!("cannot read the Lease {name}: {why}")))?;
+        Ok(Versioned { name, stored, state })
     }
 
     /// The shared clock when it was opened.
@@ -48,8 +48,8 @@ impl<T: Default + Serialize + DeserializeOwned> Book<T> {
     }
 
     /// False if someone else has written it since.
-    pub async fn save(&mut self, world: &impl World, expires: i64) -> Result<bool, Trouble> {
-        let version = world.store(&self.name, &self.stored, encode(&self.state), expires).await?;
+    pub async fn save(&mut self, cluster: &impl Cluster, expires: i64) -> Result<bool, ApiError> {
+        let version = cluster.store(&self.name, &self.stored, encode(&self.state), expires).await?;
         let saved = version.is_some();
         if saved {
             self.stored.version = version;
@@ -66,8 +66,8 @@ mod tests {
     #[test]
     fn names_stay_as_released() {
         let (workload, policy) = (Workload::guess(&replica("web", 1)), policy(serde_json::json!({})));
-        assert_eq!(turns_name(&workload, false), "turns-shop-deployment-web-5ff1d849c806608e");
-        assert_eq!(hourly_name(&policy, true), "dry-hourly-shop-hot-9c282d0e9cb24686");
-        assert_eq!(census_name(&workload, &policy), "hot-shop-deployment-web-hot-d1e23ebde7daf14b");
+        assert_eq!(workload_budget_name(&workload, false), "turns-shop-deployment-web-5ff1d849c806608e");
+        assert_eq!(hourly_budget_name(&policy, true), "dry-hourly-shop-hot-9c282d0e9cb24686");
+        assert_eq!(hot_replicas_name(&workload, &policy), "hot-shop-deployment-web-hot-d1e23ebde7daf14b");
     }
 }

@@ -32,7 +32,7 @@ pub struct Stream {
 
 impl Stream {
     /// How long its agent can be silent and still be sampling.
-    pub fn patience(&self) -> Duration {
+    pub fn max_silence(&self) -> Duration {
         max_gap(self.node.interval())
     }
 }

@@ -4,7 +4,7 @@
 use std::num::NonZeroU32;
 
 use crate::model::pod::Uid;
-use crate::model::reading::{Quota, Reading, Sample, Slot};
+use crate::model::reading::{CgroupReading, Counters, Quota, Sample};
 use crate::replay::frame::{put, take};
 
 const ABSENT: u64 = 0;
@@ -15,24 +15,24 @@ const GROWTH: u64 = 3;
 const UNTHROTTLED: u64 = 4;
 
 #[derive(Debug, Default)]
-pub struct Roster {
+pub struct DeltaCodec {
     pub pods: Vec<(Uid, Sample)>,
     /// The time of the last pod's sample, in microseconds.
     micros: u64,
 }
 
-fn counters(reading: &Reading) -> [u64; 4] {
+fn counters(reading: &Counters) -> [u64; 4] {
     [reading.used_nanos, reading.periods, reading.throttled_periods, reading.throttled_nanos]
 }
 
-impl Roster {
+impl DeltaCodec {
     /// Adds a pod at the end, or gives a known one its new number of containers.
     pub fn put(&mut self, uid: &Uid, containers: usize) {
         let at = self.pods.iter().position(|(known, _)| known == uid).unwrap_or_else(|| {
             self.pods.push((uid.clone(), Sample::default()));
             self.pods.len() - 1
         });
-        self.pods[at].1.slots.resize(containers + 1, Slot::Absent);
+        self.pods[at].1.slots.resize(containers + 1, CgroupReading::Absent);
     }
 
     pub fn remove(&mut self, uid: &str) -> Option<Uid> {
@@ -47,7 +47,7 @@ impl Roster {
             let delta = micros.wrapping_sub(std::mem::replace(&mut self.micros, micros)) as i64;
             put(out, (delta << 1 ^ delta >> 63) as u64);
             for (index, last) in last.slots.iter_mut().enumerate() {
-                let slot = sample.and_then(|sample| sample.slots.get(index)).unwrap_or(&Slot::Absent);
+                let slot = sample.and_then(|sample| sample.slots.get(index)).unwrap_or(&CgroupReading::Absent);
                 encode_slot(slot, last, out);
                 *last = *slot;
             }
@@ -65,45 +65,45 @@ impl Roster {
     }
 }
 
-fn encode_slot(slot: &Slot, last: &Slot, out: &mut Vec<u8>) {
+fn encode_slot(slot: &CgroupReading, last: &CgroupReading, out: &mut Vec<u8>) {
     let mut write = |tag: u64, numbers: &[u64]| [tag].iter().chain(numbers).for_each(|number| put(out, *number));
     match (slot, last) {
-        (Slot::Absent, _) => write(ABSENT, &[]),
-        (Slot::Unreadable, _) => write(UNREADABLE, &[]),
-        (Slot::Read(now), Slot::Read(then)) if slot.since(last).is_some() => {
+        (CgroupReading::Absent, _) => write(ABSENT, &[]),
+        (CgroupReading::Unreadable, _) => write(UNREADABLE, &[]),
+        (CgroupReading::Read(now), CgroupReading::Read(then)) if slot.since(last).is_some() => {
             match std::array::from_fn(|index| counters(now)[index].wrapping_sub(counters(then)[index])) {
                 [used, 0, 0, 0] => write(UNTHROTTLED, &[used]),
                 growth => write(GROWTH, &growth),
             }
         }
-        (Slot::Read(now), _) => {
+        (CgroupReading::Read(now), _) => {
             let (micros, period) = now.quota.map_or((0, 0), |quota| (quota.micros, quota.period_micros.get().into()));
             write(WHOLE, &[&[now.epoch.into(), micros, period][..], &counters(now)].concat());
         }
     }
 }
 
-fn decode_slot(slot: &mut Slot, bytes: &mut &[u8]) -> Option<()> {
+fn decode_slot(slot: &mut CgroupReading, bytes: &mut &[u8]) -> Option<()> {
     let tag = take(bytes)?;
     let mut reading = match tag {
         ABSENT | UNREADABLE => {
-            *slot = if tag == ABSENT { Slot::Absent } else { Slot::Unreadable };
+            *slot = if tag == ABSENT { CgroupReading::Absent } else { CgroupReading::Unreadable };
             return Some(());
         }
         WHOLE => {
             let (epoch, micros, period) = (take(bytes)?.try_into().ok()?, take(bytes)?, take(bytes)?.try_into().ok()?);
             let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros, period_micros });
-            Reading { epoch, quota, ..Reading::default() }
+            Counters { epoch, quota, ..Counters::default() }
         }
         GROWTH | UNTHROTTLED => *slot.reading()?,
         _ => return None,
     };
-    let Reading { used_nanos, periods, throttled_periods, throttled_nanos, .. } = &mut reading;
+    let Counters { used_nanos, periods, throttled_periods, throttled_nanos, .. } = &mut reading;
     let grown = [used_nanos, periods, throttled_periods, throttled_nanos];
     for counter in grown.into_iter().take(if tag == UNTHROTTLED { 1 } else { 4 }) {
         *counter = counter.wrapping_add(take(bytes)?);
     }
-    *slot = Slot::Read(reading);
+    *slot = CgroupReading::Read(reading);
     Some(())
 }
 
@@ -114,15 +114,15 @@ mod tests {
     use super::*;
     use crate::fixtures::seeded;
 
-    fn slot() -> impl Strategy<Value = Slot> {
+    fn slot() -> impl Strategy<Value = CgroupReading> {
         let counter = || prop_oneof![0..3u64, any::<u64>()];
         let reading =
             (0..2u32, [counter(), counter(), counter(), counter()], 0..2u32).prop_map(|(epoch, counts, period)| {
                 let [used_nanos, periods, throttled_periods, throttled_nanos] = counts;
                 let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros: 5, period_micros });
-                Slot::Read(Reading { epoch, used_nanos, periods, throttled_periods, throttled_nanos, quota })
+                CgroupReading::Read(Counters { epoch, used_nanos, periods, throttled_periods, throttled_nanos, quota })
             });
-        prop_oneof![1 => Just(Slot::Absent), 1 => Just(Slot::Unreadable), 8 => reading]
+        prop_oneof![1 => Just(CgroupReading::Absent), 1 => Just(CgroupReading::Unreadable), 8 => reading]
     }
 
     proptest! {
@@ -130,7 +130,7 @@ mod tests {
 
         #[test]
         fn samples_come_back_exactly(samples in prop::collection::vec((0..1u64 << 50, [slot(), slot()]), 1..40)) {
-            let (mut writer, mut reader, uid) = (Roster::default(), Roster::default(), Uid::from("a"));
+            let (mut writer, mut reader, uid) = (DeltaCodec::default(), DeltaCodec::default(), Uid::from("a"));
             writer.put(&uid, 1);
             reader.put(&uid, 1);
             for (micros, slots) in samples {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
 use crate::model::units::Now;
-pub use crate::replay::recorder::{MAX_DURATION, Tap};
+pub use crate::replay::recorder::{MAX_DURATION, Recorder};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

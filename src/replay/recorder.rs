@@ -11,10 +11,10 @@ use tokio::sync::mpsc;
 
 use super::NodeFacts;
 use crate::detect::detector::Change;
-use crate::detect::tracker::Tracked;
+use crate::detect::tracker::PodTracker;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::units::{Now, nanos};
-use crate::replay::delta_codec::Roster;
+use crate::replay::delta_codec::DeltaCodec;
 use crate::replay::frame::{END, Frame, GONE, HEADER, NODE, POD, SAMPLES};
 
 pub const MAX_DURATION: Duration = Duration::from_secs(31 * 24 * 3600);
@@ -30,21 +30,21 @@ pub(super) struct PodRecord {
 }
 
 /// `begin` and `samples` say whether the recording goes on.
-pub struct Tap {
+pub struct Recorder {
     chunks: mpsc::Sender<Bytes>,
     pending: Vec<u8>,
     duration: Duration,
     began: Duration,
     namespace: Option<String>,
     node: NodeFacts,
-    roster: Roster,
+    codec: DeltaCodec,
 }
 
-impl Tap {
-    pub fn new(duration: Duration, namespace: Option<String>) -> (Tap, mpsc::Receiver<Bytes>) {
+impl Recorder {
+    pub fn new(duration: Duration, namespace: Option<String>) -> (Recorder, mpsc::Receiver<Bytes>) {
         let (chunks, receiver) = mpsc::channel(BACKLOG);
-        let (node, roster) = Default::default();
-        (Tap { chunks, pending: HEADER.into(), duration, began: Duration::ZERO, namespace, node, roster }, receiver)
+        let (node, codec) = Default::default();
+        (Recorder { chunks, pending: HEADER.into(), duration, began: Duration::ZERO, namespace, node, codec }, receiver)
     }
 
     pub fn begin<'a>(
@@ -66,14 +66,14 @@ impl Tap {
     pub fn change(&mut self, change: &Change, now: Now) {
         match change {
             Change::Pod(pod) if self.namespace.as_ref().is_none_or(|namespace| *namespace == pod.namespace) => {
-                self.roster.put(&pod.uid, pod.containers.len());
+                self.codec.put(&pod.uid, pod.containers.len());
                 self.write(
                     POD,
                     &json(&PodRecord { pod: pod.clone(), mono_nanos: nanos(now.mono), wall: now.wall }),
                     now,
                 );
             }
-            Change::PodGone(uid) if self.roster.remove(uid).is_some() => self.write(GONE, uid.as_bytes(), now),
+            Change::PodGone(uid) if self.codec.remove(uid).is_some() => self.write(GONE, uid.as_bytes(), now),
             Change::Node(labels) => {
                 self.node.labels.clone_from(labels);
                 self.write(NODE, &json(&self.node), now);
@@ -82,10 +82,10 @@ impl Tap {
         }
     }
 
-    pub fn samples<'a>(&mut self, pods: impl Iterator<Item = &'a Tracked>, now: Now) -> bool {
-        let samples: HashMap<&Uid, _> = pods.map(|tracked| (&tracked.pod.uid, &tracked.sample)).collect();
+    pub fn samples<'a>(&mut self, pods: impl Iterator<Item = &'a PodTracker>, now: Now) -> bool {
+        let samples: HashMap<&Uid, _> = pods.map(|tracker| (&tracker.pod.uid, &tracker.sample)).collect();
         let mut payload = Vec::new();
-        self.roster.encode(|uid| samples.get(uid).copied(), &mut payload);
+        self.codec.encode(|uid| samples.get(uid).copied(), &mut payload);
         self.write(SAMPLES, &payload, now);
         let over = now.mono >= self.began + self.duration;
         if over {

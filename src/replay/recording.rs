@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{Entry, Listener};
 use crate::model::units::Now;
-use crate::replay::delta_codec::Roster;
+use crate::replay::delta_codec::DeltaCodec;
 use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, NODE, POD, SAMPLES, check_header};
 use crate::replay::recorder::PodRecord;
 
@@ -21,7 +21,7 @@ pub fn play(mut source: impl Read, listener: Listener) -> Result<Option<String>>
     source.by_ref().take(HEADER.len() as u64).read_to_end(&mut buffer)?;
     check_header(&buffer)?;
     let mut offset = buffer.drain(..).len();
-    let mut rosters = HashMap::new();
+    let mut codecs = HashMap::new();
     let mut ended = false;
     while source.by_ref().take(PIECE).read_to_end(&mut buffer)? > 0 {
         let mut rest = &buffer[..];
@@ -31,9 +31,7 @@ pub fn play(mut source: impl Read, listener: Listener) -> Result<Option<String>>
                 return Ok(Some(format!("the recording ends at byte {at}; what follows in the file was not replayed")));
             }
             let played = Frame::take(&mut rest).and_then(|frame| {
-                frame
-                    .map(|frame| play_frame(frame, &mut rosters, listener).context("a record is malformed"))
-                    .transpose()
+                frame.map(|frame| play_frame(frame, &mut codecs, listener).context("a record is malformed")).transpose()
             });
             match played {
                 Ok(Some(kind)) => ended = kind == END,
@@ -51,26 +49,26 @@ pub fn play(mut source: impl Read, listener: Listener) -> Result<Option<String>>
     Ok((!ended).then(|| format!("the recording is cut short after byte {offset}, and was replayed up to the cut")))
 }
 
-fn play_frame(frame: Frame, rosters: &mut HashMap<u64, Roster>, listener: Listener) -> Option<u8> {
+fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Listener) -> Option<u8> {
     let at = Timestamp::from_millisecond(frame.unix_millis.try_into().ok()?).ok()?;
     let entry = match frame.kind {
         NODE => {
-            rosters.entry(frame.stream).or_default();
+            codecs.entry(frame.stream).or_default();
             Entry::Node(serde_json::from_slice(frame.payload).ok()?)
         }
         POD => {
             let PodRecord { pod, mono_nanos, wall } = serde_json::from_slice(frame.payload).ok()?;
-            rosters.get_mut(&frame.stream)?.put(&pod.uid, pod.containers.len());
+            codecs.get_mut(&frame.stream)?.put(&pod.uid, pod.containers.len());
             Entry::Pod(pod, Now { mono: Duration::from_nanos(mono_nanos), wall })
         }
-        GONE => Entry::Gone(rosters.get_mut(&frame.stream)?.remove(str::from_utf8(frame.payload).ok()?)?),
+        GONE => Entry::Gone(codecs.get_mut(&frame.stream)?.remove(str::from_utf8(frame.payload).ok()?)?),
         SAMPLES => {
-            let roster = rosters.get_mut(&frame.stream)?;
-            roster.decode(frame.payload)?;
-            Entry::Samples(&roster.pods)
+            let codec = codecs.get_mut(&frame.stream)?;
+            codec.decode(frame.payload)?;
+            Entry::Samples(&codec.pods)
         }
         CLOSED => {
-            rosters.remove(&frame.stream);
+            codecs.remove(&frame.stream);
             Entry::Closed
         }
         // A later release may add kinds that an earlier one can do without.

@@ -13,15 +13,15 @@ use serde::Serialize;
 use super::{Entry, NodeFacts};
 use crate::api::evidence::Evidence;
 use crate::api::spec::Spec;
-use crate::detect::detector::{Change, Judge, max_gap};
+use crate::detect::detector::{Change, Detector, max_gap};
 use crate::model::pod::Uid;
 use crate::model::policy::Policy;
 use crate::model::reading::Sample;
 use crate::model::units::{Now, nanos};
-use crate::remediate::carry_out;
-use crate::remediate::in_memory::Memory;
-use crate::remediate::queue::Desk;
-use crate::remediate::task::{News, Notice};
+use crate::remediate::in_memory::InMemoryCluster;
+use crate::remediate::queue::RemediationQueue;
+use crate::remediate::run_task;
+use crate::remediate::task::{Decision, Outcome};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,8 +64,8 @@ struct Past {
 
 struct Node {
     facts: NodeFacts,
-    judge: Judge<()>,
-    desk: Desk,
+    detector: Detector<()>,
+    queue: RemediationQueue,
     pods: HashSet<Uid>,
 }
 
@@ -73,7 +73,7 @@ pub struct Rehearsal {
     policies: Vec<Change>,
     nodes: BTreeMap<u64, Node>,
     past: HashMap<Uid, Past>,
-    world: Memory,
+    cluster: InMemoryCluster,
     clock: Rc<Cell<Now>>,
     pub findings: Findings,
 }
@@ -88,13 +88,13 @@ impl Rehearsal {
         let policies: Vec<Change> = policies.iter().map(enforced).collect();
         let clock = Rc::new(Cell::new(Now { mono: Duration::ZERO, wall: Timestamp::UNIX_EPOCH }));
         let shared = clock.clone();
-        let world = Memory::new(move || shared.get(), true);
-        policies.iter().for_each(|policy| world.apply(policy));
+        let cluster = InMemoryCluster::new(move || shared.get(), true);
+        policies.iter().for_each(|policy| cluster.apply(policy));
         Rehearsal {
             policies,
             nodes: BTreeMap::new(),
             past: HashMap::new(),
-            world,
+            cluster,
             clock,
             findings: Findings::default(),
         }
@@ -107,74 +107,81 @@ impl Rehearsal {
         match (entry, self.nodes.get_mut(&stream)) {
             (Entry::Node(facts), _) => {
                 let node = self.nodes.entry(stream).or_insert_with(|| {
-                    let mut judge = Judge::default();
-                    self.policies.iter().for_each(|policy| judge.apply(policy.clone(), now));
-                    Node { facts: facts.clone(), judge, desk: Desk::new(false, facts.interval()), pods: HashSet::new() }
+                    let mut detector = Detector::default();
+                    self.policies.iter().for_each(|policy| detector.apply(policy.clone(), now));
+                    Node {
+                        facts: facts.clone(),
+                        detector,
+                        queue: RemediationQueue::new(false, facts.interval()),
+                        pods: HashSet::new(),
+                    }
                 });
-                node.judge.apply(Change::Node(facts.labels.clone()), now);
+                node.detector.apply(Change::Node(facts.labels.clone()), now);
             }
             (Entry::Pod(pod, then), Some(node)) => {
                 node.pods.insert(pod.uid.clone());
-                self.world.apply(&Change::Pod(pod.clone()));
+                self.cluster.apply(&Change::Pod(pod.clone()));
                 self.findings.pods_seen += u64::from(!self.past.contains_key(&pod.uid));
                 let past = self.past.entry(pod.uid.clone()).or_default();
                 if !past.reaped {
-                    node.judge.apply(Change::Pod(pod.clone()), *then);
+                    node.detector.apply(Change::Pod(pod.clone()), *then);
                 }
-                if !past.selected && node.judge.seat(&pod.uid).is_some_and(|seat| !seat.tracked.watches.is_empty()) {
+                if !past.selected
+                    && node.detector.entry(&pod.uid).is_some_and(|entry| !entry.tracker.policies.is_empty())
+                {
                     past.selected = true;
                     self.findings.pods_selected += 1;
                 }
             }
             (Entry::Gone(uid), Some(node)) => {
                 node.pods.remove(uid);
-                node.judge.apply(Change::PodGone(uid.clone()), now);
-                self.world.apply(&Change::PodGone(uid.clone()));
+                node.detector.apply(Change::PodGone(uid.clone()), now);
+                self.cluster.apply(&Change::PodGone(uid.clone()));
                 self.past.remove(uid);
             }
             (Entry::Samples(samples), Some(_)) => self.judge(stream, samples, now),
             // Its pods are not forgotten: one that was reaped stays so when the agent is heard again.
             (Entry::Closed, Some(_)) => {
                 let pods = self.nodes.remove(&stream).into_iter().flat_map(|node| node.pods);
-                pods.for_each(|uid| self.world.apply(&Change::PodGone(uid)));
+                pods.for_each(|uid| self.cluster.apply(&Change::PodGone(uid)));
             }
             (_, None) => {}
         }
     }
 
     fn judge(&mut self, stream: u64, samples: &[(Uid, Sample)], now: Now) {
-        let Some(Node { facts, judge, desk, .. }) = self.nodes.get_mut(&stream) else { return };
+        let Some(Node { facts, detector, queue, .. }) = self.nodes.get_mut(&stream) else { return };
         self.findings.from.get_or_insert(now.wall);
         self.findings.to = Some(now.wall);
-        let (gap, mut suspects) = (nanos(max_gap(facts.interval())), Vec::new());
+        let (gap, mut candidates) = (nanos(max_gap(facts.interval())), Vec::new());
         for (uid, sample) in samples {
-            if let Some(seat) = judge.seat(uid) {
-                seat.tracked.observe(sample, gap);
-                suspects.extend(seat.tracked.suspects());
+            if let Some(entry) = detector.entry(uid) {
+                entry.tracker.observe(sample, gap);
+                candidates.extend(entry.tracker.candidates());
             }
         }
-        desk.review(&suspects, now);
-        while let jobs = desk.due(now)
-            && !jobs.is_empty()
+        queue.review(&candidates, now);
+        while let tasks = queue.due(now)
+            && !tasks.is_empty()
         {
-            self.world.apply(&Change::Node(judge.node.clone()));
-            for job in jobs {
-                desk.finish(
-                    carry_out(&self.world, job, &|_| true).now_or_never().expect("memory answers at once"),
+            self.cluster.apply(&Change::Node(detector.node.clone()));
+            for task in tasks {
+                queue.finish(
+                    run_task(&self.cluster, task, &|_| true).now_or_never().expect("memory answers at once"),
                     now,
                 );
             }
         }
-        for notice in desk.take_notices() {
-            let past = self.past.entry(notice.suspect.pod.uid.clone()).or_default();
-            let finding = finding(&notice, &facts.name, now.wall);
-            match notice.news {
-                News::Reaped { .. } => {
+        for decision in queue.take_decisions() {
+            let past = self.past.entry(decision.candidate.pod.uid.clone()).or_default();
+            let finding = finding(&decision, &facts.name, now.wall);
+            match decision.outcome {
+                Outcome::Reaped { .. } => {
                     past.reaped = true;
-                    judge.apply(Change::PodGone(finding.uid.clone()), now);
+                    detector.apply(Change::PodGone(finding.uid.clone()), now);
                     self.findings.reaps.push(finding);
                 }
-                News::Held(hold) if past.holds.insert((finding.policy.clone(), hold.reason.name())) => {
+                Outcome::Held(hold) if past.holds.insert((finding.policy.clone(), hold.reason.name())) => {
                     self.findings.holds.push(Finding {
                         reason: Some(hold.reason.name()),
                         detail: Some(hold.detail),
@@ -187,8 +194,8 @@ impl Rehearsal {
     }
 }
 
-fn finding(notice: &Notice, node: &str, time: Timestamp) -> Finding {
-    let (pod, policy) = (&notice.suspect.pod, &notice.suspect.policy);
+fn finding(decision: &Decision, node: &str, time: Timestamp) -> Finding {
+    let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
     Finding {
         time,
         namespace: pod.namespace.clone(),
@@ -196,9 +203,9 @@ fn finding(notice: &Notice, node: &str, time: Timestamp) -> Finding {
         uid: pod.uid.clone(),
         node: pod.node.clone().unwrap_or_else(|| node.into()),
         policy: policy.id.name.clone(),
-        workload: notice.workload.as_ref().map(|workload| workload.title()),
+        workload: decision.workload.as_ref().map(|workload| workload.title()),
         action: policy.spec.action.name(),
-        evidence: notice.suspect.evidence.clone(),
+        evidence: decision.candidate.evidence.clone(),
         reason: None,
         detail: None,
     }

@@ -17,15 +17,15 @@ use crate::detect::detector::max_gap;
 use crate::detect::report::Report;
 use crate::feed::Feed;
 use crate::model::policy::PolicyId;
-use crate::remediate::queue::Desk;
-use crate::remediate::task::{Fate, News, Notice};
-use crate::replay::Tap;
+use crate::remediate::queue::RemediationQueue;
+use crate::remediate::task::{Decision, Outcome, ReapResult};
+use crate::replay::Recorder;
 
 /// Reaps that `explain` can still ask an agent about.
 const REMEMBERED: usize = 100;
 /// A policy leaves a node with the last pod of its namespace, often the very one that it reaped.
 /// Its counters stay this much longer, so that they are scraped.
-const TALLY_LIFE: Duration = Duration::from_secs(3600);
+const COUNTS_KEPT_FOR: Duration = Duration::from_secs(3600);
 /// Longer than this, and a scrape goes without the sampler's figures.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -46,40 +46,40 @@ pub struct Snapshot {
 
 pub trait Sampling: 'static {
     /// When the last sample ended, on the monotonic clock.
-    fn last_beat(&self) -> Duration;
+    fn last_sample(&self) -> Duration;
 
     async fn snapshot(&self) -> Option<Snapshot>;
 
     /// Starts a recording, unless too many are running.
-    async fn tap(&self, tap: Tap) -> bool;
+    async fn recorder(&self, recorder: Recorder) -> bool;
 }
 
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct ReapCounts {
     /// In the order of [`Fate::ALL`].
-    pub fates: [u64; 4],
+    pub results: [u64; 4],
     pub replacements: u64,
     pub touched: Duration,
 }
 
-pub struct Board<S> {
+pub struct AgentState<S> {
     pub sampler: S,
     pub feed: Rc<Feed>,
-    pub desk: RefCell<Desk>,
+    pub queue: RefCell<RemediationQueue>,
     /// The desk was handed work from outside its loop.
     pub adopted: Notify,
     pub node: String,
     pub cgroup_version: &'static str,
     pub interval: Duration,
     pub dry_run: bool,
-    pub(super) tallies: RefCell<BTreeMap<(PolicyId, Action), Tally>>,
+    pub(super) reap_counts: RefCell<BTreeMap<(PolicyId, Action), ReapCounts>>,
     pub(super) holds_begun: RefCell<BTreeMap<&'static str, u64>>,
     pub(super) reaps: RefCell<VecDeque<PastReap>>,
     /// Grows with every notice.
     pub(super) revision: Cell<u64>,
 }
 
-impl<S: Sampling> Board<S> {
+impl<S: Sampling> AgentState<S> {
     pub fn new(
         sampler: S,
         feed: Rc<Feed>,
@@ -87,17 +87,17 @@ impl<S: Sampling> Board<S> {
         cgroup_version: &'static str,
         interval: Duration,
         dry_run: bool,
-    ) -> Board<S> {
-        Board {
+    ) -> AgentState<S> {
+        AgentState {
             sampler,
             feed,
-            desk: RefCell::new(Desk::new(dry_run, interval)),
+            queue: RefCell::new(RemediationQueue::new(dry_run, interval)),
             adopted: Notify::new(),
             node,
             cgroup_version,
             interval,
             dry_run,
-            tallies: RefCell::default(),
+            reap_counts: RefCell::default(),
             holds_begun: RefCell::default(),
             reaps: RefCell::default(),
             revision: Cell::new(0),
@@ -105,22 +105,22 @@ impl<S: Sampling> Board<S> {
     }
 
     /// Logs and counts a notice.
-    pub fn note(&self, notice: &Notice) {
-        logs::notice(notice);
+    pub fn note(&self, decision: &Decision) {
+        logs::decision(decision);
         self.revision.set(self.revision.get() + 1);
-        let (now, policy) = (clock::now(), &notice.suspect.policy);
-        let (fate, strikes) = match &notice.news {
-            News::Held(hold) => return *self.holds_begun.borrow_mut().entry(hold.reason.name()).or_default() += 1,
-            News::Missed(fate) => (*fate, 0),
-            News::Reaped { .. } if notice.dry_run => (Fate::DryRun, 0),
-            News::Reaped { strikes } => (Fate::Done, *strikes),
+        let (now, policy) = (clock::now(), &decision.candidate.policy);
+        let (result, strikes) = match &decision.outcome {
+            Outcome::Held(hold) => return *self.holds_begun.borrow_mut().entry(hold.reason.name()).or_default() += 1,
+            Outcome::Missed(result) => (*result, 0),
+            Outcome::Reaped { .. } if decision.dry_run => (ReapResult::DryRun, 0),
+            Outcome::Reaped { strikes } => (ReapResult::Done, *strikes),
         };
-        let mut tallies = self.tallies.borrow_mut();
-        let tally = tallies.entry((policy.id.clone(), policy.spec.action)).or_default();
-        tally.fates[fate as usize] += 1;
+        let mut reap_counts = self.reap_counts.borrow_mut();
+        let tally = reap_counts.entry((policy.id.clone(), policy.spec.action)).or_default();
+        tally.results[result as usize] += 1;
         tally.replacements += u64::from(strikes > 0);
         tally.touched = now.mono;
-        if let Some(reap) = Reap::new(notice, &self.node, now.wall) {
+        if let Some(reap) = Reap::new(decision, &self.node, now.wall) {
             let mut reaps = self.reaps.borrow_mut();
             reaps.truncate(REMEMBERED - 1);
             reaps.push_front(PastReap { namespace: policy.id.namespace.clone(), policy: policy.id.name.clone(), reap });
@@ -130,22 +130,24 @@ impl<S: Sampling> Board<S> {
     /// Gives every policy its counters from zero, so that its first reap shows as an increase, and
     /// drops those of policies that have left.
     pub(super) fn tend_tallies(&self, report: &Report) {
-        let (now, mut tallies) = (clock::mono(), self.tallies.borrow_mut());
+        let (now, mut reap_counts) = (clock::mono(), self.reap_counts.borrow_mut());
         for policy in report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok()) {
-            tallies.entry((policy.id.clone(), policy.spec.action)).or_default().touched = now;
+            reap_counts.entry((policy.id.clone(), policy.spec.action)).or_default().touched = now;
         }
-        tallies.retain(|_, tally| tally.touched == now || tally.fates != [0; 4] && now - tally.touched < TALLY_LIFE);
+        reap_counts.retain(|_, tally| {
+            tally.touched == now || tally.results != [0; 4] && now - tally.touched < COUNTS_KEPT_FOR
+        });
     }
 
     pub async fn snapshot(&self) -> Option<Snapshot> {
         tokio::time::timeout(SNAPSHOT_TIMEOUT, self.sampler.snapshot()).await.ok().flatten()
     }
 
-    pub(super) fn since_last_beat(&self) -> Duration {
-        clock::mono().saturating_sub(self.sampler.last_beat())
+    pub(super) fn since_last_sample(&self) -> Duration {
+        clock::mono().saturating_sub(self.sampler.last_sample())
     }
 
     pub(super) fn is_ticking(&self) -> bool {
-        self.since_last_beat() < max_gap(self.interval) + Duration::from_secs(2)
+        self.since_last_sample() < max_gap(self.interval) + Duration::from_secs(2)
     }
 }

@@ -5,7 +5,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::remediate::task::{Fate, News, Notice};
+use crate::remediate::task::{Decision, Outcome, ReapResult};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Format {
@@ -29,25 +29,27 @@ pub fn init(format: Format, level: Level) {
 }
 
 /// Text fields are passed as strings, never through `%`, so that the formatter quotes and escapes them.
-pub(super) fn notice(notice: &Notice) {
-    let (pod, policy, evidence) = (&notice.suspect.pod, &notice.suspect.policy, &notice.suspect.evidence);
-    let (message, fate, hold, strikes) = match &notice.news {
-        News::Reaped { .. } if notice.dry_run => ("would reap", Some(Fate::DryRun), None, None),
-        News::Reaped { strikes } => ("reaped", Some(Fate::Done), None, Some(*strikes).filter(|strikes| *strikes > 0)),
-        News::Held(hold) => ("held", None, Some(hold), None),
-        News::Missed(fate) => ("not reaped", Some(*fate), None, None),
+pub(super) fn decision(decision: &Decision) {
+    let (pod, policy, evidence) = (&decision.candidate.pod, &decision.candidate.policy, &decision.candidate.evidence);
+    let (message, result, hold, strikes) = match &decision.outcome {
+        Outcome::Reaped { .. } if decision.dry_run => ("would reap", Some(ReapResult::DryRun), None, None),
+        Outcome::Reaped { strikes } => {
+            ("reaped", Some(ReapResult::Done), None, Some(*strikes).filter(|strikes| *strikes > 0))
+        }
+        Outcome::Held(hold) => ("held", None, Some(hold), None),
+        Outcome::Missed(result) => ("not reaped", Some(*result), None, None),
     };
     tracing::info!(
         namespace = pod.namespace,
         pod = pod.name,
         uid = &*pod.uid,
         policy = policy.id.name,
-        workload = notice.workload.as_ref().map(|workload| workload.title()),
+        workload = decision.workload.as_ref().map(|workload| workload.title()),
         action = policy.spec.action.name(),
-        result = fate.map(Fate::name),
+        result = result.map(ReapResult::name),
         reason = hold.map(|hold| hold.reason.name()),
         detail = hold.map(|hold| hold.detail.as_str()),
-        dry_run = notice.dry_run,
+        dry_run = decision.dry_run,
         replacements_reaped = strikes,
         usage_millicores = evidence.usage_millicores,
         usage_percent = evidence.usage_percent,

@@ -2,24 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use super::board::{Board, LoopStats, Sampling, Snapshot};
+use super::board::{AgentState, LoopStats, Sampling, Snapshot};
 use super::exposition::{Page, Value, labels};
 use super::process;
-use crate::detect::report::{ContainerReport, PodReport, Report, WatchReport};
+use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
 use crate::model::policy::PolicyId;
-use crate::remediate::task::Fate;
+use crate::remediate::task::ReapResult;
 
 /// With no snapshot, as when the sampler is stuck, the rest is still shown.
-pub fn render<S: Sampling>(board: &Board<S>, snapshot: Option<&Snapshot>, capacity: usize) -> String {
+pub fn render<S: Sampling>(state: &AgentState<S>, snapshot: Option<&Snapshot>, capacity: usize) -> String {
     let mut page = Page::new(capacity);
     if let Some(Snapshot { report, stats }) = snapshot {
-        board.tend_tallies(report);
+        state.tend_tallies(report);
         pods(&mut page, report);
         policies(&mut page, report);
         beats(&mut page, stats);
     }
-    decisions(&mut page, board);
-    agent(&mut page, board);
+    decisions(&mut page, state);
+    agent(&mut page, state);
     process::render(&mut page);
     page.text
 }
@@ -59,13 +59,13 @@ fn pods(page: &mut Page, report: &Report) {
     }
     page.family("cpu_reaper_pod_unmeasured", "1 for a running pod whose use the agent cannot get.");
     for (pod, report) in &pods {
-        let levels = [&report.level].into_iter().chain(report.watches.iter().map(|watch| &watch.level));
+        let levels = [&report.level].into_iter().chain(report.policies.iter().map(|judged| &judged.level));
         if let Some(fault) = levels.filter_map(|level| level.err()).find(|unknown| unknown.is_fault()) {
             page.series(&[pod, &labels(&[("reason", fault.name())])], true);
         }
     }
     containers(page, &pods);
-    watches(page, &pods);
+    windows(page, &pods);
 }
 
 fn containers(page: &mut Page, pods: &[(String, &PodReport)]) {
@@ -99,24 +99,24 @@ fn containers(page: &mut Page, pods: &[(String, &PodReport)]) {
     });
 }
 
-fn watches(page: &mut Page, pods: &[(String, &PodReport)]) {
+fn windows(page: &mut Page, pods: &[(String, &PodReport)]) {
     let mut rows = Vec::with_capacity(pods.len());
     for (pod, report) in pods {
-        rows.extend(report.watches.iter().map(|watch| (pod, labels(&[("policy", &watch.policy.id.name)]), watch)));
+        rows.extend(report.policies.iter().map(|judged| (pod, labels(&[("policy", &judged.policy.id.name)]), judged)));
     }
-    let mut each = |name, help, value: fn(&WatchReport) -> Option<f64>| {
+    let mut each = |name, help, value: fn(&PolicyReport) -> Option<f64>| {
         page.family(name, help);
         for (pod, policy, report) in &rows {
             value(report).into_iter().for_each(|value| page.series(&[pod, policy], value));
         }
     };
-    each("cpu_reaper_pod_over_threshold_seconds", "How long the pod has been over the policy's threshold.", |watch| {
-        Some(watch.over_seconds)
+    each("cpu_reaper_pod_over_threshold_seconds", "How long the pod has been over the policy's threshold.", |judged| {
+        Some(judged.over_seconds)
     });
     each(
         "cpu_reaper_pod_window_filled_ratio",
         "How much of forSeconds has been hot. Absent while none has.",
-        |watch| (watch.over_seconds > 0.0).then(|| (watch.over_seconds / watch.for_seconds).min(1.0)),
+        |judged| (judged.over_seconds > 0.0).then(|| (judged.over_seconds / judged.for_seconds).min(1.0)),
     );
 }
 
@@ -144,44 +144,44 @@ fn beats(page: &mut Page, stats: &LoopStats) {
     page.family("cpu_reaper_cgroup_walks_total", "Searches of the whole cgroup tree.").series(&[], stats.full_walks);
 }
 
-fn decisions<S>(page: &mut Page, board: &Board<S>) {
-    let tallies = board.tallies.borrow();
+fn decisions<S>(page: &mut Page, state: &AgentState<S>) {
+    let reap_counts = state.reap_counts.borrow();
     page.family("cpu_reaper_reaps_total", "Requests to remove a pod, by what came of them.");
-    for ((id, action), tally) in tallies.iter() {
+    for ((id, action), tally) in reap_counts.iter() {
         let policy = policy_labels(id);
-        for (fate, count) in Fate::ALL.into_iter().zip(tally.fates) {
-            page.series(&[&policy, &labels(&[("action", action.name()), ("result", fate.name())])], count);
+        for (result, count) in ReapResult::ALL.into_iter().zip(tally.results) {
+            page.series(&[&policy, &labels(&[("action", action.name()), ("result", result.name())])], count);
         }
     }
     page.family("cpu_reaper_replacements_reaped_total", "Reaps of pods that had themselves replaced a reaped one.");
-    for ((id, action), tally) in tallies.iter() {
+    for ((id, action), tally) in reap_counts.iter() {
         page.series(&[&policy_labels(id), &labels(&[("action", action.name())])], tally.replacements);
     }
     page.family("cpu_reaper_held", "1 for a pod that violates a policy and is left alone.");
-    let desk = board.desk.borrow();
-    let held = desk.holds().map(|(suspect, hold)| {
-        let (pod, policy) = (&suspect.pod, &suspect.policy.id.name);
+    let queue = state.queue.borrow();
+    let held = queue.holds().map(|(candidate, hold)| {
+        let (pod, policy) = (&candidate.pod, &candidate.policy.id.name);
         labels(&[("namespace", &pod.namespace), ("pod", &pod.name), ("policy", policy), ("reason", hold.reason.name())])
     });
     for labels in held.collect::<BTreeSet<_>>() {
         page.series(&[&labels], true);
     }
     page.family("cpu_reaper_holds_total", "Holds that have begun.");
-    for (reason, count) in board.holds_begun.borrow().iter() {
+    for (reason, count) in state.holds_begun.borrow().iter() {
         page.series(&[&labels(&[("reason", reason)])], *count);
     }
 }
 
-fn agent<S: Sampling>(page: &mut Page, board: &Board<S>) {
-    let dry_run = if board.dry_run { "true" } else { "false" };
+fn agent<S: Sampling>(page: &mut Page, state: &AgentState<S>) {
+    let dry_run = if state.dry_run { "true" } else { "false" };
     let info =
-        labels(&[("version", env!("CARGO_PKG_VERSION")), ("cgroup", board.cgroup_version), ("dry_run", dry_run)]);
+        labels(&[("version", env!("CARGO_PKG_VERSION")), ("cgroup", state.cgroup_version), ("dry_run", dry_run)]);
     page.family("cpu_reaper_build_info", "The agent's version and mode.").series(&[&info], true);
     page.family("cpu_reaper_sample_interval_seconds", "The time between beats.")
-        .series(&[], board.interval.as_secs_f64());
+        .series(&[], state.interval.as_secs_f64());
     page.family("cpu_reaper_sample_age_seconds", "The time since the last sample.")
-        .series(&[], board.since_last_beat().as_secs_f64());
-    let sources = board.feed.sources.borrow();
+        .series(&[], state.since_last_sample().as_secs_f64());
+    let sources = state.feed.sources.borrow();
     page.family("cpu_reaper_source_up", "Whether the agent's last use of this source went well.");
     for (name, source) in sources.iter() {
         page.series(&[&labels(&[("source", name)])], source.synced && source.fault.is_none());

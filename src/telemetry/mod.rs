@@ -9,5 +9,5 @@ mod routes;
 mod server;
 pub mod state;
 
-pub use self::board::{Board, LoopStats, Sampling, Snapshot};
+pub use self::board::{AgentState, LoopStats, Sampling, Snapshot};
 pub use self::server::{bind, serve};

@@ -15,10 +15,10 @@ use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use tokio::sync::Mutex;
 
-use super::board::{Board, Sampling};
+use super::board::{AgentState, Sampling};
 use super::metrics;
 use super::state::{Filter, State};
-use crate::replay::{MAX_DURATION, Tap};
+use crate::replay::{MAX_DURATION, Recorder};
 
 type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
@@ -34,13 +34,13 @@ struct Scrape {
 }
 
 pub struct Routes<S> {
-    board: Rc<Board<S>>,
+    state: Rc<AgentState<S>>,
     scrape: Mutex<Scrape>,
 }
 
 impl<S: Sampling> Routes<S> {
-    pub fn new(board: Rc<Board<S>>) -> Routes<S> {
-        Routes { board, scrape: Mutex::default() }
+    pub fn new(state: Rc<AgentState<S>>) -> Routes<S> {
+        Routes { state, scrape: Mutex::default() }
     }
 
     /// Also gives the time for which the answer is meant to keep flowing.
@@ -51,7 +51,7 @@ impl<S: Sampling> Routes<S> {
         };
         let gzip =
             request.headers().get_all(ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok()).any(accepts_gzip);
-        let waiting = || self.board.feed.waiting_for();
+        let waiting = || self.state.feed.waiting_for();
         let answer = match request.uri().path() {
             _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
                 let mut answer = plain(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
@@ -59,7 +59,7 @@ impl<S: Sampling> Routes<S> {
                 answer
             }
             "/metrics" => self.metrics(gzip).await,
-            "/healthz" | "/readyz" | "/v1/state" if !self.board.is_ticking() => self.stalled(),
+            "/healthz" | "/readyz" | "/v1/state" if !self.state.is_ticking() => self.stalled(),
             "/readyz" | "/v1/state" if !waiting().is_empty() => {
                 plain(StatusCode::SERVICE_UNAVAILABLE, waiting().join("\n") + "\n")
             }
@@ -73,19 +73,19 @@ impl<S: Sampling> Routes<S> {
     }
 
     fn stalled(&self) -> Answer {
-        let seconds = self.board.since_last_beat().as_secs();
+        let seconds = self.state.since_last_sample().as_secs();
         plain(StatusCode::SERVICE_UNAVAILABLE, format!("no sample has finished for {seconds}s\n"))
     }
 
     async fn metrics(&self, gzip: bool) -> Answer {
-        let board = &*self.board;
+        let state = &*self.state;
         let mut scrape = self.scrape.lock().await;
-        let (moment, ticking) = ((board.sampler.last_beat(), board.revision.get()), board.is_ticking());
+        let (moment, ticking) = ((state.sampler.last_sample(), state.revision.get()), state.is_ticking());
         if scrape.made_for != Some(moment) || !ticking {
             let capacity = scrape.plain.len() + 4096;
             *scrape = Scrape::default();
-            let snapshot = if ticking { board.snapshot().await } else { None };
-            scrape.plain = metrics::render(board, snapshot.as_ref(), capacity).into();
+            let snapshot = if ticking { state.snapshot().await } else { None };
+            scrape.plain = metrics::render(state, snapshot.as_ref(), capacity).into();
             scrape.made_for = Some(moment);
         }
         let Scrape { plain, gzipped, .. } = &mut *scrape;
@@ -96,8 +96,8 @@ impl<S: Sampling> Routes<S> {
     async fn state(&self, filter: &Filter, gzip: bool) -> Answer {
         // One at a time, so that many askers hold one snapshot's worth of memory.
         let _turn = self.scrape.lock().await;
-        let Some(snapshot) = self.board.snapshot().await else { return self.stalled() };
-        match serde_json::to_vec(&State::new(&self.board, &snapshot.report, filter)) {
+        let Some(snapshot) = self.state.snapshot().await else { return self.stalled() };
+        match serde_json::to_vec(&State::new(&self.state, &snapshot.report, filter)) {
             Ok(json) => encoded("application/json", if gzip { compress(&json) } else { json.into() }, gzip),
             Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
         }
@@ -109,8 +109,8 @@ impl<S: Sampling> Routes<S> {
             let why = format!("give ?seconds= from 0 to {}\n", MAX_DURATION.as_secs());
             return (plain(StatusCode::BAD_REQUEST, why), Duration::ZERO);
         };
-        let (tap, mut chunks) = Tap::new(duration, namespace);
-        if !self.board.sampler.tap(tap).await {
+        let (recorder, mut chunks) = Recorder::new(duration, namespace);
+        if !self.state.sampler.recorder(recorder).await {
             return (plain(StatusCode::TOO_MANY_REQUESTS, "too many recordings are running\n"), Duration::ZERO);
         }
         let frames = futures::stream::poll_fn(move |context| {

@@ -14,16 +14,16 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::board::{Board, Sampling};
+use super::board::{AgentState, Sampling};
 use super::routes::Routes;
 
 /// Past this, the connection nearest its deadline is closed, so idle ones never lock a probe out.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 16 * 1024;
 /// To send the first request.
-const GREETING: Duration = Duration::from_secs(10);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// To read the answer and send the next. Longer than the usual scrape intervals.
-const PATIENCE: Duration = Duration::from_secs(75);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(75);
 
 /// `:PORT` means every address of both families, or of IPv4 where the kernel has no IPv6.
 pub async fn bind(address: &str) -> Result<TcpListener> {
@@ -40,8 +40,8 @@ pub async fn bind(address: &str) -> Result<TcpListener> {
     bound.with_context(|| format!("cannot listen on --listen {address:?}"))
 }
 
-pub async fn serve<S: Sampling>(listener: TcpListener, board: Rc<Board<S>>) {
-    let routes = Rc::new(Routes::new(board));
+pub async fn serve<S: Sampling>(listener: TcpListener, state: Rc<AgentState<S>>) {
+    let routes = Rc::new(Routes::new(state));
     let mut open: Vec<(Rc<Cell<Instant>>, JoinHandle<()>)> = Vec::new();
     loop {
         let stream = match listener.accept().await {
@@ -58,16 +58,16 @@ pub async fn serve<S: Sampling>(listener: TcpListener, board: Rc<Board<S>>) {
         {
             open.swap_remove(nearest).1.abort();
         }
-        let deadline = Rc::new(Cell::new(Instant::now() + GREETING));
-        open.push((deadline.clone(), tokio::task::spawn_local(converse(stream, routes.clone(), deadline))));
+        let deadline = Rc::new(Cell::new(Instant::now() + FIRST_REQUEST_TIMEOUT));
+        open.push((deadline.clone(), tokio::task::spawn_local(serve_connection(stream, routes.clone(), deadline))));
         // Lets the new connection be heard, and the closed one give back its descriptor.
         tokio::task::yield_now().await;
     }
 }
 
-async fn converse<S: Sampling>(stream: TcpStream, routes: Rc<Routes<S>>, deadline: Rc<Cell<Instant>>) {
+async fn serve_connection<S: Sampling>(stream: TcpStream, routes: Rc<Routes<S>>, deadline: Rc<Cell<Instant>>) {
     let service = service_fn(|request| async {
-        deadline.set(Instant::now() + PATIENCE);
+        deadline.set(Instant::now() + REQUEST_TIMEOUT);
         let (response, lasts) = routes.answer(request).await;
         deadline.set(deadline.get() + lasts);
         Ok::<_, Infallible>(response)

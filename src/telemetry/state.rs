@@ -4,14 +4,14 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::board::Board;
+use super::board::AgentState;
 use crate::api::status::Reap;
 use crate::detect::basis::Unknown;
-use crate::detect::report::{Level, PodReport, Report, WatchReport};
+use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
 use crate::model::units::seconds;
-use crate::remediate::local_guards::screen;
+use crate::remediate::local_guards::local_guards;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct State {
@@ -37,8 +37,8 @@ pub struct PodState {
     pub uid: String,
     pub node: String,
     #[serde(flatten)]
-    pub level: LevelState,
-    pub policies: Vec<WatchState>,
+    pub level: UtilizationState,
+    pub policies: Vec<PolicyState>,
     /// The namespace's other policies; only when one pod is asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passed_over: Vec<PassedOver>,
@@ -46,7 +46,7 @@ pub struct PodState {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct LevelState {
+pub struct UtilizationState {
     pub usage_millicores: Option<u64>,
     pub usage_percent: Option<u64>,
     pub basis_millicores: Option<u64>,
@@ -60,11 +60,11 @@ pub struct LevelState {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct WatchState {
+pub struct PolicyState {
     pub policy: String,
     pub container: Option<String>,
     #[serde(flatten)]
-    pub level: LevelState,
+    pub level: UtilizationState,
     pub threshold_percent: f64,
     pub for_seconds: f64,
     pub over_seconds: f64,
@@ -110,20 +110,20 @@ impl Filter {
 }
 
 impl State {
-    pub fn new<S>(board: &Board<S>, report: &Report, filter: &Filter) -> State {
-        let pod = |PodReport { pod, level, watches, .. }: &PodReport| PodState {
+    pub fn new<S>(state: &AgentState<S>, report: &Report, filter: &Filter) -> State {
+        let pod = |PodReport { pod, level, policies, .. }: &PodReport| PodState {
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
-            node: board.node.clone(),
+            node: state.node.clone(),
             level: level.into(),
-            policies: watches.iter().map(|watch| WatchState::new(board, pod, watch)).collect(),
+            policies: policies.iter().map(|judged| PolicyState::new(state, pod, judged)).collect(),
             passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
         };
         let pods = report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name));
-        let reaps = board.reaps.borrow();
+        let reaps = state.reaps.borrow();
         let reaps = reaps.iter().filter(|past| filter.admits(&past.namespace, &past.reap.pod));
-        State { node: board.node.clone(), pods: pods.map(pod).collect(), reaps: reaps.cloned().collect() }
+        State { node: state.node.clone(), pods: pods.map(pod).collect(), reaps: reaps.cloned().collect() }
     }
 }
 
@@ -139,27 +139,27 @@ fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
     reasons.collect()
 }
 
-impl WatchState {
-    fn new<S>(board: &Board<S>, pod: &Pod, watch: &WatchReport) -> WatchState {
-        let policy = &watch.policy;
-        let hold = board.desk.borrow().hold(&(pod.uid.clone(), policy.uid.clone())).map(HoldState::from);
-        let would_hold = screen(pod, policy, Timestamp::now()).err().filter(|_| hold.is_none());
-        WatchState {
+impl PolicyState {
+    fn new<S>(state: &AgentState<S>, pod: &Pod, judged: &PolicyReport) -> PolicyState {
+        let policy = &judged.policy;
+        let hold = state.queue.borrow().hold(&(pod.uid.clone(), policy.uid.clone())).map(HoldState::from);
+        let would_hold = local_guards(pod, policy, Timestamp::now()).err().filter(|_| hold.is_none());
+        PolicyState {
             policy: policy.id.name.clone(),
-            container: watch
+            container: judged
                 .container
                 .and_then(|index| pod.containers.get(index))
                 .map(|container| container.name.clone()),
-            level: (&watch.level).into(),
-            threshold_percent: watch.threshold_percent,
-            for_seconds: watch.for_seconds,
-            over_seconds: watch.over_seconds,
-            seconds_left: (watch.over_seconds > 0.0).then(|| (watch.for_seconds - watch.over_seconds).max(0.0)),
-            violating: watch.violating,
+            level: (&judged.level).into(),
+            threshold_percent: judged.threshold_percent,
+            for_seconds: judged.for_seconds,
+            over_seconds: judged.over_seconds,
+            seconds_left: (judged.over_seconds > 0.0).then(|| (judged.for_seconds - judged.over_seconds).max(0.0)),
+            violating: judged.violating,
             action: policy.spec.action.name().into(),
-            dry_run: board.dry_run || policy.spec.dry_run,
-            plot: watch.plot.columns(),
-            plot_seconds: seconds(watch.plot.span()),
+            dry_run: state.dry_run || policy.spec.dry_run,
+            plot: judged.plot.columns(),
+            plot_seconds: seconds(judged.plot.span()),
             hold,
             would_hold: would_hold.as_ref().map(HoldState::from),
         }
@@ -176,11 +176,11 @@ impl From<&Hold> for HoldState {
     }
 }
 
-impl From<&Result<Level, Unknown>> for LevelState {
-    fn from(level: &Result<Level, Unknown>) -> LevelState {
+impl From<&Result<Utilization, Unknown>> for UtilizationState {
+    fn from(level: &Result<Utilization, Unknown>) -> UtilizationState {
         let scaled = |value: Option<f64>, scale: f64| value.map(|value| (value * scale).round() as u64);
         match level {
-            Ok(level) => LevelState {
+            Ok(level) => UtilizationState {
                 usage_millicores: scaled(level.cores, 1000.0),
                 usage_percent: scaled(level.ratio(), 100.0),
                 basis_millicores: scaled(Some(level.basis.cores()), 1000.0),
@@ -189,10 +189,10 @@ impl From<&Result<Level, Unknown>> for LevelState {
                 unknown: None,
                 note: level.source.phrase().into(),
             },
-            Err(unknown) => LevelState {
+            Err(unknown) => UtilizationState {
                 unknown: Some(unknown.name().into()),
                 note: unknown.phrase().into(),
-                ..LevelState::default()
+                ..UtilizationState::default()
             },
         }
     }

@@ -1,22 +1,22 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::detect::rule::{Bar, Timing, Window};
-use crate::fixtures::{Rig, container, quota, seeded};
+use crate::detect::rule::{Streak, Threshold, Timing};
+use crate::fixtures::{Harness, container, quota, seeded};
 use crate::model::pod::Annotation;
-use crate::model::reading::{Slot, Step};
+use crate::model::reading::{CgroupReading, CounterDelta};
 use crate::model::units::SECOND;
 
 /// A 100m basis at 100%.
-const BAR: Bar = Bar { plain: 10_000_000, eased: 9_600_000, allowance: 20_000_000 };
+const THRESHOLD: Threshold = Threshold { unthrottled: 10_000_000, throttled: 9_600_000, credit: 20_000_000 };
 
 /// The rule as the manual words it, over seconds of (milliseconds used, throttled).
 fn by_the_book(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool {
     let hot = |span: &[(u64, bool)], capped: bool| {
         let used: u64 = span.iter().map(|(used, _)| used).sum();
-        let allowance = if capped { used.min(20) } else { 20 };
+        let credit = if capped { used.min(20) } else { 20 };
         match span.iter().any(|(_, throttled)| *throttled) {
-            true => used + allowance >= 96 * span.len() as u64,
+            true => used + credit >= 96 * span.len() as u64,
             false => used >= 100 * span.len() as u64,
         }
     };
@@ -29,9 +29,14 @@ fn by_the_book(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool {
 
 fn verdicts(seconds: &[(u64, bool)], window: usize, stretch: usize) -> Vec<bool> {
     let timing = Timing { window: window as u64 * SECOND, stretch: stretch as u64 * SECOND };
-    let mut state = Window::default();
+    let mut state = Streak::default();
     let push = |(used, throttled): &(u64, bool)| {
-        state.push(SECOND, Step { used: used * 1_000_000, periods: 10, throttled: (*throttled).into() }, &BAR, &timing);
+        state.push(
+            SECOND,
+            CounterDelta { used: used * 1_000_000, periods: 10, throttled: (*throttled).into() },
+            &THRESHOLD,
+            &timing,
+        );
         state.violating()
     };
     seconds.iter().map(push).collect()
@@ -71,59 +76,59 @@ proptest! {
     fn no_spike_shorter_than_for_seconds_is_reaped(
         window in 3..90u64, check in 1..120u64, height in 100..64_000u64, start in 0..5000u64, short_by in 20..3000u64,
     ) {
-        let mut rig = Rig::new(vec![container("app", 0, 100)], json!({"forSeconds": window, "checkIntervalSeconds": check}));
+        let mut harness = Harness::new(vec![container("app", 0, 100)], json!({"forSeconds": window, "checkIntervalSeconds": check}));
         let end = start + window * 1000 - short_by;
         for second in 0..2 * window + 10 {
             let overlap = end.min(second * 1000 + 1000).saturating_sub(start.max(second * 1000));
-            prop_assert!(!rig.second(&[height * overlap / 1000]), "reaped in second {second}");
+            prop_assert!(!harness.second(&[height * overlap / 1000]), "reaped in second {second}");
         }
     }
 
     #[test]
     fn a_runaway_is_caught_within_two_samples(window in 1..200u32, check in 0..300u32, part in 0..=100u64) {
-        let mut rig = Rig::new(vec![container("app", 100, 0)], json!({"forSeconds": window, "checkIntervalSeconds": check}));
-        rig.second(&[0]);
-        let after = if rig.second(&[part]) { 0 } else { rig.lasts(&[100]).unwrap() };
+        let mut harness = Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": window, "checkIntervalSeconds": check}));
+        harness.second(&[0]);
+        let after = if harness.second(&[part]) { 0 } else { harness.lasts(&[100]).unwrap() };
         prop_assert!((window - 1..=window + 1).contains(&after), "caught after {after}");
     }
 
     #[test]
     fn unknown_is_never_hot(before in 2..60u32, fault in 0..8) {
-        let mut rig = Rig::new(vec![container("app", 100, 0)], json!({"forSeconds": 30}));
-        (0..before).for_each(|_| _ = rig.second(&[100]));
+        let mut harness = Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": 30}));
+        (0..before).for_each(|_| _ = harness.second(&[100]));
         match fault {
-            0 => rig.reading(1).used_nanos = 1,
-            1 => rig.reading(1).epoch += 1,
-            2 => rig.reading(1).quota = Some(quota(90)),
+            0 => harness.reading(1).used_nanos = 1,
+            1 => harness.reading(1).epoch += 1,
+            2 => harness.reading(1).quota = Some(quota(90)),
             3 => {
-                rig.sample.at += 3 * SECOND;
-                rig.reading(1).used_nanos += 300_000_000;
+                harness.sample.at += 3 * SECOND;
+                harness.reading(1).used_nanos += 300_000_000;
             }
-            4 => rig.edit_pod(|pod| pod.containers[0].id = Some("restarted".into())),
-            5 => rig.set_policy(json!({"forSeconds": 30, "thresholdPercent": 99})),
+            4 => harness.edit_pod(|pod| pod.containers[0].id = Some("restarted".into())),
+            5 => harness.set_policy(json!({"forSeconds": 30, "thresholdPercent": 99})),
             _ => {
-                let sound = std::mem::replace(&mut rig.sample.slots[1], if fault == 6 { Slot::Unreadable } else { Slot::Absent });
-                prop_assert!(!rig.second(&[100]));
-                rig.sample.slots[1] = sound;
+                let sound = std::mem::replace(&mut harness.sample.slots[1], if fault == 6 { CgroupReading::Unreadable } else { CgroupReading::Absent });
+                prop_assert!(!harness.second(&[100]));
+                harness.sample.slots[1] = sound;
             }
         }
-        let after = rig.lasts(&[100]).unwrap();
+        let after = harness.lasts(&[100]).unwrap();
         prop_assert!(after >= 30, "violated {after}s after the fault");
     }
 }
 
 #[test]
 fn an_edit_that_does_not_change_the_measuring_keeps_the_window() {
-    let mut rig = Rig::new(vec![container("app", 100, 0)], json!({"forSeconds": 30, "dryRun": true}));
-    (0..20).for_each(|_| _ = rig.second(&[100]));
-    rig.set_policy(json!({"forSeconds": 30, "action": "Delete"}));
-    rig.edit_pod(|pod| pod.ready = false);
-    assert_eq!(rig.lasts(&[100]), Some(10));
+    let mut harness = Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": 30, "dryRun": true}));
+    (0..20).for_each(|_| _ = harness.second(&[100]));
+    harness.set_policy(json!({"forSeconds": 30, "action": "Delete"}));
+    harness.edit_pod(|pod| pod.ready = false);
+    assert_eq!(harness.lasts(&[100]), Some(10));
 }
 
 #[test]
 fn zero_means_one_check_and_ten_seconds() {
-    let lasts = |spec| Rig::new(vec![container("app", 100, 0)], spec).lasts(&[100]);
+    let lasts = |spec| Harness::new(vec![container("app", 100, 0)], spec).lasts(&[100]);
     assert_eq!(lasts(json!({"forSeconds": 0, "checkIntervalSeconds": 4})), Some(4));
     assert_eq!(lasts(json!({"forSeconds": 0, "checkIntervalSeconds": 0})), Some(10));
     assert_eq!(lasts(json!({})), Some(60));
@@ -131,18 +136,20 @@ fn zero_means_one_check_and_ten_seconds() {
 
 #[test]
 fn the_startup_grace_does_not_count_and_begins_again_at_a_restart() {
-    let mut rig = Rig::new(vec![container("app", 100, 0)], json!({"forSeconds": 10, "startupGraceSeconds": 20}));
-    assert_eq!(rig.lasts(&[100]), Some(30));
-    rig.edit_pod(|pod| pod.containers[0].id = Some("restarted".into()));
-    assert_eq!(rig.lasts(&[100]), Some(30));
+    let mut harness =
+        Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": 10, "startupGraceSeconds": 20}));
+    assert_eq!(harness.lasts(&[100]), Some(30));
+    harness.edit_pod(|pod| pod.containers[0].id = Some("restarted".into()));
+    assert_eq!(harness.lasts(&[100]), Some(30));
 }
 
 #[test]
 fn a_pod_can_lengthen_its_window_only_where_allowed_and_never_shorten_it() {
     for (allowed, wanted, expected) in [(true, 50, 50), (true, 5, 20), (false, 50, 20)] {
-        let mut rig = Rig::new(vec![container("app", 100, 0)], json!({"forSeconds": 20, "allowPodOverrides": allowed}));
-        rig.edit_pod(|pod| pod.for_seconds = Annotation::Set(wanted));
-        assert_eq!(rig.lasts(&[100]), Some(expected));
+        let mut harness =
+            Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": 20, "allowPodOverrides": allowed}));
+        harness.edit_pod(|pod| pod.for_seconds = Annotation::Set(wanted));
+        assert_eq!(harness.lasts(&[100]), Some(expected));
     }
 }
 
@@ -154,10 +161,10 @@ fn throttling_alone_is_no_violation() {
 
 #[test]
 fn a_day_long_window_is_small_punctual_and_restarted_by_one_dip() {
-    let (mut window, timing) = (Window::default(), Timing { window: 86_400 * SECOND, stretch: 10 * SECOND });
+    let (mut window, timing) = (Streak::default(), Timing { window: 86_400 * SECOND, stretch: 10 * SECOND });
     let first = (1..200_000).find(|second| {
         let used = if *second == 50_000 { 0 } else { 100_000_000 };
-        window.push(SECOND, Step { used, periods: 10, throttled: 10 }, &BAR, &timing);
+        window.push(SECOND, CounterDelta { used, periods: 10, throttled: 10 }, &THRESHOLD, &timing);
         assert!(window.points() < 700);
         window.violating()
     });

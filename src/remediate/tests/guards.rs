@@ -6,15 +6,15 @@ use serde_json::json;
 use crate::fixtures::{EPOCH, at, named_policy, policy, replica};
 use crate::model::hold::Reason;
 use crate::model::pod::{Annotation, Pod};
-use crate::remediate::budget::{Headcount, Hourly, Turn, Turns, decode, encode};
-use crate::remediate::local_guards::screen;
+use crate::remediate::budget::{HourlyBudget, ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
+use crate::remediate::local_guards::local_guards;
 
 #[test]
 fn the_screen_holds_what_is_never_reaped() {
     let check = |edit: fn(&mut Pod), spec, expected: Option<Reason>| {
         let mut pod = replica("web", 1);
         edit(&mut pod);
-        assert_eq!(screen(&pod, &policy(spec), at(Duration::ZERO).wall).err().map(|hold| hold.reason), expected);
+        assert_eq!(local_guards(&pod, &policy(spec), at(Duration::ZERO).wall).err().map(|hold| hold.reason), expected);
     };
     let spare = json!({"spare": ["Unowned", "Job", "DaemonSet", "LocalStorage", "LastReady"]});
     check(|_| {}, spare.clone(), None);
@@ -43,17 +43,17 @@ fn the_screen_holds_what_is_never_reaped() {
 }
 
 /// Reaps a pod made at `born` and hot from then on as soon as the ledger allows, and gives the time.
-fn reap(turns: &mut Turns, index: u32, born: i64) -> i64 {
+fn reap(turns: &mut WorkloadBudget, index: u32, born: i64) -> i64 {
     let policy = policy(json!({"budget": {"cooldownSeconds": 60, "maxCooldownSeconds": 600}}));
     let pod = Pod { created: Timestamp::from_second(born).ok(), ..replica("web", index) };
     let (now, turn) = (born + 1..).find_map(|now| Some((now, turns.next(&pod, &policy, born, now).ok()?))).unwrap();
-    turns.last = Some(Turn { at: now, ..turn });
+    turns.last = Some(ReapRecord { at: now, ..turn });
     now
 }
 
 #[test]
 fn a_kill_loop_doubles_the_cooldown_up_to_its_ceiling_and_calm_resets_it() {
-    let mut turns = Turns::default();
+    let mut turns = WorkloadBudget::default();
     let mut last = reap(&mut turns, 0, EPOCH);
     let mut waits = Vec::new();
     for index in 1..=5 {
@@ -67,7 +67,7 @@ fn a_kill_loop_doubles_the_cooldown_up_to_its_ceiling_and_calm_resets_it() {
 
 #[test]
 fn an_older_replica_waits_one_cooldown_which_no_other_policy_shortens() {
-    let mut turns = Turns::default();
+    let mut turns = WorkloadBudget::default();
     let first = reap(&mut turns, 0, EPOCH);
     let eager = named_policy("eager", json!({"budget": {"cooldownSeconds": 0}}));
     assert_eq!(turns.next(&replica("web", 1), &eager, EPOCH, first + 59).unwrap_err().reason, Reason::Cooldown);
@@ -76,10 +76,10 @@ fn an_older_replica_waits_one_cooldown_which_no_other_policy_shortens() {
 
 #[test]
 fn replicas_hold_for_overload_for_readiness_and_for_the_last_ready() {
-    let mut turns = Turns::default();
-    let verdict = |turns: &Turns, spec, (replicas, ready, hot), now| {
+    let mut turns = WorkloadBudget::default();
+    let verdict = |turns: &WorkloadBudget, spec, (replicas, ready, hot), now| {
         turns
-            .replicas_allow(&replica("web", 1), &policy(spec), Headcount { replicas, ready }, hot, now)
+            .replicas_allow(&replica("web", 1), &policy(spec), ReplicaCount { replicas, ready }, hot, now)
             .err()
             .map(|hold| hold.reason)
     };
@@ -99,7 +99,7 @@ fn replicas_hold_for_overload_for_readiness_and_for_the_last_ready() {
 #[test]
 fn a_large_hourly_budget_holds_in_a_small_ledger() {
     let budget = policy(json!({"budget": {"maxPerHour": 1000}})).spec.budget.clone();
-    let mut hourly = Hourly::default();
+    let mut hourly = HourlyBudget::default();
     let times: Vec<i64> =
         (0..8000).filter(|now| hourly.charge(&replica("web", *now as u32), &budget, *now, *now).is_ok()).collect();
     assert!(times.windows(1001).all(|run| run[1000] - run[0] >= 3600));
@@ -111,11 +111,11 @@ fn a_large_hourly_budget_holds_in_a_small_ledger() {
 fn ledgers_of_format_1_open_whole() {
     let turn = r#"{"pod":"web-1","uid":"u","policy":"hot","at":1800000020,"ready":3,"cooldown":60,"ceiling":3600,"strikes":2,"since":1799999000}"#;
     let turns = format!(r#"{{"version":1,"last":{turn},"claim":{turn}}}"#);
-    assert_eq!(encode(&decode::<Turns>(&turns).unwrap()), turns);
+    assert_eq!(encode(&decode::<WorkloadBudget>(&turns).unwrap()), turns);
     let hourly = r#"{"version":1,"reaps":[[1800000000,3,""],[1800000020,1,"0123456789ab"]]}"#;
-    assert_eq!(encode(&decode::<Hourly>(hourly).unwrap()), hourly);
-    assert!(decode::<Turns>(r#"{"version":2,"last":7}"#).unwrap_err().contains("version 2"));
-    assert!(decode::<Turns>("").is_err());
+    assert_eq!(encode(&decode::<HourlyBudget>(hourly).unwrap()), hourly);
+    assert!(decode::<WorkloadBudget>(r#"{"version":2,"last":7}"#).unwrap_err().contains("version 2"));
+    assert!(decode::<WorkloadBudget>("").is_err());
 }
 
 #[test]

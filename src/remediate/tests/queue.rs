@@ -6,24 +6,24 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::api::evidence::Evidence;
-use crate::detect::tracker::Suspect;
+use crate::detect::tracker::Candidate;
 use crate::fixtures::{at, policy, replica};
 use crate::model::hold::{Hold, Reason};
-use crate::remediate::queue::Desk;
-use crate::remediate::task::{Finished, Outcome};
+use crate::remediate::queue::RemediationQueue;
+use crate::remediate::task::{Finished, TaskResult};
 
 /// The reason shown after attempts that end in these holds, and how many notices they gave.
 fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
     let (pod, policy) = (Arc::new(replica("web", 0)), policy(json!({})));
-    let suspects = [Suspect { pod, policy, violating: true, evidence: Evidence::default() }];
-    let mut desk = Desk::new(false, Duration::from_secs(1));
+    let candidates = [Candidate { pod, policy, violating: true, evidence: Evidence::default() }];
+    let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
     for (minute, hold) in (0..).zip(holds) {
         let now = at(Duration::from_secs(60 * minute));
-        desk.review(&suspects, now);
-        let job = desk.due(now).pop().unwrap();
-        desk.finish(Finished { job, outcome: Outcome::Held(hold) }, now);
+        queue.review(&candidates, now);
+        let task = queue.due(now).pop().unwrap();
+        queue.finish(Finished { task, outcome: TaskResult::Held(hold) }, now);
     }
-    (desk.hold(&suspects[0].key()).unwrap().reason, desk.take_notices().len())
+    (queue.hold(&candidates[0].key()).unwrap().reason, queue.take_decisions().len())
 }
 
 #[test]

@@ -14,16 +14,16 @@ use serde_json::json;
 
 use crate::api::evidence::Evidence;
 use crate::detect::detector::Change;
-use crate::detect::tracker::Suspect;
+use crate::detect::tracker::Candidate;
 use crate::fixtures::{EPOCH, at, named_policy, replica};
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
-use crate::remediate::budget::Headcount;
-use crate::remediate::carry_out;
-use crate::remediate::cluster::{Census, REQUEST_TIMEOUT, Reply, Stored, Trouble, World};
-use crate::remediate::in_memory::Memory;
-use crate::remediate::queue::Desk;
+use crate::remediate::budget::ReplicaCount;
+use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, REQUEST_TIMEOUT, Reply, Stored};
+use crate::remediate::in_memory::InMemoryCluster;
+use crate::remediate::queue::RemediationQueue;
+use crate::remediate::run_task;
 use crate::remediate::task::Finished;
 
 const COOLDOWN: u64 = 30;
@@ -37,8 +37,8 @@ struct Removal {
     lands: Duration,
 }
 
-struct Cluster {
-    memory: Memory,
+struct Network {
+    memory: InMemoryCluster,
     time: Rc<Cell<Duration>>,
     rng: RefCell<Rng>,
     /// Faults in a hundred requests.
@@ -53,19 +53,19 @@ async fn interleave() {
     std::future::poll_fn(|_| if std::mem::take(&mut first) { Poll::Pending } else { Poll::Ready(()) }).await;
 }
 
-impl Cluster {
+impl Network {
     fn unlucky(&self) -> bool {
         self.time.get() < TROUBLED && self.rng.borrow_mut().u8(..100) < self.faults
     }
 
-    async fn request<T>(&self, work: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
+    async fn request<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
         interleave().await;
         if self.unlucky() {
-            return Err(Trouble::new("the request was lost"));
+            return Err(ApiError::new("the request was lost"));
         }
         let answer = work.await;
         interleave().await;
-        if self.unlucky() { Err(Trouble::new("the reply was lost")) } else { answer }
+        if self.unlucky() { Err(ApiError::new("the reply was lost")) } else { answer }
     }
 
     fn advance(&self, by: Duration) {
@@ -83,13 +83,13 @@ impl Cluster {
 
 macro_rules! through_the_network {
     ($($name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)*) => {$(
-        async fn $name(&self, $($argument: $kind),*) -> Result<$answer, Trouble> {
+        async fn $name(&self, $($argument: $kind),*) -> Result<$answer, ApiError> {
             self.request(self.memory.$name($($argument),*)).await
         }
     )*};
 }
 
-impl World for Cluster {
+impl Cluster for Network {
     fn clock(&self) -> Duration {
         self.time.get()
     }
@@ -104,12 +104,12 @@ impl World for Cluster {
         policy(policy: &Policy) -> Option<Arc<Policy>>;
         node() -> Option<Labels>;
         workload(pod: &Pod) -> Workload;
-        headcount(workload: &Workload) -> Option<Headcount>;
+        replica_count(workload: &Workload) -> Option<ReplicaCount>;
         replicas(workload: &Workload) -> Vec<Arc<Pod>>;
         load(name: &str) -> Stored;
         store(name: &str, over: &Stored, text: String, expires: i64) -> Option<String>;
-        census(name: &str) -> Census;
-        amend(name: &str, marks: BTreeMap<String, Option<String>>) -> ();
+        census(name: &str) -> HotReplicas;
+        set_markers(name: &str, markers: BTreeMap<String, Option<String>>) -> ();
     }
 
     async fn remove(&self, pod: &Pod, _: Option<&str>, policy: &Policy, dry_run: bool) -> Reply {
@@ -121,7 +121,7 @@ impl World for Cluster {
             self.sent.borrow_mut().push(Removal { pod: pod.clone(), policy: policy.id.name.clone(), lands });
         }
         if self.unlucky() {
-            return Reply::Unknown(Trouble::new("the reply was lost"));
+            return Reply::Unknown(ApiError::new("the reply was lost"));
         }
         while self.time.get() < lands {
             interleave().await;
@@ -132,8 +132,8 @@ impl World for Cluster {
 
 struct Agent<'a> {
     pod: Arc<Pod>,
-    desk: Desk,
-    jobs: Vec<Pin<Box<dyn Future<Output = Finished> + 'a>>>,
+    queue: RemediationQueue,
+    tasks: Vec<Pin<Box<dyn Future<Output = Finished> + 'a>>>,
     frozen_until: Duration,
 }
 
@@ -151,14 +151,14 @@ fn run_for(
 ) -> Vec<Removal> {
     let time = Rc::new(Cell::new(Duration::ZERO));
     let shared = time.clone();
-    let memory = Memory::new(move || at(shared.get()), false);
+    let memory = InMemoryCluster::new(move || at(shared.get()), false);
     let (sent, removed) = Default::default();
-    let cluster = Cluster { memory, time, rng: RefCell::new(Rng::with_seed(seed)), faults, sent, removed };
+    let cluster = Network { memory, time, rng: RefCell::new(Rng::with_seed(seed)), faults, sent, removed };
     policies.iter().for_each(|policy| cluster.memory.apply(&Change::Policy(policy.id.clone(), Ok(policy.clone()))));
     let start = |pod: Arc<Pod>| Agent {
         pod,
-        desk: Desk::new(false, Duration::from_secs(1)),
-        jobs: Vec::new(),
+        queue: RemediationQueue::new(false, Duration::from_secs(1)),
+        tasks: Vec::new(),
         frozen_until: Duration::ZERO,
     };
     let pods = workloads.iter().flat_map(|(name, count)| (0..*count).map(|index| Arc::new(replica(name, index))));
@@ -167,7 +167,7 @@ fn run_for(
 
     let mut rng = Rng::with_seed(!seed);
     while cluster.clock() < length {
-        let busy = agents.iter().any(|agent| !agent.jobs.is_empty() && agent.frozen_until <= cluster.clock());
+        let busy = agents.iter().any(|agent| !agent.tasks.is_empty() && agent.frozen_until <= cluster.clock());
         cluster.advance(Duration::from_millis(rng.u64(..if busy { 20 } else { 600 })));
         let (now, chosen) = (at(cluster.clock()), rng.usize(..agents.len()));
         let agent = &mut agents[chosen];
@@ -181,24 +181,24 @@ fn run_for(
             }
             _ => {}
         }
-        if agent.jobs.is_empty() {
+        if agent.tasks.is_empty() {
             let evidence = Evidence { duration_seconds: 60 + now.mono.as_secs(), ..Evidence::default() };
-            let suspect = |policy: &Arc<Policy>| Suspect {
+            let candidate = |policy: &Arc<Policy>| Candidate {
                 pod: agent.pod.clone(),
                 policy: policy.clone(),
                 violating: true,
                 evidence: evidence.clone(),
             };
             let alive = cluster.memory.pods.borrow().contains_key(&agent.pod.uid);
-            agent.desk.review(&policies.iter().filter(|_| alive).map(suspect).collect::<Vec<_>>(), now);
-            for job in agent.desk.due(now) {
-                agent.jobs.push(Box::pin(carry_out(&cluster, job, &|_| true)));
+            agent.queue.review(&policies.iter().filter(|_| alive).map(candidate).collect::<Vec<_>>(), now);
+            for task in agent.queue.due(now) {
+                agent.tasks.push(Box::pin(run_task(&cluster, task, &|_| true)));
             }
         }
-        agent.jobs.retain_mut(|job| match job.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        agent.tasks.retain_mut(|task| match task.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Pending => true,
             Poll::Ready(finished) => {
-                agent.desk.finish(finished, now);
+                agent.queue.finish(finished, now);
                 false
             }
         });

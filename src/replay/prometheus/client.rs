@@ -6,7 +6,7 @@ use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::k8s::{Api, Failure, escape};
+use crate::k8s::{Connection, Failure, escape};
 use crate::model::pod::Labels;
 
 /// Prometheus gives up on a query after two minutes by default.
@@ -53,7 +53,7 @@ fn time(millis: i64) -> f64 {
     millis as f64 / 1000.0
 }
 
-pub struct Client(pub Api);
+pub struct Client(pub Connection);
 
 impl Client {
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {

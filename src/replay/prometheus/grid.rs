@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::curve::Curve;
 use super::page::{Facts, LIMIT, PERIOD, PERIODS, Page, QUOTA, REQUEST, SHARES, STARTED, THROTTLED, USAGE};
 use crate::model::pod::{Container, Owner, Pod, REVISION_LABELS, Uid};
-use crate::model::reading::{Quota, Reading, Sample, Slot};
+use crate::model::reading::{CgroupReading, Counters, Quota, Sample};
 use crate::model::units::{Cpu, Now};
 use crate::replay::Entry;
 use crate::text::digest;
@@ -105,7 +105,7 @@ impl Grid {
                 tell(&Entry::Gone(gone.uid.clone()));
             }
             let Some((pod, slots)) = seen else { continue };
-            self.has_gaps |= slots.contains(&Slot::Unreadable);
+            self.has_gaps |= slots.contains(&CgroupReading::Unreadable);
             samples.push((pod.uid.clone(), Sample { at: millis.unsigned_abs() * 1_000_000, slots }));
             if history.told.as_deref() != Some(&pod) {
                 tell(&Entry::Pod(history.told.insert(Arc::new(pod)).clone(), now));
@@ -115,16 +115,16 @@ impl Grid {
 }
 
 impl History {
-    fn at(&self, namespace: &str, name: &str, at: Timestamp, gap: i64) -> Option<(Pod, Vec<Slot>)> {
+    fn at(&self, namespace: &str, name: &str, at: Timestamp, gap: i64) -> Option<(Pod, Vec<CgroupReading>)> {
         let (millis, no_values) = (at.as_millisecond(), HashMap::new());
-        let (mut containers, mut slots, mut uid) = (Vec::new(), vec![Slot::Absent], None);
+        let (mut containers, mut slots, mut uid) = (Vec::new(), vec![CgroupReading::Absent], None);
         for (name, runs) in &self.containers {
             let fact = |metric: &str| self.facts.values.get(name).unwrap_or(&no_values).get(metric).copied();
             // From the back, as a series with an id has the throttling too.
             let current = runs.by_id.iter().rev().find(|(_, run)| run.usage.spans(millis));
             let Some((id, run)) = current else {
                 containers.push(Container { name: name.clone(), ..Container::default() });
-                slots.push(Slot::Absent);
+                slots.push(CgroupReading::Absent);
                 continue;
             };
             uid = uid.or_else(|| id.split('/').find_map(|folder| crate::cgroup::pod_keys(folder).next()));
@@ -146,8 +146,8 @@ impl History {
             });
             let period = NonZeroU32::new(fact(PERIOD).unwrap_or(100_000.0) as u32);
             let count = |curve: &Curve| curve.counter(millis, gap).unwrap_or(0.0) as u64;
-            slots.push(run.usage.counter(millis, gap).map_or(Slot::Unreadable, |seconds| {
-                Slot::Read(Reading {
+            slots.push(run.usage.counter(millis, gap).map_or(CgroupReading::Unreadable, |seconds| {
+                CgroupReading::Read(Counters {
                     epoch: digest(&[id]) as u32,
                     used_nanos: (seconds * 1e9) as u64,
                     periods: count(&run.periods),

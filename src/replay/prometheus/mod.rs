@@ -17,7 +17,7 @@ use self::grid::Grid;
 use self::page::{Page, USAGE};
 use self::selection::Selection;
 use super::{Entry, Listener, NodeFacts};
-use crate::k8s::Api;
+use crate::k8s::Connection;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::text::span;
@@ -40,7 +40,7 @@ pub struct Source {
 
 impl Source {
     pub async fn open(
-        api: Api,
+        api: Connection,
         policies: &[Arc<Policy>],
         pattern: Option<&str>,
         from: Timestamp,
