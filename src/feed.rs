@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use crate::detect::detector::Change;
+use crate::model::change::Change;
 
 #[derive(Clone, Debug, Default)]
 pub struct Source {

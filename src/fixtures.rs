@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::detect::detector::{Change, Detector};
+use crate::detect::detector::Detector;
 use crate::detect::tracker::PodTracker;
+use crate::model::change::Change;
 use crate::model::pod::{Container, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::reading::{CgroupReading, Counters, Quota, Sample};

@@ -10,10 +10,10 @@ use super::Sampler;
 use super::sampler::Candidates;
 use crate::clock;
 use crate::detect::detector::max_gap;
-use crate::detect::tracker::Candidate;
+use crate::model::candidate::Candidate;
+use crate::model::decision::Decision;
 use crate::remediate::cluster::Cluster;
 use crate::remediate::run_task;
-use crate::remediate::task::Decision;
 use crate::telemetry::AgentState;
 
 /// How often an open case is looked at when no sample prompts it.

@@ -23,7 +23,7 @@ use crate::clock;
 use crate::feed::Feed;
 use crate::k8s::{self, Connection, EventWriter, KubeCluster};
 use crate::local::Files;
-use crate::remediate::task::{Decision, Outcome};
+use crate::model::decision::{Decision, Outcome};
 use crate::telemetry::{self, AgentState};
 
 /// After a signal: time for an action under way to settle, and for its evidence to be written.

@@ -10,9 +10,10 @@ use tokio::sync::{oneshot, watch};
 
 use crate::cgroup::{Finder, Hierarchy, PodCgroups};
 use crate::clock;
-use crate::detect::detector::{Change, Detector, PodEntry, max_gap};
+use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::detect::report::{PodReport, Report};
-use crate::detect::tracker::Candidate;
+use crate::model::candidate::Candidate;
+use crate::model::change::Change;
 use crate::model::reading::Sample;
 use crate::model::units::nanos;
 use crate::replay::Recorder;

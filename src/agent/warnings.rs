@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use super::Sampler;
-use crate::detect::detector::Change;
+use crate::model::change::Change;
 use crate::model::pod::Uid;
 
 /// Passes changes on to the sampler.

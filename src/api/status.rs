@@ -5,8 +5,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::evidence::Evidence;
-use crate::model::policy::Checked;
-use crate::remediate::task::{Decision, Outcome, ReapResult};
 
 const RECENT: usize = 10;
 
@@ -78,56 +76,12 @@ pub fn whole_second(time: Timestamp) -> Timestamp {
 }
 
 impl Reap {
-    pub fn new(decision: &Decision, node: &str, time: Timestamp) -> Option<Reap> {
-        let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
-        matches!(decision.outcome, Outcome::Reaped { .. }).then(|| Reap {
-            time: whole_second(time),
-            pod: pod.name.clone(),
-            uid: pod.uid.to_string(),
-            node: node.into(),
-            workload: decision.workload.as_ref().map(|workload| workload.title()).unwrap_or_default(),
-            action: policy.spec.action.name().into(),
-            result: if decision.dry_run { ReapResult::DryRun } else { ReapResult::Done }.name().into(),
-            evidence: decision.candidate.evidence.clone(),
-        })
-    }
-
     pub fn is_dry_run(&self) -> bool {
-        self.result == ReapResult::DryRun.name()
+        self.result == "dry_run"
     }
 }
 
 impl Status {
-    pub fn observe(&mut self, policy: &Checked, generation: i64, now: Timestamp) {
-        let mut findings = vec![match policy {
-            Err(why) => ("Ready", false, "Invalid", why.clone()),
-            Ok(policy) => match (policy.idle(), policy.spec.suspend, policy.spec.dry_run) {
-                (Some(why), ..) => ("Ready", true, "Idle", why.into()),
-                (_, true, _) => ("Ready", true, "Suspended", "it measures, and never acts".into()),
-                (.., true) => ("Ready", true, "DryRun", "it reports what it would reap".into()),
-                _ => ("Ready", true, "Enforcing", "it reaps pods that violate it".into()),
-            },
-        }];
-        findings.extend(policy.iter().map(|policy| match policy.unreachable_threshold() {
-            Some(why) => ("ThresholdReachable", false, "AboveLimit", why),
-            None => ("ThresholdReachable", true, "WithinLimit", "a pod at its limit reaches the threshold".into()),
-        }));
-        let condition = |(kind, holds, reason, message): (&str, bool, &str, String)| {
-            let status = if holds { "True" } else { "False" };
-            let same = self.conditions.iter().find(|old| old.r#type == kind && old.status == status);
-            Condition {
-                r#type: kind.into(),
-                status: status.into(),
-                reason: reason.into(),
-                message,
-                observed_generation: generation,
-                last_transition_time: same.map_or(whole_second(now), |old| old.last_transition_time),
-            }
-        };
-        self.conditions = findings.into_iter().map(condition).collect();
-        self.observed_generation = generation;
-    }
-
     /// Counts a reap, unless an earlier write whose reply was lost already did.
     pub fn record(&mut self, reap: &Reap) {
         if !self.recent_reaps.contains(reap) {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::output::{self, Table, Tone};
 use crate::agent::{Agent, Origin, Settings, signalled};
 use crate::local::demo::{FOR_SECONDS, FakeNode, PODS};
-use crate::remediate::task::{Decision, Outcome};
+use crate::model::decision::{Decision, Outcome};
 use crate::telemetry::state::{Filter, State};
 use crate::{clock, telemetry};
 

@@ -1,22 +1,13 @@
 //! One node's pods and policies. Selectors are matched when something changes, never per sample.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::detect::tracker::PodTracker;
-use crate::model::pod::{Labels, Pod, Uid};
+use crate::model::change::Change;
+use crate::model::pod::{Labels, Uid};
 use crate::model::policy::{Checked, PolicyId};
 use crate::model::units::Now;
-
-#[derive(Clone, Debug)]
-pub enum Change {
-    Pod(Arc<Pod>),
-    PodGone(Uid),
-    Policy(PolicyId, Checked),
-    PolicyGone(PolicyId),
-    Node(Option<Labels>),
-}
 
 /// A pause in sampling longer than this leaves too much unseen, and restarts every window.
 pub fn max_gap(interval: Duration) -> Duration {

@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use crate::model::policy::Timing;
 use crate::model::reading::CounterDelta;
 
 /// Beats never land exactly a second apart; a span this much short still counts as whole.
@@ -13,13 +14,6 @@ pub const JITTER: u64 = 10_000_000;
 const DENSE: usize = 320;
 /// Past that it takes this many points for each span.
 const SPARSE: u64 = 256;
-
-/// In nanoseconds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Timing {
-    pub window: u64,
-    pub stretch: u64,
-}
 
 /// The rate at which use counts as hot, in microcores times percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

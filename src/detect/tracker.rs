@@ -2,23 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::api::evidence::Evidence;
 use crate::api::spec::Scope;
-use crate::detect::rule::{JITTER, Timing};
+use crate::detect::rule::JITTER;
 use crate::detect::window::UsageWindow;
+use crate::model::candidate::Candidate;
 use crate::model::pod::Pod;
-use crate::model::policy::Policy;
+use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta, Sample};
 use crate::model::units::{Now, SECOND, nanos};
-
-/// A pod that has been over a policy's threshold for long enough to matter to the guards.
-#[derive(Clone, Debug)]
-pub struct Candidate {
-    pub pod: Arc<Pod>,
-    pub policy: Arc<Policy>,
-    pub violating: bool,
-    pub evidence: Evidence,
-}
 
 #[derive(Debug)]
 pub struct PolicyWindows {

@@ -3,9 +3,9 @@
 use crate::api::evidence::Evidence;
 use crate::detect::basis::{Basis, Unknown};
 use crate::detect::plot::Plot;
-use crate::detect::rule::{Streak, Timing};
+use crate::detect::rule::Streak;
 use crate::model::pod::Pod;
-use crate::model::policy::Policy;
+use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta};
 use crate::model::units::{Cpu, SECOND, seconds};
 

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{Failure, KubeCluster, escape};
 use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
+use crate::model::decision::{Decision, Outcome};
 use crate::model::pod::Owner;
 use crate::remediate::cluster::Cluster;
-use crate::remediate::task::{Decision, Outcome};
 use crate::text::{digest, slug, truncate};
 
 const MAX_MESSAGE_BYTES: usize = 1024;

@@ -11,9 +11,9 @@ use tokio::sync::Notify;
 
 use super::{EventWriter, KubeCluster, escape, policies_path};
 use crate::api::spec::{API_VERSION, PLURAL};
-use crate::detect::detector::Change;
 use crate::feed::Feed;
 use crate::k8s::watch::{Seen, pause, watch};
+use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::{Checked, PolicyId};
 use crate::objects::meta::Object;

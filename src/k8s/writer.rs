@@ -12,7 +12,7 @@ use crate::api::status::Reap;
 use crate::feed::Feed;
 use crate::k8s::status::Statuses;
 use crate::k8s::watch::pause;
-use crate::remediate::task::{Decision, Outcome};
+use crate::model::decision::{Decision, Outcome};
 
 /// What can wait for the API server. Past that the newest are dropped; the log has them all.
 const CAPACITY: usize = 512;

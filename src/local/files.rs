@@ -11,8 +11,8 @@ use anyhow::{Result, ensure};
 
 use super::manifest::{Manifest, Wanted};
 use crate::clock;
-use crate::detect::detector::Change;
 use crate::feed::Feed;
+use crate::model::change::Change;
 use crate::model::pod::{Labels, Uid};
 use crate::remediate::in_memory::InMemoryCluster;
 

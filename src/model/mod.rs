@@ -1,5 +1,9 @@
 //! The types that every other part shares: pods, policies, counters and decisions.
 
+pub mod candidate;
+pub mod change;
+mod conditions;
+pub mod decision;
 pub mod hold;
 pub mod pod;
 pub mod policy;

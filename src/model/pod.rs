@@ -1,15 +1,14 @@
 //! The facts about a pod that decisions rest on. Recordings store these types: add fields, with
 //! defaults, and never rename one.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use crate::api::selector::Labels;
 use crate::model::units::Cpu;
 
-pub type Labels = BTreeMap<String, String>;
 pub type Uid = Arc<str>;
 
 pub const IGNORE_ANNOTATION: &str = "reaper.cpu.limit.check/ignore";

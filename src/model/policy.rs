@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::api::spec::{ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
-use crate::detect::rule::Timing;
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
 use crate::model::units::SECOND;
@@ -22,6 +21,13 @@ pub struct Policy {
     pub uid: Uid,
     pub spec: Spec,
     pub schedule: Schedule,
+}
+
+/// In nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timing {
+    pub window: u64,
+    pub stretch: u64,
 }
 
 /// A policy, or why it is invalid.

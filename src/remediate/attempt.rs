@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Confirm, hot_replicas, workload_of};
-use crate::detect::tracker::Candidate;
+use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, Workload};
 use crate::model::policy::Policy;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::detect::detector::Change;
+use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::Now;

@@ -14,7 +14,7 @@ mod versioned;
 #[cfg(test)]
 mod tests;
 
-use crate::detect::tracker::Candidate;
+use crate::model::candidate::Candidate;
 use crate::model::pod::Workload;
 use crate::remediate::cluster::{ApiError, Cluster};
 use crate::remediate::task::{Attempt, Finished, Task, TaskResult};

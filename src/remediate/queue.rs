@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use crate::detect::tracker::Candidate;
+use crate::model::candidate::{Candidate, CandidateKey};
+use crate::model::decision::{Decision, Outcome, ReapResult};
 use crate::model::hold::{Hold, Reason};
 use crate::model::units::Now;
 use crate::remediate::local_guards::local_guards;
-use crate::remediate::task::{Attempt, Decision, EntryKey, Finished, HotMarker, Outcome, ReapResult, Task, TaskResult};
+use crate::remediate::task::{Attempt, Finished, HotMarker, Task, TaskResult};
 use crate::text::digest;
 
 /// Jobs in flight at once, so that a node full of runaways does not flood the API server.
@@ -35,7 +36,7 @@ struct Entry {
 
 #[derive(Debug)]
 pub struct RemediationQueue {
-    entries: BTreeMap<EntryKey, Entry>,
+    entries: BTreeMap<CandidateKey, Entry>,
     /// Marks to take out of their census, and when.
     stale_markers: Vec<(HotMarker, Duration)>,
     busy: usize,
@@ -66,7 +67,7 @@ impl RemediationQueue {
         self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.hold.as_ref()?)))
     }
 
-    pub fn hold(&self, key: &EntryKey) -> Option<&Hold> {
+    pub fn hold(&self, key: &CandidateKey) -> Option<&Hold> {
         self.entries.get(key)?.hold.as_ref()
     }
 

@@ -2,18 +2,9 @@
 
 use std::time::Duration;
 
-use crate::detect::tracker::Candidate;
+use crate::model::candidate::Candidate;
 use crate::model::hold::Hold;
-use crate::model::pod::{Uid, Workload};
-
-/// A pod's UID and a policy's.
-pub type EntryKey = (Uid, Uid);
-
-impl Candidate {
-    pub fn key(&self) -> EntryKey {
-        (self.pod.uid.clone(), self.policy.uid.clone())
-    }
-}
+use crate::model::pod::Workload;
 
 /// A hot pod's entry in its workload's census.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,46 +58,4 @@ pub enum TaskResult {
 pub struct Finished {
     pub task: Task,
     pub outcome: TaskResult,
-}
-
-/// The `result` label of `cpu_reaper_reaps_total`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ReapResult {
-    Done,
-    DryRun,
-    Refused,
-    Failed,
-}
-
-impl ReapResult {
-    pub const ALL: [ReapResult; 4] = [ReapResult::Done, ReapResult::DryRun, ReapResult::Refused, ReapResult::Failed];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            ReapResult::Done => "done",
-            ReapResult::DryRun => "dry_run",
-            ReapResult::Refused => "refused",
-            ReapResult::Failed => "failed",
-        }
-    }
-}
-
-/// Something that people should hear of.
-#[derive(Clone, Debug)]
-pub struct Decision {
-    pub candidate: Candidate,
-    pub workload: Option<Workload>,
-    pub dry_run: bool,
-    pub outcome: Outcome,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Reaped {
-        strikes: u32,
-    },
-    /// A hold began.
-    Held(Hold),
-    /// A request to remove the pod was refused or failed.
-    Missed(ReapResult),
 }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::NodeFacts;
-use crate::detect::detector::Change;
 use crate::detect::tracker::PodTracker;
+use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::units::{Now, nanos};
 use crate::replay::delta_codec::DeltaCodec;

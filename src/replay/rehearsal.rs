@@ -13,7 +13,9 @@ use serde::Serialize;
 use super::{Entry, NodeFacts};
 use crate::api::evidence::Evidence;
 use crate::api::spec::Spec;
-use crate::detect::detector::{Change, Detector, max_gap};
+use crate::detect::detector::{Detector, max_gap};
+use crate::model::change::Change;
+use crate::model::decision::{Decision, Outcome};
 use crate::model::pod::Uid;
 use crate::model::policy::Policy;
 use crate::model::reading::Sample;
@@ -21,7 +23,6 @@ use crate::model::units::{Now, nanos};
 use crate::remediate::in_memory::InMemoryCluster;
 use crate::remediate::queue::RemediationQueue;
 use crate::remediate::run_task;
-use crate::remediate::task::{Decision, Outcome};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

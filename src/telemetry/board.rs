@@ -16,9 +16,9 @@ use crate::clock;
 use crate::detect::detector::max_gap;
 use crate::detect::report::Report;
 use crate::feed::Feed;
+use crate::model::decision::{Decision, Outcome, ReapResult};
 use crate::model::policy::PolicyId;
 use crate::remediate::queue::RemediationQueue;
-use crate::remediate::task::{Decision, Outcome, ReapResult};
 use crate::replay::Recorder;
 
 /// Reaps that `explain` can still ask an agent about.

@@ -5,7 +5,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::remediate::task::{Decision, Outcome, ReapResult};
+use crate::model::decision::{Decision, Outcome, ReapResult};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Format {

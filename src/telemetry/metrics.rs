@@ -6,8 +6,8 @@ use super::board::{AgentState, LoopStats, Sampling, Snapshot};
 use super::exposition::{Page, Value, labels};
 use super::process;
 use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
+use crate::model::decision::ReapResult;
 use crate::model::policy::PolicyId;
-use crate::remediate::task::ReapResult;
 
 /// With no snapshot, as when the sampler is stuck, the rest is still shown.
 pub fn render<S: Sampling>(state: &AgentState<S>, snapshot: Option<&Snapshot>, capacity: usize) -> String {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use crate::detect::detector::Change;
 use crate::fixtures::{Harness, container, quota};
+use crate::model::change::Change;
 use crate::model::reading::{CgroupReading, Counters};
 use crate::model::units::Cpu;
 

@@ -1,9 +1,10 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::detect::rule::{Streak, Threshold, Timing};
+use crate::detect::rule::{Streak, Threshold};
 use crate::fixtures::{Harness, container, quota, seeded};
 use crate::model::pod::Annotation;
+use crate::model::policy::Timing;
 use crate::model::reading::{CgroupReading, CounterDelta};
 use crate::model::units::SECOND;
 

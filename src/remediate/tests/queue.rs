@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::api::evidence::Evidence;
-use crate::detect::tracker::Candidate;
 use crate::fixtures::{at, policy, replica};
+use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::remediate::queue::RemediationQueue;
 use crate::remediate::task::{Finished, TaskResult};

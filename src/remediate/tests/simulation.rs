@@ -13,9 +13,9 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::api::evidence::Evidence;
-use crate::detect::detector::Change;
-use crate::detect::tracker::Candidate;
 use crate::fixtures::{EPOCH, at, named_policy, replica};
+use crate::model::candidate::Candidate;
+use crate::model::change::Change;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
