@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use super::group::Group;
 use super::hierarchy::Hierarchy;
-use super::names::{container_ids, leads_to_pods, pod_key, pod_keys};
+use super::names::{container_ids, leads_to_pods};
 use crate::cgroup::pod::PodCgroups;
+use crate::model::pod_cgroup::{pod_key, pod_keys};
 use crate::model::reading::WHOLE_POD;
 
 /// Deeper than a cluster nested in a cluster.

@@ -11,5 +11,4 @@ mod tests;
 
 pub use self::finder::Finder;
 pub use self::hierarchy::Hierarchy;
-pub use self::names::pod_keys;
 pub use crate::cgroup::pod::PodCgroups;

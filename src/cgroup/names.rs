@@ -1,16 +1,6 @@
 //! How kubelets and runtimes name cgroups.
 
-/// The systemd driver writes a UID's dashes as underscores.
-pub fn pod_key(uid: &str) -> String {
-    uid.replace('_', "-")
-}
-
-/// What could be the UID, if this is a pod's folder: `podUID`, or `PREFIX-podU_ID.slice`.
-pub fn pod_keys(name: &str) -> impl Iterator<Item = String> {
-    let stem = name.strip_suffix(".slice").unwrap_or(name);
-    let starts = stem.match_indices("pod").filter(|(at, _)| *at == 0 || stem[..*at].ends_with('-'));
-    starts.map(|(at, _)| pod_key(&stem[at + 3..]))
-}
+use crate::model::pod_cgroup::pod_keys;
 
 /// What could be the id, if this is a container's folder: `ID`, `RUNTIME-ID.scope`, or
 /// `SLICE:RUNTIME:ID` where the kubelet's driver and the runtime's differ.

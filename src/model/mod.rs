@@ -6,6 +6,7 @@ mod conditions;
 pub mod decision;
 pub mod hold;
 pub mod pod;
+pub mod pod_cgroup;
 pub mod policy;
 pub mod reading;
 pub mod schedule;

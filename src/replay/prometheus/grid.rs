@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::curve::Curve;
 use super::page::{Facts, LIMIT, PERIOD, PERIODS, Page, QUOTA, REQUEST, SHARES, STARTED, THROTTLED, USAGE};
 use crate::model::pod::{Container, Owner, Pod, REVISION_LABELS, Uid};
+use crate::model::pod_cgroup::pod_keys;
 use crate::model::reading::{CgroupReading, Counters, Quota, Sample};
 use crate::model::units::{Cpu, Now};
 use crate::replay::Entry;
@@ -127,7 +128,7 @@ impl History {
                 slots.push(CgroupReading::Absent);
                 continue;
             };
-            uid = uid.or_else(|| id.split('/').find_map(|folder| crate::cgroup::pod_keys(folder).next()));
+            uid = uid.or_else(|| id.split('/').find_map(|folder| pod_keys(folder).next()));
             let before = self.told.iter().flat_map(|pod| &pod.containers).find(|old| old.name == *name);
             let started = match before {
                 Some(before) if before.id.as_ref() == Some(id) => before.started,
