@@ -15,7 +15,6 @@ use super::output::{self, Table, Tone, count};
 use super::sweep::{self, Cell, Sweep};
 use super::{check, connect};
 use crate::api::status::whole_second;
-use crate::k8s::Connection;
 use crate::model::policy::Policy;
 use crate::replay::rehearsal::{Finding, Findings, Rehearsal};
 use crate::replay::{Entry, prometheus, recording};
@@ -107,9 +106,9 @@ pub async fn main(args: Args) -> Result<()> {
         }
         (None, url) => {
             let url = url.as_deref().unwrap_or_default();
-            let api = connect(&args, url)?;
+            let config = connect(&args, url)?;
             let (rehearsals, notes) =
-                from_prometheus(&args, api, &policies).await.with_context(|| format!("cannot replay from {url}"))?;
+                from_prometheus(&args, config, &policies).await.with_context(|| format!("cannot replay from {url}"))?;
             (rehearsals, notes, true)
         }
     };
@@ -132,7 +131,7 @@ pub async fn main(args: Args) -> Result<()> {
     output::lines(&notes.iter().map(|note| format!("Note: {note}.")).collect::<Vec<_>>())
 }
 
-fn connect(args: &Args, url: &str) -> Result<Connection> {
+fn connect(args: &Args, url: &str) -> Result<kube::Config> {
     let mut config = connect::config_for(url)?;
     let stored = args.token_file.as_ref().map(|path| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read --token-file {}", path.display()))
@@ -142,13 +141,17 @@ fn connect(args: &Args, url: &str) -> Result<Connection> {
     if let Some(path) = &args.ca_file {
         (config.root_cert, config.root_cert_file) = (Some(Vec::new()), Some(path.clone()));
     }
-    Connection::new(config)
+    Ok(config)
 }
 
-async fn from_prometheus(args: &Args, api: Connection, policies: &[Arc<Policy>]) -> Result<(Rehearsals, Vec<String>)> {
+async fn from_prometheus(
+    args: &Args,
+    config: kube::Config,
+    policies: &[Arc<Policy>],
+) -> Result<(Rehearsals, Vec<String>)> {
     let now = whole_second(Timestamp::now());
     let from = now.checked_sub(args.since).context("--since is too long")?;
-    let source = prometheus::Source::open(api, policies, args.pod_pattern.as_deref(), from, now).await?;
+    let source = prometheus::Source::open(config, policies, args.pod_pattern.as_deref(), from, now).await?;
     let mut rehearsals = Rehearsals::new(args, &source.policies())?;
     let (live, mut shown) = (std::io::stderr().is_terminal(), 0);
     let progress = |done: f64| {

@@ -17,7 +17,6 @@ use self::grid::Grid;
 use self::page::{Page, USAGE};
 use self::selection::Selection;
 use super::{Entry, Listener, NodeFacts};
-use crate::k8s::Connection;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::text::span;
@@ -40,13 +39,13 @@ pub struct Source {
 
 impl Source {
     pub async fn open(
-        api: Connection,
+        config: kube::Config,
         policies: &[Arc<Policy>],
         pattern: Option<&str>,
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Source> {
-        let (client, range) = (Client(api), (from.as_millisecond().max(0), to.as_millisecond()));
+        let (client, range) = (Client::new(config)?, (from.as_millisecond().max(0), to.as_millisecond()));
         let mut selections = Vec::new();
         for policy in policies {
             selections.push(Selection::choose(&client, policy, pattern, range).await?);

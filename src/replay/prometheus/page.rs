@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::client::{Client, Series, quote};
+use super::client::{Client, QueryError, Series, quote};
 use super::selection::{Method, Selection, matches};
-use crate::k8s::Failure;
 use crate::model::pod::{Labels, Owner};
 
 pub const USAGE: &str = "container_cpu_usage_seconds_total";
@@ -41,7 +40,7 @@ impl Page {
         namespace: &str,
         selections: &[Selection],
         [earlier, from, to]: [i64; 3],
-    ) -> Result<Page, Failure> {
+    ) -> Result<Page, QueryError> {
         let pods = format!("namespace={},pod!=\"\"", quote(namespace));
         let containers = format!("{pods},container!=\"\",container!=\"POD\",resource=~\"|cpu\"");
         let raw =
