@@ -113,7 +113,7 @@ impl Agent {
                 }
                 Backend::Files(files) => {
                     let acting = enforce(&files.cluster, state, &stopping, |decision| {
-                        if matches!(decision.outcome, Outcome::Reaped { .. }) && !decision.dry_run {
+                        if matches!(decision.outcome, Outcome::Reaped { .. }) {
                             files.drop_pod(&decision.candidate.pod.uid);
                         }
                         hear(decision);

@@ -71,7 +71,7 @@ fn words(decision: &Decision) -> Option<String> {
     match &decision.outcome {
         Outcome::Reaped { .. } => Some(format!("      {pod} is reaped: it {evidence}")),
         Outcome::Held(hold) => Some(format!("      {pod} is held ({}): {}", hold.reason.name(), hold.detail)),
-        Outcome::Missed(_) => None,
+        Outcome::WouldReap | Outcome::Refused | Outcome::Failed => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! A notice as Kubernetes Events.
+//! A decision as Kubernetes Events.
 
 use http::Method;
 use jiff::Timestamp;
@@ -8,43 +8,16 @@ use serde_json::{Value, json};
 use super::{Failure, KubeCluster, escape};
 use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
-use crate::model::decision::{Decision, Outcome};
+use crate::model::decision::Decision;
 use crate::model::pod::Owner;
 use crate::remediate::cluster::Cluster;
 use crate::text::{digest, slug, truncate};
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-fn words(decision: &Decision) -> Option<(&'static str, String)> {
-    let (pod, policy, evidence) =
-        (&decision.candidate.pod.name, &decision.candidate.policy, &decision.candidate.evidence);
-    let (name, action) = (&policy.id.name, policy.spec.action.name());
-    Some(match &decision.outcome {
-        Outcome::Missed(_) => return None,
-        Outcome::Reaped { .. } if decision.dry_run => {
-            ("WouldReap", format!("Dry run: policy {name} would reap pod {pod} ({action}): it {evidence}."))
-        }
-        Outcome::Reaped { strikes: 0 } => {
-            ("Reaped", format!("Policy {name} reaped pod {pod} ({action}): it {evidence}."))
-        }
-        Outcome::Reaped { strikes } => (
-            "Reaped",
-            format!(
-                "Policy {name} reaped pod {pod} ({action}): it {evidence}. Restarting does not help: it was hot replacement number {strikes}."
-            ),
-        ),
-        Outcome::Held(hold) => {
-            let (dry, reason, advice) =
-                (if decision.dry_run { "Dry run: policy" } else { "Policy" }, hold.reason.name(), hold.reason.advice());
-            let detail = truncate(&hold.detail, 300).trim_end_matches('.');
-            ("ReapHeld", format!("{dry} {name} holds pod {pod} ({reason}): {detail}. {advice} It {evidence}."))
-        }
-    })
-}
-
 /// A hold goes on the workload. A reap goes on the pod, the workload and the policy, which outlive it.
 pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), Failure> {
-    let Some((reason, message)) = words(decision) else { return Ok(()) };
+    let Some((reason, message)) = decision.event() else { return Ok(()) };
     let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
     let subject = |api_version: &str, kind: &str, name: &str, uid: &str| Owner {
         api_version: api_version.into(),
@@ -60,7 +33,7 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
     // A static pod's controller is its Node, which is in no namespace.
     let mut subjects =
         vec![workload.filter(|_| !pod.is_static).map_or_else(|| itself.clone(), |workload| workload.top)];
-    if matches!(decision.outcome, Outcome::Reaped { .. }) {
+    if decision.is_reap() {
         subjects.extend([itself.clone(), subject(API_VERSION, KIND, &policy.id.name, &policy.uid)]);
         subjects.dedup();
     }

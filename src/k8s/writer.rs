@@ -8,11 +8,10 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 
 use super::{Failure, KubeCluster, events};
-use crate::api::status::Reap;
 use crate::feed::Feed;
 use crate::k8s::status::Statuses;
 use crate::k8s::watch::pause;
-use crate::model::decision::{Decision, Outcome};
+use crate::model::decision::Decision;
 
 /// What can wait for the API server. Past that the newest are dropped; the log has them all.
 const CAPACITY: usize = 512;
@@ -86,10 +85,10 @@ impl<'a> EventWriter<'a> {
     pub fn announce(&self, decision: &Decision) {
         let shared = self.cluster.api.server_time().ok().and_then(|second| Timestamp::from_second(second).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
-        if !matches!(decision.outcome, Outcome::Missed(_)) {
+        if decision.event().is_some() {
             self.events.push(decision, at, self.feed);
         }
-        if matches!(decision.outcome, Outcome::Reaped { .. }) {
+        if decision.is_reap() {
             self.reaps.push(decision, at, self.feed);
         }
     }
@@ -98,7 +97,7 @@ impl<'a> EventWriter<'a> {
     pub async fn run(&self) {
         let count = async |decision: &Decision, at| {
             self.statuses
-                .write(&decision.candidate.policy.id, Reap::new(decision, &self.cluster.node, at).as_ref())
+                .write(&decision.candidate.policy.id, decision.status_entry(&self.cluster.node, at).as_ref())
                 .await
         };
         tokio::join!(

@@ -6,6 +6,7 @@ use crate::api::status::{Reap, whole_second};
 use crate::model::candidate::Candidate;
 use crate::model::hold::Hold;
 use crate::model::pod::Workload;
+use crate::text::truncate;
 
 /// The `result` label of `cpu_reaper_reaps_total`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,10 +30,11 @@ impl ReapResult {
     }
 }
 
-/// Something that people should hear of.
+/// The log line, the Event, the metric and the status entry are all made from this.
 #[derive(Clone, Debug)]
 pub struct Decision {
     pub candidate: Candidate,
+    /// Absent if the pod was held before its workload was looked up.
     pub workload: Option<Workload>,
     pub dry_run: bool,
     pub outcome: Outcome,
@@ -41,26 +43,86 @@ pub struct Decision {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Reaped {
-        strikes: u32,
+        /// How many replacements of reaped pods have been reaped in a row, this pod included.
+        replacements: u32,
     },
+    WouldReap,
     /// A hold began.
     Held(Hold),
-    /// A request to remove the pod was refused or failed.
-    Missed(ReapResult),
+    /// The API server refused to remove the pod.
+    Refused,
+    /// The request to remove the pod went wrong.
+    Failed,
 }
 
-impl Reap {
-    pub fn new(decision: &Decision, node: &str, time: Timestamp) -> Option<Reap> {
-        let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
-        matches!(decision.outcome, Outcome::Reaped { .. }).then(|| Reap {
+impl Decision {
+    /// What came of the request to remove the pod, if one was sent.
+    pub fn result(&self) -> Option<ReapResult> {
+        match self.outcome {
+            Outcome::Reaped { .. } => Some(ReapResult::Done),
+            Outcome::WouldReap => Some(ReapResult::DryRun),
+            Outcome::Refused => Some(ReapResult::Refused),
+            Outcome::Failed => Some(ReapResult::Failed),
+            Outcome::Held(_) => None,
+        }
+    }
+
+    /// Whether the pod was reaped, for real or in a dry run.
+    pub fn is_reap(&self) -> bool {
+        matches!(self.outcome, Outcome::Reaped { .. } | Outcome::WouldReap)
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        if let Outcome::Held(hold) = &self.outcome { Some(hold) } else { None }
+    }
+
+    /// The count of [`Outcome::Reaped`], if this pod was itself the replacement of a reaped one.
+    pub fn replacements_reaped(&self) -> Option<u32> {
+        if let Outcome::Reaped { replacements: count @ 1.. } = self.outcome { Some(count) } else { None }
+    }
+
+    pub fn log_message(&self) -> &'static str {
+        match self.outcome {
+            Outcome::Reaped { .. } => "reaped",
+            Outcome::WouldReap => "would reap",
+            Outcome::Held(_) => "held",
+            Outcome::Refused | Outcome::Failed => "not reaped",
+        }
+    }
+
+    /// The Event's reason and message. A refusal or a failure has none: the hold that follows it has.
+    pub fn event(&self) -> Option<(&'static str, String)> {
+        let Candidate { pod, policy, evidence, .. } = &self.candidate;
+        let (pod, name, action) = (&pod.name, &policy.id.name, policy.spec.action.name());
+        let policy = format!("{} {name}", if self.dry_run { "Dry run: policy" } else { "Policy" });
+        Some(match &self.outcome {
+            Outcome::Refused | Outcome::Failed => return None,
+            Outcome::WouldReap => ("WouldReap", format!("{policy} would reap pod {pod} ({action}): it {evidence}.")),
+            Outcome::Reaped { .. } => {
+                let repeated = |count| format!(" Restarting does not help: it was hot replacement number {count}.");
+                let repeated = self.replacements_reaped().map(repeated).unwrap_or_default();
+                ("Reaped", format!("{policy} reaped pod {pod} ({action}): it {evidence}.{repeated}"))
+            }
+            Outcome::Held(hold) => {
+                let (reason, advice) = (hold.reason.name(), hold.reason.advice());
+                let detail = truncate(&hold.detail, 300).trim_end_matches('.');
+                ("ReapHeld", format!("{policy} holds pod {pod} ({reason}): {detail}. {advice} It {evidence}."))
+            }
+        })
+    }
+
+    /// The entry for the policy's `status.recentReaps`.
+    pub fn status_entry(&self, node: &str, time: Timestamp) -> Option<Reap> {
+        let Candidate { pod, policy, evidence, .. } = &self.candidate;
+        Some(Reap {
+            result: self.result().filter(|_| self.is_reap())?.name().into(),
             time: whole_second(time),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             node: node.into(),
-            workload: decision.workload.as_ref().map(|workload| workload.title()).unwrap_or_default(),
+            workload: self.workload.as_ref().map(Workload::title).unwrap_or_default(),
             action: policy.spec.action.name().into(),
-            result: if decision.dry_run { ReapResult::DryRun } else { ReapResult::Done }.name().into(),
-            evidence: decision.candidate.evidence.clone(),
+            evidence: evidence.clone(),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use crate::model::candidate::{Candidate, CandidateKey};
-use crate::model::decision::{Decision, Outcome, ReapResult};
+use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
 use crate::model::units::Now;
 use crate::remediate::local_guards::local_guards;
@@ -163,7 +163,9 @@ impl RemediationQueue {
         entry.attempt.workload.clone_from(&attempt.workload);
         let (hold, missed) = match outcome {
             TaskResult::Reaped { strikes } => {
-                return self.decisions.push(decision(&attempt, Outcome::Reaped { strikes }));
+                let outcome =
+                    if attempt.dry_run { Outcome::WouldReap } else { Outcome::Reaped { replacements: strikes } };
+                return self.decisions.push(decision(&attempt, outcome));
             }
             TaskResult::Gone | TaskResult::Unmarked => return,
             TaskResult::Stale if entry.stale < MAX_STALE => {
@@ -179,8 +181,8 @@ impl RemediationQueue {
                 return (entry.marker, entry.due) = (Some(marker), now.mono + self.settle);
             }
             TaskResult::Held(hold) => (hold, None),
-            TaskResult::Refused(hold) => (hold, Some(ReapResult::Refused)),
-            TaskResult::Failed(hold) => (hold, Some(ReapResult::Failed)),
+            TaskResult::Refused(hold) => (hold, Some(Outcome::Refused)),
+            TaskResult::Failed(hold) => (hold, Some(Outcome::Failed)),
         };
         let hold = entry.hold.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
         if entry.hold.as_ref().is_some_and(|held| held.reason != hold.reason) {
@@ -190,7 +192,7 @@ impl RemediationQueue {
         *(if marking { &mut entry.mark_due } else { &mut entry.due }) = due;
         // A dry run reports each refusal once; the real thing counts every request.
         if let Some(result) = missed.filter(|_| !attempt.dry_run || !entry.announced.contains(&hold.reason)) {
-            self.decisions.push(decision(&attempt, Outcome::Missed(result)));
+            self.decisions.push(decision(&attempt, result));
         }
         if entry.attempt.candidate.violating || entry.hold.is_some() {
             entry.set_hold(hold, &mut self.decisions);

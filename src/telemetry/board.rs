@@ -11,12 +11,11 @@ use super::exposition::Histogram;
 use super::logs;
 use super::state::PastReap;
 use crate::api::spec::Action;
-use crate::api::status::Reap;
 use crate::clock;
 use crate::detect::detector::max_gap;
 use crate::detect::report::Report;
 use crate::feed::Feed;
-use crate::model::decision::{Decision, Outcome, ReapResult};
+use crate::model::decision::Decision;
 use crate::model::policy::PolicyId;
 use crate::remediate::queue::RemediationQueue;
 use crate::replay::Recorder;
@@ -109,18 +108,16 @@ impl<S: Sampling> AgentState<S> {
         logs::decision(decision);
         self.revision.set(self.revision.get() + 1);
         let (now, policy) = (clock::now(), &decision.candidate.policy);
-        let (result, strikes) = match &decision.outcome {
-            Outcome::Held(hold) => return *self.holds_begun.borrow_mut().entry(hold.reason.name()).or_default() += 1,
-            Outcome::Missed(result) => (*result, 0),
-            Outcome::Reaped { .. } if decision.dry_run => (ReapResult::DryRun, 0),
-            Outcome::Reaped { strikes } => (ReapResult::Done, *strikes),
-        };
+        if let Some(hold) = decision.hold() {
+            *self.holds_begun.borrow_mut().entry(hold.reason.name()).or_default() += 1;
+        }
+        let Some(result) = decision.result() else { return };
         let mut reap_counts = self.reap_counts.borrow_mut();
         let tally = reap_counts.entry((policy.id.clone(), policy.spec.action)).or_default();
         tally.results[result as usize] += 1;
-        tally.replacements += u64::from(strikes > 0);
+        tally.replacements += u64::from(decision.replacements_reaped().is_some());
         tally.touched = now.mono;
-        if let Some(reap) = Reap::new(decision, &self.node, now.wall) {
+        if let Some(reap) = decision.status_entry(&self.node, now.wall) {
             let mut reaps = self.reaps.borrow_mut();
             reaps.truncate(REMEMBERED - 1);
             reaps.push_front(PastReap { namespace: policy.id.namespace.clone(), policy: policy.id.name.clone(), reap });

@@ -1,11 +1,11 @@
-//! Log set-up, and the line that each notice leaves.
+//! Log set-up, and the line that each decision leaves.
 
 use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::model::decision::{Decision, Outcome, ReapResult};
+use crate::model::decision::{Decision, ReapResult};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Format {
@@ -31,14 +31,7 @@ pub fn init(format: Format, level: Level) {
 /// Text fields are passed as strings, never through `%`, so that the formatter quotes and escapes them.
 pub(super) fn decision(decision: &Decision) {
     let (pod, policy, evidence) = (&decision.candidate.pod, &decision.candidate.policy, &decision.candidate.evidence);
-    let (message, result, hold, strikes) = match &decision.outcome {
-        Outcome::Reaped { .. } if decision.dry_run => ("would reap", Some(ReapResult::DryRun), None, None),
-        Outcome::Reaped { strikes } => {
-            ("reaped", Some(ReapResult::Done), None, Some(*strikes).filter(|strikes| *strikes > 0))
-        }
-        Outcome::Held(hold) => ("held", None, Some(hold), None),
-        Outcome::Missed(result) => ("not reaped", Some(*result), None, None),
-    };
+    let hold = decision.hold();
     tracing::info!(
         namespace = pod.namespace,
         pod = pod.name,
@@ -46,11 +39,11 @@ pub(super) fn decision(decision: &Decision) {
         policy = policy.id.name,
         workload = decision.workload.as_ref().map(|workload| workload.title()),
         action = policy.spec.action.name(),
-        result = result.map(ReapResult::name),
+        result = decision.result().map(ReapResult::name),
         reason = hold.map(|hold| hold.reason.name()),
         detail = hold.map(|hold| hold.detail.as_str()),
         dry_run = decision.dry_run,
-        replacements_reaped = strikes,
+        replacements_reaped = decision.replacements_reaped(),
         usage_millicores = evidence.usage_millicores,
         usage_percent = evidence.usage_percent,
         basis_millicores = evidence.basis_millicores,
@@ -59,6 +52,7 @@ pub(super) fn decision(decision: &Decision) {
         duration_seconds = evidence.duration_seconds,
         throttled_percent = evidence.throttled_percent,
         hottest_container = evidence.hottest_container,
-        "{message}"
+        "{}",
+        decision.log_message()
     );
 }
