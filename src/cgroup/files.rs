@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// Left for HTTP connections, the API server and files that are opened for one read.
 const RESERVED: u64 = 256;
 
-/// Every file that is kept open holds a clone of `token`, which so counts them.
+/// Counts the files that are kept open: each holds a clone of `token`.
 #[derive(Debug)]
 pub struct Descriptors {
     token: Arc<()>,
@@ -20,7 +19,8 @@ pub struct Descriptors {
 }
 
 impl Descriptors {
-    pub fn claim(keep_open: bool) -> Descriptors {
+    /// Raises the process's limit on open files as far as it may.
+    pub fn new(keep_open: bool) -> Descriptors {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).is_ok();
         let limit = if raised { maximum } else { current }.unwrap_or(u64::MAX);
@@ -30,7 +30,7 @@ impl Descriptors {
 }
 
 #[derive(Clone, Copy)]
-pub enum Pace {
+pub enum ReadRate {
     EverySample,
     /// Kept open only while descriptors are plentiful.
     Seldom,
@@ -48,22 +48,22 @@ impl CounterFile {
     pub fn read<'a>(
         &mut self,
         path: impl FnOnce() -> PathBuf,
-        pace: Pace,
+        rate: ReadRate,
         descriptors: &Descriptors,
         buffer: &'a mut [u8],
     ) -> io::Result<&'a str> {
         let held = match self.0.take() {
             Some(held) => held,
-            // Not blocking, so that a pipe in a fake tree cannot stall the beat.
+            // Not blocking, so that a pipe in a fake tree cannot stall the sample loop.
             None => {
                 let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
                 (rustix::fs::open(path(), flags, Mode::empty())?, descriptors.token.clone())
             }
         };
         let length = rustix::io::pread(&held.0, &mut *buffer, 0)?;
-        let most = match pace {
-            Pace::EverySample => descriptors.most,
-            Pace::Seldom => descriptors.most / 8,
+        let most = match rate {
+            ReadRate::EverySample => descriptors.most,
+            ReadRate::Seldom => descriptors.most / 8,
         };
         if Arc::strong_count(&descriptors.token) <= most {
             self.0 = Some(held);

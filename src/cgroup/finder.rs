@@ -1,4 +1,4 @@
-//! Looks for the cgroups that probes lack. With none lacking, it does nothing.
+//! Looks for the cgroups of pods and containers that have not been found yet.
 //!
 //! Three searches, cheapest first: the folders where pods are kept; a found pod's own folder; and,
 //! at doubling intervals, the whole tree.
@@ -16,8 +16,8 @@ use crate::model::reading::WHOLE_POD;
 
 /// Deeper than a cluster nested in a cluster.
 const MAX_DEPTH: usize = 16;
-/// Passes between searches for something that has been missing for this many.
-const SLOWEST: u32 = 64;
+/// A cgroup that has been missing for this many samples is searched for only once in this many.
+const MAX_BACKOFF: u32 = 64;
 /// Shorter ids, which only fake trees have, could be any folder's name.
 const DISTINCTIVE_ID: usize = 12;
 
@@ -30,19 +30,19 @@ pub struct Finder {
 }
 
 impl Finder {
-    /// One pass for probes that are all searching.
+    /// Searches once. Each of `pods` lacks at least one cgroup.
     pub fn search(&mut self, tree: &Hierarchy, mut pods: Vec<&mut PodCgroups>) {
         self.passes = self.passes.wrapping_add(1);
         let overdue = |cgroups: &PodCgroups, passes: u32| match cgroups.misses {
-            misses @ ..SLOWEST => misses.is_power_of_two(),
-            _ => passes.is_multiple_of(SLOWEST),
+            misses @ ..MAX_BACKOFF => misses.is_power_of_two(),
+            _ => passes.is_multiple_of(MAX_BACKOFF),
         };
         if pods.iter().any(|cgroups| cgroups.targets[WHOLE_POD].is_sought()) {
             self.walk(tree, &mut pods, false);
         }
         for cgroups in &mut pods {
             // A sandbox's containers never turn up, so stop looking for them on every pass.
-            if cgroups.misses < SLOWEST || !tree.real || overdue(cgroups, self.passes) {
+            if cgroups.misses < MAX_BACKOFF || !tree.real || overdue(cgroups, self.passes) {
                 look_inside(tree, cgroups);
             }
         }
@@ -60,11 +60,11 @@ impl Finder {
     fn walk(&mut self, tree: &Hierarchy, pods: &mut [&mut PodCgroups], everywhere: bool) {
         let (mut by_uid, mut containers) = (HashMap::new(), HashMap::new());
         for (index, cgroups) in pods.iter().enumerate() {
-            for (slot, target) in cgroups.targets.iter().enumerate().filter(|(_, target)| target.is_sought()) {
+            for (position, target) in cgroups.targets.iter().enumerate().filter(|(_, target)| target.is_sought()) {
                 match target.id.as_deref() {
-                    Some(uid) if slot == WHOLE_POD => _ = by_uid.insert(pod_key(uid), index),
+                    Some(uid) if position == WHOLE_POD => _ = by_uid.insert(pod_key(uid), index),
                     Some(id) if everywhere && id.len() >= DISTINCTIVE_ID => {
-                        containers.insert(id.to_owned(), (index, slot));
+                        containers.insert(id.to_owned(), (index, position));
                     }
                     _ => {}
                 }
@@ -77,11 +77,11 @@ impl Finder {
                 if let Some(index) = pod_keys(&name).find_map(|key| by_uid.remove(&key)) {
                     pods[index].targets[WHOLE_POD].found(Group::new(&folder));
                     self.pod_parents.insert(parent.clone());
-                } else if let Some((index, slot)) = container_ids(&name).find_map(|id| containers.remove(id)) {
-                    pods[index].targets[slot].found(container(tree, &folder, &name));
+                } else if let Some((index, position)) = container_ids(&name).find_map(|id| containers.remove(id)) {
+                    pods[index].targets[position].found(container(tree, &folder, &name));
                 }
                 let promising =
-                    || leads_to_pods(&name) || self.pod_parents.iter().any(|home| home.starts_with(&folder));
+                    || leads_to_pods(&name) || self.pod_parents.iter().any(|known| known.starts_with(&folder));
                 if depth < MAX_DEPTH && (everywhere || promising()) {
                     pending.push((folder, depth + 1));
                 }

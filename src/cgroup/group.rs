@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::SystemTime;
 
-use super::files::{CounterFile, Pace};
+use super::files::{CounterFile, ReadRate};
 use super::hierarchy::Hierarchy;
 use crate::model::reading::{Counters, Quota};
 
@@ -73,8 +73,8 @@ impl Group {
         }
     }
 
-    /// `warm` says that a verdict may come to rest on this reading, so the quota must be current.
-    pub fn read(&mut self, tree: &Hierarchy, warm: bool, buffer: &mut Buffer) -> Result<Counters, ReadError> {
+    /// `hot` says that the pod is over a threshold. It may be reaped, so the quota must be current.
+    pub fn read(&mut self, tree: &Hierarchy, hot: bool, buffer: &mut Buffer) -> Result<Counters, ReadError> {
         let mut last = self.last.take();
         // An open descriptor fails once its cgroup is removed. Without one, the folder must be checked.
         if !self.files[if tree.v2 { Name::Stat } else { Name::Usage } as usize].is_open() {
@@ -86,14 +86,16 @@ impl Group {
         }
         let mut reading =
             last.unwrap_or_else(|| Counters { epoch: EPOCHS.fetch_add(1, Ordering::Relaxed), ..Counters::default() });
-        let always = last.is_none() || warm || !tree.real || self.countdown == 0;
+        let always = last.is_none() || hot || !tree.real || self.countdown == 0;
         if tree.v2 {
-            self.parse(tree, Name::Stat, Pace::EverySample, buffer, |text| stat(text, &mut reading)?.then_some(()))?;
+            self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| {
+                stat(text, &mut reading)?.then_some(())
+            })?;
         } else {
-            reading.used_nanos = self.parse(tree, Name::Usage, Pace::EverySample, buffer, number)?;
+            reading.used_nanos = self.parse(tree, Name::Usage, ReadRate::EverySample, buffer, number)?;
             // Only a cgroup that has a quota, and ran, can have been throttled.
             if always || reading.quota.is_some() && last.is_some_and(|last| last.used_nanos != reading.used_nanos) {
-                optional(self.parse(tree, Name::Stat, Pace::EverySample, buffer, |text| stat(text, &mut reading)))?;
+                optional(self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| stat(text, &mut reading)))?;
             }
         }
         if always || last.is_some_and(|last| last.throttled_periods != reading.throttled_periods) {
@@ -115,22 +117,22 @@ impl Group {
     pub fn used_nanos(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {
         let mut reading = Counters::default();
         match tree.v2 {
-            true => self.parse(tree, Name::Stat, Pace::Seldom, buffer, |text| {
+            true => self.parse(tree, Name::Stat, ReadRate::Seldom, buffer, |text| {
                 stat(text, &mut reading)?.then_some(reading.used_nanos)
             }),
-            false => self.parse(tree, Name::Usage, Pace::Seldom, buffer, number),
+            false => self.parse(tree, Name::Usage, ReadRate::Seldom, buffer, number),
         }
         .ok()
     }
 
-    /// Kernels can lack the file, or have it and refuse to read it. Either way, once is enough to ask.
+    /// Kernels can lack the file, or have it and refuse to read it. After one failure it is not tried again.
     pub fn pressure_micros(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {
         if tree.unified.is_none() || !self.has_pressure && tree.real {
             return None;
         }
         let total =
             |text: &str| text.lines().find(|line| line.starts_with("some "))?.rsplit_once("total=")?.1.parse().ok();
-        let micros = self.parse(tree, Name::Pressure, Pace::Seldom, buffer, total).ok();
+        let micros = self.parse(tree, Name::Pressure, ReadRate::Seldom, buffer, total).ok();
         self.has_pressure = micros.is_some();
         micros
     }
@@ -138,16 +140,17 @@ impl Group {
     pub fn quota(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Result<Option<Quota>, ReadError> {
         let limited = |text: &str| if matches!(text, "max" | "-1") { Some(None) } else { text.parse().ok().map(Some) };
         if tree.v2 {
-            return self.parse(tree, Name::Quota, Pace::Seldom, buffer, |text| {
+            return self.parse(tree, Name::Quota, ReadRate::Seldom, buffer, |text| {
                 let (micros, period) = text.trim().split_once(' ')?;
                 let period_micros = period.parse().ok()?;
                 Some(limited(micros)?.map(|micros| Quota { micros, period_micros }))
             });
         }
-        let Some(micros) = self.parse(tree, Name::Quota, Pace::Seldom, buffer, |text| limited(text.trim()))? else {
+        let Some(micros) = self.parse(tree, Name::Quota, ReadRate::Seldom, buffer, |text| limited(text.trim()))? else {
             return Ok(None);
         };
-        let period_micros = self.parse(tree, Name::Period, Pace::Seldom, buffer, |text| text.trim().parse().ok())?;
+        let period_micros =
+            self.parse(tree, Name::Period, ReadRate::Seldom, buffer, |text| text.trim().parse().ok())?;
         Ok(Some(Quota { micros, period_micros }))
     }
 
@@ -155,7 +158,7 @@ impl Group {
         &mut self,
         tree: &Hierarchy,
         name: Name,
-        pace: Pace,
+        rate: ReadRate,
         buffer: &mut Buffer,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<T, ReadError> {
@@ -171,7 +174,7 @@ impl Group {
             [root, &*self.folder, Path::new(file)].iter().collect::<PathBuf>()
         };
         self.files[name as usize]
-            .read(path, pace, &tree.descriptors, buffer)
+            .read(path, rate, &tree.descriptors, buffer)
             .and_then(|text| parse(text).ok_or_else(|| io::Error::other(format!("cannot make sense of {text:?}"))))
             .map_err(|cause| ReadError { path: path(), cause })
     }

@@ -52,6 +52,6 @@ impl Hierarchy {
             );
         };
         let real = rustix::fs::statfs(&usage).is_ok_and(|fs| MAGIC.contains(&(fs.f_type as u64)));
-        Ok(Hierarchy { v2, usage, cpu, unified, real, descriptors: Descriptors::claim(real) })
+        Ok(Hierarchy { v2, usage, cpu, unified, real, descriptors: Descriptors::new(real) })
     }
 }

@@ -15,7 +15,7 @@ enum State {
     Unwanted,
     Missing,
     Found(Group),
-    /// It was found once and then failed, so nothing else may stand in for it.
+    /// It was found once and then removed, so the pod's total must not be used in its place.
     Lost,
 }
 
@@ -25,7 +25,7 @@ pub(super) struct Target {
     /// The pod's UID or the container's id.
     pub(super) id: Option<Box<str>>,
     /// Whether its present failure has been logged.
-    complained: bool,
+    logged: bool,
 }
 
 impl Target {
@@ -44,21 +44,21 @@ impl Target {
         self.state = State::Found(group);
     }
 
-    fn read(&mut self, tree: &Hierarchy, warm: bool, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
+    fn read(&mut self, tree: &Hierarchy, hot: bool, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
         let group = match &mut self.state {
             State::Unwanted | State::Missing => return CgroupReading::Absent,
             State::Lost => return CgroupReading::Unreadable,
             State::Found(group) => group,
         };
-        match group.read(tree, warm, buffer) {
+        match group.read(tree, hot, buffer) {
             Ok(reading) => {
-                self.complained = false;
+                self.logged = false;
                 return CgroupReading::Read(reading);
             }
             Err(error) if error.is_removal() => self.state = State::Lost,
             Err(error) => {
                 *errors += 1;
-                if !std::mem::replace(&mut self.complained, true) {
+                if !std::mem::replace(&mut self.logged, true) {
                     tracing::warn!(cause = error.to_string(), "cannot read a cgroup, so its pod is not judged");
                 }
             }
@@ -69,7 +69,7 @@ impl Target {
 
 #[derive(Debug, Default)]
 pub struct PodCgroups {
-    /// In the order of a sample's slots.
+    /// The pod's own cgroup, then each container's, as in a sample.
     pub(super) targets: Vec<Target>,
     pod_level_limit: bool,
     /// Passes of the finder that have left some target unfound.
@@ -86,7 +86,7 @@ impl PodCgroups {
         for (target, id) in self.targets.iter_mut().zip([whole].into_iter().chain(containers)) {
             if target.id.as_deref() != id {
                 let state = if id.is_some() { State::Missing } else { State::Unwanted };
-                *target = Target { state, id: id.map(Box::from), complained: false };
+                *target = Target { state, id: id.map(Box::from), logged: false };
                 self.misses = 0;
             } else if let State::Found(group) = &mut target.state {
                 group.recheck();
@@ -99,20 +99,21 @@ impl PodCgroups {
         self.targets.iter().any(Target::is_sought)
     }
 
-    /// Fills `slots`, and adds to `errors` the files that could not be read.
-    pub fn sample(&mut self, tree: &Hierarchy, warm: bool, slots: &mut Vec<CgroupReading>, errors: &mut u64) {
+    /// Fills `readings`, and adds to `errors` the files that could not be read.
+    pub fn sample(&mut self, tree: &Hierarchy, hot: bool, readings: &mut Vec<CgroupReading>, errors: &mut u64) {
         let mut buffer: Buffer = [0; _];
-        slots.clear();
+        readings.clear();
         let Some((whole, containers)) = self.targets.split_first_mut() else { return };
-        slots.push(CgroupReading::Absent);
-        slots.extend(containers.iter_mut().map(|target| target.read(tree, warm, &mut buffer, errors)));
-        // The pod's own cgroup only repeats its containers' sum, unless it has the limit or they are hidden.
-        if self.pod_level_limit || slots.iter().all(CgroupReading::is_unused) {
-            slots[WHOLE_POD] = whole.read(tree, warm, &mut buffer, errors);
+        readings.push(CgroupReading::Absent);
+        readings.extend(containers.iter_mut().map(|target| target.read(tree, hot, &mut buffer, errors)));
+        // The pod's own cgroup only repeats the sum of its containers. It is read when it has the limit,
+        // or when a sandbox hides the containers.
+        if self.pod_level_limit || readings.iter().all(CgroupReading::is_unused) {
+            readings[WHOLE_POD] = whole.read(tree, hot, &mut buffer, errors);
         }
     }
 
-    pub fn totals(&mut self, tree: &Hierarchy, slots: &[CgroupReading]) -> Totals {
+    pub fn totals(&mut self, tree: &Hierarchy, readings: &[CgroupReading]) -> Totals {
         let mut buffer: Buffer = [0; _];
         let mut totals = Totals::default();
         if let Some(Target { state: State::Found(group), .. }) = self.targets.first_mut() {
@@ -121,13 +122,13 @@ impl PodCgroups {
         }
         // Containers that run outside their pod's folder are not in its total.
         let pod = self.targets.first().and_then(Target::folder);
-        for (target, slot) in self.targets.iter().zip(slots).skip(1) {
-            if let (Some(folder), Some(reading)) = (target.folder(), slot.reading())
+        for (target, reading) in self.targets.iter().zip(readings).skip(1) {
+            if let (Some(folder), Some(counters)) = (target.folder(), reading.reading())
                 && !pod.is_some_and(|pod| {
                     folder.as_os_str().as_encoded_bytes().starts_with(pod.as_os_str().as_encoded_bytes())
                 })
             {
-                totals.used_nanos = Some(totals.used_nanos.unwrap_or(0).saturating_add(reading.used_nanos));
+                totals.used_nanos = Some(totals.used_nanos.unwrap_or(0).saturating_add(counters.used_nanos));
             }
         }
         totals

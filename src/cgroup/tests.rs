@@ -1,4 +1,4 @@
-//! Counters recorded from real pods, written out as cgroup files and judged by the real reader and rule.
+//! Counters recorded from real pods, written out as cgroup files and run through the real reader and rule.
 
 use std::fs;
 
@@ -19,7 +19,7 @@ fn rows(name: &str) -> Vec<[u64; 5]> {
 }
 
 /// The verdict at each sample, from the first.
-fn judge(name: &str, (quota, limit, request): Basis, threshold: u32, v2: bool) -> Vec<bool> {
+fn verdicts(name: &str, (quota, limit, request): Basis, threshold: u32, v2: bool) -> Vec<bool> {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join(if v2 { "" } else { "cpu,cpuacct" }).join("kubepods/poduid-web-1/app");
     fs::create_dir_all(&folder).unwrap();
@@ -63,10 +63,10 @@ fn judge(name: &str, (quota, limit, request): Basis, threshold: u32, v2: bool) -
 
 /// The verdicts of the full windows, which must be the same on both versions.
 fn windows(name: &str, basis: Basis, threshold: u32) -> Vec<bool> {
-    let mut verdicts = judge(name, basis, threshold, false);
-    assert_eq!(verdicts, judge(name, basis, threshold, true), "{name} at {threshold}");
-    let full = verdicts.split_off(30);
-    assert!(!verdicts.contains(&true), "{name} violates before its window is full");
+    let mut on_v1 = verdicts(name, basis, threshold, false);
+    assert_eq!(on_v1, verdicts(name, basis, threshold, true), "{name} at {threshold}");
+    let full = on_v1.split_off(30);
+    assert!(!on_v1.contains(&true), "{name} violates before its window is full");
     assert_eq!(full.len(), 151);
     full
 }

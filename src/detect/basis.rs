@@ -1,4 +1,4 @@
-//! The basis: which counters stand for a pod or a container, and what they are held against.
+//! The basis: which counters measure a pod or a container, and how much CPU counts as its 100%.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +14,8 @@ const QUOTA_STEP: Cpu = Cpu::millis(10);
 const TICK_NANOS: u64 = 10_000_000;
 /// A pinned cgroup loses a little of each period, and can read as low as this.
 const PINNED_PERCENT: u64 = 96;
-/// Under a limit of whole cores, busy threads run out of time before they run out of quota. They are
-/// seldom throttled, and read this much once interrupts and neighbours have had their share.
+/// One busy thread under a limit of 1, or four under a limit of 4, is rarely throttled. Interrupts and
+/// other processes take a little of its time, so it can read as low as this.
 const UNTHROTTLED_PINNED_PERCENT: u64 = 98;
 const CORE: Cpu = Cpu::millis(1000);
 
@@ -51,7 +51,7 @@ impl BasisSource {
     }
 }
 
-/// Why there is no figure to judge.
+/// Why use cannot be compared with a threshold.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unknown {
     NotRunning,
@@ -93,17 +93,17 @@ impl Unknown {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Basis {
-    /// The slots whose counters are summed.
-    pub slots: Vec<usize>,
-    /// The containers that those cover.
+    /// The positions in a sample of the cgroups whose use is summed.
+    pub cgroups: Vec<usize>,
+    /// The containers whose use that sum covers.
     pub containers: Vec<usize>,
-    /// Whether the pod's own cgroup adds its throttling, though not its use.
+    /// Whether the pod's own cgroup has the quota, so that throttling is counted there.
     pod_throttling: bool,
-    /// Whether the pod's total stands in for containers whose cgroups should exist.
+    /// Whether the pod's total is used because a sandbox hides its containers' cgroups.
     sandboxed: bool,
     pub cpu: Cpu,
     pub source: BasisSource,
-    /// The threshold as the policy states it, in the units of `bar`.
+    /// The threshold as the policy states it, in the units of `Threshold`.
     stated: u64,
     pub threshold: Threshold,
 }
@@ -124,20 +124,20 @@ pub fn container_basis(
 }
 
 impl Basis {
-    /// Plans for the container `only`, or for the pod. With no policy, the defaults apply.
+    /// The basis of the container `only`, or of the whole pod. With no policy, the defaults apply.
     pub fn new(
         pod: &Pod,
-        slots: &[CgroupReading],
+        readings: &[CgroupReading],
         policy: Option<&Policy>,
         only: Option<usize>,
     ) -> Result<Basis, Unknown> {
-        let slot = |index: usize| slots.get(index).unwrap_or(&CgroupReading::Absent);
-        let quota = |index: usize| slot(index).reading().and_then(|reading| reading.quota);
+        let cgroup = |index: usize| readings.get(index).unwrap_or(&CgroupReading::Absent);
+        let quota = |index: usize| cgroup(index).reading().and_then(|reading| reading.quota);
         let require_limits = policy.is_some_and(|policy| policy.spec.require_limits);
         let threshold = policy.map_or(100, |policy| policy.spec.threshold_percent);
         let pod_limit = pod.limit.filter(|_| only.is_none());
         let mut basis = Basis {
-            slots: Vec::new(),
+            cgroups: Vec::new(),
             containers: Vec::new(),
             pod_throttling: false,
             sandboxed: false,
@@ -166,7 +166,7 @@ impl Basis {
                 basis.add(cpu, source, percent, quota(index + 1));
             }
             basis.containers.push(index);
-            basis.slots.push(index + 1);
+            basis.cgroups.push(index + 1);
         }
         if basis.containers.is_empty() {
             return Err(Unknown::NoBasis);
@@ -177,15 +177,15 @@ impl Basis {
         }
         basis.pod_throttling = basis.source == BasisSource::PodLimit;
 
-        let states = || basis.slots.iter().map(|index| slot(*index));
-        let pod_unreadable = *slot(WHOLE_POD) == CgroupReading::Unreadable;
+        let states = || basis.cgroups.iter().map(|index| cgroup(*index));
+        let pod_unreadable = *cgroup(WHOLE_POD) == CgroupReading::Unreadable;
         if states().any(|state| *state == CgroupReading::Unreadable) || basis.pod_throttling && pod_unreadable {
             return Err(Unknown::Unreadable);
         }
         let all_found = states().all(|state| *state != CgroupReading::Absent);
-        let all_unused = pod.running().all(|(index, _)| slot(index + 1).is_unused());
+        let all_unused = pod.running().all(|(index, _)| cgroup(index + 1).is_unused());
         let identified = pod.running().any(|(_, container)| container.id.is_some());
-        let total = slot(WHOLE_POD).reading().filter(|total| total.used_nanos > 0 || !identified);
+        let total = cgroup(WHOLE_POD).reading().filter(|total| total.used_nanos > 0 || !identified);
         match total {
             Some(total) if all_unused => basis.use_total(pod, total.quota, identified)?,
             _ if all_found => {}
@@ -215,7 +215,7 @@ impl Basis {
         if self.containers.len() != pod.running().count() {
             return Err(Unknown::Inseparable);
         }
-        self.slots = vec![WHOLE_POD];
+        self.cgroups = vec![WHOLE_POD];
         self.pod_throttling = false;
         self.sandboxed = identified;
         // The total includes the sandbox's own work, for which the kubelet adds the overhead to the pod's quota.
@@ -235,7 +235,7 @@ impl Basis {
         Ok(())
     }
 
-    /// Keeps the threshold's share of a new basis. No basis stays none.
+    /// Changes the basis to `cpu`, and scales the threshold with it.
     fn rebase(&mut self, cpu: Cpu) {
         if self.cpu.0 > 0 {
             for rate in [&mut self.stated, &mut self.threshold.unthrottled, &mut self.threshold.throttled] {
@@ -245,10 +245,10 @@ impl Basis {
         }
     }
 
-    /// The step of what this plan measures, given the step of each slot.
+    /// How much the measured counters grew, given how much each cgroup's did.
     pub fn delta(&self, deltas: &[Option<CounterDelta>]) -> Option<CounterDelta> {
         let mut sum = CounterDelta::default();
-        for index in &self.slots {
+        for index in &self.cgroups {
             let delta = deltas.get(*index)?.as_ref()?;
             sum.used = sum.used.saturating_add(delta.used);
             sum.periods = sum.periods.saturating_add(delta.periods);
@@ -258,7 +258,7 @@ impl Basis {
             sum.periods = sum.periods.max(pod.periods);
             sum.throttled = sum.throttled.max(pod.throttled);
         }
-        // A sandbox always ticks. A total that stands still means the containers run somewhere else.
+        // A sandbox always uses some CPU. A total that stands still means the containers run somewhere else.
         (sum.used > 0 || !self.sandboxed).then_some(sum)
     }
 
@@ -266,7 +266,7 @@ impl Basis {
         self.sandboxed
     }
 
-    /// The threshold in percent. Containers with their own weigh in by their share of the basis.
+    /// The threshold in percent. Where containers have their own, it is their mean, weighted by basis.
     pub fn threshold_percent(&self) -> f64 {
         self.stated as f64 / self.cpu.0 as f64
     }

@@ -14,7 +14,7 @@ pub fn max_gap(interval: Duration) -> Duration {
     (interval * 3).max(interval + Duration::from_secs(2))
 }
 
-/// A pod, with whatever the judge's driver keeps beside it.
+/// A pod, with its open cgroups. A replay has none, so there `T` is `()`.
 #[derive(Debug)]
 pub struct PodEntry<T> {
     pub tracker: PodTracker,
@@ -23,7 +23,7 @@ pub struct PodEntry<T> {
 
 #[derive(Debug)]
 pub struct Detector<T> {
-    /// Dense, as every sample walks it.
+    /// A vector rather than a map, because every sample goes through all of it.
     pub entries: Vec<PodEntry<T>>,
     index: HashMap<Uid, usize>,
     pub policies: BTreeMap<PolicyId, Checked>,

@@ -1,4 +1,4 @@
-//! A copy of the judge's figures, for scrapes and people to read without touching the sampler.
+//! A copy of the detector's figures, for scrapes and people to read without touching the sampler.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub struct Totals {
     pub pressure_micros: Option<u64>,
 }
 
-/// The last sample against a basis.
+/// The use in the last sample, and the basis that it is compared with.
 #[derive(Clone, Copy, Debug)]
 pub struct Utilization {
     pub basis: Cpu,
@@ -84,28 +84,28 @@ pub struct PolicyReport {
 
 impl PodReport {
     pub fn new(tracker: &PodTracker, mut totals: Totals) -> PodReport {
-        let (pod, slots) = (&tracker.pod, &tracker.sample.slots);
+        let (pod, readings) = (&tracker.pod, &tracker.sample.slots);
         let containers: Vec<ContainerReport> = pod
             .running()
             .filter_map(|(index, container)| {
-                let reading = *slots.get(index + 1)?.reading()?;
+                let reading = *readings.get(index + 1)?.reading()?;
                 Some(ContainerReport { index, reading, basis: container_basis(container, reading.quota, false) })
             })
             .collect();
-        let level = match Utilization::new(&Basis::new(pod, slots, None, None), tracker) {
+        let level = match Utilization::new(&Basis::new(pod, readings, None, None), tracker) {
             Err(Unknown::NoBasis) if containers.is_empty() && totals.used_nanos.is_none() => Err(Unknown::NoCgroup),
             level => level,
         };
         if matches!(level, Err(Unknown::NoCgroup)) && containers.is_empty() {
             totals = Totals::default();
         }
-        let policies = tracker.policies.iter().filter_map(|judged| PolicyReport::new(judged, tracker)).collect();
+        let policies = tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)).collect();
         PodReport { pod: pod.clone(), totals, level, containers, policies }
     }
 }
 
 impl PolicyReport {
-    fn new(judged: &PolicyWindows, tracker: &PodTracker) -> Option<PolicyReport> {
+    fn new(selected: &PolicyWindows, tracker: &PodTracker) -> Option<PolicyReport> {
         let level = |window: &UsageWindow| match tracker.sample.at < window.counts_from {
             true => Err(Unknown::StartupGrace),
             false => Utilization::new(&window.basis, tracker),
@@ -117,19 +117,19 @@ impl PolicyReport {
             Err(Unknown::NoBasis) => 1,
             Err(_) => 2,
         };
-        let window = judged
+        let window = selected
             .worst()
             .filter(|window| window.streak.over() > 0)
-            .or_else(|| judged.windows.iter().max_by_key(busyness))?;
+            .or_else(|| selected.windows.iter().max_by_key(busyness))?;
         Some(PolicyReport {
-            policy: judged.policy.clone(),
+            policy: selected.policy.clone(),
             container: window.container,
             level: level(window),
             threshold_percent: window
                 .basis
                 .as_ref()
-                .map_or(judged.policy.spec.threshold_percent as f64, Basis::threshold_percent),
-            for_seconds: seconds(judged.timing.window),
+                .map_or(selected.policy.spec.threshold_percent as f64, Basis::threshold_percent),
+            for_seconds: seconds(selected.timing.window),
             over_seconds: seconds(window.streak.over()),
             violating: window.streak.violating(),
             plot: window.plot.clone(),

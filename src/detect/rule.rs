@@ -1,27 +1,28 @@
-//! The rule: has use been at or over the bar for the whole of the last `forSeconds`?
+//! The rule: has use been at or over the threshold for the whole of the last `forSeconds`?
 //!
-//! A violating window starts with a hot sample and holds no cool stretch. So only the *streak* is
-//! kept: the samples since the first hot one after the latest cool stretch. A calm pod keeps nothing.
+//! A *stretch* is any `checkIntervalSeconds` of consecutive samples. A window violates only if it starts
+//! with a hot sample and every stretch in it is hot. So only the *streak* is kept: the samples since
+//! the first hot one after the latest stretch that was not hot. A calm pod keeps nothing.
 
 use std::collections::VecDeque;
 
 use crate::model::policy::Timing;
 use crate::model::reading::CounterDelta;
 
-/// Beats never land exactly a second apart; a span this much short still counts as whole.
+/// Samples are never exactly a second apart, so a span may be this many nanoseconds short.
 pub const JITTER: u64 = 10_000_000;
-/// A trail holds this many points unthinned, so spans of up to this many samples are exact.
-const DENSE: usize = 320;
-/// Past that it takes this many points for each span.
-const SPARSE: u64 = 256;
+/// Every sample is kept until there are this many, so windows and stretches up to this long are exact.
+const EXACT_SAMPLES: usize = 320;
+/// Of a longer window or stretch, this many evenly spaced samples are kept.
+const SPACED_SAMPLES: u64 = 256;
 
 /// The rate at which use counts as hot, in microcores times percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Threshold {
     pub unthrottled: u64,
-    /// The rate for a span in which the cgroup was throttled,
+    /// The rate for a span in which the cgroup was throttled.
     pub throttled: u64,
-    /// and the nanoseconds of CPU that such a span is credited with.
+    /// Nanoseconds of CPU that are added to the use of such a span, as the kernel may not have counted them yet.
     pub credit: u64,
 }
 
@@ -39,14 +40,15 @@ impl Threshold {
         self.reached(from, to, self.credit)
     }
 
-    /// Over a whole window the allowance can at most double the use, so that throttling alone is
-    /// never a violation, however small the quota and short the window.
+    /// Over a whole window the credit is at most the use itself. Otherwise a throttled pod that used
+    /// nothing could violate under a small quota and a short window.
     fn hot_overall(&self, from: &Point, to: &Point) -> bool {
         self.reached(from, to, self.credit.min(to.used.wrapping_sub(from.used)))
     }
 
-    /// How much of a sample at the edge of a burst lay outside it, going by its inner neighbour.
-    fn unused(&self, edge: &Interval, inner: &Interval) -> u64 {
+    /// How many nanoseconds of a burst's first or last sample lay outside the burst. If that sample
+    /// used a quarter as much as its neighbour inside the burst, three quarters of it did.
+    fn outside_burst(&self, edge: &Interval, inner: &Interval) -> u64 {
         let credit = if edge.delta.throttled > 0 { self.credit } else { 0 };
         let rate = inner.delta.used as f64 / inner.length as f64;
         let covered = edge.delta.used.saturating_add(credit) as f64 / rate;
@@ -73,9 +75,9 @@ struct Interval {
 #[derive(Clone, Copy, Debug)]
 struct Start {
     point: Point,
-    /// Whether the sample after `point` was hot,
+    /// Whether the sample after `point` was hot.
     hot: bool,
-    /// and how many microseconds into it the heat began.
+    /// How many microseconds into that sample the high use began.
     late_micros: u32,
 }
 
@@ -94,10 +96,9 @@ pub struct Streak {
     starts: VecDeque<Start>,
     /// The streak, back to where the latest stretch starts.
     recent: VecDeque<Point>,
-    /// When the streak's first sample began, and how far into that sample the heat did.
+    /// When the streak's first sample began, and how far into that sample the high use began.
     onset: u64,
     late: u64,
-
     over: u64,
     violating: bool,
 }
@@ -150,7 +151,7 @@ impl Streak {
         if let (Some(start), Some(previous)) = (self.starts.back_mut(), &previous)
             && start.point.at + previous.length == from.at
         {
-            start.late_micros = u32::try_from(threshold.unused(previous, &interval) / 1000).unwrap_or(u32::MAX);
+            start.late_micros = u32::try_from(threshold.outside_burst(previous, &interval) / 1000).unwrap_or(u32::MAX);
         }
         self.remember(from, hot, timing);
         self.cut_at_cool_stretch(threshold, timing);
@@ -164,7 +165,7 @@ impl Streak {
             return self.restart();
         };
 
-        let early = previous.map_or(0, |previous| threshold.unused(&interval, &previous));
+        let early = previous.map_or(0, |previous| threshold.outside_burst(&interval, &previous));
         let streak = to.at - self.onset;
         let full = spans(&first.point, &to, timing.window);
         let overall = threshold.hot_overall(&first.point, &to);
@@ -175,14 +176,16 @@ impl Streak {
     }
 
     fn remember(&mut self, point: Point, hot: bool, timing: &Timing) {
-        let due = |last: &Point, span: u64| point.at - last.at >= span / SPARSE;
+        let due = |last: &Point, span: u64| point.at - last.at >= span / SPACED_SAMPLES;
         if self.starts.is_empty() {
             self.onset = point.at;
         }
-        if self.starts.len() < DENSE || hot && self.starts.back().is_some_and(|last| due(&last.point, timing.window)) {
+        if self.starts.len() < EXACT_SAMPLES
+            || hot && self.starts.back().is_some_and(|last| due(&last.point, timing.window))
+        {
             self.starts.push_back(Start { point, hot, late_micros: 0 });
         }
-        if self.recent.len() < DENSE || self.recent.back().is_some_and(|last| due(last, timing.stretch)) {
+        if self.recent.len() < EXACT_SAMPLES || self.recent.back().is_some_and(|last| due(last, timing.stretch)) {
             self.recent.push_back(point);
         }
     }

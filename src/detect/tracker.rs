@@ -19,7 +19,7 @@ pub struct PolicyWindows {
 }
 
 impl PolicyWindows {
-    /// The gauge that is nearest to a violation.
+    /// The window that is nearest to a violation.
     pub fn worst(&self) -> Option<&UsageWindow> {
         self.windows.iter().max_by_key(|window| (window.streak.violating(), window.streak.over(), window.basis.is_ok()))
     }
@@ -35,7 +35,7 @@ pub fn hot_after(timing: &Timing) -> u64 {
 pub struct PodTracker {
     pub pod: Arc<Pod>,
     pub sample: Sample,
-    /// Each slot's growth in the last sample, and that sample's nanoseconds.
+    /// How much each cgroup's counters grew in the last sample, and that sample's length in nanoseconds.
     pub deltas: Vec<Option<CounterDelta>>,
     pub length: u64,
     pub policies: Vec<PolicyWindows>,
@@ -92,40 +92,40 @@ impl PodTracker {
         let from = self.sample.at;
         self.length = sample.at.saturating_sub(from);
         let continuous = (1..=max_gap).contains(&self.length);
-        for (index, (slot, delta)) in self.sample.slots.iter_mut().zip(&mut self.deltas).enumerate() {
+        for (index, (last, delta)) in self.sample.slots.iter_mut().zip(&mut self.deltas).enumerate() {
             let next = sample.slots.get(index).unwrap_or(&CgroupReading::Absent);
-            *delta = next.since(slot).filter(|_| continuous);
-            self.basis_is_current &= if delta.is_some() { next.is_unused() == slot.is_unused() } else { next == slot };
-            *slot = *next;
+            *delta = next.since(last).filter(|_| continuous);
+            self.basis_is_current &= if delta.is_some() { next.is_unused() == last.is_unused() } else { next == last };
+            *last = *next;
         }
         self.sample.at = sample.at;
-        for judged in &mut self.policies {
-            for window in &mut judged.windows {
+        for selected in &mut self.policies {
+            for window in &mut selected.windows {
                 if !self.basis_is_current {
-                    window.update_basis(&self.pod, &self.sample.slots, &judged.policy, &self.started);
+                    window.update_basis(&self.pod, &self.sample.slots, &selected.policy, &self.started);
                 }
-                window.push(from, self.length.clamp(1, max_gap), &self.deltas, &judged.timing);
+                window.push(from, self.length.clamp(1, max_gap), &self.deltas, &selected.timing);
             }
         }
         self.basis_is_current = true;
     }
 
-    /// Whether some window is filling.
+    /// Whether the pod is over some policy's threshold, for however short a time.
     pub fn is_warm(&self) -> bool {
-        self.policies.iter().flat_map(|judged| &judged.windows).any(|window| window.streak.in_streak())
+        self.policies.iter().flat_map(|selected| &selected.windows).any(|window| window.streak.in_streak())
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
-        self.policies.iter().filter_map(|judged| {
-            let window = judged.worst().filter(|window| window.streak.over() > 0)?;
-            let counted = judged.policy.spec.budget.max_hot_percent.is_some();
-            let enough = if counted { hot_after(&judged.timing) } else { judged.timing.window };
+        self.policies.iter().filter_map(|selected| {
+            let window = selected.worst().filter(|window| window.streak.over() > 0)?;
+            let counted = selected.policy.spec.budget.max_hot_percent.is_some();
+            let enough = if counted { hot_after(&selected.timing) } else { selected.timing.window };
             if window.streak.over() + JITTER < enough {
                 return None;
             }
             Some(Candidate {
                 pod: self.pod.clone(),
-                policy: judged.policy.clone(),
+                policy: selected.policy.clone(),
                 violating: window.streak.violating(),
                 evidence: window.evidence(&self.pod)?,
             })

@@ -11,14 +11,14 @@ use crate::model::units::{Cpu, SECOND, seconds};
 
 #[derive(Debug)]
 pub struct UsageWindow {
-    /// The container judged alone, if any.
+    /// The container that it measures alone, under `scope: Container`.
     pub container: Option<usize>,
     pub basis: Result<Basis, Unknown>,
     pub streak: Streak,
     pub plot: Plot,
     /// Samples that begin before this monotonic time are in the startup grace.
     pub counts_from: u64,
-    /// The CPU that each of the plan's slots has used in this streak.
+    /// The CPU that each of the basis's cgroups has used in this streak.
     shares: Vec<u64>,
 }
 
@@ -36,8 +36,8 @@ impl UsageWindow {
     }
 
     /// `started` holds each container's start in monotonic nanoseconds, which can precede the origin.
-    pub fn update_basis(&mut self, pod: &Pod, slots: &[CgroupReading], policy: &Policy, started: &[i64]) {
-        let basis = Basis::new(pod, slots, Some(policy), self.container);
+    pub fn update_basis(&mut self, pod: &Pod, readings: &[CgroupReading], policy: &Policy, started: &[i64]) {
+        let basis = Basis::new(pod, readings, Some(policy), self.container);
         let latest = basis.iter().flat_map(|basis| &basis.containers).filter_map(|index| started.get(*index)).max();
         self.counts_from = match (latest, policy.spec.startup_grace_seconds) {
             (Some(started), grace @ 1..) => started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs(),
@@ -61,10 +61,10 @@ impl UsageWindow {
         self.streak.push(length, delta, &basis.threshold, timing);
         if self.streak.in_streak() {
             if !continued {
-                self.shares = vec![0; basis.slots.len()];
+                self.shares = vec![0; basis.cgroups.len()];
             }
-            for (share, slot) in self.shares.iter_mut().zip(&basis.slots) {
-                *share = share.saturating_add(deltas[*slot].map_or(0, |delta| delta.used));
+            for (share, cgroup) in self.shares.iter_mut().zip(&basis.cgroups) {
+                *share = share.saturating_add(deltas[*cgroup].map_or(0, |delta| delta.used));
             }
         }
     }
@@ -72,7 +72,7 @@ impl UsageWindow {
     pub fn evidence(&self, pod: &Pod) -> Option<Evidence> {
         let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
         let cores = usage.delta.used as f64 / usage.length as f64;
-        let busiest = self.shares.iter().zip(&basis.slots).max().and_then(|(_, slot)| slot.checked_sub(1));
+        let busiest = self.shares.iter().zip(&basis.cgroups).max().and_then(|(_, cgroup)| cgroup.checked_sub(1));
         let hottest = if let [only] = basis.containers[..] { Some(only) } else { busiest };
         Some(Evidence {
             usage_millicores: (cores * 1000.0).round() as u64,

@@ -1,4 +1,4 @@
-//! The demo's stage: four pods, a policy, and a fake cgroup v2 tree whose counters it drives.
+//! The demo's fake node: four pods, a policy, and a fake cgroup v2 tree whose counters it drives.
 
 use std::fs;
 use std::io;

@@ -1,4 +1,4 @@
-//! Feeds the judge from files, and again whenever they change.
+//! Reads pods and policies from files, and again whenever the files change.
 
 use std::cell::RefCell;
 use std::collections::HashSet;

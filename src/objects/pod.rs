@@ -141,9 +141,9 @@ impl PodObject {
         let containers = self.containers();
         let PodObject { metadata: meta, spec, status } = self;
         let owner = meta.controller();
-        let notes = &meta.annotations;
-        let is_static = notes.config_mirror.is_some()
-            || notes.config_source.as_ref().map_or(notes.config_hash.is_some(), |source| source != "api")
+        let annotations = &meta.annotations;
+        let is_static = annotations.config_mirror.is_some()
+            || annotations.config_source.as_ref().map_or(annotations.config_hash.is_some(), |source| source != "api")
             || owner.as_ref().is_some_and(|owner| owner.kind == "Node" && owner.api_version == "v1");
         let seconds = |text: &str| text.parse().ok().filter(|seconds| i64::from(*seconds) <= MAX_FOR_SECONDS);
         let holds = |condition: &&Condition| text(&condition.status).eq_ignore_ascii_case("true");
@@ -152,7 +152,11 @@ impl PodObject {
             uid: meta.uid.as_str().into(),
             namespace: meta.namespace_or_default(),
             node: spec.node_name,
-            config_hash: notes.config_hash.clone().or_else(|| notes.config_mirror.clone()).filter(|_| is_static),
+            config_hash: annotations
+                .config_hash
+                .clone()
+                .or_else(|| annotations.config_mirror.clone())
+                .filter(|_| is_static),
             created: meta.creation_timestamp,
             containers,
             limit: spec
@@ -171,8 +175,8 @@ impl PodObject {
                 || matches!(spec.priority_class_name.as_str(), "system-cluster-critical" | "system-node-critical"),
             terminating: meta.deletion_timestamp.is_some(),
             local_storage: spec.volumes.iter().any(|volume| volume.empty_dir.is_some() || volume.host_path.is_some()),
-            ignore: annotation(notes.ignore.as_ref(), go_bool),
-            for_seconds: annotation(notes.for_seconds.as_ref(), seconds),
+            ignore: annotation(annotations.ignore.as_ref(), go_bool),
+            for_seconds: annotation(annotations.for_seconds.as_ref(), seconds),
             name: meta.name,
             labels: meta.labels,
         }
@@ -192,11 +196,11 @@ impl PodObject {
         let init = spec.init_containers.iter().map(|container| (container, container.restart_policy == "Always"));
         let main = spec.containers.iter().map(|container| (container, true));
         let ephemeral = spec.ephemeral_containers.iter().map(|container| (container, false));
-        let read = |(container, lasting): (&ContainerSpec, bool)| {
+        let read = |(container, long_running): (&ContainerSpec, bool)| {
             let status = statuses().find(|status| status.name == container.name);
             let state = status.map(|status| &status.state);
             let running =
-                state.map_or(by_hand && lasting, |state| state.waiting.is_none() && state.terminated.is_none());
+                state.map_or(by_hand && long_running, |state| state.waiting.is_none() && state.terminated.is_none());
             // During a resize the spec is the wish, and the status the fact.
             let resources = status.and_then(|status| status.resources.as_ref()).unwrap_or(&container.resources);
             let id = status.and_then(|status| status.id.rsplit("://").next()).filter(|id| running && !id.is_empty());

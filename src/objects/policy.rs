@@ -1,4 +1,4 @@
-//! Policies. The spec is read in a second step, so that a bad one spoils no list that it is in.
+//! Policies. The spec is parsed apart from the rest, so that one invalid policy does not fail a whole list.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ impl PolicyObject {
         Policy::new(id, uid, spec)
     }
 
-    /// Whether the status speaks of the present spec.
+    /// Whether the status describes the current spec.
     pub fn is_observed(&self) -> bool {
         self.status["observedGeneration"].as_i64() == Some(self.metadata.generation)
     }

@@ -65,7 +65,7 @@ fn a_pod_level_limit_replaces_the_sum() {
 }
 
 #[test]
-fn a_sandbox_is_judged_by_its_total_only_if_every_container_counts() {
+fn a_sandbox_is_measured_by_its_total_only_if_every_container_counts() {
     for (sidecar_limit, expected) in [(100, true), (0, false)] {
         let mut harness = Harness::new(vec![container("app", 100, 0), container("side", sidecar_limit, 0)], json!({}));
         harness.sample.slots =

@@ -12,7 +12,7 @@ use crate::model::units::SECOND;
 const THRESHOLD: Threshold = Threshold { unthrottled: 10_000_000, throttled: 9_600_000, credit: 20_000_000 };
 
 /// The rule as the manual words it, over seconds of (milliseconds used, throttled).
-fn by_the_book(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool {
+fn as_documented(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool {
     let hot = |span: &[(u64, bool)], capped: bool| {
         let used: u64 = span.iter().map(|(used, _)| used).sum();
         let credit = if capped { used.min(20) } else { 20 };
@@ -56,7 +56,7 @@ proptest! {
         seconds in prop::collection::vec(prop_oneof![12 => (92..=104u64, Just(true)), 1 => (0..76u64, any::<bool>())], 1..150),
         (window, stretch) in timing(),
     ) {
-        let expected: Vec<bool> = (1..=seconds.len()).map(|end| by_the_book(&seconds[..end], window, stretch)).collect();
+        let expected: Vec<bool> = (1..=seconds.len()).map(|end| as_documented(&seconds[..end], window, stretch)).collect();
         prop_assert_eq!(verdicts(&seconds, window, stretch), expected);
     }
 
@@ -66,10 +66,10 @@ proptest! {
         seconds in prop::collection::vec(prop_oneof![12 => (100..900u64, any::<bool>()), 1 => (0..100u64, any::<bool>())], 1..150),
         (window, stretch) in timing(),
     ) {
-        let book: Vec<bool> = (1..=seconds.len()).map(|end| by_the_book(&seconds[..end], window, stretch)).collect();
+        let documented: Vec<bool> = (1..=seconds.len()).map(|end| as_documented(&seconds[..end], window, stretch)).collect();
         for (index, verdict) in verdicts(&seconds, window, stretch).into_iter().enumerate() {
-            prop_assert!(book[index] || !verdict, "harsher at {index}");
-            prop_assert!(verdict || index < 2 || book[index - 2..=index].contains(&false), "late at {index}");
+            prop_assert!(documented[index] || !verdict, "harsher at {index}");
+            prop_assert!(verdict || index < 2 || documented[index - 2..=index].contains(&false), "late at {index}");
         }
     }
 
