@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use super::group::Group;
 use super::hierarchy::Hierarchy;
 use super::names::{container_ids, leads_to_pods};
-use crate::cgroup::pod::PodCgroups;
+use super::pod::PodCgroups;
+use super::quota;
 use crate::model::pod_cgroup::{pod_key, pod_keys};
 use crate::model::reading::WHOLE_POD;
 
@@ -105,11 +106,9 @@ fn look_inside(tree: &Hierarchy, cgroups: &mut PodCgroups) {
 
 /// Under CRI-O, crun runs the container in a child named `container`, which holds the limits.
 fn container(tree: &Hierarchy, folder: &Path, name: &str) -> Group {
-    if name.contains("crio") {
-        let mut child = Group::new(&folder.join("container"));
-        if child.quota(tree, &mut [0; _]).is_ok_and(|quota| quota.is_some()) {
-            return child;
-        }
+    let child = folder.join("container");
+    if name.contains("crio") && quota::read(tree, &child, None).is_ok_and(|quota| quota.is_some()) {
+        return Group::new(&child);
     }
     Group::new(folder)
 }

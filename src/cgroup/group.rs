@@ -1,48 +1,33 @@
 //! One cgroup's counters.
+//!
+//! They are read directly, not through cgroups-rs. It reports a failed read of the use as 0, which would
+//! look like an idle pod, and it opens a file for every read, which is too dear for every pod every second.
 
-use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::SystemTime;
 
+use super::error::ReadError;
 use super::files::{CounterFile, ReadRate};
 use super::hierarchy::Hierarchy;
-use crate::model::reading::{Counters, Quota};
+use super::quota;
+use crate::model::reading::Counters;
 
 /// Larger than any `cpu.stat` so far.
 pub type Buffer = [u8; 1024];
 
-/// Samples between looks at the quota of a cgroup that gives no reason to look.
+/// Samples between two reads of a calm cgroup's quota. A hot pod's is read in every sample.
 const QUOTA_EVERY: u8 = 60;
+/// The same for a cgroup that is being throttled, which may mean that its quota was lowered.
+const THROTTLED_QUOTA_EVERY: u8 = 5;
 
 static EPOCHS: AtomicU32 = AtomicU32::new(0);
-
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", path.display())]
-pub struct ReadError {
-    path: PathBuf,
-    cause: io::Error,
-}
-
-impl ReadError {
-    /// Whether the cgroup was removed, as it is whenever a container ends.
-    pub fn is_removal(&self) -> bool {
-        !self.path.parent().is_some_and(Path::exists)
-            || self.cause.raw_os_error() == Some(rustix::io::Errno::NODEV.raw_os_error())
-    }
-
-    fn is_missing(&self) -> bool {
-        self.cause.kind() == ErrorKind::NotFound
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Name {
     Usage,
     Stat,
-    Quota,
-    Period,
     Pressure,
 }
 
@@ -51,10 +36,10 @@ type Identity = (u64, Option<SystemTime>);
 
 #[derive(Debug)]
 pub struct Group {
-    files: [CounterFile; 5],
+    files: [CounterFile; 3],
     last: Option<Counters>,
-    /// Samples until the quota is read whatever happens.
-    countdown: u8,
+    /// Samples since the quota was read.
+    quota_age: u8,
     has_pressure: bool,
     identity: Option<Identity>,
     /// Below the hierarchy's root.
@@ -66,7 +51,7 @@ impl Group {
         Group {
             files: Default::default(),
             last: None,
-            countdown: 0,
+            quota_age: QUOTA_EVERY,
             has_pressure: true,
             identity: None,
             folder: folder.into(),
@@ -86,7 +71,7 @@ impl Group {
         }
         let mut reading =
             last.unwrap_or_else(|| Counters { epoch: EPOCHS.fetch_add(1, Ordering::Relaxed), ..Counters::default() });
-        let always = last.is_none() || hot || !tree.real || self.countdown == 0;
+        let quota_is_due = last.is_none() || hot || !tree.real || self.quota_age >= QUOTA_EVERY;
         if tree.v2 {
             self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| {
                 stat(text, &mut reading)?.then_some(())
@@ -94,24 +79,28 @@ impl Group {
         } else {
             reading.used_nanos = self.parse(tree, Name::Usage, ReadRate::EverySample, buffer, number)?;
             // Only a cgroup that has a quota, and ran, can have been throttled.
-            if always || reading.quota.is_some() && last.is_some_and(|last| last.used_nanos != reading.used_nanos) {
-                optional(self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| stat(text, &mut reading)))?;
+            if quota_is_due || reading.quota.is_some() && last.is_some_and(|last| last.used_nanos != reading.used_nanos)
+            {
+                let read = self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| stat(text, &mut reading));
+                ReadError::optional(read)?;
             }
         }
-        if always || last.is_some_and(|last| last.throttled_periods != reading.throttled_periods) {
-            reading.quota = optional(self.quota(tree, buffer))?.flatten();
+        let throttled = last.is_some_and(|last| last.throttled_periods != reading.throttled_periods);
+        if quota_is_due || throttled && self.quota_age >= THROTTLED_QUOTA_EVERY {
+            // A change of the period alone makes a pod hot or throttled if it matters, and is seen then.
+            let known = reading.quota.filter(|_| tree.real && !hot && !throttled);
+            reading.quota = quota::read(tree, &self.folder, known)?;
             // Staggered, so that pods that were found together are not all checked in one sample.
-            self.countdown =
-                if last.is_none() { (reading.epoch % u32::from(QUOTA_EVERY)) as u8 + 1 } else { QUOTA_EVERY };
+            self.quota_age = if last.is_none() { (reading.epoch % u32::from(QUOTA_EVERY)) as u8 } else { 0 };
         }
-        self.countdown -= 1;
+        self.quota_age += 1;
         self.last = Some(reading);
         Ok(reading)
     }
 
     /// Makes the next sample read the quota.
     pub fn recheck(&mut self) {
-        self.countdown = 0;
+        self.quota_age = QUOTA_EVERY;
     }
 
     pub fn used_nanos(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {
@@ -137,23 +126,6 @@ impl Group {
         micros
     }
 
-    pub fn quota(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Result<Option<Quota>, ReadError> {
-        let limited = |text: &str| if matches!(text, "max" | "-1") { Some(None) } else { text.parse().ok().map(Some) };
-        if tree.v2 {
-            return self.parse(tree, Name::Quota, ReadRate::Seldom, buffer, |text| {
-                let (micros, period) = text.trim().split_once(' ')?;
-                let period_micros = period.parse().ok()?;
-                Some(limited(micros)?.map(|micros| Quota { micros, period_micros }))
-            });
-        }
-        let Some(micros) = self.parse(tree, Name::Quota, ReadRate::Seldom, buffer, |text| limited(text.trim()))? else {
-            return Ok(None);
-        };
-        let period_micros =
-            self.parse(tree, Name::Period, ReadRate::Seldom, buffer, |text| text.trim().parse().ok())?;
-        Ok(Some(Quota { micros, period_micros }))
-    }
-
     fn parse<T>(
         &mut self,
         tree: &Hierarchy,
@@ -166,25 +138,13 @@ impl Group {
             let (root, file) = match name {
                 Name::Usage => (&tree.usage, "cpuacct.usage"),
                 Name::Stat => (&tree.cpu, "cpu.stat"),
-                Name::Quota if tree.v2 => (&tree.cpu, "cpu.max"),
-                Name::Quota => (&tree.cpu, "cpu.cfs_quota_us"),
-                Name::Period => (&tree.cpu, "cpu.cfs_period_us"),
                 Name::Pressure => (tree.unified.as_ref().unwrap_or(&tree.cpu), "cpu.pressure"),
             };
             [root, &*self.folder, Path::new(file)].iter().collect::<PathBuf>()
         };
-        self.files[name as usize]
-            .read(path, rate, &tree.descriptors, buffer)
-            .and_then(|text| parse(text).ok_or_else(|| io::Error::other(format!("cannot make sense of {text:?}"))))
-            .map_err(|cause| ReadError { path: path(), cause })
-    }
-}
-
-/// The files of the cpu controller are absent where it is not enabled.
-fn optional<T>(result: Result<T, ReadError>) -> Result<Option<T>, ReadError> {
-    match result {
-        Err(error) if error.is_missing() => Ok(None),
-        result => result.map(Some),
+        let text = self.files[name as usize].read(path, rate, &tree.descriptors, buffer);
+        let text = text.map_err(|cause| ReadError::new(path(), cause))?;
+        parse(text).ok_or_else(|| ReadError::malformed(path(), text))
     }
 }
 

@@ -1,14 +1,16 @@
 //! Finds pods' cgroups and reads their counters, on v1, v2 and hybrid hosts and on fake trees.
 
+mod error;
 mod files;
 mod finder;
 mod group;
 mod hierarchy;
 mod names;
 mod pod;
+mod quota;
 #[cfg(test)]
 mod tests;
 
 pub use self::finder::Finder;
 pub use self::hierarchy::Hierarchy;
-pub use crate::cgroup::pod::PodCgroups;
+pub use self::pod::PodCgroups;
