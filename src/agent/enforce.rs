@@ -6,26 +6,25 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::Notify;
 
-use super::Sampler;
 use super::sampler::Candidates;
+use super::state::AgentState;
 use crate::clock;
 use crate::detect::detector::max_gap;
 use crate::model::candidate::Candidate;
 use crate::model::decision::Decision;
 use crate::remediate::cluster::Cluster;
 use crate::remediate::run_task;
-use crate::telemetry::AgentState;
 
 /// How often an open case is looked at when no sample prompts it.
 const TICK: Duration = Duration::from_secs(1);
 
 /// Returns once `stopping` is notified and the jobs under way have finished.
-pub async fn enforce(cluster: &impl Cluster, state: &AgentState<Sampler>, stopping: &Notify, hear: impl Fn(&Decision)) {
-    let mut latest = state.sampler.verdicts.clone();
+pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Notify, hear: impl Fn(&Decision)) {
+    let mut latest = state.sampler.candidates.clone();
     // After a freeze or a stall, the last verdicts describe the past.
-    let current = |verdicts: &Candidates| clock::mono().saturating_sub(verdicts.at) <= max_gap(state.interval);
+    let current = |verdicts: &Candidates| clock::mono().saturating_sub(verdicts.at) <= max_gap(state.info.interval);
     let confirm = |candidate: &Candidate| {
-        let verdicts = state.sampler.verdicts.borrow();
+        let verdicts = state.sampler.candidates.borrow();
         let upheld =
             |now: &Candidate| now.violating && now.pod.uid == candidate.pod.uid && now.policy == candidate.policy;
         current(&verdicts) && verdicts.candidates.iter().any(upheld)
@@ -37,7 +36,7 @@ pub async fn enforce(cluster: &impl Cluster, state: &AgentState<Sampler>, stoppi
         tokio::select! {
             Some(finished) = tasks.next() => state.queue.borrow_mut().finish(finished, clock::now()),
             Ok(()) = latest.changed() => {}
-            () = state.adopted.notified() => {}
+            () = state.queue_changed.notified() => {}
             () = tokio::time::sleep(TICK), if !idle => {}
             () = stopping.notified() => stopped = true,
         }
@@ -51,7 +50,7 @@ pub async fn enforce(cluster: &impl Cluster, state: &AgentState<Sampler>, stoppi
             queue.take_decisions()
         };
         for decision in &decisions {
-            state.note(decision);
+            state.log_and_count(decision);
             hear(decision);
         }
     }

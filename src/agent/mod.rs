@@ -1,9 +1,10 @@
-//! Wires the sampler, a source of pods and policies, the desk and the HTTP server together.
+//! Wires the sampler, a source of pods and policies, the remediation queue and the HTTP server together.
 //!
 //! The sampler has a thread to itself. Everything else shares the other one.
 
 mod enforce;
 mod sampler;
+mod state;
 mod warnings;
 
 use std::future::pending;
@@ -17,14 +18,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
 use self::enforce::enforce;
-pub use self::sampler::Sampler;
+use self::sampler::Sampler;
+use self::state::AgentState;
 use crate::cgroup::Hierarchy;
-use crate::clock;
 use crate::feed::Feed;
 use crate::k8s::{self, Connection, EventWriter, KubeCluster};
 use crate::local::Files;
 use crate::model::decision::{Decision, Outcome};
-use crate::telemetry::{self, AgentState};
+use crate::telemetry::{self, AgentInfo};
 
 /// After a signal: time for an action under way to settle, and for its evidence to be written.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(8);
@@ -49,7 +50,7 @@ enum Backend {
 }
 
 pub struct Agent {
-    pub state: Rc<AgentState<Sampler>>,
+    pub state: Rc<AgentState>,
     backend: Backend,
 }
 
@@ -70,7 +71,8 @@ impl Agent {
             }
             Origin::Files { paths, node } => Backend::Files(Box::new(Files::open(paths, node, feed.clone())?)),
         };
-        let state = AgentState::new(sampler, feed, node, cgroup_version, settings.interval, settings.dry_run);
+        let info = AgentInfo { node, cgroup_version, interval: settings.interval, dry_run: settings.dry_run };
+        let state = AgentState::new(info, sampler, feed);
         Ok(Agent { state: Rc::new(state), backend })
     }
 
@@ -78,7 +80,7 @@ impl Agent {
     pub async fn observe(&self) {
         match &self.backend {
             Backend::Cluster(cluster) => k8s::follow(cluster, &self.state.feed, None).await,
-            Backend::Files(files) => files.follow(self.state.interval).await,
+            Backend::Files(files) => files.follow(self.state.info.interval).await,
         }
     }
 
@@ -87,7 +89,7 @@ impl Agent {
         &self,
         listener: TcpListener,
         stop: impl Future<Output = ()>,
-        hear: impl Fn(&Decision),
+        on_decision: impl Fn(&Decision),
     ) -> Result<()> {
         let state = &self.state;
         let stopping = Notify::new();
@@ -98,17 +100,17 @@ impl Agent {
                     let acting = async {
                         enforce(&**cluster, state, &stopping, |decision| {
                             writer.announce(decision);
-                            hear(decision);
+                            on_decision(decision);
                         })
                         .await;
                         writer.flushed().await;
                     };
-                    let adopt = |marker| state.queue.borrow_mut().adopt(marker, clock::now());
+
                     tokio::select! {
                         () = acting => Ok(()),
                         () = k8s::follow(cluster, &state.feed, Some(&writer)) => bail!("the watches ended"),
                         () = writer.run() => bail!("the writer of Events and status ended"),
-                        () = cluster.sweep(|marker| { adopt(marker); state.adopted.notify_one(); }) => bail!("the sweeper of Leases ended"),
+                        () = cluster.sweep(|marker| state.adopt(marker)) => bail!("the sweeper of Leases ended"),
                     }
                 }
                 Backend::Files(files) => {
@@ -116,11 +118,11 @@ impl Agent {
                         if matches!(decision.outcome, Outcome::Reaped { .. }) {
                             files.drop_pod(&decision.candidate.pod.uid);
                         }
-                        hear(decision);
+                        on_decision(decision);
                     });
                     tokio::select! {
                         () = acting => Ok(()),
-                        () = files.follow(state.interval) => bail!("the file watcher ended"),
+                        () = files.follow(state.info.interval) => bail!("the file watcher ended"),
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! The beat. One thread owns the judge and the counter files; between beats it takes messages.
+//! The sample loop. One thread owns the detector and the counter files, and takes messages between samples.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,7 +17,7 @@ use crate::model::change::Change;
 use crate::model::reading::Sample;
 use crate::model::units::nanos;
 use crate::replay::Recorder;
-use crate::telemetry::{LoopStats, Sampling, Snapshot};
+use crate::telemetry::{LoopStats, Snapshot};
 
 /// Recordings that one agent serves at once.
 const MAX_RECORDERS: usize = 4;
@@ -25,7 +25,7 @@ const MAX_RECORDERS: usize = 4;
 enum Message {
     Change(Change),
     Snapshot(oneshot::Sender<Snapshot>),
-    Recorder(Recorder, oneshot::Sender<()>),
+    Record(Recorder, oneshot::Sender<()>),
 }
 
 #[derive(Debug, Default)]
@@ -40,17 +40,17 @@ pub struct Candidates {
 pub struct Sampler {
     mailbox: mpsc::Sender<Message>,
     last_sample: Arc<AtomicU64>,
-    pub(super) verdicts: watch::Receiver<Candidates>,
+    pub(super) candidates: watch::Receiver<Candidates>,
     alive: watch::Receiver<()>,
 }
 
 impl Sampler {
     pub(super) fn spawn(tree: Hierarchy, interval: Duration, node: String) -> Result<Sampler> {
         let (mailbox, inbox) = mpsc::channel();
-        let (publish, verdicts) = watch::channel(Candidates::default());
+        let (publish, candidates) = watch::channel(Candidates::default());
         let (living, alive) = watch::channel(());
         let last_sample = Arc::new(AtomicU64::new(nanos(clock::mono())));
-        let mut beat = SampleLoop {
+        let mut sample_loop = SampleLoop {
             tree,
             interval,
             node,
@@ -65,10 +65,10 @@ impl Sampler {
         let thread = std::thread::Builder::new().name("sampler".into());
         let body = move || {
             let _living = living;
-            beat.run(&inbox);
+            sample_loop.run(&inbox);
         };
         thread.spawn(body).context("cannot start the sampler's thread")?;
-        Ok(Sampler { mailbox, last_sample, verdicts, alive })
+        Ok(Sampler { mailbox, last_sample, candidates, alive })
     }
 
     pub(super) fn apply(&self, change: Change) {
@@ -79,22 +79,22 @@ impl Sampler {
     pub(super) async fn died(&self) {
         let _ = self.alive.clone().changed().await;
     }
-}
 
-impl Sampling for Sampler {
-    fn last_sample(&self) -> Duration {
+    /// When the last sample ended, on the monotonic clock.
+    pub(super) fn last_sample(&self) -> Duration {
         Duration::from_nanos(self.last_sample.load(Ordering::Relaxed))
     }
 
-    async fn snapshot(&self) -> Option<Snapshot> {
+    pub(super) async fn snapshot(&self) -> Option<Snapshot> {
         let (reply, snapshot) = oneshot::channel();
         self.mailbox.send(Message::Snapshot(reply)).ok()?;
         snapshot.await.ok()
     }
 
-    async fn recorder(&self, recorder: Recorder) -> bool {
+    /// False if too many recordings are running.
+    pub(super) async fn add_recorder(&self, recorder: Recorder) -> bool {
         let (reply, accepted) = oneshot::channel();
-        self.mailbox.send(Message::Recorder(recorder, reply)).is_ok() && accepted.await.is_ok()
+        self.mailbox.send(Message::Record(recorder, reply)).is_ok() && accepted.await.is_ok()
     }
 }
 
@@ -114,7 +114,7 @@ struct SampleLoop {
 impl SampleLoop {
     fn run(&mut self, inbox: &mpsc::Receiver<Message>) {
         let mut due = clock::mono() + self.interval.min(Duration::from_millis(100));
-        // A message taken this close to a beat could delay it, so it waits until after.
+        // A message taken this close to a sample could delay it, so it waits until after.
         let quiet_time = (self.interval / 10).min(Duration::from_millis(50));
         loop {
             let mut taken = None;
@@ -131,7 +131,7 @@ impl SampleLoop {
             }
             self.sample(due);
             taken.into_iter().for_each(|message| self.take(message));
-            // After a delay, skip beats rather than take a sample that is too short to mean anything.
+            // After a delay, skip samples rather than take one that is too short to mean anything.
             due += self.interval;
             while due < clock::mono() + self.interval / 2 {
                 due += self.interval;
@@ -156,7 +156,7 @@ impl SampleLoop {
                     let _ = reply.send(self.snapshot());
                 }
             }
-            Message::Recorder(mut recorder, accepted) => {
+            Message::Record(mut recorder, accepted) => {
                 let pods = self.detector.entries.iter().map(|entry| &entry.tracker.pod);
                 if self.recorders.len() < MAX_RECORDERS
                     && recorder.begin(&self.node, self.interval, self.detector.node.clone(), pods, clock::now())
@@ -187,7 +187,7 @@ impl SampleLoop {
             self.finder.search(&self.tree, searching.iter_mut().map(|entry| &mut entry.cgroups).collect());
             searching.into_iter().for_each(read);
         }
-        // With no suspect now or before, the other thread is not even woken.
+        // With no candidate now or before, the other thread is not even woken.
         if !candidates.is_empty() || !self.publish.borrow().candidates.is_empty() {
             self.publish.send_replace(Candidates { at: began, candidates });
         }
@@ -195,8 +195,8 @@ impl SampleLoop {
             recorder.samples(self.detector.entries.iter().map(|entry| &entry.tracker), clock::now())
         });
         let ended = clock::mono();
-        self.stats.duration.observe(ended - began);
-        self.stats.lateness.observe(began.saturating_sub(due));
+        self.stats.duration.observe((ended - began).as_secs_f64());
+        self.stats.lateness.observe(began.saturating_sub(due).as_secs_f64());
         self.stats.full_walks = self.finder.full_walks;
         self.last_sample.store(nanos(ended), Ordering::Relaxed);
     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use super::Sampler;
+use super::sampler::Sampler;
 use crate::model::change::Change;
 use crate::model::pod::Uid;
 

@@ -9,6 +9,7 @@ use super::output::{self, Table, Tone};
 use crate::agent::{Agent, Origin, Settings, signalled};
 use crate::local::demo::{FOR_SECONDS, FakeNode, PODS};
 use crate::model::decision::{Decision, Outcome};
+use crate::telemetry::AgentView;
 use crate::telemetry::state::{Filter, State};
 use crate::{clock, telemetry};
 
@@ -84,8 +85,7 @@ async fn narrate(agent: &Agent, began: Duration, lines: &RefCell<Vec<String>>) -
     for second in 1..=LENGTH.as_secs() {
         // Half-way between two samples.
         tokio::time::sleep((began + Duration::from_millis(second * 1000 + 500)).saturating_sub(clock::mono())).await;
-        let Some(snapshot) = agent.state.snapshot().await else { continue };
-        let state = State::new(&agent.state, &snapshot.report, &Filter::default());
+        let Some(state) = State::new(&agent.state.current().await, &Filter::default()) else { continue };
         let judged = |name: &str| state.pods.iter().find(|pod| pod.pod == name).and_then(|pod| pod.policies.first());
         let cells = PODS.map(|pod| match judged(pod.name) {
             None => "gone".into(),

@@ -7,7 +7,8 @@ use super::flags::Output;
 use super::output::{self, figure, sparkline};
 use crate::cli::connect::{self, AgentClient};
 use crate::client::agents;
-use crate::telemetry::state::{Filter, PastReap, PodState, PolicyState, UtilizationState};
+use crate::telemetry::PastReap;
+use crate::telemetry::state::{Filter, PodState, PolicyState, UtilizationState};
 use crate::text::span;
 
 #[derive(clap::Args)]

@@ -11,10 +11,10 @@ use super::{flags, output};
 use crate::agent::{Agent, Origin, Settings, signalled};
 use crate::cli::connect::{self, AgentClient, PodScope};
 use crate::client::agents::AgentLink;
+use crate::replay::MAX_DURATION;
 use crate::replay::collect::{Collector, Stream};
-use crate::replay::{MAX_DURATION, Recorder};
 use crate::telemetry::state::Filter;
-use crate::telemetry::{Sampling, logs};
+use crate::telemetry::{AgentView, logs};
 
 /// Between attempts to get back to an agent.
 const RETRY: Duration = Duration::from_secs(5);
@@ -86,8 +86,8 @@ pub async fn main(args: Args) -> Result<()> {
             sleep(Duration::from_millis(100)).await;
         }
         save(&out, async |collector| {
-            let ((recorder, mut chunks), mut stream) = (Recorder::new(duration, client.namespace), collector.open());
-            agent.state.sampler.recorder(recorder).await;
+            let mut chunks = agent.state.record(duration, client.namespace).await.context("the sampler died")?;
+            let mut stream = collector.open();
             while let Some(chunk) = chunks.recv().await {
                 collector.feed(&mut stream, &chunk)??;
             }

@@ -59,8 +59,8 @@ pub async fn main(args: Args) -> Result<()> {
     let listener = telemetry::bind(&args.listen).await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        node = agent.state.node,
-        cgroup = agent.state.cgroup_version,
+        node = agent.state.info.node,
+        cgroup = agent.state.info.cgroup_version,
         address = listener.local_addr()?.to_string(),
         dry_run = args.dry_run,
         "started"

@@ -10,7 +10,8 @@ use kube::client::Body;
 
 use crate::k8s::{Connection, Failure, escape, pods_path, policies_path};
 use crate::objects::policy::PolicyObject;
-use crate::telemetry::state::{Filter, PastReap, State};
+use crate::telemetry::PastReap;
+use crate::telemetry::state::{Filter, State};
 
 const AGENT_LABEL: &str = "app.kubernetes.io/name=cpu-reaper";
 const AT_ONCE: usize = 64;

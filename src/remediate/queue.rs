@@ -67,6 +67,7 @@ impl RemediationQueue {
         self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.hold.as_ref()?)))
     }
 
+    #[cfg(test)]
     pub fn hold(&self, key: &CandidateKey) -> Option<&Hold> {
         self.entries.get(key)?.hold.as_ref()
     }

@@ -29,7 +29,7 @@ pub fn init(format: Format, level: Level) {
 }
 
 /// Text fields are passed as strings, never through `%`, so that the formatter quotes and escapes them.
-pub(super) fn decision(decision: &Decision) {
+pub fn decision(decision: &Decision) {
     let (pod, policy, evidence) = (&decision.candidate.pod, &decision.candidate.policy, &decision.candidate.evidence);
     let hold = decision.hold();
     tracing::info!(

@@ -1,7 +1,8 @@
-//! Logs, metrics, health and the HTTP server.
+//! Logs, metrics, health and the HTTP server. Nothing here changes what the agent does.
 
-mod board;
-mod exposition;
+mod current;
+mod families;
+mod history;
 pub mod logs;
 mod metrics;
 mod process;
@@ -9,5 +10,6 @@ mod routes;
 mod server;
 pub mod state;
 
-pub use self::board::{AgentState, LoopStats, Sampling, Snapshot};
+pub use self::current::{AgentInfo, AgentView, CurrentState, Health, LoopStats, Snapshot};
+pub use self::history::{DecisionHistory, PastReap};
 pub use self::server::{bind, serve};

@@ -15,17 +15,16 @@ use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use tokio::sync::Mutex;
 
-use super::board::{AgentState, Sampling};
-use super::metrics;
+use super::current::{AgentView, Health};
+use super::families;
 use super::state::{Filter, State};
-use crate::replay::{MAX_DURATION, Recorder};
 
 type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const INDEX: &str = "cpu-reaper: /metrics /healthz /readyz /v1/state /v1/record\n";
 
-/// The page is made at most once for each sample and notice, however many scrape it.
+/// The page is made at most once for each sample and decision, however many scrape it.
 #[derive(Default)]
 struct Scrape {
     made_for: Option<(Duration, u64)>,
@@ -33,14 +32,14 @@ struct Scrape {
     gzipped: Option<Bytes>,
 }
 
-pub struct Routes<S> {
-    state: Rc<AgentState<S>>,
+pub struct Routes<A> {
+    agent: Rc<A>,
     scrape: Mutex<Scrape>,
 }
 
-impl<S: Sampling> Routes<S> {
-    pub fn new(state: Rc<AgentState<S>>) -> Routes<S> {
-        Routes { state, scrape: Mutex::default() }
+impl<A: AgentView> Routes<A> {
+    pub fn new(agent: Rc<A>) -> Routes<A> {
+        Routes { agent, scrape: Mutex::default() }
     }
 
     /// Also gives the time for which the answer is meant to keep flowing.
@@ -51,17 +50,17 @@ impl<S: Sampling> Routes<S> {
         };
         let gzip =
             request.headers().get_all(ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok()).any(accepts_gzip);
-        let waiting = || self.state.feed.waiting_for();
+        let health = self.agent.health();
         let answer = match request.uri().path() {
             _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
                 let mut answer = plain(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
                 answer.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
                 answer
             }
-            "/metrics" => self.metrics(gzip).await,
-            "/healthz" | "/readyz" | "/v1/state" if !self.state.is_ticking() => self.stalled(),
-            "/readyz" | "/v1/state" if !waiting().is_empty() => {
-                plain(StatusCode::SERVICE_UNAVAILABLE, waiting().join("\n") + "\n")
+            "/metrics" => self.metrics(&health, gzip).await,
+            "/healthz" | "/readyz" | "/v1/state" if let Some(age) = health.stalled_for => stalled(age),
+            "/readyz" | "/v1/state" if !health.waiting_for.is_empty() => {
+                plain(StatusCode::SERVICE_UNAVAILABLE, health.waiting_for.join("\n") + "\n")
             }
             "/healthz" | "/readyz" => plain(StatusCode::OK, "ok\n"),
             "/v1/state" => self.state(&Filter { namespace: parameter("namespace"), pod: parameter("pod") }, gzip).await,
@@ -72,21 +71,16 @@ impl<S: Sampling> Routes<S> {
         (answer, Duration::ZERO)
     }
 
-    fn stalled(&self) -> Answer {
-        let seconds = self.state.since_last_sample().as_secs();
-        plain(StatusCode::SERVICE_UNAVAILABLE, format!("no sample has finished for {seconds}s\n"))
-    }
-
-    async fn metrics(&self, gzip: bool) -> Answer {
-        let state = &*self.state;
+    async fn metrics(&self, health: &Health, gzip: bool) -> Answer {
         let mut scrape = self.scrape.lock().await;
-        let (moment, ticking) = ((state.sampler.last_sample(), state.revision.get()), state.is_ticking());
-        if scrape.made_for != Some(moment) || !ticking {
-            let capacity = scrape.plain.len() + 4096;
+        // A page made while this request waited for the lock is new enough.
+        if scrape.made_for < Some(health.revision) || health.stalled_for.is_some() {
             *scrape = Scrape::default();
-            let snapshot = if ticking { state.snapshot().await } else { None };
-            scrape.plain = metrics::render(state, snapshot.as_ref(), capacity).into();
-            scrape.made_for = Some(moment);
+            let made_for = Some(self.agent.health().revision);
+            match families::encode(&self.agent.current().await) {
+                Ok(page) => *scrape = Scrape { made_for, plain: page.into(), gzipped: None },
+                Err(error) => return plain(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
+            }
         }
         let Scrape { plain, gzipped, .. } = &mut *scrape;
         let body = if gzip { gzipped.get_or_insert_with(|| compress(plain)) } else { plain };
@@ -94,10 +88,11 @@ impl<S: Sampling> Routes<S> {
     }
 
     async fn state(&self, filter: &Filter, gzip: bool) -> Answer {
-        // One at a time, so that many askers hold one snapshot's worth of memory.
-        let _turn = self.scrape.lock().await;
-        let Some(snapshot) = self.state.snapshot().await else { return self.stalled() };
-        match serde_json::to_vec(&State::new(&self.state, &snapshot.report, filter)) {
+        // One at a time, so that many clients hold one snapshot's worth of memory.
+        let _only_one = self.scrape.lock().await;
+        let current = self.agent.current().await;
+        let Some(state) = State::new(&current, filter) else { return stalled(current.since_last_sample) };
+        match serde_json::to_vec(&state) {
             Ok(json) => encoded("application/json", if gzip { compress(&json) } else { json.into() }, gzip),
             Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
         }
@@ -105,19 +100,22 @@ impl<S: Sampling> Routes<S> {
 
     async fn record(&self, seconds: Option<String>, namespace: Option<String>) -> (Answer, Duration) {
         let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
-        let Some(duration) = duration.filter(|duration| *duration <= MAX_DURATION) else {
-            let why = format!("give ?seconds= from 0 to {}\n", MAX_DURATION.as_secs());
+        let Some(duration) = duration.filter(|duration| *duration <= A::LONGEST_RECORDING) else {
+            let why = format!("give ?seconds= from 0 to {}\n", A::LONGEST_RECORDING.as_secs());
             return (plain(StatusCode::BAD_REQUEST, why), Duration::ZERO);
         };
-        let (recorder, mut chunks) = Recorder::new(duration, namespace);
-        if !self.state.sampler.recorder(recorder).await {
+        let Some(mut chunks) = self.agent.record(duration, namespace).await else {
             return (plain(StatusCode::TOO_MANY_REQUESTS, "too many recordings are running\n"), Duration::ZERO);
-        }
+        };
         let frames = futures::stream::poll_fn(move |context| {
             chunks.poll_recv(context).map(|chunk| Some(Ok(Frame::data(chunk?))))
         });
         (typed(StatusCode::OK, "application/octet-stream", StreamBody::new(frames).boxed_unsync()), duration)
     }
+}
+
+fn stalled(age: Duration) -> Answer {
+    plain(StatusCode::SERVICE_UNAVAILABLE, format!("no sample has finished for {}s\n", age.as_secs()))
 }
 
 fn accepts_gzip(header: &str) -> bool {

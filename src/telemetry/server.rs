@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::board::{AgentState, Sampling};
+use super::current::AgentView;
 use super::routes::Routes;
 
 /// Past this, the connection nearest its deadline is closed, so idle ones never lock a probe out.
@@ -40,8 +40,8 @@ pub async fn bind(address: &str) -> Result<TcpListener> {
     bound.with_context(|| format!("cannot listen on --listen {address:?}"))
 }
 
-pub async fn serve<S: Sampling>(listener: TcpListener, state: Rc<AgentState<S>>) {
-    let routes = Rc::new(Routes::new(state));
+pub async fn serve(listener: TcpListener, agent: Rc<impl AgentView>) {
+    let routes = Rc::new(Routes::new(agent));
     let mut open: Vec<(Rc<Cell<Instant>>, JoinHandle<()>)> = Vec::new();
     loop {
         let stream = match listener.accept().await {
@@ -60,12 +60,12 @@ pub async fn serve<S: Sampling>(listener: TcpListener, state: Rc<AgentState<S>>)
         }
         let deadline = Rc::new(Cell::new(Instant::now() + FIRST_REQUEST_TIMEOUT));
         open.push((deadline.clone(), tokio::task::spawn_local(serve_connection(stream, routes.clone(), deadline))));
-        // Lets the new connection be heard, and the closed one give back its descriptor.
+        // Lets the new connection be read, and the closed one give back its descriptor.
         tokio::task::yield_now().await;
     }
 }
 
-async fn serve_connection<S: Sampling>(stream: TcpStream, routes: Rc<Routes<S>>, deadline: Rc<Cell<Instant>>) {
+async fn serve_connection(stream: TcpStream, routes: Rc<Routes<impl AgentView>>, deadline: Rc<Cell<Instant>>) {
     let service = service_fn(|request| async {
         deadline.set(Instant::now() + REQUEST_TIMEOUT);
         let (response, lasts) = routes.answer(request).await;
@@ -80,7 +80,7 @@ async fn serve_connection<S: Sampling>(stream: TcpStream, routes: Rc<Routes<S>>,
     let mut builder = http1::Builder::new();
     builder.max_buf_size(MAX_HEAD_BYTES);
     tokio::select! {
-        // A client that hangs up or talks nonsense is its own affair.
+        // A client that hangs up or sends no valid HTTP is not an error of the agent.
         _ = builder.serve_connection(TokioIo::new(stream), service) => {}
         () = expired => {}
     }

@@ -4,8 +4,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::board::AgentState;
-use crate::api::status::Reap;
+use super::current::CurrentState;
+use super::history::PastReap;
 use crate::detect::basis::Unknown;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
@@ -19,14 +19,6 @@ pub struct State {
     pub pods: Vec<PodState>,
     #[serde(default)]
     pub reaps: Vec<PastReap>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PastReap {
-    pub namespace: String,
-    pub policy: String,
-    #[serde(flatten)]
-    pub reap: Reap,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -110,20 +102,25 @@ impl Filter {
 }
 
 impl State {
-    pub fn new<S>(state: &AgentState<S>, report: &Report, filter: &Filter) -> State {
+    /// There is none while the sampler does not answer.
+    pub fn new(state: &CurrentState, filter: &Filter) -> Option<State> {
+        let report = &state.snapshot.as_ref()?.report;
         let pod = |PodReport { pod, level, policies, .. }: &PodReport| PodState {
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
-            node: state.node.clone(),
+            node: state.info.node.clone(),
             level: level.into(),
-            policies: policies.iter().map(|judged| PolicyState::new(state, pod, judged)).collect(),
+            policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
             passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
         };
         let pods = report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name));
-        let reaps = state.reaps.borrow();
-        let reaps = reaps.iter().filter(|past| filter.admits(&past.namespace, &past.reap.pod));
-        State { node: state.node.clone(), pods: pods.map(pod).collect(), reaps: reaps.cloned().collect() }
+        let reaps = state.history.reaps.iter().filter(|past| filter.admits(&past.namespace, &past.reap.pod));
+        Some(State {
+            node: state.info.node.clone(),
+            pods: pods.map(pod).collect(),
+            reaps: reaps.map(|past| PastReap::clone(past)).collect(),
+        })
     }
 }
 
@@ -140,26 +137,26 @@ fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
 }
 
 impl PolicyState {
-    fn new<S>(state: &AgentState<S>, pod: &Pod, judged: &PolicyReport) -> PolicyState {
-        let policy = &judged.policy;
-        let hold = state.queue.borrow().hold(&(pod.uid.clone(), policy.uid.clone())).map(HoldState::from);
+    fn new(state: &CurrentState, pod: &Pod, window: &PolicyReport) -> PolicyState {
+        let policy = &window.policy;
+        let hold = state.held.get(&(pod.uid.clone(), policy.uid.clone())).map(|(_, hold)| hold.into());
         let would_hold = local_guards(pod, policy, Timestamp::now()).err().filter(|_| hold.is_none());
         PolicyState {
             policy: policy.id.name.clone(),
-            container: judged
+            container: window
                 .container
                 .and_then(|index| pod.containers.get(index))
                 .map(|container| container.name.clone()),
-            level: (&judged.level).into(),
-            threshold_percent: judged.threshold_percent,
-            for_seconds: judged.for_seconds,
-            over_seconds: judged.over_seconds,
-            seconds_left: (judged.over_seconds > 0.0).then(|| (judged.for_seconds - judged.over_seconds).max(0.0)),
-            violating: judged.violating,
+            level: (&window.level).into(),
+            threshold_percent: window.threshold_percent,
+            for_seconds: window.for_seconds,
+            over_seconds: window.over_seconds,
+            seconds_left: (window.over_seconds > 0.0).then(|| (window.for_seconds - window.over_seconds).max(0.0)),
+            violating: window.violating,
             action: policy.spec.action.name().into(),
-            dry_run: state.dry_run || policy.spec.dry_run,
-            plot: judged.plot.columns(),
-            plot_seconds: seconds(judged.plot.span()),
+            dry_run: state.info.dry_run || policy.spec.dry_run,
+            plot: window.plot.columns(),
+            plot_seconds: seconds(window.plot.span()),
             hold,
             would_hold: would_hold.as_ref().map(HoldState::from),
         }

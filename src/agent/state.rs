@@ -1,0 +1,93 @@
+//! The state that the agent's parts share. The HTTP server gets copies of it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::{Notify, mpsc};
+
+use super::sampler::Sampler;
+use crate::clock;
+use crate::detect::detector::max_gap;
+use crate::feed::Feed;
+use crate::model::decision::Decision;
+use crate::remediate::queue::RemediationQueue;
+use crate::remediate::task::HotMarker;
+use crate::replay::{MAX_DURATION, Recorder};
+use crate::telemetry::{AgentInfo, AgentView, CurrentState, DecisionHistory, Health, logs};
+
+/// Longer than this, and a scrape goes without the sampler's figures.
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct AgentState {
+    pub info: AgentInfo,
+    pub feed: Rc<Feed>,
+    pub(super) sampler: Sampler,
+    pub(super) queue: RefCell<RemediationQueue>,
+    /// Notified when the queue gets work from outside its own loop.
+    pub(super) queue_changed: Notify,
+    history: RefCell<DecisionHistory>,
+}
+
+impl AgentState {
+    pub(super) fn new(info: AgentInfo, sampler: Sampler, feed: Rc<Feed>) -> AgentState {
+        let queue = RefCell::new(RemediationQueue::new(info.dry_run, info.interval));
+        AgentState { info, feed, sampler, queue, queue_changed: Notify::new(), history: RefCell::default() }
+    }
+
+    pub(super) fn log_and_count(&self, decision: &Decision) {
+        logs::decision(decision);
+        self.history.borrow_mut().add(decision, &self.info.node, clock::now());
+    }
+
+    pub(super) fn adopt(&self, marker: HotMarker) {
+        self.queue.borrow_mut().adopt(marker, clock::now());
+        self.queue_changed.notify_one();
+    }
+
+    fn since_last_sample(&self) -> Duration {
+        clock::mono().saturating_sub(self.sampler.last_sample())
+    }
+
+    fn stalled_for(&self) -> Option<Duration> {
+        Some(self.since_last_sample()).filter(|age| *age >= max_gap(self.info.interval) + Duration::from_secs(2))
+    }
+}
+
+impl AgentView for AgentState {
+    const LONGEST_RECORDING: Duration = MAX_DURATION;
+
+    fn health(&self) -> Health {
+        Health {
+            stalled_for: self.stalled_for(),
+            waiting_for: self.feed.waiting_for(),
+            revision: (self.sampler.last_sample(), self.history.borrow().decisions),
+        }
+    }
+
+    async fn current(&self) -> CurrentState {
+        let snapshot = match self.stalled_for() {
+            None => tokio::time::timeout(SNAPSHOT_TIMEOUT, self.sampler.snapshot()).await.ok().flatten(),
+            Some(_) => None,
+        };
+        if let Some(snapshot) = &snapshot {
+            let valid = snapshot.report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok());
+            self.history.borrow_mut().set_policies(valid, clock::now());
+        }
+        let queue = self.queue.borrow();
+        CurrentState {
+            info: self.info.clone(),
+            snapshot,
+            since_last_sample: self.since_last_sample(),
+            held: queue.holds().map(|(candidate, hold)| (candidate.key(), (candidate.clone(), hold.clone()))).collect(),
+            history: self.history.borrow().clone(),
+            sources: self.feed.sources.borrow().clone(),
+        }
+    }
+
+    async fn record(&self, duration: Duration, namespace: Option<String>) -> Option<mpsc::Receiver<Bytes>> {
+        let (recorder, chunks) = Recorder::new(duration, namespace);
+        self.sampler.add_recorder(recorder).await.then_some(chunks)
+    }
+}
