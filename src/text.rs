@@ -48,6 +48,15 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
+/// `512 B/s`, `41 kB/s` or `3.2 MB/s`.
+pub fn byte_rate(bytes_per_second: u64) -> String {
+    match bytes_per_second {
+        0..10_000 => format!("{bytes_per_second} B/s"),
+        10_000..1_000_000 => format!("{} kB/s", bytes_per_second / 1000),
+        _ => format!("{:.1} MB/s", bytes_per_second as f64 / 1e6),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

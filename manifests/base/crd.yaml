@@ -271,6 +271,11 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+              onlyIfStuck:
+                description: >-
+                  Reap only a pod that is diagnosed as stuck, and hold the others. Absent means
+                  false.
+                type: boolean
               podSelector:
                 anyOf:
                 - maxProperties: 1
@@ -444,6 +449,56 @@ spec:
                         basisSource:
                           description: "Where the basis came from: quota, limit, request, pod_limit or mixed."
                           type: string
+                        diagnosis:
+                          description: Whether it was stuck or working, and what showed it.
+                          properties:
+                            calmSentBytesPerSecond:
+                              description: What the pod sent while it was calm.
+                              minimum: 0
+                              type: integer
+                            container:
+                              description: The container of the hottest thread, or else the one that used the most.
+                              type: string
+                            hotSentBytesPerSecond:
+                              description: What it sent while it was hot.
+                              minimum: 0
+                              type: integer
+                            image:
+                              description: That container's image.
+                              type: string
+                            reason:
+                              description: The sentence that justifies the verdict.
+                              type: string
+                            threads:
+                              description: Up to five threads, hottest first.
+                              items:
+                                properties:
+                                  id:
+                                    description: Its id inside the container, as jstack and py-spy show it.
+                                    minimum: 0
+                                    type: integer
+                                  name:
+                                    description: The name that the program gave it, with control characters spelled out.
+                                    type: string
+                                  sharePercent:
+                                    description: Its share of the pod's CPU time.
+                                    minimum: 0
+                                    type: integer
+                                  systemPercent:
+                                    description: How much of its time it spent in the kernel.
+                                    minimum: 0
+                                    type: integer
+                                  userPercent:
+                                    description: How much of its time it spent in the program.
+                                    minimum: 0
+                                    type: integer
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            verdict:
+                              description: stuck, working or unknown.
+                              type: string
+                          type: object
                         durationSeconds:
                           description: How long use had been over the threshold.
                           minimum: 0

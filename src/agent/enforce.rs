@@ -25,8 +25,12 @@ pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Noti
     let current = |verdicts: &Candidates| clock::mono().saturating_sub(verdicts.at) <= max_gap(state.info.interval);
     let confirm = |candidate: &Candidate| {
         let verdicts = state.sampler.candidates.borrow();
-        let upheld =
-            |now: &Candidate| now.violating && now.pod.uid == candidate.pod.uid && now.policy == candidate.policy;
+        let upheld = |now: &Candidate| {
+            now.violating
+                && now.diagnosis_hold().is_none()
+                && now.pod.uid == candidate.pod.uid
+                && now.policy == candidate.policy
+        };
         current(&verdicts) && verdicts.candidates.iter().any(upheld)
     };
     let mut tasks = FuturesUnordered::new();

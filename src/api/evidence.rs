@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::api::diagnosis::Diagnosis;
 use crate::text::span;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,9 @@ pub struct Evidence {
     /// The container that used the most, if containers could be told apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hottest_container: Option<String>,
+    /// Whether it was stuck or working, and what showed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
 }
 
 impl fmt::Display for Evidence {

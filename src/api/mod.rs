@@ -1,6 +1,7 @@
 //! The custom resource, as users write it and as the API server stores it.
 
 pub mod crd;
+pub mod diagnosis;
 pub mod evidence;
 pub mod selector;
 pub mod spec;

@@ -35,6 +35,9 @@ pub struct Spec {
     pub check_interval_seconds: i64,
     /// If true, containers without a CPU limit are left out. If false, their request stands in.
     pub require_limits: bool,
+    /// Reap only a pod that is diagnosed as stuck, and hold the others. Absent means false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only_if_stuck: Option<bool>,
     /// Evict respects PodDisruptionBudgets. Delete does not.
     pub action: Action,
     /// Pass the same guards and report, but remove nothing.
@@ -82,6 +85,7 @@ impl Default for Spec {
             for_seconds: 60,
             check_interval_seconds: 10,
             require_limits: false,
+            only_if_stuck: None,
             action: Action::Evict,
             dry_run: false,
             suspend: false,

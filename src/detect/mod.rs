@@ -2,6 +2,7 @@
 
 pub mod basis;
 pub mod detector;
+pub mod diagnosis;
 pub mod plot;
 pub mod report;
 pub mod rule;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::Scope;
+use crate::detect::diagnosis::{History, Question, diagnose};
 use crate::detect::rule::JITTER;
 use crate::detect::window::UsageWindow;
 use crate::model::candidate::Candidate;
@@ -39,6 +41,7 @@ pub struct PodTracker {
     pub deltas: Vec<Option<CounterDelta>>,
     pub length: u64,
     pub policies: Vec<PolicyWindows>,
+    pub history: History,
     started: Vec<i64>,
     basis_is_current: bool,
 }
@@ -60,6 +63,10 @@ impl PodTracker {
                 self.started[index] = (nanos(now.mono) as i64).saturating_sub(age.max(0).saturating_mul(SECOND as i64));
                 self.sample.slots[index + 1] = CgroupReading::Absent;
                 self.deltas[index + 1] = None;
+                // A program that starts again warms up again, and its predecessor's past says nothing of that.
+                if container.running && index < self.pod.containers.len() {
+                    self.history = History::default();
+                }
             }
         }
         self.pod = pod;
@@ -115,6 +122,21 @@ impl PodTracker {
         self.policies.iter().flat_map(|selected| &selected.windows).any(|window| window.streak.in_streak())
     }
 
+    /// A pod has one under a policy once it has stayed hot for a check interval, or half of `forSeconds`.
+    pub fn diagnosis(&self, policy: &PolicyWindows, window: &UsageWindow) -> Option<Diagnosis> {
+        let over = window.streak.over();
+        let basis = window.basis.as_ref().ok().filter(|_| over > 0 && over + JITTER >= hot_after(&policy.timing))?;
+        let question = Question {
+            pod: &self.pod,
+            containers: &basis.containers,
+            hottest_container: window.hottest_container(),
+            window: policy.timing.window,
+            now: self.sample.at,
+            sample_length: self.length,
+        };
+        Some(diagnose(&self.history, &question))
+    }
+
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
         self.policies.iter().filter_map(|selected| {
             let window = selected.worst().filter(|window| window.streak.over() > 0)?;
@@ -127,7 +149,7 @@ impl PodTracker {
                 pod: self.pod.clone(),
                 policy: selected.policy.clone(),
                 violating: window.streak.violating(),
-                evidence: window.evidence(&self.pod)?,
+                evidence: window.evidence(&self.pod, self.diagnosis(selected, window))?,
             })
         })
     }

@@ -1,5 +1,6 @@
 //! One sliding window: a policy's view of a pod, or of one of its containers.
 
+use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::Evidence;
 use crate::detect::basis::{Basis, Unknown};
 use crate::detect::plot::Plot;
@@ -69,11 +70,16 @@ impl UsageWindow {
         }
     }
 
-    pub fn evidence(&self, pod: &Pod) -> Option<Evidence> {
+    /// The container that has used the most in this streak, if containers can be told apart.
+    pub fn hottest_container(&self) -> Option<usize> {
+        let basis = self.basis.as_ref().ok()?;
+        let busiest = self.shares.iter().zip(&basis.cgroups).max().and_then(|(_, cgroup)| cgroup.checked_sub(1));
+        if let [only] = basis.containers[..] { Some(only) } else { busiest }
+    }
+
+    pub fn evidence(&self, pod: &Pod, diagnosis: Option<Diagnosis>) -> Option<Evidence> {
         let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
         let cores = usage.delta.used as f64 / usage.length as f64;
-        let busiest = self.shares.iter().zip(&basis.cgroups).max().and_then(|(_, cgroup)| cgroup.checked_sub(1));
-        let hottest = if let [only] = basis.containers[..] { Some(only) } else { busiest };
         Some(Evidence {
             usage_millicores: (cores * 1000.0).round() as u64,
             basis_millicores: basis.cpu.0.div_ceil(1000),
@@ -82,7 +88,9 @@ impl UsageWindow {
             threshold_percent: basis.threshold_percent().round() as u64,
             duration_seconds: seconds(self.streak.over()).round() as u64,
             throttled_percent: (usage.delta.throttled * 100).checked_div(usage.delta.periods).unwrap_or(0).min(100),
-            hottest_container: hottest
+            diagnosis,
+            hottest_container: self
+                .hottest_container()
                 .and_then(|index| pod.containers.get(index))
                 .map(|container| container.name.clone()),
         })

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::api::diagnosis::Verdict;
 use crate::api::evidence::Evidence;
+use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
 
@@ -21,5 +23,24 @@ pub type CandidateKey = (Uid, Uid);
 impl Candidate {
     pub fn key(&self) -> CandidateKey {
         (self.pod.uid.clone(), self.policy.uid.clone())
+    }
+
+    /// Whether it counts towards `maxHotPercent`. A stuck replica is no sign of overload.
+    pub fn counts_as_hot(&self) -> bool {
+        self.policy.spec.budget.max_hot_percent.is_some()
+            && self.evidence.diagnosis.as_ref().is_none_or(|diagnosis| diagnosis.verdict != Verdict::Stuck)
+    }
+
+    /// The hold that `onlyIfStuck` puts on it, if any.
+    pub fn diagnosis_hold(&self) -> Option<Hold> {
+        self.policy.spec.only_if_stuck.filter(|only| *only)?;
+        let Some(diagnosis) = &self.evidence.diagnosis else {
+            return Some(Hold::new(Reason::Undiagnosed, "it has no diagnosis"));
+        };
+        match diagnosis.verdict {
+            Verdict::Stuck => None,
+            Verdict::Working => Some(Hold::new(Reason::Working, &diagnosis.reason)),
+            Verdict::Unknown => Some(Hold::new(Reason::Undiagnosed, &diagnosis.reason)),
+        }
     }
 }

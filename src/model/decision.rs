@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::api::status::{Reap, whole_second};
 use crate::model::candidate::Candidate;
-use crate::model::hold::Hold;
+use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Workload;
 use crate::text::truncate;
 
@@ -95,7 +95,7 @@ impl Decision {
         let Candidate { pod, policy, evidence, .. } = &self.candidate;
         let (pod, name, action) = (&pod.name, &policy.id.name, policy.spec.action.name());
         let policy = format!("{} {name}", if self.dry_run { "Dry run: policy" } else { "Policy" });
-        Some(match &self.outcome {
+        let (reason, message) = match &self.outcome {
             Outcome::Refused | Outcome::Failed => return None,
             Outcome::WouldReap => ("WouldReap", format!("{policy} would reap pod {pod} ({action}): it {evidence}.")),
             Outcome::Reaped { .. } => {
@@ -105,10 +105,16 @@ impl Decision {
             }
             Outcome::Held(hold) => {
                 let (reason, advice) = (hold.reason.name(), hold.reason.advice());
-                let detail = truncate(&hold.detail, 300).trim_end_matches('.');
+                let detail = match hold.reason {
+                    // Their detail is the diagnosis, which follows anyway.
+                    Reason::Working | Reason::Undiagnosed => "it is not known to be stuck",
+                    _ => truncate(&hold.detail, 300).trim_end_matches('.'),
+                };
                 ("ReapHeld", format!("{policy} holds pod {pod} ({reason}): {detail}. {advice} It {evidence}."))
             }
-        })
+        };
+        let diagnosis = evidence.diagnosis.as_ref().map(|diagnosis| format!(" {diagnosis}"));
+        Some((reason, message + &diagnosis.unwrap_or_default()))
     }
 
     /// The entry for the policy's `status.recentReaps`.

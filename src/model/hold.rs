@@ -38,6 +38,8 @@ reasons! {
     Suspended "suspended" "Set suspend: false in the policy.",
     Spared "spared" "Take that entry out of the policy's spare list to allow it.",
     OutsideWindow "outside_window" "Wait for a window, or change the policy's activeWindows.",
+    Working "working" "It needs more replicas or a higher CPU limit, not a restart.",
+    Undiagnosed "undiagnosed" "Look at its hottest threads, and restart it by hand if it is stuck.",
     Paused "paused" "Delete the ConfigMap cpu-reaper-pause in the agents' namespace to resume.",
     Cooldown "cooldown" "Wait, or lower budget.cooldownSeconds.",
     KillLoop "kill_loop" "Restarting does not help: fix the workload or raise its CPU limit.",

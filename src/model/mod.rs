@@ -5,6 +5,7 @@ pub mod change;
 mod conditions;
 pub mod decision;
 pub mod hold;
+pub mod observation;
 pub mod pod;
 pub mod pod_cgroup;
 pub mod policy;

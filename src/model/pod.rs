@@ -40,6 +40,9 @@ pub struct Pod {
     pub critical: bool,
     pub terminating: bool,
     pub local_storage: bool,
+    pub host_network: bool,
+    /// How often the kubelet probes its containers, all probes together.
+    pub probes_per_hour: u32,
     pub ignore: Annotation<bool>,
     pub for_seconds: Annotation<u32>,
 }
@@ -68,6 +71,7 @@ pub struct Container {
     pub running: bool,
     /// Absent in a pod that was written by hand.
     pub id: Option<String>,
+    pub image: Option<String>,
     pub started: Option<Timestamp>,
     pub limit: Option<Cpu>,
     pub request: Option<Cpu>,

@@ -34,6 +34,7 @@ struct Spec {
     priority_class_name: String,
     termination_grace_period_seconds: Option<i64>,
     volumes: Vec<Volume>,
+    host_network: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,6 +43,24 @@ struct ContainerSpec {
     name: String,
     resources: Resources,
     restart_policy: String,
+    image: Option<String>,
+    liveness_probe: Option<Probe>,
+    readiness_probe: Option<Probe>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Probe {
+    period_seconds: u32,
+}
+
+impl Spec {
+    fn probes_per_hour(&self) -> u32 {
+        let containers = self.containers.iter().chain(&self.init_containers);
+        let probes = containers.flat_map(|container| container.liveness_probe.iter().chain(&container.readiness_probe));
+        // The API server's default period is 10 s.
+        probes.map(|probe| 3600u32.checked_div(probe.period_seconds).unwrap_or(360)).fold(0, u32::saturating_add)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -151,6 +170,8 @@ impl PodObject {
         Pod {
             uid: meta.uid.as_str().into(),
             namespace: meta.namespace_or_default(),
+            host_network: spec.host_network,
+            probes_per_hour: spec.probes_per_hour(),
             node: spec.node_name,
             config_hash: annotations
                 .config_hash
@@ -208,6 +229,7 @@ impl PodObject {
                 name: container.name.clone(),
                 running,
                 id: id.map(str::to_owned),
+                image: container.image.clone(),
                 started: state.and_then(|state| state.running.as_ref()?.started_at),
                 limit: resources.limits.cpu,
                 request: resources.requests.cpu,

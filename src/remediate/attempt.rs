@@ -51,7 +51,7 @@ pub async fn take(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confir
     if policy.spec.budget.max_hot_percent.is_some() {
         let name = hot_replicas_name(&run.workload, policy);
         let found = cluster.census(&name).await?;
-        if found.expires_soon || !found.markers.contains_key(&tag(&pod.uid)) {
+        if candidate.counts_as_hot() && (found.expires_soon || !found.markers.contains_key(&tag(&pod.uid))) {
             return hot_replicas::mark(cluster, attempt).await;
         }
         run.census = Some((name, found));

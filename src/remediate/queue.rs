@@ -110,9 +110,10 @@ impl RemediationQueue {
             let candidate = &entry.attempt.candidate;
             // After a dry run's reap, the pod stands in for its calm replacement.
             let leaving = candidate.pod.terminating || entry.closed;
-            let uncounted = !entry.current || candidate.policy.spec.budget.max_hot_percent.is_none();
+            let uncounted = !entry.current || !candidate.counts_as_hot();
+            let stuck = entry.current && uncounted && candidate.policy.spec.budget.max_hot_percent.is_some();
             if let Some(marker) = entry.marker.take_if(|_| leaving || uncounted) {
-                let due = now.mono + if leaving { Duration::ZERO } else { marker.keep_for };
+                let due = now.mono + if leaving || stuck { Duration::ZERO } else { marker.keep_for };
                 self.stale_markers.push((marker, due));
             }
             entry.current || entry.busy
@@ -236,7 +237,7 @@ impl Entry {
             return None;
         }
         if violating {
-            let screened = local_guards(&pod, &policy, now.wall).err();
+            let screened = local_guards(&pod, &policy, now.wall).err().or(self.attempt.candidate.diagnosis_hold());
             if std::mem::replace(&mut self.screened, screened.is_some()) && screened.is_none() {
                 self.hold = None;
             }
@@ -245,7 +246,7 @@ impl Entry {
             }
         }
         // A protected replica that is hot is a sign of overload like any other.
-        let counted = policy.spec.budget.max_hot_percent.is_some() && !policy.spec.suspend && !pod.terminating;
+        let counted = self.attempt.candidate.counts_as_hot() && !policy.spec.suspend && !pod.terminating;
         if counted && self.marker.is_none() {
             (self.mark_due <= now.mono).then(|| Task::Mark(self.attempt.clone()))
         } else {

@@ -11,6 +11,7 @@ pub const NODE: u8 = b'N';
 pub const POD: u8 = b'P';
 pub const GONE: u8 = b'G';
 pub const SAMPLES: u8 = b'S';
+pub const OBSERVATION: u8 = b'O';
 pub const CLOSED: u8 = b'C';
 pub const END: u8 = b'E';
 

@@ -14,6 +14,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
 use crate::model::units::Now;
@@ -41,6 +42,8 @@ pub enum Entry<'a> {
     /// With the clocks of the pod's own node.
     Pod(Arc<Pod>, Now),
     Gone(Uid),
+    /// What the diagnosis of a pod goes by. It counts from the next samples on.
+    Observation(Uid, Observation),
     Samples(&'a [(Uid, Sample)]),
     /// The agent was no longer heard.
     Closed,

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Entry, Listener};
 use crate::model::units::Now;
 use crate::replay::delta_codec::DeltaCodec;
-use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, NODE, POD, SAMPLES, check_header};
+use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, NODE, OBSERVATION, POD, SAMPLES, check_header};
 use crate::replay::recorder::PodRecord;
 
 const PIECE: u64 = 256 << 10;
@@ -66,6 +66,10 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
             let codec = codecs.get_mut(&frame.stream)?;
             codec.decode(frame.payload)?;
             Entry::Samples(&codec.pods)
+        }
+        OBSERVATION => {
+            let (uid, observation) = serde_json::from_slice(frame.payload).ok()?;
+            Entry::Observation(uid, observation)
         }
         CLOSED => {
             codecs.remove(&frame.stream);

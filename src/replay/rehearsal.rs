@@ -140,6 +140,9 @@ impl Rehearsal {
                 self.cluster.apply(&Change::PodGone(uid.clone()));
                 self.past.remove(uid);
             }
+            (Entry::Observation(uid, observation), Some(node)) => {
+                node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.push(observation));
+            }
             (Entry::Samples(samples), Some(_)) => self.judge(stream, samples, now),
             // Its pods are not forgotten: one that was reaped stays so when the agent is heard again.
             (Entry::Closed, Some(_)) => {

@@ -5,6 +5,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::api::diagnosis::HotThread;
 use crate::model::decision::{Decision, ReapResult};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -31,7 +32,8 @@ pub fn init(format: Format, level: Level) {
 /// Text fields are passed as strings, never through `%`, so that the formatter quotes and escapes them.
 pub fn decision(decision: &Decision) {
     let (pod, policy, evidence) = (&decision.candidate.pod, &decision.candidate.policy, &decision.candidate.evidence);
-    let hold = decision.hold();
+    let (hold, diagnosis) = (decision.hold(), evidence.diagnosis.as_ref());
+    let threads = diagnosis.map(|diagnosis| &diagnosis.threads).filter(|threads| !threads.is_empty());
     tracing::info!(
         namespace = pod.namespace,
         pod = pod.name,
@@ -52,6 +54,13 @@ pub fn decision(decision: &Decision) {
         duration_seconds = evidence.duration_seconds,
         throttled_percent = evidence.throttled_percent,
         hottest_container = evidence.hottest_container,
+        diagnosis = diagnosis.map(|diagnosis| diagnosis.verdict.name()),
+        diagnosis_reason = diagnosis.map(|diagnosis| diagnosis.reason.as_str()),
+        container = diagnosis.and_then(|diagnosis| diagnosis.container.as_deref()),
+        image = diagnosis.and_then(|diagnosis| diagnosis.image.as_deref()),
+        threads = threads.map(|threads| threads.iter().map(HotThread::to_string).collect::<Vec<_>>().join("; ")),
+        calm_sent_bytes_per_second = diagnosis.and_then(|diagnosis| diagnosis.calm_sent_bytes_per_second),
+        hot_sent_bytes_per_second = diagnosis.and_then(|diagnosis| diagnosis.hot_sent_bytes_per_second),
         "{}",
         decision.log_message()
     );

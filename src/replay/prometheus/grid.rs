@@ -140,6 +140,7 @@ impl History {
             containers.push(Container {
                 name: name.clone(),
                 running: true,
+                image: None,
                 id: Some(id.clone()),
                 started,
                 limit: runs.limit.gauge(millis).map(Cpu::from_cores),

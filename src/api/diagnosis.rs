@@ -1,0 +1,107 @@
+//! Whether a hot pod is stuck or working, and what shows it. Policy status stores these types.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{byte_rate, truncate};
+
+/// In text, so that an Event still has room for the threads.
+const MAX_IMAGE_BYTES: usize = 160;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Stuck,
+    Working,
+    /// Also any word that a later release adds.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Verdict::Stuck => "stuck",
+            Verdict::Working => "working",
+            Verdict::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Diagnosis {
+    /// stuck, working or unknown.
+    #[schemars(with = "String")]
+    pub verdict: Verdict,
+    /// The sentence that justifies the verdict.
+    pub reason: String,
+    /// The container of the hottest thread, or else the one that used the most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// That container's image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Up to five threads, hottest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub threads: Vec<HotThread>,
+    /// What the pod sent while it was calm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calm_sent_bytes_per_second: Option<u64>,
+    /// What it sent while it was hot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hot_sent_bytes_per_second: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct HotThread {
+    /// The name that the program gave it, with control characters spelled out.
+    pub name: String,
+    /// Its id inside the container, as jstack and py-spy show it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<u64>,
+    /// Its share of the pod's CPU time.
+    pub share_percent: u64,
+    /// How much of its time it spent in the program.
+    pub user_percent: u64,
+    /// How much of its time it spent in the kernel.
+    pub system_percent: u64,
+}
+
+impl Diagnosis {
+    /// The facts behind the verdict, as headings and values.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let container = self.container.as_ref().map(|name| match &self.image {
+            Some(image) => format!("{name}, image {}", truncate(image, MAX_IMAGE_BYTES)),
+            None => name.clone(),
+        });
+        let sent = self.hot_sent_bytes_per_second.map(|hot| match self.calm_sent_bytes_per_second {
+            Some(calm) => format!("{} while calm, {} while hot", byte_rate(calm), byte_rate(hot)),
+            None => format!("{} while hot", byte_rate(hot)),
+        });
+        let mut threads = self.threads.iter().map(|thread| ("Thread", thread.to_string()));
+        // The cooler threads come last, as a long Event is cut from its end.
+        let first = [threads.next(), container.map(|text| ("Container", text)), sent.map(|text| ("Sent", text))];
+        first.into_iter().flatten().chain(threads).collect()
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Diagnosis: {}, as {}.", self.verdict.name(), self.reason)?;
+        self.facts().iter().try_for_each(|(heading, value)| write!(f, " {heading}: {value}."))
+    }
+}
+
+impl fmt::Display for HotThread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.name)?;
+        self.id.iter().try_for_each(|id| write!(f, " (id {id})"))?;
+        write!(f, ", {}% of the CPU, {}% user, {}% system", self.share_percent, self.user_percent, self.system_percent)
+    }
+}

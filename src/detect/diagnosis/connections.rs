@@ -1,0 +1,111 @@
+//! Follows each of a pod's connections from one observation to the next.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::observation::{Connection, ConnectionState, Observation};
+
+/// Times are those of observations.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct FollowedConnection {
+    pub latest: Connection,
+    pub first_seen: u64,
+    /// Since when it has held a request of which the program has read nothing.
+    pub waiting_since: Option<u64>,
+    pub abandoned_since: Option<u64>,
+    /// Whether it was already abandoned while the pod was calm.
+    pub leaked: bool,
+    /// The least number of the pod's other sockets while this one was in the table.
+    other_sockets: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Connections {
+    by_id: BTreeMap<u64, FollowedConnection>,
+    /// Whether the table has been read while the pod was calm, so that leaked sockets are known.
+    pub seen_calm: bool,
+    /// The last observation at which the program had taken up a request that had been waiting.
+    pub last_taken_up: Option<u64>,
+    /// The last one at which it had closed a connection that had been abandoned for a while.
+    pub last_released: Option<u64>,
+    last_read: u64,
+}
+
+impl Connections {
+    pub fn iter(&self) -> impl Iterator<Item = &FollowedConnection> {
+        self.by_id.values()
+    }
+
+    /// Gives the number of sockets that were there the last time too, if the table was read.
+    pub fn update(&mut self, observation: &Observation) -> Option<u32> {
+        let Some(table) = &observation.connections else {
+            self.keep_only_abandoned();
+            return None;
+        };
+        let (at, other_sockets) = (observation.at, observation.traffic.tcp.map_or(0, |tcp| tcp.other_sockets));
+        let (mut before, mut lasting) = (std::mem::take(&mut self.by_id), 0);
+        for connection in table {
+            let known = before.remove(&connection.id);
+            lasting += u32::from(known.is_some());
+            let mut followed = known.unwrap_or_else(|| FollowedConnection::new(*connection, at));
+            if followed.advance(*connection, at) {
+                self.last_taken_up = Some(at);
+            }
+            followed.leaked |= !observation.hot && followed.abandoned_since.is_some();
+            followed.other_sockets = followed.other_sockets.min(other_sockets);
+            self.by_id.insert(connection.id, followed);
+        }
+        let mut reset = 0;
+        for (id, gone) in before {
+            let long_abandoned = gone.abandoned_since.is_some_and(|since| since < self.last_read);
+            // A keepalive probe to a client that has left resets the socket. It then leaves the
+            // table, and counts among the other sockets for as long as the program holds it.
+            if long_abandoned && other_sockets > gone.other_sockets.saturating_add(reset) {
+                reset += 1;
+                self.by_id.insert(id, gone);
+            } else if long_abandoned {
+                self.last_released = Some(at);
+            } else if gone.waiting_since.is_some() {
+                self.last_taken_up = Some(at);
+            }
+        }
+        self.last_read = at;
+        if !observation.hot {
+            self.seen_calm = true;
+            self.keep_only_abandoned();
+        }
+        Some(lasting)
+    }
+
+    fn keep_only_abandoned(&mut self) {
+        self.by_id.retain(|_, followed| followed.abandoned_since.is_some());
+    }
+}
+
+impl FollowedConnection {
+    fn new(latest: Connection, first_seen: u64) -> FollowedConnection {
+        let (waiting_since, abandoned_since) = (None, None);
+        FollowedConnection {
+            latest,
+            first_seen,
+            waiting_since,
+            abandoned_since,
+            leaked: false,
+            other_sockets: u32::MAX,
+        }
+    }
+
+    /// Says whether the program has accepted it, or read from it, after it had been waiting.
+    fn advance(&mut self, now: Connection, at: u64) -> bool {
+        let then = std::mem::replace(&mut self.latest, now);
+        let accepted = then.state == ConnectionState::Queued && now.state != ConnectionState::Queued;
+        let taken_up = self.waiting_since.is_some() && (accepted || now.unread < then.unread);
+        let waiting = now.state != ConnectionState::Other && now.unread > 0;
+        self.waiting_since = waiting.then(|| self.waiting_since.filter(|_| !taken_up).unwrap_or(at));
+        self.abandoned_since = (now.state == ConnectionState::Abandoned).then(|| self.abandoned_since.unwrap_or(at));
+        taken_up
+    }
+}

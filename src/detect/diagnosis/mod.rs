@@ -1,0 +1,62 @@
+//! Tells a stuck pod from a busy one. `docs/diagnosis.md` gives the rule in words.
+//!
+//! A pod's observations go into its [`History`]. [`diagnose`] compares the latest stretch of heat
+//! with the calm before it.
+
+mod connections;
+mod history;
+mod rule;
+mod stretch;
+mod threads;
+
+pub use self::history::History;
+use self::stretch::Stretch;
+use crate::api::diagnosis::{Diagnosis, Verdict};
+use crate::model::pod::Pod;
+use crate::model::units::SECOND;
+
+/// Observations of a hot pod are at most this far apart, or one sample if that is longer.
+pub const MAX_HOT_GAP: u64 = 20 * SECOND;
+
+/// One policy's view of a hot pod. Times are in nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Question<'a> {
+    pub pod: &'a Pod,
+    /// The containers that the policy judges, and the one among them that used the most.
+    pub containers: &'a [usize],
+    pub hottest_container: Option<usize>,
+    /// The policy's `forSeconds`.
+    pub window: u64,
+    /// When the latest sample was taken, and the time since the one before it.
+    pub now: u64,
+    pub sample_length: u64,
+}
+
+pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
+    let oldest = question.now.saturating_sub(2 * MAX_HOT_GAP + 3 * question.sample_length);
+    let stretch = Stretch::latest(history, question.window, oldest);
+    let (mut verdict, mut reason) = match &stretch {
+        _ if question.pod.host_network => {
+            (Verdict::Unknown, "it uses the host's network, where its traffic cannot be told apart".into())
+        }
+        Ok(stretch) => rule::judge(stretch, question.pod),
+        Err(cause) => (Verdict::Unknown, cause.clone()),
+    };
+    let stretch = stretch.ok().filter(|stretch| stretch.length > 0);
+    let threads = stretch.as_ref().map_or(&[][..], |stretch| &stretch.threads);
+    let hottest = threads.iter().find_map(|thread| thread.details.as_ref()).map(|details| details.container);
+    if verdict == Verdict::Stuck && hottest.is_some_and(|index| !question.containers.contains(&index)) {
+        (verdict, reason) = (Verdict::Unknown, "its hottest thread is in a container that is judged apart".into());
+    }
+    let container = hottest.or(question.hottest_container).and_then(|index| question.pod.containers.get(index));
+    let traffic = stretch.as_ref().filter(|_| !question.pod.host_network);
+    Diagnosis {
+        verdict,
+        reason,
+        container: container.map(|container| container.name.clone()),
+        image: container.and_then(|container| container.image.clone()),
+        threads: threads.iter().filter_map(threads::ThreadShare::evidence).take(5).collect(),
+        calm_sent_bytes_per_second: traffic.and_then(|stretch| Some(stretch.calm?.rates.sent.round() as u64)),
+        hot_sent_bytes_per_second: traffic.map(|stretch| stretch.rates.sent.round() as u64),
+    }
+}

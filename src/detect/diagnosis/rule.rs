@@ -1,0 +1,183 @@
+//! The signs of a stuck pod, and of a working one.
+//!
+//! Less output for more CPU is no sign: costlier requests look the same. Each sign of a stuck pod
+//! is something that a program does not do while it makes progress, however slowly.
+
+use super::connections::FollowedConnection;
+use super::stretch::{Calm, Stretch};
+use crate::api::diagnosis::Verdict;
+use crate::model::pod::Pod;
+use crate::model::units::seconds;
+use crate::text::span;
+
+/// Segments a second that scrapes and heartbeats can account for, and those of one probe.
+const BACKGROUND_SEGMENTS: f64 = 3.0;
+const PROBE_SEGMENTS: f64 = 4.0;
+/// Bytes a second that probes and scrapes can account for, where segments are not known.
+const BACKGROUND_BYTES: f64 = 2000.0;
+/// Traffic has risen once it is this many times what it was.
+const RISEN: f64 = 1.5;
+/// More unfinished requests than this are a burst that takes long, not a request that hangs.
+const MAX_UNFINISHED: usize = 4;
+
+/// With the sentence that justifies it.
+pub(super) fn judge(hot: &Stretch, pod: &Pod) -> (Verdict, String) {
+    let unknown = |reason: &str| (Verdict::Unknown, reason.to_owned());
+    let Some(calm) = &hot.calm else {
+        return unknown(match hot.history.was_reset {
+            true => "its counters were reset, and it has not been seen calm since",
+            false => "it has not been seen calm, so there is no past to compare with",
+        });
+    };
+    let too_soon = "it has not been hot for long enough to tell";
+    if hot.length == 0 {
+        return unknown(too_soon);
+    }
+    let probes = f64::from(pod.probes_per_hour) / 3600.0;
+    let answered = match calm.rates.written_segments {
+        Some(segments) => segments > BACKGROUND_SEGMENTS + probes * PROBE_SEGMENTS,
+        None => calm.rates.sent > BACKGROUND_BYTES,
+    };
+    if answered && hot.length >= hot.needed {
+        let signs: &[fn(&Stretch, &Calm) -> Option<String>] = match calm.rates.written_segments {
+            Some(_) => &[stopped_answering, request_never_ends, thread_never_waits],
+            None => &[stopped_sending],
+        };
+        if let Some(reason) = signs.iter().find_map(|sign| sign(hot, calm)) {
+            return (Verdict::Stuck, reason);
+        }
+    }
+    match traffic_rose(hot, calm) {
+        Some(reason) => (Verdict::Working, reason),
+        None if !answered => unknown("it sent no more while calm than probes would cause, so its traffic says nothing"),
+        None if hot.length < hot.needed => unknown(too_soon),
+        None => still_serving(hot, calm),
+    }
+}
+
+/// Requests wait in its sockets, and the program neither reads one nor writes a byte.
+fn stopped_answering(hot: &Stretch, _: &Calm) -> Option<String> {
+    let (silent_since, connections) = (hot.history.silent_since, &hot.history.connections);
+    let waiting = || connections.iter().filter_map(|connection| connection.waiting_since);
+    let stopped = hot.has_lasted(silent_since, 1.0)
+        && connections.last_taken_up.is_none_or(|at| hot.has_lasted(at, 1.0))
+        && waiting().any(|since| hot.has_lasted(since, 0.5));
+    stopped.then(|| {
+        let (silence, count) = (time_since(hot, silent_since), waiting().count());
+        let waiting = if count == 1 { "a request waits".into() } else { format!("{count} requests wait") };
+        format!("it used to answer, and has sent no answer for {silence} while {waiting} unread")
+    })
+}
+
+/// It read a request and never finished it, long after the client left, while it finishes others.
+fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
+    let connections = &hot.history.connections;
+    let abandoned = || connections.iter().filter_map(|connection| Some((connection, connection.abandoned_since?)));
+    // Under overload clients keep giving up, and the program keeps closing what they left.
+    let overloaded = abandoned().any(|(_, since)| since < hot.end && !hot.has_lasted(since, 0.5))
+        || connections.last_released.is_some_and(|at| !hot.has_lasted(at, 1.0));
+    let leaks = abandoned().any(|(connection, _)| connection.leaked);
+    let is_unfinished = |(connection, since): &(&FollowedConnection, u64)| {
+        connection.latest.unread == 0 && hot.has_lasted(connection.first_seen, 1.0) && hot.has_lasted(*since, 0.5)
+    };
+    let unfinished: Vec<_> = abandoned().filter(is_unfinished).collect();
+    let (first, abandoned_since) = *unfinished.iter().min_by_key(|(connection, _)| connection.first_seen)?;
+    if overloaded || leaks || unfinished.len() > MAX_UNFINISHED || !still_writes(hot, calm, 0.02) {
+        return None;
+    }
+    // Either the heat began with that request and nothing else explains it, or a thread took over with it.
+    let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
+    let began_the_heat = first.first_seen <= hot.onset
+        && (connections.seen_calm || abandoned_since > first.first_seen)
+        && lasting as usize <= (calm.most_sockets as usize).saturating_add(unfinished.len())
+        && !has_more_traffic(hot, calm);
+    let (top, rest) = hot.threads.split_at_checked(unfinished.len()).unwrap_or((&hot.threads, &[]));
+    let next = rest.first().map_or(0.0, |thread| thread.share);
+    let took_over = top.iter().map(|thread| thread.share).sum::<f64>() >= 0.4
+        && top.iter().all(|thread| {
+            thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, first.first_seen, calm)
+        });
+    let link = match (began_the_heat, took_over) {
+        (true, _) => "the heat began with that request",
+        (_, true) => "a thread that did little before it now takes the most CPU",
+        _ => return None,
+    };
+    let left = time_since(hot, abandoned_since);
+    Some(format!("it has not finished a request whose client left {left} ago, and {link}"))
+}
+
+/// One thread takes the CPU without once waiting for input, and the pod serves just what it served before.
+fn thread_never_waits(hot: &Stretch, calm: &Calm) -> Option<String> {
+    let thread = hot.threads.first().filter(|thread| thread.share >= 0.7 && thread.never_waited)?;
+    // A thread with a backlog never waits either, but the clients behind a backlog hold connections.
+    let fewest_sockets = hot.points.iter().filter_map(|point| Some(point.traffic.tcp?.sockets)).min()?;
+    if fewest_sockets > calm.fewest_sockets || has_more_traffic(hot, calm) || !still_writes(hot, calm, 0.75) {
+        return None;
+    }
+    let others_serve = hot.rates.cores * (1.0 - thread.share) >= calm.rates.cores / 4.0;
+    let what = if others_serve && hot.share_before(thread, hot.onset, calm) <= 0.2 {
+        "a thread that did little before has run"
+    } else if thread.system_share >= 0.6 && hot.rates.cores >= calm.rates.cores * 5.0 {
+        "a thread has made system calls"
+    } else {
+        return None;
+    };
+    let length = span(seconds(hot.length));
+    Some(format!("{what} for {length} without once waiting, and the pod has no more traffic or clients than before"))
+}
+
+/// The nearest to `stopped_answering` that bytes alone can show.
+fn stopped_sending(hot: &Stretch, calm: &Calm) -> Option<String> {
+    let was_a_server = calm.rates.sent >= calm.rates.received / 2.0;
+    let is_still_asked = hot.rates.received > 0.0 && hot.rates.received >= hot.rates.sent / 2.0;
+    (was_a_server && is_still_asked && hot.rates.sent <= calm.rates.sent * 0.02).then(|| {
+        "it used to answer and has all but stopped while traffic still arrives, going by its bytes alone".into()
+    })
+}
+
+fn traffic_rose(hot: &Stretch, calm: &Calm) -> Option<String> {
+    let rose = |now: f64, then: f64| now > BACKGROUND_BYTES && now >= then * RISEN;
+    // Requests that pile up unread are traffic too, so what arrives counts only while none do.
+    let reads =
+        hot.history.connections.iter().filter_map(|connection| connection.waiting_since).all(|at| at == hot.end);
+    let writes = hot.rates.written_segments != Some(0.0);
+    if writes && rose(hot.rates.sent, calm.rates.sent) {
+        Some("what it sends rose with its CPU use".into())
+    } else {
+        (reads && rose(hot.rates.received, calm.rates.received))
+            .then(|| "what it receives rose with its CPU use".into())
+    }
+}
+
+/// For a pod that shows no sign of being stuck, and whose traffic has not risen.
+fn still_serving(hot: &Stretch, calm: &Calm) -> (Verdict, String) {
+    let mut abandoned = hot.history.connections.iter().filter(|connection| !connection.leaked);
+    let newcomer = hot.threads.first().filter(|thread| thread.share >= 0.7);
+    let doubt = if !still_writes(hot, calm, 0.1) {
+        "it sends far less than before, but nothing shows that it has stopped taking requests"
+    } else if calm.rates.written_segments.is_none() {
+        "it still sends, and bytes alone cannot show whether one of its threads is stuck"
+    } else if abandoned.any(|connection| connection.abandoned_since.is_some_and(|since| hot.has_lasted(since, 0.5))) {
+        "it still answers, but some clients have given up, as they also do under overload"
+    } else if newcomer.is_some_and(|thread| hot.share_before(thread, hot.onset, calm) <= 0.2) {
+        "it still answers, and a thread that did little before takes the CPU, which may be serving a costly client"
+    } else {
+        return (Verdict::Working, "it still answers, and leaves no request unfinished".into());
+    };
+    (Verdict::Unknown, doubt.into())
+}
+
+/// Whether it writes at least this part of what it wrote while calm.
+fn still_writes(hot: &Stretch, calm: &Calm, part: f64) -> bool {
+    let (now, then) =
+        hot.rates.written_segments.zip(calm.rates.written_segments).unwrap_or((hot.rates.sent, calm.rates.sent));
+    now >= then * part
+}
+
+fn has_more_traffic(hot: &Stretch, calm: &Calm) -> bool {
+    hot.rates.sent >= calm.rates.sent * RISEN || hot.rates.received >= calm.rates.received * RISEN
+}
+
+fn time_since(hot: &Stretch, since: u64) -> String {
+    span(seconds(hot.end.saturating_sub(since)))
+}
