@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Finder, Hierarchy, PodCgroups};
+use crate::cgroup::{Finder, Hierarchy, PodCgroups};
 use crate::fixtures::{Harness, container};
 use crate::model::units::SECOND;
 
