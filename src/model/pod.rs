@@ -29,6 +29,9 @@ pub struct Pod {
     pub containers: Vec<Container>,
     /// The pod-level limit.
     pub limit: Option<Cpu>,
+    /// The pod-level request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Cpu>,
     /// What its RuntimeClass allows the sandbox itself.
     pub overhead: Option<Cpu>,
     pub owner: Option<Owner>,

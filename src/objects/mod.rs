@@ -4,6 +4,7 @@
 pub mod meta;
 pub mod pod;
 pub mod policy;
+mod resources;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -1,14 +1,14 @@
 //! Pods.
 
 use jiff::Timestamp;
-use serde::de::{Error, IgnoredAny};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::meta::Meta;
+use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
 use crate::model::pod::{Annotation, Container, Pod};
-use crate::model::units::Cpu;
 
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
 const CRITICAL_PRIORITY: i64 = 2_000_000_000;
@@ -64,19 +64,6 @@ impl Spec {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Resources {
-    limits: Amounts,
-    requests: Amounts,
-}
-
-#[derive(Debug, Default, Deserialize)]
-struct Amounts {
-    #[serde(default, deserialize_with = "quantity")]
-    cpu: Option<Cpu>,
-}
-
-#[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Volume {
     empty_dir: Option<IgnoredAny>,
@@ -88,7 +75,9 @@ struct Volume {
 struct Status {
     phase: String,
     conditions: Vec<Condition>,
-    resources: Option<Resources>,
+    /// The state of a resize, before Kubernetes 1.33 made it a condition.
+    resize: String,
+    resources: Resources,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
     ephemeral_container_statuses: Vec<ContainerStatus>,
@@ -109,7 +98,7 @@ struct ContainerStatus {
     #[serde(rename = "containerID")]
     id: String,
     state: State,
-    resources: Option<Resources>,
+    resources: Resources,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -126,14 +115,16 @@ struct Running {
     started_at: Option<Timestamp>,
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
+impl Status {
+    fn condition(&self, name: &str) -> Option<&Condition> {
+        let found = self.conditions.iter().find(|condition| condition.r#type == name);
+        found.filter(|condition| text(&condition.status).eq_ignore_ascii_case("true"))
+    }
 
-/// Zero means none.
-fn quantity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cpu>, D::Error> {
-    let cpu: Cpu = text(&Value::deserialize(deserializer)?).trim().parse().map_err(D::Error::custom)?;
-    Ok((cpu.0 > 0).then_some(cpu))
+    fn is_resizing(&self) -> bool {
+        !self.resize.is_empty()
+            || ["PodResizePending", "PodResizeInProgress"].iter().any(|name| self.condition(name).is_some())
+    }
 }
 
 fn annotation<T>(value: Option<&Value>, read: impl Fn(&str) -> Option<T>) -> Annotation<T> {
@@ -165,8 +156,9 @@ impl PodObject {
             || annotations.config_source.as_ref().map_or(annotations.config_hash.is_some(), |source| source != "api")
             || owner.as_ref().is_some_and(|owner| owner.kind == "Node" && owner.api_version == "v1");
         let seconds = |text: &str| text.parse().ok().filter(|seconds| i64::from(*seconds) <= MAX_FOR_SECONDS);
-        let holds = |condition: &&Condition| text(&condition.status).eq_ignore_ascii_case("true");
-        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready").filter(holds);
+        let ready = status.condition("Ready");
+        // A kubelet that cannot resize pod-level resources does not report them, so the spec is the fact.
+        let resources = spec.resources.in_effect(status.resources, false);
         Pod {
             uid: meta.uid.as_str().into(),
             namespace: meta.namespace_or_default(),
@@ -180,11 +172,8 @@ impl PodObject {
                 .filter(|_| is_static),
             created: meta.creation_timestamp,
             containers,
-            limit: spec
-                .resources
-                .limits
-                .cpu
-                .map(|wish| status.resources.and_then(|fact| fact.limits.cpu).unwrap_or(wish)),
+            limit: resources.limits.cpu,
+            request: resources.requests.cpu,
             owner,
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
             overhead: spec.overhead.cpu,
@@ -222,8 +211,8 @@ impl PodObject {
             let state = status.map(|status| &status.state);
             let running =
                 state.map_or(by_hand && long_running, |state| state.waiting.is_none() && state.terminated.is_none());
-            // During a resize the spec is the wish, and the status the fact.
-            let resources = status.and_then(|status| status.resources.as_ref()).unwrap_or(&container.resources);
+            let reported = status.map(|status| status.resources).unwrap_or_default();
+            let resources = container.resources.in_effect(reported, self.status.is_resizing());
             let id = status.and_then(|status| status.id.rsplit("://").next()).filter(|id| running && !id.is_empty());
             Container {
                 name: container.name.clone(),

@@ -1,0 +1,99 @@
+//! CPU limits and requests, as a spec asks for them and as a status reports them.
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::model::units::Cpu;
+
+/// The kernel's least CPU weight. Some kubelets report it as the request of a container that has none.
+const LEAST_WEIGHT: Cpu = Cpu::millis(2);
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Resources {
+    pub limits: Amounts,
+    pub requests: Amounts,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Amounts {
+    #[serde(default, deserialize_with = "quantity")]
+    pub cpu: Option<Cpu>,
+}
+
+impl Resources {
+    /// What holds now, given this spec and its status. The status is the fact, but it can lack a value
+    /// or invent one. The spec fills a gap, except while `resizing`, when it is only a wish.
+    pub fn in_effect(self, status: Resources, resizing: bool) -> Resources {
+        let settle = |spec: Amounts, reported: Option<Cpu>| Amounts {
+            cpu: spec.cpu.and_then(|wish| reported.or((!resizing).then_some(wish))),
+        };
+        let request = status.requests.cpu.filter(|cpu| *cpu > LEAST_WEIGHT || self.requests.cpu <= Some(LEAST_WEIGHT));
+        Resources { limits: settle(self.limits, status.limits.cpu), requests: settle(self.requests, request) }
+    }
+}
+
+/// People leave numbers and booleans unquoted in files.
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Zero means none.
+fn quantity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cpu>, D::Error> {
+    let cpu: Cpu = text(&Value::deserialize(deserializer)?).trim().parse().map_err(D::Error::custom)?;
+    Ok((cpu.0 > 0).then_some(cpu))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects::pod::PodObject;
+
+    /// A limit and a request in millicores, where 0 is none.
+    fn resources([limit, request]: [u64; 2]) -> Value {
+        let amount = |millis| if millis > 0 { json!({"cpu": format!("{millis}m")}) } else { json!({"memory": "1Gi"}) };
+        json!({"limits": amount(limit), "requests": amount(request)})
+    }
+
+    fn millis(amounts: [Option<Cpu>; 2]) -> [u64; 2] {
+        amounts.map(|cpu| cpu.map_or(0, |cpu| cpu.0 / 1000))
+    }
+
+    #[test]
+    fn the_status_is_the_fact_unless_it_lacks_a_value_or_invents_one() {
+        let condition = |name, status| json!({"conditions": [{"type": name, "status": status}]});
+        for (spec, reported, mut status, expected) in [
+            ([500, 100], [200, 50], json!({}), [200, 50]),
+            ([0, 0], [0, 2], json!({}), [0, 0]),
+            ([0, 2], [0, 2], json!({}), [0, 2]),
+            ([0, 500], [0, 2], json!({}), [0, 500]),
+            ([0, 500], [100, 500], json!({}), [0, 500]),
+            ([500, 100], [0, 0], json!({}), [500, 100]),
+            ([500, 100], [0, 100], json!({}), [500, 100]),
+            ([500, 100], [0, 0], condition("PodResizePending", "False"), [500, 100]),
+            ([500, 100], [0, 0], condition("PodResizePending", "True"), [0, 0]),
+            ([500, 100], [0, 300], condition("PodResizeInProgress", "True"), [0, 300]),
+            ([500, 100], [0, 0], json!({"resize": "Infeasible"}), [0, 0]),
+        ] {
+            status["containerStatuses"] = json!([{"name": "app", "resources": resources(reported)}]);
+            let object =
+                json!({"spec": {"containers": [{"name": "app", "resources": resources(spec)}]}, "status": status});
+            let app = PodObject::deserialize(&object).unwrap().into_pod().containers.remove(0);
+            assert_eq!(millis([app.limit, app.request]), expected, "{object}");
+        }
+    }
+
+    #[test]
+    fn pod_level_resources_are_read_the_same_way() {
+        for (spec, reported, expected) in
+            [([0, 300], [0, 0], [0, 300]), ([900, 300], [600, 200], [600, 200]), ([0, 0], [600, 2], [0, 0])]
+        {
+            let object = json!({"spec": {"resources": resources(spec)}, "status": {"resources": resources(reported)}});
+            let pod = PodObject::deserialize(&object).unwrap().into_pod();
+            assert_eq!(millis([pod.limit, pod.request]), expected, "{object}");
+        }
+    }
+}
