@@ -447,7 +447,7 @@ spec:
                           minimum: 0
                           type: integer
                         basisSource:
-                          description: "Where the basis came from: quota, limit, request, pod_limit or mixed."
+                          description: "Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed."
                           type: string
                         diagnosis:
                           description: Whether it was stuck or working, and what showed it.

@@ -15,7 +15,7 @@ pub struct Evidence {
     pub usage_millicores: u64,
     /// What the use was held against, in millicores.
     pub basis_millicores: u64,
-    /// Where the basis came from: quota, limit, request, pod_limit or mixed.
+    /// Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed.
     pub basis_source: String,
     /// The use in percent of the basis.
     pub usage_percent: u64,
@@ -43,6 +43,7 @@ impl fmt::Display for Evidence {
             self.basis_millicores,
             match self.basis_source.as_str() {
                 "pod_limit" => "pod-level limit",
+                "pod_request" => "pod-level request",
                 "mixed" => "limits and requests",
                 other => other,
             },

@@ -26,6 +26,7 @@ pub enum BasisSource {
     Limit,
     Request,
     PodLimit,
+    PodRequest,
     Mixed,
 }
 
@@ -36,6 +37,7 @@ impl BasisSource {
             BasisSource::Limit => "limit",
             BasisSource::Request => "request",
             BasisSource::PodLimit => "pod_limit",
+            BasisSource::PodRequest => "pod_request",
             BasisSource::Mixed => "mixed",
         }
     }
@@ -46,6 +48,7 @@ impl BasisSource {
             BasisSource::Limit => "the limit in the API",
             BasisSource::Request => "the request, as there is no limit",
             BasisSource::PodLimit => "the pod-level limit",
+            BasisSource::PodRequest => "the pod-level request, as there is no limit",
             BasisSource::Mixed => "its containers' limits and requests together",
         }
     }
@@ -123,6 +126,47 @@ pub fn container_basis(
     .find_map(|(cpu, source)| Some((cpu.filter(|cpu| cpu.0 > 0)?.min(Cpu::MAX), source)))
 }
 
+/// A container that counts towards a basis.
+struct Member<'a> {
+    index: usize,
+    container: &'a Container,
+    quota: Option<Quota>,
+    percent: i64,
+}
+
+/// Every cgroup's reading, by its position in a sample.
+#[derive(Clone, Copy)]
+struct Readings<'a>(&'a [CgroupReading]);
+
+impl<'a> Readings<'a> {
+    fn get(self, position: usize) -> &'a CgroupReading {
+        self.0.get(position).unwrap_or(&CgroupReading::Absent)
+    }
+
+    fn quota(self, position: usize) -> Option<Quota> {
+        self.get(position).reading()?.quota.filter(|quota| quota.cpu().0 > 0)
+    }
+}
+
+/// The running containers that the policy does not ignore: all of them, or only the one.
+fn members<'a>(
+    pod: &'a Pod,
+    readings: Readings,
+    policy: Option<&Policy>,
+    only: Option<usize>,
+) -> Result<Vec<Member<'a>>, Unknown> {
+    let mut running = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
+    running.peek().ok_or(Unknown::NotRunning)?;
+    let threshold = policy.map_or(100, |policy| policy.spec.threshold_percent);
+    let member = |(index, container): (usize, &'a Container)| {
+        let entry = policy.and_then(|policy| policy.container(&container.name));
+        let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
+        let quota = readings.quota(index + 1);
+        entry.is_none_or(|entry| !entry.ignore).then_some(Member { index, container, quota, percent })
+    };
+    Some(running.filter_map(member).collect::<Vec<_>>()).filter(|members| !members.is_empty()).ok_or(Unknown::NoBasis)
+}
+
 impl Basis {
     /// The basis of the container `only`, or of the whole pod. With no policy, the defaults apply.
     pub fn new(
@@ -131,75 +175,98 @@ impl Basis {
         policy: Option<&Policy>,
         only: Option<usize>,
     ) -> Result<Basis, Unknown> {
-        let cgroup = |index: usize| readings.get(index).unwrap_or(&CgroupReading::Absent);
-        let quota = |index: usize| cgroup(index).reading().and_then(|reading| reading.quota);
+        let readings = Readings(readings);
+        let members = members(pod, readings, policy, only)?;
         let require_limits = policy.is_some_and(|policy| policy.spec.require_limits);
-        let threshold = policy.map_or(100, |policy| policy.spec.threshold_percent);
-        let pod_limit = pod.limit.filter(|_| only.is_none());
-        let mut basis = Basis {
+        let pod_quota = readings.quota(WHOLE_POD);
+
+        let mut basis = Basis::empty(BasisSource::Mixed);
+        for Member { index, container, quota, percent } in &members {
+            let Some((cpu, source)) = container_basis(container, *quota, require_limits) else { continue };
+            basis.source =
+                if basis.containers.is_empty() || basis.source == source { source } else { BasisSource::Mixed };
+            basis.add(cpu, source, *percent, *quota);
+            basis.containers.push(*index);
+        }
+
+        let has_limit = |container, quota| container_basis(container, quota, true).is_some();
+        let all_limited = members.iter().all(|member| has_limit(member.container, member.quota));
+        let none_limited = !pod.running().any(|(index, container)| has_limit(container, readings.quota(index + 1)));
+        let pod_limit = pod.limit.map(|limit| pod_quota.map_or(limit, Quota::cpu));
+        let pod_request = pod.request.filter(|_| !require_limits && !all_limited);
+        let shared = match (pod_limit, pod_request, pod_quota) {
+            // Containers whose own limits add up to less can never reach the pod's.
+            (Some(limit), ..) if all_limited && (basis.cpu < limit || only.is_some()) => None,
+            (Some(limit), ..) => Some((limit, BasisSource::PodLimit)),
+            (_, Some(request), _) if request > basis.cpu && (only.is_none() || basis.containers.is_empty()) => {
+                Some((request, BasisSource::PodRequest))
+            }
+            (.., Some(quota)) if basis.containers.is_empty() && none_limited => Some((quota.cpu(), BasisSource::Quota)),
+            _ => None,
+        };
+        if let Some((cpu, source)) = shared {
+            // The containers have no shares of the pod's amount by which to weigh their thresholds.
+            let highest = members.iter().map(|member| member.percent).max().unwrap_or(100);
+            basis = Basis::empty(source);
+            basis.containers = members.iter().map(|member| member.index).collect();
+            basis.add(cpu, source, highest, pod_quota.filter(|_| source != BasisSource::PodRequest));
+            basis.pod_throttling = source == BasisSource::PodLimit;
+        }
+        if basis.containers.is_empty() {
+            return Err(Unknown::NoBasis);
+        }
+
+        basis.choose_cgroups(pod, readings)?;
+        if basis.cgroups == [WHOLE_POD] {
+            basis.add_sandbox(pod, pod_quota);
+        }
+        if let Some(quota) = pod_quota.filter(|quota| quota.cpu() <= basis.cpu) {
+            basis.lower_to_pod_quota(quota);
+        }
+        basis.threshold.credit = basis.threshold.credit.saturating_add(TICK_NANOS);
+        Ok(basis)
+    }
+
+    fn empty(source: BasisSource) -> Basis {
+        Basis {
             cgroups: Vec::new(),
             containers: Vec::new(),
             pod_throttling: false,
             sandboxed: false,
             cpu: Cpu(0),
-            source: BasisSource::PodLimit,
+            source,
             stated: 0,
             threshold: Threshold::default(),
-        };
+        }
+    }
 
-        let mut chosen = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
-        chosen.peek().ok_or(Unknown::NotRunning)?;
-        let mut highest = 0;
-        for (index, container) in chosen {
-            let entry = policy.and_then(|policy| policy.container(&container.name));
-            if entry.is_some_and(|entry| entry.ignore) {
-                continue;
-            }
-            let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
-            highest = highest.max(percent);
-            if pod_limit.is_none() {
-                let cpu = container_basis(container, quota(index + 1), require_limits)
-                    .or_else(|| pod.limit.map(|limit| (limit, BasisSource::PodLimit)));
-                let Some((cpu, source)) = cpu else { continue };
-                basis.source =
-                    if basis.containers.is_empty() || basis.source == source { source } else { BasisSource::Mixed };
-                basis.add(cpu, source, percent, quota(index + 1));
-            }
-            basis.containers.push(index);
-            basis.cgroups.push(index + 1);
-        }
-        if basis.containers.is_empty() {
-            return Err(Unknown::NoBasis);
-        }
-        if let Some(limit) = pod_limit {
-            // The containers have no shares of this limit to weigh their thresholds by.
-            basis.add(quota(WHOLE_POD).map_or(limit, Quota::cpu), BasisSource::PodLimit, highest, quota(WHOLE_POD));
-        }
-        basis.pod_throttling = basis.source == BasisSource::PodLimit;
-
-        let states = || basis.cgroups.iter().map(|index| cgroup(*index));
-        let pod_unreadable = *cgroup(WHOLE_POD) == CgroupReading::Unreadable;
-        if states().any(|state| *state == CgroupReading::Unreadable) || basis.pod_throttling && pod_unreadable {
+    /// Measures by the containers' cgroups, or by the pod's own where the containers cannot be told apart.
+    fn choose_cgroups(&mut self, pod: &Pod, readings: Readings) -> Result<(), Unknown> {
+        self.cgroups = self.containers.iter().map(|index| index + 1).collect();
+        let any_is = |state| self.cgroups.iter().any(|position| *readings.get(*position) == state);
+        let pod_unreadable = *readings.get(WHOLE_POD) == CgroupReading::Unreadable;
+        if any_is(CgroupReading::Unreadable) || self.pod_throttling && pod_unreadable {
             return Err(Unknown::Unreadable);
         }
-        let all_found = states().all(|state| *state != CgroupReading::Absent);
-        let all_unused = pod.running().all(|(index, _)| cgroup(index + 1).is_unused());
+        let all_unused = pod.running().all(|(index, _)| readings.get(index + 1).is_unused());
         let identified = pod.running().any(|(_, container)| container.id.is_some());
-        let total = cgroup(WHOLE_POD).reading().filter(|total| total.used_nanos > 0 || !identified);
-        match total {
-            Some(total) if all_unused => basis.use_total(pod, total.quota, identified)?,
-            _ if all_found => {}
-            _ if pod_unreadable => return Err(Unknown::Unreadable),
-            _ => return Err(Unknown::NoCgroup),
+        let has_total = readings.get(WHOLE_POD).reading().is_some_and(|total| total.used_nanos > 0 || !identified);
+        if has_total && all_unused {
+            if self.containers.len() != pod.running().count() {
+                return Err(Unknown::Inseparable);
+            }
+            (self.cgroups, self.pod_throttling, self.sandboxed) = (vec![WHOLE_POD], false, identified);
+        } else if any_is(CgroupReading::Absent) {
+            return Err(if pod_unreadable { Unknown::Unreadable } else { Unknown::NoCgroup });
         }
-        basis.threshold.credit = basis.threshold.credit.saturating_add(TICK_NANOS);
-        if basis.cpu.0 == 0 { Err(Unknown::NoBasis) } else { Ok(basis) }
+        Ok(())
     }
 
     fn add(&mut self, cpu: Cpu, source: BasisSource, percent: i64, quota: Option<Quota>) {
         let percent = percent.unsigned_abs();
         let at_most = |pinned: u64| if percent <= 100 { percent.min(pinned) } else { percent };
-        let whole_cores = source != BasisSource::Request && cpu.0.is_multiple_of(CORE.0);
+        let is_limit = !matches!(source, BasisSource::Request | BasisSource::PodRequest);
+        let whole_cores = is_limit && cpu.0.is_multiple_of(CORE.0);
         let unthrottled = if whole_cores { at_most(UNTHROTTLED_PINNED_PERCENT) } else { percent };
         let throttled = at_most(PINNED_PERCENT);
         self.cpu.0 = self.cpu.0.saturating_add(cpu.0);
@@ -210,14 +277,8 @@ impl Basis {
             self.threshold.credit.saturating_add(quota.map_or(0, |quota| quota.micros.saturating_mul(1000)));
     }
 
-    /// Measures by the pod's own cgroup, as its containers cannot be told apart.
-    fn use_total(&mut self, pod: &Pod, quota: Option<Quota>, identified: bool) -> Result<(), Unknown> {
-        if self.containers.len() != pod.running().count() {
-            return Err(Unknown::Inseparable);
-        }
-        self.cgroups = vec![WHOLE_POD];
-        self.pod_throttling = false;
-        self.sandboxed = identified;
+    /// Adjusts a basis whose use is the pod's total.
+    fn add_sandbox(&mut self, pod: &Pod, quota: Option<Quota>) {
         // The total includes the sandbox's own work, for which the kubelet adds the overhead to the pod's quota.
         let in_basis = self.source == BasisSource::PodLimit && quota.is_some();
         if let Some(overhead) = pod.overhead.filter(|_| !in_basis) {
@@ -232,17 +293,25 @@ impl Basis {
                 self.source = BasisSource::Quota;
             }
         }
-        Ok(())
     }
 
     /// Changes the basis to `cpu`, and scales the threshold with it.
     fn rebase(&mut self, cpu: Cpu) {
-        if self.cpu.0 > 0 {
-            for rate in [&mut self.stated, &mut self.threshold.unthrottled, &mut self.threshold.throttled] {
-                *rate = (u128::from(*rate) * u128::from(cpu.0) / u128::from(self.cpu.0)) as u64;
-            }
-            self.cpu = cpu;
+        for rate in [&mut self.stated, &mut self.threshold.unthrottled, &mut self.threshold.throttled] {
+            *rate = (u128::from(*rate) * u128::from(cpu.0) / u128::from(self.cpu.0.max(1))) as u64;
         }
+        self.cpu = cpu;
+    }
+
+    /// The containers cannot use more than their pod's quota, whatever their own limits are.
+    fn lower_to_pod_quota(&mut self, quota: Quota) {
+        let percent = self.stated.div_ceil(self.cpu.0.max(1)) as i64;
+        (self.cpu, self.stated, self.threshold) = (Cpu(0), 0, Threshold::default());
+        if self.source != BasisSource::PodLimit {
+            self.source = BasisSource::Quota;
+        }
+        self.add(quota.cpu(), self.source, percent, Some(quota));
+        self.pod_throttling = true;
     }
 
     /// How much the measured counters grew, given how much each cgroup's did.

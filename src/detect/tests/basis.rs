@@ -1,7 +1,8 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixtures::{Harness, container, quota};
 use crate::model::change::Change;
+use crate::model::pod::Container;
 use crate::model::reading::{CgroupReading, Counters};
 use crate::model::units::Cpu;
 
@@ -145,4 +146,90 @@ fn a_node_selector_selects_nothing_until_the_node_is_known() {
     assert_eq!(harness.lasts(&[100]), Some(60));
     harness.apply(Change::Node(Some([("keep".into(), "".into())].into())));
     assert_eq!(harness.lasts(&[100]), None);
+}
+
+fn with_pod_quota(containers: Vec<Container>, spec: Value, millis: u64) -> Harness {
+    let mut harness = Harness::new(containers, spec);
+    let counters = Counters { used_nanos: 1, quota: Some(quota(millis)), ..Counters::default() };
+    harness.sample.slots[0] = CgroupReading::Read(counters);
+    harness.observe();
+    harness
+}
+
+#[test]
+fn a_pods_quota_lowers_the_basis_and_never_raises_it() {
+    for scope in ["Pod", "Container"] {
+        let app =
+            |limit, request, pod| with_pod_quota(vec![container("app", limit, request)], json!({"scope": scope}), pod);
+        let mut harness = app(2000, 0, 500);
+        assert_eq!(harness.lasts(&[450]), None);
+        assert_eq!(harness.lasts(&[500]), Some(60));
+        assert_eq!(evidence(&harness), (500, "quota".into(), Some("app".into())));
+        assert_eq!(app(500, 0, 2000).lasts(&[500]), Some(60));
+        assert_eq!(app(0, 2000, 500).lasts(&[500]), Some(60));
+        assert_eq!(app(0, 0, 500).lasts(&[500]), Some(60));
+        assert_eq!(app(0, 0, 500).lasts(&[450]), None);
+    }
+}
+
+#[test]
+fn throttling_counts_where_the_pods_quota_causes_it() {
+    for (throttled, expected) in [(10, true), (0, false)] {
+        let mut harness = with_pod_quota(vec![container("a", 400, 0), container("b", 400, 0)], json!({}), 500);
+        let violates = (0..100).any(|_| {
+            harness.reading(0).periods += 10;
+            harness.reading(0).throttled_periods += throttled;
+            harness.second(&[245, 240])
+        });
+        assert_eq!(violates, expected);
+    }
+}
+
+#[test]
+fn a_debug_container_does_not_inherit_the_pods_quota() {
+    let containers = vec![container("app", 500, 0), container("debugger", 0, 0)];
+    assert_eq!(with_pod_quota(containers, json!({"scope": "Container"}), 500).lasts(&[0, 500]), None);
+}
+
+fn with_pod_resources(containers: &[(u64, u64)], spec: Value, limit: u64, request: u64) -> Harness {
+    let named = containers.iter().zip(["a", "b"]).map(|((limit, request), name)| container(name, *limit, *request));
+    let mut harness = Harness::new(named.collect(), spec);
+    let amounts = container("", limit, request);
+    harness.edit_pod(|pod| (pod.limit, pod.request) = (amounts.limit, amounts.request));
+    harness
+}
+
+#[test]
+fn containers_pinned_below_a_pod_level_limit_are_caught() {
+    let mut harness = with_pod_resources(&[(200, 0), (300, 0)], json!({}), 2000, 0);
+    assert_eq!(harness.lasts(&[200, 100]), None);
+    assert_eq!(harness.lasts(&[200, 300]), Some(60));
+}
+
+#[test]
+fn a_pod_level_limit_comes_before_a_containers_request() {
+    let mut harness = with_pod_resources(&[(0, 10)], json!({"scope": "Container"}), 300, 0);
+    assert_eq!(harness.lasts(&[36]), None);
+    assert_eq!(harness.lasts(&[300]), Some(60));
+}
+
+#[test]
+fn a_pod_level_request_stands_in_for_a_missing_limit() {
+    let mut harness = with_pod_resources(&[(0, 10), (0, 0)], json!({}), 0, 500);
+    assert_eq!(harness.lasts(&[300, 100]), None);
+    assert_eq!(harness.lasts(&[200, 300]), Some(60));
+    assert_eq!(evidence(&harness), (500, "pod_request".into(), Some("b".into())));
+    for (containers, spec, limit, used, expected) in [
+        (&[(0, 0)][..], json!({"requireLimits": true}), 0, &[900][..], false),
+        (&[(0, 0)], json!({"scope": "Container"}), 0, &[600], true),
+        (&[(0, 0)], json!({"scope": "Container"}), 0, &[400], false),
+        (&[(0, 0)], json!({}), 1000, &[600], false),
+        (&[(1000, 0)], json!({}), 0, &[600], false),
+        (&[(200, 0)], json!({}), 0, &[200], true),
+        // The API server fills in the sum of the containers' requests, which says nothing new.
+        (&[(0, 500), (0, 0)], json!({}), 0, &[100, 900], false),
+    ] {
+        let violates = with_pod_resources(containers, spec.clone(), limit, 500).lasts(used).is_some();
+        assert_eq!(violates, expected, "{containers:?} using {used:?} under {spec}");
+    }
 }
