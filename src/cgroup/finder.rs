@@ -7,11 +7,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::group::Group;
 use super::hierarchy::Hierarchy;
 use super::names::{container_ids, leads_to_pods};
 use super::pod::PodCgroups;
-use super::quota;
 use crate::model::pod_cgroup::{pod_key, pod_keys};
 use crate::model::reading::WHOLE_POD;
 
@@ -76,10 +74,10 @@ impl Finder {
             for name in subfolders(tree, &parent) {
                 let folder = parent.join(&name);
                 if let Some(index) = pod_keys(&name).find_map(|key| by_uid.remove(&key)) {
-                    pods[index].targets[WHOLE_POD].found(Group::new(&folder));
+                    pods[index].targets[WHOLE_POD].found_pod(&folder);
                     self.pod_parents.insert(parent.clone());
                 } else if let Some((index, position)) = container_ids(&name).find_map(|id| containers.remove(id)) {
-                    pods[index].targets[position].found(container(tree, &folder, &name));
+                    pods[index].targets[position].found_container(tree, &folder);
                 }
                 let promising =
                     || leads_to_pods(&name) || self.pod_parents.iter().any(|known| known.starts_with(&folder));
@@ -99,18 +97,9 @@ fn look_inside(tree: &Hierarchy, cgroups: &mut PodCgroups) {
         // The shortest, as one made-up id can end in another.
         let matches = names.iter().filter(|name| container_ids(name).any(|id| Some(id) == target.id.as_deref()));
         if let Some(name) = matches.min_by_key(|name| name.len()) {
-            target.found(container(tree, &pod.join(name), name));
+            target.found_container(tree, &pod.join(name));
         }
     }
-}
-
-/// Under CRI-O, crun runs the container in a child named `container`, which holds the limits.
-fn container(tree: &Hierarchy, folder: &Path, name: &str) -> Group {
-    let child = folder.join("container");
-    if name.contains("crio") && quota::read(tree, &child, None).is_ok_and(|quota| quota.is_some()) {
-        return Group::new(&child);
-    }
-    Group::new(folder)
 }
 
 /// A folder that cannot be listed has none: cgroups come and go during a walk.

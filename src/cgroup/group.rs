@@ -11,16 +11,11 @@ use std::time::SystemTime;
 use super::error::ReadError;
 use super::files::{CounterFile, ReadRate};
 use super::hierarchy::Hierarchy;
-use super::quota;
-use crate::model::reading::Counters;
+use super::quota::{Activity, CachedQuota};
+use crate::model::reading::{Counters, Quota};
 
 /// Larger than any `cpu.stat` so far.
 pub type Buffer = [u8; 1024];
-
-/// Samples between two reads of a calm cgroup's quota. A hot pod's is read in every sample.
-const QUOTA_EVERY: u8 = 60;
-/// The same for a cgroup that is being throttled, which may mean that its quota was lowered.
-const THROTTLED_QUOTA_EVERY: u8 = 5;
 
 static EPOCHS: AtomicU32 = AtomicU32::new(0);
 
@@ -38,8 +33,7 @@ type Identity = (u64, Option<SystemTime>);
 pub struct Group {
     files: [CounterFile; 3],
     last: Option<Counters>,
-    /// Samples since the quota was read.
-    quota_age: u8,
+    quota: CachedQuota,
     has_pressure: bool,
     identity: Option<Identity>,
     /// Below the hierarchy's root.
@@ -51,14 +45,14 @@ impl Group {
         Group {
             files: Default::default(),
             last: None,
-            quota_age: QUOTA_EVERY,
+            quota: CachedQuota::default(),
             has_pressure: true,
             identity: None,
             folder: folder.into(),
         }
     }
 
-    /// `hot` says that the pod is over a threshold. It may be reaped, so the quota must be current.
+    /// `hot` says that the pod is over a threshold.
     pub fn read(&mut self, tree: &Hierarchy, hot: bool, buffer: &mut Buffer) -> Result<Counters, ReadError> {
         let mut last = self.last.take();
         // An open descriptor fails once its cgroup is removed. Without one, the folder must be checked.
@@ -67,11 +61,11 @@ impl Group {
                 tree.usage.join(&self.folder).metadata().ok().map(|folder| (folder.ino(), folder.created().ok()));
             if std::mem::replace(&mut self.identity, identity) != identity {
                 (last, self.files) = (None, Default::default());
+                self.quota.expire();
             }
         }
         let mut reading =
             last.unwrap_or_else(|| Counters { epoch: EPOCHS.fetch_add(1, Ordering::Relaxed), ..Counters::default() });
-        let quota_is_due = last.is_none() || hot || !tree.real || self.quota_age >= QUOTA_EVERY;
         if tree.v2 {
             self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| {
                 stat(text, &mut reading)?.then_some(())
@@ -79,28 +73,29 @@ impl Group {
         } else {
             reading.used_nanos = self.parse(tree, Name::Usage, ReadRate::EverySample, buffer, number)?;
             // Only a cgroup that has a quota, and ran, can have been throttled.
-            if quota_is_due || reading.quota.is_some() && last.is_some_and(|last| last.used_nanos != reading.used_nanos)
-            {
+            if !tree.real || last.is_none_or(|last| last.quota.is_some() && last.used_nanos != reading.used_nanos) {
                 let read = self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| stat(text, &mut reading));
                 ReadError::optional(read)?;
             }
         }
-        let throttled = last.is_some_and(|last| last.throttled_periods != reading.throttled_periods);
-        if quota_is_due || throttled && self.quota_age >= THROTTLED_QUOTA_EVERY {
-            // A change of the period alone makes a pod hot or throttled if it matters, and is seen then.
-            let known = reading.quota.filter(|_| tree.real && !hot && !throttled);
-            reading.quota = quota::read(tree, &self.folder, known)?;
-            // Staggered, so that pods that were found together are not all checked in one sample.
-            self.quota_age = if last.is_none() { (reading.epoch % u32::from(QUOTA_EVERY)) as u8 } else { 0 };
-        }
-        self.quota_age += 1;
+        let activity = match last {
+            _ if hot => Activity::Hot,
+            Some(last) if last.throttled_periods != reading.throttled_periods => Activity::Throttled,
+            _ => Activity::Calm,
+        };
+        reading.quota = self.quota.get(tree, &self.folder, activity)?;
         self.last = Some(reading);
         Ok(reading)
     }
 
     /// Makes the next sample read the quota.
     pub fn recheck(&mut self) {
-        self.quota_age = QUOTA_EVERY;
+        self.quota.expire();
+    }
+
+    /// The quota alone, for a cgroup whose counters may not be needed. One that cannot be read is none.
+    pub fn quota(&mut self, tree: &Hierarchy) -> Option<Quota> {
+        self.quota.get(tree, &self.folder, Activity::Calm).ok().flatten()
     }
 
     pub fn used_nanos(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {

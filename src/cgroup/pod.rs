@@ -6,7 +6,8 @@ use super::group::{Buffer, Group};
 use super::hierarchy::Hierarchy;
 use crate::detect::report::Totals;
 use crate::model::pod::Pod;
-use crate::model::reading::{CgroupReading, WHOLE_POD};
+use crate::model::reading::{CgroupReading, Quota, WHOLE_POD};
+use crate::model::units::Cpu;
 
 #[derive(Debug, Default)]
 enum State {
@@ -22,6 +23,8 @@ enum State {
 #[derive(Debug, Default)]
 pub(super) struct Target {
     state: State,
+    /// Where crun gives a container two cgroups, one inside the other: the one that is not being read.
+    other: Option<Box<Group>>,
     /// The pod's UID or the container's id.
     pub(super) id: Option<Box<str>>,
     /// Whether its present failure has been logged.
@@ -40,8 +43,25 @@ impl Target {
         }
     }
 
-    pub(super) fn found(&mut self, group: Group) {
+    pub(super) fn found_pod(&mut self, folder: &Path) {
+        self.state = State::Found(Group::new(folder));
+    }
+
+    /// crun runs a container in a child cgroup named `container`. Either of the two can have the quota.
+    pub(super) fn found_container(&mut self, tree: &Hierarchy, folder: &Path) {
+        let (mut group, child) = (Group::new(folder), folder.join("container"));
+        self.other = tree.usage.join(&child).is_dir().then(|| Box::new(Group::new(&child)));
+        if let Some(child) = &mut self.other
+            && child.quota(tree).is_some()
+        {
+            std::mem::swap(&mut group, child);
+        }
         self.state = State::Found(group);
+    }
+
+    fn quota(&mut self, tree: &Hierarchy) -> Option<Cpu> {
+        let State::Found(group) = &mut self.state else { return None };
+        group.quota(tree).map(Quota::cpu)
     }
 
     fn read(&mut self, tree: &Hierarchy, hot: bool, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
@@ -50,6 +70,12 @@ impl Target {
             State::Lost => return CgroupReading::Unreadable,
             State::Found(group) => group,
         };
+        // The kernel enforces the lower quota, and counts the throttling in the cgroup that has it.
+        if let Some(other) = &mut self.other
+            && other.quota(tree).is_some_and(|theirs| group.quota(tree).is_none_or(|ours| theirs.cpu() < ours.cpu()))
+        {
+            std::mem::swap(group, other);
+        }
         match group.read(tree, hot, buffer) {
             Ok(reading) => {
                 self.logged = false;
@@ -86,10 +112,11 @@ impl PodCgroups {
         for (target, id) in self.targets.iter_mut().zip([whole].into_iter().chain(containers)) {
             if target.id.as_deref() != id {
                 let state = if id.is_some() { State::Missing } else { State::Unwanted };
-                *target = Target { state, id: id.map(Box::from), logged: false };
+                *target = Target { state, id: id.map(Box::from), ..Target::default() };
                 self.misses = 0;
             } else if let State::Found(group) = &mut target.state {
                 group.recheck();
+                target.other.iter_mut().for_each(|other| other.recheck());
             }
         }
         self.pod_level_limit = pod.limit.is_some();
@@ -106,9 +133,16 @@ impl PodCgroups {
         let Some((whole, containers)) = self.targets.split_first_mut() else { return };
         readings.push(CgroupReading::Absent);
         readings.extend(containers.iter_mut().map(|target| target.read(tree, hot, &mut buffer, errors)));
-        // The pod's own cgroup only repeats the sum of its containers. It is read when it has the limit,
-        // or when a sandbox hides the containers.
-        if self.pod_level_limit || readings.iter().all(CgroupReading::is_unused) {
+        // The pod's own cgroup only repeats the sum of its containers. It is read when a sandbox hides
+        // the containers, or when its quota can throttle them before their own do.
+        let allowed = || {
+            let quotas = readings.iter().filter_map(CgroupReading::reading).map(|counters| counters.quota);
+            quotas.fold(0, |sum: u64, quota| sum.saturating_add(quota.map_or(Cpu::MAX, Quota::cpu).0))
+        };
+        if self.pod_level_limit
+            || readings.iter().all(CgroupReading::is_unused)
+            || whole.quota(tree).is_some_and(|quota| quota.0 < allowed())
+        {
             readings[WHOLE_POD] = whole.read(tree, hot, &mut buffer, errors);
         }
     }

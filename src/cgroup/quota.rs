@@ -1,51 +1,110 @@
 //! A cgroup's CPU quota, read through cgroups-rs.
 
 use std::error::Error as _;
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU32;
 use std::path::Path;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use cgroups_rs::fs::cpu::CpuController;
-use cgroups_rs::fs::error::Error;
+use cgroups_rs::fs::error::{Error, ErrorKind as LibraryError};
 
 use super::error::ReadError;
 use super::hierarchy::Hierarchy;
 use crate::model::reading::Quota;
 
-/// The quota of the cgroup in `folder`, or none if it is unlimited or has no cpu controller.
-///
-/// Reading the period opens a second file. That is skipped if the quota still equals `known`.
-pub fn read(tree: &Hierarchy, folder: &Path, known: Option<Quota>) -> Result<Option<Quota>, ReadError> {
-    let folder = tree.cpu.join(folder);
-    let controller = CpuController::new(folder.clone(), tree.cpu.clone(), tree.v2);
-    let [quota_file, period_file] = if tree.v2 { ["cpu.max"; 2] } else { ["cpu.cfs_quota_us", "cpu.cfs_period_us"] };
-    let read = || {
-        let micros = match read_file(tree, &folder.join(quota_file), || controller.cfs_quota())? {
-            micros @ 0.. => micros.unsigned_abs(),
-            _ => return Ok(None),
-        };
-        if known.is_some_and(|known| known.micros == micros) {
-            return Ok(known);
-        }
-        let path = folder.join(period_file);
-        let period = read_file(tree, &path, || controller.cfs_period())?;
-        let period_micros = u32::try_from(period).ok().and_then(NonZeroU32::new);
-        let period_micros = period_micros.ok_or_else(|| ReadError::malformed(path, &period.to_string()))?;
-        Ok(Some(Quota { micros, period_micros }))
-    };
-    ReadError::optional(read()).map(Option::flatten)
+/// Samples between two reads of a calm cgroup's quota. A hot pod's is read in every sample.
+const CALM_EVERY: u8 = 60;
+/// The same for a cgroup that is being throttled, which may mean that its quota was lowered.
+const THROTTLED_EVERY: u8 = 5;
+
+/// Spreads the reads out, so that pods that were found together are not all read in one sample.
+static STAGGER: AtomicU8 = AtomicU8::new(0);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    Calm,
+    Throttled,
+    /// The pod is over a threshold. It may be reaped, so the quota must be current.
+    Hot,
 }
 
-fn read_file<T>(tree: &Hierarchy, path: &Path, read: impl FnOnce() -> Result<T, Error>) -> Result<T, ReadError> {
-    // Opening a pipe in a fake tree would stall the sample loop.
-    if !tree.real && path.metadata().is_ok_and(|file| !file.is_file()) {
-        return Err(ReadError::new(path.into(), io::Error::other("it is not a regular file")));
-    }
-    read().map_err(|error| {
-        let cause = match error.source().and_then(|cause| cause.downcast_ref::<io::Error>()) {
-            Some(cause) => cause.raw_os_error().map_or_else(|| cause.kind().into(), io::Error::from_raw_os_error),
-            None => io::Error::new(ErrorKind::InvalidData, error),
+/// The quota as it was last read. The library opens a file for every read, so reads are kept rare.
+#[derive(Debug, Default)]
+pub struct CachedQuota {
+    value: Option<Quota>,
+    /// Samples since it was read. None means that it must be read now.
+    age: Option<u8>,
+}
+
+impl CachedQuota {
+    /// Call this once for each sample.
+    pub fn get(&mut self, tree: &Hierarchy, folder: &Path, activity: Activity) -> Result<Option<Quota>, ReadError> {
+        let (every, known) = match activity {
+            _ if !tree.real => (1, None),
+            Activity::Hot => (1, None),
+            Activity::Throttled => (THROTTLED_EVERY, None),
+            // A change of the period alone is seen once it makes the pod hot or throttled.
+            Activity::Calm => (CALM_EVERY, self.value),
         };
-        ReadError::new(path.into(), cause)
-    })
+        self.age = Some(match self.age.take() {
+            Some(age) if age + 1 < every => age + 1,
+            Some(_) => {
+                self.value = read(tree, folder, known)?;
+                0
+            }
+            None => {
+                self.value = read(tree, folder, None)?;
+                STAGGER.fetch_add(1, Ordering::Relaxed) % CALM_EVERY
+            }
+        });
+        Ok(self.value)
+    }
+
+    pub fn expire(&mut self) {
+        self.age = None;
+    }
+}
+
+/// The quota of the cgroup in `folder`, or none if it is unlimited or has no cpu controller.
+/// Reading the period opens a second file, which is skipped if the quota still equals `known`.
+fn read(tree: &Hierarchy, folder: &Path, known: Option<Quota>) -> Result<Option<Quota>, ReadError> {
+    let folder = tree.cpu.join(folder);
+    let path = folder.join(if tree.v2 { "cpu.max" } else { "cpu.cfs_quota_us" });
+    // Opening a pipe in a fake tree would stall the sample loop.
+    let is_special = |path: &Path| path.metadata().is_ok_and(|file| !file.is_file());
+    if !tree.real && (is_special(&path) || is_special(&folder.join("cpu.cfs_period_us"))) {
+        return Err(ReadError::new(path, io::Error::other("the quota is not in a regular file")));
+    }
+    let controller = CpuController::new(folder, tree.cpu.clone(), tree.v2);
+    let numbers = controller.cfs_quota().and_then(|micros| match (u64::try_from(micros), known) {
+        (Err(_), _) => Ok(None),
+        (Ok(micros), Some(known)) if known.micros == micros => Ok(Some((micros, known.period_micros.get().into()))),
+        (Ok(micros), _) => Ok(Some((micros, controller.cfs_period()?))),
+    });
+    let numbers = match numbers {
+        Err(error) if matches!(error.kind(), LibraryError::Common(_)) => read_with_burst(&path),
+        numbers => numbers.map_err(|error| ReadError::new(path.clone(), cause(error))),
+    };
+    let Some((micros, period)) = ReadError::optional(numbers)?.flatten() else { return Ok(None) };
+    let period_micros = u32::try_from(period).ok().and_then(NonZeroU32::new);
+    let period_micros = period_micros.ok_or_else(|| ReadError::malformed(path, &format!("{micros} {period}")))?;
+    Ok(Some(Quota { micros, period_micros }))
+}
+
+/// Some vendors' kernels add the burst to `cpu.max` as a third field, and cgroups-rs refuses such a file.
+fn read_with_burst(path: &Path) -> Result<Option<(u64, u64)>, ReadError> {
+    let text = fs::read_to_string(path).map_err(|cause| ReadError::new(path.into(), cause))?;
+    let numbers = match text.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+        ["max", _, _] => return Ok(None),
+        [micros, period, _] => micros.parse().ok().zip(period.parse().ok()),
+        _ => None,
+    };
+    numbers.map(Some).ok_or_else(|| ReadError::malformed(path.into(), &text))
+}
+
+fn cause(error: Error) -> io::Error {
+    let code = error.source().and_then(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    code.map_or_else(|| io::Error::new(ErrorKind::InvalidData, error), io::Error::from_raw_os_error)
 }

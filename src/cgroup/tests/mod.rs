@@ -1,1 +1,3 @@
+mod kernel;
+mod quotas;
 mod traces;
