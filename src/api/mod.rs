@@ -6,3 +6,4 @@ pub mod evidence;
 pub mod selector;
 pub mod spec;
 pub mod status;
+pub mod units;

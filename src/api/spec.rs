@@ -1,10 +1,11 @@
 //! A policy as users write it. The CRD is generated from these types, and their doc comments are
-//! its descriptions. Integers are wide and signed because the original CRD stores any.
+//! its descriptions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::selector::Selector;
+use crate::api::units::{Percent, Seconds};
 
 pub const GROUP: &str = "reaper.cpu.limit.check";
 pub const API_VERSION: &str = "reaper.cpu.limit.check/v1alpha1";
@@ -26,13 +27,13 @@ pub struct Spec {
     pub pod_selector: Option<Selector>,
     /// CPU use, in percent of the limit, at or over which a pod is hot.
     #[schemars(range(min = 1, max = MAX_THRESHOLD))]
-    pub threshold_percent: i64,
+    pub threshold_percent: Percent,
     /// How long a pod must stay hot. 0 means one check interval.
     #[schemars(range(min = 0, max = MAX_FOR_SECONDS))]
-    pub for_seconds: i64,
+    pub for_seconds: Seconds,
     /// The stretch over which use is averaged; every such stretch must be hot. 0 means 10.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
-    pub check_interval_seconds: i64,
+    pub check_interval_seconds: Seconds,
     /// If true, containers without a CPU limit are left out. If false, their request stands in.
     pub require_limits: bool,
     /// Reap only a pod that is diagnosed as stuck, and hold the others. Absent means false.
@@ -47,10 +48,10 @@ pub struct Spec {
     /// Replaces the pod's own termination grace period.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = MAX_INTEGER))]
-    pub grace_period_seconds: Option<i64>,
+    pub grace_period_seconds: Option<Seconds>,
     /// Use within this time after a container starts or restarts does not count.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
-    pub startup_grace_seconds: i64,
+    pub startup_grace_seconds: Seconds,
     /// Pod judges the containers together. Container judges each against its own limit.
     pub scope: Scope,
     /// Settings for single containers, by name.
@@ -81,16 +82,16 @@ impl Default for Spec {
     fn default() -> Spec {
         Spec {
             pod_selector: None,
-            threshold_percent: 100,
-            for_seconds: 60,
-            check_interval_seconds: 10,
+            threshold_percent: Percent(100),
+            for_seconds: Seconds(60),
+            check_interval_seconds: Seconds(10),
             require_limits: false,
             only_if_stuck: None,
             action: Action::Evict,
             dry_run: false,
             suspend: false,
             grace_period_seconds: None,
-            startup_grace_seconds: 0,
+            startup_grace_seconds: Seconds(0),
             scope: Scope::Pod,
             containers: Vec::new(),
             node_selector: None,
@@ -141,7 +142,7 @@ pub struct ContainerSpec {
     /// Replaces the policy's threshold for this container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = MAX_THRESHOLD))]
-    pub threshold_percent: Option<i64>,
+    pub threshold_percent: Option<Percent>,
     /// Leave this container's use and limit out.
     #[serde(default)]
     pub ignore: bool,
@@ -192,28 +193,33 @@ fn utc() -> String {
 pub struct Budget {
     /// The least time between two reaps in one workload.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
-    pub cooldown_seconds: i64,
+    pub cooldown_seconds: Seconds,
     /// The ceiling for the kill-loop backoff, and for the wait for a Ready replacement.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
-    pub max_cooldown_seconds: i64,
+    pub max_cooldown_seconds: Seconds,
     /// The most reaps by this policy in any hour.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
     pub max_per_hour: i64,
     /// Hold when more than this share of a workload's replicas is hot, and more than one is.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
-    pub max_hot_percent: Option<i64>,
+    pub max_hot_percent: Option<Percent>,
 }
 
 impl Default for Budget {
     fn default() -> Budget {
-        Budget { cooldown_seconds: 60, max_cooldown_seconds: 3600, max_per_hour: 30, max_hot_percent: None }
+        Budget {
+            cooldown_seconds: Seconds(60),
+            max_cooldown_seconds: Seconds(3600),
+            max_per_hour: 30,
+            max_hot_percent: None,
+        }
     }
 }
 
 impl Budget {
     /// A ceiling below the cooldown itself does not shorten it.
-    pub fn ceiling(&self) -> i64 {
+    pub fn ceiling(&self) -> Seconds {
         self.max_cooldown_seconds.max(self.cooldown_seconds)
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::output::{Table, Tone};
 use crate::api::spec::Spec;
+use crate::api::units::{Percent, Seconds};
 use crate::model::policy::Policy;
 use crate::replay::rehearsal::Rehearsal;
 use crate::text::span;
@@ -61,7 +62,11 @@ impl Sweep {
                 Policy::new(
                     policy.id.clone(),
                     policy.uid.clone(),
-                    Spec { threshold_percent, for_seconds, ..policy.spec.clone() },
+                    Spec {
+                        threshold_percent: Percent(threshold_percent),
+                        for_seconds: Seconds(for_seconds),
+                        ..policy.spec.clone()
+                    },
                 )
             };
             let varied: Vec<Arc<Policy>> =

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::units::Percent;
 use crate::detect::rule::Threshold;
 use crate::model::pod::{Container, Pod};
 use crate::model::policy::Policy;
@@ -131,7 +132,7 @@ struct Member<'a> {
     index: usize,
     container: &'a Container,
     quota: Option<Quota>,
-    percent: i64,
+    percent: Percent,
 }
 
 /// Every cgroup's reading, by its position in a sample.
@@ -157,7 +158,7 @@ fn members<'a>(
 ) -> Result<Vec<Member<'a>>, Unknown> {
     let mut running = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
     running.peek().ok_or(Unknown::NotRunning)?;
-    let threshold = policy.map_or(100, |policy| policy.spec.threshold_percent);
+    let threshold = policy.map_or(Percent(100), |policy| policy.spec.threshold_percent);
     let member = |(index, container): (usize, &'a Container)| {
         let entry = policy.and_then(|policy| policy.container(&container.name));
         let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
@@ -206,7 +207,7 @@ impl Basis {
         };
         if let Some((cpu, source)) = shared {
             // The containers have no shares of the pod's amount by which to weigh their thresholds.
-            let highest = members.iter().map(|member| member.percent).max().unwrap_or(100);
+            let highest = members.iter().map(|member| member.percent).max().unwrap_or(Percent(100));
             basis = Basis::empty(source);
             basis.containers = members.iter().map(|member| member.index).collect();
             basis.add(cpu, source, highest, pod_quota.filter(|_| source != BasisSource::PodRequest));
@@ -262,8 +263,8 @@ impl Basis {
         Ok(())
     }
 
-    fn add(&mut self, cpu: Cpu, source: BasisSource, percent: i64, quota: Option<Quota>) {
-        let percent = percent.unsigned_abs();
+    fn add(&mut self, cpu: Cpu, source: BasisSource, percent: Percent, quota: Option<Quota>) {
+        let percent = percent.0.unsigned_abs();
         let at_most = |pinned: u64| if percent <= 100 { percent.min(pinned) } else { percent };
         let is_limit = !matches!(source, BasisSource::Request | BasisSource::PodRequest);
         let whole_cores = is_limit && cpu.0.is_multiple_of(CORE.0);
@@ -305,7 +306,7 @@ impl Basis {
 
     /// The containers cannot use more than their pod's quota, whatever their own limits are.
     fn lower_to_pod_quota(&mut self, quota: Quota) {
-        let percent = self.stated.div_ceil(self.cpu.0.max(1)) as i64;
+        let percent = Percent(self.stated.div_ceil(self.cpu.0.max(1)) as i64);
         (self.cpu, self.stated, self.threshold) = (Cpu(0), 0, Threshold::default());
         if self.source != BasisSource::PodLimit {
             self.source = BasisSource::Quota;

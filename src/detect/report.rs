@@ -128,7 +128,7 @@ impl PolicyReport {
             threshold_percent: window
                 .basis
                 .as_ref()
-                .map_or(selected.policy.spec.threshold_percent as f64, Basis::threshold_percent),
+                .map_or(selected.policy.spec.threshold_percent.0 as f64, Basis::threshold_percent),
             for_seconds: seconds(selected.timing.window),
             over_seconds: seconds(window.streak.over()),
             violating: window.streak.violating(),

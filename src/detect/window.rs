@@ -40,7 +40,7 @@ impl UsageWindow {
     pub fn update_basis(&mut self, pod: &Pod, readings: &[CgroupReading], policy: &Policy, started: &[i64]) {
         let basis = Basis::new(pod, readings, Some(policy), self.container);
         let latest = basis.iter().flat_map(|basis| &basis.containers).filter_map(|index| started.get(*index)).max();
-        self.counts_from = match (latest, policy.spec.startup_grace_seconds) {
+        self.counts_from = match (latest, policy.spec.startup_grace_seconds.0) {
             (Some(started), grace @ 1..) => started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs(),
             _ => 0,
         };

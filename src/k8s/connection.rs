@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::sleep;
 
+use crate::api::units::Seconds;
 use crate::k8s::splitter::Splitter;
 use crate::remediate::cluster::{ApiError, REQUEST_TIMEOUT};
 use crate::text::truncate;
@@ -60,7 +61,11 @@ impl Failure {
 
 impl From<Failure> for ApiError {
     fn from(failure: Failure) -> ApiError {
-        ApiError { message: failure.to_string(), denied: failure.is(403), retry_after: failure.retry_after }
+        ApiError {
+            message: failure.to_string(),
+            denied: failure.is(403),
+            retry_after: failure.retry_after.map(Seconds),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Failure, KubeCluster, escape};
 use crate::k8s::watch::pause;
+use crate::model::units::ServerTime;
 use crate::remediate::budget::{decode, encode};
 use crate::remediate::cluster::{ApiError, HotReplicas, Stored};
 use crate::remediate::task::HotMarker;
@@ -72,7 +73,7 @@ impl KubeCluster {
             (metadata.annotations.remove(STATE).unwrap_or_default(), metadata.resource_version)
         };
         let (text, version) = lease.map(read).unzip();
-        Ok(Stored { text, version, now: self.api.server_time()? })
+        Ok(Stored { text, version, now: ServerTime(self.api.server_time()?) })
     }
 
     pub(super) async fn store_lease(
@@ -84,7 +85,7 @@ impl KubeCluster {
     ) -> Result<Option<String>, ApiError> {
         let body = lease(name, over.version.as_deref(), &json!({STATE: text, EXPIRES: expires.to_string()}));
         let written: Result<Lease, Failure> = match &over.version {
-            Some(version) if expires < over.now => {
+            Some(version) if expires < over.now.0 => {
                 return Ok(self.delete_lease(name, version).await?.then(String::new));
             }
             Some(_) => self.api.call(Method::PUT, &self.lease_path(name), Some(&body)).await,

@@ -11,6 +11,7 @@ use super::{KubeCluster, escape, pods_path, policy_path};
 use crate::clock;
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
@@ -147,8 +148,14 @@ impl Cluster for KubeCluster {
         self.load_lease(name).await
     }
 
-    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, ApiError> {
-        self.store_lease(name, over, text, expires).await
+    async fn store(
+        &self,
+        name: &str,
+        over: &Stored,
+        text: String,
+        expires: ServerTime,
+    ) -> Result<Option<String>, ApiError> {
+        self.store_lease(name, over, text, expires.0).await
     }
 
     async fn census(&self, name: &str) -> Result<HotReplicas, ApiError> {

@@ -9,6 +9,7 @@ use crate::api::spec::Action;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
 use crate::remediate::cluster::{Cluster, Reply};
 
 impl KubeCluster {
@@ -41,7 +42,7 @@ impl KubeCluster {
             },
             Err(reply) => return reply,
         }
-        self.api.server_time().map_or_else(|failure| Reply::Unknown(failure.into()), Reply::Done)
+        self.api.server_time().map_or_else(|failure| Reply::Unknown(failure.into()), |now| Reply::Done(ServerTime(now)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The fixed set of reasons for which a violating pod is left alone.
 
+use crate::api::units::Seconds;
+
 macro_rules! reasons {
     ($($variant:ident $name:literal $advice:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +32,7 @@ macro_rules! reasons {
 
 reasons! {
     StaticPod "static_pod" "Restart it on its node: deleting its mirror pod would not stop it.",
-    Terminating "terminating" "Nothing to do: it is on its way out.",
+    Terminating "terminating" "Nothing to do: it is already being deleted.",
     Agent "agent" "Restart the agent by hand, or raise its CPU request.",
     Critical "critical" "Restart it by hand: pods of system-critical priority are never reaped.",
     Ignored "ignored" "Remove the pod's reaper.cpu.limit.check/ignore annotation to allow it.",
@@ -57,8 +59,8 @@ reasons! {
 pub struct Hold {
     pub reason: Reason,
     pub detail: String,
-    /// Seconds until it lapses, if time alone ends it.
-    pub lapses_in: Option<i64>,
+    /// How long until it lapses, if time alone ends it.
+    pub lapses_in: Option<Seconds>,
 }
 
 impl Hold {
@@ -66,12 +68,12 @@ impl Hold {
         Hold { reason, detail: detail.into(), lapses_in: None }
     }
 
-    pub fn lapsing_in(self, seconds: i64) -> Hold {
+    pub fn lapsing_in(self, seconds: Seconds) -> Hold {
         Hold { lapses_in: Some(seconds), ..self }
     }
 
-    /// Whether this is still the better answer after an attempt that ended in `next`. A replica that
-    /// has only claimed the turn is likely to find the same siblings, and to give the turn back.
+    /// Whether to keep showing this hold after an attempt that ended in `next`. If another replica has
+    /// only claimed the turn, it will probably be held for the same reason and give the turn back.
     pub fn outlasts(&self, next: &Hold) -> bool {
         let only_claimed = next.reason == Reason::Cooldown && next.lapses_in.is_none();
         only_claimed && matches!(self.reason, Reason::Overload | Reason::NotReady | Reason::Spared)

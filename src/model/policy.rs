@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::api::spec::{ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
+use crate::api::units::{Percent, Seconds};
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
 use crate::model::units::SECOND;
@@ -67,7 +68,7 @@ impl Policy {
     }
 
     pub fn timing(&self, pod: &Pod) -> Timing {
-        let or = |seconds: i64, instead: u64| if seconds == 0 { instead } else { seconds.unsigned_abs() };
+        let or = |Seconds(seconds), instead: u64| if seconds == 0 { instead } else { seconds.unsigned_abs() };
         let stretch = or(self.spec.check_interval_seconds, 10);
         let mut window = or(self.spec.for_seconds, stretch);
         if let (true, Annotation::Set(wanted)) = (self.spec.allow_pod_overrides, &pod.for_seconds) {
@@ -89,7 +90,7 @@ impl Policy {
     /// A warning, if a threshold is one that a container under an enforced limit cannot sustain.
     pub fn unreachable_threshold(&self) -> Option<String> {
         let own = self.spec.containers.iter().filter(|entry| !entry.ignore).filter_map(|entry| entry.threshold_percent);
-        let highest = own.chain([self.spec.threshold_percent]).max().filter(|percent| *percent > 100)?;
+        let highest = own.chain([self.spec.threshold_percent]).max().filter(|percent| *percent > Percent(100))?.0;
         let caught = match self.spec.require_limits {
             true => "only pods whose limit is not enforced",
             false => "only pods judged against their request, or whose limit is not enforced,",
@@ -110,15 +111,15 @@ impl Policy {
 fn validate(spec: &Spec) -> Result<Schedule, String> {
     let budget = &spec.budget;
     for (field, value, range) in [
-        ("thresholdPercent", Some(spec.threshold_percent), 1..=MAX_THRESHOLD),
-        ("forSeconds", Some(spec.for_seconds), 0..=MAX_FOR_SECONDS),
-        ("checkIntervalSeconds", Some(spec.check_interval_seconds), 0..=MAX_INTEGER),
-        ("gracePeriodSeconds", spec.grace_period_seconds, 0..=MAX_INTEGER),
-        ("startupGraceSeconds", Some(spec.startup_grace_seconds), 0..=MAX_INTEGER),
-        ("budget.cooldownSeconds", Some(budget.cooldown_seconds), 0..=MAX_INTEGER),
-        ("budget.maxCooldownSeconds", Some(budget.max_cooldown_seconds), 0..=MAX_INTEGER),
+        ("thresholdPercent", Some(spec.threshold_percent.0), 1..=MAX_THRESHOLD),
+        ("forSeconds", Some(spec.for_seconds.0), 0..=MAX_FOR_SECONDS),
+        ("checkIntervalSeconds", Some(spec.check_interval_seconds.0), 0..=MAX_INTEGER),
+        ("gracePeriodSeconds", spec.grace_period_seconds.map(|grace| grace.0), 0..=MAX_INTEGER),
+        ("startupGraceSeconds", Some(spec.startup_grace_seconds.0), 0..=MAX_INTEGER),
+        ("budget.cooldownSeconds", Some(budget.cooldown_seconds.0), 0..=MAX_INTEGER),
+        ("budget.maxCooldownSeconds", Some(budget.max_cooldown_seconds.0), 0..=MAX_INTEGER),
         ("budget.maxPerHour", Some(budget.max_per_hour), 0..=MAX_INTEGER),
-        ("budget.maxHotPercent", budget.max_hot_percent, 0..=100),
+        ("budget.maxHotPercent", budget.max_hot_percent.map(|most| most.0), 0..=100),
     ] {
         within(field, value, range)?;
     }
@@ -130,7 +131,11 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
     named("containers", spec.containers.iter().map(|entry| entry.name.as_str()))?;
     named("activeWindows", spec.active_windows.iter().map(|entry| entry.name.as_str()))?;
     for (index, entry) in spec.containers.iter().enumerate() {
-        within(&format!("containers[{index}].thresholdPercent"), entry.threshold_percent, 1..=MAX_THRESHOLD)?;
+        within(
+            &format!("containers[{index}].thresholdPercent"),
+            entry.threshold_percent.map(|own| own.0),
+            1..=MAX_THRESHOLD,
+        )?;
     }
     Schedule::new(&spec.active_windows)
 }

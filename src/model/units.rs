@@ -1,11 +1,14 @@
 //! Amounts of CPU, and instants.
 
 use std::fmt;
+use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::api::units::Seconds;
 
 /// One moment on both clocks. Only `mono` measures; `wall` dates things.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +16,33 @@ pub struct Now {
     /// Monotonic time since an arbitrary origin.
     pub mono: Duration,
     pub wall: Timestamp,
+}
+
+/// Unix seconds on the API server's clock, which all agents share.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ServerTime(pub i64);
+
+impl From<Timestamp> for ServerTime {
+    fn from(time: Timestamp) -> ServerTime {
+        ServerTime(time.as_second())
+    }
+}
+
+impl Add<Seconds> for ServerTime {
+    type Output = ServerTime;
+
+    fn add(self, later: Seconds) -> ServerTime {
+        ServerTime(self.0.saturating_add(later.0))
+    }
+}
+
+impl Sub for ServerTime {
+    type Output = Seconds;
+
+    fn sub(self, earlier: ServerTime) -> Seconds {
+        Seconds(self.0.saturating_sub(earlier.0))
+    }
 }
 
 /// A rate of CPU use, in millionths of a core.

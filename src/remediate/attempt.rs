@@ -8,12 +8,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Confirm, hot_replicas, workload_of};
+use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::SECOND;
-use crate::remediate::budget::{CLAIM_SECONDS, HourlyBudget, ReapRecord, ReplicaCount, WorkloadBudget};
+use crate::remediate::budget::{CLAIM_LASTS, HourlyBudget, ReapRecord, ReplicaCount, WorkloadBudget};
 use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, REQUEST_TIMEOUT, Reply};
 use crate::remediate::hot_replicas::Count;
 use crate::remediate::local_guards::local_guards;
@@ -23,7 +24,7 @@ use crate::text::{digest, tag};
 
 /// The request must leave this soon after the clock was read, to land within the turn. Two seconds
 /// go to the shared clock's rounding and to the network.
-const SEND_WITHIN: Duration = Duration::from_secs(CLAIM_SECONDS as u64 - REQUEST_TIMEOUT.as_secs() - 2);
+const SEND_WITHIN: Duration = Duration::from_secs(CLAIM_LASTS.0 as u64 - REQUEST_TIMEOUT.as_secs() - 2);
 /// Every workload of a policy shares its hourly ledger, so writers do collide.
 const HOURLY_TRIES: usize = 8;
 
@@ -33,7 +34,7 @@ pub async fn take(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confir
     let book = Versioned::open(cluster, workload_budget_name(&workload, attempt.dry_run)).await?;
     let candidate = attempt.candidate.clone();
     let Candidate { pod, policy, .. } = &candidate;
-    let onset = book.now().saturating_sub_unsigned(candidate.evidence.duration_seconds);
+    let onset = book.now() + Seconds(-(candidate.evidence.duration_seconds as i64));
     let mut run = Run { cluster, pod, policy, workload, dry_run: attempt.dry_run, began, book, census: None };
 
     // Only a dry run's pod outlives its reap. For a real one, `last` may be a claim that came to nothing.
@@ -110,7 +111,7 @@ impl<W: Cluster> Run<'_, W> {
 
     async fn save(&mut self) -> Result<bool, ApiError> {
         let window = self.policy.timing(self.pod).window / SECOND;
-        self.book.save(self.cluster, self.book.state.expires(window as i64)).await
+        self.book.save(self.cluster, self.book.state.expires(Seconds(window as i64))).await
     }
 
     fn replicas_allow(&self, count: ReplicaCount, hot: u32) -> Result<u32, Hold> {
@@ -180,7 +181,7 @@ impl<W: Cluster> Run<'_, W> {
         }
         let elapsed = cluster.clock().saturating_sub(self.began);
         // Rounded up, as a grace period must not outlast its window.
-        let now = Timestamp::from_second(self.book.now().saturating_add_unsigned(elapsed.as_secs() + 1));
+        let now = Timestamp::from_second(self.book.now().0.saturating_add_unsigned(elapsed.as_secs() + 1));
         local_guards(&fresh, policy, now.map_err(|_| ApiError::new("the API server's clock is out of range"))?)?;
         if elapsed > SEND_WITHIN {
             return Err(ApiError::new(format!("the checks took {}s, too long to act on", elapsed.as_secs())).into());
@@ -195,7 +196,7 @@ impl<W: Cluster> Run<'_, W> {
     async fn settle(&mut self, reply: &Result<Reply, Hold>, turn: &ReapRecord, charged: bool) {
         match reply {
             Ok(Reply::Unknown(_)) => return,
-            Ok(Reply::Done(at)) => self.book.state.last = Some(ReapRecord { at: at + 1, ..turn.clone() }),
+            Ok(Reply::Done(at)) => self.book.state.last = Some(ReapRecord { at: *at + Seconds(1), ..turn.clone() }),
             // The refund comes first: while the claim stands, no later attempt can charge this pod.
             _ if charged => self.refund().await,
             _ => {}

@@ -1,19 +1,21 @@
-//! The budgets that agents share, and their stored form. Times are Unix seconds on the API
-//! server's clock, so no node's clock matters.
+//! The budgets that agents share, and their stored form. All times are the API server's, so no
+//! node's clock matters.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::api::spec::{Budget, Spare};
+use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
-use crate::text::{span, tag};
+use crate::model::units::ServerTime;
+use crate::text::tag;
 
 pub const FORMAT: u32 = 1;
 /// A claimed turn lasts this long. Its holder never lets a request of its own land later.
-pub const CLAIM_SECONDS: i64 = 20;
-const HOUR: i64 = 3600;
+pub const CLAIM_LASTS: Seconds = Seconds(20);
+const HOUR: Seconds = Seconds(3600);
 /// Past this many, an hour's reaps are stored in groups.
 const MAX_CHARGES: usize = 128;
 
@@ -25,7 +27,7 @@ struct Envelope<T> {
 }
 
 pub fn encode(state: &impl Serialize) -> String {
-    serde_json::to_string(&Envelope { version: FORMAT, state }).expect("ledgers hold only strings and numbers")
+    serde_json::to_string(&Envelope { version: FORMAT, state }).expect("budgets hold only strings and numbers")
 }
 
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -44,20 +46,20 @@ pub struct ReapRecord {
     pub uid: String,
     pub policy: String,
     /// The latest time at which the pod was, or can yet be, removed.
-    pub at: i64,
+    pub at: ServerTime,
     /// How many of the workload's pods were Ready before.
     pub ready: u32,
-    pub cooldown: i64,
-    pub ceiling: i64,
-    /// How many replacements have been reaped since `since`, the first reap after a calm spell.
+    pub cooldown: Seconds,
+    pub ceiling: Seconds,
+    /// How many replacements have been reaped since `since`, the first reap of this series.
     pub strikes: u32,
-    pub since: i64,
+    pub since: ServerTime,
 }
 
 impl ReapRecord {
-    /// The cooldown and its ceiling. An edit to the same policy applies at once; another policy
+    /// An edit to the same policy applies at once; another policy
     /// cannot cut short what this turn's policy asked for.
-    fn pace(&self, policy: &Policy) -> (i64, i64) {
+    fn cooldown_and_ceiling(&self, policy: &Policy) -> (Seconds, Seconds) {
         let budget = &policy.spec.budget;
         match self.policy == policy.id.name {
             true => (budget.cooldown_seconds, budget.ceiling()),
@@ -66,7 +68,7 @@ impl ReapRecord {
     }
 }
 
-/// One workload's turns.
+/// One workload's last reap, and the turn that is claimed now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkloadBudget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -83,13 +85,13 @@ pub struct ReplicaCount {
 }
 
 impl WorkloadBudget {
-    /// The turn that paces `pod`. Its own lapsed claim does not: the pod is still there.
+    /// The reap whose cooldown `pod` must wait for. Its own lapsed claim is none: the pod is still there.
     pub fn before(&self, pod: &Pod) -> Option<&ReapRecord> {
         self.claim.as_ref().filter(|claim| *claim.uid != *pod.uid).or(self.last.as_ref())
     }
 
-    /// The turn that `pod`, hot since `onset`, may take at `now`. Its `ready` is left to fill in.
-    pub fn next(&self, pod: &Pod, policy: &Policy, onset: i64, now: i64) -> Result<ReapRecord, Hold> {
+    /// The turn that `pod`, hot since `hot_since`, may take at `now`. Its `ready` is left to fill in.
+    pub fn next(&self, pod: &Pod, policy: &Policy, hot_since: ServerTime, now: ServerTime) -> Result<ReapRecord, Hold> {
         if let Some(claim) = self.claim.as_ref().filter(|claim| now < claim.at) {
             return Err(match *claim.uid == *pod.uid {
                 true => Hold::new(Reason::Unconfirmed, "the outcome of an earlier attempt is not known")
@@ -99,17 +101,19 @@ impl WorkloadBudget {
         }
         let (mut strikes, mut since) = (0, now);
         if let Some(last) = self.before(pod) {
-            let (cooldown, ceiling) = last.pace(policy);
-            let calm = onset > last.at.saturating_add(ceiling);
-            let replacement = pod.created.is_some_and(|created| created.as_second() >= last.since);
+            let (cooldown, ceiling) = last.cooldown_and_ceiling(policy);
+            let calm = hot_since > last.at + ceiling;
+            let replacement = pod.created.is_some_and(|created| ServerTime::from(created) >= last.since);
             if !calm {
                 (strikes, since) = (last.strikes.saturating_add(replacement.into()), last.since);
             }
-            let wait =
-                if strikes == 0 { cooldown } else { cooldown.max(1).saturating_mul(1 << strikes.min(32)).min(ceiling) };
-            let left = last.at.saturating_add(wait).saturating_sub(now);
-            if left > 0 {
-                let wait = span(wait as f64);
+            let wait = if strikes == 0 {
+                cooldown
+            } else {
+                Seconds(cooldown.0.max(1).saturating_mul(1 << strikes.min(32))).min(ceiling)
+            };
+            let left = last.at + wait - now;
+            if left > Seconds(0) {
                 let hold = match strikes {
                     0 => Hold::new(
                         Reason::Cooldown,
@@ -128,7 +132,7 @@ impl WorkloadBudget {
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             policy: policy.id.name.clone(),
-            at: now + CLAIM_SECONDS,
+            at: now + CLAIM_LASTS,
             ready: 0,
             cooldown: budget.cooldown_seconds,
             ceiling: budget.ceiling(),
@@ -144,20 +148,20 @@ impl WorkloadBudget {
         policy: &Policy,
         count: ReplicaCount,
         hot: u32,
-        now: i64,
+        now: ServerTime,
     ) -> Result<(), Hold> {
         let ReplicaCount { replicas, ready } = count;
         if let Some(most) = policy.spec.budget.max_hot_percent
             && hot > 1
-            && i64::from(hot) * 100 > most * i64::from(replicas)
+            && most.is_exceeded(hot, replicas)
         {
             let detail =
-                format!("{} of {replicas} replicas are hot, over budget.maxHotPercent ({most})", hot.min(replicas));
+                format!("{} of {replicas} replicas are hot, over budget.maxHotPercent ({})", hot.min(replicas), most.0);
             return Err(Hold::new(Reason::Overload, detail));
         }
         if let Some(last) = self.before(pod)
             && ready < last.ready
-            && now < last.at.saturating_add(last.pace(policy).1)
+            && now < last.at + last.cooldown_and_ceiling(policy).1
         {
             let detail = format!("{ready} replicas are Ready, and {} were before {} was reaped", last.ready, last.pod);
             return Err(Hold::new(Reason::NotReady, detail));
@@ -168,11 +172,11 @@ impl WorkloadBudget {
         Ok(())
     }
 
-    /// When this state stops mattering: after a calm spell, plus the time for a pod that turned hot
-    /// within it to fill a window of `window` seconds.
-    pub fn expires(&self, window: i64) -> i64 {
+    /// When this state stops mattering: `maxCooldownSeconds` after the last reap, plus the time that a
+    /// pod which turns hot just then needs to fill its `window`.
+    pub fn expires(&self, window: Seconds) -> ServerTime {
         let turns = self.last.iter().chain(&self.claim);
-        turns.map(|turn| turn.at.saturating_add(turn.ceiling).saturating_add(window + CLAIM_SECONDS)).max().unwrap_or(0)
+        turns.map(|turn| turn.at + turn.ceiling + window + CLAIM_LASTS).max().unwrap_or_default()
     }
 }
 
@@ -180,30 +184,30 @@ impl WorkloadBudget {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HourlyBudget {
     /// The time, the number of reaps, and the pod's tag if it is one reap.
-    reaps: Vec<(i64, u32, String)>,
+    reaps: Vec<(ServerTime, u32, String)>,
 }
 
 impl HourlyBudget {
     /// Counts a reap of `pod` at up to `at`. Counting a pod twice counts it once.
-    pub fn charge(&mut self, pod: &Pod, budget: &Budget, at: i64, now: i64) -> Result<(), Hold> {
+    pub fn charge(&mut self, pod: &Pod, budget: &Budget, at: ServerTime, now: ServerTime) -> Result<(), Hold> {
         self.refund(pod);
-        self.reaps.retain(|(at, ..)| at.saturating_add(HOUR) > now);
+        self.reaps.retain(|(at, ..)| *at + HOUR > now);
         let spent: i64 = self.reaps.iter().map(|(_, count, _)| i64::from(*count)).sum();
         if spent >= budget.max_per_hour {
             let detail = format!(
                 "the policy has reaped {spent} in the last hour, and budget.maxPerHour is {}",
                 budget.max_per_hour
             );
-            // No countdown: a turn in progress on another node may yet give its share back.
+            // No countdown: a reap in progress on another node may yet be refunded.
             return Err(Hold::new(Reason::HourlyBudget, detail));
         }
         self.reaps.push((at, 1, tag(&pod.uid)));
         self.reaps.sort();
         if self.reaps.len() > MAX_CHARGES {
-            // Join two older entries at the later time, which errs towards holding, where that delays least.
+            // Join the two older entries that are nearest in time. They take the later time, which errs towards holding.
             let delay = |index: &usize| {
                 let (at, count, _) = self.reaps[index - 1];
-                self.reaps[*index].0.saturating_sub(at).saturating_mul(count.into())
+                (self.reaps[*index].0 - at).0.saturating_mul(count.into())
             };
             let later = (1..MAX_CHARGES * 3 / 4).min_by_key(delay).unwrap_or(1);
             let (_, count, _) = self.reaps.remove(later - 1);
@@ -218,7 +222,7 @@ impl HourlyBudget {
         self.reaps.retain(|(.., pod)| *pod != ours);
     }
 
-    pub fn expires(&self) -> i64 {
-        self.reaps.last().map_or(0, |(at, ..)| at.saturating_add(HOUR))
+    pub fn expires(&self) -> ServerTime {
+        self.reaps.last().map_or(ServerTime(0), |(at, ..)| *at + HOUR)
     }
 }

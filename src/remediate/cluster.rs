@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
 use crate::remediate::budget::ReplicaCount;
 
 /// The most that one request may take, at our end and at the API server's.
@@ -19,7 +21,7 @@ pub struct ApiError {
     pub message: String,
     pub denied: bool,
     /// Seconds, if the server asked for a pause.
-    pub retry_after: Option<i64>,
+    pub retry_after: Option<Seconds>,
 }
 
 impl ApiError {
@@ -42,7 +44,7 @@ pub struct Stored {
     /// For compare-and-swap; absent if nothing is stored.
     pub version: Option<String>,
     /// Unix seconds on the shared clock, rounded down.
-    pub now: i64,
+    pub now: ServerTime,
 }
 
 /// The hot replicas of one workload under one policy.
@@ -58,7 +60,7 @@ pub struct HotReplicas {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
     /// At this time on the shared clock.
-    Done(i64),
+    Done(ServerTime),
     Gone,
     /// The pod is no longer as it was read.
     Changed,
@@ -96,7 +98,13 @@ pub trait Cluster {
     async fn load(&self, name: &str) -> Result<Stored, ApiError>;
 
     /// Replaces `over` and gives the new version, or `None` if someone else wrote first.
-    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, ApiError>;
+    async fn store(
+        &self,
+        name: &str,
+        over: &Stored,
+        text: String,
+        expires: ServerTime,
+    ) -> Result<Option<String>, ApiError>;
 
     async fn census(&self, name: &str) -> Result<HotReplicas, ApiError>;
 

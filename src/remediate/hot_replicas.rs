@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::workload_of;
+use crate::api::units::Seconds;
 use crate::detect::tracker::hot_after;
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
-use crate::model::units::SECOND;
+use crate::model::units::ServerTime;
 use crate::remediate::cluster::{ApiError, Cluster, HotReplicas};
 use crate::remediate::task::{Attempt, HotMarker, TaskResult};
 use crate::remediate::versioned::hot_replicas_name;
@@ -20,10 +19,14 @@ use crate::text::tag;
 /// On top of the time that a pod takes to count as hot again: enough for an agent to start.
 const MARKER_MARGIN: Duration = Duration::from_secs(10);
 
+fn keep_for(pod: &Pod, policy: &Policy) -> Duration {
+    MARKER_MARGIN + Duration::from_nanos(hot_after(&policy.timing(pod)))
+}
+
 pub async fn mark(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<TaskResult, Hold> {
     let workload = workload_of(cluster, attempt).await?;
     let (pod, policy) = (&attempt.candidate.pod, &attempt.candidate.policy);
-    let keep_for = MARKER_MARGIN + Duration::from_nanos(hot_after(&policy.timing(pod)));
+    let keep_for = keep_for(pod, policy);
     let marker = HotMarker { census: hot_replicas_name(&workload, policy), tag: tag(&pod.uid), keep_for };
     let value = format!("{}:{}", tag(cluster.node_name()), keep_for.as_secs());
     cluster.set_markers(&marker.census, [(marker.tag.clone(), Some(value))].into()).await?;
@@ -44,14 +47,14 @@ pub struct Count {
 
 /// Whether this replica would have a mark by `now`, if it were hot. One that is still starting, as
 /// after a scale-up, says nothing about the load.
-fn is_known_calm(replica: &Pod, policy: &Policy, now: i64) -> bool {
+fn is_known_calm(replica: &Pod, policy: &Policy, now: ServerTime) -> bool {
     let starts = replica.running().filter_map(|(_, container)| container.started);
-    let counts_from = starts.map(|started| started.as_second() + policy.spec.startup_grace_seconds);
-    let serving_since = counts_from.chain(replica.ready_since.map(Timestamp::as_second)).max();
-    let wait = hot_after(&policy.timing(replica)) / SECOND + MARKER_MARGIN.as_secs();
+    let counts_from = starts.map(|started| ServerTime::from(started) + policy.spec.startup_grace_seconds);
+    let serving_since = counts_from.chain(replica.ready_since.map(ServerTime::from)).max();
+    let wait = Seconds::from(keep_for(replica, policy));
     replica.ready
         && policy.spec.pod_selector.as_ref().is_some_and(|selector| selector.matches(&replica.labels))
-        && serving_since.is_none_or(|since| since.saturating_add_unsigned(wait) <= now)
+        && serving_since.is_none_or(|since| since + wait <= now)
 }
 
 /// The hot among `replicas`. Marks of pods that are gone, left by nodes that are too, are removed.
@@ -62,7 +65,7 @@ pub async fn count(
     census: &HotReplicas,
     replicas: &[Arc<Pod>],
     policy: &Policy,
-    now: i64,
+    now: ServerTime,
 ) -> Result<Count, ApiError> {
     let alive: HashSet<String> = replicas.iter().map(|replica| tag(&replica.uid)).collect();
     let gone: BTreeMap<_, _> =

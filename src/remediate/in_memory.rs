@@ -8,14 +8,14 @@ use std::time::Duration;
 use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
-use crate::model::units::Now;
+use crate::model::units::{Now, ServerTime};
 use crate::remediate::budget::ReplicaCount;
 use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, Reply, Stored};
 
 #[derive(Debug, Default)]
 struct Leases {
     /// Each ledger's text, version and expiry.
-    budgets: HashMap<String, (String, u64, i64)>,
+    budgets: HashMap<String, (String, u64, ServerTime)>,
     hot_replicas: HashMap<String, BTreeMap<String, String>>,
     writes: u64,
 }
@@ -52,8 +52,8 @@ impl InMemoryCluster {
         }
     }
 
-    fn second(&self) -> i64 {
-        (self.now)().wall.as_second()
+    fn second(&self) -> ServerTime {
+        (self.now)().wall.into()
     }
 }
 
@@ -103,7 +103,13 @@ impl Cluster for InMemoryCluster {
         Ok(Stored { text, version, now: self.second() })
     }
 
-    async fn store(&self, name: &str, over: &Stored, text: String, expires: i64) -> Result<Option<String>, ApiError> {
+    async fn store(
+        &self,
+        name: &str,
+        over: &Stored,
+        text: String,
+        expires: ServerTime,
+    ) -> Result<Option<String>, ApiError> {
         let leases = &mut *self.leases.borrow_mut();
         if leases.budgets.get(name).map(|(_, version, _)| version.to_string()) != over.version {
             return Ok(None);

@@ -34,13 +34,13 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
         Spare::Job => owner == Some("Job"),
         Spare::DaemonSet => owner == Some("DaemonSet"),
         Spare::LocalStorage => pod.local_storage,
-        // That takes the other replicas to know.
+        // That depends on the other replicas, so an attempt checks it.
         Spare::LastReady => false,
     });
     if let Some(spare) = spared {
         return Err(Hold::new(Reason::Spared, format!("the policy spares {spare:?} pods")));
     }
-    let grace = spec.grace_period_seconds.unwrap_or(pod.grace_seconds.into());
+    let grace = spec.grace_period_seconds.map_or(pod.grace_seconds.into(), |grace| grace.0);
     if policy.schedule.covers(now, SignedDuration::from_secs(grace)) {
         Ok(())
     } else if policy.schedule.covers(now, SignedDuration::ZERO) {

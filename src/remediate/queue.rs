@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use crate::api::units::Seconds;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
@@ -265,7 +266,7 @@ impl Entry {
     fn retry_after(&mut self, hold: &Hold) -> Duration {
         match (hold.lapses_in, hold.reason) {
             // Look again before then all the same: someone may have deleted the Lease.
-            (Some(seconds), _) => Duration::from_secs(seconds.clamp(1, 60).unsigned_abs()),
+            (Some(seconds), _) => seconds.clamp(Seconds(1), Seconds(60)).duration(),
             // Only a person can mend this, so asking often is no use.
             (None, Reason::ConflictingBudgets) => Duration::from_secs(300),
             (None, Reason::Paused | Reason::Cooldown | Reason::NotReady) => self.backoff(8),

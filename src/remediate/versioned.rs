@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use crate::model::pod::Workload;
 use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
 use crate::remediate::budget::{decode, encode};
 use crate::remediate::cluster::{ApiError, Cluster, Stored};
 use crate::text::{digest, slug};
@@ -43,12 +44,12 @@ impl<T: Default + Serialize + DeserializeOwned> Versioned<T> {
     }
 
     /// The shared clock when it was opened.
-    pub fn now(&self) -> i64 {
+    pub fn now(&self) -> ServerTime {
         self.stored.now
     }
 
     /// False if someone else has written it since.
-    pub async fn save(&mut self, cluster: &impl Cluster, expires: i64) -> Result<bool, ApiError> {
+    pub async fn save(&mut self, cluster: &impl Cluster, expires: ServerTime) -> Result<bool, ApiError> {
         let version = cluster.store(&self.name, &self.stored, encode(&self.state), expires).await?;
         let saved = version.is_some();
         if saved {

@@ -145,7 +145,7 @@ fn policies(page: &mut Families, report: &Report) {
     }
     let mut family = page.family("cpu_reaper_policy_threshold_ratio", "The policy's threshold; 1 is the basis.");
     for policy in report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok()) {
-        family.series(&policy_labels(&policy.id), policy.spec.threshold_percent as f64 / 100.0);
+        family.series(&policy_labels(&policy.id), policy.spec.threshold_percent.ratio());
     }
 }
 

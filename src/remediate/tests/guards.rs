@@ -6,11 +6,12 @@ use serde_json::json;
 use crate::fixtures::{EPOCH, at, named_policy, policy, replica};
 use crate::model::hold::Reason;
 use crate::model::pod::{Annotation, Pod};
+use crate::model::units::ServerTime;
 use crate::remediate::budget::{HourlyBudget, ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
 use crate::remediate::local_guards::local_guards;
 
 #[test]
-fn the_screen_holds_what_is_never_reaped() {
+fn local_guards_hold_what_is_never_reaped() {
     let check = |edit: fn(&mut Pod), spec, expected: Option<Reason>| {
         let mut pod = replica("web", 1);
         edit(&mut pod);
@@ -42,12 +43,14 @@ fn the_screen_holds_what_is_never_reaped() {
     check(|pod| pod.grace_seconds = 61, minute, Some(Reason::OutsideWindow));
 }
 
-/// Reaps a pod made at `born` and hot from then on as soon as the ledger allows, and gives the time.
+/// Reaps a pod made at `born` and hot from then on as soon as the budget allows, and gives the time.
 fn reap(turns: &mut WorkloadBudget, index: u32, born: i64) -> i64 {
     let policy = policy(json!({"budget": {"cooldownSeconds": 60, "maxCooldownSeconds": 600}}));
     let pod = Pod { created: Timestamp::from_second(born).ok(), ..replica("web", index) };
-    let (now, turn) = (born + 1..).find_map(|now| Some((now, turns.next(&pod, &policy, born, now).ok()?))).unwrap();
-    turns.last = Some(ReapRecord { at: now, ..turn });
+    let (now, turn) = (born + 1..)
+        .find_map(|now| Some((now, turns.next(&pod, &policy, ServerTime(born), ServerTime(now)).ok()?)))
+        .unwrap();
+    turns.last = Some(ReapRecord { at: ServerTime(now), ..turn });
     now
 }
 
@@ -70,8 +73,11 @@ fn an_older_replica_waits_one_cooldown_which_no_other_policy_shortens() {
     let mut turns = WorkloadBudget::default();
     let first = reap(&mut turns, 0, EPOCH);
     let eager = named_policy("eager", json!({"budget": {"cooldownSeconds": 0}}));
-    assert_eq!(turns.next(&replica("web", 1), &eager, EPOCH, first + 59).unwrap_err().reason, Reason::Cooldown);
-    assert!(turns.next(&replica("web", 1), &eager, EPOCH, first + 60).is_ok());
+    assert_eq!(
+        turns.next(&replica("web", 1), &eager, ServerTime(EPOCH), ServerTime(first + 59)).unwrap_err().reason,
+        Reason::Cooldown
+    );
+    assert!(turns.next(&replica("web", 1), &eager, ServerTime(EPOCH), ServerTime(first + 60)).is_ok());
 }
 
 #[test]
@@ -79,7 +85,7 @@ fn replicas_hold_for_overload_for_readiness_and_for_the_last_ready() {
     let mut turns = WorkloadBudget::default();
     let verdict = |turns: &WorkloadBudget, spec, (replicas, ready, hot), now| {
         turns
-            .replicas_allow(&replica("web", 1), &policy(spec), ReplicaCount { replicas, ready }, hot, now)
+            .replicas_allow(&replica("web", 1), &policy(spec), ReplicaCount { replicas, ready }, hot, ServerTime(now))
             .err()
             .map(|hold| hold.reason)
     };
@@ -97,18 +103,19 @@ fn replicas_hold_for_overload_for_readiness_and_for_the_last_ready() {
 }
 
 #[test]
-fn a_large_hourly_budget_holds_in_a_small_ledger() {
+fn a_large_hourly_budget_holds_in_a_small_lease() {
     let budget = policy(json!({"budget": {"maxPerHour": 1000}})).spec.budget.clone();
     let mut hourly = HourlyBudget::default();
-    let times: Vec<i64> =
-        (0..8000).filter(|now| hourly.charge(&replica("web", *now as u32), &budget, *now, *now).is_ok()).collect();
+    let times: Vec<i64> = (0..8000)
+        .filter(|now| hourly.charge(&replica("web", *now as u32), &budget, ServerTime(*now), ServerTime(*now)).is_ok())
+        .collect();
     assert!(times.windows(1001).all(|run| run[1000] - run[0] >= 3600));
     assert!(times.len() > 2500, "{}", times.len());
     assert!(encode(&hourly).len() < 4096);
 }
 
 #[test]
-fn ledgers_of_format_1_open_whole() {
+fn leases_of_format_1_open_whole() {
     let turn = r#"{"pod":"web-1","uid":"u","policy":"hot","at":1800000020,"ready":3,"cooldown":60,"ceiling":3600,"strikes":2,"since":1799999000}"#;
     let turns = format!(r#"{{"version":1,"last":{turn},"claim":{turn}}}"#);
     assert_eq!(encode(&decode::<WorkloadBudget>(&turns).unwrap()), turns);

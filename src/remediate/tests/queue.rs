@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::api::evidence::Evidence;
+use crate::api::units::Seconds;
 use crate::fixtures::{at, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
@@ -31,7 +32,7 @@ fn a_turn_that_may_be_given_back_does_not_hide_what_the_replicas_showed() {
     let contested = || Hold::new(Reason::Cooldown, "it is the turn of another");
     for reason in [Reason::Overload, Reason::NotReady, Reason::Spared] {
         assert_eq!(shown_after([Hold::new(reason, ""), contested()]), (reason, 1));
-        assert_eq!(shown_after([Hold::new(reason, ""), contested().lapsing_in(30)]), (Reason::Cooldown, 2));
+        assert_eq!(shown_after([Hold::new(reason, ""), contested().lapsing_in(Seconds(30))]), (Reason::Cooldown, 2));
     }
     assert_eq!(shown_after([Hold::new(Reason::Paused, ""), contested()]), (Reason::Cooldown, 2));
 }

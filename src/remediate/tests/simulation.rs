@@ -13,12 +13,13 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::api::evidence::Evidence;
-use crate::fixtures::{EPOCH, at, named_policy, replica};
+use crate::fixtures::{at, named_policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
 use crate::remediate::budget::ReplicaCount;
 use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, REQUEST_TIMEOUT, Reply, Stored};
 use crate::remediate::in_memory::InMemoryCluster;
@@ -107,7 +108,7 @@ impl Cluster for Network {
         replica_count(workload: &Workload) -> Option<ReplicaCount>;
         replicas(workload: &Workload) -> Vec<Arc<Pod>>;
         load(name: &str) -> Stored;
-        store(name: &str, over: &Stored, text: String, expires: i64) -> Option<String>;
+        store(name: &str, over: &Stored, text: String, expires: ServerTime) -> Option<String>;
         census(name: &str) -> HotReplicas;
         set_markers(name: &str, markers: BTreeMap<String, Option<String>>) -> ();
     }
@@ -126,7 +127,7 @@ impl Cluster for Network {
         while self.time.get() < lands {
             interleave().await;
         }
-        Reply::Done(EPOCH + self.time.get().as_secs() as i64)
+        Reply::Done(at(self.time.get()).wall.into())
     }
 }
 
