@@ -1,4 +1,4 @@
-//! Carries the sampler's verdicts to the desk, and the desk's jobs to the world.
+//! Gives the sampler's candidates to the queue, and runs the queue's tasks on the cluster.
 
 use std::time::Duration;
 
@@ -12,26 +12,25 @@ use crate::clock;
 use crate::detect::detector::max_gap;
 use crate::model::candidate::Candidate;
 use crate::model::decision::Decision;
-use crate::remediate::cluster::Cluster;
-use crate::remediate::run_task;
+use crate::remediate::{Cluster, run_task};
 
-/// How often an open case is looked at when no sample prompts it.
+/// How often a queue that is not idle is looked at when no sample prompts it.
 const TICK: Duration = Duration::from_secs(1);
 
-/// Returns once `stopping` is notified and the jobs under way have finished.
-pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Notify, hear: impl Fn(&Decision)) {
+/// Returns once `stopping` is notified and the tasks under way have finished.
+pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Notify, on_decision: impl Fn(&Decision)) {
     let mut latest = state.sampler.candidates.clone();
-    // After a freeze or a stall, the last verdicts describe the past.
-    let current = |verdicts: &Candidates| clock::mono().saturating_sub(verdicts.at) <= max_gap(state.info.interval);
+    // After a freeze or a stall, the last candidates describe the past.
+    let is_recent = |found: &Candidates| clock::mono().saturating_sub(found.at) <= max_gap(state.info.interval);
     let confirm = |candidate: &Candidate| {
-        let verdicts = state.sampler.candidates.borrow();
-        let upheld = |now: &Candidate| {
+        let found = state.sampler.candidates.borrow();
+        let same = |now: &Candidate| {
             now.violating
                 && now.diagnosis_hold().is_none()
                 && now.pod.uid == candidate.pod.uid
                 && now.policy == candidate.policy
         };
-        current(&verdicts) && verdicts.candidates.iter().any(upheld)
+        is_recent(&found) && found.candidates.iter().any(same)
     };
     let mut tasks = FuturesUnordered::new();
     let mut stopped = false;
@@ -42,20 +41,19 @@ pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Noti
             Ok(()) = latest.changed() => {}
             () = state.queue_changed.notified() => {}
             () = tokio::time::sleep(TICK), if !idle => {}
-            () = stopping.notified() => stopped = true,
-        }
-        let decisions = {
-            let (mut queue, verdicts, now) = (state.queue.borrow_mut(), latest.borrow_and_update(), clock::now());
-            queue.review(if current(&verdicts) { &verdicts.candidates } else { &[] }, now);
-            drop(verdicts);
-            if !stopped {
-                tasks.extend(queue.due(now).into_iter().map(|task| run_task(cluster, task, &confirm)));
+            () = stopping.notified() => {
+                stopped = true;
+                state.queue.borrow_mut().stop();
             }
-            queue.take_decisions()
+        }
+        let step = {
+            let found = latest.borrow_and_update();
+            state.queue.borrow_mut().step(if is_recent(&found) { &found.candidates } else { &[] }, clock::now())
         };
-        for decision in &decisions {
+        tasks.extend(step.tasks.into_iter().map(|task| run_task(cluster, task, &confirm)));
+        for decision in &step.decisions {
             state.log_and_count(decision);
-            hear(decision);
+            on_decision(decision);
         }
     }
 }

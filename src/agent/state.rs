@@ -12,8 +12,8 @@ use crate::clock;
 use crate::detect::detector::max_gap;
 use crate::feed::Feed;
 use crate::model::decision::Decision;
+use crate::remediate::HotMarker;
 use crate::remediate::queue::RemediationQueue;
-use crate::remediate::task::HotMarker;
 use crate::replay::{MAX_DURATION, Recorder};
 use crate::telemetry::{AgentInfo, AgentView, CurrentState, DecisionHistory, Health, logs};
 

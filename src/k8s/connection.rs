@@ -18,7 +18,7 @@ use tokio::time::sleep;
 
 use crate::api::units::Seconds;
 use crate::k8s::splitter::Splitter;
-use crate::remediate::cluster::{ApiError, REQUEST_TIMEOUT};
+use crate::remediate::{ApiError, REQUEST_TIMEOUT};
 use crate::text::truncate;
 
 /// A long list may take its time, as long as it keeps coming.

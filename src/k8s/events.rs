@@ -10,7 +10,7 @@ use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
 use crate::model::decision::Decision;
 use crate::model::pod::Owner;
-use crate::remediate::cluster::Cluster;
+use crate::remediate::ClusterReader;
 use crate::text::{digest, slug, truncate};
 
 const MAX_MESSAGE_BYTES: usize = 1024;

@@ -13,8 +13,7 @@ use super::{Failure, KubeCluster, escape};
 use crate::k8s::watch::pause;
 use crate::model::units::ServerTime;
 use crate::remediate::budget::{decode, encode};
-use crate::remediate::cluster::{ApiError, HotReplicas, Stored};
-use crate::remediate::task::HotMarker;
+use crate::remediate::{ApiError, HotMarker, HotReplicas, Stored};
 
 const LABEL: &str = "reaper.cpu.limit.check/ledger";
 const STATE: &str = "reaper.cpu.limit.check/state";
@@ -44,7 +43,7 @@ impl Lease {
         self.metadata.annotations.get(EXPIRES)?.parse().ok()
     }
 
-    fn census(&self) -> HotReplicas {
+    fn hot_replicas(&self) -> HotReplicas {
         let annotations = self.metadata.annotations.iter();
         let markers = annotations.filter_map(|(key, value)| Some((key.strip_prefix(MARK)?.into(), value.clone())));
         HotReplicas { markers: markers.collect(), expires_soon: false }
@@ -121,7 +120,7 @@ impl KubeCluster {
         decode::<IgnoredAny>(state).map_err(|why| ApiError::new(format!("cannot read the Lease {name}: {why}")))?;
         Ok(HotReplicas {
             expires_soon: lease.expires() < Some(self.api.server_time()? + CENSUS_LIFE / 2),
-            ..lease.census()
+            ..lease.hot_replicas()
         })
     }
 
@@ -139,7 +138,7 @@ impl KubeCluster {
         annotations[STATE] = encode(&json!({})).into();
         for _ in 0..3 {
             match self.api.call::<Lease>(Method::PATCH, &self.lease_path(name), Some(&patch)).await {
-                Ok(lease) if lease.census().markers.is_empty() => {
+                Ok(lease) if lease.hot_replicas().markers.is_empty() => {
                     return Ok(self.delete_lease(name, &lease.metadata.resource_version).await.map(drop)?);
                 }
                 Ok(_) => return Ok(()),
@@ -194,7 +193,7 @@ impl KubeCluster {
     async fn sweep_all(&self, adopt: &impl Fn(HotMarker)) -> Result<(), Failure> {
         let mut expired = Vec::new();
         let each = |lease: Lease| {
-            lease.census().markers_of(&lease.metadata.name, &self.node).into_iter().for_each(adopt);
+            lease.hot_replicas().markers_of(&lease.metadata.name, &self.node).into_iter().for_each(adopt);
             expired.extend(self.has_expired(&lease).then_some((lease.metadata.name, lease.metadata.resource_version)));
         };
         self.api.list(&format!("{}?labelSelector={}", self.leases(), escape(LABEL)), each).await?;

@@ -16,7 +16,7 @@ use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
 use crate::remediate::budget::ReplicaCount;
-use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, Reply, Stored};
+use crate::remediate::{ApiError, BudgetStore, Claim, ClusterReader, HotReplicas, PodActuator, Reply, Stored};
 
 /// While a ConfigMap of this name exists in the agents' namespace, nothing is reaped.
 const PAUSE: &str = "cpu-reaper-pause";
@@ -70,7 +70,7 @@ impl KubeCluster {
     }
 }
 
-impl Cluster for KubeCluster {
+impl ClusterReader for KubeCluster {
     fn clock(&self) -> Duration {
         clock::mono()
     }
@@ -143,7 +143,9 @@ impl Cluster for KubeCluster {
         self.api.within(Duration::from_secs(10), self.api.list(&path, each)).await?;
         Ok(replicas)
     }
+}
 
+impl BudgetStore for KubeCluster {
     async fn load(&self, name: &str) -> Result<Stored, ApiError> {
         self.load_lease(name).await
     }
@@ -158,15 +160,22 @@ impl Cluster for KubeCluster {
         self.store_lease(name, over, text, expires.0).await
     }
 
-    async fn census(&self, name: &str) -> Result<HotReplicas, ApiError> {
+    async fn hot_replicas(&self, name: &str) -> Result<HotReplicas, ApiError> {
         self.load_census(name).await
     }
 
     async fn set_markers(&self, name: &str, markers: BTreeMap<String, Option<String>>) -> Result<(), ApiError> {
         self.amend_census(name, markers).await
     }
+}
 
-    async fn remove(&self, pod: &Pod, version: Option<&str>, policy: &Policy, dry_run: bool) -> Reply {
-        self.remove_pod(pod, version, policy, dry_run).await
+impl PodActuator for KubeCluster {
+    async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
+        self.remove_pod(pod, None, policy, true).await
+    }
+
+    async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
+        let turn = claim.turn();
+        self.remove_pod(&turn.candidate.pod, version, &turn.candidate.policy, turn.dry_run).await
     }
 }

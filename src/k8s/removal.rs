@@ -10,7 +10,7 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
-use crate::remediate::cluster::{Cluster, Reply};
+use crate::remediate::Reply;
 
 impl KubeCluster {
     pub(super) async fn remove_pod(&self, pod: &Pod, version: Option<&str>, policy: &Policy, dry_run: bool) -> Reply {
@@ -35,11 +35,6 @@ impl KubeCluster {
         match answer.map_err(meaning) {
             Ok(_) => {}
             Err(Reply::Unknown(error)) if dry_run => return Reply::Failed(error),
-            // The answer was lost, but the pod shows whether the request got through.
-            Err(Reply::Unknown(error)) => match self.pod(pod).await {
-                Ok(now) if now.as_ref().is_none_or(|(now, _)| now.uid != pod.uid || now.terminating) => {}
-                _ => return Reply::Unknown(error),
-            },
             Err(reply) => return reply,
         }
         self.api.server_time().map_or_else(|failure| Reply::Unknown(failure.into()), |now| Reply::Done(ServerTime(now)))

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::feed::Feed;
 use crate::k8s::connection::{Connection, Failure, escape, next_chunk, parse};
 use crate::k8s::splitter::Splitter;
-use crate::remediate::cluster::REQUEST_TIMEOUT;
+use crate::remediate::REQUEST_TIMEOUT;
 
 /// The API server sends a bookmark every minute, but only if some object of the kind has changed. So a
 /// watch that is silent for longer may be dead or merely quiet, and opening it again tells which.

@@ -1,224 +1,143 @@
-//! One attempt to reap a pod: look, claim the turn, confirm, act, and settle.
-//!
-//! The claim is written before the act and counts as a reap until it is settled or given back. So
-//! a crash, a freeze or a lost reply can waste a turn, but never spend one twice.
+//! Carries out the queue's tasks. An attempt asks the guards, cheapest first, claims the turn, and starts a remedy.
 
-use std::time::Duration;
+use tracing::Instrument;
 
-use jiff::Timestamp;
-
-use super::{Confirm, hot_replicas, workload_of};
+use super::budget::{ReapRecord, WorkloadBudget};
+use super::claim::Turn;
+use super::cluster::{Cluster, Reply};
+use super::error::ApiError;
+use super::guards::{Confirm, listed_replicas_allow, logged, not_paused, replicas_allow};
+use super::hot_replicas;
+use super::remedy::{Progress, Remedy};
+use super::store::{HotMarker, HotReplicas};
+use super::task::{Attempt, Finished, Task, TaskResult};
+use super::versioned::{Versioned, hot_replicas_name, workload_budget_name};
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
-use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Pod, Workload};
-use crate::model::policy::Policy;
-use crate::model::units::SECOND;
-use crate::remediate::budget::{CLAIM_LASTS, HourlyBudget, ReapRecord, ReplicaCount, WorkloadBudget};
-use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, REQUEST_TIMEOUT, Reply};
-use crate::remediate::hot_replicas::Count;
-use crate::remediate::local_guards::local_guards;
-use crate::remediate::task::{Attempt, TaskResult};
-use crate::remediate::versioned::{Versioned, hot_replicas_name, hourly_budget_name, workload_budget_name};
+use crate::model::hold::Hold;
+use crate::model::pod::Workload;
+use crate::model::units::ServerTime;
 use crate::text::{digest, tag};
 
-/// The request must leave this soon after the clock was read, to land within the turn. Two seconds
-/// go to the shared clock's rounding and to the network.
-const SEND_WITHIN: Duration = Duration::from_secs(CLAIM_LASTS.0 as u64 - REQUEST_TIMEOUT.as_secs() - 2);
-/// Every workload of a policy shares its hourly ledger, so writers do collide.
-const HOURLY_TRIES: usize = 8;
+pub async fn run_task(cluster: &impl Cluster, task: Task, confirm: Confirm<'_>) -> Finished {
+    match task {
+        Task::Reap(mut attempt) => {
+            let span = attempt.span();
+            let result = reap(cluster, &mut attempt, confirm).instrument(span).await;
+            Finished::Attempt(attempt, result.unwrap_or_else(TaskResult::Held))
+        }
+        Task::Advance(attempt, remedy) => {
+            let progress = remedy.advance(cluster, confirm).instrument(attempt.span()).await;
+            Finished::Attempt(attempt, progress.into())
+        }
+        Task::Mark(mut attempt) => {
+            let marker = mark(cluster, &mut attempt).await;
+            Finished::Mark(attempt, marker)
+        }
+        Task::Unmark(marker) => {
+            let result = cluster.set_markers(&marker.lease, [(marker.tag.clone(), None)].into()).await;
+            Finished::Unmark(marker, result.map_err(Hold::from))
+        }
+    }
+}
 
-pub async fn take(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_>) -> Result<TaskResult, Hold> {
-    let workload = workload_of(cluster, attempt).await?;
-    let began = cluster.clock();
-    let book = Versioned::open(cluster, workload_budget_name(&workload, attempt.dry_run)).await?;
-    let candidate = attempt.candidate.clone();
-    let Candidate { pod, policy, .. } = &candidate;
-    let onset = book.now() + Seconds(-(candidate.evidence.duration_seconds as i64));
-    let mut run = Run { cluster, pod, policy, workload, dry_run: attempt.dry_run, began, book, census: None };
+async fn workload(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<Workload, ApiError> {
+    if let Some(workload) = &attempt.workload {
+        return Ok(workload.clone());
+    }
+    let workload = cluster.workload(&attempt.candidate.pod).await?;
+    Ok(attempt.workload.insert(workload).clone())
+}
+
+async fn mark(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<HotMarker, Hold> {
+    let workload = workload(cluster, attempt).await?;
+    Ok(hot_replicas::mark(cluster, &attempt.candidate, &workload).await?)
+}
+
+async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_>) -> Result<TaskResult, Hold> {
+    let workload = workload(cluster, attempt).await?;
+    let turn = Turn::read(cluster, attempt.candidate.clone(), workload, attempt.dry_run).await?;
+    let Candidate { pod, policy, evidence, .. } = &turn.candidate;
+    let hot_since = turn.budget.now() + Seconds(-(evidence.duration_seconds as i64));
 
     // Only a dry run's pod outlives its reap. For a real one, `last` may be a claim that came to nothing.
-    if attempt.dry_run && run.book.state.last.as_ref().is_some_and(|last| *last.uid == *pod.uid && last.at >= onset) {
-        return Ok(TaskResult::Gone);
+    let reported = |last: &ReapRecord| *last.uid == *pod.uid && last.at >= hot_since;
+    if turn.dry_run && turn.budget.state.last.as_ref().is_some_and(reported) {
+        return Ok(TaskResult::AlreadyReported);
     }
-    let mut turn = run.book.state.next(pod, policy, onset, run.book.now())?;
-    if attempt.dry_run {
-        // Enforcement would have had to wait for the real policies' turns too.
-        let real: Versioned<WorkloadBudget> =
-            Versioned::open(cluster, workload_budget_name(&run.workload, false)).await?;
-        real.state.next(pod, policy, onset, real.now())?;
-    }
-    run.unpaused().await?;
+    let mut record = logged("cooldown", cooldown_allows(cluster, &turn, hot_since).await)?;
+    not_paused(cluster).await?;
+    let mut marked = None;
     if policy.spec.budget.max_hot_percent.is_some() {
-        let name = hot_replicas_name(&run.workload, policy);
-        let found = cluster.census(&name).await?;
-        if candidate.counts_as_hot() && (found.expires_soon || !found.markers.contains_key(&tag(&pod.uid))) {
-            return hot_replicas::mark(cluster, attempt).await;
+        let found = cluster.hot_replicas(&hot_replicas_name(&turn.workload, policy)).await?;
+        if turn.candidate.counts_as_hot() && (found.expires_soon || !found.markers.contains_key(&tag(&pod.uid))) {
+            return mark(cluster, attempt).await.map(TaskResult::Marked);
         }
-        run.census = Some((name, found));
+        marked = Some(found);
     }
-    turn.ready = run.look(attempt).await?;
-    let mut hourly: Versioned<HourlyBudget> =
-        Versioned::open(cluster, hourly_budget_name(policy, attempt.dry_run)).await?;
-    let now = hourly.now();
-    hourly.state.charge(pod, &policy.spec.budget, turn.at, now)?;
+    record.ready = replicas_seem_to_allow(cluster, &turn, marked.as_ref(), attempt).await?;
+    let hourly = logged("hourly budget", turn.hourly_budget(cluster, record.at).await)?;
     if attempt.preflight {
-        match cluster.remove(pod, None, policy, true).await {
+        match cluster.try_removal(pod, policy).await {
             Reply::Done(_) => {}
-            reply => return Ok(outcome(reply, &turn)),
+            reply => return Ok(Progress::Stopped(Ok(reply)).into()),
         }
     }
 
-    let paced_by = run.book.state.before(pod).cloned();
-    run.book.state = WorkloadBudget { last: paced_by, claim: Some(turn.clone()) };
-    if !run.save().await? {
-        return Err(Hold::new(Reason::Cooldown, "another replica of the same workload took the turn"));
-    }
+    let mut claim = logged("claim", turn.claim(cluster, record).await)?;
     attempt.preflight = true;
-    let mut charged = false;
-    let reply = run.act(&candidate, &mut turn, hourly, &mut charged, confirm).await;
-    run.settle(&reply, &turn, charged).await;
-    Ok(outcome(reply?, &turn))
+    let charged = async {
+        claim.record.ready = listed_replicas_allow(cluster, claim.turn(), marked.as_ref()).await?;
+        claim.charge(cluster, hourly).await
+    };
+    match charged.await {
+        Ok(true) => Ok(Remedy::new(claim).advance(cluster, confirm).await.into()),
+        stopped => {
+            claim.give_back(cluster).await;
+            stopped.map(|_| TaskResult::Stale)
+        }
+    }
 }
 
-fn outcome(reply: Reply, turn: &ReapRecord) -> TaskResult {
-    match reply {
-        Reply::Done(_) => TaskResult::Reaped { strikes: turn.strikes },
-        Reply::Gone | Reply::Changed => TaskResult::Stale,
-        Reply::Refused(hold) => TaskResult::Refused(hold),
-        Reply::Failed(error) | Reply::Unknown(error) => TaskResult::Failed(error.into()),
+/// Gives the record of the reap that is about to be claimed.
+async fn cooldown_allows(cluster: &impl Cluster, turn: &Turn, hot_since: ServerTime) -> Result<ReapRecord, Hold> {
+    let Candidate { pod, policy, .. } = &turn.candidate;
+    let record = turn.budget.state.next(pod, policy, hot_since, turn.budget.now())?;
+    if turn.dry_run {
+        // Had it been enforced, it would have had to wait for the real policies' reaps too.
+        let real = Versioned::<WorkloadBudget>::open(cluster, workload_budget_name(&turn.workload, false)).await?;
+        real.state.next(pod, policy, hot_since, real.now())?;
+    }
+    Ok(record)
+}
+
+/// Checks the replicas by their controller's count where it can, and gives the number Ready. When every
+/// replica is hot, every node gets this far, and only the one that claims the turn should list the pods.
+async fn replicas_seem_to_allow(
+    cluster: &impl Cluster,
+    turn: &Turn,
+    marked: Option<&HotReplicas>,
+    attempt: &Attempt,
+) -> Result<u32, Hold> {
+    let hot = marked.map_or(0, |marked| marked.markers.len() as u32);
+    // In each round of retries about one of the held replicas does list them, to clear the markers of deleted pods.
+    let number = digest(&[&turn.candidate.pod.uid]).wrapping_add(attempt.tries.into());
+    let clears_markers = hot > 1 && attempt.tries > 0 && number.is_multiple_of(hot.into());
+    match cluster.replica_count(&turn.workload).await? {
+        Some(count) if !attempt.preflight && !clears_markers => replicas_allow(turn, count, hot),
+        _ => listed_replicas_allow(cluster, turn, marked).await,
     }
 }
 
-struct Run<'a, W> {
-    cluster: &'a W,
-    pod: &'a Pod,
-    policy: &'a Policy,
-    workload: Workload,
-    dry_run: bool,
-    began: Duration,
-    book: Versioned<WorkloadBudget>,
-    census: Option<(String, HotReplicas)>,
-}
-
-impl<W: Cluster> Run<'_, W> {
-    async fn unpaused(&self) -> Result<(), Hold> {
-        match self.cluster.paused().await? {
-            true => Err(Hold::new(Reason::Paused, "all reaping in the cluster is paused")),
-            false => Ok(()),
-        }
-    }
-
-    async fn save(&mut self) -> Result<bool, ApiError> {
-        let window = self.policy.timing(self.pod).window / SECOND;
-        self.book.save(self.cluster, self.book.state.expires(Seconds(window as i64))).await
-    }
-
-    fn replicas_allow(&self, count: ReplicaCount, hot: u32) -> Result<u32, Hold> {
-        self.book.state.replicas_allow(self.pod, self.policy, count, hot, self.book.now()).map(|()| count.ready)
-    }
-
-    /// Checks the replicas as cheaply as it can, and gives the number Ready. In a storm every node
-    /// gets this far, and only the one that wins the turn should list the pods.
-    async fn look(&self, attempt: &Attempt) -> Result<u32, Hold> {
-        let marked = self.census.as_ref().map_or(0, |(_, census)| census.markers.len() as u32);
-        // Now and then one of the held does list them, to clear the marks of pods that are gone.
-        let lot = digest(&[&self.pod.uid]).wrapping_add(attempt.tries.into());
-        let audit = marked > 1 && attempt.tries > 0 && lot.is_multiple_of(marked.into());
-        match self.cluster.replica_count(&self.workload).await? {
-            Some(count) if !attempt.preflight && !audit => self.replicas_allow(count, marked),
-            _ => self.list_replicas().await,
-        }
-    }
-
-    async fn list_replicas(&self) -> Result<u32, Hold> {
-        let replicas = self.cluster.replicas(&self.workload).await?;
-        let Count { hot, judged } = match &self.census {
-            Some((name, found)) => {
-                hot_replicas::count(self.cluster, name, found, &replicas, self.policy, self.book.now()).await?
-            }
-            None => Count::default(),
-        };
-        let ready = replicas.iter().filter(|replica| replica.ready).count() as u32;
-        self.replicas_allow(ReplicaCount { replicas: judged, ready }, hot)
-    }
-
-    /// With the turn claimed. An error means that no request to remove the pod was sent.
-    async fn act(
-        &self,
-        candidate: &Candidate,
-        turn: &mut ReapRecord,
-        mut hourly: Versioned<HourlyBudget>,
-        charged: &mut bool,
-        confirm: Confirm<'_>,
-    ) -> Result<Reply, Hold> {
-        let Run { cluster, pod, policy, dry_run, .. } = *self;
-        turn.ready = self.list_replicas().await?;
-        *charged = true;
-        let mut tries = 1;
-        while !hourly.save(cluster, hourly.state.expires()).await? {
-            if tries == HOURLY_TRIES {
-                return Ok(Reply::Changed);
-            }
-            tries += 1;
-            hourly = Versioned::open(cluster, hourly_budget_name(policy, dry_run)).await?;
-            let now = hourly.now();
-            hourly.state.charge(pod, &policy.spec.budget, turn.at, now)?;
-        }
-
-        self.unpaused().await?;
-        let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
-        let Some((fresh, version)) = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid) else {
-            return Ok(Reply::Gone);
-        };
-        let unchanged = cluster.policy(policy).await?.is_some_and(|now| *now == *policy)
-            && policy.selects(&fresh, node.as_ref())
-            && policy.timing(&fresh) == policy.timing(pod)
-            && (&fresh.containers, fresh.limit, &fresh.owner, fresh.ready)
-                == (&pod.containers, pod.limit, &pod.owner, pod.ready);
-        if !unchanged {
-            return Ok(Reply::Changed);
-        }
-        let elapsed = cluster.clock().saturating_sub(self.began);
-        // Rounded up, as a grace period must not outlast its window.
-        let now = Timestamp::from_second(self.book.now().0.saturating_add_unsigned(elapsed.as_secs() + 1));
-        local_guards(&fresh, policy, now.map_err(|_| ApiError::new("the API server's clock is out of range"))?)?;
-        if elapsed > SEND_WITHIN {
-            return Err(ApiError::new(format!("the checks took {}s, too long to act on", elapsed.as_secs())).into());
-        }
-        if !confirm(candidate) {
-            return Ok(Reply::Changed);
-        }
-        Ok(cluster.remove(pod, Some(&version), policy, dry_run).await)
-    }
-
-    /// Records the reap, or gives the turn back. If that fails the claim stands, which is safe.
-    async fn settle(&mut self, reply: &Result<Reply, Hold>, turn: &ReapRecord, charged: bool) {
-        match reply {
-            Ok(Reply::Unknown(_)) => return,
-            Ok(Reply::Done(at)) => self.book.state.last = Some(ReapRecord { at: *at + Seconds(1), ..turn.clone() }),
-            // The refund comes first: while the claim stands, no later attempt can charge this pod.
-            _ if charged => self.refund().await,
-            _ => {}
-        }
-        self.book.state.claim = None;
-        if let Err(error) = self.save().await {
-            tracing::warn!(cause = error.message, "could not settle a turn; it lapses by itself");
-        }
-    }
-
-    async fn refund(&self) {
-        for _ in 0..HOURLY_TRIES {
-            let Ok(mut hourly) =
-                Versioned::<HourlyBudget>::open(self.cluster, hourly_budget_name(self.policy, self.dry_run)).await
-            else {
-                return;
-            };
-            let before = hourly.state.clone();
-            hourly.state.refund(self.pod);
-            if hourly.state == before || hourly.save(self.cluster, hourly.state.expires()).await != Ok(false) {
-                return;
-            }
+impl From<Progress> for TaskResult {
+    fn from(progress: Progress) -> TaskResult {
+        match progress {
+            Progress::Wait(remedy, wait) => TaskResult::InProgress(remedy, wait),
+            Progress::Reaped { replacements } => TaskResult::Reaped { replacements },
+            Progress::Stopped(Err(hold)) => TaskResult::Held(hold),
+            Progress::Stopped(Ok(Reply::Refused(hold))) => TaskResult::Refused(hold),
+            Progress::Stopped(Ok(Reply::Failed(error) | Reply::Unknown(error))) => TaskResult::Failed(error.into()),
+            Progress::Stopped(Ok(Reply::Done(_) | Reply::Gone | Reply::Changed)) => TaskResult::Stale,
         }
     }
 }

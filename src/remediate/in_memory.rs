@@ -1,20 +1,21 @@
-//! A world with no API server, for `run --from` and for replay.
+//! A cluster with no API server, for `run --from` and for replay.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::{Now, ServerTime};
 use crate::remediate::budget::ReplicaCount;
-use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, Reply, Stored};
+use crate::remediate::{ApiError, BudgetStore, Claim, ClusterReader, HotReplicas, PodActuator, Reply, Stored};
 
 #[derive(Debug, Default)]
 struct Leases {
-    /// Each ledger's text, version and expiry.
+    /// Each budget's text, version and expiry.
     budgets: HashMap<String, (String, u64, ServerTime)>,
     hot_replicas: HashMap<String, BTreeMap<String, String>>,
     writes: u64,
@@ -57,7 +58,7 @@ impl InMemoryCluster {
     }
 }
 
-impl Cluster for InMemoryCluster {
+impl ClusterReader for InMemoryCluster {
     fn clock(&self) -> Duration {
         (self.now)().mono
     }
@@ -95,7 +96,9 @@ impl Cluster for InMemoryCluster {
         let members = pods.values().filter(|pod| workload.includes(pod) && !pod.terminating);
         Ok(members.cloned().collect())
     }
+}
 
+impl BudgetStore for InMemoryCluster {
     async fn load(&self, name: &str) -> Result<Stored, ApiError> {
         let leases = self.leases.borrow();
         let (text, version) =
@@ -120,7 +123,7 @@ impl Cluster for InMemoryCluster {
         Ok(Some(leases.writes.to_string()))
     }
 
-    async fn census(&self, name: &str) -> Result<HotReplicas, ApiError> {
+    async fn hot_replicas(&self, name: &str) -> Result<HotReplicas, ApiError> {
         Ok(HotReplicas {
             markers: self.leases.borrow().hot_replicas.get(name).cloned().unwrap_or_default(),
             expires_soon: false,
@@ -129,25 +132,29 @@ impl Cluster for InMemoryCluster {
 
     async fn set_markers(&self, name: &str, markers: BTreeMap<String, Option<String>>) -> Result<(), ApiError> {
         let hot_replicas = &mut self.leases.borrow_mut().hot_replicas;
-        let census = hot_replicas.entry(name.into()).or_default();
+        let current = hot_replicas.entry(name.into()).or_default();
         for (tag, value) in markers {
             match value {
-                Some(value) => census.insert(tag, value),
-                None => census.remove(&tag),
+                Some(value) => current.insert(tag, value),
+                None => current.remove(&tag),
             };
         }
-        hot_replicas.retain(|_, census| !census.is_empty());
+        hot_replicas.retain(|_, current| !current.is_empty());
         Ok(())
     }
+}
 
-    async fn remove(&self, pod: &Pod, _: Option<&str>, _: &Policy, dry_run: bool) -> Reply {
-        let mut pods = self.pods.borrow_mut();
-        if !pods.contains_key(&pod.uid) {
-            return Reply::Gone;
+impl PodActuator for InMemoryCluster {
+    async fn try_removal(&self, pod: &Pod, _: &Policy) -> Reply {
+        if self.pods.borrow().contains_key(&pod.uid) { Reply::Done(self.second()) } else { Reply::Gone }
+    }
+
+    async fn remove(&self, claim: &Claim, _: Option<&str>) -> Reply {
+        let Candidate { pod, policy, .. } = &claim.turn().candidate;
+        let reply = self.try_removal(pod, policy).await;
+        if !claim.turn().dry_run && !self.replaces {
+            self.pods.borrow_mut().remove(&pod.uid);
         }
-        if !dry_run && !self.replaces {
-            pods.remove(&pod.uid);
-        }
-        Reply::Done(self.second())
+        reply
     }
 }

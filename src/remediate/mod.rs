@@ -1,40 +1,29 @@
-//! The steps of an action, written once against [`World`]: the cluster, the files, replay and the
-//! simulation all run this code.
+//! Turns candidates into decisions: the queue, the guards, the budgets and the remedies. The agent, `run --from`,
+//! replay and the simulation all run this code, and reach their cluster through three small traits.
 
 mod attempt;
 pub mod budget;
-pub mod cluster;
+mod claim;
+mod cluster;
+mod entry;
+mod error;
+mod guards;
 mod hot_replicas;
 pub mod in_memory;
 pub mod local_guards;
 pub mod queue;
-pub mod task;
-mod versioned;
-
+mod reader;
+mod remedy;
+mod removal;
+mod store;
+mod task;
 #[cfg(test)]
 mod tests;
+mod versioned;
 
-use crate::model::candidate::Candidate;
-use crate::model::pod::Workload;
-use crate::remediate::cluster::{ApiError, Cluster};
-use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
-
-/// Whether the judge still finds a suspect in violation, by a sample taken just now.
-pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
-
-pub async fn run_task(cluster: &impl Cluster, mut task: Task, confirm: Confirm<'_>) -> Finished {
-    let outcome = match &mut task {
-        Task::Reap(attempt) => attempt::take(cluster, attempt, confirm).await,
-        Task::Mark(attempt) => hot_replicas::mark(cluster, attempt).await,
-        Task::Unmark(marker) => hot_replicas::unmark(cluster, marker).await,
-    };
-    Finished { task, outcome: outcome.unwrap_or_else(TaskResult::Held) }
-}
-
-async fn workload_of(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<Workload, ApiError> {
-    if let Some(workload) = &attempt.workload {
-        return Ok(workload.clone());
-    }
-    let workload = cluster.workload(&attempt.candidate.pod).await?;
-    Ok(attempt.workload.insert(workload).clone())
-}
+pub use self::attempt::run_task;
+pub use self::claim::Claim;
+pub use self::cluster::{Cluster, PodActuator, Reply};
+pub use self::error::{ApiError, REQUEST_TIMEOUT};
+pub use self::reader::ClusterReader;
+pub use self::store::{BudgetStore, HotMarker, HotReplicas, Stored};

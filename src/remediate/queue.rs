@@ -1,297 +1,204 @@
-//! The open cases: which suspects are due an attempt, which are held, and what has been said of them.
+//! One node's candidates, and which task is due for each.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use super::entry::{Entry, Phase};
+use super::remedy::Remedy;
+use super::store::HotMarker;
+use super::task::{Attempt, Finished, Task, TaskResult};
 use crate::api::units::Seconds;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
 use crate::model::units::Now;
-use crate::remediate::local_guards::local_guards;
-use crate::remediate::task::{Attempt, Finished, HotMarker, Task, TaskResult};
-use crate::text::digest;
 
-/// Jobs in flight at once, so that a node full of runaways does not flood the API server.
-const MAX_BUSY: usize = 8;
-/// Attempts that may find their verdict out of date before that is worth telling.
+/// Tasks in flight at once, so that a node full of runaways does not flood the API server.
+const MAX_RUNNING: usize = 8;
+/// How many attempts may find their verdict out of date before that is reported as a hold.
 const MAX_STALE: u8 = 3;
-
-#[derive(Debug)]
-struct Entry {
-    attempt: Attempt,
-    hold: Option<Hold>,
-    /// Whether `hold` comes from the screen, which is consulted on every pass.
-    screened: bool,
-    announced: Vec<Reason>,
-    due: Duration,
-    marker: Option<HotMarker>,
-    mark_due: Duration,
-    stale: u8,
-    busy: bool,
-    /// The pod has been reaped, for real or in the dry run that this case is.
-    closed: bool,
-    /// The judge still suspects it. A case that is not is dropped once it is no longer busy.
-    current: bool,
-}
 
 #[derive(Debug)]
 pub struct RemediationQueue {
     entries: BTreeMap<CandidateKey, Entry>,
-    /// Marks to take out of their census, and when.
-    stale_markers: Vec<(HotMarker, Duration)>,
-    busy: usize,
+    /// Remedies between two steps, and when the next is due.
+    remedies: Vec<(Attempt, Box<Remedy>, Duration)>,
+    /// Markers to remove, and when.
+    old_markers: Vec<(HotMarker, Duration)>,
+    running: usize,
     dry_run: bool,
+    stopping: bool,
     /// How long the other nodes get to mark their hot replicas after this one has.
-    settle: Duration,
+    wait_for_markers: Duration,
     decisions: Vec<Decision>,
+}
+
+pub struct Step {
+    /// To start now. Each must come back through [`RemediationQueue::finish`].
+    pub tasks: Vec<Task>,
+    /// Those made since the last step.
+    pub decisions: Vec<Decision>,
 }
 
 impl RemediationQueue {
     pub fn new(dry_run: bool, sample_interval: Duration) -> RemediationQueue {
-        let settle = sample_interval * 2 + Duration::from_secs(2);
         RemediationQueue {
             entries: BTreeMap::new(),
-            stale_markers: Vec::new(),
-            busy: 0,
+            remedies: Vec::new(),
+            old_markers: Vec::new(),
+            running: 0,
             dry_run,
-            settle,
+            stopping: false,
+            wait_for_markers: sample_interval * 2 + Duration::from_secs(2),
             decisions: Vec::new(),
         }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.entries.is_empty() && self.stale_markers.is_empty()
+        self.entries.is_empty() && self.remedies.is_empty() && self.old_markers.is_empty()
     }
 
     pub fn holds(&self) -> impl Iterator<Item = (&Candidate, &Hold)> {
-        self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.hold.as_ref()?)))
+        self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.hold()?)))
     }
 
-    #[cfg(test)]
-    pub fn hold(&self, key: &CandidateKey) -> Option<&Hold> {
-        self.entries.get(key)?.hold.as_ref()
+    /// From now on only the remedies that have begun get tasks.
+    pub fn stop(&mut self) {
+        self.stopping = true;
     }
 
-    pub fn take_decisions(&mut self) -> Vec<Decision> {
-        std::mem::take(&mut self.decisions)
-    }
-
-    /// Takes over a mark that this node made before a restart. It goes unless the pod is still hot.
+    /// Takes over a marker that this node set before a restart. It is removed unless the pod is still hot.
     pub fn adopt(&mut self, marker: HotMarker, now: Now) {
-        let known = self
-            .entries
-            .values()
-            .filter_map(|entry| entry.marker.as_ref())
-            .chain(self.stale_markers.iter().map(|(marker, _)| marker));
-        if !known.into_iter().any(|known| same(known, &marker)) {
+        let current = self.entries.values().filter_map(|entry| entry.marker.as_ref());
+        if !current.chain(self.old_markers.iter().map(|(old, _)| old)).any(|known| known.is_for_same_pod(&marker)) {
             let due = now.mono + marker.keep_for;
-            self.stale_markers.push((marker, due));
+            self.old_markers.push((marker, due));
         }
     }
 
-    /// Takes the judge's whole list of suspects.
-    pub fn review(&mut self, candidates: &[Candidate], now: Now) {
-        self.entries.values_mut().for_each(|entry| entry.current = false);
+    /// Takes all of the node's candidates. The agent and replay both call this after every sample and every task.
+    pub fn step(&mut self, candidates: &[Candidate], now: Now) -> Step {
+        self.update_entries(candidates, now);
+        let due = self.remedies.extract_if(.., |(.., due)| *due <= now.mono);
+        let mut tasks: Vec<Task> = due.map(|(attempt, remedy, _)| Task::Advance(attempt, remedy)).collect();
+        if !self.stopping {
+            self.start_attempts(&mut tasks, now);
+            let room = MAX_RUNNING.saturating_sub(self.running + tasks.len());
+            let due = self.old_markers.extract_if(.., |(_, due)| *due <= now.mono);
+            tasks.extend(due.take(room).map(|(marker, _)| Task::Unmark(marker)));
+        }
+        self.running += tasks.len();
+        Step { tasks, decisions: std::mem::take(&mut self.decisions) }
+    }
+
+    fn update_entries(&mut self, candidates: &[Candidate], now: Now) {
         for candidate in candidates {
             let dry_run = self.dry_run || candidate.policy.spec.dry_run;
             let entry = self.entries.entry(candidate.key()).or_insert_with(|| Entry::new(candidate, dry_run));
-            let edited = entry.attempt.candidate.policy != candidate.policy;
-            if edited {
-                (entry.due, entry.attempt.tries) = (now.mono, 0);
-            }
-            if entry.attempt.dry_run != dry_run {
-                (entry.closed, entry.hold, entry.attempt.dry_run) = (false, None, dry_run);
-                entry.announced.clear();
-            }
-            entry.attempt.candidate = candidate.clone();
-            entry.current = true;
+            entry.update(candidate, dry_run, now);
         }
-        self.entries.retain(|_, entry| {
+        let current: HashSet<CandidateKey> = candidates.iter().map(Candidate::key).collect();
+        self.entries.retain(|key, entry| {
             let candidate = &entry.attempt.candidate;
-            // After a dry run's reap, the pod stands in for its calm replacement.
-            let leaving = candidate.pod.terminating || entry.closed;
-            let uncounted = !entry.current || !candidate.counts_as_hot();
-            let stuck = entry.current && uncounted && candidate.policy.spec.budget.max_hot_percent.is_some();
+            // After a dry run's reap, the pod counts as calm, as its replacement would have been.
+            let leaving = candidate.pod.terminating || entry.phase == Phase::Reaped;
+            let uncounted = !current.contains(key) || !candidate.counts_as_hot();
+            let stuck = current.contains(key) && uncounted && candidate.policy.spec.budget.max_hot_percent.is_some();
             if let Some(marker) = entry.marker.take_if(|_| leaving || uncounted) {
                 let due = now.mono + if leaving || stuck { Duration::ZERO } else { marker.keep_for };
-                self.stale_markers.push((marker, due));
+                self.old_markers.push((marker, due));
             }
-            entry.current || entry.busy
+            current.contains(key) || entry.phase == Phase::Running
         });
     }
 
-    /// The jobs to start now. Each must come back through `finish`.
-    pub fn due(&mut self, now: Now) -> Vec<Task> {
-        let mut tasks = Vec::new();
-        let turn = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.dry_run);
-        let mut taken: HashSet<_> = self.entries.values().filter(|entry| entry.busy).map(turn).collect();
+    /// A pod has at most one real attempt and one dry run under way, however many policies select it.
+    fn start_attempts(&mut self, tasks: &mut Vec<Task>, now: Now) {
+        let pod_and_mode = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.dry_run);
+        let mut under_way: HashSet<_> =
+            self.entries.values().filter(|entry| entry.phase == Phase::Running).map(pod_and_mode).collect();
+        let mut waiting: Vec<&mut Entry> =
+            self.entries.values_mut().filter(|entry| entry.phase == Phase::Waiting).collect();
         // Real policies go first, and among them the pod that has been hot for longest.
-        let mut entries: Vec<&mut Entry> =
-            self.entries.values_mut().filter(|entry| entry.current && !entry.busy).collect();
-        entries.sort_by_key(|entry| {
+        waiting.sort_by_key(|entry| {
             (entry.attempt.dry_run, std::cmp::Reverse(entry.attempt.candidate.evidence.duration_seconds))
         });
-        for entry in entries {
-            let task = entry.next_job(now, &mut self.decisions);
-            if let Some(task) = task.filter(|_| self.busy + tasks.len() < MAX_BUSY && taken.insert(turn(entry))) {
-                entry.busy = true;
+        for entry in waiting {
+            if let Some(task) = entry.next_task(now, &mut self.decisions)
+                && self.running + tasks.len() < MAX_RUNNING
+                && under_way.insert(pod_and_mode(entry))
+            {
+                entry.phase = Phase::Running;
                 tasks.push(task);
             }
         }
-        let room = MAX_BUSY.saturating_sub(self.busy + tasks.len());
-        tasks.extend(
-            self.stale_markers
-                .extract_if(.., |(_, due)| *due <= now.mono)
-                .take(room)
-                .map(|(marker, _)| Task::Unmark(marker)),
-        );
-        self.busy += tasks.len();
-        tasks
     }
 
-    pub fn finish(&mut self, Finished { task, outcome }: Finished, now: Now) {
-        self.busy -= 1;
-        let (attempt, marking) = match task {
-            Task::Unmark(_) if outcome == TaskResult::Unmarked => return,
-            Task::Unmark(marker) => return self.adopt(marker, now),
-            Task::Reap(attempt) => (attempt, false),
-            Task::Mark(attempt) => (attempt, true),
-        };
-        if matches!(outcome, TaskResult::Reaped { .. } | TaskResult::Gone) {
-            self.close(&attempt);
+    pub fn finish(&mut self, finished: Finished, now: Now) {
+        self.running -= 1;
+        match finished {
+            Finished::Unmark(_, Ok(())) => {}
+            Finished::Unmark(marker, Err(_)) => self.adopt(marker, now),
+            Finished::Mark(attempt, Ok(marker)) => self.finish_attempt(attempt, TaskResult::Marked(marker), now),
+            Finished::Mark(attempt, Err(hold)) => {
+                if let Some(entry) = resume(&mut self.entries, &attempt) {
+                    entry.mark_due = now.mono + entry.set_hold(hold, &mut self.decisions);
+                }
+            }
+            Finished::Attempt(attempt, result) => self.finish_attempt(attempt, result, now),
         }
-        let Some(entry) = self.entries.get_mut(&attempt.candidate.key()) else { return };
-        (entry.busy, entry.attempt.preflight) = (false, attempt.preflight);
-        entry.attempt.workload.clone_from(&attempt.workload);
-        let (hold, missed) = match outcome {
-            TaskResult::Reaped { strikes } => {
-                let outcome =
-                    if attempt.dry_run { Outcome::WouldReap } else { Outcome::Reaped { replacements: strikes } };
-                return self.decisions.push(decision(&attempt, outcome));
+    }
+
+    fn finish_attempt(&mut self, attempt: Attempt, result: TaskResult, now: Now) {
+        let (hold, outcome) = match result {
+            TaskResult::InProgress(remedy, wait) => return self.remedies.push((attempt, remedy, now.mono + wait)),
+            TaskResult::Reaped { replacements } => {
+                let outcome = if attempt.dry_run { Outcome::WouldReap } else { Outcome::Reaped { replacements } };
+                self.decisions.push(attempt.decision(outcome));
+                return self.set_reaped(&attempt);
             }
-            TaskResult::Gone | TaskResult::Unmarked => return,
-            TaskResult::Stale if entry.stale < MAX_STALE => {
-                entry.stale += 1;
-                return entry.due = now.mono + entry.backoff(4);
-            }
-            TaskResult::Stale => (
-                Hold::new(Reason::Unconfirmed, "the pod or the policy keeps differing from what the agent judged"),
-                None,
-            ),
+            TaskResult::AlreadyReported => return self.set_reaped(&attempt),
             TaskResult::Marked(marker) => {
-                self.stale_markers.retain(|(leaving, _)| !same(leaving, &marker));
-                return (entry.marker, entry.due) = (Some(marker), now.mono + self.settle);
+                self.old_markers.retain(|(old, _)| !old.is_for_same_pod(&marker));
+                return match resume(&mut self.entries, &attempt) {
+                    Some(entry) => (entry.marker, entry.due) = (Some(marker), now.mono + self.wait_for_markers),
+                    None => self.adopt(marker, now),
+                };
             }
-            TaskResult::Held(hold) => (hold, None),
-            TaskResult::Refused(hold) => (hold, Some(Outcome::Refused)),
-            TaskResult::Failed(hold) => (hold, Some(Outcome::Failed)),
+            TaskResult::Stale => (None, None),
+            TaskResult::Held(hold) => (Some(hold), None),
+            TaskResult::Refused(hold) => (Some(hold), Some(Outcome::Refused)),
+            TaskResult::Failed(hold) => (Some(hold), Some(Outcome::Failed)),
         };
-        let hold = entry.hold.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
-        if entry.hold.as_ref().is_some_and(|held| held.reason != hold.reason) {
-            entry.attempt.tries = 0;
+        let Some(entry) = resume(&mut self.entries, &attempt) else { return };
+        if hold.is_none() && entry.stale < MAX_STALE {
+            entry.stale += 1;
+            return entry.due = now.mono + entry.backoff(Seconds(4));
         }
-        let due = now.mono + entry.retry_after(&hold);
-        *(if marking { &mut entry.mark_due } else { &mut entry.due }) = due;
-        // A dry run reports each refusal once; the real thing counts every request.
-        if let Some(result) = missed.filter(|_| !attempt.dry_run || !entry.announced.contains(&hold.reason)) {
-            self.decisions.push(decision(&attempt, result));
-        }
-        if entry.attempt.candidate.violating || entry.hold.is_some() {
-            entry.set_hold(hold, &mut self.decisions);
-        }
+        let hold = hold.unwrap_or_else(|| {
+            Hold::new(Reason::Unconfirmed, "the pod or the policy keeps differing from what the agent judged")
+        });
+        // A dry run reports each kind of refusal once. Enforcement counts every request.
+        let outcome = outcome.filter(|_| !attempt.dry_run || !entry.has_reported(hold.reason));
+        self.decisions.extend(outcome.map(|outcome| attempt.decision(outcome)));
+        entry.due = now.mono + entry.set_hold(hold, &mut self.decisions);
     }
 
-    /// Ends every case that the removal of this pod settles.
-    fn close(&mut self, attempt: &Attempt) {
+    /// A real reap ends all of the pod's entries, and a dry run's reap ends those of other dry runs.
+    fn set_reaped(&mut self, attempt: &Attempt) {
+        resume(&mut self.entries, attempt);
         for ((pod, _), entry) in &mut self.entries {
             if *pod == attempt.candidate.pod.uid && (entry.attempt.dry_run || !attempt.dry_run) {
-                entry.closed = true;
-                entry.hold = attempt
-                    .dry_run
-                    .then(|| Hold::new(Reason::DryRun, "it would have been reaped, but this is a dry run"));
+                entry.set_reaped(attempt.dry_run);
             }
         }
     }
 }
 
-impl Entry {
-    fn new(candidate: &Candidate, dry_run: bool) -> Entry {
-        Entry {
-            attempt: Attempt { candidate: candidate.clone(), dry_run, workload: None, tries: 0, preflight: false },
-            hold: None,
-            screened: false,
-            announced: Vec::new(),
-            due: Duration::ZERO,
-            marker: None,
-            mark_due: Duration::ZERO,
-            stale: 0,
-            busy: false,
-            closed: false,
-            current: true,
-        }
-    }
-
-    fn next_job(&mut self, now: Now, decisions: &mut Vec<Decision>) -> Option<Task> {
-        let Candidate { pod, policy, violating, .. } = self.attempt.candidate.clone();
-        if self.closed {
-            return None;
-        }
-        if violating {
-            let screened = local_guards(&pod, &policy, now.wall).err().or(self.attempt.candidate.diagnosis_hold());
-            if std::mem::replace(&mut self.screened, screened.is_some()) && screened.is_none() {
-                self.hold = None;
-            }
-            if let Some(hold) = screened {
-                self.set_hold(hold, decisions);
-            }
-        }
-        // A protected replica that is hot is a sign of overload like any other.
-        let counted = self.attempt.candidate.counts_as_hot() && !policy.spec.suspend && !pod.terminating;
-        if counted && self.marker.is_none() {
-            (self.mark_due <= now.mono).then(|| Task::Mark(self.attempt.clone()))
-        } else {
-            (violating && !self.screened && self.due <= now.mono).then(|| Task::Reap(self.attempt.clone()))
-        }
-    }
-
-    fn set_hold(&mut self, hold: Hold, decisions: &mut Vec<Decision>) {
-        if !self.announced.contains(&hold.reason) && hold.reason != Reason::Terminating {
-            self.announced.push(hold.reason);
-            decisions.push(decision(&self.attempt, Outcome::Held(hold.clone())));
-        }
-        self.hold = Some(hold);
-    }
-
-    fn retry_after(&mut self, hold: &Hold) -> Duration {
-        match (hold.lapses_in, hold.reason) {
-            // Look again before then all the same: someone may have deleted the Lease.
-            (Some(seconds), _) => seconds.clamp(Seconds(1), Seconds(60)).duration(),
-            // Only a person can mend this, so asking often is no use.
-            (None, Reason::ConflictingBudgets) => Duration::from_secs(300),
-            (None, Reason::Paused | Reason::Cooldown | Reason::NotReady) => self.backoff(8),
-            (None, _) => self.backoff(30),
-        }
-    }
-
-    /// Doubles from a second up to `most`, less up to a quarter so that nodes drift apart.
-    fn backoff(&mut self, most: u64) -> Duration {
-        let tries = self.attempt.tries;
-        self.attempt.tries = tries.saturating_add(1);
-        let spread = digest(&[&tries.to_string(), &self.attempt.candidate.pod.uid]) % 250;
-        Duration::from_millis((1 << tries.min(16)).min(most) * (1000 - spread))
-    }
-}
-
-fn same(a: &HotMarker, b: &HotMarker) -> bool {
-    (&a.census, &a.tag) == (&b.census, &b.tag)
-}
-
-fn decision(attempt: &Attempt, outcome: Outcome) -> Decision {
-    Decision {
-        candidate: attempt.candidate.clone(),
-        workload: attempt.workload.clone(),
-        dry_run: attempt.dry_run,
-        outcome,
-    }
+/// The entry whose task has ended, with what that task learned. There is none if the pod was reaped meanwhile.
+fn resume<'a>(entries: &'a mut BTreeMap<CandidateKey, Entry>, attempt: &Attempt) -> Option<&'a mut Entry> {
+    let entry = entries.get_mut(&attempt.candidate.key()).filter(|entry| entry.phase == Phase::Running)?;
+    (entry.phase, entry.attempt.preflight) = (Phase::Waiting, attempt.preflight);
+    entry.attempt.workload.clone_from(&attempt.workload);
+    Some(entry)
 }

@@ -1,19 +1,13 @@
-//! The messages between the desk, which decides what is due, and whatever carries it out.
+//! The messages between the queue, which decides what is due, and the code that carries it out.
 
 use std::time::Duration;
 
+use super::remedy::Remedy;
+use super::store::HotMarker;
 use crate::model::candidate::Candidate;
+use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Hold;
 use crate::model::pod::Workload;
-
-/// A hot pod's entry in its workload's census.
-#[derive(Clone, Debug, PartialEq)]
-pub struct HotMarker {
-    pub census: String,
-    pub tag: String,
-    /// How long it stays after the pod was last seen hot, so that a flicker is not taken for calm.
-    pub keep_for: Duration,
-}
 
 #[derive(Clone, Debug)]
 pub struct Attempt {
@@ -23,39 +17,61 @@ pub struct Attempt {
     pub workload: Option<Workload>,
     /// Attempts in a row that came to the same hold.
     pub tries: u32,
-    /// An earlier attempt claimed a turn in vain, so check without writing before claiming again.
+    /// An earlier attempt claimed the turn and gave it back, so check everything before claiming again.
     pub preflight: bool,
 }
 
-#[derive(Clone, Debug)]
+impl Attempt {
+    pub fn span(&self) -> tracing::Span {
+        let Candidate { pod, policy, .. } = &self.candidate;
+        tracing::info_span!(
+            "attempt",
+            namespace = pod.namespace,
+            pod = pod.name,
+            policy = policy.id.name,
+            dry_run = self.dry_run
+        )
+    }
+
+    pub fn decision(&self, outcome: Outcome) -> Decision {
+        Decision { candidate: self.candidate.clone(), workload: self.workload.clone(), dry_run: self.dry_run, outcome }
+    }
+}
+
+#[derive(Debug)]
 pub enum Task {
+    /// Ask the guards, claim the turn, and take the remedy's first step.
     Reap(Attempt),
+    /// Take a later step.
+    Advance(Attempt, Box<Remedy>),
+    /// Tell the other agents that this replica is hot.
     Mark(Attempt),
     Unmark(HotMarker),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub enum TaskResult {
-    /// With the number of replacements reaped in a row, this one included.
     Reaped {
-        strikes: u32,
+        replacements: u32,
     },
+    /// The remedy's next step is due after this long.
+    InProgress(Box<Remedy>, Duration),
     /// A guard said no.
     Held(Hold),
     /// The API server said no.
     Refused(Hold),
     /// The request to remove the pod went wrong.
     Failed(Hold),
-    /// The pod is gone or going, and not by this attempt.
-    Gone,
+    /// A dry run has reported this pod already.
+    AlreadyReported,
     /// Something changed since the verdict; look again.
     Stale,
     Marked(HotMarker),
-    Unmarked,
 }
 
-#[derive(Clone, Debug)]
-pub struct Finished {
-    pub task: Task,
-    pub outcome: TaskResult,
+#[derive(Debug)]
+pub enum Finished {
+    Attempt(Attempt, TaskResult),
+    Mark(Attempt, Result<HotMarker, Hold>),
+    Unmark(HotMarker, Result<(), Hold>),
 }

@@ -1,13 +1,14 @@
-//! Ledgers by name, read and written by compare-and-swap.
+//! The names of the Leases, and budgets read and written by compare-and-swap.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::budget::{decode, encode};
+use super::error::ApiError;
+use super::store::{BudgetStore, Stored};
 use crate::model::pod::Workload;
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
-use crate::remediate::budget::{decode, encode};
-use crate::remediate::cluster::{ApiError, Cluster, Stored};
 use crate::text::{digest, slug};
 
 /// Agents of every release must agree on these names.
@@ -24,11 +25,12 @@ pub fn hourly_budget_name(policy: &Policy, dry_run: bool) -> String {
     name("hourly", dry_run, &[&policy.id.namespace, &policy.id.name])
 }
 
-/// Heat is a fact, so a dry run and enforcement share a census.
+/// A policy has the same one as a dry run and when enforced, since neither changes which pods are hot.
 pub fn hot_replicas_name(workload: &Workload, policy: &Policy) -> String {
     name("hot", false, &[&workload.namespace, &workload.top.kind, &workload.top.name, &policy.id.name])
 }
 
+#[derive(Debug)]
 pub struct Versioned<T> {
     name: String,
     stored: Stored,
@@ -36,21 +38,21 @@ pub struct Versioned<T> {
 }
 
 impl<T: Default + Serialize + DeserializeOwned> Versioned<T> {
-    pub async fn open(cluster: &impl Cluster, name: String) -> Result<Versioned<T>, ApiError> {
-        let stored = cluster.load(&name).await?;
+    pub async fn open(store: &impl BudgetStore, name: String) -> Result<Versioned<T>, ApiError> {
+        let stored = store.load(&name).await?;
         let state = stored.text.as_deref().map_or_else(|| Ok(T::default()), decode);
         let state = state.map_err(|why| ApiError::new(format!("cannot read the Lease {name}: {why}")))?;
         Ok(Versioned { name, stored, state })
     }
 
-    /// The shared clock when it was opened.
+    /// The server's clock when it was read.
     pub fn now(&self) -> ServerTime {
         self.stored.now
     }
 
     /// False if someone else has written it since.
-    pub async fn save(&mut self, cluster: &impl Cluster, expires: ServerTime) -> Result<bool, ApiError> {
-        let version = cluster.store(&self.name, &self.stored, encode(&self.state), expires).await?;
+    pub async fn save(&mut self, store: &impl BudgetStore, expires: ServerTime) -> Result<bool, ApiError> {
+        let version = store.store(&self.name, &self.stored, encode(&self.state), expires).await?;
         let saved = version.is_some();
         if saved {
             self.stored.version = version;

@@ -164,19 +164,20 @@ impl Rehearsal {
                 candidates.extend(entry.tracker.candidates());
             }
         }
-        queue.review(&candidates, now);
-        while let tasks = queue.due(now)
-            && !tasks.is_empty()
-        {
+        let mut decisions = Vec::new();
+        loop {
+            let step = queue.step(&candidates, now);
+            decisions.extend(step.decisions);
+            if step.tasks.is_empty() {
+                break;
+            }
             self.cluster.apply(&Change::Node(detector.node.clone()));
-            for task in tasks {
-                queue.finish(
-                    run_task(&self.cluster, task, &|_| true).now_or_never().expect("memory answers at once"),
-                    now,
-                );
+            for task in step.tasks {
+                let finished = run_task(&self.cluster, task, &|_| true).now_or_never();
+                queue.finish(finished.expect("a cluster in memory answers at once"), now);
             }
         }
-        for decision in queue.take_decisions() {
+        for decision in decisions {
             let past = self.past.entry(decision.candidate.pod.uid.clone()).or_default();
             let finding = finding(&decision, &facts.name, now.wall);
             match decision.outcome {

@@ -1,4 +1,4 @@
-//! What the desk says of a held pod.
+//! What the queue says of a held pod.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,20 +11,21 @@ use crate::fixtures::{at, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::remediate::queue::RemediationQueue;
-use crate::remediate::task::{Finished, TaskResult};
+use crate::remediate::task::{Finished, Task, TaskResult};
 
-/// The reason shown after attempts that end in these holds, and how many notices they gave.
+/// The reason shown after attempts that end in these holds, and how many decisions they gave.
 fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
     let (pod, policy) = (Arc::new(replica("web", 0)), policy(json!({})));
     let candidates = [Candidate { pod, policy, violating: true, evidence: Evidence::default() }];
     let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
+    let mut decisions = 0;
     for (minute, hold) in (0..).zip(holds) {
         let now = at(Duration::from_secs(60 * minute));
-        queue.review(&candidates, now);
-        let task = queue.due(now).pop().unwrap();
-        queue.finish(Finished { task, outcome: TaskResult::Held(hold) }, now);
+        let Some(Task::Reap(attempt)) = queue.step(&candidates, now).tasks.pop() else { panic!("no attempt is due") };
+        queue.finish(Finished::Attempt(attempt, TaskResult::Held(hold)), now);
+        decisions += queue.step(&candidates, now).decisions.len();
     }
-    (queue.hold(&candidates[0].key()).unwrap().reason, queue.take_decisions().len())
+    (queue.holds().next().unwrap().1.reason, decisions)
 }
 
 #[test]

@@ -21,11 +21,12 @@ use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::remediate::budget::ReplicaCount;
-use crate::remediate::cluster::{ApiError, Cluster, HotReplicas, REQUEST_TIMEOUT, Reply, Stored};
 use crate::remediate::in_memory::InMemoryCluster;
 use crate::remediate::queue::RemediationQueue;
-use crate::remediate::run_task;
 use crate::remediate::task::Finished;
+use crate::remediate::{
+    ApiError, BudgetStore, Claim, ClusterReader, HotReplicas, PodActuator, REQUEST_TIMEOUT, Reply, Stored, run_task,
+};
 
 const COOLDOWN: u64 = 30;
 const PER_HOUR: usize = 3;
@@ -90,7 +91,7 @@ macro_rules! through_the_network {
     )*};
 }
 
-impl Cluster for Network {
+impl ClusterReader for Network {
     fn clock(&self) -> Duration {
         self.time.get()
     }
@@ -100,26 +101,38 @@ impl Cluster for Network {
     }
 
     through_the_network! {
-        paused() -> bool;
-        pod(pod: &Pod) -> Option<(Arc<Pod>, String)>;
-        policy(policy: &Policy) -> Option<Arc<Policy>>;
-        node() -> Option<Labels>;
-        workload(pod: &Pod) -> Workload;
-        replica_count(workload: &Workload) -> Option<ReplicaCount>;
-        replicas(workload: &Workload) -> Vec<Arc<Pod>>;
+            paused() -> bool;
+            pod(pod: &Pod) -> Option<(Arc<Pod>, String)>;
+            policy(policy: &Policy) -> Option<Arc<Policy>>;
+            node() -> Option<Labels>;
+            workload(pod: &Pod) -> Workload;
+            replica_count(workload: &Workload) -> Option<ReplicaCount>;
+            replicas(workload: &Workload) -> Vec<Arc<Pod>>;
+    }
+}
+
+impl BudgetStore for Network {
+    through_the_network! {
         load(name: &str) -> Stored;
         store(name: &str, over: &Stored, text: String, expires: ServerTime) -> Option<String>;
-        census(name: &str) -> HotReplicas;
+        hot_replicas(name: &str) -> HotReplicas;
         set_markers(name: &str, markers: BTreeMap<String, Option<String>>) -> ();
     }
+}
 
-    async fn remove(&self, pod: &Pod, _: Option<&str>, policy: &Policy, dry_run: bool) -> Reply {
+impl PodActuator for Network {
+    async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
+        self.memory.try_removal(pod, policy).await
+    }
+
+    async fn remove(&self, claim: &Claim, _: Option<&str>) -> Reply {
+        let (Candidate { pod, policy, .. }, dry_run) = (&claim.turn().candidate, claim.turn().dry_run);
         if self.unlucky() {
             return Reply::Refused(Hold::new(Reason::DisruptionBudget, "refused"));
         }
         let lands = self.time.get() + REQUEST_TIMEOUT.mul_f64(self.rng.borrow_mut().f64().powi(4));
         if !dry_run {
-            self.sent.borrow_mut().push(Removal { pod: pod.clone(), policy: policy.id.name.clone(), lands });
+            self.sent.borrow_mut().push(Removal { pod: Pod::clone(pod), policy: policy.id.name.clone(), lands });
         }
         if self.unlucky() {
             return Reply::Unknown(ApiError::new("the reply was lost"));
@@ -191,8 +204,8 @@ fn run_for(
                 evidence: evidence.clone(),
             };
             let alive = cluster.memory.pods.borrow().contains_key(&agent.pod.uid);
-            agent.queue.review(&policies.iter().filter(|_| alive).map(candidate).collect::<Vec<_>>(), now);
-            for task in agent.queue.due(now) {
+            let candidates: Vec<_> = policies.iter().filter(|_| alive).map(candidate).collect();
+            for task in agent.queue.step(&candidates, now).tasks {
                 agent.tasks.push(Box::pin(run_task(&cluster, task, &|_| true)));
             }
         }

@@ -1,0 +1,146 @@
+//! A claim on a workload's turn. No pod can be removed without one.
+//!
+//! The claim is stored before the pod is touched, and other agents count it as a reap until it is
+//! settled or given back. So a crash, a freeze or a lost reply can waste a turn, but never spend one twice.
+
+use std::time::Duration;
+
+use super::budget::{HourlyBudget, ReapRecord, WorkloadBudget};
+use super::error::ApiError;
+use super::reader::ClusterReader;
+use super::store::BudgetStore;
+use super::versioned::{Versioned, hourly_budget_name, workload_budget_name};
+use crate::api::units::Seconds;
+use crate::model::candidate::Candidate;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::Workload;
+use crate::model::units::ServerTime;
+
+/// Every workload of a policy shares its hourly Lease, so writers do collide.
+const HOURLY_TRIES: usize = 8;
+
+/// A workload's budget as it was read for one candidate. It gives no right to act.
+#[derive(Debug)]
+pub struct Turn {
+    pub candidate: Candidate,
+    pub workload: Workload,
+    pub dry_run: bool,
+    pub budget: Versioned<WorkloadBudget>,
+    /// This agent's clock just before the budget was read.
+    read_at: Duration,
+}
+
+#[derive(Debug)]
+pub struct Claim {
+    turn: Turn,
+    pub record: ReapRecord,
+    /// Whether the hourly budget may count this reap.
+    charged: bool,
+}
+
+impl Turn {
+    pub async fn read(
+        cluster: &(impl ClusterReader + BudgetStore),
+        candidate: Candidate,
+        workload: Workload,
+        dry_run: bool,
+    ) -> Result<Turn, ApiError> {
+        let read_at = cluster.clock();
+        let budget = Versioned::open(cluster, workload_budget_name(&workload, dry_run)).await?;
+        Ok(Turn { candidate, workload, dry_run, budget, read_at })
+    }
+
+    pub fn age(&self, cluster: &impl ClusterReader) -> Duration {
+        cluster.clock().saturating_sub(self.read_at)
+    }
+
+    /// The policy's hourly budget with this reap counted, but not yet stored.
+    pub async fn hourly_budget(
+        &self,
+        store: &impl BudgetStore,
+        at: ServerTime,
+    ) -> Result<Versioned<HourlyBudget>, Hold> {
+        let Candidate { pod, policy, .. } = &self.candidate;
+        let mut hourly = Versioned::<HourlyBudget>::open(store, hourly_budget_name(policy, self.dry_run)).await?;
+        let now = hourly.now();
+        hourly.state.charge(pod, &policy.spec.budget, at, now)?;
+        Ok(hourly)
+    }
+
+    pub async fn claim(mut self, store: &impl BudgetStore, record: ReapRecord) -> Result<Claim, Hold> {
+        let last = self.budget.state.before(&self.candidate.pod).cloned();
+        self.budget.state = WorkloadBudget { last, claim: Some(record.clone()) };
+        match self.save(store).await? {
+            true => Ok(Claim { turn: self, record, charged: false }),
+            false => Err(Hold::new(Reason::Cooldown, "another replica of the same workload took the turn")),
+        }
+    }
+
+    async fn save(&mut self, store: &impl BudgetStore) -> Result<bool, ApiError> {
+        let window = Duration::from_nanos(self.candidate.policy.timing(&self.candidate.pod).window);
+        self.budget.save(store, self.budget.state.expires(window.into())).await
+    }
+}
+
+impl Claim {
+    pub fn turn(&self) -> &Turn {
+        &self.turn
+    }
+
+    /// The server's clock, rounded down.
+    pub fn now(&self, cluster: &impl ClusterReader) -> ServerTime {
+        self.turn.budget.now() + self.turn.age(cluster).into()
+    }
+
+    /// Stores `hourly`, and reads it again whenever someone else wrote first. False if they always did.
+    pub async fn charge(
+        &mut self,
+        store: &impl BudgetStore,
+        mut hourly: Versioned<HourlyBudget>,
+    ) -> Result<bool, Hold> {
+        self.charged = true;
+        for _ in 0..HOURLY_TRIES {
+            if hourly.save(store, hourly.state.expires()).await? {
+                return Ok(true);
+            }
+            hourly = self.turn.hourly_budget(store, self.record.at).await?;
+        }
+        Ok(false)
+    }
+
+    /// Records that the pod was removed in the second `at`.
+    pub async fn settle(mut self, store: &impl BudgetStore, at: ServerTime) {
+        self.turn.budget.state.last = Some(ReapRecord { at: at + Seconds(1), ..self.record.clone() });
+        self.end(store).await;
+    }
+
+    /// Records that the pod was not removed.
+    pub async fn give_back(self, store: &impl BudgetStore) {
+        // The refund comes first: while the claim stands, no later attempt can charge this pod.
+        if self.charged {
+            self.refund(store).await;
+        }
+        self.end(store).await;
+    }
+
+    /// If this fails the claim stands, which is safe.
+    async fn end(mut self, store: &impl BudgetStore) {
+        self.turn.budget.state.claim = None;
+        if let Err(error) = self.turn.save(store).await {
+            tracing::warn!(cause = error.message, "could not settle a turn; it lapses by itself");
+        }
+    }
+
+    async fn refund(&self, store: &impl BudgetStore) {
+        let Candidate { pod, policy, .. } = &self.turn.candidate;
+        for _ in 0..HOURLY_TRIES {
+            let name = hourly_budget_name(policy, self.turn.dry_run);
+            let Ok(mut hourly) = Versioned::<HourlyBudget>::open(store, name).await else { return };
+            let before = hourly.state.clone();
+            hourly.state.refund(pod);
+            if hourly.state == before || hourly.save(store, hourly.state.expires()).await != Ok(false) {
+                return;
+            }
+        }
+    }
+}

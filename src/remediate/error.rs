@@ -1,0 +1,31 @@
+//! A request to the cluster that got no usable answer.
+
+use std::time::Duration;
+
+use crate::api::units::Seconds;
+use crate::model::hold::{Hold, Reason};
+
+/// The most that one request may take, at our end and at the API server's.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub message: String,
+    pub denied: bool,
+    /// How long the server asked us to wait, if it did.
+    pub retry_after: Option<Seconds>,
+}
+
+impl ApiError {
+    pub fn new(message: impl Into<String>) -> ApiError {
+        ApiError { message: message.into(), denied: false, retry_after: None }
+    }
+}
+
+impl From<ApiError> for Hold {
+    fn from(error: ApiError) -> Hold {
+        let reason = if error.denied { Reason::Denied } else { Reason::Unconfirmed };
+        Hold { reason, detail: error.message, lapses_in: error.retry_after }
+    }
+}

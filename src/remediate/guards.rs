@@ -1,0 +1,99 @@
+//! The guards that read the cluster.
+
+use jiff::Timestamp;
+
+use super::budget::{CLAIM_LASTS, ReplicaCount};
+use super::claim::{Claim, Turn};
+use super::cluster::Cluster;
+use super::error::{ApiError, REQUEST_TIMEOUT};
+use super::hot_replicas::{self, Count};
+use super::local_guards::local_guards;
+use super::reader::ClusterReader;
+use super::store::HotReplicas;
+use crate::model::candidate::Candidate;
+use crate::model::hold::{Hold, Reason};
+
+/// Whether the latest sample still finds this candidate in violation.
+pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
+
+/// Passes a guard's answer on, and shows it in the debug log.
+pub fn logged<T>(guard: &'static str, answer: Result<T, Hold>) -> Result<T, Hold> {
+    match &answer {
+        Ok(_) => tracing::debug!(guard, "passed"),
+        Err(hold) => tracing::debug!(guard, reason = hold.reason.name(), detail = hold.detail, "did not pass"),
+    }
+    answer
+}
+
+pub async fn not_paused(cluster: &impl ClusterReader) -> Result<(), Hold> {
+    let paused = Hold::new(Reason::Paused, "all reaping in the cluster is paused");
+    logged("pause", if cluster.paused().await? { Err(paused) } else { Ok(()) })
+}
+
+/// The guards on the workload's other replicas, of which `hot` are hot. Gives the number that are Ready.
+pub fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32, Hold> {
+    let Candidate { pod, policy, .. } = &turn.candidate;
+    logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))
+        .map(|()| count.ready)
+}
+
+/// The same, from a list of the pods.
+pub async fn listed_replicas_allow(
+    cluster: &impl Cluster,
+    turn: &Turn,
+    marked: Option<&HotReplicas>,
+) -> Result<u32, Hold> {
+    let replicas = cluster.replicas(&turn.workload).await?;
+    let Count { hot, judged } = match marked {
+        Some(marked) => hot_replicas::count(cluster, turn, marked, &replicas).await?,
+        None => Count::default(),
+    };
+    let ready = replicas.iter().filter(|replica| replica.ready).count() as u32;
+    replicas_allow(turn, ReplicaCount { replicas: judged, ready }, hot)
+}
+
+/// The last reads before a pod is touched. Gives the pod's resource version, or `None` if the pod has
+/// gone or the verdict is out of date.
+pub async fn last_check(
+    cluster: &impl ClusterReader,
+    claim: &Claim,
+    confirm: Confirm<'_>,
+) -> Result<Option<String>, Hold> {
+    let candidate @ Candidate { pod, policy, .. } = &claim.turn().candidate;
+    let out_of_date = |cause: &str| {
+        tracing::debug!(guard = "last check", cause, "did not pass");
+        Ok(None)
+    };
+    not_paused(cluster).await?;
+    let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
+    let Some((fresh, version)) = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid) else {
+        return out_of_date("the pod is gone");
+    };
+    if cluster.policy(policy).await?.is_none_or(|now| now != *policy) {
+        return out_of_date("the policy has changed");
+    }
+    if !policy.selects(&fresh, node.as_ref()) {
+        return out_of_date("the policy no longer selects the pod");
+    }
+    if policy.timing(&fresh) != policy.timing(pod)
+        || (&fresh.containers, fresh.limit, &fresh.owner, fresh.ready)
+            != (&pod.containers, pod.limit, &pod.owner, pod.ready)
+    {
+        return out_of_date("the pod has changed");
+    }
+    // Rounded up, as a grace period must not outlast its window.
+    let now = Timestamp::from_second(claim.now(cluster).0.saturating_add(1))
+        .map_err(|_| ApiError::new("the API server's clock is out of range"))?;
+    logged("local", local_guards(&fresh, policy, now))?;
+    logged("claim", request_would_land_in_time(cluster, claim))?;
+    if confirm(candidate) { Ok(Some(version)) } else { out_of_date("the latest sample does not violate") }
+}
+
+/// Two seconds are allowed for the rounding of the server's clock and for the network.
+fn request_would_land_in_time(cluster: &impl ClusterReader, claim: &Claim) -> Result<(), Hold> {
+    let age = claim.turn().age(cluster);
+    match age + REQUEST_TIMEOUT + std::time::Duration::from_secs(2) <= CLAIM_LASTS.duration() {
+        true => Ok(()),
+        false => Err(ApiError::new(format!("the checks took {}s, too long to act on", age.as_secs())).into()),
+    }
+}

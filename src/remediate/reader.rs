@@ -1,0 +1,34 @@
+//! What the guards read from the cluster. Every read is a fresh one, never from a cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::budget::ReplicaCount;
+use super::error::ApiError;
+use crate::model::pod::{Labels, Pod, Workload};
+use crate::model::policy::Policy;
+
+pub trait ClusterReader {
+    /// This agent's monotonic clock.
+    fn clock(&self) -> Duration;
+
+    fn node_name(&self) -> &str;
+
+    async fn paused(&self) -> Result<bool, ApiError>;
+
+    /// The pod that has this one's name now, with its resource version.
+    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError>;
+
+    /// The policy that has this one's name now, if it is valid.
+    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, ApiError>;
+
+    async fn node(&self) -> Result<Option<Labels>, ApiError>;
+
+    async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError>;
+
+    /// The count in the controller's status, if it keeps one. It is cheap to read, but it can lag.
+    async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError>;
+
+    /// The workload's pods that are neither terminating nor finished.
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError>;
+}
