@@ -8,9 +8,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::hierarchy::Hierarchy;
-use super::names::{container_ids, leads_to_pods};
+use super::names::leads_to_pods;
 use super::pod::PodCgroups;
-use crate::model::pod_cgroup::{pod_key, pod_keys};
+use crate::model::pod_cgroup::{container_ids, pod_key, pod_keys};
 use crate::model::reading::WHOLE_POD;
 
 /// Deeper than a cluster nested in a cluster.
