@@ -14,6 +14,7 @@ mod k8s;
 mod local;
 mod model;
 mod objects;
+mod procfs;
 mod remediate;
 mod replay;
 mod telemetry;

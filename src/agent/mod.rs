@@ -3,6 +3,7 @@
 //! The sampler has a thread to itself. Everything else shares the other one.
 
 mod enforce;
+mod observer;
 mod sampler;
 mod state;
 mod warnings;
@@ -40,6 +41,8 @@ pub enum Origin {
 pub struct Settings {
     pub origin: Origin,
     pub cgroup_root: PathBuf,
+    /// None turns the diagnosis off.
+    pub proc_root: Option<PathBuf>,
     pub interval: Duration,
     pub dry_run: bool,
 }
@@ -63,7 +66,7 @@ impl Agent {
             Origin::Cluster { node, .. } => (node.clone(), &k8s::SOURCES[..]),
             Origin::Files { node, .. } => (node.clone().unwrap_or_else(|| "local".into()), &[Files::SOURCE][..]),
         };
-        let sampler = Sampler::spawn(tree, settings.interval, node.clone())?;
+        let sampler = Sampler::spawn(tree, settings.proc_root, settings.interval, node.clone())?;
         let feed = Rc::new(Feed::new(sources, warnings::log_and_forward(sampler.clone())));
         let backend = match settings.origin {
             Origin::Cluster { node, namespace } => {

@@ -1,5 +1,6 @@
 //! The sample loop. One thread owns the detector and the counter files, and takes messages between samples.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -8,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::{oneshot, watch};
 
+use super::observer::Observer;
 use crate::cgroup::{Finder, Hierarchy, PodCgroups};
 use crate::clock;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
@@ -45,7 +47,12 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub(super) fn spawn(tree: Hierarchy, interval: Duration, node: String) -> Result<Sampler> {
+    pub(super) fn spawn(
+        tree: Hierarchy,
+        proc_root: Option<PathBuf>,
+        interval: Duration,
+        node: String,
+    ) -> Result<Sampler> {
         let (mailbox, inbox) = mpsc::channel();
         let (publish, candidates) = watch::channel(Candidates::default());
         let (living, alive) = watch::channel(());
@@ -56,6 +63,7 @@ impl Sampler {
             node,
             detector: Detector::default(),
             finder: Finder::default(),
+            observer: Observer::spawn(proc_root, interval)?,
             scratch: Sample::default(),
             stats: LoopStats::default(),
             recorders: Vec::new(),
@@ -104,6 +112,7 @@ struct SampleLoop {
     node: String,
     detector: Detector<PodCgroups>,
     finder: Finder,
+    observer: Observer,
     scratch: Sample,
     stats: LoopStats,
     recorders: Vec<Recorder>,
@@ -145,6 +154,9 @@ impl SampleLoop {
             Message::Change(change) => {
                 let now = clock::now();
                 self.recorders.iter_mut().for_each(|recorder| recorder.change(&change, now));
+                if let Change::PodGone(uid) = &change {
+                    self.observer.forget(uid);
+                }
                 let arrived = if let Change::Pod(pod) = &change { Some(pod.clone()) } else { None };
                 self.detector.apply(change, now);
                 if let Some((entry, pod)) = arrived.and_then(|pod| Some((self.detector.entry(&pod.uid)?, pod))) {
@@ -157,7 +169,7 @@ impl SampleLoop {
                 }
             }
             Message::Record(mut recorder, accepted) => {
-                let pods = self.detector.entries.iter().map(|entry| &entry.tracker.pod);
+                let pods = self.detector.entries.iter().map(|entry| &entry.tracker);
                 if self.recorders.len() < MAX_RECORDERS
                     && recorder.begin(&self.node, self.interval, self.detector.node.clone(), pods, clock::now())
                 {
@@ -170,6 +182,7 @@ impl SampleLoop {
 
     fn sample(&mut self, due: Duration) {
         let began = clock::mono();
+        self.take_observations();
         let gap = nanos(max_gap(self.interval));
         let (mut candidates, mut searching) = (Vec::new(), Vec::new());
         let mut read = |PodEntry { tracker, cgroups }: &mut PodEntry<PodCgroups>| {
@@ -191,6 +204,7 @@ impl SampleLoop {
         if !candidates.is_empty() || !self.publish.borrow().candidates.is_empty() {
             self.publish.send_replace(Candidates { at: began, candidates });
         }
+        self.observer.request(self.detector.entries.iter().map(|entry| &entry.tracker), !self.recorders.is_empty());
         self.recorders.retain_mut(|recorder| {
             recorder.samples(self.detector.entries.iter().map(|entry| &entry.tracker), clock::now())
         });
@@ -199,6 +213,17 @@ impl SampleLoop {
         self.stats.lateness.observe(began.saturating_sub(due).as_secs_f64());
         self.stats.full_walks = self.finder.full_walks;
         self.last_sample.store(nanos(ended), Ordering::Relaxed);
+    }
+
+    fn take_observations(&mut self) {
+        while let Some((pod, observation)) = self.observer.take_result() {
+            // One of containers that have since restarted would give their successors a false past.
+            let entry = self.detector.entry(&pod.uid).filter(|entry| entry.tracker.pod.containers == pod.containers);
+            if let Some(entry) = entry {
+                entry.tracker.history.push(&observation);
+                self.recorders.iter_mut().for_each(|recorder| recorder.observation(&pod, &observation, clock::now()));
+            }
+        }
     }
 
     fn snapshot(&mut self) -> Snapshot {

@@ -32,7 +32,9 @@ pub async fn main(args: Args) -> Result<()> {
     let mut node = FakeNode::new().context("cannot make the fake cgroupfs")?;
     let origin = Origin::Files { paths: vec![node.manifest()], node: None };
     let interval = Duration::from_secs(1);
-    let agent = Agent::start(Settings { origin, cgroup_root: node.cgroup_root(), interval, dry_run: false }).await?;
+    let agent =
+        Agent::start(Settings { origin, cgroup_root: node.cgroup_root(), proc_root: None, interval, dry_run: false })
+            .await?;
     let listener = telemetry::bind(&args.listen).await?;
     let url = format!("http://{}", listener.local_addr()?);
 

@@ -132,8 +132,11 @@ fn present(pod: &PodState) -> Vec<Vec<String>> {
 fn selected(pod: &PodState, judged: &PolicyState) -> Vec<String> {
     let (threshold, window) = (judged.threshold_percent.round(), span(judged.for_seconds));
     let mode = if judged.dry_run { ", as a dry run" } else { "" };
-    let mut lines =
-        vec![format!("Policy {} selects it: {} at {threshold}% for {window}{mode}.", judged.policy, judged.action)];
+    let condition = if judged.only_if_stuck { ", only if it is stuck" } else { "" };
+    let mut lines = vec![format!(
+        "Policy {} selects it: {} at {threshold}% for {window}{condition}{mode}.",
+        judged.policy, judged.action
+    )];
     if judged.container.is_some() || judged.level != pod.level {
         let container = judged.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
         lines.push(format!("  Use:     {container}{}", level(&judged.level)));
@@ -150,6 +153,7 @@ fn selected(pod: &PodState, judged: &PolicyState) -> Vec<String> {
     let consequence = match (&judged.would_hold, judged.dry_run) {
         (Some(_), _) => "violates the policy",
         (None, true) => "would be reaped, were this no dry run,",
+        (None, false) if judged.only_if_stuck => "is reaped, provided that it is stuck,",
         (None, false) => "is reaped",
     };
     let verdict = match (&judged.hold, judged.seconds_left) {
@@ -164,6 +168,7 @@ fn selected(pod: &PodState, judged: &PolicyState) -> Vec<String> {
         judged.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
     );
     lines.extend(judged.hold.iter().chain(&judged.would_hold).map(|hold| format!("  Advice:  {}", hold.advice)));
+    lines.extend(judged.diagnosis.iter().flat_map(output::diagnosis));
     lines
 }
 
@@ -171,8 +176,10 @@ fn past(PastReap { namespace, policy, reap }: &PastReap, living: &[PodState]) ->
     let namesake = living.iter().any(|pod| pod.namespace == *namespace && pod.uid != reap.uid);
     let subject = if namesake { "An earlier pod of this name".into() } else { format!("Pod {namespace}/{}", reap.pod) };
     let verb = if reap.is_dry_run() { "would have been reaped in a dry run" } else { "was reaped" };
-    vec![
+    let mut lines = vec![
         format!("{subject} {verb} at {} by policy {policy} ({}) on node {}.", reap.time, reap.action, reap.node),
         format!("  Evidence: it {}.", reap.evidence),
-    ]
+    ];
+    lines.extend(reap.evidence.diagnosis.iter().flat_map(output::diagnosis));
+    lines
 }

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use jiff::{Span, SpanRelativeTo};
 
 pub const CGROUP_ROOT: &str = "/sys/fs/cgroup";
+pub const PROC_ROOT: &str = "/proc";
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Output {

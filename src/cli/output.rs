@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Write};
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::api::diagnosis::Diagnosis;
 use crate::text::printable;
 
 pub const CLEAR: &str = "\x1b[H\x1b[2J";
@@ -95,4 +96,12 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
     }
+}
+
+/// The verdict, and under it a line for each fact.
+pub fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
+    let mut facts = diagnosis.facts();
+    facts.sort_by_key(|(heading, _)| *heading);
+    let facts = facts.into_iter().map(|(heading, value)| format!("    {:<11}{value}", format!("{heading}:")));
+    [format!("  Diagnosis: {}, as {}.", diagnosis.verdict.name(), diagnosis.reason)].into_iter().chain(facts).collect()
 }

@@ -44,6 +44,9 @@ pub struct Args {
     /// Where the cgroup file systems are mounted
     #[arg(long, value_name = "DIR", default_value = flags::CGROUP_ROOT, requires = "local", help_heading = "Recording with no agent")]
     cgroup_root: PathBuf,
+    /// Where the host's /proc is mounted
+    #[arg(long, value_name = "DIR", default_value = flags::PROC_ROOT, requires = "local", help_heading = "Recording with no agent")]
+    proc_root: PathBuf,
     /// The time between samples
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = flags::interval, requires = "local")]
     #[arg(help_heading = "Recording with no agent")]
@@ -53,7 +56,18 @@ pub struct Args {
 }
 
 pub async fn main(args: Args) -> Result<()> {
-    let Args { duration, out, force, scope, from, node_name, cgroup_root, sample_interval: interval, client } = args;
+    let Args {
+        duration,
+        out,
+        force,
+        scope,
+        from,
+        node_name,
+        cgroup_root,
+        proc_root,
+        sample_interval: interval,
+        client,
+    } = args;
     ensure!(duration <= MAX_DURATION, "--duration is over the limit of 31d");
     ensure!(force || !out.metadata().is_ok_and(|file| file.len() > 0), "{} exists; --force replaces it", out.display());
     logs::init(logs::Format::Text, tracing::Level::WARN);
@@ -78,7 +92,8 @@ pub async fn main(args: Args) -> Result<()> {
             .await;
         }
     };
-    let agent = Agent::start(Settings { origin, cgroup_root, interval, dry_run: true }).await?;
+    let agent =
+        Agent::start(Settings { origin, cgroup_root, proc_root: Some(proc_root), interval, dry_run: true }).await?;
     let recording = async {
         let began = Instant::now();
         while let [first, ..] = &agent.state.feed.waiting_for()[..] {

@@ -18,7 +18,7 @@ use crate::api::status::whole_second;
 use crate::model::policy::Policy;
 use crate::replay::rehearsal::{Finding, Findings, Rehearsal};
 use crate::replay::{Entry, prometheus, recording};
-use crate::text::span;
+use crate::text::{printable, span};
 
 const CAVEAT: &str = "history cannot show how a replacement would have behaved: each pod is reaped at most once, and its replacement is taken to be Ready and calm";
 
@@ -201,6 +201,16 @@ fn summary(findings: &Findings) -> String {
     }
     if !all.is_empty() {
         text.extend(["\n", &table.render()]);
+    }
+    for finding in &all {
+        // A replay with no readings of threads or traffic would only repeat that for every pod.
+        let diagnosis =
+            finding.evidence.diagnosis.iter().filter(|diagnosis| diagnosis.hot_sent_bytes_per_second.is_some());
+        for lines in diagnosis.map(output::diagnosis) {
+            let heading = format!("Pod {}/{} at {}", finding.namespace, finding.pod, whole_second(finding.time));
+            text.extend([heading].iter().chain(&lines).map(|line| format!("\n{}", printable(line))));
+            text.push('\n');
+        }
     }
     text
 }

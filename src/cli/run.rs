@@ -21,6 +21,13 @@ pub struct Args {
     /// Where the cgroup file systems are mounted
     #[arg(long, env = "CPU_REAPER_CGROUP_ROOT", value_name = "DIR", default_value = flags::CGROUP_ROOT)]
     cgroup_root: PathBuf,
+    /// Where the host's /proc is mounted, for telling stuck pods from busy ones
+    #[arg(long, env = "CPU_REAPER_PROC_ROOT", value_name = "DIR", default_value = flags::PROC_ROOT)]
+    proc_root: PathBuf,
+    /// With false, /proc is not read and every diagnosis is unknown
+    #[arg(long, env = "CPU_REAPER_DIAGNOSIS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set)]
+    diagnosis: bool,
     /// Where to serve metrics and health; :PORT means every address, IPv4 and IPv6
     #[arg(long, env = "CPU_REAPER_LISTEN", value_name = "ADDRESS", default_value = ":9479")]
     listen: String,
@@ -53,8 +60,13 @@ pub async fn main(args: Args) -> Result<()> {
     } else {
         Origin::Files { paths: args.from, node: args.node_name }
     };
-    let settings =
-        Settings { origin, cgroup_root: args.cgroup_root, interval: args.sample_interval, dry_run: args.dry_run };
+    let settings = Settings {
+        origin,
+        cgroup_root: args.cgroup_root,
+        proc_root: args.diagnosis.then_some(args.proc_root),
+        interval: args.sample_interval,
+        dry_run: args.dry_run,
+    };
     let agent = Agent::start(settings).await?;
     let listener = telemetry::bind(&args.listen).await?;
     tracing::info!(

@@ -98,7 +98,8 @@ async fn show(client: &AgentClient, scope: &PodScope, limit: usize, format: Outp
 
 fn table(pods: &[PodState], with_namespace: bool) -> Table {
     let skipped = usize::from(!with_namespace);
-    let headings = ["NAMESPACE", "POD", "USE", "BASIS", "USE%", "WINDOW", "THROTTLED", "POLICY", "LEFT", "HOLD"];
+    let headings =
+        ["NAMESPACE", "POD", "USE", "BASIS", "USE%", "WINDOW", "THROTTLED", "POLICY", "LEFT", "DIAGNOSIS", "HOLD"];
     let mut table = Table::new(headings.into_iter().skip(skipped));
     for pod in pods {
         let watch = nearest(pod);
@@ -126,6 +127,7 @@ fn table(pods: &[PodState], with_namespace: bool) -> Table {
             figure(level.throttled_percent, "%"),
             or_dash(watch.map(|watch| watch.policy.clone())),
             or_dash(left.map(span)),
+            or_dash(watch.and_then(|watch| watch.diagnosis.as_ref()).map(|diagnosis| diagnosis.verdict.name().into())),
             or_dash(hold.or(coming.map(|reason| format!("({reason})")))),
         ];
         table.row(tone, cells.into_iter().skip(skipped));

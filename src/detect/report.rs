@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::api::diagnosis::Diagnosis;
 use crate::detect::basis::{Basis, BasisSource, Unknown, container_basis};
 use crate::detect::plot::Plot;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
@@ -80,9 +81,16 @@ pub struct PolicyReport {
     pub over_seconds: f64,
     pub violating: bool,
     pub plot: Plot,
+    pub diagnosis: Option<Diagnosis>,
 }
 
 impl PodReport {
+    /// That under the policy with the shortest `forSeconds`, if several find it hot.
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        let diagnosed = self.policies.iter().filter(|policy| policy.diagnosis.is_some());
+        diagnosed.min_by(|a, b| a.for_seconds.total_cmp(&b.for_seconds))?.diagnosis.as_ref()
+    }
+
     pub fn new(tracker: &PodTracker, mut totals: Totals) -> PodReport {
         let (pod, readings) = (&tracker.pod, &tracker.sample.slots);
         let containers: Vec<ContainerReport> = pod
@@ -133,6 +141,7 @@ impl PolicyReport {
             over_seconds: seconds(window.streak.over()),
             violating: window.streak.violating(),
             plot: window.plot.clone(),
+            diagnosis: tracker.diagnosis(selected, window),
         })
     }
 }

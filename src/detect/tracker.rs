@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::Scope;
-use crate::detect::diagnosis::{History, Question, diagnose};
+use crate::detect::diagnosis::{Heat, History, Question, diagnose};
 use crate::detect::rule::JITTER;
 use crate::detect::window::UsageWindow;
 use crate::model::candidate::Candidate;
@@ -41,6 +41,8 @@ pub struct PodTracker {
     pub deltas: Vec<Option<CounterDelta>>,
     pub length: u64,
     pub policies: Vec<PolicyWindows>,
+    /// The CPU time of its containers, over all samples so far.
+    pub used_nanos: u64,
     pub history: History,
     started: Vec<i64>,
     basis_is_current: bool,
@@ -106,6 +108,7 @@ impl PodTracker {
             *last = *next;
         }
         self.sample.at = sample.at;
+        self.used_nanos = self.used_nanos.saturating_add(self.last_used_nanos());
         for selected in &mut self.policies {
             for window in &mut selected.windows {
                 if !self.basis_is_current {
@@ -120,6 +123,33 @@ impl PodTracker {
     /// Whether the pod is over some policy's threshold, for however short a time.
     pub fn is_warm(&self) -> bool {
         self.policies.iter().flat_map(|selected| &selected.windows).any(|window| window.streak.in_streak())
+    }
+
+    fn last_used_nanos(&self) -> u64 {
+        self.deltas.iter().skip(1).flatten().fold(0, |sum, delta| sum.saturating_add(delta.used))
+    }
+
+    /// How closely the diagnosis should follow the pod. A container at its quota is hot under no policy too,
+    /// as one may yet be applied. So is a pod that uses a core while `recording`, for a replay's `thresholdCpu`.
+    pub fn heat(&self, recording: bool) -> Heat {
+        let nearly = |used: u64, cores: f64| used as f64 >= 0.9 * cores * self.length as f64;
+        let at_quota = self.sample.slots.iter().zip(&self.deltas).any(|(reading, delta)| {
+            let quota = reading.reading().and_then(|reading| reading.quota);
+            quota.zip(*delta).is_some_and(|(quota, delta)| nearly(delta.used, quota.cpu().cores()))
+        });
+        let mut heat =
+            if at_quota || recording && nearly(self.last_used_nanos(), 1.0) { Heat::Hot } else { Heat::Calm };
+        for selected in &self.policies {
+            for window in selected.windows.iter().filter(|window| window.streak.in_streak()) {
+                let (over, half_sample) = (window.streak.over(), self.length / 2);
+                heat = heat.max(match selected.timing.window.saturating_sub(over) {
+                    _ if over == 0 => Heat::Pausing,
+                    left if left > half_sample && left <= half_sample.saturating_mul(3) => Heat::AboutToViolate,
+                    _ => Heat::Hot,
+                });
+            }
+        }
+        heat
     }
 
     /// A pod has one under a policy once it has stayed hot for a check interval, or half of `forSeconds`.

@@ -14,6 +14,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::detect::diagnosis::History;
 use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
@@ -44,6 +45,8 @@ pub enum Entry<'a> {
     Gone(Uid),
     /// What the diagnosis of a pod goes by. It counts from the next samples on.
     Observation(Uid, Observation),
+    /// What the agent had observed of a pod before the recording began.
+    History(Uid, History),
     Samples(&'a [(Uid, Sample)]),
     /// The agent was no longer heard.
     Closed,

@@ -12,10 +12,11 @@ use tokio::sync::mpsc;
 use super::NodeFacts;
 use crate::detect::tracker::PodTracker;
 use crate::model::change::Change;
+use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::units::{Now, nanos};
 use crate::replay::delta_codec::DeltaCodec;
-use crate::replay::frame::{END, Frame, GONE, HEADER, NODE, POD, SAMPLES};
+use crate::replay::frame::{END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES};
 
 pub const MAX_DURATION: Duration = Duration::from_secs(31 * 24 * 3600);
 /// Samples that a reader may lag by.
@@ -52,20 +53,25 @@ impl Recorder {
         node: &str,
         interval: Duration,
         labels: Option<Labels>,
-        pods: impl Iterator<Item = &'a Arc<Pod>>,
+        pods: impl Iterator<Item = &'a PodTracker>,
         now: Now,
     ) -> bool {
         self.began = now.mono;
         self.node = NodeFacts { name: node.into(), interval_millis: interval.as_millis() as u32, labels: None };
         self.change(&Change::Node(labels), now);
-        pods.for_each(|pod| self.change(&Change::Pod(pod.clone()), now));
+        for PodTracker { pod, history, .. } in pods {
+            self.change(&Change::Pod(pod.clone()), now);
+            if self.covers(pod) && !history.is_empty() {
+                self.write(HISTORY, &json(&(&pod.uid, history)), now);
+            }
+        }
         self.flush()
     }
 
     /// It goes out with the next sample.
     pub fn change(&mut self, change: &Change, now: Now) {
         match change {
-            Change::Pod(pod) if self.namespace.as_ref().is_none_or(|namespace| *namespace == pod.namespace) => {
+            Change::Pod(pod) if self.covers(pod) => {
                 self.codec.put(&pod.uid, pod.containers.len());
                 self.write(
                     POD,
@@ -82,6 +88,13 @@ impl Recorder {
         }
     }
 
+    /// It goes out with the next sample.
+    pub fn observation(&mut self, pod: &Pod, observation: &Observation, now: Now) {
+        if self.covers(pod) {
+            self.write(OBSERVATION, &json(&(&pod.uid, observation)), now);
+        }
+    }
+
     pub fn samples<'a>(&mut self, pods: impl Iterator<Item = &'a PodTracker>, now: Now) -> bool {
         let samples: HashMap<&Uid, _> = pods.map(|tracker| (&tracker.pod.uid, &tracker.sample)).collect();
         let mut payload = Vec::new();
@@ -92,6 +105,10 @@ impl Recorder {
             self.write(END, &[], now);
         }
         self.flush() && !over
+    }
+
+    fn covers(&self, pod: &Pod) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| *namespace == pod.namespace)
     }
 
     fn write(&mut self, kind: u8, payload: &[u8], now: Now) {

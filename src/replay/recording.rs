@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Entry, Listener};
 use crate::model::units::Now;
 use crate::replay::delta_codec::DeltaCodec;
-use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, NODE, OBSERVATION, POD, SAMPLES, check_header};
+use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, check_header};
 use crate::replay::recorder::PodRecord;
 
 const PIECE: u64 = 256 << 10;
@@ -71,6 +71,11 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
             let (uid, observation) = serde_json::from_slice(frame.payload).ok()?;
             Entry::Observation(uid, observation)
         }
+        // Another release may keep other things. Without it, a replay only knows less of the past.
+        HISTORY => match serde_json::from_slice(frame.payload) {
+            Ok((uid, history)) => Entry::History(uid, history),
+            Err(_) => return Some(HISTORY),
+        },
         CLOSED => {
             codecs.remove(&frame.stream);
             Entry::Closed

@@ -143,6 +143,9 @@ impl Rehearsal {
             (Entry::Observation(uid, observation), Some(node)) => {
                 node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.push(observation));
             }
+            (Entry::History(uid, history), Some(node)) => {
+                node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.clone_from(history));
+            }
             (Entry::Samples(samples), Some(_)) => self.judge(stream, samples, now),
             // Its pods are not forgotten: one that was reaped stays so when the agent is heard again.
             (Entry::Closed, Some(_)) => {

@@ -79,6 +79,10 @@ fn pods(page: &mut Families, pods: &[&PodReport]) {
     for (pod, level) in pods.iter().filter_map(|pod| Some((pod, pod.level.ok()?))) {
         family.series(&with(pod_labels(pod), ("source", level.source.name())), level.basis.cores());
     }
+    let mut family = page.family("cpu_reaper_pod_diagnosis", "1 for a pod that stays hot: stuck, working or unknown.");
+    for (pod, diagnosis) in pods.iter().filter_map(|pod| Some((pod, pod.diagnosis()?))) {
+        family.series(&with(pod_labels(pod), ("diagnosis", diagnosis.verdict.name())), 1);
+    }
     let mut family = page.family("cpu_reaper_pod_unmeasured", "1 for a running pod whose use the agent cannot get.");
     for pod in pods {
         let levels = [&pod.level].into_iter().chain(pod.policies.iter().map(|policy| &policy.level));

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::current::CurrentState;
 use super::history::PastReap;
+use crate::api::diagnosis::Diagnosis;
 use crate::detect::basis::Unknown;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
@@ -30,6 +31,9 @@ pub struct PodState {
     pub node: String,
     #[serde(flatten)]
     pub level: UtilizationState,
+    /// Only while it stays hot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
     pub policies: Vec<PolicyState>,
     /// The namespace's other policies; only when one pod is asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -68,6 +72,9 @@ pub struct PolicyState {
     /// Percent of the basis, oldest first.
     pub plot: Vec<Option<u16>>,
     pub plot_seconds: f64,
+    pub only_if_stuck: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
     pub hold: Option<HoldState>,
     /// What would hold it if it violated now, as far as that is known without asking the cluster.
     pub would_hold: Option<HoldState>,
@@ -105,12 +112,13 @@ impl State {
     /// There is none while the sampler does not answer.
     pub fn new(state: &CurrentState, filter: &Filter) -> Option<State> {
         let report = &state.snapshot.as_ref()?.report;
-        let pod = |PodReport { pod, level, policies, .. }: &PodReport| PodState {
+        let pod = |pod_report @ PodReport { pod, level, policies, .. }: &PodReport| PodState {
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             node: state.info.node.clone(),
             level: level.into(),
+            diagnosis: pod_report.diagnosis().cloned(),
             policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
             passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
         };
@@ -157,6 +165,8 @@ impl PolicyState {
             dry_run: state.info.dry_run || policy.spec.dry_run,
             plot: window.plot.columns(),
             plot_seconds: seconds(window.plot.span()),
+            only_if_stuck: policy.spec.only_if_stuck == Some(true),
+            diagnosis: window.diagnosis.clone(),
             hold,
             would_hold: would_hold.as_ref().map(HoldState::from),
         }

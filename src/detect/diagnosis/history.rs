@@ -43,6 +43,10 @@ pub struct History {
 }
 
 impl History {
+    pub fn is_empty(&self) -> bool {
+        self.points.is_empty() && self.failure.is_none()
+    }
+
     pub fn push(&mut self, observation: &Observation) {
         self.failure.clone_from(&observation.failure);
         if self.failure.is_some() {
@@ -71,7 +75,8 @@ impl History {
     fn forget_old_calm(&mut self) {
         let mut calm = 0;
         let enough = self.points.windows(2).rposition(|pair| {
-            calm += if pair[0].hot || pair[1].hot { 0 } else { pair[1].at - pair[0].at };
+            calm +=
+                if pair[0].hot || pair[1].hot { 0 } else { pair[1].at.saturating_sub(pair[0].at).min(CALM_KEPT_FOR) };
             calm >= CALM_KEPT_FOR
         });
         self.points.drain(..enough.unwrap_or(0));
@@ -85,7 +90,7 @@ impl History {
         });
         let gap = |index: &usize| {
             let (before, after) = (points[index - 1].at, points[index + 1].at);
-            (after - before) as f64 / (now - before) as f64
+            after.saturating_sub(before) as f64 / now.saturating_sub(before) as f64
         };
         let index = inner.min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap_or(0);
         let dropped = self.points.remove(index);

@@ -6,17 +6,15 @@
 mod connections;
 mod history;
 mod rule;
+mod schedule;
 mod stretch;
 mod threads;
 
 pub use self::history::History;
+pub use self::schedule::{Heat, Schedule, calm_round};
 use self::stretch::Stretch;
 use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::model::pod::Pod;
-use crate::model::units::SECOND;
-
-/// Observations of a hot pod are at most this far apart, or one sample if that is longer.
-pub const MAX_HOT_GAP: u64 = 20 * SECOND;
 
 /// One policy's view of a hot pod. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug)]
@@ -33,8 +31,10 @@ pub struct Question<'a> {
 }
 
 pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
-    let oldest = question.now.saturating_sub(2 * MAX_HOT_GAP + 3 * question.sample_length);
-    let stretch = Stretch::latest(history, question.window, oldest);
+    let oldest = question
+        .now
+        .saturating_sub((2 * schedule::MAX_HOT_GAP).saturating_add(question.sample_length.saturating_mul(3)));
+    let stretch = Stretch::latest(history, question.window, question.sample_length, oldest);
     let (mut verdict, mut reason) = match &stretch {
         _ if question.pod.host_network => {
             (Verdict::Unknown, "it uses the host's network, where its traffic cannot be told apart".into())

@@ -38,7 +38,8 @@ pub(super) fn judge(hot: &Stretch, pod: &Pod) -> (Verdict, String) {
         Some(segments) => segments > BACKGROUND_SEGMENTS + probes * PROBE_SEGMENTS,
         None => calm.rates.sent > BACKGROUND_BYTES,
     };
-    if answered && hot.length >= hot.needed {
+    let lacks_table = hot.points.iter().any(|point| point.traffic.tcp.is_some() && point.lasting_sockets.is_none());
+    if answered && hot.length >= hot.needed && !lacks_table {
         let signs: &[fn(&Stretch, &Calm) -> Option<String>] = match calm.rates.written_segments {
             Some(_) => &[stopped_answering, request_never_ends, thread_never_waits],
             None => &[stopped_sending],
@@ -50,6 +51,7 @@ pub(super) fn judge(hot: &Stretch, pod: &Pod) -> (Verdict, String) {
     match traffic_rose(hot, calm) {
         Some(reason) => (Verdict::Working, reason),
         None if !answered => unknown("it sent no more while calm than probes would cause, so its traffic says nothing"),
+        None if lacks_table => unknown("it has too many sockets to read"),
         None if hot.length < hot.needed => unknown(too_soon),
         None => still_serving(hot, calm),
     }
@@ -175,7 +177,7 @@ fn still_writes(hot: &Stretch, calm: &Calm, part: f64) -> bool {
 }
 
 fn has_more_traffic(hot: &Stretch, calm: &Calm) -> bool {
-    hot.rates.sent >= calm.rates.sent * RISEN || hot.rates.received >= calm.rates.received * RISEN
+    hot.rates.sent > calm.rates.sent * RISEN || hot.rates.received > calm.rates.received * RISEN
 }
 
 fn time_since(hot: &Stretch, since: u64) -> String {

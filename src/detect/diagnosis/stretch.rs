@@ -11,8 +11,9 @@ const SHARE_OF_WINDOW: f64 = 0.7;
 const SHORTEST: u64 = 5 * SECOND + SECOND / 2;
 /// Until `forSeconds` has passed, the time that the pod has been hot stands in for it, or this if it is longer.
 const SHORTEST_EARLY_WINDOW: u64 = 20 * SECOND;
-/// Less calm than this is no past, and no more than the second is looked at.
-const CALM_NEEDED: u64 = 20 * SECOND;
+/// Less calm than this many samples is no past. A sample counts as at most a second.
+const CALM_SAMPLES_NEEDED: u64 = 20;
+/// Older calm is not looked at.
 const CALM_USED: u64 = 40 * SECOND;
 
 /// For each second.
@@ -49,7 +50,7 @@ pub(super) struct Calm {
 
 impl Calm {
     /// The latest calm among `points`. It takes medians, so that a download at the start is not taken for traffic.
-    fn find(points: &[Point], hot_cores: f64) -> Option<Calm> {
+    fn find(points: &[Point], hot_cores: f64, sample_length: u64) -> Option<Calm> {
         let is_calm = |pair: &&[Point]| match (pair[0].hot, pair[1].hot) {
             (false, false) => true,
             // The heat began somewhere in between.
@@ -81,7 +82,11 @@ impl Calm {
             written_segments: median(|rates| rates.written_segments),
         };
         let (fewest_sockets, most_sockets) = (*sockets.iter().min()?, *sockets.iter().max()?);
-        (total >= CALM_NEEDED).then_some(Calm { rates, fewest_sockets, most_sockets })
+        (total >= CALM_SAMPLES_NEEDED * sample_length.min(SECOND)).then_some(Calm {
+            rates,
+            fewest_sockets,
+            most_sockets,
+        })
     }
 }
 
@@ -107,7 +112,7 @@ pub(super) struct Stretch<'a> {
 
 impl Stretch<'_> {
     /// The error says why there is none. An observation from before `oldest` is out of date.
-    pub fn latest(history: &History, window: u64, oldest: u64) -> Result<Stretch<'_>, String> {
+    pub fn latest(history: &History, window: u64, sample_length: u64, oldest: u64) -> Result<Stretch<'_>, String> {
         if let Some(cause) = &history.failure {
             return Err(cause.clone());
         }
@@ -131,7 +136,7 @@ impl Stretch<'_> {
             needed,
             rates,
             threads: shares(points),
-            calm: Calm::find(&all[..=onset], rates.cores),
+            calm: Calm::find(&all[..=onset], rates.cores, sample_length),
             onset: all[onset].at,
             first_hot,
         })

@@ -1,0 +1,89 @@
+//! When a pod is observed: seldom while it is calm, at once when it turns hot, and then less and less often.
+
+use crate::model::observation::Observation;
+use crate::model::units::{SECOND, seconds};
+
+/// The time between two observations of a hot pod grows from the first of these to the second.
+const MIN_HOT_GAP: u64 = 3 * SECOND;
+pub(super) const MAX_HOT_GAP: u64 = 15 * SECOND;
+/// A shorter pause does not end a heat.
+const PAUSE: u64 = 10 * SECOND;
+/// After a start, a heat or the first traffic, a pod is observed in this many rounds in a row, so that it soon has a past.
+const EARLY_ROUNDS: u8 = 4;
+/// Bytes a second. Less is no traffic.
+const IDLE_RATE: f64 = 50.0;
+
+/// Calm pods are observed together, in rounds. This is the time between two, for a sample interval.
+pub fn calm_round(interval: u64) -> u64 {
+    (15 * interval).min(15 * SECOND)
+}
+
+/// What a pod's latest sample shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Heat {
+    Calm,
+    /// It was over a threshold a moment ago.
+    Pausing,
+    Hot,
+    /// If it stays hot, the next sample finds it in violation.
+    AboutToViolate,
+}
+
+/// Times are in monotonic nanoseconds.
+#[derive(Debug, Default)]
+pub struct Schedule {
+    /// When the present heat began, and when the pod was last seen in it.
+    heat: Option<(u64, u64)>,
+    last_observed: Option<u64>,
+    rounds_to_skip: u8,
+    early_rounds_done: u8,
+    has_traffic: bool,
+    /// The time of the last result, and the bytes sent by then.
+    last_sent: (u64, u64),
+}
+
+impl Schedule {
+    /// Whether to observe the pod now, and if so whether as a hot one.
+    pub fn due(&mut self, heat: Heat, now: u64, is_round: bool) -> Option<bool> {
+        let ongoing = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE || heat == Heat::Pausing);
+        let due = match (heat, ongoing) {
+            (Heat::Calm | Heat::Pausing, Some((began, last))) => {
+                self.heat = Some((began, if heat == Heat::Pausing { now } else { last }));
+                false
+            }
+            (Heat::Calm | Heat::Pausing, None) => {
+                self.heat = None;
+                let skipped = is_round && self.rounds_to_skip > 0;
+                self.rounds_to_skip -= u8::from(skipped);
+                self.last_observed.is_none() || is_round && !skipped
+            }
+            (Heat::Hot | Heat::AboutToViolate, _) => {
+                let began = ongoing.map_or(now, |(began, _)| began);
+                (self.heat, self.rounds_to_skip, self.early_rounds_done) = (Some((began, now)), 0, 0);
+                let last = self.last_observed.filter(|last| *last >= began);
+                let gap = |last: u64| ((last - began) / 2).clamp(MIN_HOT_GAP, MAX_HOT_GAP) - SECOND / 10;
+                heat == Heat::AboutToViolate || last.is_none_or(|last| now.saturating_sub(last) >= gap(last))
+            }
+        };
+        self.last_observed = if due { Some(now) } else { self.last_observed };
+        due.then_some(heat >= Heat::Hot)
+    }
+
+    /// Takes the result. A pod with traffic costs more to observe, so it skips more rounds than an idle one.
+    pub fn observed(&mut self, observation: &Observation) {
+        if observation.hot || observation.failure.is_some() {
+            return;
+        }
+        let (at, sent) = std::mem::replace(&mut self.last_sent, (observation.at, observation.traffic.sent_bytes));
+        let has_traffic =
+            self.last_sent.1.saturating_sub(sent) as f64 > IDLE_RATE * seconds(observation.at.saturating_sub(at));
+        let began = has_traffic && !self.has_traffic;
+        self.has_traffic = has_traffic;
+        self.early_rounds_done = if began { 1 } else { self.early_rounds_done.saturating_add(1) };
+        self.rounds_to_skip = match has_traffic {
+            _ if self.early_rounds_done < EARLY_ROUNDS => 0,
+            true => 3,
+            false => 1,
+        };
+    }
+}

@@ -1,0 +1,120 @@
+//! Makes one pod's observations.
+
+use ::procfs::process::Process;
+use ::procfs::{ProcError, ProcResult};
+
+use super::network::{self, Sockets, TableAllowance};
+use super::threads::{self, MAX_THREADS, Member};
+use super::{HostProc, ProcessList};
+use crate::model::observation::{Observation, Traffic};
+use crate::model::pod::Pod;
+
+const ENDED: &str = "its processes ended while they were being read";
+/// Of a pod's processes, this many are compared to find the oldest.
+const COMPARED: usize = 32;
+/// A calm pod's sockets are worth a look once it has written this many segments since the last observation.
+const SEGMENTS_OF_A_SERVER: u64 = 20;
+
+/// What is kept from one observation of a pod to the next.
+#[derive(Debug, Default)]
+pub struct PodReader {
+    /// The index and id of each running container.
+    containers: Vec<(usize, String)>,
+    /// The process through which the pod's network is read, and its container's id.
+    network_process: Option<(u32, String)>,
+    traffic: Option<Traffic>,
+    /// How many sockets the pod had when its table was last read while it was calm.
+    calm_sockets: Option<u32>,
+    thread_totals: threads::Totals,
+}
+
+impl PodReader {
+    /// Fills in what `/proc` shows, or else why it shows nothing.
+    pub fn observe(&mut self, host: &mut HostProc, pod: &Pod, observation: &mut Observation) {
+        let containers = pod.running().filter_map(|(index, container)| Some((index, container.id.clone()?)));
+        let containers: Vec<_> = containers.collect();
+        if containers != self.containers {
+            *self = PodReader { containers, ..PodReader::default() };
+        }
+        if let Err(cause) = self.read(host, pod, observation) {
+            (self.network_process, self.traffic, self.thread_totals) = Default::default();
+            *observation = Observation { at: observation.at, failure: Some(cause), ..Observation::default() };
+        }
+    }
+
+    fn read(&mut self, host: &mut HostProc, pod: &Pod, observation: &mut Observation) -> Result<(), String> {
+        if observation.hot {
+            let found = host.processes.find(&self.containers)?;
+            observation.threads =
+                threads::read(&host.processes, &members(&found, &self.containers), &mut self.thread_totals)?;
+            if observation.threads.is_empty() {
+                return Err(ENDED.into());
+            }
+        } else {
+            self.thread_totals = threads::Totals::default();
+        }
+        if pod.host_network {
+            return Ok(());
+        }
+        if let Some(traffic) = self.unchanged_traffic(&host.processes).filter(|_| !observation.hot) {
+            observation.traffic = traffic;
+            return Ok(());
+        }
+        let process = self.open_network_process(&mut host.processes)?;
+        self.read_network(&process, &mut host.tables, observation).map_err(|error| match error {
+            ProcError::NotFound(_) if threads::stat(&process, "stat").is_none() => ENDED.into(),
+            error => format!("its network counters cannot be read: {error}"),
+        })
+    }
+
+    /// An idle pod costs this one file.
+    fn unchanged_traffic(&self, list: &ProcessList) -> Option<Traffic> {
+        let (traffic, (pid, _)) = (self.traffic?, self.network_process.as_ref()?);
+        let bytes = network::bytes(&Process::new_with_root(list.folder(*pid)).ok()?).ok()?;
+        (bytes == (traffic.sent_bytes, traffic.received_bytes)).then_some(traffic)
+    }
+
+    /// The oldest process is the least likely to end, or to have a network namespace of its own.
+    fn open_network_process(&mut self, list: &mut ProcessList) -> Result<Process, String> {
+        if let Some(process) = self.network_process.as_ref().and_then(|(pid, id)| list.open(*pid, id)) {
+            return Ok(process);
+        }
+        let found = list.find(&self.containers)?;
+        let members = members(&found, &self.containers);
+        let opened = members.iter().take(COMPARED).filter_map(|(pid, _, id)| {
+            let process = list.open(*pid, id)?;
+            Some((threads::stat(&process, "stat")?.starttime, *pid, *id, process))
+        });
+        let (_, pid, id, process) = opened.min_by_key(|(started, ..)| *started).ok_or(ENDED)?;
+        self.network_process = Some((pid, id.into()));
+        Ok(process)
+    }
+
+    fn read_network(
+        &mut self,
+        process: &Process,
+        tables: &mut TableAllowance,
+        into: &mut Observation,
+    ) -> ProcResult<()> {
+        let ((sent_bytes, received_bytes), sockets) = (network::bytes(process)?, Sockets::read(process)?);
+        let tcp = sockets.counters;
+        into.traffic = Traffic { sent_bytes, received_bytes, tcp: Some(tcp) };
+        let before = self.traffic.replace(into.traffic).and_then(|traffic| traffic.tcp).unwrap_or_default();
+        // A calm pod's table is read only to learn whether it leaks sockets, which would show as more of them.
+        let may_have_leaked = tcp.written_segments.saturating_sub(before.written_segments) >= SEGMENTS_OF_A_SERVER
+            && self.calm_sockets.is_none_or(|known| tcp.sockets > known);
+        if into.hot {
+            into.connections = sockets.connections(process)?;
+        } else if may_have_leaked && tables.take(self.calm_sockets.is_none()) {
+            into.connections = sockets.connections(process)?;
+            self.calm_sockets = Some(tcp.sockets);
+        }
+        Ok(())
+    }
+}
+
+/// One more than the most that can be read is enough to know that there are too many.
+fn members<'a>(found: &[(u32, usize)], containers: &'a [(usize, String)]) -> Vec<Member<'a>> {
+    let id_of = |index: usize| containers.iter().find(|(known, _)| *known == index).map(|(_, id)| id.as_str());
+    found.iter().filter_map(|(pid, index)| Some((*pid, *index, id_of(*index)?))).take(MAX_THREADS + 1).collect()
+}
