@@ -13,7 +13,7 @@ use crate::telemetry::AgentView;
 use crate::telemetry::state::{Filter, State};
 use crate::{clock, telemetry};
 
-const LENGTH: Duration = Duration::from_secs(17);
+const LENGTH: Duration = Duration::from_secs(22);
 /// Far below the sample interval, so that a sample covers nearly the time that it should.
 const DRIVE: Duration = Duration::from_millis(5);
 
@@ -31,17 +31,23 @@ pub async fn main(args: Args) -> Result<()> {
     let stop = signalled()?;
     let mut node = FakeNode::new().context("cannot make the fake cgroupfs")?;
     let origin = Origin::Files { paths: vec![node.manifest()], node: None };
-    let interval = Duration::from_secs(1);
-    let agent =
-        Agent::start(Settings { origin, cgroup_root: node.cgroup_root(), proc_root: None, interval, dry_run: false })
-            .await?;
+    // Short samples shorten the calm past that a diagnosis needs, and so the demo.
+    let interval = Duration::from_millis(250);
+    let agent = Agent::start(Settings {
+        origin,
+        cgroup_root: node.cgroup_root(),
+        proc_root: Some(node.proc_root()),
+        interval,
+        dry_run: false,
+    })
+    .await?;
     let listener = telemetry::bind(&args.listen).await?;
     let url = format!("http://{}", listener.local_addr()?);
 
     let mut table = Table::new(["POD", "WHAT IT DOES"]);
     PODS.iter().for_each(|pod| table.row(Tone::Plain, [pod.name.into(), pod.explanation.into()]));
     output::print(&format!(
-        "The real agent, on a fake cgroupfs. Its policy reaps a pod that stays at its CPU limit for {FOR_SECONDS}s.\n\
+        "The real agent, on a fake node. Its policy reaps a pod that stays at its CPU limit for {FOR_SECONDS}s, if it is stuck.\n\
          Metrics are at {url}/metrics\n\n{}\n",
         table.render()
     ))?;
@@ -69,24 +75,27 @@ pub async fn main(args: Args) -> Result<()> {
     }
 }
 
-fn words(decision: &Decision) -> Option<String> {
+fn words(decision: &Decision) -> Vec<String> {
     let (pod, evidence) = (&decision.candidate.pod.name, &decision.candidate.evidence);
     match &decision.outcome {
-        Outcome::Reaped { .. } => Some(format!("      {pod} is reaped: it {evidence}")),
-        Outcome::Held(hold) => Some(format!("      {pod} is held ({}): {}", hold.reason.name(), hold.detail)),
-        Outcome::WouldReap | Outcome::Refused | Outcome::Failed => None,
+        Outcome::Reaped { .. } => {
+            let diagnosis = evidence.diagnosis.iter().flat_map(output::diagnosis).map(|line| format!("      {line}"));
+            [format!("      {pod} is reaped: it {evidence}")].into_iter().chain(diagnosis).collect()
+        }
+        Outcome::Held(hold) => vec![format!("      {pod} is held ({}): {}", hold.reason.name(), hold.detail)],
+        Outcome::WouldReap | Outcome::Refused | Outcome::Failed => Vec::new(),
     }
 }
 
 async fn narrate(agent: &Agent, began: Duration, lines: &RefCell<Vec<String>>) -> Result<()> {
     let row = |time: &str, cells: [String; PODS.len()]| {
-        format!("{time:>4}  {}", cells.map(|cell| format!("{cell:<18}")).concat().trim_end())
+        format!("{time:>4}  {}", cells.map(|cell| format!("{cell:<16}")).concat().trim_end())
     };
     output::lines(&[row("TIME", PODS.map(|pod| pod.name.to_uppercase()))])?;
     let mut results = Vec::new();
     for second in 1..=LENGTH.as_secs() {
-        // Half-way between two samples.
-        tokio::time::sleep((began + Duration::from_millis(second * 1000 + 500)).saturating_sub(clock::mono())).await;
+        // Between two samples.
+        tokio::time::sleep((began + Duration::from_millis(second * 1000 + 225)).saturating_sub(clock::mono())).await;
         let Some(state) = State::new(&agent.state.current().await, &Filter::default()) else { continue };
         let judged = |name: &str| state.pods.iter().find(|pod| pod.pod == name).and_then(|pod| pod.policies.first());
         let cells = PODS.map(|pod| match judged(pod.name) {

@@ -1,16 +1,19 @@
-//! The demo's fake node: four pods, a policy, and a fake cgroup v2 tree whose counters it drives.
+//! The demo's fake node: five pods, a policy, and a fake cgroup v2 tree and `/proc` whose counters it drives.
 
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
 
+use super::fake_proc::{FakeProcess, replace};
 use crate::api::spec::{API_VERSION, KIND};
 use crate::model::pod::IGNORE_ANNOTATION;
 
 pub const FOR_SECONDS: u64 = 10;
+/// The second at which two of the pods turn hot. The time before it gives them a calm past.
+const TURN: f64 = 9.0;
 const LIMIT_MILLIS: u64 = 200;
 const PERIOD: Duration = Duration::from_millis(100);
 
@@ -19,32 +22,45 @@ pub struct DemoPod {
     pub explanation: &'static str,
     /// The share of its limit that it uses at each second.
     load: fn(f64) -> f64,
+    /// The requests that it answers in each second. While that is 0, they wait unread.
+    answers: fn(f64) -> f64,
     ignored: bool,
 }
 
-pub const PODS: [DemoPod; 4] = [
+pub const PODS: [DemoPod; 5] = [
     DemoPod {
         name: "calm",
         explanation: "works steadily at about a third of its limit",
         load: |at| 0.33 + 0.08 * at.sin(),
+        answers: |_| 30.0,
         ignored: false,
     },
     DemoPod {
         name: "spiky",
         explanation: "hits its limit for 6s of every 10",
         load: |at| if at % 10.0 < 6.0 { 1.0 } else { 0.1 },
+        answers: |_| 10.0,
         ignored: false,
     },
     DemoPod {
         name: "runaway",
-        explanation: "falls into a busy loop after 3s",
-        load: |at| if at < 3.0 { 0.2 } else { 1.0 },
+        explanation: "falls into a busy loop after 9s, and stops answering",
+        load: |at| if at < TURN { 0.2 } else { 1.0 },
+        answers: |at| if at < TURN { 20.0 } else { 0.0 },
+        ignored: false,
+    },
+    DemoPod {
+        name: "busy",
+        explanation: "gets five times its usual requests after 9s, and answers them",
+        load: |at| if at < TURN { 0.2 } else { 1.0 },
+        answers: |at| if at < TURN { 20.0 } else { 100.0 },
         ignored: false,
     },
     DemoPod {
         name: "protected",
         explanation: "is a busy loop too, but annotated to be ignored",
         load: |_| 1.0,
+        answers: |_| 0.0,
         ignored: true,
     },
 ];
@@ -53,6 +69,7 @@ pub const PODS: [DemoPod; 4] = [
 struct Counters {
     used: Duration,
     throttled: Duration,
+    answers: f64,
 }
 
 pub struct FakeNode {
@@ -73,8 +90,7 @@ impl FakeNode {
     pub fn new() -> io::Result<FakeNode> {
         let folder = tempfile::Builder::new().prefix("cpu-reaper-demo-").tempdir()?;
         let mut node = FakeNode { folder, counters: Default::default(), elapsed: Duration::ZERO };
-        let spec =
-            json!({"podSelector": {}, "thresholdPercent": 100, "forSeconds": FOR_SECONDS, "checkIntervalSeconds": 2});
+        let spec = json!({"podSelector": {}, "thresholdPercent": 100, "forSeconds": FOR_SECONDS, "checkIntervalSeconds": 2, "onlyIfStuck": true});
         let mut items = vec![
             json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": "runaways", "namespace": "demo"}, "spec": spec}),
         ];
@@ -84,7 +100,7 @@ impl FakeNode {
                 "apiVersion": "v1",
                 "kind": "Pod",
                 "metadata": {"name": pod.name, "namespace": "demo", "uid": uid(index), "annotations": annotations},
-                "spec": {"containers": [{"name": "app", "resources": {"limits": {"cpu": format!("{LIMIT_MILLIS}m")}}}]},
+                "spec": {"containers": [{"name": "app", "image": format!("shop/{}:1.4", pod.name), "resources": {"limits": {"cpu": format!("{LIMIT_MILLIS}m")}}}]},
                 "status": {"containerStatuses": [{"name": "app", "containerID": format!("containerd://{}", container_id(index))}]},
             }));
             for folder in node.cgroups(index) {
@@ -106,6 +122,10 @@ impl FakeNode {
         self.folder.path().join("cgroup")
     }
 
+    pub fn proc_root(&self) -> PathBuf {
+        self.folder.path().join("proc")
+    }
+
     fn cgroups(&self, index: usize) -> [PathBuf; 2] {
         let pod = self.cgroup_root().join(format!("kubepods/pod{}", uid(index)));
         [pod.join(container_id(index)), pod]
@@ -119,6 +139,7 @@ impl FakeNode {
             let counters = &mut self.counters[index];
             counters.used += step.mul_f64(load * LIMIT_MILLIS as f64 / 1000.0);
             counters.throttled += if load >= 1.0 { step } else { Duration::ZERO };
+            counters.answers += (pod.answers)(elapsed.as_secs_f64()) * step.as_secs_f64();
             let periods = |time: Duration| time.as_micros() / PERIOD.as_micros();
             let stat = format!(
                 "usage_usec {}\nnr_periods {}\nnr_throttled {}\nthrottled_usec {}\n",
@@ -129,13 +150,25 @@ impl FakeNode {
             );
             self.cgroups(index).iter().try_for_each(|folder| replace(&folder.join("cpu.stat"), &stat))?;
         }
+        if step.is_zero()
+            || elapsed.as_millis() / PERIOD.as_millis() > (elapsed - step).as_millis() / PERIOD.as_millis()
+        {
+            (0..PODS.len()).try_for_each(|index| self.process(index).write(&self.proc_root()))?;
+        }
         Ok(())
     }
-}
 
-/// By rename, so that the agent never reads half a file.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    fs::write(&draft, text)?;
-    fs::rename(draft, path)
+    fn process(&self, index: usize) -> FakeProcess {
+        let Counters { used, answers, .. } = self.counters[index];
+        let is_answering = (PODS[index].answers)(self.elapsed.as_secs_f64()) > 0.0;
+        let share = |name: &str, share: f64| (name.into(), used.mul_f64(share));
+        FakeProcess {
+            pid: 1000 * (index as u32 + 1),
+            cgroup: format!("kubepods/pod{}/{}", uid(index), container_id(index)),
+            threads: vec![share("main", 0.0), share("event-loop", 0.97), share("gc", 0.03)],
+            answers: answers as u64,
+            connections: 4,
+            unread: if is_answering { 0 } else { 150 },
+        }
+    }
 }

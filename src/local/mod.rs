@@ -2,6 +2,7 @@
 
 pub mod demo;
 mod documents;
+mod fake_proc;
 mod files;
 pub mod manifest;
 

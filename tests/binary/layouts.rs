@@ -160,6 +160,7 @@ fn a_dry_run_reports_a_pod_and_keeps_it() {
 fn the_demo_reaps_only_the_runaway() {
     let demo = run(&[&"demo"]);
     assert!(demo.ok && !demo.out.contains('\x1b'));
-    let result = "calm was left alone; spiky was left alone; runaway was reaped; protected was held (ignored)";
+    let result = "calm was left alone; spiky was left alone; runaway was reaped; busy was held (working); protected was held (ignored)";
     assert!(demo.out.contains(result), "{}", demo.out);
+    assert!(demo.out.contains("Diagnosis: stuck") && demo.out.contains("\"event-loop\" (id 2)"), "{}", demo.out);
 }
