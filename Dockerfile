@@ -13,7 +13,8 @@ RUN target="$(rustc --print host-tuple)" \
 FROM scratch
 LABEL org.opencontainers.image.title="cpu-reaper" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /cpu-reaper /cpu-reaper
-USER 65532:65532
+# An id that no workload is likely to share: see docs/security.md.
+USER 60917:60917
 EXPOSE 9479
 ENTRYPOINT ["/cpu-reaper"]
 CMD ["run"]

@@ -21,6 +21,10 @@ port: 9479
 # Where the node mounts its cgroups.
 cgroupRoot: /sys/fs/cgroup
 
+diagnosis:
+  # Mounts the node's /proc read-only, to tell stuck pods from busy ones. Without it, onlyIfStuck reaps nothing.
+  enabled: true
+
 # docs/performance.md has the measurements. There is no CPU limit, as throttling would delay samples.
 resources:
   requests:

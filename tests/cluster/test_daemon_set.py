@@ -20,10 +20,10 @@ def test_the_image_is_one_small_file_that_runs_with_no_rights():
     agent = agent_pod()
     (process,) = (Path(f"/proc/{pid}") for pid in api.run("pgrep", "-f", "^/cpu-reaper run").split())
     status = dict(line.split(":\t", 1) for line in (process / "status").read_text().splitlines())
-    assert status["Uid"].split() == ["65532"] * 4 and int(status["CapBnd"], 16) == 0
+    assert status["Uid"].split() == ["60917"] * 4 and int(status["CapBnd"], 16) == 0
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
     mounts = [line.split() for line in (process / "mountinfo").read_text().splitlines()]
-    assert {"/", "/host/cgroup"} <= {mount[4] for mount in mounts if mount[5].startswith("ro")}
+    assert {"/", "/host/cgroup", "/host/proc"} <= {mount[4] for mount in mounts if mount[5].startswith("ro")}
 
     for address in "127.0.0.1", "[::1]":
         api.run(

@@ -1,3 +1,5 @@
+{{- /* An upgrade with --reuse-values has no such value, and gets the default. */ -}}
+{{- $diagnosis := dig "enabled" true (.Values.diagnosis | default dict) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" .Values.namespace) }}
@@ -29,8 +31,9 @@ spec:
       {{- end }}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
+        # Through /proc, a process could read the environment of any other with the same ids.
+        runAsUser: 60917
+        runAsGroup: 60917
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -45,6 +48,13 @@ spec:
                   fieldPath: spec.nodeName
             - name: CPU_REAPER_CGROUP_ROOT
               value: /host/cgroup
+            {{- if $diagnosis }}
+            - name: CPU_REAPER_PROC_ROOT
+              value: /host/proc
+            {{- else }}
+            - name: CPU_REAPER_DIAGNOSIS
+              value: "false"
+            {{- end }}
             - name: CPU_REAPER_LISTEN
               value: ":{{ int .Values.port }}"
             - name: CPU_REAPER_SAMPLE_INTERVAL
@@ -84,7 +94,19 @@ spec:
               mountPath: /host/cgroup
               readOnly: true
               recursiveReadOnly: IfPossible
+            {{- if $diagnosis }}
+            - name: proc
+              mountPath: /host/proc
+              readOnly: true
+              recursiveReadOnly: IfPossible
+            {{- end }}
       volumes:
+        {{- if $diagnosis }}
+        - name: proc
+          hostPath:
+            path: /proc
+            type: Directory
+        {{- end }}
         - name: cgroup
           hostPath:
             path: {{ .Values.cgroupRoot | quote }}
