@@ -22,6 +22,8 @@ install_packages() {
   local packages=(
     buildah busybox-static containerd containernetworking-plugins cpio iproute2 iptables libfaketime
     netdata-core procps prometheus python3-venv qemu-system-x86 runc shellcheck time
+    # For the programs in tests/zoo.
+    default-jdk-headless gcc golang-go nodejs php-cli ruby wrk
   )
   if dpkg --status "${packages[@]}" >/dev/null 2>&1 && [ -e "$CPU_REAPER_TOOLS/vmlinuz" ]; then return; fi
   require "Debian's apt-get" command -v apt-get

@@ -179,8 +179,9 @@ spec:
         kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
+        # Through /proc, a process could read the environment of any other with the same ids.
+        runAsUser: 60917
+        runAsGroup: 60917
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -195,6 +196,8 @@ spec:
                   fieldPath: spec.nodeName
             - name: CPU_REAPER_CGROUP_ROOT
               value: /host/cgroup
+            - name: CPU_REAPER_PROC_ROOT
+              value: /host/proc
             - name: CPU_REAPER_LISTEN
               value: ":9479"
             - name: CPU_REAPER_SAMPLE_INTERVAL
@@ -236,7 +239,15 @@ spec:
               mountPath: /host/cgroup
               readOnly: true
               recursiveReadOnly: IfPossible
+            - name: proc
+              mountPath: /host/proc
+              readOnly: true
+              recursiveReadOnly: IfPossible
       volumes:
+        - name: proc
+          hostPath:
+            path: /proc
+            type: Directory
         - name: cgroup
           hostPath:
             path: "/sys/fs/cgroup"
