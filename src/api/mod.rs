@@ -3,6 +3,7 @@
 pub mod crd;
 pub mod diagnosis;
 pub mod evidence;
+pub mod names;
 pub mod selector;
 pub mod spec;
 pub mod status;

@@ -6,6 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::api::names::{check_label_key, check_label_value};
+
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -126,19 +128,6 @@ impl Selector {
 
 /// A key that no pod can carry would make `NotIn` and `DoesNotExist` select every pod.
 fn check_label(key: &str, values: &[String]) -> Result<(), String> {
-    fn word(text: &str, most: usize, inner: &str) -> bool {
-        let edge = |c: char| c.is_ascii_alphanumeric();
-        text.len() <= most
-            && text.starts_with(edge)
-            && text.ends_with(edge)
-            && text.chars().all(|c| edge(c) || inner.contains(c))
-    }
-    let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
-    if !word(prefix, 253, "-.") || prefix.contains(char::is_uppercase) || !word(name, 63, "-_.") {
-        return Err(format!("{key:?} is not a valid label key"));
-    }
-    match values.iter().find(|value| !value.is_empty() && !word(value, 63, "-_.")) {
-        Some(value) => Err(format!("{value:?} is not a valid label value")),
-        None => Ok(()),
-    }
+    check_label_key(key)?;
+    values.iter().try_for_each(|value| check_label_value(value))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::documents;
+use super::{documents, metadata};
 use crate::api::spec::{API_VERSION, GROUP, KIND};
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::{Policy, PolicyId};
@@ -44,8 +44,9 @@ impl Manifest {
                 Vec::new()
             });
             for (index, mut object) in objects.into_iter().enumerate() {
-                documents::drop_nulls(&mut object);
-                let title = title(&object, index);
+                object.ambiguity = object.ambiguity.or_else(|| blank_in_selector(&object.value));
+                documents::normalize(&mut object.value);
+                let title = title(&object.value, index);
                 if let Err(why) = manifest.add(&object, wanted) {
                     manifest.problems.push(format!("{}: {title}: {why}", path.display()));
                 }
@@ -63,18 +64,20 @@ impl Manifest {
         if lines.is_empty() { Ok(self) } else { bail!(Problems(lines)) }
     }
 
-    fn add(&mut self, object: &Value, wanted: Wanted) -> Result<(), String> {
-        let text = |field: &str| object[field].as_str().unwrap_or_default();
+    fn add(&mut self, object: &documents::Object, wanted: Wanted) -> Result<(), String> {
+        // Only the kinds that are used must be unambiguous.
+        let clear = || object.ambiguity.clone().map_or(Ok(&object.value), Err);
+        let text = |field: &str| object.value[field].as_str().unwrap_or_default();
         match (text("kind"), text("apiVersion"), wanted) {
-            (KIND, API_VERSION, Wanted::Policies(namespace)) => self.add_policy(object, namespace),
-            (KIND, API_VERSION, Wanted::Everything) => self.add_policy(object, "default"),
+            (KIND, API_VERSION, Wanted::Policies(namespace)) => self.add_policy(clear()?, namespace),
+            (KIND, API_VERSION, Wanted::Everything) => self.add_policy(clear()?, "default"),
             (KIND, ..) => Err(format!("apiVersion: must be {API_VERSION}")),
             (kind, version, _) if version.starts_with(GROUP) || kind.eq_ignore_ascii_case(KIND) => {
                 Err(format!("kind: must be {KIND}"))
             }
-            ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(read(object, "")?),
+            ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(read(clear()?, "")?),
             ("Node", "v1" | "", Wanted::Everything) => {
-                let Object { metadata } = read(object, "")?;
+                let Object { metadata } = read(clear()?, "")?;
                 self.nodes.insert(metadata.name, metadata.labels);
                 Ok(())
             }
@@ -83,19 +86,22 @@ impl Manifest {
     }
 
     fn add_policy(&mut self, object: &Value, namespace: &str) -> Result<(), String> {
-        only_fields(object, "", &["apiVersion", "kind", "metadata", "spec", "status"])?;
-        only_fields(&object["metadata"], "metadata.", &METADATA)?;
-        let mut policy: PolicyObject = read(object, "")?;
-        if policy.metadata.name.is_empty() {
-            return Err("metadata.name: missing".into());
+        // A misspelt `spec` would quietly give the policy the defaults.
+        let mut fields = object.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(field) =
+            fields.find(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
+        {
+            return Err(format!("{field}: unknown field"));
         }
+        metadata::validate(&object["metadata"])?;
+        let mut policy: PolicyObject = read(object, "")?;
         if policy.metadata.namespace.is_empty() {
             policy.metadata.namespace = namespace.into();
         }
         // A policy that was copied and renamed still has the UID of the first.
         policy.metadata.uid.clear();
         match self.policies.insert(policy.id(), policy.check()?) {
-            Some(_) => Err("metadata.name: there are two policies of this name".into()),
+            Some(_) => Err("metadata.name: ambiguous: there are two policies of this name".into()),
             None => Ok(()),
         }
     }
@@ -127,30 +133,20 @@ impl Manifest {
 #[error("{}", .0.join("; "))]
 pub struct Problems(pub Vec<String>);
 
-const METADATA: [&str; 15] = [
-    "name",
-    "namespace",
-    "labels",
-    "annotations",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "generateName",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "ownerReferences",
-    "finalizers",
-    "managedFields",
-    "selfLink",
-];
-
-/// A misspelt `namespace` or `spec` would quietly turn a policy into another one.
-fn only_fields(object: &Value, path: &str, known: &[&str]) -> Result<(), String> {
-    let mut fields = object.as_object().into_iter().flat_map(|fields| fields.keys());
-    fields
-        .find(|field| !known.contains(&field.as_str()))
-        .map_or(Ok(()), |field| Err(format!("{path}{field}: unknown field")))
+/// kubectl drops a key that has no value. In a policy's selector that would select more pods.
+fn blank_in_selector(object: &Value) -> Option<String> {
+    let is_policy = object["apiVersion"] == API_VERSION;
+    let mut selectors =
+        object["spec"].as_object().filter(|_| is_policy)?.iter().filter(|(field, _)| field.ends_with("Selector"));
+    let blank = |map: &Value, allowed: &[&str]| {
+        let mut entries = map.as_object()?.iter();
+        entries.find(|(key, value)| value.is_null() && !allowed.contains(&key.as_str())).map(|(key, _)| key.clone())
+    };
+    selectors.find_map(|(field, selector)| {
+        let label = || Some(format!("matchLabels.{}", blank(&selector["matchLabels"], &[])?));
+        let key = blank(selector, &["matchLabels", "matchExpressions"]).or_else(label)?;
+        Some(format!("spec.{field}.{key}: ambiguous: it has no value, so kubectl would drop it and select more"))
+    })
 }
 
 fn title(object: &Value, index: usize) -> String {

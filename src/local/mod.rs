@@ -1,9 +1,11 @@
 //! Running without a cluster: pods and policies from files, and the demo's fake cgroupfs.
 
+mod ambiguity;
 pub mod demo;
 mod documents;
 mod fake_proc;
 mod files;
 pub mod manifest;
+mod metadata;
 
 pub use self::files::Files;

@@ -137,6 +137,11 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
             1..=MAX_THRESHOLD,
         )?;
     }
+    if let Some((index, twice)) =
+        spec.spare.iter().enumerate().find(|(index, kind)| spec.spare[..*index].contains(kind))
+    {
+        return Err(format!("spare[{index}]: {twice:?} is there twice"));
+    }
     Schedule::new(&spec.active_windows)
 }
 

@@ -67,14 +67,57 @@ fn a_mistake_names_its_file_object_and_field() {
 }
 
 #[test]
+fn a_file_is_read_as_kubectl_reads_it_or_refused_as_ambiguous() {
+    let with = |spec: &str| format!("{HEAD}spec:\n  podSelector: {{}}\n  {}\n", spec.replace('\n', "\n  "));
+    let clean = with("thresholdPercent: 120");
+    let expected = check(&clean).out;
+    let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin1 = [b"# Gr\xf6\xdfe\n", clean.as_bytes()].concat();
+    let texts = [
+        with("thresholdPercent: 0170"),
+        with("thresholdPercent: 120.0"),
+        with("<<: {thresholdPercent: 0}\nthresholdPercent: 120"),
+        format!("kind: Service\nmetadata: {{labels: {{a: b, a: c, <<: {{a: d}}, on: 12e4567}}}}\n---\n~\n---\n{clean}"),
+    ];
+    for variant in texts.map(String::into_bytes).into_iter().chain([utf16, latin1]) {
+        let ran = check(&variant);
+        assert!(ran.ok && ran.out == expected, "{}\n{}{}", String::from_utf8_lossy(&variant), ran.out, ran.err);
+    }
+    for (spec, field) in [
+        ("thresholdPercent: 90\n<<: {thresholdPercent: 50}", "spec.thresholdPercent"),
+        ("nodeSelector: {matchLabels: {on: a}}", "spec.nodeSelector.matchLabels.true"),
+        ("nodeSelector: {pool: }", "spec.nodeSelector.pool"),
+    ] {
+        check(format!("---\n---\nkind: Service\n---\n{}", with(spec))).fails_with(&["shop/hot", field, "ambiguous"]);
+    }
+    let twice = policy(json!({"dryRun": true})).to_string().replace("\"dryRun\"", "\"dryRun\":false,\"dryRun\"");
+    check(format!("{{\"kind\":\"Service\"}}{twice}")).fails_with(&["spec.dryRun", "ambiguous"]);
+    for (old, new, field) in [
+        ("name: hot", "name: Web_1", "metadata.name"),
+        ("namespace: shop", "namespace: a.b", "metadata.namespace"),
+        ("namespace: shop", "labels: {a: b c}", "metadata.labels"),
+        ("namespace: shop", "annotations: {a: 1}", "metadata.annotations.a"),
+        ("namespace: shop", "namspace: shop", "metadata.namspace"),
+    ] {
+        check(clean.replace(old, new)).fails_with(&[field]);
+    }
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     let large = tempfile::NamedTempFile::new().unwrap();
     File::set_len(large.as_file(), (64 << 20) + 1).unwrap();
     run(&[&"check", &large.path()]).fails_with(&["64 MiB"]);
-    check("[".repeat(100_000)).fails_with(&["policy.yaml", "not valid"]);
+    check("[".repeat(100_000)).fails_with(&["policy.yaml", "not valid", "limit of 64 levels"]);
     let level = |n: u32| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
-    check(format!("kind: X\na0: &a0 [x]\n{}", (1..12).map(level).collect::<String>()))
-        .fails_with(&["policy.yaml", "not valid"]);
+    check(format!("kind: X\na0: &a0 [x]\n{}", (1..12).map(level).collect::<String>())).fails_with(&[
+        "policy.yaml",
+        "not valid",
+        "aliases expand past the limit of 250000",
+    ]);
+    let nested = (0..70).map(|depth| format!("{}a:\n", " ".repeat(depth))).collect::<String>();
+    let refusal = check(nested).err;
+    assert!(refusal.contains("limit of 64 levels, at line 65") && !refusal.contains('{'), "{refusal}");
 }
 
 #[test]
