@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::api::diagnosis::Diagnosis;
-use crate::text::printable;
+use crate::text::{printable, printable_json};
 
 pub const CLEAR: &str = "\x1b[H\x1b[2J";
 
@@ -21,7 +21,7 @@ pub fn lines(lines: &[String]) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+    print(&(printable_json(&serde_json::to_string_pretty(value)?) + "\n"))
 }
 
 /// To standard error, so that a pipe gets only the result.

@@ -1,5 +1,7 @@
 //! Log set-up, and the line that each decision leaves.
 
+use std::io::{self, Write};
+
 use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -7,11 +9,26 @@ use tracing_subscriber::prelude::*;
 
 use crate::api::diagnosis::HotThread;
 use crate::model::decision::{Decision, ReapResult};
+use crate::text::printable_json;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Format {
     Text,
     Json,
+}
+
+/// Standard error, for JSON. The formatter writes each line whole.
+struct JsonLine;
+
+impl Write for JsonLine {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(printable_json(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
 }
 
 pub fn init(format: Format, level: Level) {
@@ -24,7 +41,7 @@ pub fn init(format: Format, level: Level) {
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let lines = match format {
         Format::Text => lines.boxed(),
-        Format::Json => lines.json().flatten_event(true).boxed(),
+        Format::Json => lines.json().flatten_event(true).with_writer(|| JsonLine).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
 }

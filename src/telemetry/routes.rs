@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 use super::current::{AgentView, Health};
 use super::families;
 use super::state::{Filter, State};
+use crate::text::printable_json;
 
 type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
@@ -92,7 +93,7 @@ impl<A: AgentView> Routes<A> {
         let _only_one = self.scrape.lock().await;
         let current = self.agent.current().await;
         let Some(state) = State::new(&current, filter) else { return stalled(current.since_last_sample) };
-        match serde_json::to_vec(&state) {
+        match serde_json::to_string(&state).map(|json| printable_json(&json).into_bytes()) {
             Ok(json) => encoded("application/json", if gzip { compress(&json) } else { json.into() }, gzip),
             Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
         }

@@ -121,6 +121,22 @@ fn input_past_a_limit_is_refused() {
 }
 
 #[test]
+fn json_output_escapes_what_a_terminal_would_obey() {
+    let (node, name) = (Node::new(PLAIN), "a\u{9b}2J\u{202e}\u{7f}é");
+    let mut pod = node.start("odd", HOT);
+    pod["metadata"]["name"] = name.into();
+    let agent = Agent::start(&node, &[policy(json!({"dryRun": true})), pod], &[]);
+    assert_eq!(until("the dry run", || agent.logged("would reap").pop())["pod"], name);
+    let top = run(&[&"top", &"--url", &agent.url(), &"-ojson"]);
+    let explain = run(&[&"explain", &name, &"--url", &agent.url(), &"-ojson"]);
+    assert!([&top, &explain].iter().all(|ran| ran.json()["pods"][0]["pod"] == name));
+    let state = String::from_utf8(agent.request("GET /v1/state", "").1).unwrap();
+    for text in [top.out, explain.out, state, fs::read_to_string(node.path("log")).unwrap()] {
+        assert!(text.contains(r"a\u009b2J\u202e\u007fé") && !text.contains(['\u{9b}', '\u{202e}']), "{text}");
+    }
+}
+
+#[test]
 fn a_wrong_start_says_which_flag() {
     let node = Node::new(PLAIN);
     let from = node.write("objects.json", &[]);
