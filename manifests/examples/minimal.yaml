@@ -7,3 +7,5 @@ spec:
   podSelector:
     matchLabels:
       app: web
+  # Without this, a pod that has no limit is evicted for using more than its request.
+  requireLimits: true

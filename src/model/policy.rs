@@ -98,6 +98,17 @@ impl Policy {
         Some(format!("an enforced CPU limit holds use at 100%, so {caught} can stay at {highest}%"))
     }
 
+    /// A warning, if a pod with no limit is compared with its request, which healthy pods often exceed.
+    pub fn judges_requests(&self) -> Option<String> {
+        (!self.spec.require_limits && self.idle().is_none()).then(|| {
+            format!(
+                "a pod with no CPU limit counts as hot at {}% of its request, which healthy pods can exceed; \
+                 set requireLimits: true to leave such pods out",
+                self.spec.threshold_percent.0
+            )
+        })
+    }
+
     /// A warning, if the policy is valid but can never reap.
     pub fn idle(&self) -> Option<&'static str> {
         if self.spec.pod_selector.is_none() {

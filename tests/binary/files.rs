@@ -171,8 +171,24 @@ fn a_failed_reload_keeps_the_last_good_state_and_a_pod_can_be_written_by_hand() 
 }
 
 #[test]
+fn a_policy_that_compares_use_with_requests_gets_a_warning() {
+    for (spec, warned) in [
+        (json!({}), true),
+        (json!({"requireLimits": false, "dryRun": true}), true),
+        (json!({"requireLimits": true}), false),
+        (json!({"podSelector": null}), false),
+    ] {
+        let ran = check(policy(spec).to_string());
+        assert!(ran.ok && ran.out.contains("100% of its request") == warned, "{}", ran.out);
+    }
+}
+
+#[test]
 fn the_shipped_examples_are_valid() {
-    for example in ["minimal", "production"] {
+    let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
+    let first = check(readme.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
+    assert!(first.ok && !first.out.contains("warning"), "{}{}", first.out, first.err);
+    for example in ["minimal", "production", "overlay/base/policy"] {
         let ran = run(&[&"check", &format!("{}/manifests/examples/{example}.yaml", env!("CARGO_MANIFEST_DIR"))]);
         assert!(ran.ok && ran.out.contains(": valid") && !ran.out.contains("warning"), "{}{}", ran.out, ran.err);
     }

@@ -7,6 +7,7 @@ spec:
   podSelector:
     matchLabels:
       app: web
+  requireLimits: true
   scope: Container
   containers:
     - name: app
