@@ -1,6 +1,7 @@
 //! The real binary, on fake cgroup trees and files. These need no root and no cluster.
 
 mod agent;
+mod crd;
 mod files;
 mod history;
 mod http;
