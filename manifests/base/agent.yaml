@@ -11,15 +11,6 @@ preemptionPolicy: Never
 value: 1000000000
 ---
 apiVersion: v1
-kind: Namespace
-metadata:
-  name: "cpu-reaper"
-  labels:
-    app.kubernetes.io/name: cpu-reaper
-    pod-security.kubernetes.io/enforce: privileged
-    pod-security.kubernetes.io/warn: privileged
----
-apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: "cpu-reaper"

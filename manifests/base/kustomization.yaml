@@ -1,4 +1,5 @@
 # Generated from manifests/chart by python3 -m scripts.generate. Do not edit.
 resources:
   - crd.yaml
+  - namespace.yaml
   - agent.yaml

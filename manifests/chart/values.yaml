@@ -1,5 +1,5 @@
 # Where the agents run. The chart makes and labels this namespace, unless the release is stored in
-# it or createNamespace is false.
+# it or createNamespace is false. Uninstalling keeps it, with the pause switch and the budgets.
 namespace: cpu-reaper
 createNamespace: true
 

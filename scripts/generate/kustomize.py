@@ -19,9 +19,11 @@ def render(*flags: str) -> str:
 
 def files() -> Iterator[tuple[Path, str]]:
     base = Path("manifests/base")
-    yield base / "agent.yaml", render("--set=crd.install=false")
+    # The namespace is apart, so that deleting the agent leaves the pause switch.
+    yield base / "namespace.yaml", render("--show-only=templates/namespace.yaml")
+    yield base / "agent.yaml", render("--set=crd.install=false,createNamespace=false")
     yield base / "crd.yaml", NOTICE + Path("manifests/chart/files/crd.yaml").read_text()
-    yield base / "kustomization.yaml", NOTICE + "resources:\n  - crd.yaml\n  - agent.yaml\n"
+    yield base / "kustomization.yaml", NOTICE + "resources:\n  - crd.yaml\n  - namespace.yaml\n  - agent.yaml\n"
     for value in OPTIONAL:
         name = value.lower()
         folder = Path("manifests/components") / name

@@ -3,7 +3,7 @@
 import yaml
 from support import running
 
-from testbed import ROOT, api, until
+from testbed import ROOT, api
 from testbed.agent import fetch, series
 
 HOME = "cpu-reaper"
@@ -26,6 +26,9 @@ class Kustomize:
         (self.folder / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
         api.kubectl("apply", "-k", self.folder)
 
+    def remove_agents(self):
+        api.kubectl("delete", "-f", MANIFESTS / "base/agent.yaml")
+
     def uninstall(self):
         api.kubectl("delete", "--ignore-not-found", "-k", MANIFESTS)
 
@@ -41,9 +44,12 @@ class Helm:
         self.values.write_text(yaml.safe_dump(pod_spec))
         api.run("helm", "upgrade", "cpu-reaper", MANIFESTS / "chart", "--reset-values", "--values", self.values)
 
-    def uninstall(self):
+    def remove_agents(self):
         api.run("helm", "uninstall", "cpu-reaper", "--ignore-not-found")
-        until("the namespace to go", lambda: not api.get("namespaces", "", HOME))
+
+    def uninstall(self):
+        self.remove_agents()
+        api.kubectl("delete", "--ignore-not-found", "namespace", HOME)
 
 
 def agent_pod():

@@ -41,6 +41,15 @@ def test_upgrade_over_the_original_reap_roll_place_and_uninstall(tool, namespace
     assert api.get("cpureaperpolicies", namespace, "old")["status"]["reaps"] == 1
     api.delete("deployments", namespace)
 
+    api.kubectl("-n", HOME, "create", "configmap", "cpu-reaper-pause")
+    runaway = api.create("pods", namespace, pod("web", container(BUSY)))
+    tool.remove_agents()
+    until("the agents to go", lambda: not api.items("pods", HOME))
+    tool.install()
+    agent_pod()
+    until("the pause to hold the new runaway", lambda: any(labels["pod"] == "web" for labels, _ in held("paused")))
+    assert is_alive(runaway)
+
     def runs_with(**pod_spec):
         tool.place(**pod_spec)
 

@@ -4,4 +4,7 @@
 apiVersion: v1
 kind: Namespace
 {{ include "cpu-reaper.metadata" (dict "name" .Values.namespace "labels" $labels) }}
+  annotations:
+    # The policies outlive an uninstall, so the pause switch and the budgets in this namespace must too.
+    helm.sh/resource-policy: keep
 {{- end }}
