@@ -84,3 +84,5 @@ networkPolicy:
           kubernetes.io/metadata.name: monitoring
   # The only ports that the agents may connect to.
   apiServerPorts: [443, 6443]
+  # An API server that is given by name needs DNS. OpenShift's DNS pods listen on 5353.
+  dnsPorts: [53]

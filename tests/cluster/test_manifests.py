@@ -79,6 +79,18 @@ def test_the_api_server_accepts_the_charts_options(namespace):
     assert "networkpolicy" in accepted and "configmap" in accepted and "priorityclass" not in accepted
 
 
+def test_the_network_policy_lets_the_agent_reach_the_api_server_and_dns_only():
+    (rules,) = (item for item in chart("--set=networkPolicy.enabled=true") if item["kind"] == "NetworkPolicy")
+    ports = {(port.get("protocol", "TCP"), port["port"]) for rule in rules["spec"]["egress"] for port in rule["ports"]}
+    assert ports == {("TCP", 443), ("TCP", 6443), ("TCP", 53), ("UDP", 53)}
+
+
+@pytest.mark.parametrize("name", ["fleet", "pod"])
+def test_each_variable_of_a_dashboard_has_its_name_as_its_id(name):
+    variables = json.loads((ROOT / f"dashboards/cpu-reaper-{name}.json").read_text())["templating"]["list"]
+    assert len(variables) > 2 and [entry["id"] for entry in variables] == [entry["name"] for entry in variables]
+
+
 def test_the_chart_refuses_a_misspelt_value_and_can_withhold_eviction():
     with pytest.raises(RuntimeError, match="dryrun"):
         chart("--set=dryrun=true")

@@ -20,4 +20,12 @@ spec:
         {{- range .Values.networkPolicy.apiServerPorts }}
         - port: {{ int . }}
         {{- end }}
+    # DNS, for an API server that is given by name.
+    - ports:
+        {{- range .Values.networkPolicy.dnsPorts | default (list 53) }}
+        - port: {{ int . }}
+          protocol: UDP
+        - port: {{ int . }}
+          protocol: TCP
+        {{- end }}
 {{- end }}

@@ -23,3 +23,9 @@ spec:
     - ports:
         - port: 443
         - port: 6443
+    # DNS, for an API server that is given by name.
+    - ports:
+        - port: 53
+          protocol: UDP
+        - port: 53
+          protocol: TCP
