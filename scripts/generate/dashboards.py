@@ -183,6 +183,9 @@ def files() -> Iterator[tuple[str, str]]:
             # The builder leaves unset options as null, which the model itself does not read.
             if panel.get("options", {}) is None:
                 del panel["options"]
+        for entry in document["templating"]["list"]:
+            # Grafana 10 tells variables apart by their id, and the builder gives them all the same one.
+            entry["id"] = entry["name"]
         for annotation in document["annotations"].get("list", []):
             # Options of the Prometheus data source, which the dashboard model leaves open.
             annotation.update(enable=True, titleFormat="{{result}}", textFormat="{{policy}}")

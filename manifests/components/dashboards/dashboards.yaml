@@ -606,7 +606,7 @@ data:
             "auto_count": 30,
             "auto_min": "10s",
             "hide": 0,
-            "id": "00000000-0000-0000-0000-000000000000",
+            "id": "datasource",
             "includeAll": false,
             "label": "Data source",
             "multi": false,
@@ -624,7 +624,7 @@ data:
               "uid": "${datasource}"
             },
             "hide": 0,
-            "id": "00000000-0000-0000-0000-000000000000",
+            "id": "cluster",
             "includeAll": false,
             "label": "cluster",
             "multi": false,
@@ -645,7 +645,7 @@ data:
               "uid": "${datasource}"
             },
             "hide": 0,
-            "id": "00000000-0000-0000-0000-000000000000",
+            "id": "namespace",
             "includeAll": true,
             "label": "namespace",
             "multi": true,
@@ -947,7 +947,7 @@ data:
             "auto_count": 30,
             "auto_min": "10s",
             "hide": 0,
-            "id": "00000000-0000-0000-0000-000000000000",
+            "id": "datasource",
             "includeAll": false,
             "label": "Data source",
             "multi": false,
@@ -965,7 +965,7 @@ data:
               "uid": "${datasource}"
             },
             "hide": 0,
-            "id": "00000000-0000-0000-0000-000000000000",
+            "id": "cluster",
             "includeAll": false,
             "label": "cluster",
             "multi": false,
@@ -985,7 +985,7 @@ data:
               "uid": "${datasource}"
             },
             "hide": 0,
-            "id": "00000000-0000-0000-0000-000000000000",
+            "id": "namespace",
             "includeAll": false,
             "label": "namespace",
             "multi": false,
@@ -1005,7 +1005,7 @@ data:
               "uid": "${datasource}"
             },
             "hide": 0,
-            "id": "00000000-0000-0000-0000-000000000000",
+            "id": "pod",
             "includeAll": false,
             "label": "pod",
             "multi": false,
