@@ -44,6 +44,10 @@ pub fn read(path: &Path) -> Result<Vec<Object>> {
 
 fn objects(text: &str) -> Result<Vec<Object>, String> {
     let documents: Vec<Value> = parse(text, kubectl_options())?;
+    // The JSON parser has a looser limit of its own.
+    if documents.iter().any(|document| depth(document) > MAX_DEPTH) {
+        return Err(format!("it is not valid input: {}", too_deep()));
+    }
     let mut as_written = kubectl_options();
     as_written.duplicate_keys = DuplicateKeyPolicy::PassThrough;
     as_written.merge_keys = MergeKeyPolicy::AsOrdinary;
@@ -58,9 +62,8 @@ fn objects(text: &str) -> Result<Vec<Object>, String> {
 }
 
 fn parse<T: DeserializeOwned>(text: &str, options: Options) -> Result<Vec<T>, String> {
-    // Objects back to back, as jq prints them, are JSON but not YAML. Everything else is YAML.
-    let json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<T>, _>>();
-    if let Some(documents) = json.ok().filter(|documents| documents.len() > 1) {
+    // JSON allows what YAML does not: objects back to back, as jq prints them, and some control characters.
+    if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
         return Ok(documents);
     }
     serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| cause(&error))
@@ -84,11 +87,23 @@ fn kubectl_options() -> Options {
     }
 }
 
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn too_deep() -> String {
+    format!("it nests deeper than the limit of {MAX_DEPTH} levels")
+}
+
 fn cause(error: &Error) -> String {
     let limit = match error {
         Error::AliasError { error, .. } => return cause(error),
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
-            format!("it nests deeper than the limit of {MAX_DEPTH} levels")
+            too_deep()
         }
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             format!("its anchors and aliases expand past the limit of {MAX_ALIASED} nodes or 64 MiB")

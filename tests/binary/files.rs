@@ -115,6 +115,7 @@ fn input_past_a_limit_is_refused() {
         "not valid",
         "aliases expand past the limit of 250000",
     ]);
+    check("[".repeat(65) + &"]".repeat(65)).fails_with(&["limit of 64 levels"]);
     let nested = (0..70).map(|depth| format!("{}a:\n", " ".repeat(depth))).collect::<String>();
     let refusal = check(nested).err;
     assert!(refusal.contains("limit of 64 levels, at line 65") && !refusal.contains('{'), "{refusal}");

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+import yaml
 
 from testbed import AGENT, STATE
 
@@ -56,6 +57,7 @@ ACCEPTED = [
     *map(policy, ["dryrun:", "budget: {maxperhour: }"]),
     ("\ufeff" + policy()).replace("\n", "\r\n"),
     policy().encode("utf-16"),
+    json.dumps(yaml.safe_load(meta('annotations: {a: "\\x7f\\x9b"}')), ensure_ascii=False),
     ("# Größe\n" + policy()).encode("latin-1"),
 ]  # fmt: skip
 
