@@ -367,6 +367,15 @@ spec:
                 default: false
                 description: Measure, but never act.
                 type: boolean
+              thresholdCpu:
+                description: >-
+                  An amount of CPU, such as 900m or 1.5, at or over which a pod is hot too,
+                  whatever its limit and request, and if it has none. Absent means that only
+                  thresholdPercent counts.
+                minimum: 0.001
+                pattern: >-
+                  ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,4})?$
+                x-kubernetes-preserve-unknown-fields: true
               thresholdPercent:
                 default: 100
                 description: CPU use, in percent of the limit, at or over which a pod is hot.
@@ -447,7 +456,7 @@ spec:
                           minimum: 0
                           type: integer
                         basisSource:
-                          description: "Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed."
+                          description: "Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed. It is threshold_cpu if the pod was hot by the policy's thresholdCpu, which is then the basis."
                           type: string
                         diagnosis:
                           description: Whether it was stuck or working, and what showed it.

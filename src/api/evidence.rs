@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::api::diagnosis::Diagnosis;
 use crate::text::span;
 
+/// The source of a basis that is the policy's `thresholdCpu`.
+pub const THRESHOLD_CPU: &str = "threshold_cpu";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Evidence {
@@ -15,7 +18,8 @@ pub struct Evidence {
     pub usage_millicores: u64,
     /// What the use was held against, in millicores.
     pub basis_millicores: u64,
-    /// Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed.
+    /// Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed. It is
+    /// threshold_cpu if the pod was hot by the policy's thresholdCpu, which is then the basis.
     pub basis_source: String,
     /// The use in percent of the basis.
     pub usage_percent: u64,
@@ -35,22 +39,23 @@ pub struct Evidence {
 
 impl fmt::Display for Evidence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "used {}m, {}% of its {}m {}, for {} (threshold {}%), throttled in {}% of periods",
-            self.usage_millicores,
-            self.usage_percent,
-            self.basis_millicores,
-            match self.basis_source.as_str() {
-                "pod_limit" => "pod-level limit",
-                "pod_request" => "pod-level request",
-                "mixed" => "limits and requests",
-                other => other,
-            },
-            span(self.duration_seconds as f64),
-            self.threshold_percent,
-            self.throttled_percent,
-        )?;
+        let Evidence { usage_millicores: used, basis_millicores: basis, usage_percent, threshold_percent, .. } = self;
+        let duration = span(self.duration_seconds as f64);
+        let source = match self.basis_source.as_str() {
+            "pod_limit" => "pod-level limit",
+            "pod_request" => "pod-level request",
+            "mixed" => "limits and requests",
+            other => other,
+        };
+        if source == THRESHOLD_CPU {
+            write!(f, "used {used}m for {duration} (thresholdCpu {basis}m)")?;
+        } else {
+            write!(
+                f,
+                "used {used}m, {usage_percent}% of its {basis}m {source}, for {duration} (threshold {threshold_percent}%)"
+            )?;
+        }
+        write!(f, ", throttled in {}% of periods", self.throttled_percent)?;
         self.hottest_container.iter().try_for_each(|name| write!(f, ", hottest container {name}"))
     }
 }

@@ -3,6 +3,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::api::selector::Selector;
 use crate::api::units::{Percent, Seconds};
@@ -16,6 +17,8 @@ pub const MAX_FOR_SECONDS: i64 = 86_400;
 pub const MAX_INTEGER: i64 = i32::MAX as i64;
 pub const MAX_THRESHOLD: i64 = 1_000_000;
 pub const MAX_ENTRIES: usize = 64;
+const POSITIVE_QUANTITY: &str =
+    r"^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,4})?$";
 
 /// Which pods to watch, when one counts as a runaway, and what to do then.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +31,12 @@ pub struct Spec {
     /// CPU use, in percent of the limit, at or over which a pod is hot.
     #[schemars(range(min = 1, max = MAX_THRESHOLD))]
     pub threshold_percent: Percent,
+    /// An amount of CPU, such as 900m or 1.5, at or over which a pod is hot too, whatever its limit
+    /// and request, and if it has none. Absent means that only thresholdPercent counts.
+    // It has no type, because int-or-string would refuse 1.5, which a pod's resources may have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true, "pattern" = POSITIVE_QUANTITY, "minimum" = 0.001))]
+    pub threshold_cpu: Option<Value>,
     /// How long a pod must stay hot. 0 means one check interval.
     #[schemars(range(min = 0, max = MAX_FOR_SECONDS))]
     pub for_seconds: Seconds,
@@ -83,6 +92,7 @@ impl Default for Spec {
         Spec {
             pod_selector: None,
             threshold_percent: Percent(100),
+            threshold_cpu: None,
             for_seconds: Seconds(60),
             check_interval_seconds: Seconds(10),
             require_limits: false,

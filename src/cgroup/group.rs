@@ -26,6 +26,13 @@ enum Name {
     Pressure,
 }
 
+/// The time in which some task of a cgroup waited for a CPU.
+pub struct Pressure {
+    pub total_micros: u64,
+    /// Over about the last 10 s.
+    pub recent_percent: Option<f64>,
+}
+
 /// A folder that is made again has a new inode, or on a disk that reuses them, a new birth time.
 type Identity = (u64, Option<SystemTime>);
 
@@ -110,15 +117,13 @@ impl Group {
     }
 
     /// Kernels can lack the file, or have it and refuse to read it. After one failure it is not tried again.
-    pub fn pressure_micros(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {
+    pub fn pressure(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<Pressure> {
         if tree.unified.is_none() || !self.has_pressure && tree.real {
             return None;
         }
-        let total =
-            |text: &str| text.lines().find(|line| line.starts_with("some "))?.rsplit_once("total=")?.1.parse().ok();
-        let micros = self.parse(tree, Name::Pressure, ReadRate::Seldom, buffer, total).ok();
-        self.has_pressure = micros.is_some();
-        micros
+        let pressure = self.parse(tree, Name::Pressure, ReadRate::Seldom, buffer, pressure).ok();
+        self.has_pressure = pressure.is_some();
+        pressure
     }
 
     fn parse<T>(
@@ -141,6 +146,13 @@ impl Group {
         let text = text.map_err(|cause| ReadError::new(path(), cause))?;
         parse(text).ok_or_else(|| ReadError::malformed(path(), text))
     }
+}
+
+fn pressure(text: &str) -> Option<Pressure> {
+    let line = text.lines().find(|line| line.starts_with("some "))?;
+    let field = |key: &str| line.split(' ').find_map(|field| field.strip_prefix(key));
+    let recent_percent = field("avg10=").and_then(|percent| percent.parse().ok());
+    Some(Pressure { total_micros: field("total=")?.parse().ok()?, recent_percent })
 }
 
 fn number(text: &str) -> Option<u64> {

@@ -152,7 +152,10 @@ impl PodCgroups {
         let mut totals = Totals::default();
         if let Some(Target { state: State::Found(group), .. }) = self.targets.first_mut() {
             totals.used_nanos = group.used_nanos(tree, &mut buffer);
-            totals.pressure_micros = group.pressure_micros(tree, &mut buffer);
+            if let Some(pressure) = group.pressure(tree, &mut buffer) {
+                totals.pressure_micros = Some(pressure.total_micros);
+                totals.pressure_percent = pressure.recent_percent;
+            }
         }
         // Containers that run outside their pod's folder are not in its total.
         let pod = self.targets.first().and_then(Target::folder);

@@ -32,7 +32,8 @@ pub fn main(args: &Args) -> Result<()> {
         let warnings: String = warnings.map(|warning| format!("; warning: {warning}")).collect();
         let everything = policy.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none());
         let reach = if everything { "; it selects every pod of its namespace" } else { "" };
-        format!("{}/{}: valid{warnings}{reach}", policy.id.namespace, policy.id.name)
+        let cpu = policy.threshold_cpu.map(|cpu| format!("; any use of {cpu} or more is hot")).unwrap_or_default();
+        format!("{}/{}: valid{warnings}{reach}{cpu}", policy.id.namespace, policy.id.name)
     };
     output::lines(&policies(&args.files, "default")?.iter().map(verdict).collect::<Vec<_>>())
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::flags::Output;
+use super::hints::hints;
 use super::output::{self, figure, sparkline};
 use crate::cli::connect::{self, AgentClient};
 use crate::client::agents;
@@ -98,9 +99,10 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
     Ok(explanation)
 }
 
-fn level(level: &UtilizationState) -> String {
+fn usage(level: &UtilizationState) -> String {
     match (level.basis_millicores, level.usage_millicores) {
-        (None, _) => format!("not measured: {}", level.note),
+        (None, None) => format!("not measured: {}", level.note),
+        (None, Some(used)) => format!("{used}m; {}", level.note),
         (Some(basis), None) => format!("not known yet; its basis is {basis}m, {}", level.note),
         (Some(basis), Some(used)) => format!(
             "{used}m, {} of {basis}m ({}), throttled in {} of periods",
@@ -114,9 +116,9 @@ fn level(level: &UtilizationState) -> String {
 fn present(pod: &PodState) -> Vec<Vec<String>> {
     let mut paragraphs = vec![vec![
         format!("Pod {}/{} on node {}", pod.namespace, pod.pod, pod.node),
-        format!("  Use:     {}", level(&pod.level)),
+        format!("  Use:     {}", usage(&pod.level)),
     ]];
-    paragraphs.extend(pod.policies.iter().map(|judged| selected(pod, judged)));
+    paragraphs.extend(pod.policies.iter().map(|policy| selected(pod, policy)));
     let passed =
         pod.passed_over.iter().map(|passed| format!("Policy {} does not select it: {}.", passed.policy, passed.why));
     let verdict = match (pod.policies.len(), pod.passed_over.len()) {
@@ -129,46 +131,51 @@ fn present(pod: &PodState) -> Vec<Vec<String>> {
     paragraphs
 }
 
-fn selected(pod: &PodState, judged: &PolicyState) -> Vec<String> {
-    let (threshold, window) = (judged.threshold_percent.round(), span(judged.for_seconds));
-    let mode = if judged.dry_run { ", as a dry run" } else { "" };
-    let condition = if judged.only_if_stuck { ", only if it is stuck" } else { "" };
+fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
+    let or_cpu = policy.threshold_cpu_millicores.map(|millis| format!(" or {millis}m")).unwrap_or_default();
+    let (threshold, window) = (format!("{}%{or_cpu}", policy.threshold_percent.round()), span(policy.for_seconds));
+    let mode = if policy.dry_run { ", as a dry run" } else { "" };
+    let condition = if policy.only_if_stuck { ", only if it is stuck" } else { "" };
     let mut lines = vec![format!(
-        "Policy {} selects it: {} at {threshold}% for {window}{condition}{mode}.",
-        judged.policy, judged.action
+        "Policy {} selects it: {} at {threshold} for {window}{condition}{mode}.",
+        policy.policy, policy.action
     )];
-    if judged.container.is_some() || judged.level != pod.level {
-        let container = judged.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
-        lines.push(format!("  Use:     {container}{}", level(&judged.level)));
+    if policy.container.is_some() || policy.level != pod.level {
+        let container = policy.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
+        lines.push(format!("  Use:     {container}{}", usage(&policy.level)));
     }
-    if judged.plot.iter().any(Option::is_some) {
-        let full = threshold.max(100.0);
+    if policy.plot.iter().any(Option::is_some) {
+        let full = policy.hot_percent().round().max(100.0);
         lines.push(format!(
             "  Window:  {}  the last {}, from 0 to {full}%",
-            sparkline(&judged.plot, 1, full),
-            span(judged.plot_seconds)
+            sparkline(&policy.plot, 1, full),
+            span(policy.plot_seconds)
         ));
     }
-    let over = format!("over the threshold for {}", span(judged.over_seconds));
-    let consequence = match (&judged.would_hold, judged.dry_run) {
+    let over = format!("over the threshold for {}", span(policy.over_seconds));
+    let consequence = match (&policy.would_hold, policy.dry_run) {
         (Some(_), _) => "violates the policy",
-        (None, true) => "would be reaped, were this no dry run,",
-        (None, false) if judged.only_if_stuck => "is reaped, provided that it is stuck,",
+        (None, true) => "is reported by this dry run",
+        (None, false) if policy.only_if_stuck => "is reaped, provided that it is stuck,",
         (None, false) => "is reaped",
     };
-    let verdict = match (&judged.hold, judged.seconds_left) {
+    let verdict = match (&policy.hold, policy.seconds_left) {
         (Some(hold), _) => format!("{over}, but held ({}): {}", hold.reason, hold.detail.trim_end_matches('.')),
-        _ if judged.violating => format!("{over}, and being checked against the guards now"),
+        _ if policy.violating => format!("{over}, and being checked against the guards now"),
         (None, Some(left)) => format!("{over}; if that lasts it {consequence} in {}", span(left)),
-        _ if judged.level.unknown.is_some() => "what is not measured is never reaped".into(),
-        (None, None) => format!("under the threshold; it {consequence} only after {window} at {threshold}% or more"),
+        _ if policy.level.unknown.is_some() && policy.level.usage_millicores.is_some() => {
+            "this use does not count, so it is not reaped for it".into()
+        }
+        _ if policy.level.unknown.is_some() => "what is not measured is never reaped".into(),
+        (None, None) => format!("under the threshold; it {consequence} only after {window} at {threshold} or more"),
     };
     lines.push(format!("  Verdict: {verdict}."));
     lines.extend(
-        judged.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
+        policy.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
     );
-    lines.extend(judged.hold.iter().chain(&judged.would_hold).map(|hold| format!("  Advice:  {}", hold.advice)));
-    lines.extend(judged.diagnosis.iter().flat_map(output::diagnosis));
+    lines.extend(policy.hold.iter().chain(&policy.would_hold).map(|hold| format!("  Advice:  {}", hold.advice)));
+    lines.extend(hints(pod, policy).into_iter().map(|hint| format!("  Hint:    {hint}")));
+    lines.extend(policy.diagnosis.iter().flat_map(output::diagnosis));
     lines
 }
 

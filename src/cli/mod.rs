@@ -5,6 +5,7 @@ mod connect;
 mod demo;
 mod explain;
 mod flags;
+mod hints;
 mod output;
 mod record;
 mod replay;

@@ -1,5 +1,6 @@
 //! `top`
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -36,10 +37,9 @@ fn distance(watch: &PolicyState) -> (u8, i64) {
     match watch.seconds_left {
         _ if watch.violating || watch.hold.is_some() => (0, watch.hold.is_some().into()),
         Some(left) => (1, (left * 1000.0) as i64),
-        None => (
-            2,
-            watch.level.usage_percent.map_or(1, |percent| (percent as f64 * -1000.0 / watch.threshold_percent) as i64),
-        ),
+        None => {
+            (2, watch.level.usage_percent.map_or(1, |percent| (percent as f64 * -1000.0 / watch.hot_percent()) as i64))
+        }
     }
 }
 
@@ -72,7 +72,8 @@ async fn show(client: &AgentClient, scope: &PodScope, limit: usize, format: Outp
     let mut pods: Vec<PodState> = states.into_iter().flat_map(|state| state.pods).collect();
     pods.sort_by_cached_key(|pod| {
         let unselected = (3, (pod.level.usage_percent.unwrap_or(0) as i64).saturating_neg());
-        (nearest(pod).map_or(unselected, distance), pod.namespace.clone(), pod.pod.clone())
+        let without_basis = pod.level.usage_millicores.filter(|_| pod.level.basis_millicores.is_none());
+        (nearest(pod).map_or(unselected, distance), Reverse(without_basis), pod.namespace.clone(), pod.pod.clone())
     });
     let hidden = pods.split_off(limit.min(pods.len())).len();
     if format == Output::Json {
@@ -117,13 +118,14 @@ fn table(pods: &[PodState], with_namespace: bool) -> Table {
             Some((1, _)) => Tone::Warning,
             _ => Tone::Plain,
         };
+        let basis_name = if level.is_of_threshold_cpu() { "thresholdCpu=" } else { "" };
         let cells = [
             pod.namespace.clone(),
             format!("{}{container}", pod.pod),
             figure(level.usage_millicores, "m"),
-            figure(level.basis_millicores, "m"),
+            format!("{basis_name}{}", figure(level.basis_millicores, "m")),
             level.unknown.clone().unwrap_or_else(|| figure(level.usage_percent, "%")),
-            or_dash(watch.map(|watch| sparkline(&watch.plot, 3, watch.threshold_percent.max(100.0)))),
+            or_dash(watch.map(|watch| sparkline(&watch.plot, 3, watch.hot_percent().max(100.0)))),
             figure(level.throttled_percent, "%"),
             or_dash(watch.map(|watch| watch.policy.clone())),
             or_dash(left.map(span)),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::evidence::THRESHOLD_CPU;
 use crate::api::units::Percent;
 use crate::detect::rule::Threshold;
 use crate::model::pod::{Container, Pod};
@@ -29,6 +30,7 @@ pub enum BasisSource {
     PodLimit,
     PodRequest,
     Mixed,
+    ThresholdCpu,
 }
 
 impl BasisSource {
@@ -40,6 +42,7 @@ impl BasisSource {
             BasisSource::PodLimit => "pod_limit",
             BasisSource::PodRequest => "pod_request",
             BasisSource::Mixed => "mixed",
+            BasisSource::ThresholdCpu => THRESHOLD_CPU,
         }
     }
 
@@ -51,6 +54,7 @@ impl BasisSource {
             BasisSource::PodLimit => "the pod-level limit",
             BasisSource::PodRequest => "the pod-level request, as there is no limit",
             BasisSource::Mixed => "its containers' limits and requests together",
+            BasisSource::ThresholdCpu => "the policy's thresholdCpu",
         }
     }
 }
@@ -226,6 +230,26 @@ impl Basis {
         }
         basis.threshold.credit = basis.threshold.credit.saturating_add(TICK_NANOS);
         Ok(basis)
+    }
+
+    /// A basis of `cpu` for all that is not ignored, whatever its limits and requests. It is hot at 100%.
+    pub fn fixed(
+        cpu: Cpu,
+        pod: &Pod,
+        readings: &[CgroupReading],
+        policy: Option<&Policy>,
+        only: Option<usize>,
+    ) -> Result<Basis, Unknown> {
+        let readings = Readings(readings);
+        let mut basis = Basis::empty(BasisSource::ThresholdCpu);
+        basis.containers = members(pod, readings, policy, only)?.iter().map(|member| member.index).collect();
+        basis.pod_throttling = readings.quota(WHOLE_POD).is_some();
+        basis.choose_cgroups(pod, readings)?;
+        let quotas = basis.cgroups.iter().filter_map(|position| readings.quota(*position));
+        let micros = quotas.map(|quota| quota.micros).reduce(u64::saturating_add);
+        let micros = micros.or(readings.quota(WHOLE_POD).map(|quota| quota.micros)).unwrap_or(0);
+        let (rate, credit) = (cpu.0.saturating_mul(100), micros.saturating_mul(1000).saturating_add(TICK_NANOS));
+        Ok(Basis { cpu, stated: rate, threshold: Threshold { unthrottled: rate, throttled: rate, credit }, ..basis })
     }
 
     fn empty(source: BasisSource) -> Basis {

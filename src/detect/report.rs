@@ -25,6 +25,8 @@ pub struct Totals {
     pub used_nanos: Option<u64>,
     /// Time in which some task waited for a CPU.
     pub pressure_micros: Option<u64>,
+    /// The share of about the last 10 s in which one did, in percent.
+    pub pressure_percent: Option<f64>,
 }
 
 /// The use in the last sample, and the basis that it is compared with.
@@ -54,11 +56,24 @@ impl Utilization {
     }
 }
 
+fn cores_without_basis(
+    tracker: &PodTracker,
+    level: &Result<Utilization, Unknown>,
+    policy: Option<&Policy>,
+    only: Option<usize>,
+) -> Option<f64> {
+    let Err(Unknown::NoBasis | Unknown::StartupGrace) = level else { return None };
+    let any_basis = Basis::fixed(Cpu::MAX, &tracker.pod, &tracker.sample.slots, policy, only);
+    Utilization::new(&any_basis, tracker).ok()?.cores
+}
+
 #[derive(Debug)]
 pub struct PodReport {
     pub pod: Arc<Pod>,
     pub totals: Totals,
     pub level: Result<Utilization, Unknown>,
+    /// The use in the last sample, where it was measured and there is nothing to compare it with.
+    pub cores: Option<f64>,
     pub containers: Vec<ContainerReport>,
     pub policies: Vec<PolicyReport>,
 }
@@ -76,6 +91,8 @@ pub struct PolicyReport {
     /// The container nearest to a violation, under `scope: Container`.
     pub container: Option<usize>,
     pub level: Result<Utilization, Unknown>,
+    /// The use in the last sample, where it was measured and there is nothing to compare it with.
+    pub cores: Option<f64>,
     pub threshold_percent: f64,
     pub for_seconds: f64,
     pub over_seconds: f64,
@@ -108,7 +125,8 @@ impl PodReport {
             totals = Totals::default();
         }
         let policies = tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)).collect();
-        PodReport { pod: pod.clone(), totals, level, containers, policies }
+        let cores = cores_without_basis(tracker, &level, None, None);
+        PodReport { pod: pod.clone(), totals, level, cores, containers, policies }
     }
 }
 
@@ -118,9 +136,10 @@ impl PolicyReport {
             true => Err(Unknown::StartupGrace),
             false => Utilization::new(&window.basis, tracker),
         };
-        // While none is over the threshold, the busiest container is the one to show.
-        let busyness = |window: &&UsageWindow| match level(window) {
-            Ok(level) => 3 + (level.ratio().unwrap_or(0.0) * 1000.0).min(1e12) as u64,
+        let percent = |window: &UsageWindow| window.basis.as_ref().map(Basis::threshold_percent).ok();
+        // While none is over its threshold, the one that is nearest to it is shown.
+        let nearness = |window: &&UsageWindow| match level(window) {
+            Ok(level) => 3 + (level.ratio().unwrap_or(0.0) / percent(window).unwrap_or(100.0) * 1e12).min(1e18) as u64,
             Err(Unknown::NotRunning) => 0,
             Err(Unknown::NoBasis) => 1,
             Err(_) => 2,
@@ -128,15 +147,15 @@ impl PolicyReport {
         let window = selected
             .worst()
             .filter(|window| window.streak.over() > 0)
-            .or_else(|| selected.windows.iter().max_by_key(busyness))?;
+            .or_else(|| selected.windows.iter().max_by_key(nearness))?;
+        let by_percent =
+            selected.windows.iter().find(|other| other.container == window.container && other.threshold_cpu.is_none());
         Some(PolicyReport {
             policy: selected.policy.clone(),
             container: window.container,
             level: level(window),
-            threshold_percent: window
-                .basis
-                .as_ref()
-                .map_or(selected.policy.spec.threshold_percent.0 as f64, Basis::threshold_percent),
+            cores: cores_without_basis(tracker, &level(window), Some(&selected.policy), window.container),
+            threshold_percent: by_percent.and_then(percent).unwrap_or(selected.policy.spec.threshold_percent.0 as f64),
             for_seconds: seconds(selected.timing.window),
             over_seconds: seconds(window.streak.over()),
             violating: window.streak.violating(),

@@ -87,9 +87,15 @@ impl PodTracker {
                 Scope::Pod => (1, false),
                 Scope::Container => (self.pod.containers.len(), true),
             };
-            windows.truncate(wanted);
-            windows.reserve_exact(wanted - windows.len());
-            windows.extend((windows.len()..wanted).map(|index| UsageWindow::new(alone.then_some(index))));
+            // The pod, or each container, has a window for thresholdPercent, and one more if there is a
+            // thresholdCpu. That comes first, so that `worst` prefers the other when both have been hot as long.
+            let thresholds: Vec<_> = policy.threshold_cpu.map(Some).into_iter().chain([None]).collect();
+            let count = wanted * thresholds.len();
+            let window =
+                |at: usize| UsageWindow::new(alone.then_some(at / thresholds.len()), thresholds[at % thresholds.len()]);
+            windows.truncate(count);
+            windows.reserve_exact(count - windows.len());
+            windows.extend((windows.len()..count).map(window));
             self.policies.push(PolicyWindows { policy: policy.clone(), timing, windows });
         }
         self.policies.shrink_to_fit();

@@ -14,6 +14,8 @@ use crate::model::units::{Cpu, SECOND, seconds};
 pub struct UsageWindow {
     /// The container that it measures alone, under `scope: Container`.
     pub container: Option<usize>,
+    /// The policy's `thresholdCpu`, if this window compares use with that and not with `thresholdPercent`.
+    pub threshold_cpu: Option<Cpu>,
     pub basis: Result<Basis, Unknown>,
     pub streak: Streak,
     pub plot: Plot,
@@ -24,10 +26,11 @@ pub struct UsageWindow {
 }
 
 impl UsageWindow {
-    pub fn new(container: Option<usize>) -> UsageWindow {
+    pub fn new(container: Option<usize>, threshold_cpu: Option<Cpu>) -> UsageWindow {
         let basis = Err(Unknown::NotRunning);
         UsageWindow {
             container,
+            threshold_cpu,
             basis,
             streak: Streak::default(),
             plot: Plot::default(),
@@ -38,7 +41,10 @@ impl UsageWindow {
 
     /// `started` holds each container's start in monotonic nanoseconds, which can precede the origin.
     pub fn update_basis(&mut self, pod: &Pod, readings: &[CgroupReading], policy: &Policy, started: &[i64]) {
-        let basis = Basis::new(pod, readings, Some(policy), self.container);
+        let basis = match self.threshold_cpu {
+            Some(cpu) => Basis::fixed(cpu, pod, readings, Some(policy), self.container),
+            None => Basis::new(pod, readings, Some(policy), self.container),
+        };
         let latest = basis.iter().flat_map(|basis| &basis.containers).filter_map(|index| started.get(*index)).max();
         self.counts_from = match (latest, policy.spec.startup_grace_seconds.0) {
             (Some(started), grace @ 1..) => started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs(),

@@ -4,11 +4,16 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::api::spec::{ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
 use crate::api::units::{Percent, Seconds};
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
-use crate::model::units::SECOND;
+use crate::model::units::{Cpu, SECOND};
+
+/// A `thresholdCpu` this high is most likely one whose `m` was left out.
+const IMPLAUSIBLE_CPU: Cpu = Cpu::millis(100_000);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PolicyId {
@@ -22,6 +27,7 @@ pub struct Policy {
     pub uid: Uid,
     pub spec: Spec,
     pub schedule: Schedule,
+    pub threshold_cpu: Option<Cpu>,
 }
 
 /// In nanoseconds.
@@ -38,7 +44,9 @@ impl Policy {
     /// The error starts with the field's path.
     pub fn new(id: PolicyId, uid: Uid, spec: Spec) -> Checked {
         let schedule = validate(&spec).map_err(|why| format!("spec.{why}"))?;
-        Ok(Arc::new(Policy { id, uid, spec, schedule }))
+        let threshold_cpu = spec.threshold_cpu.as_ref().map(positive_cpu).transpose();
+        let threshold_cpu = threshold_cpu.map_err(|why| format!("spec.thresholdCpu: {why}"))?;
+        Ok(Arc::new(Policy { id, uid, spec, schedule, threshold_cpu }))
     }
 
     /// `node` is the labels of the pod's node, when they are known.
@@ -82,13 +90,23 @@ impl Policy {
         fn how(policy: &Policy) -> impl PartialEq + '_ {
             let spec = &policy.spec;
             let timing = (spec.for_seconds, spec.check_interval_seconds, spec.startup_grace_seconds);
-            (&policy.uid, timing, spec.threshold_percent, spec.require_limits, spec.scope, &spec.containers)
+            let thresholds = (spec.threshold_percent, policy.threshold_cpu);
+            (&policy.uid, timing, thresholds, spec.require_limits, spec.scope, &spec.containers)
         }
         how(self) == how(other)
     }
 
     /// A warning, if a threshold is one that a container under an enforced limit cannot sustain.
+    /// With `thresholdCpu` such a container can still be hot, so a high percentage is then no mistake.
     pub fn unreachable_threshold(&self) -> Option<String> {
+        if let Some(cpu) = self.threshold_cpu {
+            let cores = cpu.cores();
+            return (cpu >= IMPLAUSIBLE_CPU).then(|| {
+                format!(
+                    "thresholdCpu is {cores} cores, which hardly any pod can use; millicores are written as in 900m"
+                )
+            });
+        }
         let own = self.spec.containers.iter().filter(|entry| !entry.ignore).filter_map(|entry| entry.threshold_percent);
         let highest = own.chain([self.spec.threshold_percent]).max().filter(|percent| *percent > Percent(100))?.0;
         let caught = match self.spec.require_limits {
@@ -154,6 +172,17 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
         return Err(format!("spare[{index}]: {twice:?} is there twice"));
     }
     Schedule::new(&spec.active_windows)
+}
+
+fn positive_cpu(quantity: &Value) -> Result<Cpu, String> {
+    if quantity.as_f64().is_some_and(|cores| cores < 0.001) {
+        return Err(format!("{quantity} is below the least, 1m"));
+    }
+    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+    match text.parse::<Cpu>().map_err(|error| error.to_string())? {
+        Cpu(0) => Err(format!("{text} is below the least, 1m; leave the field out to turn it off")),
+        cpu => Ok(cpu),
+    }
 }
 
 fn within(field: &str, value: Option<i64>, range: RangeInclusive<i64>) -> Result<(), String> {

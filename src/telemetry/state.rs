@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::current::CurrentState;
 use super::history::PastReap;
 use crate::api::diagnosis::Diagnosis;
+use crate::api::evidence::THRESHOLD_CPU;
 use crate::detect::basis::Unknown;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
@@ -31,6 +32,9 @@ pub struct PodState {
     pub node: String,
     #[serde(flatten)]
     pub level: UtilizationState,
+    /// The share of about the last 10 s in which it waited for a CPU, where the kernel reports that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pressure_percent: Option<u64>,
     /// Only while it stays hot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
@@ -48,9 +52,9 @@ pub struct UtilizationState {
     pub basis_millicores: Option<u64>,
     pub basis_source: Option<String>,
     pub throttled_percent: Option<u64>,
-    /// Why there is no figure, in a word.
+    /// Why there is no percentage, in a word.
     pub unknown: Option<String>,
-    /// The basis's source, or why there is no figure, in words.
+    /// The basis's source, or why there is no percentage, in words.
     pub note: String,
 }
 
@@ -62,6 +66,8 @@ pub struct PolicyState {
     #[serde(flatten)]
     pub level: UtilizationState,
     pub threshold_percent: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold_cpu_millicores: Option<u64>,
     pub for_seconds: f64,
     pub over_seconds: f64,
     /// Until it violates, if it stays hot.
@@ -117,7 +123,8 @@ impl State {
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             node: state.info.node.clone(),
-            level: level.into(),
+            level: UtilizationState::new(level, pod_report.cores),
+            pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),
             diagnosis: pod_report.diagnosis().cloned(),
             policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
             passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
@@ -145,6 +152,11 @@ fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
 }
 
 impl PolicyState {
+    /// The percentage of the basis that is shown at which the pod is hot.
+    pub fn hot_percent(&self) -> f64 {
+        if self.level.is_of_threshold_cpu() { 100.0 } else { self.threshold_percent }
+    }
+
     fn new(state: &CurrentState, pod: &Pod, window: &PolicyReport) -> PolicyState {
         let policy = &window.policy;
         let hold = state.held.get(&(pod.uid.clone(), policy.uid.clone())).map(|(_, hold)| hold.into());
@@ -155,8 +167,9 @@ impl PolicyState {
                 .container
                 .and_then(|index| pod.containers.get(index))
                 .map(|container| container.name.clone()),
-            level: (&window.level).into(),
+            level: UtilizationState::new(&window.level, window.cores),
             threshold_percent: window.threshold_percent,
+            threshold_cpu_millicores: policy.threshold_cpu.map(|cpu| cpu.0 / 1000),
             for_seconds: window.for_seconds,
             over_seconds: window.over_seconds,
             seconds_left: (window.over_seconds > 0.0).then(|| (window.for_seconds - window.over_seconds).max(0.0)),
@@ -183,8 +196,12 @@ impl From<&Hold> for HoldState {
     }
 }
 
-impl From<&Result<Utilization, Unknown>> for UtilizationState {
-    fn from(level: &Result<Utilization, Unknown>) -> UtilizationState {
+impl UtilizationState {
+    pub fn is_of_threshold_cpu(&self) -> bool {
+        self.basis_source.as_deref() == Some(THRESHOLD_CPU)
+    }
+
+    fn new(level: &Result<Utilization, Unknown>, cores_without_basis: Option<f64>) -> UtilizationState {
         let scaled = |value: Option<f64>, scale: f64| value.map(|value| (value * scale).round() as u64);
         match level {
             Ok(level) => UtilizationState {
@@ -197,6 +214,7 @@ impl From<&Result<Utilization, Unknown>> for UtilizationState {
                 note: level.source.phrase().into(),
             },
             Err(unknown) => UtilizationState {
+                usage_millicores: scaled(cores_without_basis, 1000.0),
                 unknown: Some(unknown.name().into()),
                 note: unknown.phrase().into(),
                 ..UtilizationState::default()

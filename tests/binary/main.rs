@@ -2,6 +2,7 @@
 
 mod agent;
 mod crd;
+mod explain;
 mod files;
 mod history;
 mod http;

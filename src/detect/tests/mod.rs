@@ -1,2 +1,3 @@
 mod basis;
 mod rule;
+mod threshold_cpu;
