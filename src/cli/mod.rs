@@ -7,6 +7,7 @@ mod explain;
 mod flags;
 mod hints;
 mod output;
+mod prometheus;
 mod record;
 mod replay;
 mod run;

@@ -10,10 +10,11 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::check;
 use super::flags::{self, Output};
 use super::output::{self, Table, Tone, count};
+use super::prometheus::{Access, split_login};
 use super::sweep::{self, Cell, Sweep};
-use super::{check, connect};
 use crate::api::status::whole_second;
 use crate::model::policy::Policy;
 use crate::replay::rehearsal::{Finding, Findings, Rehearsal};
@@ -47,21 +48,8 @@ pub struct Args {
     /// Select pods whose whole name matches this regular expression, in place of the policy's labels
     #[arg(long, value_name = "REGEX", conflicts_with = "recording", help_heading = "Prometheus")]
     pod_pattern: Option<String>,
-    /// A bearer token
-    #[arg(
-        long,
-        value_name = "TOKEN",
-        env = "CPU_REAPER_PROMETHEUS_TOKEN",
-        hide_env_values = true,
-        help_heading = "Prometheus"
-    )]
-    token: Option<String>,
-    /// A file that holds the bearer token
-    #[arg(long, value_name = "FILE", conflicts_with = "recording", help_heading = "Prometheus")]
-    token_file: Option<PathBuf>,
-    /// The PEM certificates to trust, in place of the system's
-    #[arg(long, value_name = "FILE", conflicts_with = "recording", help_heading = "Prometheus")]
-    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    access: Access,
     #[command(flatten)]
     sweep: sweep::Flags,
 }
@@ -106,10 +94,8 @@ pub async fn main(args: Args) -> Result<()> {
         }
         (None, url) => {
             let url = url.as_deref().unwrap_or_default();
-            let config = connect(&args, url)?;
-            let (rehearsals, notes) =
-                from_prometheus(&args, config, &policies).await.with_context(|| format!("cannot replay from {url}"))?;
-            (rehearsals, notes, true)
+            let played = from_prometheus(&args, args.access.config(url)?, &policies).await;
+            played.with_context(|| format!("cannot replay from {}", split_login(url).0))?
         }
     };
     let findings = &given.findings;
@@ -131,24 +117,11 @@ pub async fn main(args: Args) -> Result<()> {
     output::lines(&notes.iter().map(|note| format!("Note: {note}.")).collect::<Vec<_>>())
 }
 
-fn connect(args: &Args, url: &str) -> Result<kube::Config> {
-    let mut config = connect::config_for(url)?;
-    let stored = args.token_file.as_ref().map(|path| {
-        std::fs::read_to_string(path).with_context(|| format!("cannot read --token-file {}", path.display()))
-    });
-    let token = stored.transpose()?.or(args.token.clone());
-    config.auth_info.token = token.map(|token| token.trim_start_matches('\u{feff}').trim().into());
-    if let Some(path) = &args.ca_file {
-        (config.root_cert, config.root_cert_file) = (Some(Vec::new()), Some(path.clone()));
-    }
-    Ok(config)
-}
-
 async fn from_prometheus(
     args: &Args,
     config: kube::Config,
     policies: &[Arc<Policy>],
-) -> Result<(Rehearsals, Vec<String>)> {
+) -> Result<(Rehearsals, Vec<String>, bool)> {
     let now = whole_second(Timestamp::now());
     let from = now.checked_sub(args.since).context("--since is too long")?;
     let source = prometheus::Source::open(config, policies, args.pod_pattern.as_deref(), from, now).await?;
@@ -167,7 +140,8 @@ async fn from_prometheus(
         }
     };
     let notes = source.play(&mut |stream, at, entry| rehearsals.play(stream, at, entry), progress).await?;
-    Ok((rehearsals, notes))
+    let flaw = source.flaw();
+    Ok((rehearsals, flaw.iter().cloned().chain(notes).collect(), flaw.is_none()))
 }
 
 fn summary(findings: &Findings) -> String {

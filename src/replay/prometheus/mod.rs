@@ -73,7 +73,7 @@ impl Source {
             let pages = match futures::future::try_join_all(fetching).await {
                 Ok(pages) => pages,
                 // Too many samples, or too slow.
-                Err(failure) if matches!(failure.code, Some(422 | 503 | 504)) && size > SMALLEST_PAGE => {
+                Err(failure) if failure.is_too_large() && size > SMALLEST_PAGE => {
                     size = (to - fetched) / 2;
                     largest = size;
                     continue;
@@ -112,6 +112,11 @@ impl Source {
             );
         };
         Ok(self.notes(beat, covered, grids.iter().any(|grid| grid.has_gaps)))
+    }
+
+    pub fn flaw(&self) -> Option<String> {
+        let warnings = Vec::from_iter(self.client.warnings()).join("; ");
+        (!warnings.is_empty()).then(|| format!("Prometheus gave partial answers: {warnings}"))
     }
 
     fn notes(&self, beat: i64, covered: i64, has_gaps: bool) -> Vec<String> {

@@ -57,7 +57,7 @@ impl Selection {
     ) -> Result<Selection> {
         let (namespace, name) = (&policy.id.namespace, &policy.id.name);
         let stored =
-            client.label_names(&format!("kube_pod_labels{{namespace={}}}", quote(namespace)), from, to).await?;
+            client.label_names(&[format!("kube_pod_labels{{namespace={}}}", quote(namespace))], (from, to)).await?;
         let (method, how) = match (&policy.spec.pod_selector, pattern) {
             (None, _) => (Method::None, "no pod, as it has no podSelector".into()),
             (_, Some(pattern)) => (Method::Pattern(pattern.into()), format!("pods by the name pattern {pattern}")),
