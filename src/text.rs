@@ -51,6 +51,21 @@ pub fn printable_json(json: &str) -> String {
     shown
 }
 
+/// `1 pod` or `2 pods`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// `a, b, c and 7 more`.
+pub fn first_few(items: &[impl AsRef<str>]) -> String {
+    let (shown, rest) = items.split_at(items.len().min(3));
+    let shown = Vec::from_iter(shown.iter().map(AsRef::as_ref)).join(", ");
+    if rest.is_empty() { shown } else { format!("{shown} and {} more", rest.len()) }
+}
+
 /// `45s`, `2m5s` or `3h10m`.
 pub fn span(seconds: f64) -> String {
     let total = seconds.round() as u64;

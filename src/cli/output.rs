@@ -91,13 +91,6 @@ pub fn figure(value: Option<u64>, unit: &str) -> String {
     value.map_or_else(|| "-".into(), |value| format!("{value}{unit}"))
 }
 
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
-}
-
 /// The verdict, and under it a line for each fact.
 pub fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
     let mut facts = diagnosis.facts();

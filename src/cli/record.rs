@@ -15,6 +15,7 @@ use crate::replay::MAX_DURATION;
 use crate::replay::collect::{Collector, Stream};
 use crate::telemetry::state::Filter;
 use crate::telemetry::{AgentView, logs};
+use crate::text::count;
 
 /// Between attempts to get back to an agent.
 const RETRY: Duration = Duration::from_secs(5);
@@ -82,7 +83,7 @@ pub async fn main(args: Args) -> Result<()> {
             let agents = client.agents(scope.node.as_deref()).await?;
             let scope =
                 namespace.as_ref().map_or("every namespace".into(), |namespace| format!("namespace {namespace}"));
-            output::remark(&format!("recording {scope} from {}", output::count(agents.len(), "agent")));
+            output::remark(&format!("recording {scope} from {}", count(agents.len(), "agent")));
             let end = Instant::now() + duration;
             return save(&out, async |collector| {
                 let following =
@@ -127,7 +128,7 @@ async fn save(path: &Path, collect: impl AsyncFnOnce(&Collector<File>) -> Result
     }
     collector.finish().with_context(failed)?;
     ensure!(collector.samples.get() > 0, "no sample was recorded");
-    let samples = output::count(collector.samples.get(), "sample");
+    let samples = count(collector.samples.get(), "sample");
     output::remark(&format!("wrote {samples} to {} ({} KiB)", path.display(), collector.bytes.get().div_ceil(1024)));
     Ok(())
 }

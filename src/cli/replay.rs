@@ -2,26 +2,32 @@
 
 use std::fs::File;
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::check;
 use super::flags::{self, Output};
-use super::output::{self, Table, Tone, count};
+use super::output::{self, Table, Tone};
 use super::prometheus::{Access, split_login};
 use super::sweep::{self, Cell, Sweep};
 use crate::api::status::whole_second;
 use crate::model::policy::Policy;
+use crate::replay::coverage::{Coverage, NotEvaluated, policies_phrase};
+use crate::replay::prometheus::{Matchers, NamePattern, Scope, Source};
 use crate::replay::rehearsal::{Finding, Findings, Rehearsal};
-use crate::replay::{Entry, prometheus, recording};
-use crate::text::{printable, span};
+use crate::replay::{Entry, recording};
+use crate::text::{count, printable, span};
 
-const CAVEAT: &str = "history cannot show how a replacement would have behaved: each pod is reaped at most once, and its replacement is taken to be Ready and calm";
+/// What no history shows.
+const ASSUMPTIONS: [&str; 2] = [
+    "disruption budgets are not applied, so one could refuse a reap that is shown here",
+    "history cannot show how a replacement would have behaved: each pod is reaped at most once, and its replacement is taken to be Ready and calm",
+];
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("history").required(true))]
@@ -47,7 +53,10 @@ pub struct Args {
     since: Duration,
     /// Select pods whose whole name matches this regular expression, in place of the policy's labels
     #[arg(long, value_name = "REGEX", conflicts_with = "recording", help_heading = "Prometheus")]
-    pod_pattern: Option<String>,
+    pod_pattern: Option<NamePattern>,
+    /// Read only the series with these labels, such as cluster="east"; can be repeated
+    #[arg(long = "match", value_name = "MATCHERS", conflicts_with = "recording", help_heading = "Prometheus")]
+    matchers: Vec<Matchers>,
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
@@ -55,24 +64,33 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Outcome<'a> {
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
     #[serde(flatten)]
     findings: &'a Findings,
+    pods_selected: usize,
+    pods_evaluated: usize,
+    not_evaluated: &'a [NotEvaluated<'a>],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     sweep: Vec<Cell>,
-    /// Whether the history was read to its end.
+    /// Whether the history was read whole.
     complete: bool,
     notes: &'a [String],
 }
 
-struct Rehearsals {
+struct Replay {
     given: Rehearsal,
     sweep: Sweep,
+    /// Why the history was not read whole.
+    flaw: Option<String>,
+    /// What the user should know about the history.
+    notes: Vec<String>,
 }
 
-impl Rehearsals {
-    fn new(args: &Args, policies: &[Arc<Policy>]) -> Result<Rehearsals> {
-        Ok(Rehearsals { given: Rehearsal::new(policies), sweep: Sweep::new(&args.sweep, policies)? })
+impl Replay {
+    fn new(args: &Args, policies: &[Arc<Policy>]) -> Result<Replay> {
+        let sweep = Sweep::new(&args.sweep, policies)?;
+        Ok(Replay { given: Rehearsal::new(policies), sweep, flaw: None, notes: Vec::new() })
     }
 
     fn play(&mut self, stream: u64, at: Timestamp, entry: &Entry) {
@@ -83,74 +101,92 @@ impl Rehearsals {
 
 pub async fn main(args: Args) -> Result<()> {
     let policies = check::policies(&args.files, &args.namespace)?;
-    let (Rehearsals { given, sweep }, mut notes, complete) = match (&args.recording, &args.prometheus) {
-        (Some(path), _) => {
-            let mut rehearsals = Rehearsals::new(&args, &policies)?;
-            let played = File::open(path)
-                .map_err(Into::into)
-                .and_then(|file| recording::play(file, &mut |stream, at, entry| rehearsals.play(stream, at, entry)));
-            let flaw = played.with_context(|| format!("cannot replay {}", path.display()))?;
-            (rehearsals, Vec::from_iter(flaw.clone()), flaw.is_none())
-        }
-        (None, url) => {
-            let url = url.as_deref().unwrap_or_default();
-            let played = from_prometheus(&args, args.access.config(url)?, &policies).await;
-            played.with_context(|| format!("cannot replay from {}", split_login(url).0))?
+    let Replay { given: Rehearsal { findings, coverage, .. }, sweep, flaw, notes } = match &args.recording {
+        Some(path) => from_recording(&args, path, &policies)?,
+        None => {
+            let url = args.prometheus.as_deref().unwrap_or_default();
+            let replay = from_prometheus(&args, args.access.config(url)?, &policies).await;
+            replay.with_context(|| format!("cannot replay from {}", split_login(url).0))?
         }
     };
-    let findings = &given.findings;
-    if findings.pods_selected == 0 {
-        let names: Vec<String> =
-            policies.iter().map(|policy| format!("{}/{}", policy.id.namespace, policy.id.name)).collect();
-        notes.push(format!("no pod was selected; check the namespace and selector of {}", names.join(", ")));
-    }
-    notes.push(CAVEAT.into());
+    let not_evaluated = coverage.not_evaluated();
+    let unused = Vec::from_iter(policies.iter().map(|policy| &policy.id).filter(|id| !coverage.policies.contains(id)));
+    let unused = (!unused.is_empty())
+        .then(|| format!("no pod was selected by {}; check the namespace and the selector", policies_phrase(unused)));
+    let warnings = flaw.iter().cloned().chain(not_evaluated.iter().map(NotEvaluated::sentence)).chain(unused);
+    let notes = Vec::from_iter(warnings.chain(notes).chain(ASSUMPTIONS.map(String::from)));
     if args.output == Output::Json {
-        notes.iter().filter(|_| !complete).take(1).for_each(|flaw| output::remark(&format!("warning: {flaw}")));
-        return output::json(&Outcome { findings, sweep: sweep.cells(), complete, notes: &notes });
+        flaw.iter().for_each(|flaw| output::remark(&format!("warning: {flaw}")));
+        output::json(&Report {
+            findings: &findings,
+            pods_selected: coverage.selected(),
+            pods_evaluated: coverage.evaluated(),
+            not_evaluated: &not_evaluated,
+            sweep: sweep.cells(),
+            complete: flaw.is_none(),
+            notes: &notes,
+        })?;
+    } else {
+        output::print(&summary(&findings, &coverage))?;
+        if let Some(table) = sweep.table() {
+            output::print(&format!("\nReaps under other settings:\n{}", table.render()))?;
+        }
+        output::print("\n")?;
+        output::lines(&Vec::from_iter(notes.iter().map(|note| format!("Note: {note}."))))?;
     }
-    output::print(&summary(findings))?;
-    if let Some(table) = sweep.table() {
-        output::print(&format!("\nReaps under other settings:\n{}", table.render()))?;
+    // A script must not take "no reaps" for an answer when nothing could be looked at.
+    let missing = not_evaluated.iter().filter(|group| group.cause.is_missing_series);
+    match missing.max_by_key(|group| group.pods.len()) {
+        Some(group) if coverage.evaluated() == 0 => bail!("no pod could be evaluated: {}", group.cause.detail),
+        _ => Ok(()),
     }
-    output::print("\n")?;
-    output::lines(&notes.iter().map(|note| format!("Note: {note}.")).collect::<Vec<_>>())
 }
 
-async fn from_prometheus(
-    args: &Args,
-    config: kube::Config,
-    policies: &[Arc<Policy>],
-) -> Result<(Rehearsals, Vec<String>, bool)> {
-    let now = whole_second(Timestamp::now());
-    let from = now.checked_sub(args.since).context("--since is too long")?;
-    let source = prometheus::Source::open(config, policies, args.pod_pattern.as_deref(), from, now).await?;
-    let mut rehearsals = Rehearsals::new(args, &source.policies())?;
-    let (live, mut shown) = (std::io::stderr().is_terminal(), 0);
-    let progress = |done: f64| {
+fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<Replay> {
+    let mut replay = Replay::new(args, policies)?;
+    let played = File::open(path)
+        .map_err(Into::into)
+        .and_then(|file| recording::play(file, &mut |stream, at, entry| replay.play(stream, at, entry)));
+    replay.flaw = played.with_context(|| format!("cannot replay {}", path.display()))?;
+    Ok(replay)
+}
+
+async fn from_prometheus(args: &Args, config: kube::Config, policies: &[Arc<Policy>]) -> Result<Replay> {
+    let to = whole_second(Timestamp::now());
+    let from = to.checked_sub(args.since).context("--since is too long")?;
+    let scope = Scope { matchers: Matchers::join(&args.matchers), pod_pattern: args.pod_pattern.as_ref(), from, to };
+    let source = Source::open(config, policies, scope).await?;
+    let mut replay = Replay::new(args, &source.policies())?;
+    let played = source.play(&mut |stream, at, entry| replay.play(stream, at, entry), progress_printer()).await?;
+    replay.flaw = source.flaw();
+    replay.notes = source.notes(&played, &mut replay.given.coverage);
+    replay.notes.extend(replay.sweep.coarseness(played.shortest_window()));
+    Ok(replay)
+}
+
+/// Takes the share that is done.
+fn progress_printer() -> impl FnMut(f64) {
+    let (is_terminal, mut shown) = (std::io::stderr().is_terminal(), 0);
+    move |done| {
         let percent = (done * 100.0) as u32;
         // In a log, a line for each tenth is plenty.
-        if live || percent / 10 > shown / 10 {
+        if is_terminal || percent / 10 > shown / 10 {
             shown = percent;
-            let _ = write!(
-                std::io::stderr(),
-                "reading Prometheus: {percent}%{}",
-                if live && percent < 100 { '\r' } else { '\n' }
-            );
+            let end = if is_terminal && percent < 100 { '\r' } else { '\n' };
+            let _ = write!(std::io::stderr(), "reading Prometheus: {percent}%{end}");
         }
-    };
-    let notes = source.play(&mut |stream, at, entry| rehearsals.play(stream, at, entry), progress).await?;
-    let flaw = source.flaw();
-    Ok((rehearsals, flaw.iter().cloned().chain(notes).collect(), flaw.is_none()))
+    }
 }
 
-fn summary(findings: &Findings) -> String {
-    let Some((from, to)) = findings.from.zip(findings.to) else { return "There are no samples to replay.\n".into() };
+fn summary(findings: &Findings, coverage: &Coverage) -> String {
+    let pods = format!("{} selected and {} evaluated", count(coverage.selected(), "pod"), coverage.evaluated());
+    let Some((from, to)) = findings.from.zip(findings.to) else {
+        return format!("There are no samples to replay, with {pods}.\n");
+    };
     let mut text = format!(
-        "Over {} from {}, with {} selected: {} and {}.\n",
+        "Over {} from {}, with {pods}: {} and {}.\n",
         span(to.duration_since(from).as_secs_f64()),
         whole_second(from),
-        count(findings.pods_selected, "pod"),
         count(findings.reaps.len(), "reap"),
         count(findings.holds.len(), "hold"),
     );

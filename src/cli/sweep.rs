@@ -1,6 +1,7 @@
 //! `replay --sweep`: the same history under a grid of thresholds and durations.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
@@ -26,7 +27,7 @@ pub struct Flags {
     sweep_threshold: Vec<i64>,
     /// The durations to try [default: 30s,1m,5m,15m]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = super::flags::duration)]
-    sweep_for: Vec<std::time::Duration>,
+    sweep_for: Vec<Duration>,
 }
 
 #[derive(Serialize)]
@@ -75,6 +76,13 @@ impl Sweep {
         };
         let grid = thresholds.iter().flat_map(|threshold| durations.iter().map(|duration| (*threshold, *duration)));
         Ok(Sweep { columns: durations.len(), rehearsals: grid.map(cell).collect::<Result<_>>()? })
+    }
+
+    /// A note, if it tries durations under `shortest`, which the history is too coarse for.
+    pub fn coarseness(&self, shortest: Duration) -> Option<String> {
+        let is_too_short = self.rehearsals.iter().any(|((_, seconds), _)| seconds.unsigned_abs() < shortest.as_secs());
+        is_too_short
+            .then(|| format!("the data is too coarse for the sweep's durations under {}", span(shortest.as_secs_f64())))
     }
 
     pub fn cells(&self) -> Vec<Cell> {

@@ -1,6 +1,7 @@
 //! The past, recorded or read from Prometheus, and what a policy would have done with it.
 
 pub mod collect;
+pub mod coverage;
 mod delta_codec;
 mod frame;
 pub mod prometheus;

@@ -1,4 +1,4 @@
-//! Drives the agents' own judge, desk and guards with history.
+//! Runs the agents' own detector, queue and guards on history.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -10,6 +10,7 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::coverage::Coverage;
 use super::{Entry, NodeFacts};
 use crate::api::evidence::Evidence;
 use crate::api::spec::Spec;
@@ -52,13 +53,11 @@ pub struct Findings {
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
     pub pods_seen: u64,
-    pub pods_selected: u64,
 }
 
-/// What is remembered of a pod while it lives.
+/// What has happened to a pod. It is kept when the pod goes, which may only be a gap in the history.
 #[derive(Default)]
 struct Past {
-    selected: bool,
     reaped: bool,
     holds: HashSet<(String, &'static str)>,
 }
@@ -77,6 +76,7 @@ pub struct Rehearsal {
     cluster: InMemoryCluster,
     clock: Rc<Cell<Now>>,
     pub findings: Findings,
+    pub coverage: Coverage,
 }
 
 impl Rehearsal {
@@ -98,6 +98,7 @@ impl Rehearsal {
             cluster,
             clock,
             findings: Findings::default(),
+            coverage: Coverage::default(),
         }
     }
 
@@ -118,6 +119,7 @@ impl Rehearsal {
                     }
                 });
                 node.detector.apply(Change::Node(facts.labels.clone()), now);
+                node.detector.entries.iter().for_each(|entry| self.coverage.select(&entry.tracker));
             }
             (Entry::Pod(pod, then), Some(node)) => {
                 node.pods.insert(pod.uid.clone());
@@ -127,18 +129,12 @@ impl Rehearsal {
                 if !past.reaped {
                     node.detector.apply(Change::Pod(pod.clone()), *then);
                 }
-                if !past.selected
-                    && node.detector.entry(&pod.uid).is_some_and(|entry| !entry.tracker.policies.is_empty())
-                {
-                    past.selected = true;
-                    self.findings.pods_selected += 1;
-                }
+                node.detector.entry(&pod.uid).into_iter().for_each(|entry| self.coverage.select(&entry.tracker));
             }
             (Entry::Gone(uid), Some(node)) => {
                 node.pods.remove(uid);
                 node.detector.apply(Change::PodGone(uid.clone()), now);
                 self.cluster.apply(&Change::PodGone(uid.clone()));
-                self.past.remove(uid);
             }
             (Entry::Observation(uid, observation), Some(node)) => {
                 node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.push(observation));
@@ -146,8 +142,8 @@ impl Rehearsal {
             (Entry::History(uid, history), Some(node)) => {
                 node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.clone_from(history));
             }
-            (Entry::Samples(samples), Some(_)) => self.judge(stream, samples, now),
-            // Its pods are not forgotten: one that was reaped stays so when the agent is heard again.
+            (Entry::Samples(samples), Some(_)) => self.evaluate(stream, samples, now),
+            // Its pods are not forgotten: one that was reaped stays so when the agent connects again.
             (Entry::Closed, Some(_)) => {
                 let pods = self.nodes.remove(&stream).into_iter().flat_map(|node| node.pods);
                 pods.for_each(|uid| self.cluster.apply(&Change::PodGone(uid)));
@@ -156,7 +152,7 @@ impl Rehearsal {
         }
     }
 
-    fn judge(&mut self, stream: u64, samples: &[(Uid, Sample)], now: Now) {
+    fn evaluate(&mut self, stream: u64, samples: &[(Uid, Sample)], now: Now) {
         let Some(Node { facts, detector, queue, .. }) = self.nodes.get_mut(&stream) else { return };
         self.findings.from.get_or_insert(now.wall);
         self.findings.to = Some(now.wall);
@@ -164,6 +160,7 @@ impl Rehearsal {
         for (uid, sample) in samples {
             if let Some(entry) = detector.entry(uid) {
                 entry.tracker.observe(sample, gap);
+                self.coverage.observe(&entry.tracker);
                 candidates.extend(entry.tracker.candidates());
             }
         }

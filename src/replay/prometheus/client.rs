@@ -46,12 +46,6 @@ pub struct Series {
     pub value: Option<Sample>,
 }
 
-impl Series {
-    pub fn label(&self, name: &str) -> &str {
-        self.metric.get(name).map_or("", String::as_str)
-    }
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Answer<T> {

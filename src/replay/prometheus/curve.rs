@@ -1,5 +1,4 @@
-//! One series, readable between its samples. cAdvisor dates each container's samples itself, so a
-//! pod's containers have no moment in common.
+//! The samples of one series, in order of time.
 
 use super::client::Point;
 
@@ -7,11 +6,15 @@ use super::client::Point;
 pub struct Curve(Vec<Point>);
 
 impl Curve {
-    /// Two jobs that scrape the same kubelet give the same counter twice.
+    /// Two pages can both hold the sample at their border.
     pub fn extend(&mut self, points: impl Iterator<Item = Point>) {
         self.0.extend(points.filter(|(_, value)| value.is_finite() && *value >= 0.0));
         self.0.sort_by_key(|(at, _)| *at);
         self.0.dedup_by_key(|(at, _)| *at);
+    }
+
+    pub fn points(&self) -> &[Point] {
+        &self.0
     }
 
     /// Keeps what a reading at `at` or later needs.
@@ -19,27 +22,27 @@ impl Curve {
         self.0.drain(..self.0.partition_point(|point| point.0 <= at).saturating_sub(1));
     }
 
-    pub fn ends(&self) -> Option<i64> {
+    pub fn end(&self) -> Option<i64> {
         self.0.last().map(|(at, _)| *at)
     }
 
-    fn around(&self, at: i64) -> Option<(Point, Point)> {
+    /// How many milliseconds `at` lies before the first sample or after the last.
+    pub fn distance(&self, at: i64) -> i64 {
+        self.0.first().zip(self.0.last()).map_or(i64::MAX, |(first, last)| (first.0 - at).max(at - last.0).max(0))
+    }
+
+    /// A counter's value. It is unknown outside the samples, and across a reset.
+    pub fn counter(&self, at: i64) -> Option<f64> {
         let after = self.0.partition_point(|point| point.0 <= at);
-        Some((*self.0.get(after.checked_sub(1)?)?, *self.0.get(after)?))
+        let (from, low) = *self.0.get(after.checked_sub(1)?)?;
+        if from == at {
+            return Some(low);
+        }
+        let (to, high) = *self.0.get(after)?;
+        (low <= high).then(|| low + (high - low) * (at - from) as f64 / (to - from) as f64)
     }
 
-    /// Whether it has samples on both sides of `at`, however far apart.
-    pub fn spans(&self, at: i64) -> bool {
-        self.around(at).is_some()
-    }
-
-    /// Unknown across a reset, or a gap of over `gap` milliseconds.
-    pub fn counter(&self, at: i64, gap: i64) -> Option<f64> {
-        let ((from, low), (to, high)) = self.around(at)?;
-        (to - from <= gap && low <= high).then(|| low + (high - low) * (at - from) as f64 / (to - from) as f64)
-    }
-
-    /// The latest value, or the first if it begins later.
+    /// A gauge's latest value, or its first if the series begins later.
     pub fn gauge(&self, at: i64) -> Option<f64> {
         Some(self.0.get(self.0.partition_point(|point| point.0 <= at).saturating_sub(1))?.1)
     }
@@ -50,10 +53,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_counter_is_unknown_outside_its_samples_and_across_gaps_and_resets() {
+    fn a_counter_is_unknown_outside_its_samples_and_across_resets() {
         let mut curve = Curve::default();
         curve.extend([(10, 1.0), (20, 3.0), (20, 3.0), (25, f64::NAN), (90, 9.0), (100, 0.0), (110, 4.0)].into_iter());
-        let read = [5, 15, 50, 95, 105, 115].map(|at| curve.counter(at, 30));
-        assert_eq!(read, [None, Some(2.0), None, None, Some(2.0), None]);
+        let read = [5, 15, 90, 95, 105, 110, 115].map(|at| curve.counter(at));
+        assert_eq!(read, [None, Some(2.0), Some(9.0), None, Some(2.0), Some(4.0), None]);
     }
 }

@@ -1,0 +1,145 @@
+//! Which of the selected pods a replay could evaluate, and why it could not evaluate the others.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
+
+use crate::detect::basis::Unknown;
+use crate::detect::rule::JITTER;
+use crate::detect::tracker::PodTracker;
+use crate::model::pod::Uid;
+use crate::model::policy::PolicyId;
+use crate::text::{count, first_few};
+
+/// Why a pod was not evaluated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Cause {
+    pub reason: &'static str,
+    pub detail: &'static str,
+    /// Whether Prometheus lacks series that would have settled it.
+    #[serde(skip)]
+    pub is_missing_series: bool,
+}
+
+impl Cause {
+    pub const TOO_SHORT: Cause = Cause {
+        reason: "too_short",
+        detail: "it was never measured for as long as forSeconds",
+        is_missing_series: false,
+    };
+}
+
+impl From<Unknown> for Cause {
+    fn from(unknown: Unknown) -> Cause {
+        Cause { reason: unknown.name(), detail: unknown.phrase(), is_missing_series: false }
+    }
+}
+
+/// The pods that were not evaluated for one cause.
+#[derive(Serialize)]
+pub struct NotEvaluated<'a> {
+    #[serde(flatten)]
+    pub cause: Cause,
+    /// Each as `namespace/name`.
+    pub pods: Vec<&'a str>,
+}
+
+impl NotEvaluated<'_> {
+    pub fn sentence(&self) -> String {
+        let (pods, names) = (count(self.pods.len(), "pod"), first_few(&self.pods));
+        format!("{pods} ({names}) could not be evaluated: {}", self.cause.detail)
+    }
+}
+
+struct SelectedPod {
+    /// `namespace/name`.
+    name: String,
+    /// Absent once the pod has been evaluated.
+    cause: Option<Cause>,
+    /// For how many nanoseconds it has been measured without a break, once it has been measured at all.
+    measured: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Coverage {
+    pods: HashMap<Uid, SelectedPod>,
+    /// The policies that selected some pod.
+    pub policies: BTreeSet<PolicyId>,
+}
+
+impl Coverage {
+    /// Counts the pod if some policy selects it.
+    pub fn select(&mut self, tracker: &PodTracker) {
+        let pod = &tracker.pod;
+        self.policies.extend(tracker.policies.iter().map(|selected| selected.policy.id.clone()));
+        if !tracker.policies.is_empty() && !self.pods.contains_key(&pod.uid) {
+            self.add(pod.uid.clone(), format!("{}/{}", pod.namespace, pod.name), Unknown::NotRunning.into());
+        }
+    }
+
+    /// Counts a selected pod that has not been measured.
+    pub fn add(&mut self, uid: Uid, name: String, cause: Cause) {
+        self.pods.insert(uid, SelectedPod { name, cause: Some(cause), measured: None });
+    }
+
+    /// Takes a pod's latest sample. A pod is evaluated once it has been measured for a policy's whole window.
+    pub fn observe(&mut self, tracker: &PodTracker) {
+        let Some(pod) = self.pods.get_mut(&tracker.pod.uid).filter(|pod| pod.cause.is_some()) else { return };
+        let (mut shortest_window, mut cause) = (None, None);
+        for selected in &tracker.policies {
+            for window in &selected.windows {
+                match &window.basis {
+                    Err(Unknown::NotRunning) => {}
+                    Err(unknown) => cause = Some((*unknown).into()),
+                    Ok(_) if tracker.sample.at < window.counts_from => cause = Some(Unknown::StartupGrace.into()),
+                    Ok(basis) if basis.delta(&tracker.deltas).is_none() => cause = Some(Cause::TOO_SHORT),
+                    Ok(_) => shortest_window = Some(selected.timing.window.min(shortest_window.unwrap_or(u64::MAX))),
+                }
+            }
+        }
+        match (shortest_window, &mut pod.measured) {
+            (Some(window), measured) => {
+                let measured = measured.insert(measured.unwrap_or(0) + tracker.length);
+                pod.cause = (*measured + JITTER < window).then_some(Cause::TOO_SHORT);
+            }
+            (None, Some(measured)) => *measured = 0,
+            (None, None) => pod.cause = cause.or(pod.cause),
+        }
+    }
+
+    /// A pod that has been evaluated stays so.
+    pub fn set_cause(&mut self, uid: &str, cause: Cause) {
+        if let Some(SelectedPod { cause: Some(known), .. }) = self.pods.get_mut(uid) {
+            *known = cause;
+        }
+    }
+
+    pub fn is_evaluated(&self, uid: &str) -> bool {
+        self.pods.get(uid).is_some_and(|pod| pod.cause.is_none())
+    }
+
+    pub fn selected(&self) -> usize {
+        self.pods.len()
+    }
+
+    pub fn evaluated(&self) -> usize {
+        self.pods.values().filter(|pod| pod.cause.is_none()).count()
+    }
+
+    pub fn not_evaluated(&self) -> Vec<NotEvaluated<'_>> {
+        let mut groups: BTreeMap<Cause, Vec<&str>> = BTreeMap::new();
+        for pod in self.pods.values() {
+            pod.cause.iter().for_each(|cause| groups.entry(*cause).or_default().push(&pod.name));
+        }
+        groups.values_mut().for_each(|pods| pods.sort_unstable());
+        groups.into_iter().map(|(cause, pods)| NotEvaluated { cause, pods }).collect()
+    }
+}
+
+/// `policy shop/web`, or `205 policies (shop/a, shop/b, shop/c and 202 more)`.
+pub fn policies_phrase<'a>(ids: impl IntoIterator<Item = &'a PolicyId>) -> String {
+    match &Vec::from_iter(ids.into_iter().map(|id| format!("{}/{}", id.namespace, id.name)))[..] {
+        [only] => format!("policy {only}"),
+        names => format!("{} policies ({})", names.len(), first_few(names)),
+    }
+}

@@ -1,0 +1,170 @@
+//! Reads history one page at a time. A page is all the series of one span of time.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow};
+
+use super::client::{Client, QueryError, Series, quote};
+use super::matchers::Matchers;
+use super::metric::{LIMITS, Metric, NAMES, POD_LABELS, USAGE};
+use crate::model::pod::Labels;
+
+const MINUTE: i64 = 60_000;
+/// A page grows from the first length to the longest while it holds few points, and halves when refused.
+const FIRST_PAGE: i64 = 15 * MINUTE;
+const LONGEST_PAGE: i64 = 360 * MINUTE;
+const SHORTEST_PAGE: i64 = 5_000;
+const FEW_POINTS: usize = 500_000;
+/// Keeps a URL under the 8 kB that proxies commonly allow.
+const NAMESPACES_IN_A_QUERY: usize = 50;
+/// Labels that hold the true value of another. Without `honor_labels`, Prometheus gives the plain names
+/// to the scraped target and prefixes the series' own. The first two are the names before Kubernetes 1.16.
+const OTHER_NAMES: [(&str, &str); 7] = [
+    ("pod_name", "pod"),
+    ("container_name", "container"),
+    ("exported_namespace", "namespace"),
+    ("exported_pod", "pod"),
+    ("exported_container", "container"),
+    ("exported_node", "node"),
+    ("exported_uid", "uid"),
+];
+
+/// Asks for series by namespace, whichever label holds that.
+pub struct Queries {
+    pub client: Client,
+    matchers: Matchers,
+    /// Unix milliseconds.
+    pub range: (i64, i64),
+    has_exported_labels: bool,
+}
+
+impl Queries {
+    pub async fn new(client: Client, matchers: Matchers, range: (i64, i64)) -> Result<Queries> {
+        let exported = NAMES.map(|(_, name)| matchers.selector(name, &[r#"exported_namespace!="""#]));
+        let labels = client.label_names(&exported, range).await?;
+        let has_exported_labels = labels.iter().any(|label| label == "exported_namespace");
+        Ok(Queries { client, matchers, range, has_exported_labels })
+    }
+
+    fn selectors(&self, name: &str, matcher: &str, namespaces: &[&str]) -> Vec<String> {
+        let test = match namespaces {
+            [only] => format!("={}", quote(only)),
+            _ => format!("=~{}", quote(&Vec::from_iter(namespaces.iter().copied().map(regex::escape)).join("|"))),
+        };
+        let places = match self.has_exported_labels {
+            true => vec![format!(r#"namespace{test},exported_namespace="""#), format!("exported_namespace{test}")],
+            false => vec![format!("namespace{test}")],
+        };
+        places.iter().map(|place| self.matchers.selector(name, &[place, matcher])).collect()
+    }
+
+    /// The labels that `kube_pod_labels` has on any pod of the namespace.
+    pub async fn pod_label_names(&self, namespace: &str) -> Result<Vec<String>> {
+        Ok(self.client.label_names(&self.selectors(POD_LABELS, "", &[namespace]), self.range).await?)
+    }
+
+    /// The error for a history in which `namespaces` have no CPU use at all.
+    pub async fn explain_no_usage(&self, namespaces: &str) -> anyhow::Error {
+        let labels_of = async |matchers: &Matchers| {
+            self.client.label_names(&[matchers.selector(USAGE, &[])], self.range).await.unwrap_or_default()
+        };
+        let labels = labels_of(&self.matchers).await;
+        let has = |wanted: &str| labels.iter().any(|label| plain_name(label) == wanted);
+        let cause = if !self.client.warnings().is_empty() {
+            format!("its answers were partial: {}", Vec::from_iter(self.client.warnings()).join("; "))
+        } else if has("namespace") && has("pod") {
+            "it has that metric for other namespaces; check -n and the policies' namespaces".into()
+        } else if !labels.is_empty() {
+            format!("that metric needs the labels namespace and pod, and has {}", labels.join(", "))
+        } else if !self.matchers.is_empty() && !labels_of(&Matchers::default()).await.is_empty() {
+            format!("none of its series matches --match {}", self.matchers)
+        } else {
+            "does it scrape the kubelets' /metrics/cadvisor?".into()
+        };
+        anyhow!("it has no {USAGE} for namespace {namespaces} in that time; {cause}")
+    }
+
+    /// What to add when limits are missing.
+    pub fn hint_for_limits(&self) -> Option<String> {
+        (!self.matchers.is_empty()).then(|| format!("--match {} applies to {LIMITS} too", self.matchers))
+    }
+}
+
+fn plain_name(label: &str) -> &str {
+    OTHER_NAMES.iter().find(|(other, _)| *other == label).map_or(label, |(_, plain)| plain)
+}
+
+fn use_plain_names(labels: &mut Labels) {
+    labels.remove("__name__");
+    for (other, plain) in OTHER_NAMES {
+        if let Some(value) = labels.remove(other) {
+            labels.insert(plain.into(), value);
+        }
+    }
+}
+
+pub struct Page {
+    pub series: Vec<(Metric, Series)>,
+    /// Unix milliseconds.
+    pub end: i64,
+}
+
+pub struct Pages<'a> {
+    queries: &'a Queries,
+    namespaces: Vec<&'a str>,
+    needless: BTreeSet<Metric>,
+    /// Where the next page starts.
+    from: i64,
+    length: i64,
+    longest: i64,
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(queries: &'a Queries, namespaces: Vec<&'a str>, needless: BTreeSet<Metric>) -> Pages<'a> {
+        Pages { queries, namespaces, needless, from: queries.range.0, length: FIRST_PAGE, longest: LONGEST_PAGE }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Page>, QueryError> {
+        while self.from < self.queries.range.1 {
+            let end = self.queries.range.1.min(self.from + self.length);
+            match self.fetch(end).await {
+                Ok(series) => {
+                    if series.iter().map(|(_, series)| series.values.len()).sum::<usize>() < FEW_POINTS {
+                        self.length = self.longest.min(self.length * 2);
+                    }
+                    self.from = end;
+                    return Ok(Some(Page { series, end }));
+                }
+                Err(error) if error.is_too_large() && end - self.from > SHORTEST_PAGE => {
+                    self.length = (end - self.from) / 2;
+                    self.longest = self.length;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each metric has its own query, as some services refuse a regular expression on `__name__`.
+    async fn fetch(&self, end: i64) -> Result<Vec<(Metric, Series)>, QueryError> {
+        let mut page = Vec::new();
+        for namespaces in self.namespaces.chunks(NAMESPACES_IN_A_QUERY) {
+            let mut found = BTreeSet::new();
+            for (metric, name) in NAMES {
+                if self.needless.contains(&metric) || found.contains(&metric.needless_after()) {
+                    continue;
+                }
+                for selector in self.queries.selectors(name, metric.matcher(), namespaces) {
+                    let samples = format!("{selector}[{}ms]", end - self.from);
+                    let query = if metric.is_summarized() { format!("max_over_time({samples})") } else { samples };
+                    for mut series in self.queries.client.query(&query, end).await? {
+                        use_plain_names(&mut series.metric);
+                        found.insert(metric);
+                        page.push((metric, series));
+                    }
+                }
+            }
+        }
+        Ok(page)
+    }
+}

@@ -1,0 +1,152 @@
+//! Plays the stored series in steps of equal length, as the samples of one agent.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::caveat::Caveat;
+use super::clusters::{Clusters, has_namesake};
+use super::container::Step;
+use super::metric::Metric;
+use super::pod::{PodState, PodTracks};
+use super::selection::Selection;
+use super::store::{PodName, PodSeries, Store};
+use crate::model::pod::{Labels, Pod, Uid};
+use crate::model::reading::Sample;
+use crate::model::units::Now;
+use crate::replay::{Entry, Listener, NodeFacts};
+
+/// In milliseconds. A time at the limit loses up to one step at each end, so steps are short even if samples are rare.
+const LONGEST_STEP: i64 = 15_000;
+
+/// What the steps have shown about the data.
+#[derive(Default)]
+pub struct DataQuality {
+    /// For each pod that was played: its name, and what was missing or assumed.
+    pub played: BTreeMap<Uid, (PodName, BTreeSet<Caveat>)>,
+    /// Each selected name, and whether it has any sample of its use.
+    pub selected: BTreeMap<PodName, bool>,
+    /// Whether each pod that a selector might match has a `kube_pod_labels` series.
+    pub has_labels: BTreeMap<PodName, bool>,
+    /// The namespace and the made-up label of each policy that selects some pod.
+    pub selecting: BTreeSet<(String, String)>,
+    pub clusters: Clusters,
+    /// The milliseconds in which some selected pod has samples.
+    pub covered: i64,
+    /// The milliseconds between the samples of the selected pod that has the fewest.
+    pub widest_spacing: i64,
+}
+
+/// A selected pod in the present page.
+struct Selected<'a> {
+    tracks: PodTracks<'a>,
+    /// The made-up labels that it gets by its name, and from each of its `kube_pod_labels` series.
+    labels: BTreeMap<Option<&'a Labels>, Labels>,
+    has_namesake: bool,
+}
+
+pub struct Player<'a> {
+    selections: &'a [Selection],
+    states: BTreeMap<PodName, PodState>,
+    /// The pods as the listener last heard of them.
+    present: BTreeMap<PodName, Arc<Pod>>,
+    has_limits: bool,
+    /// The end of the last step, in Unix milliseconds.
+    pub reached: i64,
+    pub quality: DataQuality,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(selections: &'a [Selection], start: i64) -> Player<'a> {
+        let (states, present, quality) = Default::default();
+        Player { selections, states, present, has_limits: false, reached: start, quality }
+    }
+
+    /// Plays up to `until`. `spacing` is the usual milliseconds between two samples, and is the same in every call.
+    pub fn play(&mut self, store: &Store, spacing: i64, until: i64, listener: Listener) -> Result<()> {
+        let length = spacing.min(LONGEST_STEP);
+        // The same history gives the same steps, whenever it is replayed.
+        self.reached -= self.reached % length;
+        let facts = NodeFacts { interval_millis: length as u32, ..NodeFacts::default() };
+        listener(0, Timestamp::from_millisecond(self.reached)?, &Entry::Node(facts));
+        self.has_limits |= store.pods.values().flat_map(PodSeries::sets).any(|set| set.has(Metric::Limit));
+        let mut pods = Vec::new();
+        for (name, series) in &store.pods {
+            pods.extend(self.select(name, series, spacing)?);
+        }
+        while self.reached + length <= until {
+            let step = Step { from: self.reached, to: self.reached + length };
+            self.play_step(&pods, step, listener)?;
+            self.reached = step.to;
+        }
+        Ok(())
+    }
+
+    fn select<'s>(&mut self, name: &'s PodName, series: &'s PodSeries, spacing: i64) -> Result<Option<Selected<'s>>> {
+        let nearby = || self.selections.iter().filter(|selection| selection.policy.id.namespace == name.0);
+        let made_up = |stored: Option<&Labels>| -> Labels {
+            let selecting = nearby().filter(|selection| selection.selects(&name.1, stored));
+            selecting.map(|selection| (selection.label.clone(), String::new())).collect()
+        };
+        let stored = series.whole.all(Metric::PodLabels).map(|(labels, _)| Some(labels));
+        let labels: BTreeMap<_, _> = stored.chain([None]).map(|stored| (stored, made_up(stored))).collect();
+        let (quality, has_usage) = (&mut self.quality, series.sets().any(|set| set.has(Metric::Usage)));
+        if has_usage && nearby().any(Selection::needs_labels) {
+            *quality.has_labels.entry(name.clone()).or_default() |= series.whole.has(Metric::PodLabels);
+        }
+        if labels.values().all(Labels::is_empty) {
+            return Ok(None);
+        }
+        *quality.selected.entry(name.clone()).or_default() |= has_usage;
+        quality.selecting.extend(labels.values().flat_map(Labels::keys).map(|label| (name.0.clone(), label.clone())));
+        quality.clusters.add(name, series)?;
+        let tracks = PodTracks::new(name, series, spacing);
+        let mut namesake = false;
+        for container in &tracks.containers {
+            namesake |= has_namesake(name, &container.tracks)?;
+        }
+        let own_spacing = tracks.tracks().map(|track| track.spacing).min();
+        quality.widest_spacing = quality.widest_spacing.max(own_spacing.unwrap_or(0));
+        Ok(Some(Selected { tracks, labels, has_namesake: namesake }))
+    }
+
+    fn play_step(&mut self, pods: &[Selected], step: Step, listener: Listener) -> Result<()> {
+        let wall = Timestamp::from_millisecond(step.to)?;
+        let now = Now { mono: Duration::from_millis(step.to.unsigned_abs()), wall };
+        let (mut before, mut samples) = (std::mem::take(&mut self.present), Vec::new());
+        let mut is_covered = false;
+        for Selected { tracks, labels, has_namesake } in pods.iter().filter(|pod| pod.tracks.exists_at(step.to)) {
+            let stored = tracks.series.whole.nearest(Metric::PodLabels, step.to, |_| true).map(|(labels, _)| labels);
+            let Some(labels) = labels.get(&stored).filter(|labels| !labels.is_empty()) else { continue };
+            let mut caveats = BTreeSet::from_iter(has_namesake.then_some(Caveat::Namesake));
+            let state = self.states.entry(tracks.name.clone()).or_default();
+            let (pod, slots) = state.advance(tracks, (step, labels.clone(), self.has_limits), &mut caveats);
+            is_covered |= tracks.tracks().any(|track| track.covers(step.to));
+            let (_, known) =
+                self.quality.played.entry(pod.uid.clone()).or_insert_with(|| (tracks.name.clone(), [].into()));
+            known.extend(caveats);
+            samples.push((pod.uid.clone(), Sample { at: step.to.unsigned_abs() * 1_000_000, slots }));
+            let pod = match before.remove(tracks.name) {
+                Some(earlier) if *earlier == pod => earlier,
+                earlier => {
+                    if let Some(earlier) = earlier.filter(|earlier| earlier.uid != pod.uid) {
+                        listener(0, wall, &Entry::Gone(earlier.uid.clone()));
+                    }
+                    let pod = Arc::new(pod);
+                    listener(0, wall, &Entry::Pod(pod.clone(), now));
+                    pod
+                }
+            };
+            self.present.insert(tracks.name.clone(), pod);
+        }
+        before.into_values().for_each(|pod| listener(0, wall, &Entry::Gone(pod.uid.clone())));
+        if is_covered {
+            self.quality.covered += step.to - step.from;
+            listener(0, wall, &Entry::Samples(&samples));
+        }
+        Ok(())
+    }
+}

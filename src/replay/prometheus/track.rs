@@ -1,0 +1,197 @@
+//! Turns a container's counter series into tracks. A track is the readings of one cgroup from one
+//! source, with no gap and no reset. Tracks overlap where two jobs scrape a kubelet, and for some
+//! minutes after a restart, while cAdvisor still reports the dead container.
+
+use std::collections::BTreeMap;
+
+use super::curve::Curve;
+use super::metric::Metric;
+use super::read_times;
+use super::store::{SeriesSet, cgroup_uid, median, run_id};
+use crate::model::pod::Labels;
+
+/// Samples this many times further apart than usual have a gap between them. cAdvisor's spacing varies twofold.
+pub const GAP_SAMPLES: i64 = 4;
+pub const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
+
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// Unix milliseconds.
+    pub at: i64,
+    /// Seconds of CPU.
+    pub used: f64,
+    pub periods: Option<f64>,
+    /// In periods.
+    pub throttled: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timestamps {
+    Original,
+    CorrectedByPeriods,
+    Smoothed,
+}
+
+pub struct Track<'a> {
+    pub labels: &'a Labels,
+    pub pod_uid: Option<String>,
+    pub timestamps: Timestamps,
+    /// The usual milliseconds between its samples.
+    pub spacing: i64,
+    pub period_micros: f64,
+    pub start: i64,
+    pub end: i64,
+    /// The last reading in which the use had grown.
+    pub last_growth: Option<i64>,
+    readings: Vec<Reading>,
+}
+
+impl<'a> Track<'a> {
+    /// `usual_spacing` is the milliseconds between the samples of most containers.
+    pub fn all(set: &'a SeriesSet, usual_spacing: i64) -> Vec<Track<'a>> {
+        let mut tracks = Vec::new();
+        for Source { labels, period_micros, readings } in sources(set) {
+            let spacing = median(readings.windows(2).map(|pair| pair[1].at - pair[0].at));
+            // The spacing of very few samples may be a gap.
+            let spacing = spacing.filter(|_| readings.len() > 3).unwrap_or(usual_spacing);
+            let gap = GAP_SAMPLES * spacing.max(usual_spacing);
+            for unbroken in readings.chunk_by(|a, b| b.at - a.at <= gap && b.used >= a.used) {
+                let (readings, timestamps) = correct_times(unbroken, period_micros);
+                let last_growth = readings.windows(2).rfind(|pair| pair[1].used > pair[0].used).map(|pair| pair[1].at);
+                let (start, end) = (readings[0].at, readings[readings.len() - 1].at);
+                let pod_uid = cgroup_uid(labels);
+                tracks.push(Track {
+                    labels,
+                    pod_uid,
+                    timestamps,
+                    spacing,
+                    period_micros,
+                    start,
+                    end,
+                    last_growth,
+                    readings,
+                });
+            }
+        }
+        tracks
+    }
+
+    pub fn covers(&self, at: i64) -> bool {
+        (self.start..=self.end).contains(&at)
+    }
+
+    /// The counters at `at`, or at the track's nearest end.
+    pub fn reading(&self, at: i64) -> Reading {
+        let after = self.readings.partition_point(|reading| reading.at <= at);
+        let from = self.readings[after.saturating_sub(1)];
+        let Some(to) = self.readings.get(after).filter(|_| at > from.at) else { return from };
+        let between = |(low, high): (f64, f64)| low + (high - low) * (at - from.at) as f64 / (to.at - from.at) as f64;
+        Reading {
+            at,
+            used: between((from.used, to.used)),
+            periods: from.periods.zip(to.periods).map(between),
+            throttled: from.throttled.zip(to.throttled).map(between),
+        }
+    }
+
+    /// The best of `tracks` for the time from `from` to `at`.
+    pub fn best<'t>(tracks: impl Iterator<Item = &'t Track<'a>>, from: i64, at: i64) -> Option<&'t Track<'a>> {
+        tracks.filter(|track| track.covers(at)).max_by_key(|track| {
+            let is_alive = track.last_growth > Some(from);
+            let detail = (track.readings[0].throttled.is_some(), track.pod_uid.is_some());
+            (is_alive, track.covers(from), detail, track.last_growth, track.start)
+        })
+    }
+
+    /// Whether a cAdvisor series with these labels can be of the same cgroup.
+    pub fn is_same_cgroup(&self, labels: &Labels) -> bool {
+        may_be_same_cgroup(self.labels, labels)
+    }
+}
+
+fn may_be_same_cgroup(a: &Labels, b: &Labels) -> bool {
+    ["id", "name"].iter().all(|name| a.get(*name).zip(b.get(*name)).is_none_or(|(a, b)| a == b))
+}
+
+/// A series of use, with the other counters that were scraped with it.
+struct Source<'a> {
+    labels: &'a Labels,
+    period_micros: f64,
+    readings: Vec<Reading>,
+}
+
+fn sources(set: &SeriesSet) -> Vec<Source<'_>> {
+    let mut all: Vec<Source> = usage(set).into_iter().map(|(labels, used)| source(set, labels, &used)).collect();
+    all.retain(|source| !source.readings.is_empty());
+    all.sort_by_key(|source| source.readings[0].at);
+    // A change of scrape labels ends one series and begins another for the same cgroup.
+    let mut joined: Vec<Source> = Vec::new();
+    for source in all {
+        let continues = |earlier: &&mut Source| {
+            run_id(earlier.labels) == run_id(source.labels)
+                && earlier.readings.last().is_some_and(|last| last.at < source.readings[0].at)
+        };
+        match joined.iter_mut().find(continues) {
+            Some(earlier) => earlier.readings.extend(source.readings),
+            None => joined.push(source),
+        }
+    }
+    joined
+}
+
+/// Where cAdvisor gives a series for each CPU in place of `cpu="total"`, they are added up.
+fn usage(set: &SeriesSet) -> Vec<(&Labels, BTreeMap<i64, f64>)> {
+    let mut sums = BTreeMap::new();
+    for (labels, curve) in set.all(Metric::Usage) {
+        let is_one_cpu = labels.get("cpu").is_some_and(|cpu| cpu != "total");
+        let key = (is_one_cpu, Vec::from_iter(labels.iter().filter(|(name, _)| !is_one_cpu || *name != "cpu")));
+        let (_, sum) = sums.entry(key).or_insert((labels, BTreeMap::new()));
+        curve.points().iter().for_each(|(at, used)| *sum.entry(*at).or_default() += used);
+    }
+    sums.into_values().collect()
+}
+
+fn source<'a>(set: &'a SeriesSet, labels: &'a Labels, used: &BTreeMap<i64, f64>) -> Source<'a> {
+    let companion = |metric: Metric| -> Option<&Curve> {
+        let shared = |other: &Labels| other.iter().filter(|(name, value)| labels.get(*name) == Some(value)).count();
+        // The kubelet's /metrics/resource has the use alone, without `id`, and on another schedule.
+        let fits =
+            |other: &Labels| may_be_same_cgroup(labels, other) && (run_id(labels).is_some() || run_id(other).is_none());
+        Some(set.all(metric).filter(|(other, _)| fits(other)).max_by_key(|(other, _)| shared(other))?.1)
+    };
+    let [periods, throttled, throttled_seconds, period] =
+        [Metric::Periods, Metric::ThrottledPeriods, Metric::ThrottledSeconds, Metric::Period].map(companion);
+    let period_micros = period.and_then(|curve| curve.gauge(i64::MAX)).unwrap_or(DEFAULT_PERIOD_MICROS);
+    let mut readings: Vec<Reading> = Vec::new();
+    for (&at, &used) in used {
+        // A store that merges two replicas can give a slightly older reading after a newer one.
+        if matches!(readings[..], [.., older, last] if used < last.used && used >= older.used) {
+            continue;
+        }
+        let counter = |curve: Option<&Curve>| curve?.counter(at);
+        let throttled = counter(throttled).or(counter(throttled_seconds).map(|seconds| seconds * 1e6 / period_micros));
+        readings.push(Reading { at, used, periods: counter(periods), throttled });
+    }
+    Source { labels, period_micros, readings }
+}
+
+fn correct_times(readings: &[Reading], period_micros: f64) -> (Vec<Reading>, Timestamps) {
+    let origin = readings[0].at;
+    let stamps: Vec<f64> = readings.iter().map(|reading| (reading.at - origin) as f64 / 1000.0).collect();
+    let used: Vec<f64> = readings.iter().map(|reading| reading.used).collect();
+    let active: Option<Vec<f64>> =
+        readings.iter().map(|reading| Some(reading.periods? * period_micros / 1e6)).collect();
+    let active = active.filter(|active| active.is_sorted() && active.first() < active.last());
+    let Some(times) = read_times::estimate(&stamps, &used, active.as_deref()) else {
+        return (readings.to_vec(), Timestamps::Original);
+    };
+    let mut corrected: Vec<Reading> = Vec::new();
+    for (reading, time) in readings.iter().zip(times) {
+        let at = origin + (time * 1000.0).round() as i64;
+        // Two scrapes can get the same reading.
+        if corrected.last().is_none_or(|last| last.at < at) {
+            corrected.push(Reading { at, ..*reading });
+        }
+    }
+    (corrected, if active.is_some() { Timestamps::CorrectedByPeriods } else { Timestamps::Smoothed })
+}
