@@ -7,7 +7,6 @@ spec:
   group: reaper.cpu.limit.check
   names:
     kind: CpuReaperPolicy
-    listKind: CpuReaperPolicyList
     plural: cpureaperpolicies
     shortNames:
     - crp
@@ -17,35 +16,27 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .spec.thresholdPercent
       name: Threshold
-      priority: 0
       type: integer
     - jsonPath: .spec.forSeconds
       name: For
-      priority: 0
       type: integer
     - jsonPath: .spec.action
       name: Action
-      priority: 0
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: State
-      priority: 0
       type: string
     - jsonPath: .status.conditions[?(@.type=="ThresholdReachable")].status
       name: Reachable
-      priority: 0
       type: string
     - jsonPath: .status.reaps
       name: Reaps
-      priority: 0
       type: integer
     - jsonPath: .status.dryRuns
       name: Dry-Runs
-      priority: 0
       type: integer
     - jsonPath: .status.lastReapTime
       name: Last-Reap
-      priority: 0
       type: date
     - jsonPath: .status.recentReaps[0].pod
       name: Last-Pod
@@ -57,7 +48,6 @@ spec:
       type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
-      priority: 0
       type: date
     name: v1alpha1
     schema:
@@ -137,30 +127,30 @@ spec:
                     default: 60
                     description: The least time between two reaps in one workload.
                     format: int64
-                    maximum: 2147483647
-                    minimum: 0
+                    maximum: 2147483647.0
+                    minimum: 0.0
                     type: integer
                   maxCooldownSeconds:
                     default: 3600
                     description: The ceiling for the kill-loop backoff, and for the wait for a Ready replacement.
                     format: int64
-                    maximum: 2147483647
-                    minimum: 0
+                    maximum: 2147483647.0
+                    minimum: 0.0
                     type: integer
                   maxHotPercent:
                     description: >-
                       Hold when more than this share of a workload's replicas is hot, and more than
                       one is.
                     format: int64
-                    maximum: 100
-                    minimum: 0
+                    maximum: 100.0
+                    minimum: 0.0
                     type: integer
                   maxPerHour:
                     default: 30
                     description: The most reaps by this policy in any hour.
                     format: int64
-                    maximum: 2147483647
-                    minimum: 0
+                    maximum: 2147483647.0
+                    minimum: 0.0
                     type: integer
                 type: object
               checkIntervalSeconds:
@@ -169,8 +159,8 @@ spec:
                   The stretch over which use is averaged; every such stretch must be hot. 0 means
                   10.
                 format: int64
-                maximum: 2147483647
-                minimum: 0
+                maximum: 2147483647.0
+                minimum: 0.0
                 type: integer
               containers:
                 description: Settings for single containers, by name.
@@ -188,8 +178,8 @@ spec:
                     thresholdPercent:
                       description: Replaces the policy's threshold for this container.
                       format: int64
-                      maximum: 1000000
-                      minimum: 1
+                      maximum: 1000000.0
+                      minimum: 1.0
                       type: integer
                   required:
                   - name
@@ -207,14 +197,14 @@ spec:
                 default: 60
                 description: How long a pod must stay hot. 0 means one check interval.
                 format: int64
-                maximum: 86400
-                minimum: 0
+                maximum: 86400.0
+                minimum: 0.0
                 type: integer
               gracePeriodSeconds:
                 description: Replaces the pod's own termination grace period.
                 format: int64
-                maximum: 2147483647
-                minimum: 0
+                maximum: 2147483647.0
+                minimum: 0.0
                 type: integer
               nodeSelector:
                 anyOf:
@@ -360,8 +350,8 @@ spec:
                 default: 0
                 description: Use within this time after a container starts or restarts does not count.
                 format: int64
-                maximum: 2147483647
-                minimum: 0
+                maximum: 2147483647.0
+                minimum: 0.0
                 type: integer
               suspend:
                 default: false
@@ -380,8 +370,8 @@ spec:
                 default: 100
                 description: CPU use, in percent of the limit, at or over which a pod is hot.
                 format: int64
-                maximum: 1000000
-                minimum: 1
+                maximum: 1000000.0
+                minimum: 1.0
                 type: integer
             type: object
           status:
@@ -392,34 +382,49 @@ spec:
                   Ready says whether the policy is valid; ThresholdReachable whether a limited
                   pod can violate it.
                 items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: Why, in full.
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that it describes.
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
-                      description: True or False.
+                      description: status of the condition, one of True, False, Unknown.
                       type: string
                     type:
-                      description: Ready or ThresholdReachable.
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
                       type: string
                   required:
-                  - type
-                  - status
-                  - reason
-                  - message
-                  - observedGeneration
                   - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -427,7 +432,7 @@ spec:
                 x-kubernetes-list-type: map
               dryRuns:
                 description: How many pods it would have reaped in dry runs.
-                minimum: 0
+                minimum: 0.0
                 type: integer
               lastReapTime:
                 description: When it last reaped a pod, or would have.
@@ -439,7 +444,7 @@ spec:
                 type: integer
               reaps:
                 description: How many pods it has reaped.
-                minimum: 0
+                minimum: 0.0
                 type: integer
               recentReaps:
                 description: The last ten, newest first.
@@ -453,7 +458,7 @@ spec:
                       properties:
                         basisMillicores:
                           description: What the use was held against, in millicores.
-                          minimum: 0
+                          minimum: 0.0
                           type: integer
                         basisSource:
                           description: "Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed. It is threshold_cpu if the pod was hot by the policy's thresholdCpu, which is then the basis."
@@ -463,14 +468,14 @@ spec:
                           properties:
                             calmSentBytesPerSecond:
                               description: What the pod sent while it was calm.
-                              minimum: 0
+                              minimum: 0.0
                               type: integer
                             container:
                               description: The container of the hottest thread, or else the one that used the most.
                               type: string
                             hotSentBytesPerSecond:
                               description: What it sent while it was hot.
-                              minimum: 0
+                              minimum: 0.0
                               type: integer
                             image:
                               description: That container's image.
@@ -484,22 +489,22 @@ spec:
                                 properties:
                                   id:
                                     description: Its id inside the container, as jstack and py-spy show it.
-                                    minimum: 0
+                                    minimum: 0.0
                                     type: integer
                                   name:
                                     description: The name that the program gave it, with control characters spelled out.
                                     type: string
                                   sharePercent:
                                     description: Its share of the pod's CPU time.
-                                    minimum: 0
+                                    minimum: 0.0
                                     type: integer
                                   systemPercent:
                                     description: How much of its time it spent in the kernel.
-                                    minimum: 0
+                                    minimum: 0.0
                                     type: integer
                                   userPercent:
                                     description: How much of its time it spent in the program.
-                                    minimum: 0
+                                    minimum: 0.0
                                     type: integer
                                 type: object
                               type: array
@@ -510,26 +515,26 @@ spec:
                           type: object
                         durationSeconds:
                           description: How long use had been over the threshold.
-                          minimum: 0
+                          minimum: 0.0
                           type: integer
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
                           type: string
                         thresholdPercent:
                           description: The threshold that applied.
-                          minimum: 0
+                          minimum: 0.0
                           type: integer
                         throttledPercent:
                           description: The share of scheduling periods in which the kernel throttled it.
-                          minimum: 0
+                          minimum: 0.0
                           type: integer
                         usageMillicores:
                           description: Mean CPU use over the window, in millicores.
-                          minimum: 0
+                          minimum: 0.0
                           type: integer
                         usagePercent:
                           description: The use in percent of the basis.
-                          minimum: 0
+                          minimum: 0.0
                           type: integer
                       type: object
                     node:

@@ -1,10 +1,14 @@
 //! The CustomResourceDefinition, generated from the types that read and write policies.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceValidation,
+};
+use kube::CustomResourceExt;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::api::spec::{GROUP, KIND, PLURAL, Spec};
+use crate::api::spec::{CpuReaperPolicy, Spec};
 use crate::api::status::Status;
 
 fn schema<T: JsonSchema>(with_defaults: bool) -> Value {
@@ -44,6 +48,8 @@ fn make_structural(schema: &mut Value, with_defaults: bool) {
     }
 }
 
+/// The schema that kube would derive requires `spec`, allows nulls, and gives the status defaults. Released
+/// agents would misread policies stored under it.
 fn policy_schema() -> Value {
     json!({
         "type": "object",
@@ -58,36 +64,9 @@ fn policy_schema() -> Value {
     })
 }
 
-pub fn definition() -> Value {
-    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{PLURAL}.{GROUP}")},
-        "spec": {
-            "group": GROUP,
-            "scope": "Namespaced",
-            "names": {"kind": KIND, "listKind": format!("{KIND}List"), "plural": PLURAL, "singular": KIND.to_lowercase(), "shortNames": ["crp"]},
-            "versions": [{
-                "name": "v1alpha1",
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": policy_schema()},
-                "additionalPrinterColumns": [
-                    column("Threshold", "integer", ".spec.thresholdPercent", 0),
-                    column("For", "integer", ".spec.forSeconds", 0),
-                    column("Action", "string", ".spec.action", 0),
-                    column("State", "string", ".status.conditions[?(@.type==\"Ready\")].reason", 0),
-                    column("Reachable", "string", ".status.conditions[?(@.type==\"ThresholdReachable\")].status", 0),
-                    column("Reaps", "integer", ".status.reaps", 0),
-                    column("Dry-Runs", "integer", ".status.dryRuns", 0),
-                    column("Last-Reap", "date", ".status.lastReapTime", 0),
-                    column("Last-Pod", "string", ".status.recentReaps[0].pod", 1),
-                    column("Last-Percent", "integer", ".status.recentReaps[0].evidence.usagePercent", 1),
-                    column("Age", "date", ".metadata.creationTimestamp", 0),
-                ],
-            }],
-        },
-    })
+pub fn definition() -> serde_json::Result<CustomResourceDefinition> {
+    let schema = CustomResourceValidation { open_api_v3_schema: Some(serde_json::from_value(policy_schema())?) };
+    let mut definition = CpuReaperPolicy::crd();
+    definition.spec.versions.iter_mut().for_each(|version| version.schema = Some(schema.clone()));
+    Ok(definition)
 }

@@ -1,17 +1,20 @@
 //! A policy as users write it. The CRD is generated from these types, and their doc comments are
 //! its descriptions.
 
+#![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
+
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::selector::Selector;
+use crate::api::status::Status;
 use crate::api::units::{Percent, Seconds};
 
 pub const GROUP: &str = "reaper.cpu.limit.check";
 pub const API_VERSION: &str = "reaper.cpu.limit.check/v1alpha1";
 pub const KIND: &str = "CpuReaperPolicy";
-pub const PLURAL: &str = "cpureaperpolicies";
 
 pub const MAX_FOR_SECONDS: i64 = 86_400;
 pub const MAX_INTEGER: i64 = i32::MAX as i64;
@@ -21,7 +24,31 @@ const POSITIVE_QUANTITY: &str =
     r"^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,4})?$";
 
 /// Which pods to watch, when one counts as a runaway, and what to do then.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "reaper.cpu.limit.check", version = "v1alpha1", kind = "CpuReaperPolicy", namespaced)]
+#[kube(shortname = "crp", status = "Status", schema = "disabled")]
+#[kube(
+    printcolumn(name = "Threshold", type_ = "integer", json_path = ".spec.thresholdPercent"),
+    printcolumn(name = "For", type_ = "integer", json_path = ".spec.forSeconds"),
+    printcolumn(name = "Action", type_ = "string", json_path = ".spec.action"),
+    printcolumn(name = "State", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(
+        name = "Reachable",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"ThresholdReachable\")].status"
+    ),
+    printcolumn(name = "Reaps", type_ = "integer", json_path = ".status.reaps"),
+    printcolumn(name = "Dry-Runs", type_ = "integer", json_path = ".status.dryRuns"),
+    printcolumn(name = "Last-Reap", type_ = "date", json_path = ".status.lastReapTime"),
+    printcolumn(name = "Last-Pod", type_ = "string", json_path = ".status.recentReaps[0].pod", priority = 1),
+    printcolumn(
+        name = "Last-Percent",
+        type_ = "integer",
+        json_path = ".status.recentReaps[0].evidence.usagePercent",
+        priority = 1
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Spec {
     /// Selects pods of this namespace. Absent selects none; {} selects all.

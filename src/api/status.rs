@@ -1,6 +1,7 @@
 //! A policy's status. The doc comments are the CRD's descriptions.
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,24 +29,6 @@ pub struct Status {
     /// The last ten, newest first.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub recent_reaps: Vec<Reap>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    /// Ready or ThresholdReachable.
-    pub r#type: String,
-    /// True or False.
-    pub status: String,
-    /// Why, in one word.
-    pub reason: String,
-    /// Why, in full.
-    pub message: String,
-    /// The generation of the spec that it describes.
-    pub observed_generation: i64,
-    /// When the status last changed.
-    #[schemars(with = "String", extend("format" = "date-time"))]
-    pub last_transition_time: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

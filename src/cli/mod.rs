@@ -58,7 +58,7 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Run(args) => run::main(args).await,
         Command::Demo(args) => demo::main(args).await,
         Command::Check(args) => check::main(&args),
-        Command::Crd => output::print(&serde_saphyr::to_string(&crate::api::crd::definition())?),
+        Command::Crd => output::print(&serde_saphyr::to_string(&crate::api::crd::definition()?)?),
         Command::Top(args) => top::main(args).await,
         Command::Explain(args) => explain::main(args).await,
         Command::Record(args) => record::main(args).await,

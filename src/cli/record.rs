@@ -11,6 +11,7 @@ use super::{flags, output};
 use crate::agent::{Agent, Origin, Settings, signalled};
 use crate::cli::connect::{self, AgentClient, PodScope};
 use crate::client::agents::AgentLink;
+use crate::k8s::next_chunk;
 use crate::replay::MAX_DURATION;
 use crate::replay::collect::{Collector, Stream};
 use crate::telemetry::state::Filter;
@@ -173,7 +174,7 @@ async fn listen(
         Err(failure) => return Ok(Err(failure.into())),
     };
     while !stream.complete {
-        let heard = match agent.api.chunk(&mut body, stream.max_silence() + timeout).await {
+        let heard = match next_chunk(&mut body, stream.max_silence() + timeout).await {
             Ok(Some(chunk)) => collector.feed(stream, &chunk)?,
             Ok(None) => Err(anyhow::anyhow!("it hung up")),
             Err(failure) => Err(failure.into()),

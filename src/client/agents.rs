@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use http::Method;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::api::ListParams;
 use kube::client::Body;
 
-use crate::k8s::{Connection, Failure, escape, pods_path, policies_path};
+use crate::api::spec::CpuReaperPolicy;
+use crate::k8s::{Connection, Failure, escape, get};
+use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
 use crate::telemetry::PastReap;
 use crate::telemetry::state::{Filter, State};
@@ -30,7 +33,7 @@ impl AgentLink {
     pub async fn record(&self, length: Duration, namespace: Option<&str>, timeout: Duration) -> Result<Body, Failure> {
         let namespace = namespace.map(|namespace| format!("&namespace={}", escape(namespace))).unwrap_or_default();
         let path = format!("{}/v1/record?seconds={:.3}{namespace}", self.prefix, length.as_secs_f64());
-        self.api.within(timeout, self.api.open(Method::GET, &path, None)).await
+        self.api.open(&path, timeout).await
     }
 }
 
@@ -44,9 +47,9 @@ pub struct Silent {
 /// The agents' pods, on one node or on all. With no `namespace`, the usual one is tried first.
 pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Option<&str>) -> Result<Vec<AgentLink>> {
     let on_node = node.map(|node| format!("spec.nodeName={node}")).unwrap_or_default();
-    let query = format!("labelSelector={}&fieldSelector={}", escape(AGENT_LABEL), escape(&on_node));
-    let mut places = vec![pods_path(namespace.unwrap_or("cpu-reaper"))];
-    places.extend(namespace.is_none().then(|| "/api/v1/pods".into()));
+    let params = ListParams::default().labels(AGENT_LABEL).fields(&on_node);
+    let mut places = vec![Some(namespace.unwrap_or("cpu-reaper"))];
+    places.extend(namespace.is_none().then_some(None));
     let mut refusal = None;
     for place in places {
         let mut agents = Vec::new();
@@ -62,14 +65,14 @@ pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Optio
                 port.filter(|_| pod["metadata"]["deletionTimestamp"].is_null() && !text("/spec/nodeName").is_empty())
             {
                 let prefix = format!(
-                    "{}/{}:{port}/proxy",
-                    pods_path(text("/metadata/namespace")),
+                    "/api/v1/namespaces/{}/pods/{}:{port}/proxy",
+                    escape(text("/metadata/namespace")),
                     escape(text("/metadata/name"))
                 );
                 agents.push(AgentLink { name: text("/spec/nodeName").into(), api: api.clone(), prefix });
             }
         };
-        match api.list(&format!("{place}?{query}"), each).await {
+        match api.list::<Pod, _>(place, &params, each).await {
             Ok(()) if agents.is_empty() => {}
             Ok(()) => return Ok(agents),
             Err(failure) if failure.is(403) => refusal = refusal.or(Some(failure)),
@@ -86,7 +89,7 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
     query.extend_pairs(filter.namespace.iter().map(|namespace| ("namespace", namespace)));
     let query = query.extend_pairs(filter.pod.iter().map(|pod| ("pod", pod))).finish();
     let asking = agents.iter().map(async |agent| {
-        let state = agent.api.fetch(Method::GET, &format!("{}/v1/state?{query}", agent.prefix), None, timeout).await;
+        let state = agent.api.fetch(&format!("{}/v1/state?{query}", agent.prefix), timeout).await;
         state.map_err(|failure| Silent { agent: agent.name.clone(), failure })
     });
     let (mut states, mut silent) = (Vec::new(), Vec::new());
@@ -100,9 +103,8 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
 
 /// Where a pod stands: `None` if there is none of this name, else its node, if it has one yet.
 pub async fn locate(api: &Connection, namespace: &str, pod: &str) -> Result<Option<Option<String>>, Failure> {
-    let pod: Option<crate::objects::pod::PodObject> =
-        api.get(&format!("{}/{}", pods_path(namespace), escape(pod))).await?;
-    Ok(pod.map(|pod| pod.into_pod().node))
+    let pod = get(&api.read_as::<Pod, PodObject>(Some(namespace)), pod).await?;
+    Ok(pod.map(|pod| pod.object.into_pod().node))
 }
 
 /// The reaps of this pod that policies' status still holds.
@@ -116,18 +118,19 @@ pub async fn past_reaps(api: &Connection, namespace: &str, pod: &str) -> Result<
             reap,
         }));
     };
-    api.list(&policies_path(namespace), each).await?;
+    api.list::<CpuReaperPolicy, _>(Some(namespace), &ListParams::default(), each).await?;
     Ok(found)
 }
 
 /// The time and text of this pod's `Reaped` Events.
 pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, Failure> {
-    let selector = escape(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
+    let params =
+        ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
     let mut found = Vec::new();
     let each = |event: serde_json::Value| {
         let text = |field: &str| event[field].as_str().unwrap_or_default();
         found.push(format!("{}: {}", text("lastTimestamp"), text("message")));
     };
-    api.list(&format!("/api/v1/namespaces/{}/events?fieldSelector={selector}", escape(namespace)), each).await?;
+    api.list::<Event, _>(Some(namespace), &params, each).await?;
     Ok(found)
 }

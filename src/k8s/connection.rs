@@ -1,73 +1,24 @@
-//! Requests with deadlines. kube supplies TLS and credentials; its own retries and typed objects are
-//! left out, because an action needs to know exactly what was answered, and when.
+//! Typed requests to the API server, each with a deadline.
 
-use std::cell::{Cell, RefCell};
-use std::time::{Duration, Instant};
+use std::fmt::Debug;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderValue, Method, Request};
-use http_body_util::BodyExt;
+use futures::TryStreamExt;
+use http::Request;
+use kube::api::ListParams;
 use kube::client::Body;
-use kube::{Client, Config};
-use serde::Deserialize;
+use kube::core::ApiResource;
+use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use tokio::time::sleep;
 
-use crate::api::units::Seconds;
-use crate::k8s::splitter::Splitter;
-use crate::remediate::{ApiError, REQUEST_TIMEOUT};
-use crate::text::truncate;
-
-/// A long list may take its time, as long as it keeps coming.
-const LIST_SILENCE: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Debug, Default, thiserror::Error)]
-#[error("{}{message}", code.map(|code| format!("HTTP {code}: ")).unwrap_or_default())]
-pub struct Failure {
-    /// Absent if no answer came.
-    pub code: Option<u16>,
-    pub message: String,
-    /// The reasons in the answer's `details.causes`.
-    pub causes: Vec<String>,
-    pub retry_after: Option<i64>,
-}
-
-impl Failure {
-    pub fn new(message: impl Into<String>) -> Failure {
-        Failure { message: message.into(), ..Failure::default() }
-    }
-
-    pub fn is(&self, code: u16) -> bool {
-        self.code == Some(code)
-    }
-
-    fn transport(error: impl std::error::Error + Send + Sync + 'static) -> Failure {
-        Failure::new(format!("no answer: {}", anyhow::Error::new(error).root_cause()))
-    }
-
-    fn answered(code: u16, body: &[u8], retry_after: Option<i64>) -> Failure {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let text = String::from_utf8_lossy(body);
-        // Prometheus, which is reached through this client too, says `error`.
-        let message = status["message"].as_str().or(status["error"].as_str()).unwrap_or(text.trim());
-        let causes = status["details"]["causes"].as_array().into_iter().flatten();
-        let causes = causes.filter_map(|cause| Some(cause["reason"].as_str()?.to_owned())).collect();
-        Failure { code: Some(code), message: truncate(message, 500).into(), causes, retry_after }
-    }
-}
-
-impl From<Failure> for ApiError {
-    fn from(failure: Failure) -> ApiError {
-        ApiError {
-            message: failure.to_string(),
-            denied: failure.is(403),
-            retry_after: failure.retry_after.map(Seconds),
-        }
-    }
-}
+use super::failure::Failure;
+use super::lists::{self, LIST_SILENCE, Piece};
+use super::slim::Slim;
+use super::transport::{Transport, add_query, within};
+use crate::model::units::ServerTime;
+use crate::remediate::REQUEST_TIMEOUT;
 
 /// Makes any text safe as a piece of a path or as a query's value.
 pub fn escape(text: &str) -> String {
@@ -75,149 +26,100 @@ pub fn escape(text: &str) -> String {
 }
 
 pub struct Connection {
-    config: Config,
-    client: RefCell<Client>,
-    /// The `Date` of the latest answer that had one, in Unix seconds, and when that answer came.
-    date: Cell<Option<(i64, Instant)>>,
+    pub(super) transport: Transport,
+    /// Tells the server the deadline of each request, so that it does not act after we have given up.
+    pub(super) client: Client,
 }
 
 impl Connection {
-    pub async fn infer() -> Result<Connection> {
+    pub async fn infer() -> anyhow::Result<Connection> {
         let config = Config::infer()
             .await
             .context("found no cluster: set KUBECONFIG, or give --from FILE to run without one")?;
         Connection::new(config)
     }
 
-    pub fn new(mut config: Config) -> Result<Connection> {
-        config.default_retry = false;
-        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("cpu-reaper/", env!("CARGO_PKG_VERSION")))));
-        let client = Client::try_from(config.clone())
-            .with_context(|| format!("cannot set up a client for {}", config.cluster_url))?;
-        Ok(Connection { config, client: RefCell::new(client), date: Cell::new(None) })
+    pub fn new(config: Config) -> anyhow::Result<Connection> {
+        Transport::new(config).map(Connection::over)
+    }
+
+    pub(super) fn over(transport: Transport) -> Connection {
+        let below = transport.clone();
+        let service = tower::service_fn(move |mut request: Request<Body>| {
+            let transport = below.clone();
+            async move {
+                add_query(&mut request, &format!("timeout={}s", REQUEST_TIMEOUT.as_secs()))?;
+                transport.send(request).await
+            }
+        });
+        Connection { client: Client::new(service, transport.default_namespace()), transport }
     }
 
     pub fn default_namespace(&self) -> &str {
-        &self.config.default_namespace
+        self.client.default_namespace()
     }
 
-    /// The server's clock in Unix seconds, rounded down.
-    pub fn server_time(&self) -> Result<i64, Failure> {
-        self.date
-            .get()
-            .map(|(date, then)| date.saturating_add_unsigned(then.elapsed().as_secs()))
-            .ok_or_else(|| Failure::new("the API server's answers carry no Date header, so there is no shared clock"))
+    pub fn server_time(&self) -> Result<ServerTime, Failure> {
+        self.transport.server_time()
     }
 
-    /// Drops the pooled connections, which may all be dead, and reads the token again.
-    fn reconnect(&self) {
-        if let Ok(client) = Client::try_from(self.config.clone()) {
-            self.client.replace(client);
+    /// Objects of `resource`, read as `T`. With no namespace, those of all or of none.
+    pub fn slim<T>(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<Slim<T>> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), &escape(namespace), resource),
+            None => Api::all_with(self.client.clone(), resource),
         }
     }
 
-    /// The deadline is looked at first: after a freeze, a request that has not left must not leave.
-    pub async fn within<T>(
+    /// Objects of the kind `K`, read as `T`.
+    pub fn read_as<K: Resource<DynamicType = ()>, T>(&self, namespace: Option<&str>) -> Api<Slim<T>> {
+        self.slim(&ApiResource::erase::<K>(&()), namespace)
+    }
+
+    pub fn api<K: Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>>(
         &self,
-        limit: Duration,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        tokio::select! {
-            biased;
-            () = sleep(limit) => {
-                self.reconnect();
-                Err(Failure::new(format!("no answer within {}s", limit.as_secs())))
-            }
-            result = work => result,
-        }
+        namespace: &str,
+    ) -> Api<K> {
+        Api::namespaced(self.client.clone(), &escape(namespace))
     }
 
-    /// Gives the body of a successful answer. It has no deadline of its own.
-    pub async fn open(&self, method: Method, path: &str, json: Option<&Value>) -> Result<Body, Failure> {
-        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, kind);
-        let body = json.map_or_else(Body::empty, |json| Body::from(json.to_string().into_bytes()));
-        let request = request.body(body).map_err(Failure::transport)?;
-        let client = self.client.borrow().clone();
-        let (head, body) = client.send(request).await.map_err(Failure::transport)?.into_parts();
-        let header = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
-        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
-        if let Some(date) = header(DATE).and_then(|date| parser.parse_timestamp(date).ok()) {
-            self.date.set(Some((date.as_second(), Instant::now())));
-        }
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        if head.status == http::StatusCode::UNAUTHORIZED {
-            self.reconnect();
-        }
-        let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
-        Err(Failure::answered(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default(), retry_after))
-    }
-
-    /// The next piece of a body, unless it stays silent for too long.
-    pub async fn chunk(&self, body: &mut Body, silence: Duration) -> Result<Option<Bytes>, Failure> {
-        self.within(silence, next_chunk(body)).await
-    }
-
-    pub async fn fetch<T: DeserializeOwned>(
+    /// Hands over the objects of the kind `K` one by one, read as `T`.
+    pub async fn list<K: Resource<DynamicType = ()>, T: DeserializeOwned>(
         &self,
-        method: Method,
-        path: &str,
-        json: Option<&Value>,
-        limit: Duration,
-    ) -> Result<T, Failure> {
-        let whole = async { self.open(method, path, json).await?.collect_bytes().await.map_err(Failure::transport) };
-        parse(&self.within(limit, whole).await?)
-    }
-
-    /// The server is told the deadline too, so that it does not act after we have given up.
-    pub async fn call<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        json: Option<&Value>,
-    ) -> Result<T, Failure> {
-        let path =
-            format!("{path}{}timeout={}s", if path.contains('?') { '&' } else { '?' }, REQUEST_TIMEOUT.as_secs());
-        self.fetch(method, &path, json, REQUEST_TIMEOUT).await
-    }
-
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Failure> {
-        match self.call(Method::GET, path, None).await {
-            Err(failure) if failure.is(404) => Ok(None),
-            result => result.map(Some),
+        namespace: Option<&str>,
+        params: &ListParams,
+        mut each: impl FnMut(T),
+    ) -> Result<(), Failure> {
+        let path = K::url_path(&(), namespace.map(escape).as_deref());
+        let request = kube::core::Request::new(path).list(params).map_err(kube::Error::BuildRequest)?;
+        let body = within(LIST_SILENCE, self.transport.send(request.map(Body::from))).await?.into_body();
+        let mut pieces = std::pin::pin!(lists::pieces(body));
+        while let Some(Piece::Item(item)) = pieces.try_next().await? {
+            each(serde_json::from_slice(&item).map_err(Failure::unreadable)?);
         }
+        Ok(())
     }
 
-    /// Hands over a list's items one by one, never holding more than one, and gives its version.
-    pub async fn list_raw(
-        &self,
-        path: &str,
-        each: &mut dyn FnMut(&[u8]) -> Result<(), Failure>,
-    ) -> Result<String, Failure> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            metadata: crate::objects::meta::Meta,
-        }
-        let mut body = self.within(LIST_SILENCE, self.open(Method::GET, path, None)).await?;
-        let mut splitter = Splitter::of_list();
-        while let Some(chunk) = self.chunk(&mut body, LIST_SILENCE).await? {
-            splitter.feed(&chunk, each)?;
-        }
-        Ok(parse::<Envelope>(splitter.envelope())?.metadata.resource_version)
+    /// The body of any path, such as an agent's through the pod proxy.
+    pub async fn open(&self, path: &str, limit: Duration) -> Result<Body, Failure> {
+        self.transport.get(path, limit).await
     }
 
-    pub async fn list<T: DeserializeOwned>(&self, path: &str, mut each: impl FnMut(T)) -> Result<(), Failure> {
-        self.list_raw(path, &mut |item| parse(item).map(&mut each)).await.map(drop)
+    pub async fn fetch<T: DeserializeOwned>(&self, path: &str, limit: Duration) -> Result<T, Failure> {
+        let whole = async { Ok::<Bytes, Failure>(self.open(path, limit).await?.collect_bytes().await?) };
+        serde_json::from_slice(&within(limit, whole).await?).map_err(Failure::unreadable)
     }
 }
 
-pub async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Failure> {
-    let frame = body.frame().await.transpose().map_err(Failure::transport)?;
-    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+/// Runs one of kube's requests, which have no deadline of their own.
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    within(REQUEST_TIMEOUT, request).await
 }
 
-pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Failure> {
-    serde_json::from_slice(json).map_err(|error| Failure::new(format!("cannot read the answer: {error}")))
+/// `None` if there is no object of this name.
+pub async fn get<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, name: &str) -> Result<Option<K>, Failure> {
+    match call(api.get(name)).await {
+        Err(failure) if failure.is(404) => Ok(None),
+        result => result.map(Some),
+    }
 }

@@ -1,11 +1,13 @@
 //! A decision as Kubernetes Events.
 
-use http::Method;
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{ObjectMeta, PostParams};
 
-use super::{Failure, KubeCluster, escape};
+use super::cluster::KubeCluster;
+use super::connection::call;
+use super::failure::Failure;
 use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
 use crate::model::decision::Decision;
@@ -37,33 +39,40 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
         subjects.extend([itself.clone(), subject(API_VERSION, KIND, &policy.id.name, &policy.uid)]);
         subjects.dedup();
     }
-    let reference = |subject: &Owner| -> Value {
-        json!({"apiVersion": subject.api_version, "kind": subject.kind, "namespace": pod.namespace, "name": subject.name, "uid": subject.uid})
+    let reference = |subject: &Owner| ObjectReference {
+        api_version: Some(subject.api_version.clone()),
+        kind: Some(subject.kind.clone()),
+        namespace: Some(pod.namespace.clone()),
+        name: Some(subject.name.clone()),
+        uid: Some(subject.uid.clone()),
+        ..ObjectReference::default()
     };
-    let at = whole_second(at).to_string();
+    let at = whole_second(at);
     for subject in &subjects {
         // The same name on a retry, so that a lost answer makes no second Event.
-        let name = format!("{}-{:016x}", slug(&subject.name, 200), digest(&[&subject.kind, &pod.uid, &message, &at]));
-        let event = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": name.trim_start_matches('-')},
-            "involvedObject": reference(subject),
-            "related": reference(&itself),
-            "type": "Warning",
-            "reason": reason,
-            "action": policy.spec.action.name(),
-            "message": truncate(&message, MAX_MESSAGE_BYTES),
-            "count": 1,
-            "firstTimestamp": at,
-            "lastTimestamp": at,
-            "source": {"component": "cpu-reaper", "host": cluster.node},
-            "reportingComponent": "cpu-reaper",
-            "reportingInstance": truncate(&cluster.node, 128),
-        });
-        let path = format!("/api/v1/namespaces/{}/events", escape(&pod.namespace));
-        match cluster.api.call::<IgnoredAny>(Method::POST, &path, Some(&event)).await {
-            Err(failure) if failure.causes.iter().any(|cause| cause == "NamespaceTerminating") => return Ok(()),
+        let name = format!(
+            "{}-{:016x}",
+            slug(&subject.name, 200),
+            digest(&[&subject.kind, &pod.uid, &message, &at.to_string()])
+        );
+        let event = Event {
+            metadata: ObjectMeta { name: Some(name.trim_start_matches('-').into()), ..ObjectMeta::default() },
+            involved_object: reference(subject),
+            related: Some(reference(&itself)),
+            type_: Some("Warning".into()),
+            reason: Some(reason.into()),
+            action: Some(policy.spec.action.name().into()),
+            message: Some(truncate(&message, MAX_MESSAGE_BYTES).into()),
+            count: Some(1),
+            first_timestamp: Some(Time(at)),
+            last_timestamp: Some(Time(at)),
+            source: Some(EventSource { component: Some("cpu-reaper".into()), host: Some(cluster.node.clone()) }),
+            reporting_component: Some("cpu-reaper".into()),
+            reporting_instance: Some(truncate(&cluster.node, 128).into()),
+            ..Event::default()
+        };
+        match call(cluster.connection.api(&pod.namespace).create(&PostParams::default(), &event)).await {
+            Err(failure) if failure.has_cause("NamespaceTerminating") => return Ok(()),
             Err(failure) if !failure.is(409) && !failure.is(404) => return Err(failure),
             _ => {}
         }

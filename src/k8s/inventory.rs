@@ -1,4 +1,4 @@
-//! Keeps the judge supplied with this node's pods, its labels, and the policies that can matter here.
+//! Keeps the detector supplied with this node's pods, its labels, and the policies that can matter here.
 //!
 //! One watch covers the policies of the whole cluster, but only those of namespaces with a pod on
 //! this node are kept. When a namespace gets its first pod here, its policies are listed.
@@ -7,12 +7,16 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::{self as core, Node};
+use kube::api::ListParams;
 use tokio::sync::Notify;
 
-use super::{EventWriter, KubeCluster, escape, policies_path};
-use crate::api::spec::{API_VERSION, PLURAL};
+use super::cluster::KubeCluster;
+use super::retry::Backoff;
+use super::watch::{Seen, Watch};
+use super::writer::EventWriter;
+use crate::api::spec::CpuReaperPolicy;
 use crate::feed::Feed;
-use crate::k8s::watch::{Seen, pause, watch};
 use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::{Checked, PolicyId};
@@ -22,6 +26,7 @@ use crate::objects::policy::PolicyObject;
 
 pub const SOURCES: [&str; 3] = ["pods", "policies", "node"];
 
+const NOT_KUBERNETES: &str = "the server is not a Kubernetes API server";
 const NO_CRD: &str = "the CpuReaperPolicy CRD is not installed: run `cpu-reaper crd | kubectl apply -f -`";
 
 #[derive(Default)]
@@ -32,7 +37,7 @@ struct Known {
     policies: HashMap<PolicyId, Checked>,
     /// Namespaces whose policies are yet to be listed.
     unlisted: BTreeSet<String>,
-    /// While one is being listed: the policies of which the watch has had newer word.
+    /// While one is being listed: the policies that the watch has reported since, whose listed version is older.
     overtaken: Option<HashSet<PolicyId>>,
 }
 
@@ -44,7 +49,7 @@ struct Inventory<'a> {
     pods_listed: Notify,
 }
 
-/// Never returns. `herald` hears of the policies whose status is behind.
+/// Never returns. `writer` is told of the policies whose status is behind.
 pub async fn follow(cluster: &KubeCluster, feed: &Feed, writer: Option<&EventWriter<'_>>) {
     let inventory = Inventory {
         cluster,
@@ -56,7 +61,7 @@ pub async fn follow(cluster: &KubeCluster, feed: &Feed, writer: Option<&EventWri
     tokio::join!(inventory.pods(), inventory.policies(writer), inventory.namespaces(), inventory.node());
 }
 
-/// The kubelet mounts a file from the pod's own folder on `/etc/hosts`, which gives the UID away.
+/// The kubelet mounts a file from the pod's own folder on `/etc/hosts`, which has the UID in its path.
 fn own_pod_folder() -> Option<String> {
     let mounts = procfs::process::Process::myself().ok()?.mountinfo().ok()?;
     mounts.into_iter().find(|mount| mount.mount_point.as_os_str() == "/etc/hosts").map(|mount| mount.root)
@@ -65,7 +70,7 @@ fn own_pod_folder() -> Option<String> {
 impl Inventory<'_> {
     async fn pods(&self) {
         let own_folder = own_pod_folder().unwrap_or_default();
-        let path = format!("/api/v1/pods?fieldSelector={}", escape(&format!("spec.nodeName={}", self.cluster.node)));
+        let fields = Some(format!("spec.nodeName={}", self.cluster.node));
         let mut unseen: HashSet<Uid> = HashSet::new();
         let on = |seen: Seen<PodObject>| match seen {
             Seen::Listing => unseen = self.known.borrow().pods.keys().cloned().collect(),
@@ -84,7 +89,8 @@ impl Inventory<'_> {
             }
             Seen::Watching => {}
         };
-        watch(&self.cluster.api, self.feed, "pods", &path, "the server is not a Kubernetes API server", on).await;
+        let watch = Watch { source: "pods", namespace: None, fields, missing: NOT_KUBERNETES };
+        watch.run::<core::Pod, _>(&self.cluster.connection, self.feed, on).await;
     }
 
     fn put_pod(&self, pod: Pod) {
@@ -124,7 +130,7 @@ impl Inventory<'_> {
     async fn policies(&self, writer: Option<&EventWriter<'_>>) {
         self.pods_listed.notified().await;
         let mut unseen: HashSet<PolicyId> = HashSet::new();
-        let heard = |id: &PolicyId, behind: bool| {
+        let noticed = |id: &PolicyId, behind: bool| {
             if let Some(overtaken) = &mut self.known.borrow_mut().overtaken {
                 overtaken.insert(id.clone());
             }
@@ -132,24 +138,25 @@ impl Inventory<'_> {
         };
         let on = |seen: Seen<PolicyObject>| match seen {
             Seen::Listing => {
-                // This list covers every namespace that is wanted by now.
+                // This list's items are yet to come, so it covers every namespace that is wanted by now.
                 let known = &mut *self.known.borrow_mut();
                 (unseen, known.overtaken) = (known.policies.keys().cloned().collect(), None);
                 known.unlisted.clear();
             }
             Seen::Put(object) => {
-                heard(&object.id(), !object.is_observed());
+                noticed(&object.id(), !object.is_observed());
                 unseen.remove(&object.id());
                 self.put_policy(&object);
             }
             Seen::Gone(object) => {
-                heard(&object.id(), false);
+                noticed(&object.id(), false);
                 self.drop_policy(object.id());
             }
             Seen::Listed => std::mem::take(&mut unseen).into_iter().for_each(|id| self.drop_policy(id)),
             Seen::Watching => writer.iter().for_each(|writer| writer.statuses.resume()),
         };
-        watch(&self.cluster.api, self.feed, "policies", &format!("/apis/{API_VERSION}/{PLURAL}?"), NO_CRD, on).await;
+        let watch = Watch { source: "policies", namespace: None, fields: None, missing: NO_CRD };
+        watch.run::<CpuReaperPolicy, _>(&self.cluster.connection, self.feed, on).await;
     }
 
     fn put_policy(&self, object: &PolicyObject) {
@@ -173,7 +180,7 @@ impl Inventory<'_> {
     }
 
     async fn namespaces(&self) {
-        let mut failures = 0;
+        let (mut backoff, mut failing) = (Backoff::default(), false);
         loop {
             let listed_once = self.feed.sources.borrow().get("policies").is_some_and(|source| source.synced);
             let next = self.known.borrow_mut().unlisted.first().cloned();
@@ -193,19 +200,23 @@ impl Inventory<'_> {
                     self.put_policy(&object);
                 }
             };
-            let listed = self.cluster.api.list(&policies_path(&namespace), each).await;
+            let listed = self
+                .cluster
+                .connection
+                .list::<CpuReaperPolicy, _>(Some(&namespace), &ListParams::default(), each)
+                .await;
             self.known.borrow_mut().overtaken = None;
             match listed {
-                Ok(()) if failures == 0 => {}
+                Ok(()) if !failing => {}
                 Ok(()) => {
-                    failures = 0;
+                    (backoff, failing) = (Backoff::default(), false);
                     self.feed.healthy("policies");
                 }
                 Err(failure) => {
                     self.known.borrow_mut().unlisted.insert(namespace);
                     self.feed.failed("policies", if failure.is(404) { NO_CRD.into() } else { failure.to_string() });
-                    pause(failures, &failure).await;
-                    failures += 1;
+                    failing = true;
+                    backoff.wait(&failure).await;
                 }
             }
         }
@@ -213,7 +224,7 @@ impl Inventory<'_> {
 
     async fn node(&self) {
         let name = &self.cluster.node;
-        let path = format!("/api/v1/nodes?fieldSelector={}", escape(&format!("metadata.name={name}")));
+        let fields = Some(format!("metadata.name={name}"));
         let (mut labels, mut sent): (Option<Labels>, Option<Labels>) = (None, None);
         let on = |seen: Seen<Object>| {
             match seen {
@@ -231,6 +242,7 @@ impl Inventory<'_> {
                 self.feed.send(Change::Node(labels.clone()));
             }
         };
-        watch(&self.cluster.api, self.feed, "node", &path, "the server is not a Kubernetes API server", on).await;
+        let watch = Watch { source: "node", namespace: None, fields, missing: NOT_KUBERNETES };
+        watch.run::<Node, _>(&self.cluster.connection, self.feed, on).await;
     }
 }

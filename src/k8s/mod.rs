@@ -1,53 +1,26 @@
 //! Everything that talks to the API server.
 
+mod cluster;
 mod connection;
 mod events;
+mod failure;
 mod inventory;
 mod leases;
+mod lists;
 mod reader;
 mod removal;
-mod splitter;
+mod retry;
+mod slim;
 mod status;
+mod sweep;
+mod transport;
 mod watch;
+mod watch_service;
 mod writer;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-
-use tokio::sync::Notify;
-
-use crate::api::spec::{API_VERSION, PLURAL};
-pub use crate::k8s::connection::{Connection, Failure, escape};
-pub use crate::k8s::inventory::{SOURCES, follow};
-pub use crate::k8s::writer::EventWriter;
-use crate::model::policy::PolicyId;
-
-pub struct KubeCluster {
-    api: Connection,
-    node: String,
-    /// Where the Leases and the pause switch are.
-    namespace: String,
-    /// The Leases that this agent wrote last, with their expiry.
-    written: RefCell<HashMap<String, i64>>,
-    wrote: Notify,
-}
-
-impl KubeCluster {
-    pub fn new(api: Connection, node: String, namespace: Option<String>) -> KubeCluster {
-        let namespace = namespace.unwrap_or_else(|| api.default_namespace().into());
-        tracing::info!(namespace, "agents share their budgets through Leases in this namespace");
-        KubeCluster { api, node, namespace, written: RefCell::default(), wrote: Notify::new() }
-    }
-}
-
-pub fn pods_path(namespace: &str) -> String {
-    format!("/api/v1/namespaces/{}/pods", escape(namespace))
-}
-
-pub fn policies_path(namespace: &str) -> String {
-    format!("/apis/{API_VERSION}/namespaces/{}/{PLURAL}", escape(namespace))
-}
-
-fn policy_path(id: &PolicyId) -> String {
-    format!("{}/{}", policies_path(&id.namespace), escape(&id.name))
-}
+pub use self::cluster::KubeCluster;
+pub use self::connection::{Connection, escape, get};
+pub use self::failure::Failure;
+pub use self::inventory::{SOURCES, follow};
+pub use self::lists::next_chunk;
+pub use self::writer::EventWriter;

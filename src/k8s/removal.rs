@@ -1,52 +1,101 @@
 //! Eviction and deletion, and what each answer means.
 
-use http::Method;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
+use kube::api::{DeleteParams, PostParams};
 use serde::de::IgnoredAny;
-use serde_json::json;
 
-use super::{Failure, KubeCluster, escape, pods_path};
+use super::cluster::KubeCluster;
+use super::connection::call;
+use super::failure::Failure;
+use super::transport::add_query;
 use crate::api::spec::Action;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
-use crate::model::units::ServerTime;
-use crate::remediate::Reply;
+use crate::objects::meta::Object;
+use crate::remediate::{Claim, PodActuator, Reply};
+
+impl PodActuator for KubeCluster {
+    async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
+        self.reply(self.send_removal(pod, None, policy, true).await, true)
+    }
+
+    async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
+        let turn = claim.turn();
+        self.reply(
+            self.send_removal(&turn.candidate.pod, version, &turn.candidate.policy, turn.dry_run).await,
+            turn.dry_run,
+        )
+    }
+}
 
 impl KubeCluster {
-    pub(super) async fn remove_pod(&self, pod: &Pod, version: Option<&str>, policy: &Policy, dry_run: bool) -> Reply {
-        let options = json!({
-            "apiVersion": "v1",
-            "kind": "DeleteOptions",
-            "preconditions": {"uid": pod.uid, "resourceVersion": version},
-            "gracePeriodSeconds": policy.spec.grace_period_seconds,
-            "dryRun": dry_run.then_some(["All"]),
-        });
-        let path = format!("{}/{}", pods_path(&pod.namespace), escape(&pod.name));
-        // Admission and the audit log see the query; a DELETE obeys only the body.
-        let query = if dry_run { "?dryRun=All" } else { "" };
-        let answer: Result<IgnoredAny, Failure> = match policy.spec.action {
-            Action::Delete => self.api.call(Method::DELETE, &format!("{path}{query}"), Some(&options)).await,
+    async fn send_removal(
+        &self,
+        pod: &Pod,
+        version: Option<&str>,
+        policy: &Policy,
+        dry_run: bool,
+    ) -> Result<IgnoredAny, Failure> {
+        let pods = self.connection.read_as::<core::Pod, Object>(Some(&pod.namespace));
+        let (uid, resource_version) = (Some(pod.uid.to_string()), version.map(str::to_owned));
+        let grace = policy.spec.grace_period_seconds.map(|grace| grace.0);
+        match policy.spec.action {
             Action::Evict => {
-                let metadata = json!({"name": pod.name, "namespace": pod.namespace});
-                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
-                self.api.call(Method::POST, &format!("{path}/eviction{query}"), Some(&eviction)).await
+                let eviction = Eviction {
+                    metadata: ObjectMeta {
+                        name: Some(pod.name.clone()),
+                        namespace: Some(pod.namespace.clone()),
+                        ..ObjectMeta::default()
+                    },
+                    delete_options: Some(DeleteOptions {
+                        preconditions: Some(Preconditions { uid, resource_version }),
+                        grace_period_seconds: grace,
+                        dry_run: dry_run.then(|| vec!["All".into()]),
+                        ..DeleteOptions::default()
+                    }),
+                };
+                call(pods.create_subresource(
+                    "eviction",
+                    &pod.name,
+                    &PostParams { dry_run, field_manager: None },
+                    &eviction,
+                ))
+                .await
             }
-        };
-        match answer.map_err(meaning) {
-            Ok(_) => {}
-            Err(Reply::Unknown(error)) if dry_run => return Reply::Failed(error),
-            Err(reply) => return reply,
+            Action::Delete => {
+                let params = DeleteParams {
+                    dry_run,
+                    grace_period_seconds: grace.and_then(|grace| grace.try_into().ok()),
+                    preconditions: Some(kube::api::Preconditions { uid, resource_version }),
+                    ..DeleteParams::default()
+                };
+                let mut request = kube::core::Request::new(pods.resource_url())
+                    .delete(&pod.name, &params)
+                    .map_err(kube::Error::BuildRequest)?;
+                if dry_run {
+                    // The server obeys only the body, but the audit log shows only the query.
+                    add_query(&mut request, "dryRun=All")?;
+                }
+                call(self.connection.client.request(request)).await
+            }
         }
-        self.api.server_time().map_or_else(|failure| Reply::Unknown(failure.into()), |now| Reply::Done(ServerTime(now)))
+    }
+
+    fn reply(&self, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
+        match answer.and_then(|_| self.connection.server_time()).map_or_else(meaning, Reply::Done) {
+            Reply::Unknown(error) if dry_run => Reply::Failed(error),
+            reply => reply,
+        }
     }
 }
 
 fn meaning(failure: Failure) -> Reply {
     let refused = |reason| Reply::Refused(Hold::new(reason, failure.message.clone()));
     match failure.code {
-        Some(429) if failure.causes.iter().any(|cause| cause == "DisruptionBudget") => {
-            refused(Reason::DisruptionBudget)
-        }
+        Some(429) if failure.has_cause("DisruptionBudget") => refused(Reason::DisruptionBudget),
         Some(500) if failure.message.contains("more than one PodDisruptionBudget") => {
             refused(Reason::ConflictingBudgets)
         }

@@ -1,25 +1,30 @@
 //! Writes policies' status, with no leader.
 //!
 //! Every agent that sees a status behind its spec sets a random timer, and cancels it when the watch
-//! shows that another has written. Timers crowd towards their end, so few are early even among thousands.
+//! shows that another has written. Most timers are near the longest wait, so few are early even among thousands.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use http::Method;
+use backon::Retryable;
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use kube::api::{Patch, PatchParams};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Connection, Failure, policy_path};
-use crate::api::spec::{GROUP, PLURAL};
+use super::connection::{Connection, call, get};
+use super::failure::Failure;
+use super::retry::{AFTER_CONFLICT, Backoff};
+use crate::api::spec::CpuReaperPolicy;
 use crate::api::status::Reap;
 use crate::feed::Feed;
-use crate::k8s::watch::pause;
 use crate::model::policy::PolicyId;
+use crate::objects::meta::Meta;
 use crate::objects::policy::PolicyObject;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -27,14 +32,26 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const MAX_NODES: f64 = 5000.0;
 /// Between writes, when many policies are behind at once.
 const PACE: Duration = Duration::from_millis(50);
-const CONFLICT_TRIES: usize = 10;
 
 pub struct Statuses<'a> {
-    api: &'a Connection,
+    connection: &'a Connection,
     behind: RefCell<BTreeMap<PolicyId, Instant>>,
     changed: Notify,
     /// Whether the installed CRD keeps a status, if known. The original operator's prunes it away.
     kept: Cell<Option<bool>>,
+}
+
+/// Only the schema of a CRD matters here.
+#[derive(Clone, Debug, Deserialize)]
+struct Definition {
+    metadata: Meta,
+    spec: Value,
+}
+
+impl AsRef<Meta> for Definition {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
 }
 
 fn timer() -> Instant {
@@ -44,8 +61,8 @@ fn timer() -> Instant {
 impl<'a> Statuses<'a> {
     pub const SOURCE: &'static str = "status";
 
-    pub fn new(api: &'a Connection) -> Statuses<'a> {
-        Statuses { api, behind: RefCell::default(), changed: Notify::new(), kept: Cell::new(None) }
+    pub fn new(connection: &'a Connection) -> Statuses<'a> {
+        Statuses { connection, behind: RefCell::default(), changed: Notify::new(), kept: Cell::new(None) }
     }
 
     pub fn note(&self, id: &PolicyId, is_behind: bool) {
@@ -68,7 +85,7 @@ impl<'a> Statuses<'a> {
 
     /// Never returns.
     pub async fn catch_up(&self, feed: &Feed) {
-        let mut failures = 0;
+        let mut backoff = Backoff::default();
         loop {
             let next = self.behind.borrow().iter().min_by_key(|(_, due)| **due).map(|(id, due)| (id.clone(), *due));
             let Some((id, due)) = next.filter(|_| self.kept.get() != Some(false)) else {
@@ -82,7 +99,7 @@ impl<'a> Statuses<'a> {
             self.behind.borrow_mut().remove(&id);
             match self.write(&id, None).await {
                 Ok(()) => {
-                    failures = 0;
+                    backoff.reset();
                     feed.healthy(Self::SOURCE);
                     if self.kept.get() == Some(false) {
                         self.note(&id, true);
@@ -92,8 +109,7 @@ impl<'a> Statuses<'a> {
                 Err(failure) => {
                     feed.failed(Self::SOURCE, failure.to_string());
                     self.note(&id, true);
-                    pause(failures, &failure).await;
-                    failures += 1;
+                    backoff.wait(&failure).await;
                 }
             }
         }
@@ -103,10 +119,11 @@ impl<'a> Statuses<'a> {
         if let Some(kept) = self.kept.get() {
             return Ok(kept);
         }
-        let crd: Option<Value> =
-            self.api.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{PLURAL}.{GROUP}")).await?;
-        let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/observedGeneration";
-        let kept = crd.is_some_and(|crd| crd.pointer(field).is_some());
+        let crd =
+            get(&self.connection.read_as::<CustomResourceDefinition, Definition>(None), CpuReaperPolicy::crd_name())
+                .await?;
+        let field = "/versions/0/schema/openAPIV3Schema/properties/status/properties/observedGeneration";
+        let kept = crd.is_some_and(|crd| crd.object.spec.pointer(field).is_some());
         self.kept.set(Some(kept));
         Ok(kept)
     }
@@ -116,9 +133,10 @@ impl<'a> Statuses<'a> {
         if !self.is_kept().await? {
             return Ok(());
         }
-        for tries in 1..=CONFLICT_TRIES {
-            let Some(object) = self.api.get::<PolicyObject>(&policy_path(id)).await? else { return Ok(()) };
-            let before = object.status().map_err(|why| Failure { code: Some(422), ..Failure::new(why) })?;
+        let policies = self.connection.read_as::<CpuReaperPolicy, PolicyObject>(Some(&id.namespace));
+        let read_and_write = || async {
+            let Some(object) = get(&policies, &id.name).await?.map(|slim| slim.object) else { return Ok(()) };
+            let before = object.status().map_err(|why| Failure::with_code(422, &why))?;
             let mut status = before.clone();
             if !object.is_observed() {
                 status.observe(&object.check(), object.metadata.generation, Timestamp::now());
@@ -129,14 +147,8 @@ impl<'a> Statuses<'a> {
             }
             // A patch keeps the fields that a later release may have added.
             let patch = json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
-            match self.api.call::<IgnoredAny>(Method::PATCH, &format!("{}/status", policy_path(id)), Some(&patch)).await
-            {
-                Err(failure) if failure.is(409) => {
-                    sleep(Duration::from_millis(fastrand::u64(..50 * tries as u64))).await
-                }
-                written => return written.map(drop),
-            }
-        }
-        Err(Failure::new("other agents keep writing the policy's status first"))
+            call(policies.patch_status(&id.name, &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
+        };
+        read_and_write.retry(AFTER_CONFLICT).when(|failure| failure.is(409)).await
     }
 }

@@ -1,4 +1,4 @@
-//! Writes Events and status behind the actions' backs: through bounded queues, with retries.
+//! Writes Events and status in the background, so that no reap waits for them. The queues are bounded, and failures are retried.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -7,10 +7,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use super::{Failure, KubeCluster, events};
+use super::cluster::KubeCluster;
+use super::events;
+use super::failure::Failure;
+use super::retry::Backoff;
+use super::status::Statuses;
 use crate::feed::Feed;
-use crate::k8s::status::Statuses;
-use crate::k8s::watch::pause;
 use crate::model::decision::Decision;
 
 /// What can wait for the API server. Past that the newest are dropped; the log has them all.
@@ -39,7 +41,7 @@ impl Queue {
 
     /// Never returns. `write` must be safe to repeat.
     async fn drain(&self, feed: &Feed, write: impl AsyncFn(&Decision, Timestamp) -> Result<(), Failure>) {
-        let mut failures = 0;
+        let mut backoff = Backoff::default();
         loop {
             let next = self.waiting.borrow().front().cloned();
             let Some((decision, at)) = next else {
@@ -48,15 +50,14 @@ impl Queue {
             };
             match write(&decision, at).await {
                 Ok(()) => {
-                    failures = 0;
+                    backoff.reset();
                     feed.healthy(self.source);
                 }
                 Err(failure) => {
                     feed.failed(self.source, failure.to_string());
                     // Unless it can never succeed, it goes to the back: one namespace must not block the rest.
                     if !matches!(failure.code, Some(400 | 404 | 413 | 422)) {
-                        pause(failures, &failure).await;
-                        failures += 1;
+                        backoff.wait(&failure).await;
                         self.waiting.borrow_mut().push_back((decision, at));
                     }
                 }
@@ -79,11 +80,11 @@ impl<'a> EventWriter<'a> {
         let (events, reaps) = (Queue::new("events"), Queue::new(Statuses::SOURCE));
         feed.healthy(events.source);
         feed.healthy(reaps.source);
-        EventWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.api) }
+        EventWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.connection) }
     }
 
     pub fn announce(&self, decision: &Decision) {
-        let shared = self.cluster.api.server_time().ok().and_then(|second| Timestamp::from_second(second).ok());
+        let shared = self.cluster.connection.server_time().ok().and_then(|now| Timestamp::from_second(now.0).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
         if decision.event().is_some() {
             self.events.push(decision, at, self.feed);

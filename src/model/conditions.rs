@@ -1,8 +1,9 @@
 //! The conditions in a policy's status.
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::api::status::{Condition, Status, whole_second};
+use crate::api::status::{Status, whole_second};
 use crate::model::policy::Checked;
 
 impl Status {
@@ -22,14 +23,14 @@ impl Status {
         }));
         let condition = |(kind, holds, reason, message): (&str, bool, &str, String)| {
             let status = if holds { "True" } else { "False" };
-            let same = self.conditions.iter().find(|old| old.r#type == kind && old.status == status);
+            let same = self.conditions.iter().find(|old| old.type_ == kind && old.status == status);
             Condition {
-                r#type: kind.into(),
+                type_: kind.into(),
                 status: status.into(),
                 reason: reason.into(),
                 message,
-                observed_generation: generation,
-                last_transition_time: same.map_or(whole_second(now), |old| old.last_transition_time),
+                observed_generation: Some(generation),
+                last_transition_time: same.map_or(Time(whole_second(now)), |old| old.last_transition_time.clone()),
             }
         };
         self.conditions = findings.into_iter().map(condition).collect();

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::model::pod::{Labels, Owner};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Meta {
     pub name: String,
@@ -33,7 +33,7 @@ impl Meta {
 }
 
 /// Ours are any value, because people leave `true` and `300` unquoted in files.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Annotations {
     #[serde(rename = "reaper.cpu.limit.check/ignore")]
     pub ignore: Option<Value>,
@@ -47,7 +47,7 @@ pub struct Annotations {
     pub config_source: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 struct OwnerReference {
     #[serde(default)]
     controller: bool,
@@ -56,8 +56,14 @@ struct OwnerReference {
 }
 
 /// Any object, of which only the metadata matters.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Object {
     #[serde(default)]
     pub metadata: Meta,
+}
+
+impl AsRef<Meta> for Object {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
 }

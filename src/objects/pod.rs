@@ -13,7 +13,7 @@ use crate::model::pod::{Annotation, Container, Pod};
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
 const CRITICAL_PRIORITY: i64 = 2_000_000_000;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PodObject {
     pub metadata: Meta,
@@ -21,7 +21,7 @@ pub struct PodObject {
     status: Status,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Spec {
     node_name: Option<String>,
@@ -37,7 +37,7 @@ struct Spec {
     host_network: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct ContainerSpec {
     name: String,
@@ -48,7 +48,7 @@ struct ContainerSpec {
     readiness_probe: Option<Probe>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Probe {
     period_seconds: u32,
@@ -63,14 +63,14 @@ impl Spec {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Volume {
     empty_dir: Option<IgnoredAny>,
     host_path: Option<IgnoredAny>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Status {
     phase: String,
@@ -83,7 +83,7 @@ struct Status {
     ephemeral_container_statuses: Vec<ContainerStatus>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Condition {
     r#type: String,
@@ -91,7 +91,7 @@ struct Condition {
     last_transition_time: Option<Timestamp>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct ContainerStatus {
     name: String,
@@ -101,7 +101,7 @@ struct ContainerStatus {
     resources: Resources,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct State {
     running: Option<Running>,
@@ -109,7 +109,7 @@ struct State {
     terminated: Option<IgnoredAny>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Running {
     started_at: Option<Timestamp>,
@@ -138,6 +138,12 @@ fn go_bool(text: &str) -> Option<bool> {
         "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
         "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
         _ => None,
+    }
+}
+
+impl AsRef<Meta> for PodObject {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
     }
 }
 

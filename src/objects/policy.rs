@@ -8,7 +8,7 @@ use crate::api::spec::Spec;
 use crate::api::status::Status;
 use crate::model::policy::{Checked, Policy, PolicyId};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PolicyObject {
     pub metadata: Meta,
@@ -26,6 +26,12 @@ fn misplaced_list(given: &Value, read: &Value) -> Option<String> {
             given.iter().find_map(|(key, given)| Some(format!(".{key}{}", misplaced_list(given, &read[key])?)))
         }
         _ => None,
+    }
+}
+
+impl AsRef<Meta> for PolicyObject {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
     }
 }
 

@@ -1,0 +1,30 @@
+//! A real cluster, as one node's agent sees it. Its three roles are in `reader`, `leases` and `removal`.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use tokio::sync::Notify;
+
+use super::connection::Connection;
+use crate::model::units::ServerTime;
+
+/// While a ConfigMap of this name exists in the agents' namespace, nothing is reaped.
+pub const PAUSE: &str = "cpu-reaper-pause";
+
+pub struct KubeCluster {
+    pub(super) connection: Connection,
+    pub(super) node: String,
+    /// Where the Leases and the pause switch are.
+    pub(super) namespace: String,
+    /// The Leases that this agent wrote last, with their expiry.
+    pub(super) written: RefCell<HashMap<String, ServerTime>>,
+    pub(super) wrote: Notify,
+}
+
+impl KubeCluster {
+    pub fn new(connection: Connection, node: String, namespace: Option<String>) -> KubeCluster {
+        let namespace = namespace.unwrap_or_else(|| connection.default_namespace().into());
+        tracing::info!(namespace, "agents share their budgets through Leases in this namespace");
+        KubeCluster { connection, node, namespace, written: RefCell::default(), wrote: Notify::new() }
+    }
+}

@@ -1,0 +1,111 @@
+//! Lies under every kube client of ours, and keeps what kube drops from an answer: its `Date`, which is the
+//! clock of the budgets, and its `Retry-After`.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use http::header::{DATE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Request, Response, StatusCode};
+use kube::client::Body;
+use kube::{Client, Config};
+
+use super::failure::Failure;
+use crate::api::units::Seconds;
+use crate::model::units::ServerTime;
+
+struct Shared {
+    client: Client,
+    config: Option<Config>,
+    /// The `Date` of the latest answer that had one, and when that answer came.
+    date: Option<(ServerTime, Instant)>,
+}
+
+#[derive(Clone)]
+pub struct Transport(Arc<Mutex<Shared>>);
+
+impl Transport {
+    pub fn new(mut config: Config) -> anyhow::Result<Transport> {
+        // kube would retry for minutes, long after a claim has lapsed.
+        config.default_retry = false;
+        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("cpu-reaper/", env!("CARGO_PKG_VERSION")))));
+        let client = Client::try_from(config.clone())
+            .with_context(|| format!("cannot set up a client for {}", config.cluster_url))?;
+        Ok(Transport(Arc::new(Mutex::new(Shared { client, config: Some(config), date: None }))))
+    }
+
+    #[cfg(test)]
+    pub fn over(client: Client) -> Transport {
+        Transport(Arc::new(Mutex::new(Shared { client, config: None, date: None })))
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn default_namespace(&self) -> String {
+        self.shared().client.default_namespace().into()
+    }
+
+    /// Rounded down.
+    pub fn server_time(&self) -> Result<ServerTime, Failure> {
+        let date = self.shared().date.map(|(date, then)| date + then.elapsed().into());
+        date.ok_or_else(|| Failure::new("the API server's answers carry no Date header, so there is no shared clock"))
+    }
+
+    /// kube reads a token file once a minute, which is too seldom once the token has been refused.
+    fn reload_credentials(&self) {
+        let mut shared = self.shared();
+        if let Some(Ok(client)) = shared.config.clone().map(Client::try_from) {
+            shared.client = client;
+        }
+    }
+
+    /// Gives only a successful answer. It has no deadline of its own.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
+        let client = self.shared().client.clone();
+        let (head, body) = client.send(request).await?.into_parts();
+        let header = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+        if let Some(date) = header(DATE).and_then(|date| parser.parse_timestamp(date).ok()) {
+            self.shared().date = Some((date.into(), Instant::now()));
+        }
+        let status = head.status;
+        if status.is_success() {
+            return Ok(Response::from_parts(head, body));
+        }
+        if status == StatusCode::UNAUTHORIZED {
+            self.reload_credentials();
+        }
+        let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Seconds);
+        let body = body.collect_bytes().await.unwrap_or_default();
+        Err(Failure::answered(status.as_u16(), &body, retry_after))
+    }
+
+    /// The body of a successful answer, which must begin within `limit`.
+    pub async fn get(&self, path: &str, limit: Duration) -> Result<Body, Failure> {
+        let request = Request::get(path).body(Body::empty()).map_err(kube::Error::HttpError)?;
+        Ok(within(limit, self.send(request)).await?.into_body())
+    }
+}
+
+/// The deadline is looked at first: after a freeze, a request that has not left must not leave.
+pub async fn within<T, E: Into<Failure>>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Failure> {
+    tokio::select! {
+        biased;
+        () = tokio::time::sleep(limit) => Err(Failure::new(format!("no answer within {}s", limit.as_secs()))),
+        result = work => result.map_err(Into::into),
+    }
+}
+
+/// `query` must be escaped already.
+pub fn add_query<B>(request: &mut Request<B>, query: &str) -> Result<(), Failure> {
+    let uri = request.uri();
+    let before = uri.query().unwrap_or_default().trim_start_matches('&');
+    let longer = format!("{}?{before}{}{query}", uri.path(), if before.is_empty() { "" } else { "&" });
+    *request.uri_mut() = longer.parse().map_err(|error| Failure::new(format!("cannot build the request: {error}")))?;
+    Ok(())
+}
