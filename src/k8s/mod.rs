@@ -13,6 +13,8 @@ mod retry;
 mod slim;
 mod status;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod watch;
 mod watch_service;

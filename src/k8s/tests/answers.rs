@@ -1,0 +1,113 @@
+//! What is sent to remove a pod, and what each answer leads to.
+
+use serde_json::{Value, json};
+
+use super::server::{Answer, HOURLY, POD, Sent, Server, TURNS, status, words};
+use crate::api::units::Seconds;
+
+fn answering(answer: fn() -> Answer) -> Server {
+    Server::new(json!({})).intercept(move |sent, _| sent.is_removal().then(answer))
+}
+
+fn removal(server: &Server) -> Sent {
+    assert_eq!(server.count(Sent::is_removal), 1);
+    server.sent.borrow().iter().find(|sent| sent.is_removal()).unwrap().clone()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_eviction_names_the_very_pod_that_was_judged_and_spends_the_budgets() {
+    let server = Server::new(json!({"gracePeriodSeconds": 5}));
+    assert_eq!(server.attempt().await, "done");
+    let Sent { method, path, query, body } = removal(&server);
+    assert_eq!((method.as_str(), path, query.as_str()), ("POST", format!("{POD}/eviction"), "timeout=5s"));
+    assert_eq!(body["apiVersion"], "policy/v1");
+    assert_eq!(
+        body["deleteOptions"],
+        json!({"gracePeriodSeconds": 5, "preconditions": {"uid": "uid-0", "resourceVersion": "7"}})
+    );
+    assert_eq!((&server.state(TURNS)["last"]["uid"], &server.state(TURNS)["claim"]), (&json!("uid-0"), &Value::Null));
+    assert_eq!(server.state(HOURLY)["reaps"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_has_the_same_preconditions() {
+    let server = Server::new(json!({"action": "Delete"}));
+    assert_eq!(server.attempt().await, "done");
+    let Sent { method, body, .. } = removal(&server);
+    assert_eq!((method.as_str(), body), ("DELETE", json!({"preconditions": {"uid": "uid-0", "resourceVersion": "7"}})));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_says_so_in_the_query_and_the_body_and_writes_no_real_lease() {
+    for (action, pointer) in [("Evict", "/deleteOptions/dryRun"), ("Delete", "/dryRun")] {
+        let server = Server::new(json!({"action": action, "dryRun": true}));
+        assert_eq!(server.attempt().await, "dry_run");
+        let Sent { query, body, .. } = removal(&server);
+        assert_eq!((query.as_str(), body.pointer(pointer)), ("dryRun=All&timeout=5s", Some(&json!(["All"]))));
+        assert_eq!((server.state(TURNS), server.state(HOURLY)), (Value::Null, Value::Null));
+    }
+}
+
+fn disruption_budget() -> Answer {
+    Answer::Json(429, json!({"code": 429, "message": "no", "details": {"causes": [{"reason": "DisruptionBudget"}]}}))
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_removed_nothing_gives_the_turn_and_the_charge_back() {
+    type Case = (fn() -> Answer, &'static str);
+    let cases: [Case; 11] = [
+        (disruption_budget, "refused, disruption_budget"),
+        (|| status(500, "This pod has more than one PodDisruptionBudget"), "refused, conflicting_budgets"),
+        (|| status(400, "a webhook denied it"), "refused, denied"),
+        (|| status(403, "forbidden"), "refused, denied"),
+        (|| status(422, "an admission policy denied it"), "refused, denied"),
+        (|| status(401, "unauthorized"), "failed, unconfirmed"),
+        (|| Answer::Text(429, "Too many requests"), "failed, unconfirmed"),
+        (|| Answer::Text(302, "elsewhere"), "failed, unconfirmed"),
+        (|| status(500, "failed calling webhook"), "failed, unconfirmed"),
+        (|| status(404, "not found"), ""),
+        (|| status(409, "conflict"), ""),
+    ];
+    for (index, (answer, expected)) in cases.into_iter().enumerate() {
+        let server = answering(answer);
+        assert_eq!(server.attempt().await, expected, "case {index}");
+        assert_eq!(removal(&server).method, "POST", "case {index}");
+        assert_eq!((server.state(TURNS), server.state(HOURLY)), (Value::Null, Value::Null), "case {index}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_obeyed() {
+    let server = answering(|| Answer::Text(429, "Too many requests"));
+    let decisions = server.attempts(&[0, 6]).await;
+    assert_eq!((decisions[1].hold().unwrap().lapses_in, server.count(Sent::is_removal)), (Some(Seconds(7)), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_refusal_only_dry_runs_are_sent_and_no_turn_is_claimed() {
+    let server = answering(disruption_budget);
+    assert_eq!(words(&server.attempts(&[0, 30, 60]).await), "refused, disruption_budget, refused, refused");
+    assert_eq!(server.count(|sent| sent.is_removal() && !sent.query.contains("dryRun=All")), 1);
+    assert_eq!(server.count(|sent| sent.method == "POST" && sent.writes(TURNS)), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_answer_the_claim_stands_while_the_pod_is_there() {
+    for answer in [|| Answer::Never, || status(500, "etcd timed out"), || status(504, "timeout")] {
+        let server = answering(answer);
+        assert_eq!(server.attempt().await, "failed, unconfirmed");
+        assert_eq!((&server.state(TURNS)["claim"]["uid"], server.count(Sent::is_removal)), (&json!("uid-0"), 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_answer_a_pod_that_is_going_is_one_reap() {
+    let server = Server::new(json!({})).intercept(|sent, objects| {
+        sent.is_removal().then(|| {
+            objects.get_mut(POD).unwrap()["metadata"]["deletionTimestamp"] = json!("2027-01-15T08:00:30Z");
+            Answer::Never
+        })
+    });
+    assert_eq!(server.attempt().await, "done");
+    assert_eq!((&server.state(TURNS)["last"]["uid"], server.count(Sent::is_removal)), (&json!("uid-0"), 1));
+}

@@ -1,0 +1,7 @@
+//! The real queue, guards and requests against a mock API service.
+
+mod answers;
+mod guards;
+mod leases;
+mod server;
+mod watches;
