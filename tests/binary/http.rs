@@ -74,7 +74,8 @@ fn top_and_explain_show_a_local_agent_and_name_a_silent_one() {
         "Policy hot selects it",
         "100m (the quota that the kernel enforces)",
         "Window:",
-        "reaped",
+        "Verdict: over the threshold for",
+        "if that lasts it is reaped in",
         "databases does not select it: its podSelector needs app=db",
     ] {
         assert!(story.contains(words), "{words} in {story}");
