@@ -1,3 +1,4 @@
 mod guards;
+mod network;
 mod queue;
 mod simulation;

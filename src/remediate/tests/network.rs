@@ -1,0 +1,248 @@
+//! The simulation's cluster. Requests interleave and get lost, and it checks each removal as it is sent.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::fixtures::at;
+use crate::model::change::Change;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::{Annotation, Labels, Pod, Uid, Workload};
+use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
+use crate::remediate::budget::{CLAIM_LASTS, ReplicaCount};
+use crate::remediate::in_memory::InMemoryCluster;
+use crate::remediate::versioned::workload_budget_name;
+use crate::remediate::{
+    ApiError, BudgetStore, Claim, ClusterReader, HotReplicas, PodActuator, REQUEST_TIMEOUT, Reply, Stored,
+};
+
+/// There are faults only for this long.
+pub const TROUBLED: Duration = Duration::from_secs(75);
+
+pub struct Removal {
+    pub pod: Arc<Pod>,
+    pub policy: String,
+    pub lands: Duration,
+    version: Option<String>,
+}
+
+pub struct Network {
+    pub memory: InMemoryCluster,
+    time: Rc<Cell<Duration>>,
+    seed: u64,
+    rng: RefCell<Rng>,
+    /// Faults in a hundred requests.
+    faults: u8,
+    paused_since: Cell<Option<Duration>>,
+    /// When each Lease was last written.
+    written: RefCell<HashMap<String, Duration>>,
+    versions: RefCell<HashMap<Uid, u32>>,
+    /// Replacements, and when they turn Ready.
+    starting: RefCell<Vec<(Pod, Duration)>>,
+    sent: RefCell<Vec<Removal>>,
+    pub removed: RefCell<Vec<Removal>>,
+    /// How often the agents have met each kind of trouble.
+    pub met: RefCell<BTreeMap<&'static str, u32>>,
+}
+
+/// Lets the scheduler run someone else.
+async fn interleave() {
+    let mut first = true;
+    std::future::poll_fn(|_| if std::mem::take(&mut first) { Poll::Pending } else { Poll::Ready(()) }).await;
+}
+
+impl Network {
+    pub fn new(seed: u64, faults: u8) -> Network {
+        let time = Rc::new(Cell::new(Duration::ZERO));
+        let shared = time.clone();
+        let memory = InMemoryCluster::new(move || at(shared.get()), false);
+        let (paused_since, written, versions, starting, sent, removed, met) = Default::default();
+        let rng = RefCell::new(Rng::with_seed(seed));
+        Network { memory, time, seed, rng, faults, paused_since, written, versions, starting, sent, removed, met }
+    }
+
+    fn unlucky(&self) -> bool {
+        self.time.get() < TROUBLED && self.rng.borrow_mut().u8(..100) < self.faults
+    }
+
+    fn meet(&self, trouble: &'static str, happened: bool) {
+        *self.met.borrow_mut().entry(trouble).or_default() += u32::from(happened);
+    }
+
+    async fn request<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        interleave().await;
+        if self.unlucky() {
+            return Err(ApiError::new("the request was lost"));
+        }
+        let answer = work.await;
+        interleave().await;
+        if self.unlucky() { Err(ApiError::new("the reply was lost")) } else { answer }
+    }
+
+    fn version(&self, uid: &Uid) -> String {
+        self.versions.borrow().get(uid).unwrap_or(&0).to_string()
+    }
+
+    /// Changes the pod's ignore annotation. Its agent's watch does not show that.
+    fn set_ignored(&self, uid: &Uid, ignored: bool) {
+        if let Some(pod) = self.memory.pods.borrow_mut().get_mut(uid) {
+            Arc::make_mut(pod).ignore = Annotation::Set(ignored);
+            *self.versions.borrow_mut().entry(uid.clone()).or_default() += 1;
+        }
+    }
+
+    pub fn advance(&self, by: Duration) {
+        let now = self.time.get() + by;
+        if self.time.replace(now).as_secs() / 10 != now.as_secs() / 10 {
+            // Every ten seconds, people undo their pauses and annotations.
+            self.paused_since.set(None);
+            let annotated: Vec<Uid> = self.versions.borrow().keys().cloned().collect();
+            let is_ignored =
+                |uid: &&Uid| self.memory.pods.borrow().get(*uid).is_some_and(|pod| pod.ignore == Annotation::Set(true));
+            annotated.iter().filter(is_ignored).for_each(|uid| self.set_ignored(uid, false));
+        }
+        for (pod, _) in self.starting.borrow_mut().extract_if(.., |(_, ready)| *ready <= now) {
+            self.memory.apply(&Change::Pod(Arc::new(pod)));
+        }
+        for removal in self.sent.borrow_mut().extract_if(.., |removal| removal.lands <= now) {
+            if removal.version.as_ref().is_some_and(|version| *version != self.version(&removal.pod.uid)) {
+                self.meet("a failed precondition", true);
+                continue;
+            }
+            let Some(pod) = self.memory.pods.borrow_mut().remove(&removal.pod.uid) else { continue };
+            assert_ne!(pod.ignore, Annotation::Set(true), "seed {}: an ignored pod was removed", self.seed);
+            // With no faults it is Ready at once, so that only the budgets hold the next reap back.
+            let slow = now < TROUBLED && self.faults > 0 && self.rng.borrow_mut().bool();
+            let calm = Pod { uid: format!("after-{}", pod.uid).into(), ..Pod::clone(&pod) };
+            self.memory.apply(&Change::Pod(Arc::new(Pod { ready: !slow, ..calm.clone() })));
+            self.starting.borrow_mut().extend(slow.then_some((calm, now + Duration::from_secs(40))));
+            self.removed.borrow_mut().push(removal);
+        }
+    }
+
+    fn check(&self, claim: &Claim) {
+        let (seed, turn) = (self.seed, claim.turn());
+        let claimed = self.written.borrow()[&workload_budget_name(&turn.workload, turn.dry_run)];
+        assert!(
+            self.paused_since.get().is_none_or(|since| since > claimed),
+            "seed {seed}: it was paused before the claim"
+        );
+        assert!(
+            turn.age(self) + REQUEST_TIMEOUT <= CLAIM_LASTS.duration(),
+            "seed {seed}: it could land after its claim"
+        );
+        let starting = self.starting.borrow().iter().any(|(pod, _)| turn.workload.includes(pod));
+        assert!(!starting, "seed {seed}: the last replacement is not Ready");
+    }
+}
+
+macro_rules! through_the_network {
+    ($($name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)*) => {$(
+        async fn $name(&self, $($argument: $kind),*) -> Result<$answer, ApiError> {
+            self.request(self.memory.$name($($argument),*)).await
+        }
+    )*};
+}
+
+impl ClusterReader for Network {
+    fn clock(&self) -> Duration {
+        self.time.get()
+    }
+
+    fn node_name(&self) -> &str {
+        "node"
+    }
+
+    async fn paused(&self) -> Result<bool, ApiError> {
+        let paused = self.request(async { Ok(self.paused_since.get().is_some()) }).await?;
+        self.meet("a pause", paused);
+        // Just after a read is the worst time for a pause to begin.
+        if self.unlucky() && self.paused_since.get().is_none() {
+            self.paused_since.set(Some(self.time.get()));
+        }
+        Ok(paused)
+    }
+
+    async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError> {
+        let annotate = || self.unlucky().then(|| self.set_ignored(&pod.uid, true));
+        annotate();
+        let read = async { Ok(self.memory.pod(pod).await?.map(|(pod, _)| (pod.clone(), self.version(&pod.uid)))) };
+        let answer = self.request(read).await;
+        self.meet("a failed last read", answer.is_err());
+        annotate();
+        answer
+    }
+
+    /// The controller never notices that a replacement is not Ready.
+    async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError> {
+        let pods = self.replicas(workload).await?;
+        self.meet("a stale replica count", pods.iter().any(|pod| !pod.ready));
+        Ok(Some(ReplicaCount { replicas: pods.len() as u32, ready: pods.len() as u32 }))
+    }
+
+    through_the_network! {
+        policy(policy: &Policy) -> Option<Arc<Policy>>;
+        node() -> Option<Labels>;
+        workload(pod: &Pod) -> Workload;
+        replicas(workload: &Workload) -> Vec<Arc<Pod>>;
+    }
+}
+
+impl BudgetStore for Network {
+    async fn store(
+        &self,
+        name: &str,
+        over: &Stored,
+        text: String,
+        expires: ServerTime,
+    ) -> Result<Option<String>, ApiError> {
+        self.request(async {
+            let version = self.memory.store(name, over, text, expires).await?;
+            self.written.borrow_mut().extend(version.as_ref().map(|_| (name.into(), self.time.get())));
+            Ok(version)
+        })
+        .await
+    }
+
+    through_the_network! {
+        load(name: &str) -> Stored;
+        hot_replicas(name: &str) -> HotReplicas;
+        set_markers(name: &str, markers: BTreeMap<String, Option<String>>) -> ();
+    }
+}
+
+impl PodActuator for Network {
+    async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
+        self.request(async { Ok(self.memory.try_removal(pod, policy).await) }).await.unwrap_or_else(Reply::Failed)
+    }
+
+    async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
+        self.check(claim);
+        if self.unlucky() {
+            return Reply::Refused(Hold::new(Reason::DisruptionBudget, "refused"));
+        }
+        let (candidate, dry_run) = (&claim.turn().candidate, claim.turn().dry_run);
+        let lands = self.time.get() + REQUEST_TIMEOUT.mul_f64(self.rng.borrow_mut().f64().powi(4));
+        let (pod, policy) = (candidate.pod.clone(), candidate.policy.id.name.clone());
+        self.sent.borrow_mut().extend((!dry_run).then_some(Removal {
+            pod,
+            policy,
+            lands,
+            version: version.map(String::from),
+        }));
+        if self.unlucky() {
+            return Reply::Unknown(ApiError::new("the reply was lost"));
+        }
+        while self.time.get() <= lands {
+            interleave().await;
+        }
+        let removed = dry_run || !self.memory.pods.borrow().contains_key(&candidate.pod.uid);
+        if removed { Reply::Done(at(self.time.get()).wall.into()) } else { Reply::Changed }
+    }
+}
