@@ -6,5 +6,6 @@ mod explain;
 mod files;
 mod history;
 mod http;
+mod layers;
 mod layouts;
 mod node;
