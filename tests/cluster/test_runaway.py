@@ -115,6 +115,20 @@ def test_one_thread_under_a_limit_of_one_core_is_caught(namespace, agent):
     assert (line["basis_millicores"], line["threshold_percent"]) == (1000, 100)
 
 
+def test_threshold_cpu_catches_a_pod_with_no_basis_and_one_far_under_its_limit(namespace, agent):
+    spec = {"thresholdCpu": 0.05, "requireLimits": True, "forSeconds": 5, "checkIntervalSeconds": 5}
+    api.create("cpureaperpolicies", namespace, policy("hot", **spec))
+    calm = api.create("pods", namespace, pod("calm", container(steady(10), "")))
+    for name, limit in ("free", ""), ("roomy", "1"):
+        api.create("pods", namespace, pod(name, container(steady(150), limit)))
+    lines = until("both reaps", lambda: len(found := agent.logs("reaped")) == 2 and found, every=1)
+    assert {(line["pod"], line["basis_source"], line["basis_millicores"]) for line in lines} == {
+        ("free", "threshold_cpu", 50),
+        ("roomy", "threshold_cpu", 50),
+    }
+    assert is_alive(calm)
+
+
 def test_the_basis_follows_what_the_kubelet_really_runs(namespace, agent):
     def basis(name):
         found = agent.series("cpu_reaper_pod_cpu_basis_cores", namespace=namespace, pod=name)
@@ -127,6 +141,7 @@ def test_the_basis_follows_what_the_kubelet_really_runs(namespace, agent):
         "asks": (pod("asks", asks), ("request", 0.03)),
         "init": (pod("init", initContainers=[container("true", "1", "setup"), native]), ("quota", 0.15)),
         "whole": (pod("whole", container(limit=""), resources={"limits": {"cpu": "70m"}}), ("pod_limit", 0.07)),
+        "shares": (pod("shares", container(limit=""), resources={"requests": {"cpu": "40m"}}), ("pod_request", 0.04)),
         "resized": (pod("resized"), ("quota", 0.1)),
     }
     for item, _ in expected.values():
