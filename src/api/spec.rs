@@ -62,7 +62,8 @@ pub struct Spec {
     /// and request, and if it has none. Absent means that only thresholdPercent counts.
     // It has no type, because int-or-string would refuse 1.5, which a pod's resources may have.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true, "pattern" = POSITIVE_QUANTITY, "minimum" = 0.001))]
+    #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true, "pattern" = POSITIVE_QUANTITY))]
+    #[schemars(extend("minimum" = 0, "exclusiveMinimum" = true))]
     pub threshold_cpu: Option<Value>,
     /// How long a pod must stay hot. 0 means one check interval.
     #[schemars(range(min = 0, max = MAX_FOR_SECONDS))]

@@ -175,9 +175,6 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
 }
 
 fn positive_cpu(quantity: &Value) -> Result<Cpu, String> {
-    if quantity.as_f64().is_some_and(|cores| cores < 0.001) {
-        return Err(format!("{quantity} is below the least, 1m"));
-    }
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     match text.parse::<Cpu>().map_err(|error| error.to_string())? {
         Cpu(0) => Err(format!("{text} is below the least, 1m; leave the field out to turn it off")),

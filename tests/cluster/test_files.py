@@ -39,7 +39,7 @@ def selecting(labels):
 
 ACCEPTED = [
     *map(percent, ["0120", "0o120", "089", "0x50", "0b1010000", "1_20", "+80", "80.0", "8e1", "!!int '80'", "~", ""]),
-    *(policy(f"thresholdCpu: {cpu}") for cpu in ["900m", "2", "1.5", ".5", "'0.25'", "1e0", "1500u", "900"]),
+    *(policy(f"thresholdCpu: {cpu}") for cpu in ["900m", "2", "1.5", ".5", "'0.25'", "1e0", "1500u", "900", "0.0001"]),
     *(policy(f"requireLimits: {word}") for word in ["yes", "No", "ON", "off", "y", "N", "TRUE"]),
     *map(selecting, ["a: 'on'", "a: 2026-01-01", "a: 1.2.3", "a: !!str 5", "'on': a", "8080: a", "a: ''"]),
     *map(meta, ["labels: {a: }", "labels:", "annotations: {A.b/C: 'any thing'}", "creationTimestamp: null"]),
@@ -77,7 +77,7 @@ AMBIGUOUS = [
 
 REFUSED = [
     *map(percent, ["0", "'90'", "90.5", "1:30", "1e30", ".inf", "true", "[90]"]),
-    *(policy(f"thresholdCpu: {cpu}") for cpu in ["0", "0m", "'0.0'", "-1", "-1m", "0.0001", "90%", "1 m", "''"]),
+    *(policy(f"thresholdCpu: {cpu}") for cpu in ["0", "0m", "'0.0'", "-1", "-1m", "0.0", "90%", "1 m", "''"]),
     *(policy(f"dryRun: {word}") for word in ["'true'", "1"]),
     *map(selecting, ["a: on", "a: 1", "a: 1.0", "a: 0755", "a: 1_000", "a: 1e3", "a: 089", "a: [b]", "~: a"]),
     *(policy(metadata=f"name: {name}") for name in ["Web_1", "Web", "-a", "a.", "a..b", "a.-b", "1", "a/b", "a" * 254]),

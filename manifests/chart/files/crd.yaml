@@ -361,7 +361,8 @@ spec:
                   An amount of CPU, such as 900m or 1.5, at or over which a pod is hot too,
                   whatever its limit and request, and if it has none. Absent means that only
                   thresholdPercent counts.
-                minimum: 0.001
+                exclusiveMinimum: true
+                minimum: 0
                 pattern: >-
                   ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,4})?$
                 x-kubernetes-preserve-unknown-fields: true
