@@ -147,6 +147,7 @@ def pod() -> dashboard.Dashboard:
     }
     throttled = {"{{container}}": f"{by_container('throttled_periods')} / {by_container('periods')}"}
     held = {"{{reason}} ({{policy}})": f"max by (policy, reason) (cpu_reaper_held{{{POD}}})"}
+    diagnosis = {"{{diagnosis}}": f"max by (diagnosis) (cpu_reaper_pod_diagnosis{{{POD}}})"}
     # No series outlives its pod, so a reap is tied to it by its node, its policy and its being hot.
     reaped = (
         f'increase(cpu_reaper_reaps_total{{{NAMESPACE}, result=~"done|dry_run"}}[$__rate_interval]) > 0'
@@ -165,7 +166,8 @@ def pod() -> dashboard.Dashboard:
         )
     )
     for panel in [
-        graph("Use against basis and threshold", "In cores.", "short", use, span=24),
+        graph("Use against basis and threshold", "In cores.", "short", use, span=16),
+        graph("Diagnosis", "Whether it was stuck or working, while it stayed hot.", "bool", diagnosis, span=8),
         graph("Use by container", "In cores.", "short", containers),
         graph("Throttling", "The share of quota periods that were throttled.", "percentunit", throttled),
         graph("Time over the threshold", "At forSeconds, the pod violates.", "s", {"{{policy}}": over}),

@@ -707,7 +707,7 @@ data:
           },
           "gridPos": {
             "h": 8,
-            "w": 24,
+            "w": 16,
             "x": 0,
             "y": 0
           },
@@ -758,6 +758,48 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
+          "description": "Whether it was stuck or working, while it stayed hot.",
+          "fieldConfig": {
+            "defaults": {
+              "custom": {
+                "fillOpacity": 10
+              },
+              "min": 0,
+              "unit": "bool"
+            },
+            "overrides": []
+          },
+          "gridPos": {
+            "h": 8,
+            "w": 8,
+            "x": 16,
+            "y": 0
+          },
+          "id": 2,
+          "repeatDirection": "h",
+          "targets": [
+            {
+              "datasource": {
+                "type": "prometheus",
+                "uid": "${datasource}"
+              },
+              "expr": "max by (diagnosis) (cpu_reaper_pod_diagnosis{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=\"$namespace\", pod=\"$pod\"})",
+              "instant": false,
+              "legendFormat": "{{diagnosis}}",
+              "range": true,
+              "refId": "A"
+            }
+          ],
+          "title": "Diagnosis",
+          "transformations": [],
+          "transparent": false,
+          "type": "timeseries"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
           "description": "In cores.",
           "fieldConfig": {
             "defaults": {
@@ -775,7 +817,7 @@ data:
             "x": 0,
             "y": 8
           },
-          "id": 2,
+          "id": 3,
           "repeatDirection": "h",
           "targets": [
             {
@@ -828,7 +870,7 @@ data:
             "x": 12,
             "y": 8
           },
-          "id": 3,
+          "id": 4,
           "repeatDirection": "h",
           "targets": [
             {
@@ -870,7 +912,7 @@ data:
             "x": 0,
             "y": 16
           },
-          "id": 4,
+          "id": 5,
           "repeatDirection": "h",
           "targets": [
             {
@@ -912,7 +954,7 @@ data:
             "x": 12,
             "y": 16
           },
-          "id": 5,
+          "id": 6,
           "repeatDirection": "h",
           "targets": [
             {
