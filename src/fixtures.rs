@@ -74,8 +74,8 @@ impl Harness {
             let quota = container.limit.map(|limit| quota(limit.0 / 1000));
             CgroupReading::Read(Counters { used_nanos: 1, quota, ..Counters::default() })
         };
-        let slots = [CgroupReading::Absent].into_iter().chain(containers.iter().map(reading)).collect();
-        let mut harness = Harness { detector: Detector::default(), sample: Sample { at: SECOND, slots } };
+        let readings = [CgroupReading::Absent].into_iter().chain(containers.iter().map(reading)).collect();
+        let mut harness = Harness { detector: Detector::default(), sample: Sample { at: SECOND, readings } };
         harness.set_policy(spec);
         harness.apply(Change::Pod(Arc::new(Pod { containers, ..replica("web", 1) })));
         harness.observe();
@@ -101,8 +101,10 @@ impl Harness {
         &self.detector.entries[0].tracker
     }
 
-    pub fn reading(&mut self, slot: usize) -> &mut Counters {
-        let CgroupReading::Read(reading) = &mut self.sample.slots[slot] else { panic!("slot {slot} has no reading") };
+    pub fn reading(&mut self, position: usize) -> &mut Counters {
+        let CgroupReading::Read(reading) = &mut self.sample.readings[position] else {
+            panic!("position {position} has no reading")
+        };
         reading
     }
 
@@ -115,8 +117,8 @@ impl Harness {
     /// A second in which the containers use these millicores. One at its quota is throttled.
     pub fn second(&mut self, millis: &[u64]) -> bool {
         self.sample.at += SECOND;
-        for (slot, millis) in self.sample.slots[1..].iter_mut().zip(millis) {
-            if let CgroupReading::Read(reading) = slot {
+        for (cgroup, millis) in self.sample.readings[1..].iter_mut().zip(millis) {
+            if let CgroupReading::Read(reading) = cgroup {
                 reading.used_nanos += millis * 1_000_000;
                 reading.periods += 10;
                 reading.throttled_periods +=

@@ -188,7 +188,7 @@ impl SampleLoop {
         let mut read = |PodEntry { tracker, cgroups }: &mut PodEntry<PodCgroups>| {
             // Each pod has its own time, so that being preempted mid-loop skews no rate.
             self.scratch.at = nanos(clock::mono()) / 1000 * 1000;
-            cgroups.sample(&self.tree, tracker.is_warm(), &mut self.scratch.slots, &mut self.stats.read_errors);
+            cgroups.sample(&self.tree, tracker.is_hot(), &mut self.scratch.readings, &mut self.stats.read_errors);
             tracker.observe(&self.scratch, gap);
             candidates.extend(tracker.candidates());
         };
@@ -230,7 +230,7 @@ impl SampleLoop {
         let Detector { entries, policies, node, .. } = &mut self.detector;
         let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > 0);
         let pods = sampled.map(|PodEntry { tracker, cgroups }| {
-            PodReport::new(tracker, cgroups.totals(&self.tree, &tracker.sample.slots))
+            PodReport::new(tracker, cgroups.totals(&self.tree, &tracker.sample.readings))
         });
         let policies = policies.iter().map(|(id, policy)| (id.clone(), policy.clone())).collect();
         Snapshot { report: Report { node: node.clone(), pods: pods.collect(), policies }, stats: self.stats.clone() }

@@ -63,7 +63,7 @@ fn cores_without_basis(
     only: Option<usize>,
 ) -> Option<f64> {
     let Err(Unknown::NoBasis | Unknown::StartupGrace) = level else { return None };
-    let any_basis = Basis::fixed(Cpu::MAX, &tracker.pod, &tracker.sample.slots, policy, only);
+    let any_basis = Basis::fixed(Cpu::MAX, &tracker.pod, &tracker.sample.readings, policy, only);
     Utilization::new(&any_basis, tracker).ok()?.cores
 }
 
@@ -109,7 +109,7 @@ impl PodReport {
     }
 
     pub fn new(tracker: &PodTracker, mut totals: Totals) -> PodReport {
-        let (pod, readings) = (&tracker.pod, &tracker.sample.slots);
+        let (pod, readings) = (&tracker.pod, &tracker.sample.readings);
         let containers: Vec<ContainerReport> = pod
             .running()
             .filter_map(|(index, container)| {

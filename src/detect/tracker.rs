@@ -51,7 +51,7 @@ pub struct PodTracker {
 impl PodTracker {
     pub fn update(&mut self, pod: Arc<Pod>, now: Now) {
         let count = pod.containers.len();
-        self.sample.slots.resize(count + 1, CgroupReading::Absent);
+        self.sample.readings.resize(count + 1, CgroupReading::Absent);
         self.deltas.resize(count + 1, None);
         self.started.resize(count, 0);
         for (index, container) in pod.containers.iter().enumerate() {
@@ -63,7 +63,7 @@ impl PodTracker {
                 // The API cuts start times to the second, so take the latest that it can have been.
                 let age = container.started.map_or(0, |started| now.wall.duration_since(started).as_secs() - 1);
                 self.started[index] = (nanos(now.mono) as i64).saturating_sub(age.max(0).saturating_mul(SECOND as i64));
-                self.sample.slots[index + 1] = CgroupReading::Absent;
+                self.sample.readings[index + 1] = CgroupReading::Absent;
                 self.deltas[index + 1] = None;
                 // A program that starts again warms up again, and its predecessor's past says nothing of that.
                 if container.running && index < self.pod.containers.len() {
@@ -107,8 +107,8 @@ impl PodTracker {
         let from = self.sample.at;
         self.length = sample.at.saturating_sub(from);
         let continuous = (1..=max_gap).contains(&self.length);
-        for (index, (last, delta)) in self.sample.slots.iter_mut().zip(&mut self.deltas).enumerate() {
-            let next = sample.slots.get(index).unwrap_or(&CgroupReading::Absent);
+        for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {
+            let next = sample.readings.get(index).unwrap_or(&CgroupReading::Absent);
             *delta = next.since(last).filter(|_| continuous);
             self.basis_is_current &= if delta.is_some() { next.is_unused() == last.is_unused() } else { next == last };
             *last = *next;
@@ -118,7 +118,7 @@ impl PodTracker {
         for selected in &mut self.policies {
             for window in &mut selected.windows {
                 if !self.basis_is_current {
-                    window.update_basis(&self.pod, &self.sample.slots, &selected.policy, &self.started);
+                    window.update_basis(&self.pod, &self.sample.readings, &selected.policy, &self.started);
                 }
                 window.push(from, self.length.clamp(1, max_gap), &self.deltas, &selected.timing);
             }
@@ -127,7 +127,7 @@ impl PodTracker {
     }
 
     /// Whether the pod is over some policy's threshold, for however short a time.
-    pub fn is_warm(&self) -> bool {
+    pub fn is_hot(&self) -> bool {
         self.policies.iter().flat_map(|selected| &selected.windows).any(|window| window.streak.in_streak())
     }
 
@@ -139,7 +139,7 @@ impl PodTracker {
     /// as one may yet be applied. So is a pod that uses a core while `recording`, for a replay's `thresholdCpu`.
     pub fn heat(&self, recording: bool) -> Heat {
         let nearly = |used: u64, cores: f64| used as f64 >= 0.9 * cores * self.length as f64;
-        let at_quota = self.sample.slots.iter().zip(&self.deltas).any(|(reading, delta)| {
+        let at_quota = self.sample.readings.iter().zip(&self.deltas).any(|(reading, delta)| {
             let quota = reading.reading().and_then(|reading| reading.quota);
             quota.zip(*delta).is_some_and(|(quota, delta)| nearly(delta.used, quota.cpu().cores()))
         });

@@ -133,13 +133,13 @@ impl FakeNode {
 
     /// Brings the counters up to `elapsed` since the start.
     pub fn advance(&mut self, elapsed: Duration) -> io::Result<()> {
-        let step = elapsed - std::mem::replace(&mut self.elapsed, elapsed);
+        let interval = elapsed - std::mem::replace(&mut self.elapsed, elapsed);
         for (index, pod) in PODS.iter().enumerate() {
             let load = (pod.load)(elapsed.as_secs_f64());
             let counters = &mut self.counters[index];
-            counters.used += step.mul_f64(load * LIMIT_MILLIS as f64 / 1000.0);
-            counters.throttled += if load >= 1.0 { step } else { Duration::ZERO };
-            counters.answers += (pod.answers)(elapsed.as_secs_f64()) * step.as_secs_f64();
+            counters.used += interval.mul_f64(load * LIMIT_MILLIS as f64 / 1000.0);
+            counters.throttled += if load >= 1.0 { interval } else { Duration::ZERO };
+            counters.answers += (pod.answers)(elapsed.as_secs_f64()) * interval.as_secs_f64();
             let periods = |time: Duration| time.as_micros() / PERIOD.as_micros();
             let stat = format!(
                 "usage_usec {}\nnr_periods {}\nnr_throttled {}\nthrottled_usec {}\n",
@@ -150,8 +150,8 @@ impl FakeNode {
             );
             self.cgroups(index).iter().try_for_each(|folder| replace(&folder.join("cpu.stat"), &stat))?;
         }
-        if step.is_zero()
-            || elapsed.as_millis() / PERIOD.as_millis() > (elapsed - step).as_millis() / PERIOD.as_millis()
+        if interval.is_zero()
+            || elapsed.as_millis() / PERIOD.as_millis() > (elapsed - interval).as_millis() / PERIOD.as_millis()
         {
             (0..PODS.len()).try_for_each(|index| self.process(index).write(&self.proc_root()))?;
         }

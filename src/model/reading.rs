@@ -62,7 +62,7 @@ impl CgroupReading {
     }
 }
 
-/// The slot of the pod's own cgroup. Container `i` has slot `i + 1`.
+/// The position of the pod's own cgroup in a sample. Container `i` is at `i + 1`.
 pub const WHOLE_POD: usize = 0;
 
 /// One pod's counters at one moment.
@@ -70,7 +70,7 @@ pub const WHOLE_POD: usize = 0;
 pub struct Sample {
     /// Monotonic nanoseconds.
     pub at: u64,
-    pub slots: Vec<CgroupReading>,
+    pub readings: Vec<CgroupReading>,
 }
 
 /// The growth of a cgroup's counters between two samples.

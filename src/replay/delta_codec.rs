@@ -32,7 +32,7 @@ impl DeltaCodec {
             self.pods.push((uid.clone(), Sample::default()));
             self.pods.len() - 1
         });
-        self.pods[at].1.slots.resize(containers + 1, CgroupReading::Absent);
+        self.pods[at].1.readings.resize(containers + 1, CgroupReading::Absent);
     }
 
     pub fn remove(&mut self, uid: &str) -> Option<Uid> {
@@ -46,10 +46,10 @@ impl DeltaCodec {
             let micros = sample.map_or(self.micros, |sample| sample.at / 1000);
             let delta = micros.wrapping_sub(std::mem::replace(&mut self.micros, micros)) as i64;
             put(out, (delta << 1 ^ delta >> 63) as u64);
-            for (index, last) in last.slots.iter_mut().enumerate() {
-                let slot = sample.and_then(|sample| sample.slots.get(index)).unwrap_or(&CgroupReading::Absent);
-                encode_slot(slot, last, out);
-                *last = *slot;
+            for (index, last) in last.readings.iter_mut().enumerate() {
+                let cgroup = sample.and_then(|sample| sample.readings.get(index)).unwrap_or(&CgroupReading::Absent);
+                encode_cgroup(cgroup, last, out);
+                *last = *cgroup;
             }
         }
     }
@@ -59,18 +59,18 @@ impl DeltaCodec {
             let zigzag = take(&mut bytes)?;
             self.micros = self.micros.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
             sample.at = self.micros.checked_mul(1000).filter(|at| i64::try_from(*at).is_ok())?;
-            sample.slots.iter_mut().try_for_each(|slot| decode_slot(slot, &mut bytes))?;
+            sample.readings.iter_mut().try_for_each(|cgroup| decode_cgroup(cgroup, &mut bytes))?;
         }
         bytes.is_empty().then_some(())
     }
 }
 
-fn encode_slot(slot: &CgroupReading, last: &CgroupReading, out: &mut Vec<u8>) {
+fn encode_cgroup(cgroup: &CgroupReading, last: &CgroupReading, out: &mut Vec<u8>) {
     let mut write = |tag: u64, numbers: &[u64]| [tag].iter().chain(numbers).for_each(|number| put(out, *number));
-    match (slot, last) {
+    match (cgroup, last) {
         (CgroupReading::Absent, _) => write(ABSENT, &[]),
         (CgroupReading::Unreadable, _) => write(UNREADABLE, &[]),
-        (CgroupReading::Read(now), CgroupReading::Read(then)) if slot.since(last).is_some() => {
+        (CgroupReading::Read(now), CgroupReading::Read(then)) if cgroup.since(last).is_some() => {
             match std::array::from_fn(|index| counters(now)[index].wrapping_sub(counters(then)[index])) {
                 [used, 0, 0, 0] => write(UNTHROTTLED, &[used]),
                 growth => write(GROWTH, &growth),
@@ -83,11 +83,11 @@ fn encode_slot(slot: &CgroupReading, last: &CgroupReading, out: &mut Vec<u8>) {
     }
 }
 
-fn decode_slot(slot: &mut CgroupReading, bytes: &mut &[u8]) -> Option<()> {
+fn decode_cgroup(cgroup: &mut CgroupReading, bytes: &mut &[u8]) -> Option<()> {
     let tag = take(bytes)?;
     let mut reading = match tag {
         ABSENT | UNREADABLE => {
-            *slot = if tag == ABSENT { CgroupReading::Absent } else { CgroupReading::Unreadable };
+            *cgroup = if tag == ABSENT { CgroupReading::Absent } else { CgroupReading::Unreadable };
             return Some(());
         }
         WHOLE => {
@@ -95,7 +95,7 @@ fn decode_slot(slot: &mut CgroupReading, bytes: &mut &[u8]) -> Option<()> {
             let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros, period_micros });
             Counters { epoch, quota, ..Counters::default() }
         }
-        GROWTH | UNTHROTTLED => *slot.reading()?,
+        GROWTH | UNTHROTTLED => *cgroup.reading()?,
         _ => return None,
     };
     let Counters { used_nanos, periods, throttled_periods, throttled_nanos, .. } = &mut reading;
@@ -103,7 +103,7 @@ fn decode_slot(slot: &mut CgroupReading, bytes: &mut &[u8]) -> Option<()> {
     for counter in grown.into_iter().take(if tag == UNTHROTTLED { 1 } else { 4 }) {
         *counter = counter.wrapping_add(take(bytes)?);
     }
-    *slot = CgroupReading::Read(reading);
+    *cgroup = CgroupReading::Read(reading);
     Some(())
 }
 
@@ -114,7 +114,7 @@ mod tests {
     use super::*;
     use crate::fixtures::seeded;
 
-    fn slot() -> impl Strategy<Value = CgroupReading> {
+    fn cgroup() -> impl Strategy<Value = CgroupReading> {
         let counter = || prop_oneof![0..3u64, any::<u64>()];
         let reading =
             (0..2u32, [counter(), counter(), counter(), counter()], 0..2u32).prop_map(|(epoch, counts, period)| {
@@ -129,12 +129,12 @@ mod tests {
         #![proptest_config(seeded(200))]
 
         #[test]
-        fn samples_come_back_exactly(samples in prop::collection::vec((0..1u64 << 50, [slot(), slot()]), 1..40)) {
+        fn samples_come_back_exactly(samples in prop::collection::vec((0..1u64 << 50, [cgroup(), cgroup()]), 1..40)) {
             let (mut writer, mut reader, uid) = (DeltaCodec::default(), DeltaCodec::default(), Uid::from("a"));
             writer.put(&uid, 1);
             reader.put(&uid, 1);
-            for (micros, slots) in samples {
-                let (sample, mut bytes) = (Sample { at: micros * 1000, slots: slots.into() }, Vec::new());
+            for (micros, readings) in samples {
+                let (sample, mut bytes) = (Sample { at: micros * 1000, readings: readings.into() }, Vec::new());
                 writer.encode(|_| Some(&sample), &mut bytes);
                 prop_assert!(reader.decode(&bytes).is_some());
                 prop_assert_eq!(&reader.pods[0].1, &sample);

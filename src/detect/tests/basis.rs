@@ -69,7 +69,7 @@ fn a_pod_level_limit_replaces_the_sum() {
 fn a_sandbox_is_measured_by_its_total_only_if_every_container_counts() {
     for (sidecar_limit, expected) in [(100, true), (0, false)] {
         let mut harness = Harness::new(vec![container("app", 100, 0), container("side", sidecar_limit, 0)], json!({}));
-        harness.sample.slots =
+        harness.sample.readings =
             vec![CgroupReading::Read(Counters::default()), CgroupReading::Absent, CgroupReading::Absent];
         let violates = (0..100).any(|_| {
             harness.reading(0).used_nanos += 200_000_000;
@@ -84,7 +84,7 @@ fn a_sandboxs_overhead_is_part_of_its_basis() {
     for (millis, expected) in [(130, false), (350, true)] {
         let mut harness = Harness::new(vec![container("app", 100, 0)], json!({}));
         harness.edit_pod(|pod| pod.overhead = Some(Cpu::millis(250)));
-        harness.sample.slots = vec![CgroupReading::Read(Counters::default()), CgroupReading::Absent];
+        harness.sample.readings = vec![CgroupReading::Read(Counters::default()), CgroupReading::Absent];
         let violates = (0..100).any(|_| {
             harness.reading(0).used_nanos += millis * 1_000_000;
             harness.second(&[])
@@ -151,7 +151,7 @@ fn a_node_selector_selects_nothing_until_the_node_is_known() {
 fn with_pod_quota(containers: Vec<Container>, spec: Value, millis: u64) -> Harness {
     let mut harness = Harness::new(containers, spec);
     let counters = Counters { used_nanos: 1, quota: Some(quota(millis)), ..Counters::default() };
-    harness.sample.slots[0] = CgroupReading::Read(counters);
+    harness.sample.readings[0] = CgroupReading::Read(counters);
     harness.observe();
     harness
 }

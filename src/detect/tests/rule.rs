@@ -108,9 +108,9 @@ proptest! {
             4 => harness.edit_pod(|pod| pod.containers[0].id = Some("restarted".into())),
             5 => harness.set_policy(json!({"forSeconds": 30, "thresholdPercent": 99})),
             _ => {
-                let sound = std::mem::replace(&mut harness.sample.slots[1], if fault == 6 { CgroupReading::Unreadable } else { CgroupReading::Absent });
+                let sound = std::mem::replace(&mut harness.sample.readings[1], if fault == 6 { CgroupReading::Unreadable } else { CgroupReading::Absent });
                 prop_assert!(!harness.second(&[100]));
-                harness.sample.slots[1] = sound;
+                harness.sample.readings[1] = sound;
             }
         }
         let after = harness.lasts(&[100]).unwrap();

@@ -57,7 +57,7 @@ fn it_follows_the_scope_and_leaves_out_only_ignored_containers() {
 fn a_sandbox_is_measured_by_its_total_and_gets_no_overhead() {
     let mut harness = harness(&[(0, 0)], json!({}));
     harness.edit_pod(|pod| pod.overhead = Some(Cpu::millis(250)));
-    harness.sample.slots = vec![CgroupReading::Read(Counters::default()), CgroupReading::Absent];
+    harness.sample.readings = vec![CgroupReading::Read(Counters::default()), CgroupReading::Absent];
     assert!((0..100).any(|_| {
         harness.reading(0).used_nanos += 950_000_000;
         harness.second(&[])
@@ -82,7 +82,7 @@ fn the_startup_grace_a_pause_and_an_edit_each_delay_it() {
 fn a_container_that_joins_gets_both_windows() {
     let mut harness = harness(&[(2000, 0)], json!({"scope": "Container"}));
     harness.edit_pod(|pod| pod.containers.push(container("late", 0, 0)));
-    harness.sample.slots.push(CgroupReading::Read(Counters { used_nanos: 1, ..Counters::default() }));
+    harness.sample.readings.push(CgroupReading::Read(Counters { used_nanos: 1, ..Counters::default() }));
     assert_eq!(harness.lasts(&[0, 1000]), Some(61));
     assert!(evidence(&harness).ends_with("hottest container late"));
 }

@@ -123,12 +123,12 @@ impl<'a> Player<'a> {
             let Some(labels) = labels.get(&stored).filter(|labels| !labels.is_empty()) else { continue };
             let mut caveats = BTreeSet::from_iter(has_namesake.then_some(Caveat::Namesake));
             let state = self.states.entry(tracks.name.clone()).or_default();
-            let (pod, slots) = state.advance(tracks, (step, labels.clone(), self.has_limits), &mut caveats);
+            let (pod, readings) = state.advance(tracks, (step, labels.clone(), self.has_limits), &mut caveats);
             is_covered |= tracks.tracks().any(|track| track.covers(step.to));
             let (_, known) =
                 self.quality.played.entry(pod.uid.clone()).or_insert_with(|| (tracks.name.clone(), [].into()));
             known.extend(caveats);
-            samples.push((pod.uid.clone(), Sample { at: step.to.unsigned_abs() * 1_000_000, slots }));
+            samples.push((pod.uid.clone(), Sample { at: step.to.unsigned_abs() * 1_000_000, readings }));
             let pod = match before.remove(tracks.name) {
                 Some(earlier) if *earlier == pod => earlier,
                 earlier => {
