@@ -101,8 +101,8 @@ impl Group {
     }
 
     /// The quota alone, for a cgroup whose counters may not be needed. One that cannot be read is none.
-    pub fn quota(&mut self, tree: &Hierarchy) -> Option<Quota> {
-        self.quota.get(tree, &self.folder, Activity::Calm).ok().flatten()
+    pub fn quota(&mut self, tree: &Hierarchy, activity: Activity) -> Option<Quota> {
+        self.quota.get(tree, &self.folder, activity).ok().flatten()
     }
 
     pub fn used_nanos(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {

@@ -4,10 +4,14 @@ use std::path::Path;
 
 use super::group::{Buffer, Group};
 use super::hierarchy::Hierarchy;
+use super::quota::Activity;
 use crate::detect::report::Totals;
 use crate::model::pod::Pod;
 use crate::model::reading::{CgroupReading, Quota, WHOLE_POD};
 use crate::model::units::Cpu;
+
+/// The least quota that the kernel takes. A pod that uses less in a sample is not held back by one.
+const LEAST_QUOTA_NANOS: u64 = 1_000_000;
 
 #[derive(Debug, Default)]
 enum State {
@@ -52,16 +56,16 @@ impl Target {
         let (mut group, child) = (Group::new(folder), folder.join("container"));
         self.other = tree.usage.join(&child).is_dir().then(|| Box::new(Group::new(&child)));
         if let Some(child) = &mut self.other
-            && child.quota(tree).is_some()
+            && child.quota(tree, Activity::Calm).is_some()
         {
             std::mem::swap(&mut group, child);
         }
         self.state = State::Found(group);
     }
 
-    fn quota(&mut self, tree: &Hierarchy) -> Option<Cpu> {
+    fn quota(&mut self, tree: &Hierarchy, activity: Activity) -> Option<Cpu> {
         let State::Found(group) = &mut self.state else { return None };
-        group.quota(tree).map(Quota::cpu)
+        group.quota(tree, activity).map(Quota::cpu)
     }
 
     fn read(&mut self, tree: &Hierarchy, hot: bool, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
@@ -72,7 +76,9 @@ impl Target {
         };
         // The kernel enforces the lower quota, and counts the throttling in the cgroup that has it.
         if let Some(other) = &mut self.other
-            && other.quota(tree).is_some_and(|theirs| group.quota(tree).is_none_or(|ours| theirs.cpu() < ours.cpu()))
+            && other
+                .quota(tree, Activity::Calm)
+                .is_some_and(|theirs| group.quota(tree, Activity::Calm).is_none_or(|ours| theirs.cpu() < ours.cpu()))
         {
             std::mem::swap(group, other);
         }
@@ -98,6 +104,8 @@ pub struct PodCgroups {
     /// The pod's own cgroup, then each container's, as in a sample.
     pub(super) targets: Vec<Target>,
     pod_level_limit: bool,
+    /// The sum of the containers' counters in the last sample.
+    used_nanos: u64,
     /// Passes of the finder that have left some target unfound.
     pub(super) misses: u32,
 }
@@ -133,15 +141,19 @@ impl PodCgroups {
         let Some((whole, containers)) = self.targets.split_first_mut() else { return };
         readings.push(CgroupReading::Absent);
         readings.extend(containers.iter_mut().map(|target| target.read(tree, hot, &mut buffer, errors)));
+        let counters = || readings.iter().filter_map(CgroupReading::reading);
+        let used = counters().fold(0, |sum: u64, counters| sum.wrapping_add(counters.used_nanos));
+        let is_idle = used.wrapping_sub(std::mem::replace(&mut self.used_nanos, used)) < LEAST_QUOTA_NANOS;
+        let activity = if is_idle { Activity::Idle } else { Activity::Calm };
         // The pod's own cgroup only repeats the sum of its containers. It is read when a sandbox hides
         // the containers, or when its quota can throttle them before their own do.
         let allowed = || {
-            let quotas = readings.iter().filter_map(CgroupReading::reading).map(|counters| counters.quota);
+            let quotas = counters().map(|counters| counters.quota);
             quotas.fold(0, |sum: u64, quota| sum.saturating_add(quota.map_or(Cpu::MAX, Quota::cpu).0))
         };
         if self.pod_level_limit
             || readings.iter().all(CgroupReading::is_unused)
-            || whole.quota(tree).is_some_and(|quota| quota.0 < allowed())
+            || whole.quota(tree, activity).is_some_and(|quota| quota.0 < allowed())
         {
             readings[WHOLE_POD] = whole.read(tree, hot, &mut buffer, errors);
         }

@@ -24,6 +24,8 @@ static STAGGER: AtomicU8 = AtomicU8::new(0);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Activity {
+    /// It used too little for any quota to matter, so the sample does not count towards the next read.
+    Idle,
     Calm,
     Throttled,
     /// The pod is over a threshold. It may be reaped, so the quota must be current.
@@ -43,10 +45,11 @@ impl CachedQuota {
     pub fn get(&mut self, tree: &Hierarchy, folder: &Path, activity: Activity) -> Result<Option<Quota>, ReadError> {
         let (every, known) = match activity {
             _ if !tree.real => (1, None),
+            Activity::Idle if self.age.is_some() => return Ok(self.value),
             Activity::Hot => (1, None),
             Activity::Throttled => (THROTTLED_EVERY, None),
             // A change of the period alone is seen once it makes the pod hot or throttled.
-            Activity::Calm => (CALM_EVERY, self.value),
+            Activity::Idle | Activity::Calm => (CALM_EVERY, self.value),
         };
         self.age = Some(match self.age.take() {
             Some(age) if age + 1 < every => age + 1,

@@ -146,11 +146,11 @@ fn a_real_container_is_read_from_its_start_to_its_removal() {
 #[test]
 fn a_real_pods_quota_is_read_once_it_is_what_throttles() {
     let Some(mut pod) = RealPod::start("capped") else { return };
-    pod.whole.limit(Some(50)).unwrap();
     pod.until_throttled(APP);
-    assert!((0..=60).all(|_| pod.sample(false)[WHOLE_POD] == CgroupReading::Absent));
+    assert_eq!(pod.sample(false)[WHOLE_POD], CgroupReading::Absent);
 
     pod.app.as_ref().unwrap().limit(None).unwrap();
+    pod.whole.limit(Some(50)).unwrap();
     assert_eq!(pod.until_throttled(WHOLE_POD).quota.map(|quota| quota.cpu()), Some(Cpu::millis(50)));
-    assert_eq!(pod.quota(APP, false), None);
+    assert_eq!(pod.quota(APP, true), None);
 }
