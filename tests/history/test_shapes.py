@@ -272,6 +272,14 @@ CASES = {
     "one-pod-without-limits": Case(
         lacking(as_kube_prometheus(pair()), KSM, pod="busy-0"), "hot", "no series gives", {NO_LIMIT: "busy"}
     ),
+    "one-pod-with-only-its-request": Case(
+        lacking(as_kube_prometheus(pair()), LIMITS[1], pod="busy-0"), "hot", "no series gives", {NO_LIMIT: "busy"}
+    ),
+    "threshold-cpu": Case(
+        Cluster().pods(hot=Container(PINNED, limit=None, request=None), calm=Container(CALM, limit=None, request=None)),
+        "hot",
+        spec={"thresholdCpu": "400m"},
+    ),
     "best-effort": Case(Cluster().pods(free=Container(PINNED, limit=None, request=None)), "", "", {"no_basis": "free"}),
     "memory-limits": Case(with_memory_limits(pair()), "hot"),
     "resized": Case(resized(), "hot"),

@@ -126,8 +126,7 @@ impl Run {
         };
         if limit.is_none() {
             // The kernel counts periods only under a quota.
-            let is_listed_without_limit = pod.limits_are_listed && declared.request.is_some();
-            if now.throttled > Some(0.0) || now.periods > Some(0.0) && !is_listed_without_limit {
+            if now.periods.or(now.throttled) > Some(0.0) {
                 caveats.insert(Caveat::NoLimitSeries);
                 return unknown(container);
             }
