@@ -15,6 +15,8 @@ const BACKGROUND_SEGMENTS: f64 = 3.0;
 const PROBE_SEGMENTS: f64 = 4.0;
 /// Bytes a second that probes and scrapes can account for, where segments are not known.
 const BACKGROUND_BYTES: f64 = 2000.0;
+/// Bytes a second that a pod can receive from probes that need no answer.
+const PROBE_BYTES: f64 = 300.0;
 /// Traffic has risen once it is this many times what it was.
 const RISEN: f64 = 1.5;
 /// More unfinished requests than this are a burst that takes long, not a request that hangs.
@@ -131,7 +133,11 @@ fn thread_never_waits(hot: &Stretch, calm: &Calm) -> Option<String> {
 /// The nearest to `stopped_answering` that bytes alone can show.
 fn stopped_sending(hot: &Stretch, calm: &Calm) -> Option<String> {
     let was_a_server = calm.rates.sent >= calm.rates.received / 2.0;
-    let is_still_asked = hot.rates.received > 0.0 && hot.rates.received >= hot.rates.sent / 2.0;
+    // A pod whose clients have left still gets probes, and answers them. One that downloads receives more than before.
+    let like_before = calm.rates.received * 0.05..calm.rates.received * RISEN;
+    let is_still_asked = like_before.contains(&hot.rates.received)
+        && hot.rates.received > PROBE_BYTES
+        && hot.rates.received >= hot.rates.sent * 1.5;
     (was_a_server && is_still_asked && hot.rates.sent <= calm.rates.sent * 0.02).then(|| {
         "it used to answer and has all but stopped while traffic still arrives, going by its bytes alone".into()
     })
