@@ -21,7 +21,7 @@ use crate::replay::coverage::{Coverage, NotEvaluated, policies_phrase};
 use crate::replay::prometheus::{Matchers, NamePattern, Scope, Source};
 use crate::replay::rehearsal::{Finding, Findings, Rehearsal};
 use crate::replay::{Entry, recording};
-use crate::text::{count, printable, span};
+use crate::text::{count, first_few, printable, span};
 
 /// What no history shows.
 const ASSUMPTIONS: [&str; 2] = [
@@ -70,6 +70,7 @@ struct Report<'a> {
     findings: &'a Findings,
     pods_selected: usize,
     pods_evaluated: usize,
+    pods_undiagnosed: usize,
     not_evaluated: &'a [NotEvaluated<'a>],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     sweep: Vec<Cell>,
@@ -110,17 +111,21 @@ pub async fn main(args: Args) -> Result<()> {
         }
     };
     let not_evaluated = coverage.not_evaluated();
-    let unused = Vec::from_iter(policies.iter().map(|policy| &policy.id).filter(|id| !coverage.policies.contains(id)));
-    let unused = (!unused.is_empty())
-        .then(|| format!("no pod was selected by {}; check the namespace and the selector", policies_phrase(unused)));
-    let warnings = flaw.iter().cloned().chain(not_evaluated.iter().map(NotEvaluated::sentence)).chain(unused);
-    let notes = Vec::from_iter(warnings.chain(notes).chain(ASSUMPTIONS.map(String::from)));
+    let undiagnosed = undiagnosed_note(&findings);
+    let warnings = Vec::from_iter(flaw.iter().chain(&undiagnosed).cloned());
+    let notes: Vec<String> = (warnings.iter().cloned())
+        .chain(not_evaluated.iter().map(NotEvaluated::sentence))
+        .chain(unused_policies_note(&policies, &coverage))
+        .chain(notes)
+        .chain(ASSUMPTIONS.map(String::from))
+        .collect();
     if args.output == Output::Json {
-        flaw.iter().for_each(|flaw| output::remark(&format!("warning: {flaw}")));
+        warnings.iter().for_each(|warning| output::remark(&format!("warning: {warning}")));
         output::json(&Report {
             findings: &findings,
             pods_selected: coverage.selected(),
             pods_evaluated: coverage.evaluated(),
+            pods_undiagnosed: findings.undiagnosed().len(),
             not_evaluated: &not_evaluated,
             sweep: sweep.cells(),
             complete: flaw.is_none(),
@@ -140,6 +145,21 @@ pub async fn main(args: Args) -> Result<()> {
         Some(group) if coverage.evaluated() == 0 => bail!("no pod could be evaluated: {}", group.cause.detail),
         _ => Ok(()),
     }
+}
+
+fn undiagnosed_note(findings: &Findings) -> Option<String> {
+    let pods = Some(findings.undiagnosed()).filter(|pods| !pods.is_empty())?;
+    Some(format!(
+        "{} ({}) stayed hot and could not be diagnosed from this history; any that an agent finds stuck would be reaped too",
+        count(pods.len(), "pod"),
+        first_few(&pods)
+    ))
+}
+
+fn unused_policies_note(policies: &[Arc<Policy>], coverage: &Coverage) -> Option<String> {
+    let unused = Vec::from_iter(policies.iter().map(|policy| &policy.id).filter(|id| !coverage.policies.contains(id)));
+    (!unused.is_empty())
+        .then(|| format!("no pod was selected by {}; check the namespace and the selector", policies_phrase(unused)))
 }
 
 fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<Replay> {

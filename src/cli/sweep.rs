@@ -37,6 +37,8 @@ pub struct Cell {
     for_seconds: i64,
     reaps: usize,
     holds: usize,
+    /// The pods that would be reaped too if they were found stuck.
+    undiagnosed: usize,
 }
 
 #[derive(Default)]
@@ -91,6 +93,7 @@ impl Sweep {
             for_seconds: *for_seconds,
             reaps: findings.reaps.len(),
             holds: findings.holds.len(),
+            undiagnosed: findings.undiagnosed().len(),
         };
         self.rehearsals.iter().map(cell).collect()
     }
@@ -101,7 +104,10 @@ impl Sweep {
         let headings = rows.peek()?.iter().map(|cell| format!("FOR {}", span(cell.for_seconds as f64)));
         let mut table = Table::new(["THRESHOLD".to_owned()].into_iter().chain(headings));
         for row in rows {
-            let counts = row.iter().map(|cell| cell.reaps.to_string());
+            let counts = row.iter().map(|cell| match cell.undiagnosed {
+                0 => cell.reaps.to_string(),
+                undiagnosed => format!("{} (+{undiagnosed} undiagnosed)", cell.reaps),
+            });
             table.row(Tone::Plain, [format!("{}%", row[0].threshold_percent)].into_iter().chain(counts));
         }
         Some(table)

@@ -1,7 +1,7 @@
 //! Runs the agents' own detector, queue and guards on history.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +14,11 @@ use super::coverage::Coverage;
 use super::{Entry, NodeFacts};
 use crate::api::evidence::Evidence;
 use crate::api::spec::Spec;
-use crate::detect::detector::{Detector, max_gap};
+use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::model::change::Change;
 use crate::model::decision::{Decision, Outcome};
+use crate::model::hold::Reason;
+use crate::model::observation::Observation;
 use crate::model::pod::Uid;
 use crate::model::policy::Policy;
 use crate::model::reading::Sample;
@@ -53,6 +55,19 @@ pub struct Findings {
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
     pub pods_seen: u64,
+}
+
+impl Findings {
+    /// The pods that only the lack of a diagnosis kept from being reaped, each as `namespace/name`.
+    pub fn undiagnosed(&self) -> Vec<String> {
+        let reaped: HashSet<&Uid> = self.reaps.iter().map(|reap| &reap.uid).collect();
+        let held = self.holds.iter().filter(|hold| hold.reason == Some(Reason::Undiagnosed.name()));
+        let pods: BTreeSet<_> = held
+            .filter(|hold| !reaped.contains(&hold.uid))
+            .map(|hold| (&hold.namespace, &hold.pod, &hold.uid))
+            .collect();
+        pods.into_iter().map(|(namespace, name, _)| format!("{namespace}/{name}")).collect()
+    }
 }
 
 /// What has happened to a pod. It is kept when the pod goes, which may only be a gap in the history.
@@ -137,7 +152,13 @@ impl Rehearsal {
                 self.cluster.apply(&Change::PodGone(uid.clone()));
             }
             (Entry::Observation(uid, observation), Some(node)) => {
-                node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.push(observation));
+                let Some(PodEntry { tracker, .. }) = node.detector.entry(uid) else { return };
+                // Whether a pod is hot depends on the policy, which a source of bytes alone does not know.
+                if observation.traffic.tcp.is_none() && tracker.is_hot() {
+                    tracker.history.push(&Observation { hot: true, ..observation.clone() });
+                } else {
+                    tracker.history.push(observation);
+                }
             }
             (Entry::History(uid, history), Some(node)) => {
                 node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.clone_from(history));

@@ -28,8 +28,10 @@ pub struct Step {
 /// What holds for all containers of a pod at one step.
 pub struct PodContext<'a> {
     pub step: Step,
-    /// The pod's UID, if kube-state-metrics has series with it. An earlier pod can have had the same name.
-    pub uid: Option<&'a str>,
+    /// An earlier pod can have had the same name, and its series can still go on.
+    pub uid: &'a str,
+    /// Whether kube-state-metrics has series with that UID. A static pod's cgroup is named for another.
+    pub is_uid_listed: bool,
     /// Whether kube-state-metrics describes this pod, and gives limits. Then a limit that it does not give is not set.
     pub limits_are_listed: bool,
 }
@@ -37,7 +39,12 @@ pub struct PodContext<'a> {
 impl PodContext<'_> {
     /// Whether a series of kube-state-metrics can be of this pod.
     pub fn fits(&self, labels: &Labels) -> bool {
-        self.uid.zip(labels.get("uid")).is_none_or(|(ours, theirs)| ours == theirs)
+        !self.is_uid_listed || labels.get("uid").is_none_or(|uid| uid == self.uid)
+    }
+
+    /// The tracks that can be of this pod.
+    pub fn own<'t, 's>(&self, tracks: &'t [Track<'s>]) -> impl Iterator<Item = &'t Track<'s>> {
+        tracks.iter().filter(|track| track.pod_uid.as_ref().is_none_or(|uid| uid == self.uid))
     }
 
     /// A container as kube-state-metrics describes it.
@@ -81,7 +88,8 @@ impl Run {
     pub fn advance(
         &mut self,
         declared: Container,
-        (series, track): (&SeriesSet, &Track),
+        series: &SeriesSet,
+        track: &Track,
         pod: &PodContext,
         caveats: &mut BTreeSet<Caveat>,
     ) -> (Container, CgroupReading) {

@@ -15,6 +15,8 @@ pub enum Metric {
     Period,
     Shares,
     StartTime,
+    Sent,
+    Received,
     // From kube-state-metrics.
     Limit,
     Request,
@@ -23,11 +25,12 @@ pub enum Metric {
     Overhead,
     Running,
     Owner,
+    Info,
     PodLabels,
 }
 
 /// In the order in which they are asked for.
-pub const NAMES: [(Metric, &str); 18] = [
+pub const NAMES: [(Metric, &str); 21] = [
     (Metric::Usage, USAGE),
     (Metric::Periods, "container_cpu_cfs_periods_total"),
     (Metric::ThrottledPeriods, "container_cpu_cfs_throttled_periods_total"),
@@ -36,6 +39,8 @@ pub const NAMES: [(Metric, &str); 18] = [
     (Metric::Period, "container_spec_cpu_period"),
     (Metric::Shares, "container_spec_cpu_shares"),
     (Metric::StartTime, "container_start_time_seconds"),
+    (Metric::Sent, "container_network_transmit_bytes_total"),
+    (Metric::Received, "container_network_receive_bytes_total"),
     (Metric::Limit, LIMITS),
     (Metric::Request, "kube_pod_container_resource_requests"),
     // The names before kube-state-metrics 2.
@@ -47,6 +52,7 @@ pub const NAMES: [(Metric, &str); 18] = [
     (Metric::Overhead, "kube_pod_overhead_cpu_cores"),
     (Metric::Running, "kube_pod_container_status_running"),
     (Metric::Owner, "kube_pod_owner"),
+    (Metric::Info, "kube_pod_info"),
     (Metric::PodLabels, POD_LABELS),
 ];
 
@@ -60,7 +66,7 @@ impl Metric {
     /// a query with steps repeats old values, which reads as a pause and then a spike.
     pub fn is_summarized(self) -> bool {
         use Metric::*;
-        matches!(self, Period | Shares | StartTime | Overhead | Running | Owner)
+        matches!(self, Period | Shares | StartTime | Overhead | Running | Owner | Info)
     }
 
     pub fn matcher(self) -> &'static str {
@@ -70,8 +76,12 @@ impl Metric {
         }
     }
 
+    pub fn is_traffic(self) -> bool {
+        matches!(self, Metric::Sent | Metric::Received)
+    }
+
     /// Whether a `container` label on it would be that of kube-state-metrics itself.
     pub fn describes_whole_pod(self) -> bool {
-        matches!(self, Metric::Overhead | Metric::Owner | Metric::PodLabels)
+        matches!(self, Metric::Overhead | Metric::Owner | Metric::Info | Metric::PodLabels)
     }
 }

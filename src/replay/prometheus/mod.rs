@@ -19,6 +19,7 @@ mod read_times;
 mod selection;
 mod store;
 mod track;
+mod traffic;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -134,6 +135,7 @@ impl Source {
         let mut notes = notes::pods(quality, &self.selections, coverage);
         let lacks_limits = quality.played.values().any(|(_, caveats)| caveats.contains(&Caveat::NoLimitSeries));
         notes.extend(self.queries.hint_for_limits().filter(|_| lacks_limits));
+        notes.extend(notes::diagnosis(&self.selections));
         notes.extend(quality.clusters.note());
         notes.extend(notes::empty_time(quality, end - start, *spacing));
         notes.extend(notes::coarseness(&self.selections, *spacing));

@@ -58,6 +58,14 @@ pub fn selection(selections: &[Selection]) -> Vec<String> {
     notes
 }
 
+pub fn diagnosis(selections: &[Selection]) -> Vec<String> {
+    by_policies(selections, |selection| {
+        selection.policy.spec.only_if_stuck.filter(|only| *only).map(|_| {
+            "the diagnosis has only bytes sent and received, and no threads or sockets: it finds a server that has stopped answering, but no stuck thread in a pod that still answers".into()
+        })
+    })
+}
+
 /// Whether the samples, `spacing` milliseconds apart, are close enough for the policies.
 pub fn coarseness(selections: &[Selection], spacing: i64) -> Vec<String> {
     let every = duration(spacing);

@@ -11,7 +11,7 @@ use super::caveat::Caveat;
 use super::clusters::{Clusters, has_namesake};
 use super::container::Step;
 use super::metric::Metric;
-use super::pod::{PodState, PodTracks};
+use super::pod::{PodState, PodTracks, Seen};
 use super::selection::Selection;
 use super::store::{PodName, PodSeries, Store};
 use crate::model::pod::{Labels, Pod, Uid};
@@ -51,7 +51,7 @@ struct Selected<'a> {
 pub struct Player<'a> {
     selections: &'a [Selection],
     states: BTreeMap<PodName, PodState>,
-    /// The pods as the listener last heard of them.
+    /// The pods as they were last given to the listener.
     present: BTreeMap<PodName, Arc<Pod>>,
     has_limits: bool,
     /// The end of the last step, in Unix milliseconds.
@@ -123,7 +123,8 @@ impl<'a> Player<'a> {
             let Some(labels) = labels.get(&stored).filter(|labels| !labels.is_empty()) else { continue };
             let mut caveats = BTreeSet::from_iter(has_namesake.then_some(Caveat::Namesake));
             let state = self.states.entry(tracks.name.clone()).or_default();
-            let (pod, readings) = state.advance(tracks, (step, labels.clone(), self.has_limits), &mut caveats);
+            let Seen { mut pod, readings, observation } = state.advance(tracks, step, self.has_limits, &mut caveats);
+            pod.labels.extend(labels.clone());
             is_covered |= tracks.tracks().any(|track| track.covers(step.to));
             let (_, known) =
                 self.quality.played.entry(pod.uid.clone()).or_insert_with(|| (tracks.name.clone(), [].into()));
@@ -140,6 +141,9 @@ impl<'a> Player<'a> {
                     pod
                 }
             };
+            if let Some(observation) = observation {
+                listener(0, wall, &Entry::Observation(pod.uid.clone(), observation));
+            }
             self.present.insert(tracks.name.clone(), pod);
         }
         before.into_values().for_each(|pod| listener(0, wall, &Entry::Gone(pod.uid.clone())));

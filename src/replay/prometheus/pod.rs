@@ -6,10 +6,12 @@ use super::caveat::Caveat;
 use super::container::{PodContext, Run, Step, unknown};
 use super::metric::Metric;
 use super::owner;
-use super::store::{PodName, PodSeries, SeriesSet};
+use super::store::{PodName, PodSeries, SeriesSet, label};
 use super::track::Track;
+use super::traffic::{NetworkTracks, TrafficState};
+use crate::model::observation::Observation;
 use crate::model::pod::{Container, Labels, Pod, REVISION_LABELS, Uid};
-use crate::model::reading::CgroupReading;
+use crate::model::reading::{CgroupReading, Quota};
 use crate::model::units::Cpu;
 
 /// Rounding can put a container's quota this far above its share of the pod's.
@@ -27,6 +29,7 @@ pub struct PodTracks<'a> {
     pub series: &'a PodSeries,
     pub containers: Vec<ContainerTracks<'a>>,
     whole: Vec<Track<'a>>,
+    network: NetworkTracks<'a>,
     /// The first and the last reading of any track.
     span: Option<(i64, i64)>,
 }
@@ -34,10 +37,14 @@ pub struct PodTracks<'a> {
 impl<'a> PodTracks<'a> {
     pub fn new(name: &'a PodName, series: &'a PodSeries, spacing: i64) -> PodTracks<'a> {
         let containers = series.containers.iter();
-        let containers =
-            containers.map(|(name, series)| ContainerTracks { name, series, tracks: Track::all(series, spacing) });
-        let (containers, whole) = (containers.collect(), Track::all(&series.whole, spacing));
-        let pod = PodTracks { name, series, containers, whole, span: None };
+        let containers = containers.map(|(name, series)| ContainerTracks {
+            name,
+            series,
+            tracks: Track::all(series, Metric::Usage, spacing),
+        });
+        let (containers, whole) = (containers.collect(), Track::all(&series.whole, Metric::Usage, spacing));
+        let pod =
+            PodTracks { name, series, containers, whole, network: NetworkTracks::new(series, spacing), span: None };
         let span = pod.tracks().map(|track| track.start).min().zip(pod.tracks().map(|track| track.end).max());
         PodTracks { span, ..pod }
     }
@@ -68,86 +75,61 @@ pub struct PodState {
     created: Option<jiff::Timestamp>,
     runs: BTreeMap<String, Run>,
     whole: Run,
+    traffic: TrafficState,
     /// The end of the last step in which the pod existed.
     last_step: Option<i64>,
 }
 
+/// What an agent would have seen of a pod at the end of a step.
+pub struct Seen {
+    pub pod: Pod,
+    pub readings: Vec<CgroupReading>,
+    pub observation: Option<Observation>,
+}
+
+/// A pod's containers, with the readings of its own cgroup and then of theirs.
+struct Cgroups {
+    containers: Vec<Container>,
+    readings: Vec<CgroupReading>,
+    pod_limit: Option<Cpu>,
+}
+
 impl PodState {
-    /// The pod at the end of `step` and the readings of its cgroups, with what had to be assumed for them.
-    /// `labels` select it, and `has_limits` is whether kube-state-metrics gives any pod's limits.
-    pub fn advance(
-        &mut self,
-        pod: &PodTracks,
-        (step, labels, has_limits): (Step, Labels, bool),
-        caveats: &mut BTreeSet<Caveat>,
-    ) -> (Pod, Vec<CgroupReading>) {
+    /// `has_limits` is whether kube-state-metrics gives any pod's limits. What had to be assumed goes into `caveats`.
+    pub fn advance(&mut self, pod: &PodTracks, step: Step, has_limits: bool, caveats: &mut BTreeSet<Caveat>) -> Seen {
         let current = Track::best(pod.tracks(), step.from, step.to);
         let uid = self.identify(pod, current, step);
-        let is_listed = |labels: &Labels| labels.get("uid").is_some_and(|listed| **listed == *uid);
-        let is_described = [Metric::Limit, Metric::Request, Metric::Owner, Metric::PodLabels]
-            .iter()
-            .any(|metric| pod.series.sets().any(|set| set.has(*metric)));
+        let listed = || {
+            let metrics = [Metric::Limit, Metric::Request, Metric::Owner, Metric::PodLabels];
+            pod.series.sets().flat_map(move |set| metrics.into_iter().flat_map(|metric| set.all(metric)))
+        };
         let context = PodContext {
             step,
-            uid: pod.series.sets().flat_map(SeriesSet::labels).any(is_listed).then_some(&*uid),
-            limits_are_listed: has_limits && is_described,
+            uid: &uid,
+            is_uid_listed: listed().any(|(labels, _)| label(labels, "uid") == &*uid),
+            limits_are_listed: has_limits && listed().next().is_some(),
         };
-        let is_ours = |track: &&Track| track.pod_uid.as_deref().is_none_or(|theirs| *theirs == *uid);
-        // A sandboxed runtime gives its containers no cgroup, or one in which nothing ever runs.
-        let has_container_use = self.runs.values().next().is_some()
-            || pod
-                .containers
-                .iter()
-                .flat_map(|container| &container.tracks)
-                .any(|track| track.reading(track.end).used > 0.0);
-
-        let (mut containers, mut readings): (Vec<Container>, Vec<CgroupReading>) = match has_container_use {
-            true => pod
-                .containers
-                .iter()
-                .map(|container| self.container(pod, container, &context, is_ours, caveats))
-                .unzip(),
-            false => Default::default(),
-        };
-        let total = Track::best(pod.whole.iter().filter(is_ours), step.from, step.to).map(|track| {
-            let mut own_caveats = BTreeSet::new();
-            let (whole, reading) =
-                self.whole.advance(Container::default(), (&pod.series.whole, track), &context, &mut own_caveats);
-            (whole, reading, own_caveats)
-        });
-        let (mut limit, mut whole_reading) = (None, CgroupReading::Absent);
-        match total {
-            Some((whole, reading, own_caveats)) if !has_container_use => {
-                (containers, whole_reading) = self.sandbox(pod, &context, (whole, reading, own_caveats), caveats);
-                readings = vec![CgroupReading::Absent; containers.len()];
-            }
-            Some((_, reading, _)) => {
-                limit = pod_limit(&reading, &containers, &readings);
-                whole_reading = if limit.is_some() { reading } else { CgroupReading::Absent };
-            }
-            None => {}
-        }
-        readings.insert(0, whole_reading);
+        let Cgroups { containers, readings, pod_limit } = self.cgroups(pod, &context, caveats);
+        let observation = self.traffic.advance(&pod.network, &context, &readings);
 
         let (namespace, name) = pod.name.clone();
         let owner = owner::from_series(&pod.series.whole, |labels| context.fits(labels)).unwrap_or_else(|| {
             caveats.insert(Caveat::OwnerFromName);
             owner::from_name(&name)
         });
-        let mut labels = labels;
         let replica_set = owner.as_ref().filter(|owner| owner.kind == "ReplicaSet");
         let hash = replica_set.and_then(|owner| owner.name.rsplit_once('-')).map(|(_, hash)| hash.into());
-        labels.extend(hash.map(|hash| (REVISION_LABELS[0].into(), hash)));
         self.created = self.created.or(containers.iter().filter_map(|container| container.started).min());
         let overhead = pod.series.whole.gauge(Metric::Overhead, step.to, |labels| context.fits(labels));
         let pod = Pod {
             namespace,
             name,
             node: current.and_then(|track| track.labels.get("node")).cloned(),
-            labels,
+            labels: Labels::from_iter(hash.map(|hash| (REVISION_LABELS[0].into(), hash))),
             created: self.created,
             containers,
-            limit,
+            limit: pod_limit,
+            host_network: pod.network.is_host_network,
             overhead: overhead.map(Cpu::from_cores),
             is_static: owner.as_ref().is_some_and(|owner| owner.kind == "Node"),
             owner,
@@ -156,7 +138,25 @@ impl PodState {
             uid: uid.clone(),
             ..Pod::default()
         };
-        (pod, readings)
+        Seen { pod, readings, observation }
+    }
+
+    fn cgroups(&mut self, pod: &PodTracks, context: &PodContext, caveats: &mut BTreeSet<Caveat>) -> Cgroups {
+        let step = context.step;
+        let total = Track::best(context.own(&pod.whole), step.from, step.to);
+        // A sandboxed runtime gives its containers no cgroup, or one in which nothing ever runs.
+        let mut container_tracks = pod.containers.iter().flat_map(|container| &container.tracks);
+        if self.runs.is_empty() && !container_tracks.any(|track| track.reading(track.end).used > 0.0) {
+            return self.sandbox(pod, total, context, caveats);
+        }
+        let (containers, mut readings): (Vec<_>, Vec<_>) =
+            pod.containers.iter().map(|container| self.container(pod, container, context, caveats)).unzip();
+        let pod_limit = total.and_then(|track| {
+            self.whole.advance(Container::default(), &pod.series.whole, track, context, &mut BTreeSet::new());
+            pod_limit(&self.whole.reading(), &containers, &readings)
+        });
+        readings.insert(0, if pod_limit.is_some() { self.whole.reading() } else { CgroupReading::Absent });
+        Cgroups { containers, readings, pod_limit }
     }
 
     /// The UID of the pod that has this name now. If it is a new pod, all else is forgotten.
@@ -190,7 +190,6 @@ impl PodState {
         pod: &PodTracks,
         ContainerTracks { name, series, tracks }: &ContainerTracks,
         context: &PodContext,
-        is_ours: impl Fn(&&Track) -> bool + Copy,
         caveats: &mut BTreeSet<Caveat>,
     ) -> (Container, CgroupReading) {
         let (step, declared) = (context.step, context.declared(name, series));
@@ -200,9 +199,9 @@ impl PodState {
             let outlived = pod.span.is_some_and(|(_, end)| end - track.end > 2 * track.spacing);
             is_init && outlived && track.last_growth <= Some(step.from)
         };
-        let ours = || tracks.iter().filter(is_ours);
+        let ours = || context.own(tracks);
         if let Some(track) = Track::best(ours(), step.from, step.to).filter(|track| !has_finished(track)) {
-            return self.runs.entry((*name).into()).or_default().advance(declared, (series, track), context, caveats);
+            return self.runs.entry((*name).into()).or_default().advance(declared, series, track, context, caveats);
         }
         let next = ours().filter(|track| track.start > step.to).min_by_key(|track| track.start);
         let is_in_gap = self.runs.get(*name).zip(next).is_some_and(|(run, next)| !run.has_ended(next, next.start));
@@ -218,31 +217,34 @@ impl PodState {
         (declared, CgroupReading::Absent)
     }
 
-    /// The containers of a pod that has only its total. `total` is its own cgroup, read as if it were a container.
+    /// For a pod that has only `total`, the track of its own cgroup.
     fn sandbox(
-        &self,
+        &mut self,
         pod: &PodTracks,
+        total: Option<&Track>,
         context: &PodContext,
-        (whole, reading, mut own_caveats): (Container, CgroupReading, BTreeSet<Caveat>),
         caveats: &mut BTreeSet<Caveat>,
-    ) -> (Vec<Container>, CgroupReading) {
-        let regular =
-            pod.containers.iter().filter(|each| each.series.has(Metric::Limit) || each.series.has(Metric::Request));
-        let declared = regular.map(|each| context.declared(each.name, each.series));
-        let mut containers: Vec<Container> =
-            declared.map(|container| Container { running: true, started: whole.started, ..container }).collect();
-        let mut reading = reading;
+    ) -> Cgroups {
+        let Some(total) = total else {
+            return Cgroups { containers: Vec::new(), readings: vec![CgroupReading::Absent], pod_limit: None };
+        };
+        let is_regular = |each: &&ContainerTracks| each.series.has(Metric::Limit) || each.series.has(Metric::Request);
+        let regular = pod.containers.iter().filter(is_regular);
+        let mut containers = Vec::from_iter(regular.map(|each| context.declared(each.name, each.series)));
+        let sum = |cpu: fn(&Container) -> Option<Cpu>| {
+            containers.iter().map(cpu).reduce(|a, b| Some(Cpu(a?.0.saturating_add(b?.0)))).flatten()
+        };
+        let (limit, request) = (sum(|container| container.limit), sum(|container| container.request));
+        let declared = Container { name: "(whole pod)".into(), limit, request, ..Container::default() };
+        let (whole, reading) = self.whole.advance(declared, &pod.series.whole, total, context, caveats);
+        caveats.insert(Caveat::OnlyPodTotal);
+        containers.iter_mut().for_each(|container| (container.running, container.started) = (true, whole.started));
         if containers.is_empty() {
-            let limit = reading.reading().and_then(|counters| counters.quota).map(|quota| quota.cpu());
-            containers.push(Container { name: "(whole pod)".into(), id: None, limit, ..whole });
-        } else if containers.iter().all(|container| container.limit.is_some()) {
-            own_caveats.retain(|caveat| {
-                !matches!(caveat, Caveat::NoLimitSeries | Caveat::LimitUnknown | Caveat::RequestFromShares)
-            });
-            reading = self.whole.reading();
+            let quota = reading.reading().and_then(|counters| counters.quota).map(Quota::cpu);
+            containers.push(Container { id: None, image: None, limit: quota.or(whole.limit), ..whole });
         }
-        caveats.extend(own_caveats.into_iter().chain([Caveat::OnlyPodTotal]));
-        (containers, reading)
+        let readings = [reading].into_iter().chain(containers.iter().map(|_| CgroupReading::Absent)).collect();
+        Cgroups { containers, readings, pod_limit: None }
     }
 }
 

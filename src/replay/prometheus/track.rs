@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::curve::Curve;
 use super::metric::Metric;
 use super::read_times;
-use super::store::{SeriesSet, cgroup_uid, median, run_id};
+use super::store::{SeriesSet, cgroup_uid, label, median, run_id};
 use crate::model::pod::Labels;
 
 /// Samples this many times further apart than usual have a gap between them. cAdvisor's spacing varies twofold.
@@ -18,7 +18,7 @@ pub const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
 pub struct Reading {
     /// Unix milliseconds.
     pub at: i64,
-    /// Seconds of CPU.
+    /// Seconds of CPU, or bytes in a track of traffic.
     pub used: f64,
     pub periods: Option<f64>,
     /// In periods.
@@ -47,10 +47,10 @@ pub struct Track<'a> {
 }
 
 impl<'a> Track<'a> {
-    /// `usual_spacing` is the milliseconds between the samples of most containers.
-    pub fn all(set: &'a SeriesSet, usual_spacing: i64) -> Vec<Track<'a>> {
+    /// The tracks of the counter `metric`. `usual_spacing` is the milliseconds between the samples of most containers.
+    pub fn all(set: &'a SeriesSet, metric: Metric, usual_spacing: i64) -> Vec<Track<'a>> {
         let mut tracks = Vec::new();
-        for Source { labels, period_micros, readings } in sources(set) {
+        for Source { labels, period_micros, readings } in sources(set, metric) {
             let spacing = median(readings.windows(2).map(|pair| pair[1].at - pair[0].at));
             // The spacing of very few samples may be a gap.
             let spacing = spacing.filter(|_| readings.len() > 3).unwrap_or(usual_spacing);
@@ -120,8 +120,9 @@ struct Source<'a> {
     readings: Vec<Reading>,
 }
 
-fn sources(set: &SeriesSet) -> Vec<Source<'_>> {
-    let mut all: Vec<Source> = usage(set).into_iter().map(|(labels, used)| source(set, labels, &used)).collect();
+fn sources(set: &SeriesSet, metric: Metric) -> Vec<Source<'_>> {
+    let mut all: Vec<Source> =
+        totals(set, metric).into_iter().map(|(labels, used)| source(set, labels, &used)).collect();
     all.retain(|source| !source.readings.is_empty());
     all.sort_by_key(|source| source.readings[0].at);
     // A change of scrape labels ends one series and begins another for the same cgroup.
@@ -139,12 +140,12 @@ fn sources(set: &SeriesSet) -> Vec<Source<'_>> {
     joined
 }
 
-/// Where cAdvisor gives a series for each CPU in place of `cpu="total"`, they are added up.
-fn usage(set: &SeriesSet) -> Vec<(&Labels, BTreeMap<i64, f64>)> {
+/// Adds up the series of network interfaces, and of single CPUs where cAdvisor has no `cpu="total"`.
+fn totals(set: &SeriesSet, metric: Metric) -> Vec<(&Labels, BTreeMap<i64, f64>)> {
     let mut sums = BTreeMap::new();
-    for (labels, curve) in set.all(Metric::Usage) {
-        let is_one_cpu = labels.get("cpu").is_some_and(|cpu| cpu != "total");
-        let key = (is_one_cpu, Vec::from_iter(labels.iter().filter(|(name, _)| !is_one_cpu || *name != "cpu")));
+    for (labels, curve) in set.all(metric).filter(|(labels, _)| label(labels, "interface") != "lo") {
+        let is_part = |name: &str, value: &str| name == "interface" || name == "cpu" && value != "total";
+        let key = Vec::from_iter(labels.iter().filter(|(name, value)| !is_part(name, value)));
         let (_, sum) = sums.entry(key).or_insert((labels, BTreeMap::new()));
         curve.points().iter().for_each(|(at, used)| *sum.entry(*at).or_default() += used);
     }
