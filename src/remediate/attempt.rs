@@ -111,7 +111,7 @@ async fn cooldown_allows(cluster: &impl Cluster, turn: &Turn, hot_since: ServerT
     Ok(record)
 }
 
-/// Checks the replicas by their controller's count where it can, and gives the number Ready. When every
+/// Checks the replicas by their controller's count where it can. When every
 /// replica is hot, every node gets this far, and only the one that claims the turn should list the pods.
 async fn replicas_seem_to_allow(
     cluster: &impl Cluster,

@@ -47,7 +47,7 @@ pub struct ReapRecord {
     pub policy: String,
     /// The latest time at which the pod was, or can yet be, removed.
     pub at: ServerTime,
-    /// How many of the workload's pods were Ready before.
+    /// How many of the workload's pods must be Ready again before the next reap.
     pub ready: u32,
     pub cooldown: Seconds,
     pub ceiling: Seconds,
@@ -141,7 +141,8 @@ impl WorkloadBudget {
         })
     }
 
-    /// The guards that go by the workload's other replicas, of which `hot` are hot.
+    /// The guards that go by the workload's other replicas, of which `hot` are hot. Gives the number
+    /// of Ready replicas that the reap after this one must wait for.
     pub fn replicas_allow(
         &self,
         pod: &Pod,
@@ -149,7 +150,7 @@ impl WorkloadBudget {
         count: ReplicaCount,
         hot: u32,
         now: ServerTime,
-    ) -> Result<(), Hold> {
+    ) -> Result<u32, Hold> {
         let ReplicaCount { replicas, ready } = count;
         if let Some(most) = policy.spec.budget.max_hot_percent
             && hot > 1
@@ -159,17 +160,17 @@ impl WorkloadBudget {
                 format!("{} of {replicas} replicas are hot, over budget.maxHotPercent ({})", hot.min(replicas), most.0);
             return Err(Hold::new(Reason::Overload, detail));
         }
-        if let Some(last) = self.before(pod)
-            && ready < last.ready
-            && now < last.at + last.cooldown_and_ceiling(policy).1
-        {
+        let awaited =
+            self.before(pod).filter(|last| ready < last.ready && now < last.at + last.cooldown_and_ceiling(policy).1);
+        // Removing a pod that is not Ready costs no availability, and it may be the very one that is missing.
+        if let Some(last) = awaited.filter(|_| pod.ready) {
             let detail = format!("{ready} replicas are Ready, and {} were before {} was reaped", last.ready, last.pod);
             return Err(Hold::new(Reason::NotReady, detail));
         }
         if policy.spec.spare.contains(&Spare::LastReady) && pod.ready && ready <= 1 {
             return Err(Hold::new(Reason::Spared, "the policy spares LastReady pods, and no other replica is Ready"));
         }
-        Ok(())
+        Ok(awaited.map_or(ready, |last| last.ready))
     }
 
     /// When this state stops mattering: `maxCooldownSeconds` after the last reap, plus the time that a

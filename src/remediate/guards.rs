@@ -30,11 +30,10 @@ pub async fn not_paused(cluster: &impl ClusterReader) -> Result<(), Hold> {
     logged("pause", if cluster.paused().await? { Err(paused) } else { Ok(()) })
 }
 
-/// The guards on the workload's other replicas, of which `hot` are hot. Gives the number that are Ready.
+/// The guards on the workload's other replicas, of which `hot` are hot. Gives the number that must be Ready again.
 pub fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32, Hold> {
     let Candidate { pod, policy, .. } = &turn.candidate;
     logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))
-        .map(|()| count.ready)
 }
 
 /// The same, from a list of the pods.

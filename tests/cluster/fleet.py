@@ -84,6 +84,10 @@ class Fleet:
         statuses[0]["state"]["running"]["startedAt"] = "2020-01-01T00:00:00Z"
         api.patch("pods", self.name, f"{pod['name']}/status", {"status": {"containerStatuses": statuses}})
 
+    def set_ready(self, pod, ready):
+        status = {"conditions": [{"type": "Ready", "status": str(ready)}]}
+        api.patch("pods", self.name, f"{pod['name']}/status", {"status": status})
+
     def agent_of(self, pod):
         return next(node.agent for node in self.nodes if node.name == pod["node"])
 

@@ -104,9 +104,25 @@ def test_the_next_reap_waits_for_a_ready_replacement(fleet):
     fleet.held(next(pod for pod in pods if pod["uid"] not in gone), "not_ready")
     assert len(fleet.removals) == 1
     replacement = next(pod for pod in fleet.running("web", 2) if pod["uid"] not in fleet.hot)
-    ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-    api.patch("pods", fleet.name, f"{replacement['name']}/status", ready)
+    fleet.set_ready(replacement, True)
     assert set(fleet.removed(2)) == fleet.hot
+
+
+def test_a_hung_pod_is_not_held_by_its_own_unreadiness(fleet):
+    fleet.node()
+    first, hung, other = fleet.deploy("web", 3)
+    fleet.policy(budget={"cooldownSeconds": 0})
+    fleet.hot.add(first["uid"])
+    fleet.removed(1)
+    until("the replacement", lambda: first["uid"] not in {pod["uid"] for pod in fleet.running("web", 3)})
+    fleet.kubelet.unready.add("web")
+    fleet.set_ready(hung, False)
+    fleet.hot.add(hung["uid"])
+    assert fleet.removed(2)[1] == hung["uid"]
+    # Its replacement never turns Ready, so a pod that still serves has to wait.
+    fleet.hot.add(other["uid"])
+    fleet.held(other, "not_ready")
+    assert len(fleet.removals) == 2
 
 
 @pytest.mark.parametrize("newcomers", ["not Ready", "in their startup grace", "not selected"])

@@ -132,3 +132,15 @@ fn the_manual_lists_every_hold_reason() {
         assert!(manual.contains(&format!("| `{}` |", reason.name())), "{}", reason.name());
     }
 }
+
+#[test]
+fn an_unready_pod_waits_for_no_replica_and_the_next_reap_still_does() {
+    let mut turns = WorkloadBudget::default();
+    let now = ServerTime(reap(&mut turns, 0, EPOCH) + 60);
+    turns.last.as_mut().unwrap().ready = 3;
+    let hung = Pod { ready: false, ..replica("web", 1) };
+    for ready in [2, 0] {
+        let policy = policy(json!({"spare": ["LastReady"]}));
+        assert_eq!(turns.replicas_allow(&hung, &policy, ReplicaCount { replicas: 3, ready }, 0, now), Ok(3));
+    }
+}
