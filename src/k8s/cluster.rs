@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use tokio::sync::Notify;
 
 use super::connection::Connection;
+use super::updates::PodUpdates;
 use crate::model::units::ServerTime;
 
 /// While a ConfigMap of this name exists in the agents' namespace, nothing is reaped.
@@ -19,12 +20,20 @@ pub struct KubeCluster {
     /// The Leases that this agent wrote last, with their expiry.
     pub(super) written: RefCell<HashMap<String, ServerTime>>,
     pub(super) wrote: Notify,
+    pub(super) updates: RefCell<PodUpdates>,
 }
 
 impl KubeCluster {
     pub fn new(connection: Connection, node: String, namespace: Option<String>) -> KubeCluster {
         let namespace = namespace.unwrap_or_else(|| connection.default_namespace().into());
         tracing::info!(namespace, "agents share their budgets through Leases in this namespace");
-        KubeCluster { connection, node, namespace, written: RefCell::default(), wrote: Notify::new() }
+        KubeCluster {
+            connection,
+            node,
+            namespace,
+            written: RefCell::default(),
+            wrote: Notify::new(),
+            updates: RefCell::default(),
+        }
     }
 }

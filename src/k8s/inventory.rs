@@ -95,6 +95,10 @@ impl Inventory<'_> {
 
     fn put_pod(&self, pod: Pod) {
         let known = &mut *self.known.borrow_mut();
+        // Starting its containers updates any pod several times, and then stops.
+        if known.pods.get(&pod.uid).is_some_and(|old| old.containers == pod.containers) {
+            self.cluster.updates.borrow_mut().note_update(&pod.uid);
+        }
         match known.pods.get(&pod.uid) {
             Some(old) if **old == pod => return,
             Some(_) => {}
@@ -115,6 +119,7 @@ impl Inventory<'_> {
     fn drop_pod(&self, uid: &str) {
         let known = &mut *self.known.borrow_mut();
         let Some(pod) = known.pods.remove(uid) else { return };
+        self.cluster.updates.borrow_mut().forget(uid);
         self.feed.send(Change::PodGone(pod.uid.clone()));
         match known.namespaces.get_mut(&pod.namespace) {
             Some(count @ 2..) => *count -= 1,

@@ -16,6 +16,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod updates;
 mod watch;
 mod watch_service;
 mod writer;

@@ -11,6 +11,7 @@ use super::connection::call;
 use super::failure::Failure;
 use super::transport::add_query;
 use crate::api::spec::Action;
+use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
@@ -23,11 +24,14 @@ impl PodActuator for KubeCluster {
     }
 
     async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
-        let turn = claim.turn();
-        self.reply(
-            self.send_removal(&turn.candidate.pod, version, &turn.candidate.policy, turn.dry_run).await,
-            turn.dry_run,
-        )
+        let (Candidate { pod, policy, .. }, dry_run) = (&claim.turn().candidate, claim.turn().dry_run);
+        // The pod was read and checked a moment ago, and the UID alone still rules out any other pod.
+        let version = version.filter(|_| !self.updates.borrow().keeps_changing(&pod.uid));
+        let reply = self.reply(self.send_removal(pod, version, policy, dry_run).await, dry_run);
+        if reply == Reply::Changed {
+            self.updates.borrow_mut().note_conflict(&pod.uid);
+        }
+        reply
     }
 }
 

@@ -133,6 +133,25 @@ def test_a_change_just_before_the_action_stops_it(fleet, change):
     until("the turn to be given back", lambda: not fleet.leases())
 
 
+@pytest.mark.parametrize("field", ["annotations", "labels"])
+def test_a_pod_that_keeps_changing_is_reaped_with_no_failed_eviction(fleet, field):
+    node = fleet.node(proxied=True)
+    pods = fleet.deploy("web", 2)
+    fleet.policy(budget={"cooldownSeconds": 0})
+    ignore = {"metadata": {"annotations": {"reaper.cpu.limit.check/ignore": "true"}}}
+    api.patch("pods", fleet.name, pods[1]["name"], ignore)
+
+    def touch(_=None):
+        for pod in pods:
+            refusal(lambda p=pod: api.patch("pods", fleet.name, p["name"], {"metadata": {field: {"at": str(time.time())}}}))
+
+    node.proxy.before = touch
+    fleet.hot.update(pod["uid"] for pod in pods)
+    until("the reap", lambda: touch() or fleet.removals, every=0.1)
+    fleet.held(pods[1], "ignored")
+    assert fleet.removed(1) == [pods[0]["uid"]] and len(node.proxy.removals()) == 1
+
+
 def test_an_agent_frozen_for_a_minute_does_not_act_on_its_old_turn(fleet):
     frozen, other = fleet.node(proxied=True), fleet.node()
     pods = {pod["node"]: pod for pod in fleet.deploy("web", 2)}

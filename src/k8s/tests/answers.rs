@@ -111,3 +111,17 @@ async fn with_no_answer_a_pod_that_is_going_is_one_reap() {
     assert_eq!(server.attempt().await, "done");
     assert_eq!((&server.state(TURNS)["last"]["uid"], server.count(Sent::is_removal)), (&json!("uid-0"), 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_changes_under_every_request_costs_one_conflict() {
+    let server = Server::new(json!({})).intercept(|sent, _| {
+        sent.body["deleteOptions"]["preconditions"]["resourceVersion"].is_string().then(|| status(409, "conflict"))
+    });
+    assert_eq!(words(&server.attempts(&[0, 1]).await), "done");
+    assert_eq!(
+        server.count(
+            |sent| sent.body["deleteOptions"]["preconditions"]["uid"] == "uid-0" && !sent.query.contains("dryRun")
+        ),
+        2
+    );
+}
