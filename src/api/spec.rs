@@ -82,7 +82,7 @@ pub struct Spec {
     pub dry_run: bool,
     /// Measure, but never act.
     pub suspend: bool,
-    /// Replaces the pod's own termination grace period.
+    /// Replaces the pod's own termination grace period. 0 is sent as 1, since 0 is a force delete.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = MAX_INTEGER))]
     pub grace_period_seconds: Option<Seconds>,

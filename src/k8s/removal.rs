@@ -45,7 +45,7 @@ impl KubeCluster {
     ) -> Result<IgnoredAny, Failure> {
         let pods = self.connection.read_as::<core::Pod, Object>(Some(&pod.namespace));
         let (uid, resource_version) = (Some(pod.uid.to_string()), version.map(str::to_owned));
-        let grace = policy.spec.grace_period_seconds.map(|grace| grace.0);
+        let grace = Some(policy.grace_period(pod).0).filter(|grace| *grace != i64::from(pod.grace_seconds));
         match policy.spec.action {
             Action::Evict => {
                 let eviction = Eviction {

@@ -71,6 +71,12 @@ impl Policy {
         }
     }
 
+    /// Never 0, which is a force delete: the pod's object would go before its processes, and a StatefulSet
+    /// would start a second pod of the same name.
+    pub fn grace_period(&self, pod: &Pod) -> Seconds {
+        self.spec.grace_period_seconds.unwrap_or(Seconds(pod.grace_seconds.into())).max(Seconds(1))
+    }
+
     pub fn container(&self, name: &str) -> Option<&ContainerSpec> {
         self.spec.containers.iter().find(|container| container.name == name)
     }

@@ -40,7 +40,7 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
     if let Some(spare) = spared {
         return Err(Hold::new(Reason::Spared, format!("the policy spares {spare:?} pods")));
     }
-    let grace = spec.grace_period_seconds.map_or(pod.grace_seconds.into(), |grace| grace.0);
+    let grace = policy.grace_period(pod).0;
     if policy.schedule.covers(now, SignedDuration::from_secs(grace)) {
         Ok(())
     } else if policy.schedule.covers(now, SignedDuration::ZERO) {

@@ -125,3 +125,16 @@ async fn a_pod_that_changes_under_every_request_costs_one_conflict() {
         2
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_removal_is_a_force_delete() {
+    for (action, pointer) in [("Evict", "/deleteOptions/gracePeriodSeconds"), ("Delete", "/gracePeriodSeconds")] {
+        let by_policy = Server::new(json!({"action": action, "gracePeriodSeconds": 0}));
+        let by_pod = Server::new(json!({"action": action}));
+        by_pod.objects.borrow_mut().get_mut(POD).unwrap()["spec"]["terminationGracePeriodSeconds"] = json!(0);
+        for server in [by_policy, by_pod] {
+            assert_eq!(server.attempt().await, "done");
+            assert_eq!(removal(&server).body.pointer(pointer), Some(&json!(1)));
+        }
+    }
+}
