@@ -78,6 +78,11 @@ impl Entry {
         self.attempt.candidate = candidate.clone();
     }
 
+    /// Shows this hold, but writes no log line or Event for it.
+    pub fn show(&mut self, hold: Option<Hold>) {
+        self.hold = hold;
+    }
+
     pub fn set_reaped(&mut self, dry_run: bool) {
         (self.phase, self.local_hold) = (Phase::Reaped, None);
         self.hold = dry_run.then(|| Hold::new(Reason::DryRun, "it would have been reaped, but this is a dry run"));

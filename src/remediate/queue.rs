@@ -151,7 +151,12 @@ impl RemediationQueue {
 
     fn finish_attempt(&mut self, attempt: Attempt, result: TaskResult, now: Now) {
         let (hold, outcome) = match result {
-            TaskResult::InProgress(remedy, wait) => return self.remedies.push((attempt, remedy, now.mono + wait)),
+            TaskResult::InProgress(remedy, wait) => {
+                if let Some(entry) = self.entries.get_mut(&attempt.candidate.key()) {
+                    entry.show(remedy.hold());
+                }
+                return self.remedies.push((attempt, remedy, now.mono + wait));
+            }
             TaskResult::Reaped { replacements } => {
                 let outcome = if attempt.dry_run { Outcome::WouldReap } else { Outcome::Reaped { replacements } };
                 self.decisions.push(attempt.decision(outcome));

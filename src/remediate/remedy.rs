@@ -36,6 +36,13 @@ impl Remedy {
         Box::new(Remedy { claim, kind: Kind::Removal(Removal::Send) })
     }
 
+    /// What to show of the pod until the next step.
+    pub fn hold(&self) -> Option<Hold> {
+        match &self.kind {
+            Kind::Removal(removal) => removal.hold(),
+        }
+    }
+
     /// Takes one step. After the last, it settles the claim or gives it back.
     pub async fn advance(mut self: Box<Self>, cluster: &impl Cluster, confirm: Confirm<'_>) -> Progress {
         let step = match &mut self.kind {

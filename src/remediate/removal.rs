@@ -1,23 +1,36 @@
-//! The remedy of `Evict` and `Delete`: one request, and a look at the pod if its answer is lost.
+//! The remedy of `Evict` and `Delete`: one request. If its answer is lost, the pod shows whether it got through.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
+use super::budget::CLAIM_LASTS;
 use super::claim::Claim;
 use super::cluster::{Cluster, Reply};
 use super::error::ApiError;
 use super::guards::{Confirm, last_check};
 use crate::api::units::Seconds;
-use crate::model::hold::Hold;
+use crate::model::hold::{Hold, Reason};
+
+const VERIFY_EVERY: Duration = Duration::from_secs(2);
+/// While the pod cannot be read. After this, its end could as well be someone else's doing.
+const VERIFY_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub enum Removal {
     Send,
-    /// The request was sent, and this came in place of its answer.
+    /// The request was sent, and this came in place of its answer. It may yet land while the claim lasts.
     Verify(ApiError),
 }
 
 impl Removal {
+    pub fn hold(&self) -> Option<Hold> {
+        let Removal::Verify(error) = self else { return None };
+        Some(Hold::new(
+            Reason::Unconfirmed,
+            format!("it is not known yet whether the request to remove it got through ({error})"),
+        ))
+    }
+
     /// Gives the time until the next step, or the end. An error means that no request was sent.
     pub async fn step(
         &mut self,
@@ -40,12 +53,15 @@ impl Removal {
             }
             Removal::Verify(error) => {
                 let pod = &claim.turn().candidate.pod;
-                Ok(Break(match cluster.pod(pod).await {
+                let age = claim.turn().age(cluster);
+                Ok(match cluster.pod(pod).await {
                     Ok(now) if now.as_ref().is_none_or(|(now, _)| now.uid != pod.uid || now.terminating) => {
-                        Reply::Done(claim.now(cluster) + Seconds(1))
+                        Break(Reply::Done(claim.now(cluster) + Seconds(1)))
                     }
-                    _ => Reply::Unknown(error.clone()),
-                }))
+                    Ok(_) if age < CLAIM_LASTS.duration() => Continue(VERIFY_EVERY),
+                    Err(_) if age < VERIFY_FOR => Continue(VERIFY_EVERY),
+                    _ => Break(Reply::Unknown(error.clone())),
+                })
             }
         }
     }

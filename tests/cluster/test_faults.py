@@ -6,7 +6,7 @@ import threading
 import time
 
 import pytest
-from support import ORIGINAL_CRD, OUR_CRD, install_crd, refusal
+from support import ORIGINAL_CRD, OUR_CRD, events, install_crd, refusal
 
 from testbed import api, until
 from testbed.agent import fetch
@@ -198,6 +198,28 @@ def test_a_lost_answer_is_one_reap(fleet):
     until("the reap to be counted", lambda: fleet.status().get("reaps"))
     fleet.held(next(pod for pod in pods if pod["uid"] not in fleet.removed(1)), "cooldown")
     assert len(node.proxy.removals()) == 1
+
+
+@pytest.mark.parametrize("lands", [True, False], ids=["lands late", "never lands"])
+def test_an_eviction_that_times_out_is_counted_by_what_became_of_the_pod(fleet, lands):
+    node = fleet.node(proxied=True)
+    pod = fleet.deploy("web")[0]
+    fleet.policy()
+
+    def delay():
+        fleet.held(pod, "unconfirmed", event=False)
+        fleet.let_pass(3)
+        fleet.hot.clear()
+        return not lands and (504, {}, b"")
+
+    delayed = once(node.proxy, "before", lambda request: request.is_removal, delay)
+    fleet.hot.add(pod["uid"])
+    assert delayed.wait(60)
+    until("a result", lambda: node.agent.total("cpu_reaper_reaps_total"))
+    assert node.agent.total("cpu_reaper_reaps_total", result="done" if lands else "failed") == 1
+    if lands:
+        until("the evidence", lambda: events(fleet.name, "Reaped") and fleet.status().get("reaps") == 1)
+    assert node.agent.total("cpu_reaper_reaps_total") == 1 and len(fleet.removals) == lands
 
 
 def test_load_shedding_is_no_disruption_budget_and_retry_after_is_obeyed(fleet):
