@@ -67,6 +67,11 @@ impl From<kube::Error> for Failure {
 
 impl From<Failure> for ApiError {
     fn from(failure: Failure) -> ApiError {
-        ApiError { message: failure.to_string(), denied: failure.is(403), retry_after: failure.retry_after }
+        ApiError {
+            message: failure.to_string(),
+            advice: None,
+            denied: failure.is(403),
+            retry_after: failure.retry_after,
+        }
     }
 }

@@ -104,7 +104,7 @@ impl Decision {
                 ("Reaped", format!("{policy} reaped pod {pod} ({action}): it {evidence}.{repeated}"))
             }
             Outcome::Held(hold) => {
-                let (reason, advice) = (hold.reason.name(), hold.reason.advice());
+                let (reason, advice) = (hold.reason.name(), hold.advice);
                 let detail = match hold.reason {
                     // Their detail is the diagnosis, which follows anyway.
                     Reason::Working | Reason::Undiagnosed => "it is not known to be stuck",

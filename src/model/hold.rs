@@ -20,8 +20,7 @@ macro_rules! reasons {
                 }
             }
 
-            /// What a person can change.
-            pub fn advice(self) -> &'static str {
+            fn advice(self) -> &'static str {
                 match self {
                     $(Reason::$variant => $advice,)*
                 }
@@ -59,13 +58,19 @@ reasons! {
 pub struct Hold {
     pub reason: Reason,
     pub detail: String,
+    /// What a person can change.
+    pub advice: &'static str,
     /// How long until it lapses, if time alone ends it.
     pub lapses_in: Option<Seconds>,
 }
 
 impl Hold {
     pub fn new(reason: Reason, detail: impl Into<String>) -> Hold {
-        Hold { reason, detail: detail.into(), lapses_in: None }
+        Hold { reason, detail: detail.into(), advice: reason.advice(), lapses_in: None }
+    }
+
+    pub fn with_advice(self, advice: &'static str) -> Hold {
+        Hold { advice, ..self }
     }
 
     pub fn lapsing_in(self, seconds: Seconds) -> Hold {

@@ -91,10 +91,10 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
         claim.charge(cluster, hourly).await
     };
     match charged.await {
-        Ok(true) => Ok(Remedy::new(claim).advance(cluster, confirm).await.into()),
-        stopped => {
+        Ok(()) => Ok(Remedy::new(claim).advance(cluster, confirm).await.into()),
+        Err(hold) => {
             claim.give_back(cluster).await;
-            stopped.map(|_| TaskResult::Stale)
+            Err(hold)
         }
     }
 }

@@ -92,20 +92,19 @@ impl Claim {
         self.turn.budget.now() + self.turn.age(cluster).into()
     }
 
-    /// Stores `hourly`, and reads it again whenever someone else wrote first. False if they always did.
-    pub async fn charge(
-        &mut self,
-        store: &impl BudgetStore,
-        mut hourly: Versioned<HourlyBudget>,
-    ) -> Result<bool, Hold> {
+    /// Stores `hourly`, and reads it again whenever someone else wrote first.
+    pub async fn charge(&mut self, store: &impl BudgetStore, mut hourly: Versioned<HourlyBudget>) -> Result<(), Hold> {
         self.charged = true;
         for _ in 0..HOURLY_TRIES {
             if hourly.save(store, hourly.state.expires()).await? {
-                return Ok(true);
+                return Ok(());
             }
             hourly = self.turn.hourly_budget(store, self.record.at).await?;
         }
-        Ok(false)
+        let lease = hourly_budget_name(&self.turn.candidate.policy, self.turn.dry_run);
+        let hold =
+            Hold::new(Reason::Unconfirmed, format!("other reaps of this policy keep writing the Lease {lease} first"));
+        Err(hold.with_advice("Nothing to do: the agent tries again by itself."))
     }
 
     /// Records that the pod was removed in the second `at`.

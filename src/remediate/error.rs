@@ -13,19 +13,22 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct ApiError {
     pub message: String,
     pub denied: bool,
+    /// In place of the usual advice.
+    pub advice: Option<&'static str>,
     /// How long the server asked us to wait, if it did.
     pub retry_after: Option<Seconds>,
 }
 
 impl ApiError {
     pub fn new(message: impl Into<String>) -> ApiError {
-        ApiError { message: message.into(), denied: false, retry_after: None }
+        ApiError { message: message.into(), denied: false, advice: None, retry_after: None }
     }
 }
 
 impl From<ApiError> for Hold {
     fn from(error: ApiError) -> Hold {
         let reason = if error.denied { Reason::Denied } else { Reason::Unconfirmed };
-        Hold { reason, detail: error.message, lapses_in: error.retry_after }
+        let hold = Hold { lapses_in: error.retry_after, ..Hold::new(reason, error.message) };
+        Hold { advice: error.advice.unwrap_or(hold.advice), ..hold }
     }
 }

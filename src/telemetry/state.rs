@@ -188,11 +188,7 @@ impl PolicyState {
 
 impl From<&Hold> for HoldState {
     fn from(hold: &Hold) -> HoldState {
-        HoldState {
-            reason: hold.reason.name().into(),
-            detail: hold.detail.clone(),
-            advice: hold.reason.advice().into(),
-        }
+        HoldState { reason: hold.reason.name().into(), detail: hold.detail.clone(), advice: hold.advice.into() }
     }
 }
 

@@ -53,7 +53,11 @@ async fn whoever_wins_the_hourly_lease_may_have_spent_it() {
 #[tokio::test(start_paused = true)]
 async fn endless_conflicts_over_the_hourly_lease_remove_nothing() {
     let server = contended(HOURLY, u32::MAX);
-    assert_eq!((server.attempt().await.as_str(), server.count(Sent::is_removal)), ("", 0));
+    let hold = server.attempts(&[0]).await[0].hold().unwrap().clone();
+    assert_eq!(
+        (hold.reason.name(), hold.detail.contains(HOURLY), server.count(Sent::is_removal)),
+        ("unconfirmed", true, 0)
+    );
     assert_eq!(server.state(TURNS), Value::Null);
 }
 
