@@ -108,8 +108,7 @@ impl BudgetStore for KubeCluster {
 
     async fn hot_replicas(&self, name: &str) -> Result<HotReplicas, ApiError> {
         let Some(lease) = get(&self.leases(), name).await? else { return Ok(HotReplicas::default()) };
-        decode::<IgnoredAny>(&state(&lease))
-            .map_err(|why| ApiError::new(format!("cannot read the Lease {name}: {why}")))?;
+        decode::<IgnoredAny>(name, &state(&lease))?;
         let expires_soon = expires(&lease) < Some(self.connection.server_time()? + Seconds(MARKERS_LAST.0 / 2));
         Ok(HotReplicas { expires_soon, ..hot_replicas(&lease) })
     }

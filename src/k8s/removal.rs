@@ -20,14 +20,14 @@ use crate::remediate::{Claim, PodActuator, Reply};
 
 impl PodActuator for KubeCluster {
     async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
-        self.reply(self.send_removal(pod, None, policy, true).await, true)
+        self.reply(pod, self.send_removal(pod, None, policy, true).await, true)
     }
 
     async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
         let (Candidate { pod, policy, .. }, dry_run) = (&claim.turn().candidate, claim.turn().dry_run);
         // The pod was read and checked a moment ago, and the UID alone still rules out any other pod.
         let version = version.filter(|_| !self.updates.borrow().keeps_changing(&pod.uid));
-        let reply = self.reply(self.send_removal(pod, version, policy, dry_run).await, dry_run);
+        let reply = self.reply(pod, self.send_removal(pod, version, policy, dry_run).await, dry_run);
         if reply == Reply::Changed {
             self.updates.borrow_mut().note_conflict(&pod.uid);
         }
@@ -88,9 +88,14 @@ impl KubeCluster {
         }
     }
 
-    fn reply(&self, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
+    fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
         match answer.and_then(|_| self.connection.server_time()).map_or_else(meaning, Reply::Done) {
             Reply::Unknown(error) if dry_run => Reply::Failed(error),
+            Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget && !pod.ready => {
+                Reply::Refused(hold.with_advice(
+                    "It is not Ready: set unhealthyPodEvictionPolicy: AlwaysAllow in the PodDisruptionBudget.",
+                ))
+            }
             reply => reply,
         }
     }

@@ -99,7 +99,7 @@ impl Decision {
             Outcome::Refused | Outcome::Failed => return None,
             Outcome::WouldReap => ("WouldReap", format!("{policy} would reap pod {pod} ({action}): it {evidence}.")),
             Outcome::Reaped { .. } => {
-                let repeated = |count| format!(" Restarting does not help: it was hot replacement number {count}.");
+                let repeated = |count| format!(" It had itself replaced a reaped pod (number {count} in a row).");
                 let repeated = self.replacements_reaped().map(repeated).unwrap_or_default();
                 ("Reaped", format!("{policy} reaped pod {pod} ({action}): it {evidence}.{repeated}"))
             }

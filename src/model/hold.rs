@@ -43,7 +43,7 @@ reasons! {
     Undiagnosed "undiagnosed" "Look at its hottest threads, and restart it by hand if it is stuck.",
     Paused "paused" "Delete the ConfigMap cpu-reaper-pause in the agents' namespace to resume.",
     Cooldown "cooldown" "Wait, or lower budget.cooldownSeconds.",
-    KillLoop "kill_loop" "Restarting does not help: fix the workload or raise its CPU limit.",
+    KillLoop "kill_loop" "It keeps coming back after a restart: find what turns the pods hot.",
     NotReady "not_ready" "Find out why the replacement is not Ready, or lower budget.maxCooldownSeconds.",
     HourlyBudget "hourly_budget" "Wait, or raise budget.maxPerHour.",
     Overload "overload" "The workload needs more replicas or a higher CPU limit.",

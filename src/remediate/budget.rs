@@ -4,6 +4,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::error::ApiError;
 use crate::api::spec::{Budget, Spare};
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
@@ -15,6 +16,8 @@ use crate::text::tag;
 pub const FORMAT: u32 = 1;
 /// A claimed turn lasts this long. Its holder never lets a request of its own land later.
 pub const CLAIM_LASTS: Seconds = Seconds(20);
+/// A pod that turns hot this soon after its start never ran well.
+const AT_ONCE: Seconds = Seconds(10);
 const HOUR: Seconds = Seconds(3600);
 /// Past this many, an hour's reaps are stored in groups.
 const MAX_CHARGES: usize = 128;
@@ -30,12 +33,21 @@ pub fn encode(state: &impl Serialize) -> String {
     serde_json::to_string(&Envelope { version: FORMAT, state }).expect("budgets hold only strings and numbers")
 }
 
-pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn decode<T: DeserializeOwned>(lease: &str, text: &str) -> Result<T, ApiError> {
     #[derive(Deserialize)]
     struct Anything {}
-    match serde_json::from_str::<Envelope<Anything>>(text).map_err(|error| error.to_string())?.version {
-        FORMAT => serde_json::from_str(text).map_err(|error| error.to_string()),
-        other => Err(format!("its format is version {other}, and this agent reads version {FORMAT}")),
+    let unreadable = |why: String, advice| ApiError {
+        advice: Some(advice),
+        ..ApiError::new(format!("cannot read the Lease {lease}: {why}"))
+    };
+    let corrupt = |why: String| unreadable(why, "Delete that Lease in the agents' namespace; they make a new one.");
+    match serde_json::from_str::<Envelope<Anything>>(text).map_err(|error| corrupt(error.to_string()))?.version {
+        FORMAT => serde_json::from_str(text).map_err(|error| corrupt(error.to_string())),
+        0 => Err(corrupt("no format has version 0".into())),
+        later => Err(unreadable(
+            format!("its format is version {later}, and this agent reads version {FORMAT}"),
+            "Upgrade this agent: a later release wrote the Lease.",
+        )),
     }
 }
 
@@ -119,8 +131,10 @@ impl WorkloadBudget {
                         Reason::Cooldown,
                         format!("{} of the same workload was reaped less than {wait} ago", last.pod),
                     ),
-                    _ => Hold::new(
-                        Reason::KillLoop,
+                    _ => kill_loop(
+                        pod,
+                        policy,
+                        hot_since,
                         format!("replacements turn hot too ({strikes} so far), so the cooldown is now {wait}"),
                     ),
                 };
@@ -178,6 +192,18 @@ impl WorkloadBudget {
     pub fn expires(&self, window: Seconds) -> ServerTime {
         let turns = self.last.iter().chain(&self.claim);
         turns.map(|turn| turn.at + turn.ceiling + window + CLAIM_LASTS).max().unwrap_or_default()
+    }
+}
+
+fn kill_loop(pod: &Pod, policy: &Policy, hot_since: ServerTime, detail: String) -> Hold {
+    let started = pod.running().filter_map(|(_, container)| container.started).max().or(pod.created);
+    let hot_at_once =
+        started.is_some_and(|started| hot_since - started.into() <= policy.spec.startup_grace_seconds + AT_ONCE);
+    let hold = Hold::new(Reason::KillLoop, detail);
+    if hot_at_once {
+        hold.with_advice("Restarting does not help: fix the workload or raise its CPU limit.")
+    } else {
+        hold
     }
 }
 

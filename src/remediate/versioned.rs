@@ -40,8 +40,7 @@ pub struct Versioned<T> {
 impl<T: Default + Serialize + DeserializeOwned> Versioned<T> {
     pub async fn open(store: &impl BudgetStore, name: String) -> Result<Versioned<T>, ApiError> {
         let stored = store.load(&name).await?;
-        let state = stored.text.as_deref().map_or_else(|| Ok(T::default()), decode);
-        let state = state.map_err(|why| ApiError::new(format!("cannot read the Lease {name}: {why}")))?;
+        let state = stored.text.as_deref().map_or_else(|| Ok(T::default()), |text| decode(&name, text))?;
         Ok(Versioned { name, stored, state })
     }
 

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::server::{Answer, HOURLY, POD, Sent, Server, TURNS, status, words};
+use super::server::{Answer, HOURLY, POD, STATE, Sent, Server, TURNS, reaped, status, words};
 use crate::api::units::Seconds;
+use crate::fixtures::EPOCH;
 
 fn answering(answer: fn() -> Answer) -> Server {
     Server::new(json!({})).intercept(move |sent, _| sent.is_removal().then(answer))
@@ -136,5 +137,30 @@ async fn no_removal_is_a_force_delete() {
             assert_eq!(server.attempt().await, "done");
             assert_eq!(removal(&server).body.pointer(pointer), Some(&json!(1)));
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_advice_fits_the_cause() {
+    let unready = answering(disruption_budget).with(POD, "/status", json!({}));
+    let lease = |state: &str| Server::new(json!({})).with_lease(TURNS, json!({STATE: state}));
+    // The pod has been hot for a minute, and replaced one that was reaped 100 s ago.
+    let replacement = |age: i64| {
+        let server = Server::new(json!({})).with_lease(TURNS, reaped("last", 100));
+        server.objects.borrow_mut().get_mut(POD).unwrap()["metadata"]["creationTimestamp"] =
+            json!(jiff::Timestamp::from_second(EPOCH - age).unwrap());
+        server
+    };
+    for (server, advice) in [
+        (unready, "unhealthyPodEvictionPolicy"),
+        (answering(disruption_budget), "Add replicas"),
+        (lease("{oops"), "Delete that Lease"),
+        (lease(r#"{"version":1,"last":7}"#), "Delete that Lease"),
+        (lease(r#"{"version":2}"#), "Upgrade this agent"),
+        (replacement(62), "Restarting does not help"),
+        (replacement(99), "keeps coming back"),
+    ] {
+        let (_, message) = server.attempts(&[0]).await.last().unwrap().event().unwrap();
+        assert!(message.contains(advice), "{advice} in {message}");
     }
 }

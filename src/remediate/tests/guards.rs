@@ -118,11 +118,11 @@ fn a_large_hourly_budget_holds_in_a_small_lease() {
 fn leases_of_format_1_open_whole() {
     let turn = r#"{"pod":"web-1","uid":"u","policy":"hot","at":1800000020,"ready":3,"cooldown":60,"ceiling":3600,"strikes":2,"since":1799999000}"#;
     let turns = format!(r#"{{"version":1,"last":{turn},"claim":{turn}}}"#);
-    assert_eq!(encode(&decode::<WorkloadBudget>(&turns).unwrap()), turns);
+    assert_eq!(encode(&decode::<WorkloadBudget>("name", &turns).unwrap()), turns);
     let hourly = r#"{"version":1,"reaps":[[1800000000,3,""],[1800000020,1,"0123456789ab"]]}"#;
-    assert_eq!(encode(&decode::<HourlyBudget>(hourly).unwrap()), hourly);
-    assert!(decode::<WorkloadBudget>(r#"{"version":2,"last":7}"#).unwrap_err().contains("version 2"));
-    assert!(decode::<WorkloadBudget>("").is_err());
+    assert_eq!(encode(&decode::<HourlyBudget>("name", hourly).unwrap()), hourly);
+    assert!(decode::<WorkloadBudget>("name", r#"{"version":2,"last":7}"#).unwrap_err().message.contains("version 2"));
+    assert!(decode::<WorkloadBudget>("name", "").is_err());
 }
 
 #[test]
