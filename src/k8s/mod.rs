@@ -2,6 +2,7 @@
 
 mod cluster;
 mod connection;
+mod credentials;
 mod events;
 mod failure;
 mod inventory;

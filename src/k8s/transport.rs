@@ -7,16 +7,32 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use http::header::{DATE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response, StatusCode};
+use jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
 
+use super::credentials::run_plugin;
 use super::failure::Failure;
 use crate::api::units::Seconds;
 use crate::model::units::ServerTime;
 
+/// Many requests can be refused at once, and one new login serves them all.
+const BETWEEN_LOGINS: Duration = Duration::from_secs(5);
+
+struct Login {
+    config: Config,
+    at: Instant,
+    expires: Option<Timestamp>,
+}
+
+fn log_in(mut config: Config) -> anyhow::Result<(Client, Option<Timestamp>)> {
+    let (expires, server) = (run_plugin(&mut config.auth_info)?, config.cluster_url.clone());
+    Ok((Client::try_from(config).with_context(|| format!("cannot set up a client for {server}"))?, expires))
+}
+
 struct Shared {
     client: Client,
-    config: Option<Config>,
+    login: Option<Login>,
     /// The `Date` of the latest answer that had one, and when that answer came.
     date: Option<(ServerTime, Instant)>,
 }
@@ -29,14 +45,17 @@ impl Transport {
         // kube would retry for minutes, long after a claim has lapsed.
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("cpu-reaper/", env!("CARGO_PKG_VERSION")))));
-        let client = Client::try_from(config.clone())
-            .with_context(|| format!("cannot set up a client for {}", config.cluster_url))?;
-        Ok(Transport(Arc::new(Mutex::new(Shared { client, config: Some(config), date: None }))))
+        let (client, expires) = log_in(config.clone())?;
+        Ok(Transport(Arc::new(Mutex::new(Shared {
+            client,
+            login: Some(Login { config, at: Instant::now(), expires }),
+            date: None,
+        }))))
     }
 
     #[cfg(test)]
     pub fn over(client: Client) -> Transport {
-        Transport(Arc::new(Mutex::new(Shared { client, config: None, date: None })))
+        Transport(Arc::new(Mutex::new(Shared { client, login: None, date: None })))
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
@@ -53,16 +72,23 @@ impl Transport {
         date.ok_or_else(|| Failure::new("the API server's answers carry no Date header, so there is no shared clock"))
     }
 
-    /// kube reads a token file once a minute, which is too seldom once the token has been refused.
-    fn reload_credentials(&self) {
-        let mut shared = self.shared();
-        if let Some(Ok(client)) = shared.config.clone().map(Client::try_from) {
-            shared.client = client;
+    /// Reads the token file or runs the plugin again, if the credentials were `refused` or have expired.
+    fn renew_login(&self, refused: bool) {
+        let Shared { client, login: Some(login), .. } = &mut *self.shared() else { return };
+        if (refused || login.expires.is_some_and(|expires| expires <= Timestamp::now()))
+            && login.at.elapsed() > BETWEEN_LOGINS
+        {
+            match log_in(login.config.clone()) {
+                Ok(renewed) => (*client, login.expires) = renewed,
+                Err(error) => tracing::warn!(cause = format!("{error:#}"), "cannot renew the credentials"),
+            }
+            login.at = Instant::now();
         }
     }
 
     /// Gives only a successful answer. It has no deadline of its own.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
+        self.renew_login(false);
         let client = self.shared().client.clone();
         let (head, body) = client.send(request).await?.into_parts();
         let header = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
@@ -74,9 +100,7 @@ impl Transport {
         if status.is_success() {
             return Ok(Response::from_parts(head, body));
         }
-        if status == StatusCode::UNAUTHORIZED {
-            self.reload_credentials();
-        }
+        self.renew_login(status == StatusCode::UNAUTHORIZED);
         let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Seconds);
         let body = body.collect_bytes().await.unwrap_or_default();
         Err(Failure::answered(status.as_u16(), &body, retry_after))
