@@ -38,10 +38,14 @@ impl AgentLink {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the agent on {agent} did not answer: {failure}")]
+#[error("the agent on {agent} did not answer: {failure}{}", role_hint(failure))]
 pub struct Silent {
     pub agent: String,
     pub failure: Failure,
+}
+
+fn role_hint(failure: &Failure) -> &'static str {
+    if failure.is(403) { "; ask to be bound to the Role cpu-reaper-inspect in the agents' namespace" } else { "" }
 }
 
 /// The agents' pods, on one node or on all. With no `namespace`, the usual one is tried first.
@@ -80,8 +84,13 @@ pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Optio
         }
     }
     let place = node.map(|node| format!(" on node {node}")).unwrap_or_default();
-    let refusal = refusal.map(|failure| format!(" ({failure})")).unwrap_or_default();
-    bail!("found no agent{place}: no pod labelled {AGENT_LABEL} is visible; try --agent-namespace, or --url{refusal}")
+    if let Some(failure) = refusal {
+        bail!(
+            "cannot list the agents' pods: {failure}{}, and give --agent-namespace if that is not cpu-reaper",
+            role_hint(&failure)
+        );
+    }
+    bail!("found no agent{place}: no pod labelled {AGENT_LABEL} is visible; try --agent-namespace, or --url")
 }
 
 pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (Vec<State>, Vec<Silent>) {
