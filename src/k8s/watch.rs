@@ -84,6 +84,10 @@ impl Watch<'_> {
                 events = start();
             }
             match failure.code {
+                Some(504) if failure.message.contains("Too large resource version") => tracing::warn!(
+                    source,
+                    "the API server is behind the watch, as after a restore of etcd; listing again"
+                ),
                 Some(410) => tracing::info!(source, "the watch expired; listing again"),
                 Some(404) => feed.failed(source, missing.into()),
                 _ => feed.failed(source, failure.to_string()),

@@ -1,13 +1,16 @@
-//! The service under kube's watcher. It changes two things.
+//! The service under kube's watcher. It changes three things.
 //!
 //! The watcher asks for a streaming list, so that it holds one object at a time. Most versions of the API server do
 //! not offer that, so the request is answered from an ordinary list.
 //!
 //! The watcher would notice a dead connection after five minutes. Here a watch ends after a shorter silence, and
 //! the watcher opens it again.
+//!
+//! After a restore of etcd, a watch from a resource version that the server has not reached just stays silent. So a
+//! watch that failed or fell silent is only resumed once a list has shown that the server knows its version.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -31,12 +34,24 @@ use crate::remediate::REQUEST_TIMEOUT;
 /// watch that is silent for longer may be dead or merely quiet, and opening it again tells which.
 const SILENCE_SECONDS: Range<u64> = 70..100;
 
+/// How often the version of a watch that stays quiet is checked.
+const CHECK_EVERY: Duration = Duration::from_secs(600);
+
 type Events = BoxStream<'static, Result<Bytes, Failure>>;
 
 pub struct WatchService {
     transport: Transport,
     /// Notified whenever the server accepts a watch.
     pub opened: Notify,
+    doubt: Mutex<Doubt>,
+}
+
+#[derive(Default)]
+struct Doubt {
+    /// Whether to check the version before the next watch.
+    check_next: bool,
+    /// When it was last checked, unless the server has closed a watch since.
+    checked: Option<Instant>,
 }
 
 fn parameter(uri: &Uri, name: &str) -> Option<String> {
@@ -46,7 +61,7 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
 
 impl WatchService {
     pub fn new(transport: Transport) -> Arc<WatchService> {
-        Arc::new(WatchService { transport, opened: Notify::new() })
+        Arc::new(WatchService { transport, opened: Notify::new(), doubt: Mutex::default() })
     }
 
     pub fn client(self: &Arc<Self>) -> Client {
@@ -68,6 +83,7 @@ impl WatchService {
     async fn list(&self, uri: &Uri) -> Result<Events, Failure> {
         // From the server's cache, as the kubelet lists: thousands of nodes must not each scan etcd.
         let path = list_path(uri, &[("resourceVersion", "0")]);
+        *self.doubt() = Doubt::default();
         let as_event = |piece| match piece {
             // A line is one event, and JSON needs no line ends.
             Piece::Item(mut item) => {
@@ -88,20 +104,46 @@ impl WatchService {
         Ok(lists::pieces(self.transport.get(&path, LIST_SILENCE).await?).map(move |piece| as_event(piece?)).boxed())
     }
 
-    async fn watch(&self, request: Request<Body>) -> Result<Events, Failure> {
+    fn doubt(&self) -> MutexGuard<'_, Doubt> {
+        self.doubt.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails with 504 if the server is behind the version. The list is empty, and comes from the server's cache.
+    async fn check_version(&self, uri: &Uri) -> Result<(), Failure> {
+        let version = parameter(uri, "resourceVersion").unwrap_or_default();
+        let query =
+            [("resourceVersion", &*version), ("resourceVersionMatch", "NotOlderThan"), ("labelSelector", "none,!none")];
+        self.transport.get(&list_path(uri, &query), REQUEST_TIMEOUT * 2).await?;
+        *self.doubt() = Doubt { check_next: false, checked: Some(Instant::now()) };
+        Ok(())
+    }
+
+    async fn watch(self: Arc<Self>, request: Request<Body>) -> Result<Events, Failure> {
+        if self.doubt().check_next {
+            self.check_version(&request.uri().clone()).await?;
+        }
         let began = Instant::now();
-        let body = within(REQUEST_TIMEOUT * 2, self.transport.send(request)).await?.into_body();
+        let body = within(REQUEST_TIMEOUT * 2, self.transport.send(request))
+            .await
+            .inspect_err(|_| self.doubt().check_next = true)?
+            .into_body();
         self.opened.notify_one();
         let silence = Duration::from_secs(fastrand::u64(SILENCE_SECONDS));
-        let chunks = stream::try_unfold(body, move |mut body| async move {
+        let chunks = stream::try_unfold((body, self), move |(mut body, this)| async move {
             match timeout(silence, body.frame()).await {
-                Ok(Some(frame)) => Ok(Some((frame?.into_data().unwrap_or_default(), body))),
-                Ok(None) | Err(_) => {
-                    // A server that closes every watch at once must not be asked in a tight loop.
-                    sleep_until(began + Duration::from_secs(1)).await;
-                    Ok(None)
+                Ok(Some(frame)) => {
+                    let frame = frame.inspect_err(|_| this.doubt().check_next = true)?;
+                    return Ok(Some((frame.into_data().unwrap_or_default(), (body, this))));
+                }
+                Ok(None) => this.doubt().checked = None,
+                Err(_) => {
+                    let doubt = &mut *this.doubt();
+                    doubt.check_next = doubt.checked.is_none_or(|checked| checked.elapsed() > CHECK_EVERY);
                 }
             }
+            // A server that closes every watch at once must not be asked in a tight loop.
+            sleep_until(began + Duration::from_secs(1)).await;
+            Ok(None)
         });
         Ok(chunks.boxed())
     }

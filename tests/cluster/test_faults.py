@@ -1,6 +1,7 @@
 """Whatever fails: no wrong deletion, no budget exceeded, sampling goes on, the cause shows, and it recovers."""
 
 import os
+import re
 import signal
 import threading
 import time
@@ -46,6 +47,23 @@ def test_a_watch_that_falls_silent_is_opened_again_without_alarm(fleet):
     assert not node.agent.series("cpu_reaper_pod_cpu_basis_cores")
     fleet.removed(1, seconds=130)
     assert len(node.agent.logs("source failed")) == faults
+
+
+def test_a_watch_from_a_version_in_the_future_is_listed_again(fleet):
+    node = fleet.node(proxied=True)
+
+    def from_the_future(request):
+        if not node.agent.logs("the API server is behind", source="pods"):
+            request.path = re.sub(r"(/v1/pods\?.*resourceVersion=)(?=[1-9])", r"\g<1>9000", request.path)
+
+    node.proxy.before = from_the_future
+    node.proxy.cut_watches()
+    until("the new watch", lambda: any("resourceVersion=9000" in request.path for request in node.proxy.requests))
+    fleet.pod("web")
+    fleet.policy()
+    fleet.hot.add("web")
+    fleet.removed(1, seconds=130)
+    assert node.agent.logs("the API server is behind", source="pods")
 
 
 def test_kill_9_after_each_request_of_an_action(fleet):

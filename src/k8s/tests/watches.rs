@@ -82,3 +82,18 @@ async fn only_a_version_that_the_server_cannot_serve_leads_to_a_new_list() {
         assert_eq!((seen.matches("listed").count(), errors), (lists, failures));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_from_a_version_in_the_future_is_found_out_and_a_quiet_one_is_seldom_checked() {
+    let is_check = |sent: &Sent| sent.query.contains("resourceVersion=9&resourceVersionMatch=NotOlderThan");
+    let restored = Server::new(json!({})).with(PODS, "/items", json!([pod(0)])).intercept(move |sent, objects| {
+        if is_watch(sent) {
+            objects.insert(PODS.into(), json!({"metadata": {"resourceVersion": "3"}, "items": [pod(1)]}));
+            return Some(Answer::Events(Vec::new()));
+        }
+        is_check(sent).then(|| status(504, "Timeout: Too large resource version: 9, current: 3"))
+    });
+    assert_eq!(watch(&restored, 105).await, ("listing, uid-0, listed, listing, uid-1, listed".into(), 0));
+    let quiet = first_watch(Answer::Events(Vec::new()));
+    assert_eq!((watch(&quiet, 600).await.0.as_str(), quiet.count(is_check)), ("listing, uid-0, listed", 1));
+}
