@@ -1,6 +1,6 @@
 //! Where the cluster or the files deliver their changes, and say how they are doing.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use crate::model::change::Change;
@@ -17,12 +17,14 @@ pub struct Source {
 pub struct Feed {
     deliver: Box<dyn Fn(Change)>,
     pub sources: RefCell<BTreeMap<&'static str, Source>>,
+    /// Whether the pause switch was last seen to exist.
+    pub paused: Cell<bool>,
 }
 
 impl Feed {
     pub fn new(sources: &[&'static str], deliver: impl Fn(Change) + 'static) -> Feed {
         let sources = sources.iter().map(|name| (*name, Source::default())).collect();
-        Feed { deliver: Box::new(deliver), sources: RefCell::new(sources) }
+        Feed { deliver: Box::new(deliver), sources: RefCell::new(sources), paused: Cell::new(false) }
     }
 
     pub fn send(&self, change: Change) {

@@ -107,7 +107,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cpu-reaper-pause]
-    verbs: [get]
+    verbs: [get, list, watch]
 ---
 # For top, explain and record, which reach the agents through the API server.
 apiVersion: rbac.authorization.k8s.io/v1

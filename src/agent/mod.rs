@@ -99,7 +99,7 @@ impl Agent {
         let work = async {
             match &self.backend {
                 Backend::Cluster(cluster) => {
-                    let writer = EventWriter::new(cluster, &state.feed);
+                    let writer = EventWriter::new(cluster, &state.feed, state.info.dry_run);
                     let acting = async {
                         enforce(&**cluster, state, &stopping, |decision| {
                             writer.announce(decision);
@@ -112,6 +112,7 @@ impl Agent {
                     tokio::select! {
                         () = acting => Ok(()),
                         () = k8s::follow(cluster, &state.feed, Some(&writer)) => bail!("the watches ended"),
+                        () = k8s::follow_pause(cluster, &state.feed, &writer) => bail!("the watch of the pause switch ended"),
                         () = writer.run() => bail!("the writer of Events and status ended"),
                         () = cluster.sweep(|marker| state.adopt(marker)) => bail!("the sweeper of Leases ended"),
                     }

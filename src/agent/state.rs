@@ -79,6 +79,7 @@ impl AgentView for AgentState {
         CurrentState {
             info: self.info.clone(),
             snapshot,
+            paused: self.feed.paused.get(),
             since_last_sample: self.since_last_sample(),
             held: queue.holds().map(|(candidate, hold)| (candidate.key(), (candidate.clone(), hold.clone()))).collect(),
             history: self.history.borrow().clone(),

@@ -15,14 +15,15 @@ const RECENT: usize = 10;
 pub struct Status {
     /// The generation of the spec that the conditions describe.
     pub observed_generation: i64,
-    /// Ready says whether the policy is valid; ThresholdReachable whether a limited pod can violate it.
+    /// Ready says what the policy does, and Stalled that it is invalid. ThresholdReachable and LimitsOnly are
+    /// warnings when False.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// How many pods it has reaped.
     pub reaps: u64,
     /// How many pods it would have reaped in dry runs.
     pub dry_runs: u64,
-    /// When it last reaped a pod, or would have.
+    /// When it last reaped a pod. Dry runs do not count.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub last_reap_time: Option<Timestamp>,
@@ -70,7 +71,7 @@ impl Status {
         if !self.recent_reaps.contains(reap) {
             let count = if reap.is_dry_run() { &mut self.dry_runs } else { &mut self.reaps };
             *count = count.saturating_add(1);
-            self.last_reap_time = self.last_reap_time.max(Some(reap.time));
+            self.last_reap_time = self.last_reap_time.max((!reap.is_dry_run()).then_some(reap.time));
             self.recent_reaps.insert(0, reap.clone());
             self.recent_reaps.truncate(RECENT);
         }

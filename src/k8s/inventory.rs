@@ -49,7 +49,7 @@ struct Inventory<'a> {
     pods_listed: Notify,
 }
 
-/// Never returns. `writer` is told of the policies whose status is behind.
+/// Never returns. `writer` is told of every policy, to keep its status right.
 pub async fn follow(cluster: &KubeCluster, feed: &Feed, writer: Option<&EventWriter<'_>>) {
     let inventory = Inventory {
         cluster,
@@ -135,11 +135,10 @@ impl Inventory<'_> {
     async fn policies(&self, writer: Option<&EventWriter<'_>>) {
         self.pods_listed.notified().await;
         let mut unseen: HashSet<PolicyId> = HashSet::new();
-        let noticed = |id: &PolicyId, behind: bool| {
+        let noticed = |id: &PolicyId| {
             if let Some(overtaken) = &mut self.known.borrow_mut().overtaken {
                 overtaken.insert(id.clone());
             }
-            writer.iter().for_each(|writer| writer.statuses.note(id, behind));
         };
         let on = |seen: Seen<PolicyObject>| match seen {
             Seen::Listing => {
@@ -149,12 +148,14 @@ impl Inventory<'_> {
                 known.unlisted.clear();
             }
             Seen::Put(object) => {
-                noticed(&object.id(), !object.is_observed());
+                noticed(&object.id());
+                writer.iter().for_each(|writer| writer.statuses.update_timers(|timers| timers.note(&object)));
                 unseen.remove(&object.id());
                 self.put_policy(&object);
             }
             Seen::Gone(object) => {
-                noticed(&object.id(), false);
+                noticed(&object.id());
+                writer.iter().for_each(|writer| writer.statuses.update_timers(|timers| timers.forget(&object.id())));
                 self.drop_policy(object.id());
             }
             Seen::Listed => std::mem::take(&mut unseen).into_iter().for_each(|id| self.drop_policy(id)),

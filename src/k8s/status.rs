@@ -1,10 +1,6 @@
-//! Writes policies' status, with no leader.
-//!
-//! Every agent that sees a status behind its spec sets a random timer, and cancels it when the watch
-//! shows that another has written. Most timers are near the longest wait, so few are early even among thousands.
+//! Writes policies' status, by compare-and-swap.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use backon::Retryable;
@@ -15,11 +11,12 @@ use kube::api::{Patch, PatchParams};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::connection::{Connection, call, get};
 use super::failure::Failure;
 use super::retry::{AFTER_CONFLICT, Backoff};
+use super::status_timers::StatusTimers;
 use crate::api::spec::CpuReaperPolicy;
 use crate::api::status::Reap;
 use crate::feed::Feed;
@@ -27,15 +24,12 @@ use crate::model::policy::PolicyId;
 use crate::objects::meta::Meta;
 use crate::objects::policy::PolicyObject;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
-/// The most nodes that Kubernetes supports.
-const MAX_NODES: f64 = 5000.0;
 /// Between writes, when many policies are behind at once.
 const PACE: Duration = Duration::from_millis(50);
 
 pub struct Statuses<'a> {
     connection: &'a Connection,
-    behind: RefCell<BTreeMap<PolicyId, Instant>>,
+    timers: RefCell<StatusTimers>,
     changed: Notify,
     /// Whether the installed CRD keeps a status, if known. The original operator's prunes it away.
     kept: Cell<Option<bool>>,
@@ -54,32 +48,27 @@ impl AsRef<Meta> for Definition {
     }
 }
 
-fn timer() -> Instant {
-    Instant::now() + LONGEST_WAIT.mul_f64((1.0 + fastrand::f64() * (MAX_NODES - 1.0)).ln() / MAX_NODES.ln())
-}
-
 impl<'a> Statuses<'a> {
     pub const SOURCE: &'static str = "status";
 
-    pub fn new(connection: &'a Connection) -> Statuses<'a> {
-        Statuses { connection, behind: RefCell::default(), changed: Notify::new(), kept: Cell::new(None) }
+    pub fn new(connection: &'a Connection, dry_run: bool) -> Statuses<'a> {
+        Statuses {
+            connection,
+            timers: RefCell::new(StatusTimers::new(dry_run)),
+            changed: Notify::new(),
+            kept: Cell::new(None),
+        }
     }
 
-    pub fn note(&self, id: &PolicyId, is_behind: bool) {
-        let mut behind = self.behind.borrow_mut();
-        if !is_behind {
-            behind.remove(id);
-        } else if !behind.contains_key(id) {
-            behind.insert(id.clone(), timer());
-            self.changed.notify_one();
-        }
+    pub fn update_timers(&self, update: impl FnOnce(&mut StatusTimers)) {
+        update(&mut self.timers.borrow_mut());
+        self.changed.notify_one();
     }
 
     /// A change to the CRD ends every watch, so a new watch is the time to look at it again.
     pub fn resume(&self) {
         if self.kept.take() == Some(false) {
-            self.behind.borrow_mut().values_mut().for_each(|due| *due = timer());
-            self.changed.notify_one();
+            self.update_timers(StatusTimers::restart);
         }
     }
 
@@ -87,28 +76,25 @@ impl<'a> Statuses<'a> {
     pub async fn catch_up(&self, feed: &Feed) {
         let mut backoff = Backoff::default();
         loop {
-            let next = self.behind.borrow().iter().min_by_key(|(_, due)| **due).map(|(id, due)| (id.clone(), *due));
+            let next = self.timers.borrow().next();
             let Some((id, due)) = next.filter(|_| self.kept.get() != Some(false)) else {
                 self.changed.notified().await;
                 continue;
             };
             if Instant::now() < due {
-                sleep_until(due).await;
+                let _ = timeout_at(due, self.changed.notified()).await;
                 continue;
             }
-            self.behind.borrow_mut().remove(&id);
+            self.timers.borrow_mut().cancel(&id);
             match self.write(&id, None).await {
                 Ok(()) => {
                     backoff.reset();
                     feed.healthy(Self::SOURCE);
-                    if self.kept.get() == Some(false) {
-                        self.note(&id, true);
-                    }
                     sleep(PACE).await;
                 }
                 Err(failure) => {
                     feed.failed(Self::SOURCE, failure.to_string());
-                    self.note(&id, true);
+                    self.timers.borrow_mut().retry(id);
                     backoff.wait(&failure).await;
                 }
             }
@@ -138,15 +124,15 @@ impl<'a> Statuses<'a> {
             let Some(object) = get(&policies, &id.name).await?.map(|slim| slim.object) else { return Ok(()) };
             let before = object.status().map_err(|why| Failure::with_code(422, &why))?;
             let mut status = before.clone();
-            if !object.is_observed() {
-                status.observe(&object.check(), object.metadata.generation, Timestamp::now());
-            }
+            status.observe(&object.check(), object.metadata.generation, self.timers.borrow().mode, Timestamp::now());
             reap.into_iter().for_each(|reap| status.record(reap));
             if status == before {
                 return Ok(());
             }
             // A patch keeps the fields that a later release may have added.
-            let patch = json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
+            let mut patch =
+                json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
+            patch["status"]["lastReapTime"] = json!(status.last_reap_time);
             call(policies.patch_status(&id.name, &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
         };
         read_and_write.retry(AFTER_CONFLICT).when(|failure| failure.is(409)).await

@@ -76,11 +76,11 @@ pub struct EventWriter<'a> {
 }
 
 impl<'a> EventWriter<'a> {
-    pub fn new(cluster: &'a KubeCluster, feed: &'a Feed) -> EventWriter<'a> {
+    pub fn new(cluster: &'a KubeCluster, feed: &'a Feed, dry_run: bool) -> EventWriter<'a> {
         let (events, reaps) = (Queue::new("events"), Queue::new(Statuses::SOURCE));
         feed.healthy(events.source);
         feed.healthy(reaps.source);
-        EventWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.connection) }
+        EventWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.connection, dry_run) }
     }
 
     pub fn announce(&self, decision: &Decision) {

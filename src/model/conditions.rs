@@ -4,24 +4,51 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::api::status::{Status, whole_second};
-use crate::model::policy::Checked;
+use crate::model::policy::{Checked, Policy};
+
+/// Conditions of other types come from a later release, and are left alone.
+const TYPES: [&str; 4] = ["Ready", "Stalled", "ThresholdReachable", "LimitsOnly"];
+
+/// What applies to all policies of an agent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AgentMode {
+    pub dry_run: bool,
+    pub paused: bool,
+}
+
+/// A condition's type, status, reason and message.
+type Finding = (&'static str, bool, &'static str, String);
+
+fn state(policy: &Policy, mode: AgentMode) -> (&'static str, &'static str) {
+    match policy.idle() {
+        Some(why) => ("Idle", why),
+        None if policy.spec.suspend => ("Suspended", "it measures, and never acts"),
+        None if mode.paused => ("Paused", "nothing is reaped while the ConfigMap cpu-reaper-pause exists"),
+        None if policy.spec.dry_run => ("DryRun", "it reports what it would reap"),
+        None if mode.dry_run => ("DryRun", "the agents run with --dry-run, so it reports what it would reap"),
+        None => ("Enforcing", "it reaps pods that violate it"),
+    }
+}
+
+pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
+    let policy = match policy {
+        Ok(policy) => policy,
+        // Flux and other users of kstatus wait on Ready until they time out, but fail at once on Stalled.
+        Err(why) => return vec![("Ready", false, "Invalid", why.clone()), ("Stalled", true, "Invalid", why.clone())],
+    };
+    let (reason, message) = state(policy, mode);
+    let reachable = match policy.unreachable_threshold() {
+        Some(why) => ("ThresholdReachable", false, "AboveLimit", why),
+        None => ("ThresholdReachable", true, "WithinLimit", "a pod at its limit reaches the threshold".into()),
+    };
+    let requests = policy.judges_requests().map(|why| ("LimitsOnly", false, "RequestsCount", why));
+    [("Ready", true, reason, message.into()), reachable].into_iter().chain(requests).collect()
+}
 
 impl Status {
-    pub fn observe(&mut self, policy: &Checked, generation: i64, now: Timestamp) {
-        let mut findings = vec![match policy {
-            Err(why) => ("Ready", false, "Invalid", why.clone()),
-            Ok(policy) => match (policy.idle(), policy.spec.suspend, policy.spec.dry_run) {
-                (Some(why), ..) => ("Ready", true, "Idle", why.into()),
-                (_, true, _) => ("Ready", true, "Suspended", "it measures, and never acts".into()),
-                (.., true) => ("Ready", true, "DryRun", "it reports what it would reap".into()),
-                _ => ("Ready", true, "Enforcing", "it reaps pods that violate it".into()),
-            },
-        }];
-        findings.extend(policy.iter().map(|policy| match policy.unreachable_threshold() {
-            Some(why) => ("ThresholdReachable", false, "AboveLimit", why),
-            None => ("ThresholdReachable", true, "WithinLimit", "a pod at its limit reaches the threshold".into()),
-        }));
-        let condition = |(kind, holds, reason, message): (&str, bool, &str, String)| {
+    /// Makes the status say what this agent finds.
+    pub fn observe(&mut self, policy: &Checked, generation: i64, mode: AgentMode, now: Timestamp) {
+        let condition = |(kind, holds, reason, message): Finding| {
             let status = if holds { "True" } else { "False" };
             let same = self.conditions.iter().find(|old| old.type_ == kind && old.status == status);
             Condition {
@@ -33,7 +60,16 @@ impl Status {
                 last_transition_time: same.map_or(Time(whole_second(now)), |old| old.last_transition_time.clone()),
             }
         };
-        self.conditions = findings.into_iter().map(condition).collect();
+        let of_later_releases = self
+            .conditions
+            .iter()
+            .filter(|old| !TYPES.contains(&old.type_.as_str()) && old.observed_generation == Some(generation));
+        self.conditions = findings(policy, mode).into_iter().map(condition).chain(of_later_releases.cloned()).collect();
         self.observed_generation = generation;
+        // Earlier releases also set it for a dry run.
+        if self.recent_reaps.iter().any(|reap| reap.is_dry_run() && Some(reap.time) == self.last_reap_time) {
+            let real = self.recent_reaps.iter().filter(|reap| !reap.is_dry_run());
+            self.last_reap_time = real.map(|reap| reap.time).max();
+        }
     }
 }

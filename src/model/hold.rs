@@ -69,6 +69,10 @@ impl Hold {
         Hold { reason, detail: detail.into(), advice: reason.advice(), lapses_in: None }
     }
 
+    pub fn paused() -> Hold {
+        Hold::new(Reason::Paused, "all reaping in the cluster is paused")
+    }
+
     pub fn with_advice(self, advice: &'static str) -> Hold {
         Hold { advice, ..self }
     }

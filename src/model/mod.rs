@@ -2,7 +2,7 @@
 
 pub mod candidate;
 pub mod change;
-mod conditions;
+pub mod conditions;
 pub mod decision;
 pub mod hold;
 pub mod observation;

@@ -11,7 +11,7 @@ use super::local_guards::local_guards;
 use super::reader::ClusterReader;
 use super::store::HotReplicas;
 use crate::model::candidate::Candidate;
-use crate::model::hold::{Hold, Reason};
+use crate::model::hold::Hold;
 
 /// Whether the latest sample still finds this candidate in violation.
 pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
@@ -26,8 +26,7 @@ pub fn logged<T>(guard: &'static str, answer: Result<T, Hold>) -> Result<T, Hold
 }
 
 pub async fn not_paused(cluster: &impl ClusterReader) -> Result<(), Hold> {
-    let paused = Hold::new(Reason::Paused, "all reaping in the cluster is paused");
-    logged("pause", if cluster.paused().await? { Err(paused) } else { Ok(()) })
+    logged("pause", if cluster.paused().await? { Err(Hold::paused()) } else { Ok(()) })
 }
 
 /// The guards on the workload's other replicas, of which `hot` are hot. Gives the number that must be Ready again.

@@ -59,6 +59,7 @@ pub struct CurrentState {
     pub info: AgentInfo,
     /// Absent while the sampler does not answer.
     pub snapshot: Option<Snapshot>,
+    pub paused: bool,
     pub since_last_sample: Duration,
     pub held: BTreeMap<CandidateKey, (Candidate, Hold)>,
     pub history: DecisionHistory,

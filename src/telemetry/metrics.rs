@@ -31,7 +31,7 @@ impl Collector for CurrentState {
             pods(&mut page, &reports);
             containers(&mut page, &reports);
             windows(&mut page, &reports);
-            policies(&mut page, report);
+            policies(&mut page, report, self.info.dry_run);
             sampling(&mut page, stats);
         }
         decisions(&mut page, self);
@@ -141,7 +141,7 @@ fn windows(page: &mut Families, pods: &[&PodReport]) {
     );
 }
 
-fn policies(page: &mut Families, report: &Report) {
+fn policies(page: &mut Families, report: &Report, dry_run: bool) {
     let mut family =
         page.family("cpu_reaper_policy_valid", "Whether the policy is valid, for namespaces with a pod on this node.");
     for (id, policy) in &report.policies {
@@ -150,6 +150,10 @@ fn policies(page: &mut Families, report: &Report) {
     let mut family = page.family("cpu_reaper_policy_threshold_ratio", "The policy's threshold; 1 is the basis.");
     for policy in report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok()) {
         family.series(&policy_labels(&policy.id), policy.spec.threshold_percent.ratio());
+    }
+    let mut family = page.family("cpu_reaper_policy_dry_run", "1 if the policy or this agent is set to a dry run.");
+    for policy in report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok()) {
+        family.series(&policy_labels(&policy.id), dry_run || policy.spec.dry_run);
     }
 }
 
@@ -191,10 +195,11 @@ fn decisions(page: &mut Families, CurrentState { history, held, .. }: &CurrentSt
     }
 }
 
-fn agent(page: &mut Families, CurrentState { info, sources, since_last_sample, .. }: &CurrentState) {
+fn agent(page: &mut Families, CurrentState { info, sources, since_last_sample, paused, .. }: &CurrentState) {
     let dry_run = if info.dry_run { "true" } else { "false" };
     page.family("cpu_reaper_build_info", "The agent's version and mode.")
         .series(&[("version", env!("CARGO_PKG_VERSION")), ("cgroup", info.cgroup_version), ("dry_run", dry_run)], 1);
+    page.family("cpu_reaper_paused", "1 while the pause switch stops all reaping.").series(&[], *paused);
     page.family("cpu_reaper_sample_interval_seconds", "The time between samples.")
         .series(&[], info.interval.as_secs_f64());
     page.family("cpu_reaper_sample_age_seconds", "The time since the last sample.")

@@ -160,7 +160,10 @@ impl PolicyState {
     fn new(state: &CurrentState, pod: &Pod, window: &PolicyReport) -> PolicyState {
         let policy = &window.policy;
         let hold = state.held.get(&(pod.uid.clone(), policy.uid.clone())).map(|(_, hold)| hold.into());
-        let would_hold = local_guards(pod, policy, Timestamp::now()).err().filter(|_| hold.is_none());
+        let would_hold = local_guards(pod, policy, Timestamp::now())
+            .err()
+            .or(state.paused.then(Hold::paused))
+            .filter(|_| hold.is_none());
         PolicyState {
             policy: policy.id.name.clone(),
             container: window

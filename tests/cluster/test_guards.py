@@ -270,6 +270,7 @@ def test_a_dry_run_tells_the_truth_and_blocks_no_real_policy(fleet):
     fleet.let_pass(4)
     assert len(fleet.logs("would reap")) == 2 and not fleet.removals
     until("the status", lambda: (fleet.status("dry").get("dryRuns"), fleet.status("dry").get("reaps")) == (1, 0))
+    assert "lastReapTime" not in fleet.status("dry")
     assert all(lease["name"].startswith("dry-") for lease in fleet.leases())
 
     fleet.policy("real", "web")

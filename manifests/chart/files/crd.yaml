@@ -200,7 +200,9 @@ spec:
                 minimum: 0.0
                 type: integer
               gracePeriodSeconds:
-                description: Replaces the pod's own termination grace period.
+                description: >-
+                  Replaces the pod's own termination grace period. 0 is sent as 1, since 0 is a
+                  force delete.
                 format: int64
                 maximum: 2147483647.0
                 minimum: 0.0
@@ -379,8 +381,8 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready says whether the policy is valid; ThresholdReachable whether a limited
-                  pod can violate it.
+                  Ready says what the policy does, and Stalled that it is invalid.
+                  ThresholdReachable and LimitsOnly are warnings when False.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -435,7 +437,7 @@ spec:
                 minimum: 0.0
                 type: integer
               lastReapTime:
-                description: When it last reaped a pod, or would have.
+                description: When it last reaped a pod. Dry runs do not count.
                 format: date-time
                 type: string
               observedGeneration:

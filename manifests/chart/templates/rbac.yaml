@@ -50,7 +50,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cpu-reaper-pause]
-    verbs: [get]
+    verbs: [get, list, watch]
 {{- range $kind, $in := dict "ClusterRole" "" "Role" $namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,0 +1,36 @@
+//! Follows the pause switch, for the status and the metrics. An attempt does not rely on this, but reads it afresh.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::cluster::{KubeCluster, PAUSE};
+use super::watch::{Seen, Watch};
+use super::writer::EventWriter;
+use crate::feed::Feed;
+use crate::objects::meta::Object;
+
+/// Never returns.
+pub async fn follow_pause(cluster: &KubeCluster, feed: &Feed, writer: &EventWriter<'_>) {
+    let mut exists = false;
+    let on = |seen: Seen<Object>| {
+        match seen {
+            Seen::Listing => return exists = false,
+            Seen::Watching => return,
+            Seen::Put(_) => exists = true,
+            Seen::Gone(_) => exists = false,
+            Seen::Listed => {}
+        }
+        if feed.paused.replace(exists) != exists {
+            tracing::info!("reaping is {}", if exists { "paused" } else { "resumed" });
+            writer.statuses.update_timers(|timers| timers.set_paused(exists));
+        }
+    };
+    // An agent that may not watch the switch still obeys it, so it is ready all the same.
+    feed.healthy("pause");
+    let watch = Watch {
+        source: "pause",
+        namespace: Some(&cluster.namespace),
+        fields: Some(format!("metadata.name={PAUSE}")),
+        missing: "the server has no ConfigMaps",
+    };
+    watch.run::<ConfigMap, _>(&cluster.connection, feed, on).await;
+}
