@@ -22,12 +22,12 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, policy: reaping}
             exp_annotations:
               summary: Replacements of reaped pods turn hot too.
-              description: Restarting does not help a workload under policy shop/reaping.
+              description: A workload under policy shop/reaping keeps turning hot.
               runbook: docs/runbook.md#cpureaperkillloop
           - exp_labels: {severity: warning, namespace: shop, policy: holding}
             exp_annotations:
               summary: Replacements of reaped pods turn hot too.
-              description: Restarting does not help a workload under policy shop/holding.
+              description: A workload under policy shop/holding keeps turning hot.
               runbook: docs/runbook.md#cpureaperkillloop
   - name: CpuReaperOverloadHold
     interval: 1m
@@ -162,3 +162,58 @@ tests:
               summary: An agent cannot use the API server.
               description: The agent on n1 keeps failing on pods.
               runbook: docs/runbook.md#cpureapersourcedown
+  - name: CpuReaperPaused
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_paused{cluster="forgotten"}
+        values: 1x130
+      - series: cpu_reaper_paused{cluster="resumed"}
+        values: 1x100 0x30
+    alert_rule_test:
+      - alertname: CpuReaperPaused
+        eval_time: 119m
+        exp_alerts: []
+      - alertname: CpuReaperPaused
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: forgotten}
+            exp_annotations:
+              summary: Reaping has been paused for two hours.
+              description: No runaway is removed while the ConfigMap cpu-reaper-pause exists.
+              runbook: docs/runbook.md#cpureaperpaused
+  - name: A dry run's holds
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_policy_dry_run{namespace="shop", policy="dry"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="kill_loop", policy="dry", reason="kill_loop"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="overload", policy="dry", reason="overload"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="denied", policy="dry", reason="denied"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: CpuReaperKillLoop
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: dry, dry_run: "true"}
+            exp_annotations:
+              summary: "Dry run: Replacements of reaped pods turn hot too."
+              description: A workload under policy shop/dry keeps turning hot.
+              runbook: docs/runbook.md#cpureaperkillloop
+      - alertname: CpuReaperOverloadHold
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: dry, dry_run: "true"}
+            exp_annotations:
+              summary: "Dry run: Too many of a workload's replicas are at their CPU limit."
+              description: Policy shop/dry holds 1 overloaded pods.
+              runbook: docs/runbook.md#cpureaperoverloadhold
+      - alertname: CpuReaperEvictionsRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: dry, dry_run: "true", reason: denied}
+            exp_annotations:
+              summary: "Dry run: The API server refuses to remove a runaway."
+              description: Policy shop/dry is refused (denied).
+              runbook: docs/runbook.md#cpureaperevictionsrefused

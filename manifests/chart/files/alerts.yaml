@@ -1,38 +1,68 @@
+# An alert about a hold has the label dry_run="true", and says so, if the policy or the agent is set to a dry run.
 groups:
   - name: cpu-reaper
     rules:
       - alert: CpuReaperKillLoop
         expr: |
           sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0
-          or count by (cluster, namespace, policy) (max_over_time(cpu_reaper_held{reason="kill_loop"}[15m]))
+          or count by (cluster, namespace, policy, dry_run) (
+            label_replace(
+              max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
+              and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
+            )
+            or ignoring (dry_run) max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
+          )
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: Replacements of reaped pods turn hot too.
-          description: Restarting does not help a workload under policy {{ $labels.namespace }}/{{ $labels.policy }}.
+          summary: >-
+            {{ if $labels.dry_run }}Dry run: {{ end }}Replacements of reaped pods turn hot too.
+          description: A workload under policy {{ $labels.namespace }}/{{ $labels.policy }} keeps turning hot.
           runbook: docs/runbook.md#cpureaperkillloop
       - alert: CpuReaperOverloadHold
-        expr: count by (cluster, namespace, policy) (cpu_reaper_held{reason="overload"})
+        expr: |
+          count by (cluster, namespace, policy, dry_run) (
+            label_replace(
+              cpu_reaper_held{reason="overload"}
+              and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
+            )
+            or ignoring (dry_run) cpu_reaper_held{reason="overload"}
+          )
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: Too many of a workload's replicas are at their CPU limit.
+          summary: >-
+            {{ if $labels.dry_run }}Dry run: {{ end }}Too many of a workload's replicas are at their CPU limit.
           description: Policy {{ $labels.namespace }}/{{ $labels.policy }} holds {{ $value }} overloaded pods.
           runbook: docs/runbook.md#cpureaperoverloadhold
       - alert: CpuReaperEvictionsRefused
         expr: |
-          count by (cluster, namespace, policy, reason) (
-            cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
+          count by (cluster, namespace, policy, reason, dry_run) (
+            label_replace(
+              cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
+              and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
+            )
+            or ignoring (dry_run) cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
           )
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: The API server refuses to remove a runaway.
+          summary: >-
+            {{ if $labels.dry_run }}Dry run: {{ end }}The API server refuses to remove a runaway.
           description: Policy {{ $labels.namespace }}/{{ $labels.policy }} is refused ({{ $labels.reason }}).
           runbook: docs/runbook.md#cpureaperevictionsrefused
+      - alert: CpuReaperPaused
+        expr: max by (cluster) (cpu_reaper_paused) == 1
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: Reaping has been paused for two hours.
+          description: No runaway is removed while the ConfigMap cpu-reaper-pause exists.
+          runbook: docs/runbook.md#cpureaperpaused
       - alert: CpuReaperPodsUnmeasured
         expr: count by (cluster, node, reason) (cpu_reaper_pod_unmeasured and cpu_reaper_pod_unmeasured offset 5m)
         for: 10m
