@@ -125,7 +125,16 @@ def test_a_stateful_pod_replaced_just_before_the_request_survives(fleet, action)
     fleet.removed(2)
 
 
-@pytest.mark.parametrize("change", ["policy deleted", "policy suspended", "label removed", "annotated", "paused"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "policy deleted",
+        "policy suspended",
+        "label removed",
+        "annotated",
+        pytest.param("paused", marks=pytest.mark.alone),
+    ],
+)
 def test_a_change_just_before_the_action_stops_it(fleet, change):
     node = fleet.node(proxied=True)
     fleet.pod("web")
@@ -161,7 +170,9 @@ def test_a_pod_that_keeps_changing_is_reaped_with_no_failed_eviction(fleet, fiel
 
     def touch(_=None):
         for pod in pods:
-            refusal(lambda p=pod: api.patch("pods", fleet.name, p["name"], {"metadata": {field: {"at": str(time.time())}}}))
+            refusal(
+                lambda p=pod: api.patch("pods", fleet.name, p["name"], {"metadata": {field: {"at": str(time.time())}}})
+            )
 
     node.proxy.before = touch
     fleet.hot.update(pod["uid"] for pod in pods)

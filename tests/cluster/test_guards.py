@@ -194,6 +194,8 @@ def test_clocks_a_minute_apart_keep_the_cooldown(fleet):
     assert all(later.time - earlier.time >= 4 for earlier, later in pairwise(fleet.removals))
 
 
+# A paused agent writes that into the status of every policy in the cluster.
+@pytest.mark.alone
 def test_one_command_stops_all_reaping_and_another_resumes_it(fleet):
     pod = fleet.pod("web", fleet.node())
     fleet.policy()

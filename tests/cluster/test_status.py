@@ -66,7 +66,9 @@ def test_agents_that_disagree_do_not_fight_and_the_one_that_stays_is_right(fleet
     dry = fleet.node("--dry-run")
     state_becomes(fleet, "DryRun")
     fleet.let_pass(12)
-    writes = [entry for entry in api.audit(fleet.home) if f"/{fleet.name}/cpureaperpolicies/hot/status" in entry["requestURI"]]
+    writes = [
+        entry for entry in api.audit(fleet.home) if f"/{fleet.name}/cpureaperpolicies/hot/status" in entry["requestURI"]
+    ]
     assert sum(seconds(entry["requestReceivedTimestamp"]) > began for entry in writes) == 1
     dry.agent.kill()
     fleet.nodes.remove(dry)
