@@ -53,11 +53,6 @@ impl PolicyObject {
         Policy::new(id, uid, spec)
     }
 
-    /// Whether the status describes the current spec.
-    pub fn is_observed(&self) -> bool {
-        self.status["observedGeneration"].as_i64() == Some(self.metadata.generation)
-    }
-
     pub fn status(&self) -> Result<Status, String> {
         if self.status.is_null() { Ok(Status::default()) } else { super::read(&self.status, "status") }
     }
