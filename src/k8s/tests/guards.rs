@@ -10,6 +10,17 @@ use super::server::{
 use crate::fixtures::EPOCH;
 use crate::text::tag;
 
+fn about_our_pod(lease: Value) -> Value {
+    json!({STATE: lease[STATE].as_str().unwrap().replace(r#""uid":"old""#, r#""uid":"uid-0""#)})
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restarted_dry_run_does_not_report_its_pod_again() {
+    let lease = about_our_pod(reaped("last", 60));
+    let server = Server::new(json!({"dryRun": true})).with_lease(&format!("dry-{TURNS}"), lease);
+    assert_eq!((server.attempt().await.as_str(), server.count(|sent| sent.method != "GET")), ("", 0));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_local_guard_sends_no_request_at_all() {
     let server = Server::new(json!({"suspend": true}));
@@ -21,10 +32,12 @@ async fn a_guard_that_reads_the_cluster_writes_nothing() {
     let plain = || Server::new(json!({}));
     let deployment = "/apis/apps/v1/namespaces/shop/deployments/web";
     let spent = json!({STATE: json!({"version": 1, "reaps": [[EPOCH - 3599, 30, ""]]}).to_string()});
+    let claimed_by_us = about_our_pod(reaped("claim", -1));
     for (server, reason) in [
         (plain().with(PAUSE, "", json!({})), "paused"),
         (plain().with_lease(TURNS, reaped("last", 59)), "cooldown"),
         (plain().with_lease(TURNS, reaped("claim", -1)), "cooldown"),
+        (Server::new(json!({"budget": {"cooldownSeconds": 0}})).with_lease(TURNS, claimed_by_us), "unconfirmed"),
         (plain().with_lease(TURNS, reaped("claim", 59)), "cooldown"),
         (Server::new(json!({"dryRun": true})).with_lease(TURNS, reaped("last", 59)), "cooldown"),
         (
