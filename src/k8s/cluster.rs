@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::updates::PodUpdates;
@@ -20,6 +21,7 @@ pub struct KubeCluster {
     /// The Leases that this agent wrote last, with their expiry.
     pub(super) written: RefCell<HashMap<String, ServerTime>>,
     pub(super) wrote: Notify,
+    pub(super) started: Instant,
     pub(super) updates: RefCell<PodUpdates>,
 }
 
@@ -33,6 +35,7 @@ impl KubeCluster {
             namespace,
             written: RefCell::default(),
             wrote: Notify::new(),
+            started: Instant::now(),
             updates: RefCell::default(),
         }
     }

@@ -15,7 +15,6 @@ use super::cluster::{KubeCluster, PAUSE};
 use super::connection::get;
 use super::transport::within;
 use crate::api::spec::CpuReaperPolicy;
-use crate::clock;
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
 use crate::objects::meta::{Meta, Object};
@@ -74,7 +73,7 @@ impl KubeCluster {
 
 impl ClusterReader for KubeCluster {
     fn clock(&self) -> Duration {
-        clock::mono()
+        self.started.elapsed()
     }
 
     fn node_name(&self) -> &str {

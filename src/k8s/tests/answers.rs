@@ -96,7 +96,8 @@ async fn after_a_refusal_only_dry_runs_are_sent_and_no_turn_is_claimed() {
 async fn with_no_answer_the_claim_stands_while_the_pod_is_there() {
     for answer in [|| Answer::Never, || status(500, "etcd timed out"), || status(504, "timeout")] {
         let server = answering(answer);
-        assert_eq!(words(&server.attempts(&[0, 10]).await), "", "it may yet land");
+        assert_eq!(words(&answering(answer).attempts(&[0, 19]).await), "", "it may yet land");
+        assert_eq!(words(&server.attempts(&[0, 21]).await), "failed, unconfirmed");
         assert_eq!((&server.state(TURNS)["claim"]["uid"], server.count(Sent::is_removal)), (&json!("uid-0"), 1));
     }
 }

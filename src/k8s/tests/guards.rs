@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::server::{
-    Answer, HOT, HOURLY, NODE, PAUSE, POD, PODS, POLICY, STATE, Sent, Server, TURNS, pod, reaped, status, words,
+    Answer, DEPLOYMENT, HOT, HOURLY, NODE, PAUSE, POD, PODS, POLICY, STATE, Sent, Server, TURNS, pod, reaped, status,
+    words,
 };
 use crate::fixtures::EPOCH;
 use crate::text::tag;
@@ -30,7 +31,6 @@ async fn a_local_guard_sends_no_request_at_all() {
 #[tokio::test(start_paused = true)]
 async fn a_guard_that_reads_the_cluster_writes_nothing() {
     let plain = || Server::new(json!({}));
-    let deployment = "/apis/apps/v1/namespaces/shop/deployments/web";
     let spent = json!({STATE: json!({"version": 1, "reaps": [[EPOCH - 3599, 30, ""]]}).to_string()});
     let claimed_by_us = about_our_pod(reaped("claim", -1));
     for (server, reason) in [
@@ -41,10 +41,10 @@ async fn a_guard_that_reads_the_cluster_writes_nothing() {
         (plain().with_lease(TURNS, reaped("claim", 59)), "cooldown"),
         (Server::new(json!({"dryRun": true})).with_lease(TURNS, reaped("last", 59)), "cooldown"),
         (
-            plain().with_lease(TURNS, reaped("last", 60)).with(deployment, "/status/readyReplicas", json!(2)),
+            plain().with_lease(TURNS, reaped("last", 60)).with(DEPLOYMENT, "/status/readyReplicas", json!(2)),
             "not_ready",
         ),
-        (Server::new(json!({"spare": ["LastReady"]})).with(deployment, "/status/readyReplicas", json!(1)), "spared"),
+        (Server::new(json!({"spare": ["LastReady"]})).with(DEPLOYMENT, "/status/readyReplicas", json!(1)), "spared"),
         (plain().with_lease(HOURLY, spent), "hourly_budget"),
         (plain().with_lease(TURNS, json!({})), "unconfirmed"),
         (plain().with_lease(HOURLY, json!({STATE: r#"{"version":2}"#})), "unconfirmed"),
@@ -67,11 +67,25 @@ async fn the_pods_are_listed_in_case_their_controllers_count_is_stale() {
 
 #[tokio::test(start_paused = true)]
 async fn an_overloaded_workload_loses_no_pod() {
-    for (hot, expected) in [(&["uid-0", "uid-1"][..], "overload"), (&["uid-0"], "done")] {
+    let starting = |index| {
+        let mut pod = pod(index);
+        pod["status"] = json!({});
+        pod
+    };
+    let two = &["uid-0", "uid-1"][..];
+    for (hot, others, expected) in [
+        (two, vec![pod(2)], "overload"),
+        (&["uid-0"], vec![pod(2)], "done"),
+        (two, vec![pod(2), pod(3)], "done"),
+        (two, vec![starting(2), starting(3)], "overload"),
+    ] {
         let mut annotations =
             json!({STATE: r#"{"version":1}"#, "reaper.cpu.limit.check/expires": (EPOCH + 86_400).to_string()});
         hot.iter().for_each(|uid| annotations[format!("hot/{}", tag(uid))] = json!("node:10"));
-        let server = Server::new(json!({"budget": {"maxHotPercent": 50}})).with_lease(HOT, annotations);
+        let server = Server::new(json!({"budget": {"maxHotPercent": 50}}))
+            .with_lease(HOT, annotations)
+            .with(DEPLOYMENT, "/status/replicas", json!(2 + others.len()))
+            .with(PODS, "/items", json!([vec![pod(0), pod(1)], others].concat()));
         assert_eq!(words(&server.attempts(&[0, 3]).await), "", "the other nodes get time to mark their replicas");
         assert_eq!(words(&server.attempts(&[0, 4]).await), expected);
         assert_eq!(server.count(Sent::is_removal), usize::from(expected == "done"));

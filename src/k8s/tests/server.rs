@@ -27,6 +27,7 @@ use crate::remediate::run_task;
 pub const POD: &str = "/api/v1/namespaces/shop/pods/web-5d8f-0";
 pub const PODS: &str = "/api/v1/namespaces/shop/pods";
 pub const POLICY: &str = "/apis/reaper.cpu.limit.check/v1alpha1/namespaces/shop/cpureaperpolicies/hot";
+pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/shop/deployments/web";
 pub const PAUSE: &str = "/api/v1/namespaces/agents/configmaps/cpu-reaper-pause";
 pub const NODE: &str = "/api/v1/nodes/node";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/agents/leases";
@@ -99,7 +100,7 @@ impl Server {
                 "/apis/apps/v1/namespaces/shop/replicasets/web-5d8f",
                 json!({"metadata": {"ownerReferences": [deployment]}, "spec": {"selector": {"matchLabels": {"app": "web", "pod-template-hash": "5d8f"}}}}),
             ),
-            ("/apis/apps/v1/namespaces/shop/deployments/web", json!({"status": {"replicas": 3, "readyReplicas": 3}})),
+            (DEPLOYMENT, json!({"status": {"replicas": 3, "readyReplicas": 3}})),
         ];
         let objects = RefCell::new(objects.map(|(path, object)| (path.into(), object)).into());
         Server { objects, sent: RefCell::default(), intercept: RefCell::new(Box::new(|_, _| None)), still_hot: true }
@@ -216,7 +217,9 @@ impl Server {
         let candidates = [self.candidate()];
         let (mut queue, mut decisions) = (RemediationQueue::new(false, Duration::from_secs(1)), Vec::new());
         self.run(async |cluster| {
+            let began = tokio::time::Instant::now();
             for now in seconds.iter().map(|second| at(Duration::from_secs(*second))) {
+                tokio::time::sleep_until(began + now.mono).await;
                 loop {
                     let step = queue.step(&candidates, now);
                     decisions.extend(step.decisions);
