@@ -39,22 +39,29 @@ impl Connections {
         self.by_id.values()
     }
 
-    /// Gives the number of sockets that were there the last time too, if the table was read.
+    /// Gives the number of the program's sockets that were there the last time too, if the table was read.
     pub fn update(&mut self, observation: &Observation) -> Option<u32> {
-        let Some(table) = &observation.connections else {
-            self.keep_only_abandoned();
-            return None;
-        };
+        let lasting = observation.connections.as_ref().map(|table| self.follow(table, observation));
+        if !observation.hot || lasting.is_none() {
+            self.by_id.retain(|_, followed| followed.abandoned_since.is_some());
+        }
+        if !observation.hot {
+            self.seen_calm |= lasting.is_some();
+            self.by_id.values_mut().for_each(|followed| followed.leaked = true);
+        }
+        lasting
+    }
+
+    fn follow(&mut self, table: &[Connection], observation: &Observation) -> u32 {
         let (at, other_sockets) = (observation.at, observation.traffic.tcp.map_or(0, |tcp| tcp.other_sockets));
         let (mut before, mut lasting) = (std::mem::take(&mut self.by_id), 0);
         for connection in table {
             let known = before.remove(&connection.id);
-            lasting += u32::from(known.is_some());
+            lasting += u32::from(known.is_some() && connection.state != ConnectionState::Queued);
             let mut followed = known.unwrap_or_else(|| FollowedConnection::new(*connection, at));
             if followed.advance(*connection, at) {
                 self.last_taken_up = Some(at);
             }
-            followed.leaked |= !observation.hot && followed.abandoned_since.is_some();
             followed.other_sockets = followed.other_sockets.min(other_sockets);
             self.by_id.insert(connection.id, followed);
         }
@@ -73,15 +80,7 @@ impl Connections {
             }
         }
         self.last_read = at;
-        if !observation.hot {
-            self.seen_calm = true;
-            self.keep_only_abandoned();
-        }
-        Some(lasting)
-    }
-
-    fn keep_only_abandoned(&mut self) {
-        self.by_id.retain(|_, followed| followed.abandoned_since.is_some());
+        lasting
     }
 }
 

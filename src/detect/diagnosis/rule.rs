@@ -7,7 +7,7 @@ use super::connections::FollowedConnection;
 use super::stretch::{Calm, Stretch};
 use crate::api::diagnosis::Verdict;
 use crate::model::pod::Pod;
-use crate::model::units::seconds;
+use crate::model::units::{SECOND, seconds};
 use crate::text::span;
 
 /// Segments a second that scrapes and heartbeats can account for, and those of one probe.
@@ -21,6 +21,10 @@ const PROBE_BYTES: f64 = 300.0;
 const RISEN: f64 = 1.5;
 /// More unfinished requests than this are a burst that takes long, not a request that hangs.
 const MAX_UNFINISHED: usize = 4;
+/// A program that hangs begins no more requests than a pool has threads.
+const MAX_BEGUN: usize = 32;
+/// An overloaded server that answers at all does so more often than this.
+const LONG_SILENCE: u64 = 30 * SECOND;
 
 /// With the sentence that justifies it.
 pub(super) fn judge(hot: &Stretch, pod: &Pod) -> (Verdict, String) {
@@ -43,7 +47,7 @@ pub(super) fn judge(hot: &Stretch, pod: &Pod) -> (Verdict, String) {
     let lacks_table = hot.points.iter().any(|point| point.traffic.tcp.is_some() && point.lasting_sockets.is_none());
     if answered && hot.length >= hot.needed && !lacks_table {
         let signs: &[fn(&Stretch, &Calm) -> Option<String>] = match calm.rates.written_segments {
-            Some(_) => &[stopped_answering, request_never_ends, thread_never_waits],
+            Some(_) => &[stopped_answering, crowded_out, request_never_ends, thread_never_waits],
             None => &[stopped_sending],
         };
         if let Some(reason) = signs.iter().find_map(|sign| sign(hot, calm)) {
@@ -65,12 +69,43 @@ fn stopped_answering(hot: &Stretch, _: &Calm) -> Option<String> {
     let waiting = || connections.iter().filter_map(|connection| connection.waiting_since);
     let stopped = hot.has_lasted(silent_since, 1.0)
         && connections.last_taken_up.is_none_or(|at| hot.has_lasted(at, 1.0))
-        && waiting().any(|since| hot.has_lasted(since, 0.5));
+        && waiting().any(|since| hot.has_lasted(since, 0.5))
+        && !is_swamped(hot);
     stopped.then(|| {
         let (silence, count) = (time_since(hot, silent_since), waiting().count());
         let waiting = if count == 1 { "a request waits".into() } else { format!("{count} requests wait") };
         format!("it used to answer, and has sent no answer for {silence} while {waiting} unread")
     })
+}
+
+/// It has all but stopped answering, and the CPU goes to threads that did not serve before, such as a garbage
+/// collector's. The threads that do serve may still get to accept a request now and then.
+fn crowded_out(hot: &Stretch, calm: &Calm) -> Option<String> {
+    let silence = hot.end.saturating_sub(hot.history.silent_since);
+    let waiting = || hot.history.connections.iter().filter_map(|connection| connection.waiting_since);
+    let stopped = silence >= hot.needed.min(LONG_SILENCE) && !still_writes(hot, calm, 0.01);
+    // A collector works in rounds and waits between them. A thread with a backlog of requests does not.
+    let working_in_rounds = hot.threads.iter().take(4).filter(|thread| thread.waits >= Some(10.0));
+    let (now, before) =
+        working_in_rounds.filter(|thread| thread.share >= 0.1).fold((0.0, 0.0), |(now, before), thread| {
+            (now + thread.share, before + hot.share_before(thread, hot.onset, calm))
+        });
+    (stopped && waiting().any(|since| since < hot.end) && now >= 0.7 && before <= 0.3 && !is_swamped(hot)).then(|| {
+        let silence = span(seconds(silence));
+        format!(
+            "it has sent no answer for {silence} while requests wait, and threads that did little before take the CPU"
+        )
+    })
+}
+
+/// Whether it has begun so many requests since it last answered that they may only be starving each other.
+fn is_swamped(hot: &Stretch) -> bool {
+    let is_begun = |connection: &&FollowedConnection| {
+        connection.first_seen >= hot.history.silent_since.max(hot.onset.saturating_add(1))
+            && connection.abandoned_since.is_some()
+            && connection.latest.unread == 0
+    };
+    hot.history.connections.iter().filter(is_begun).count() > MAX_BEGUN
 }
 
 /// It read a request and never finished it, long after the client left, while it finishes others.
@@ -80,16 +115,18 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     // Under overload clients keep giving up, and the program keeps closing what they left.
     let overloaded = abandoned().any(|(_, since)| since < hot.end && !hot.has_lasted(since, 0.5))
         || connections.last_released.is_some_and(|at| !hot.has_lasted(at, 1.0));
-    let leaks = abandoned().any(|(connection, _)| connection.leaked);
+    // A loop does not let the pod cool down, so a socket that outlasted a calm spell was only forgotten.
+    let oldest = abandoned().map(|(_, since)| since).min()?;
+    let leaks = abandoned().any(|(connection, _)| connection.leaked) || hot.has_cooled_since(oldest, calm);
     let is_unfinished = |(connection, since): &(&FollowedConnection, u64)| {
         connection.latest.unread == 0 && hot.has_lasted(connection.first_seen, 1.0) && hot.has_lasted(*since, 0.5)
     };
     let unfinished: Vec<_> = abandoned().filter(is_unfinished).collect();
     let (first, abandoned_since) = *unfinished.iter().min_by_key(|(connection, _)| connection.first_seen)?;
-    if overloaded || leaks || unfinished.len() > MAX_UNFINISHED || !still_writes(hot, calm, 0.02) {
+    if overloaded || leaks || unfinished.len() > MAX_UNFINISHED || hot.rates.written_segments == Some(0.0) {
         return None;
     }
-    // Either the heat began with that request and nothing else explains it, or a thread took over with it.
+    // A socket can also be left open by mistake, so something must tie that request to the CPU use.
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
     let began_the_heat = first.first_seen <= hot.onset
         && (connections.seen_calm || abandoned_since > first.first_seen)
@@ -101,9 +138,14 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
         && top.iter().all(|thread| {
             thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, first.first_seen, calm)
         });
-    let link = match (began_the_heat, took_over) {
-        (true, _) => "the heat began with that request",
-        (_, true) => "a thread that did little before it now takes the most CPU",
+    let cut_the_output = hot.just_before(first.first_seen).is_some_and(|(before, sockets)| {
+        lasting as usize <= (sockets as usize).saturating_add(unfinished.len())
+            && hot.rates.sent / hot.rates.cores <= before.sent / before.cores * 0.6
+    });
+    let link = match (began_the_heat, took_over, cut_the_output) {
+        (true, ..) => "the heat began with that request",
+        (_, true, _) => "a thread that did little before it now takes the most CPU",
+        (.., true) => "it has sent far less for the same CPU since that request",
         _ => return None,
     };
     let left = time_since(hot, abandoned_since);
@@ -112,7 +154,7 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
 
 /// One thread takes the CPU without once waiting for input, and the pod serves just what it served before.
 fn thread_never_waits(hot: &Stretch, calm: &Calm) -> Option<String> {
-    let thread = hot.threads.first().filter(|thread| thread.share >= 0.7 && thread.never_waited)?;
+    let thread = hot.threads.first().filter(|thread| thread.share >= 0.7 && thread.waits == Some(0.0))?;
     // A thread with a backlog never waits either, but the clients behind a backlog hold connections.
     let fewest_sockets = hot.points.iter().filter_map(|point| Some(point.traffic.tcp?.sockets)).min()?;
     if fewest_sockets > calm.fewest_sockets || has_more_traffic(hot, calm) || !still_writes(hot, calm, 0.75) {

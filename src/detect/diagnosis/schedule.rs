@@ -1,11 +1,14 @@
 //! When a pod is observed: seldom while it is calm, at once when it turns hot, and then less and less often.
 
-use crate::model::observation::Observation;
+use super::history::written;
+use crate::model::observation::{ConnectionState, Observation, Traffic};
 use crate::model::units::{SECOND, seconds};
 
 /// The time between two observations of a hot pod grows from the first of these to the second.
 const MIN_HOT_GAP: u64 = 3 * SECOND;
 pub(super) const MAX_HOT_GAP: u64 = 15 * SECOND;
+/// It starts again from the first when a pod begins to look stuck, but no more often than this.
+const SUSPECT_AGAIN_AFTER: u64 = 120 * SECOND;
 /// A shorter pause does not end a heat.
 const PAUSE: u64 = 10 * SECOND;
 /// After a start, a heat or the first traffic, a pod is observed in this many rounds in a row, so that it soon has a past.
@@ -37,9 +40,12 @@ pub struct Schedule {
     last_observed: Option<u64>,
     rounds_to_skip: u8,
     early_rounds_done: u8,
+    /// When a hot pod last began to look stuck, and whether it still does.
+    suspected: Option<u64>,
+    is_suspect: bool,
     has_traffic: bool,
-    /// The time of the last result, and the bytes sent by then.
-    last_sent: (u64, u64),
+    /// The time and the counters of the last result.
+    last_result: (u64, Traffic),
 }
 
 impl Schedule {
@@ -61,7 +67,8 @@ impl Schedule {
                 let began = ongoing.map_or(now, |(began, _)| began);
                 (self.heat, self.rounds_to_skip, self.early_rounds_done) = (Some((began, now)), 0, 0);
                 let last = self.last_observed.filter(|last| *last >= began);
-                let gap = |last: u64| ((last - began) / 2).clamp(MIN_HOT_GAP, MAX_HOT_GAP) - SECOND / 10;
+                let from = began.max(self.suspected.unwrap_or(0));
+                let gap = |last: u64| (last.saturating_sub(from) / 2).clamp(MIN_HOT_GAP, MAX_HOT_GAP) - SECOND / 10;
                 heat == Heat::AboutToViolate || last.is_none_or(|last| now.saturating_sub(last) >= gap(last))
             }
         };
@@ -71,12 +78,22 @@ impl Schedule {
 
     /// Takes the result. A pod with traffic costs more to observe, so it skips more rounds than an idle one.
     pub fn observed(&mut self, observation: &Observation) {
-        if observation.hot || observation.failure.is_some() {
+        if observation.failure.is_some() {
             return;
         }
-        let (at, sent) = std::mem::replace(&mut self.last_sent, (observation.at, observation.traffic.sent_bytes));
-        let has_traffic =
-            self.last_sent.1.saturating_sub(sent) as f64 > IDLE_RATE * seconds(observation.at.saturating_sub(at));
+        let (at, before) = std::mem::replace(&mut self.last_result, (observation.at, observation.traffic));
+        if observation.hot {
+            let mut connections = observation.connections.iter().flatten();
+            let is_suspect = written(&before) == written(&observation.traffic)
+                || connections.any(|connection| connection.state == ConnectionState::Abandoned);
+            let may_start_again = self.suspected.is_none_or(|at| observation.at >= at + SUSPECT_AGAIN_AFTER);
+            if !std::mem::replace(&mut self.is_suspect, is_suspect) && is_suspect && may_start_again {
+                self.suspected = Some(observation.at);
+            }
+            return;
+        }
+        let sent = observation.traffic.sent_bytes.saturating_sub(before.sent_bytes);
+        let has_traffic = sent as f64 > IDLE_RATE * seconds(observation.at.saturating_sub(at));
         let began = has_traffic && !self.has_traffic;
         self.has_traffic = has_traffic;
         self.early_rounds_done = if began { 1 } else { self.early_rounds_done.saturating_add(1) };

@@ -147,10 +147,29 @@ impl Stretch<'_> {
         self.end.saturating_sub(since) as f64 >= self.needed as f64 * part
     }
 
+    /// Whether its use has been back near that of the calm at any time since `time`.
+    pub fn has_cooled_since(&self, time: u64, calm: &Calm) -> bool {
+        let calm_cores = (calm.rates.cores * 1.5).min(self.rates.cores / 2.0);
+        let mut steps = self.history.points.windows(2).filter(|pair| pair[0].at >= time);
+        steps.any(|pair| Rates::between(&pair[0], &pair[1]).cores <= calm_cores)
+    }
+
+    /// The observations of this heat from before `time`.
+    fn earlier(&self, time: u64) -> &[Point] {
+        let heat = &self.history.points[self.first_hot..];
+        &heat[..heat.partition_point(|point| point.at < time)]
+    }
+
+    /// The rates and the lasting sockets just before `time`, if the pod was already hot then.
+    pub fn just_before(&self, time: u64) -> Option<(Rates, u32)> {
+        let [.., from, _, to] = self.earlier(time) else { return None };
+        Some((Rates::between(from, to), to.lasting_sockets?))
+    }
+
     /// A thread's share of the CPU time before `time`: earlier in this heat if that was observed, or else before it.
     pub fn share_before(&self, thread: &ThreadShare, time: u64, calm: &Calm) -> f64 {
         let (before, heat) = self.history.points.split_at(self.first_hot);
-        let earlier = &heat[..heat.partition_point(|point| point.at < time)];
+        let earlier = self.earlier(time);
         if earlier.len() > 1 {
             return shares(earlier).iter().find(|then| then.key == thread.key).map_or(0.0, |then| then.share);
         }

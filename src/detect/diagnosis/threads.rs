@@ -113,7 +113,8 @@ pub(super) struct ThreadShare {
     pub share: f64,
     /// Of its own CPU time.
     pub system_share: f64,
-    pub never_waited: bool,
+    /// For each second of its CPU time.
+    pub waits: Option<f64>,
     pub details: Option<ThreadDetails>,
 }
 
@@ -125,7 +126,7 @@ impl ThreadShare {
             key: used.key,
             share: used.millis() as f64 / total,
             system_share: used.system_millis as f64 / used.millis() as f64,
-            never_waited: used.waits == Some(0),
+            waits: used.waits.map(|waits| waits as f64 * 1000.0 / used.millis() as f64),
             details: used.details,
         };
         uses.into_iter().map(share).collect()
