@@ -2,7 +2,10 @@
 
 mod agent;
 mod crd;
+mod diagnosis;
 mod explain;
+#[path = "../../src/local/fake_proc.rs"]
+mod fake_proc;
 mod files;
 mod history;
 mod http;

@@ -135,6 +135,10 @@ impl Node {
         counters.insert(folder.into(), Counter { load, used: 0.001, since: Instant::now() });
     }
 
+    pub fn set_load(&self, folder: &str, load: f64) {
+        self.counters.lock().unwrap().get_mut(folder).unwrap().load = load;
+    }
+
     /// Stops a cgroup's counter, and gives its folder to the test.
     pub fn release(&self, folder: &str) -> PathBuf {
         self.counters.lock().unwrap().remove(folder);

@@ -1,3 +1,4 @@
 mod basis;
+mod diagnosis;
 mod rule;
 mod threshold_cpu;

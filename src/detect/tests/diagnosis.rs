@@ -1,0 +1,159 @@
+//! The rule on made-up observations: the cases that the zoo's traces do not have.
+
+use std::sync::Arc;
+
+use crate::api::diagnosis::{Diagnosis, HotThread, Verdict};
+use crate::api::evidence::Evidence;
+use crate::detect::diagnosis::{Heat, History, Question, Schedule, diagnose};
+use crate::fixtures::{policy, replica};
+use crate::model::candidate::Candidate;
+use crate::model::decision::{Decision, Outcome};
+use crate::model::observation::ConnectionState::{Abandoned, Open, Queued};
+use crate::model::observation::{Connection, ConnectionState, Observation, TcpCounters, ThreadDetails, ThreadReading};
+use crate::model::pod::Pod;
+use crate::model::units::SECOND;
+
+/// A server with one thread and two clients, which has answered 20 requests a second for a calm minute.
+struct Server {
+    pod: Pod,
+    history: History,
+    latest: Observation,
+}
+
+impl Server {
+    fn new() -> Server {
+        Server::with_sockets(&[(1, Open, 0), (2, Open, 0)])
+    }
+
+    fn with_sockets(calm: &[(u64, ConnectionState, u32)]) -> Server {
+        let mut server = Server { pod: replica("web", 1), history: History::default(), latest: Observation::default() };
+        (0..5).for_each(|_| server.step(15, false, 20, calm));
+        server
+    }
+
+    fn step(&mut self, seconds: u64, hot: bool, answers: u64, sockets: &[(u64, ConnectionState, u32)]) {
+        let latest = &mut self.latest;
+        (latest.at, latest.hot) = (latest.at + seconds * SECOND, hot);
+        latest.used_nanos += seconds * SECOND / if hot { 10 } else { 100 };
+        latest.traffic.sent_bytes += seconds * (answers * 2000 + 60);
+        latest.traffic.received_bytes += seconds * (answers * 100 + 60);
+        let tcp = latest.traffic.tcp.get_or_insert(TcpCounters::default());
+        (tcp.written_segments, tcp.sockets) = (tcp.written_segments + seconds * answers, sockets.len() as u32);
+        latest.connections =
+            Some(sockets.iter().map(|&(id, state, unread)| Connection { id, state, unread }).collect());
+        let details = Some(ThreadDetails { waits: Some(tcp.written_segments), ..ThreadDetails::default() });
+        let thread = ThreadReading { user_millis: latest.used_nanos / 1_000_000, details, ..ThreadReading::default() };
+        latest.threads = Vec::from_iter(hot.then_some(thread));
+        self.history.push(latest);
+    }
+
+    fn hot_for(&mut self, seconds: u64, answers: u64, sockets: &[(u64, ConnectionState, u32)]) -> &mut Server {
+        (0..seconds / 3).for_each(|_| self.step(3, true, answers, sockets));
+        self
+    }
+
+    fn verdict(&self, for_seconds: u64) -> Verdict {
+        diagnose(&self.history, &self.question(for_seconds)).verdict
+    }
+
+    fn question(&self, for_seconds: u64) -> Question<'_> {
+        let (window, now) = (for_seconds * SECOND, self.latest.at);
+        Question { pod: &self.pod, containers: &[0], hottest_container: Some(0), window, now, sample_length: SECOND }
+    }
+}
+
+const IGNORED: &[(u64, ConnectionState, u32)] = &[(1, Open, 100), (2, Open, 100)];
+const UNFINISHED: &[(u64, ConnectionState, u32)] = &[(1, Open, 0), (2, Open, 0), (3, Abandoned, 0)];
+
+#[test]
+fn a_late_stall_must_last_most_of_for_seconds_however_long_the_heat() {
+    let mut server = Server::new();
+    assert_eq!(server.hot_for(3000, 200, IGNORED).verdict(300), Verdict::Working);
+    assert_ne!(server.hot_for(180, 0, IGNORED).verdict(300), Verdict::Stuck);
+    assert_eq!(server.hot_for(60, 0, IGNORED).verdict(300), Verdict::Stuck);
+    assert!(serde_json::to_vec(&server.history).unwrap().len() < 30_000);
+    assert_ne!(server.hot_for(3, 1, IGNORED).verdict(300), Verdict::Stuck);
+}
+
+#[test]
+fn silence_is_a_sign_only_while_requests_wait_and_none_is_taken_up() {
+    assert_eq!(Server::new().hot_for(30, 0, IGNORED).verdict(30), Verdict::Stuck);
+    assert_eq!(Server::new().hot_for(30, 0, &[(1, Open, 0), (2, Abandoned, 0)]).verdict(30), Verdict::Unknown);
+    let begun = [IGNORED, &Vec::from_iter((10..60).map(|id| (id, Abandoned, 0)))].concat();
+    assert_eq!(Server::new().hot_for(3, 0, IGNORED).hot_for(60, 0, &begun).verdict(30), Verdict::Unknown);
+    let mut server = Server::new();
+    for first in 10..20 {
+        server.hot_for(3, 0, &Vec::from_iter((first..30).map(|id| (id, Queued, 100))));
+    }
+    assert_eq!(server.verdict(30), Verdict::Unknown);
+}
+
+#[test]
+fn traffic_that_probes_explain_is_no_past() {
+    let mut server = Server::new();
+    server.pod.probes_per_hour = 5 * 3600;
+    assert_eq!(server.hot_for(30, 0, IGNORED).verdict(30), Verdict::Unknown);
+}
+
+#[test]
+fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat() {
+    assert_eq!(Server::new().hot_for(30, 20, UNFINISHED).verdict(30), Verdict::Stuck);
+    assert_eq!(Server::with_sockets(UNFINISHED).hot_for(30, 20, UNFINISHED).verdict(30), Verdict::Working);
+    let mut spiked = Server::new();
+    spiked.hot_for(3, 20, &UNFINISHED[..2]).hot_for(3, 20, UNFINISHED);
+    (0..4).for_each(|_| spiked.step(15, false, 20, UNFINISHED));
+    assert_eq!(spiked.hot_for(30, 20, UNFINISHED).verdict(30), Verdict::Working);
+    let (usual, new_client) = (&UNFINISHED[..2], [UNFINISHED, &[(4, Open, 0)]].concat());
+    assert_eq!(Server::new().hot_for(60, 20, usual).hot_for(60, 20, UNFINISHED).verdict(30), Verdict::Unknown);
+    assert_eq!(Server::new().hot_for(30, 20, &new_client).verdict(30), Verdict::Unknown);
+}
+
+#[test]
+fn a_socket_that_was_reset_counts_until_the_program_closes_it() {
+    for (other_sockets, is_stuck) in [(1, true), (0, false)] {
+        let mut server = Server::new();
+        server.hot_for(75, 20, UNFINISHED).latest.traffic.tcp.as_mut().unwrap().other_sockets = other_sockets;
+        assert_eq!(server.hot_for(225, 20, &UNFINISHED[..2]).verdict(300) == Verdict::Stuck, is_stuck);
+    }
+}
+
+#[test]
+fn old_observations_and_other_containers_threads_give_no_verdict() {
+    let mut server = Server::new();
+    server.hot_for(30, 0, IGNORED);
+    let question = server.question(30);
+    for doubtful in
+        [Question { now: question.now + 60 * SECOND, ..question }, Question { containers: &[1], ..question }]
+    {
+        assert_eq!(diagnose(&server.history, &doubtful).verdict, Verdict::Unknown);
+    }
+}
+
+#[test]
+fn a_hot_pod_is_observed_at_once_and_then_less_often() {
+    let mut schedule = Schedule::default();
+    let heat = |second| if second == 59 { Heat::AboutToViolate } else { Heat::Hot };
+    let observed: Vec<u64> = (0..90).filter(|at| schedule.due(heat(*at), at * SECOND, false) == Some(true)).collect();
+    assert_eq!(observed, [0, 3, 6, 9, 14, 21, 32, 47, 59, 74, 89]);
+    assert_eq!([95, 110].map(|at| schedule.due(Heat::Calm, at * SECOND, true)), [None, Some(false)]);
+}
+
+#[test]
+fn the_verdict_and_the_hottest_thread_fit_an_event_whatever_the_names() {
+    let mut server = Server::new();
+    server.hot_for(30, 0, IGNORED);
+    let question = server.question(30);
+    let thread = HotThread { name: "\\u{1b}".repeat(15), id: Some(4_194_304), ..HotThread::default() };
+    let found = diagnose(&server.history, &question);
+    let diagnosis = Diagnosis { threads: vec![thread; 5], image: Some("i".repeat(1000)), ..found };
+    let evidence = Evidence { diagnosis: Some(diagnosis), ..Evidence::default() };
+    let pod = Arc::new(Pod { name: "p".repeat(253), ..replica("web", 1) });
+    let candidate = Candidate { pod, policy: policy(serde_json::json!({})), violating: true, evidence };
+    let decision = Decision { candidate, workload: None, dry_run: true, outcome: Outcome::WouldReap };
+    let (_, message) = decision.event().unwrap();
+    assert!(
+        ["Diagnosis: stuck", "(id 4194304)", "image iii", "while hot"]
+            .iter()
+            .all(|part| message[..1024].contains(part))
+    );
+}
