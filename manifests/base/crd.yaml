@@ -365,7 +365,7 @@ spec:
                   whatever its limit and request, and if it has none. Absent means that only
                   thresholdPercent counts.
                 exclusiveMinimum: true
-                minimum: 0
+                minimum: 0.0
                 pattern: >-
                   ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,4})?$
                 x-kubernetes-preserve-unknown-fields: true

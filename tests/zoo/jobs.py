@@ -1,0 +1,77 @@
+"""Programs that are hot for good reasons which look bad. The first argument chooses one."""
+
+import _thread
+import os
+import socket
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
+
+
+def compute(seconds: float = 1e9) -> None:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        sum(range(100_000))
+
+
+class Handler(BaseHTTPRequestHandler):
+    """/batch starts a long job in a thread, /block does it in the handler, and /forget leaks the socket."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self) -> None:
+        if self.path == "/forget":
+            threading.Event().wait()
+        if self.path == "/batch":
+            threading.Thread(target=compute).start()
+        sum(range({"/heavy": 1_500_000, "/slow": 25_000_000}.get(self.path, 2_000)))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2000\r\n\r\n" + b"x" * 2000)
+        if self.path == "/block":
+            compute()
+
+
+def consume() -> None:
+    """Takes lines from one connection, works on each for as long as it says, and answers every thousandth."""
+    connection, _ = socket.create_server(("", 8080)).accept()
+    for count, line in enumerate(connection.makefile("rb")):
+        sum(range(int(line.split()[0])))
+        if count % 1000 == 0:
+            connection.sendall(b"ok\n")
+
+
+def warm_up() -> None:
+    """Listens at once, so that requests pile up, and answers only after a minute of work."""
+    server = ThreadingHTTPServer(("", 8080), Handler)
+    compute(60)
+    server.serve_forever()
+
+
+def crowd(threads: int, sockets: int) -> None:
+    """Computes beside so many idle threads and sockets. Children hold the sockets, as a process may open only so many."""
+    listener = socket.create_server(("::", 8080), family=socket.AF_INET6, dualstack_ipv6=True)
+    for first in range(0, sockets, 800):
+        ready, done = os.pipe()
+        if os.fork() == 0:
+            # One pair of addresses has too few ports for all.
+            address = (f"127.0.0.{first // 800 + 1}", 8080)
+            pairs = range(min(800, sockets - first) // 2)
+            held = [(socket.create_connection(address), listener.accept()) for _ in pairs]
+            os.write(done, b"%d" % len(held))
+            threading.Event().wait()
+        os.read(ready, 8)
+    threading.stack_size(65536)
+    for _ in range(threads):
+        _thread.start_new_thread(time.sleep, (1e6,))
+    compute()
+
+
+PROGRAMS = {
+    "crowd": lambda: crowd(*map(int, sys.argv[2:])),
+    "compute": compute,
+    "consume": consume,
+    "warm-up": warm_up,
+    "threads": lambda: ThreadingHTTPServer(("", 8080), Handler).serve_forever(),
+    "one-thread": lambda: HTTPServer(("", 8080), Handler).serve_forever(),
+}
+PROGRAMS[sys.argv[1]]()
