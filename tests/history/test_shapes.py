@@ -254,6 +254,14 @@ CASES = {
     "scrape-time-without-throttling": Case(
         without(pair(Cluster(honor_timestamps=False)), THROTTLING), "hot", "smoothed"
     ),
+    "edges-between-samples": Case(
+        Cluster(scrape_interval=60).pods(
+            hot=between(625, 965),
+            tall=Container(between(635, 905, 8, 0.1), limit=None),
+            long=Container(between(635, 965, 8, 0.1), limit=None),
+        ),
+        "hot long",
+    ),
     "without-quota": Case(as_kube_prometheus(without_quota()), "greedy hot"),
     "request-from-shares": Case(without(without_quota(), KSM), "greedy", "container_spec_cpu_shares"),
     "no-throttling": Case(without(fleet(), THROTTLING), "hot late waking", "no container_cpu_cfs_throttled_periods"),

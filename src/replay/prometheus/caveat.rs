@@ -61,7 +61,7 @@ impl Caveat {
                 "the samples carry the time of the scrape (honor_timestamps is off) and were dated again by container_cpu_cfs_periods_total, so a pause of up to 20s can be hidden"
             }
             Caveat::SmoothedTimestamps => {
-                "the samples carry the time of the scrape (honor_timestamps is off) and there is no container_cpu_cfs_periods_total to date them by, so use is smoothed, and a short time just over the threshold can be missed"
+                "the samples carry the time of the scrape (honor_timestamps is off) and there is no container_cpu_cfs_periods_total to date them by, so use is smoothed, and a pod that only just reaches the threshold or forSeconds can go either way"
             }
             Caveat::OwnerFromName => {
                 "there is no kube_pod_owner, so the workload is guessed from the pod's name, and Jobs and DaemonSets are not recognized"

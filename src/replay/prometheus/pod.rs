@@ -151,7 +151,7 @@ impl PodState {
         }
         let (containers, mut readings): (Vec<_>, Vec<_>) =
             pod.containers.iter().map(|container| self.container(pod, container, context, caveats)).unzip();
-        let pod_limit = total.and_then(|track| {
+        let pod_limit = total.filter(|_| pod.series.whole.has(Metric::Quota)).and_then(|track| {
             self.whole.advance(Container::default(), &pod.series.whole, track, context, &mut BTreeSet::new());
             pod_limit(&self.whole.reading(), &containers, &readings)
         });

@@ -12,7 +12,9 @@ use crate::model::pod::Labels;
 
 /// Samples this many times further apart than usual have a gap between them. cAdvisor's spacing varies twofold.
 pub const GAP_SAMPLES: i64 = 4;
-pub const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
+/// Use has jumped if it is this many times higher on one side of an interval than on the other.
+const JUMP: f64 = 1.25;
+const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
 
 #[derive(Clone, Copy)]
 pub struct Reading {
@@ -23,6 +25,19 @@ pub struct Reading {
     pub periods: Option<f64>,
     /// In periods.
     pub throttled: Option<f64>,
+}
+
+impl Reading {
+    /// The counters at `at`, if they grew steadily from this reading to `next`.
+    fn towards(&self, next: &Reading, at: i64) -> Reading {
+        let between = |(low, high): (f64, f64)| low + (high - low) * (at - self.at) as f64 / (next.at - self.at) as f64;
+        Reading {
+            at,
+            used: between((self.used, next.used)),
+            periods: self.periods.zip(next.periods).map(between),
+            throttled: self.throttled.zip(next.throttled).map(between),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +72,7 @@ impl<'a> Track<'a> {
             let gap = GAP_SAMPLES * spacing.max(usual_spacing);
             for unbroken in readings.chunk_by(|a, b| b.at - a.at <= gap && b.used >= a.used) {
                 let (readings, timestamps) = correct_times(unbroken, period_micros);
+                let readings = with_edges(&readings);
                 let last_growth = readings.windows(2).rfind(|pair| pair[1].used > pair[0].used).map(|pair| pair[1].at);
                 let (start, end) = (readings[0].at, readings[readings.len() - 1].at);
                 let pod_uid = cgroup_uid(labels);
@@ -84,14 +100,7 @@ impl<'a> Track<'a> {
     pub fn reading(&self, at: i64) -> Reading {
         let after = self.readings.partition_point(|reading| reading.at <= at);
         let from = self.readings[after.saturating_sub(1)];
-        let Some(to) = self.readings.get(after).filter(|_| at > from.at) else { return from };
-        let between = |(low, high): (f64, f64)| low + (high - low) * (at - from.at) as f64 / (to.at - from.at) as f64;
-        Reading {
-            at,
-            used: between((from.used, to.used)),
-            periods: from.periods.zip(to.periods).map(between),
-            throttled: from.throttled.zip(to.throttled).map(between),
-        }
+        self.readings.get(after).filter(|_| at > from.at).map_or(from, |to| from.towards(to, at))
     }
 
     /// The best of `tracks` for the time from `from` to `at`.
@@ -195,4 +204,22 @@ fn correct_times(readings: &[Reading], period_micros: f64) -> (Vec<Reading>, Tim
         }
     }
     (corrected, if active.is_some() { Timestamps::CorrectedByPeriods } else { Timestamps::Smoothed })
+}
+
+/// Adds a reading wherever use jumps between two samples. An interval at 60% between one at 20% and one at
+/// 100% becomes half of each. Left at 60%, it would lengthen a spike over a threshold of 50%, and shorten one
+/// over a threshold of 90%.
+fn with_edges(readings: &[Reading]) -> Vec<Reading> {
+    let rate = |from: &Reading, to: &Reading| (to.used - from.used) / (to.at - from.at) as f64;
+    let edges = readings.array_windows().filter_map(|[earlier, from, to, later]| {
+        let (before, during, after) = (rate(earlier, from), rate(from, to), rate(to, later));
+        let share_before = (after - during) / (after - before);
+        let is_jump = before.max(after) > before.min(after) * JUMP && (0.0..1.0).contains(&share_before);
+        let length =
+            is_jump.then_some(((to.at - from.at) as f64 * share_before) as i64).filter(|length| *length > 0)?;
+        Some(Reading { used: (from.used + before * length as f64).min(to.used), ..from.towards(to, from.at + length) })
+    });
+    let mut all = Vec::from_iter(readings.iter().copied().chain(edges));
+    all.sort_by_key(|reading| reading.at);
+    all
 }
