@@ -320,6 +320,9 @@ CASES = {
     "exported-labels-on-all": Case(
         not_honouring_labels(pair(), ""), "hot", spec={"podSelector": {"matchLabels": {"app": "hot-0"}}}
     ),
+    "exported-labels-on-a-pods-total": Case(
+        not_honouring_labels(sidecars(), ""), "app both", spec={"containers": [{"name": "proxy", "ignore": True}]}
+    ),
     "old-names": Case(old_names(pair()), "hot"),
     "by-cpu": Case(by_cpu(pair()), "hot"),
     "two-replicas": Case(scraped_twice(pair()), "hot", spec={"forSeconds": 1500}),

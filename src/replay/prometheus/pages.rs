@@ -7,7 +7,6 @@ use anyhow::{Result, anyhow};
 use super::client::{Client, QueryError, Series, quote};
 use super::matchers::Matchers;
 use super::metric::{LIMITS, Metric, NAMES, POD_LABELS, USAGE};
-use crate::model::pod::Labels;
 
 const MINUTE: i64 = 60_000;
 /// A page grows from the first length to the longest while it holds few points, and halves when refused.
@@ -94,11 +93,19 @@ fn plain_name(label: &str) -> &str {
     OTHER_NAMES.iter().find(|(other, _)| *other == label).map_or(label, |(_, plain)| plain)
 }
 
-fn use_plain_names(labels: &mut Labels) {
-    labels.remove("__name__");
-    for (other, plain) in OTHER_NAMES {
-        if let Some(value) = labels.remove(other) {
-            labels.insert(plain.into(), value);
+/// `all` is the answer to one query.
+fn use_plain_names(all: &mut [Series]) {
+    let target_has_container = all.iter().any(|series| series.metric.contains_key("exported_container"));
+    for Series { metric: labels, .. } in all {
+        labels.remove("__name__");
+        // The series of a pod's own cgroup has no `exported_container` to replace the target's `container`.
+        if target_has_container && labels.contains_key("exported_pod") {
+            labels.remove("container");
+        }
+        for (other, plain) in OTHER_NAMES {
+            if let Some(value) = labels.remove(other) {
+                labels.insert(plain.into(), value);
+            }
         }
     }
 }
@@ -157,11 +164,10 @@ impl<'a> Pages<'a> {
                 for selector in self.queries.selectors(name, metric.matcher(), namespaces) {
                     let samples = format!("{selector}[{}ms]", end - self.from);
                     let query = if metric.is_summarized() { format!("max_over_time({samples})") } else { samples };
-                    for mut series in self.queries.client.query(&query, end).await? {
-                        use_plain_names(&mut series.metric);
-                        found.insert(metric);
-                        page.push((metric, series));
-                    }
+                    let mut answer = self.queries.client.query(&query, end).await?;
+                    use_plain_names(&mut answer);
+                    found.extend((!answer.is_empty()).then_some(metric));
+                    page.extend(answer.into_iter().map(|series| (metric, series)));
                 }
             }
         }

@@ -12,8 +12,8 @@ pub const USUAL_AGE: f64 = 20.0;
 const OLDEST_AGE: f64 = 120.0;
 /// Periods that run further ahead of the timestamps than this prove those wrong.
 const TOLERANCE: f64 = 1.5;
-/// Periods stop while a cgroup is idle. One that is idle for a tenth of the time falls further behind
-/// within this long than old readings can explain, so over this long the two can be told apart.
+/// Periods stop while a cgroup is idle, so they are trusted as a clock only over spans this long. In such a span,
+/// being idle for a tenth of the time loses more periods than the age of a reading can explain.
 const SHORTEST_ACTIVE_SPAN: f64 = 240.0;
 /// How many samples at each end of a series decide where its estimate begins and ends.
 const SAMPLES_AT_AN_END: usize = 20;
