@@ -101,9 +101,9 @@ async fn narrate(agent: &Agent, began: Duration, lines: &RefCell<Vec<String>>) -
         let cells = PODS.map(|pod| match judged(pod.name) {
             None => "gone".into(),
             Some(judged) if judged.over_seconds > 0.0 => {
-                format!("{:>4} hot {:.0}s", output::figure(judged.level.usage_percent, "%"), judged.over_seconds)
+                format!("{:>4} hot {:.0}s", output::figure(judged.utilization.usage_percent, "%"), judged.over_seconds)
             }
-            Some(judged) => format!("{:>4}", output::figure(judged.level.usage_percent, "%")),
+            Some(judged) => format!("{:>4}", output::figure(judged.utilization.usage_percent, "%")),
         });
         output::lines(&[vec![row(&format!("{second}s"), cells)], lines.take()].concat())?;
         let result = |name: &str| match judged(name).map(|judged| &judged.hold) {

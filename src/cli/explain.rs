@@ -99,16 +99,16 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
     Ok(explanation)
 }
 
-fn usage(level: &UtilizationState) -> String {
-    match (level.basis_millicores, level.usage_millicores) {
-        (None, None) => format!("not measured: {}", level.note),
-        (None, Some(used)) => format!("{used}m; {}", level.note),
-        (Some(basis), None) => format!("not known yet; its basis is {basis}m, {}", level.note),
+fn usage(utilization: &UtilizationState) -> String {
+    match (utilization.basis_millicores, utilization.usage_millicores) {
+        (None, None) => format!("not measured: {}", utilization.note),
+        (None, Some(used)) => format!("{used}m; {}", utilization.note),
+        (Some(basis), None) => format!("not known yet; its basis is {basis}m, {}", utilization.note),
         (Some(basis), Some(used)) => format!(
             "{used}m, {} of {basis}m ({}), throttled in {} of periods",
-            figure(level.usage_percent, "%"),
-            level.note,
-            figure(level.throttled_percent, "%")
+            figure(utilization.usage_percent, "%"),
+            utilization.note,
+            figure(utilization.throttled_percent, "%")
         ),
     }
 }
@@ -116,7 +116,7 @@ fn usage(level: &UtilizationState) -> String {
 fn present(pod: &PodState) -> Vec<Vec<String>> {
     let mut paragraphs = vec![vec![
         format!("Pod {}/{} on node {}", pod.namespace, pod.pod, pod.node),
-        format!("  Use:     {}", usage(&pod.level)),
+        format!("  Use:     {}", usage(&pod.utilization)),
     ]];
     paragraphs.extend(pod.policies.iter().map(|policy| selected(pod, policy)));
     let passed =
@@ -140,9 +140,9 @@ fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
         "Policy {} selects it: {} at {threshold} for {window}{condition}{mode}.",
         policy.policy, policy.action
     )];
-    if policy.container.is_some() || policy.level != pod.level {
+    if policy.container.is_some() || policy.utilization != pod.utilization {
         let container = policy.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
-        lines.push(format!("  Use:     {container}{}", usage(&policy.level)));
+        lines.push(format!("  Use:     {container}{}", usage(&policy.utilization)));
     }
     if policy.plot.iter().any(Option::is_some) {
         let full = policy.hot_percent().round().max(100.0);
@@ -163,10 +163,10 @@ fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
         (Some(hold), _) => format!("{over}, but held ({}): {}", hold.reason, hold.detail.trim_end_matches('.')),
         _ if policy.violating => format!("{over}, and being checked against the guards now"),
         (None, Some(left)) => format!("{over}; if that lasts it {consequence} in {}", span(left)),
-        _ if policy.level.unknown.is_some() && policy.level.usage_millicores.is_some() => {
+        _ if policy.utilization.unknown.is_some() && policy.utilization.usage_millicores.is_some() => {
             "this use does not count, so it is not reaped for it".into()
         }
-        _ if policy.level.unknown.is_some() => "what is not measured is never reaped".into(),
+        _ if policy.utilization.unknown.is_some() => "what is not measured is never reaped".into(),
         (None, None) => format!("under the threshold; it {consequence} only after {window} at {threshold} or more"),
     };
     lines.push(format!("  Verdict: {verdict}."));

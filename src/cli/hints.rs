@@ -15,11 +15,11 @@ const AT_LIMIT_PERCENT: u16 = 90;
 const PRESSURE_SECONDS: f64 = 20.0;
 
 pub fn hints(pod: &PodState, policy: &PolicyState) -> Vec<String> {
-    let has_no_basis = policy.level.unknown.as_deref() == Some(Unknown::NoBasis.name());
-    let is_under = policy.over_seconds == 0.0 && (policy.level.unknown.is_none() || has_no_basis);
-    let Some(used) = policy.level.usage_millicores.filter(|_| is_under) else { return Vec::new() };
+    let has_no_basis = policy.utilization.unknown.as_deref() == Some(Unknown::NoBasis.name());
+    let is_under = policy.over_seconds == 0.0 && (policy.utilization.unknown.is_none() || has_no_basis);
+    let Some(used) = policy.utilization.usage_millicores.filter(|_| is_under) else { return Vec::new() };
     let hot_at =
-        policy.level.basis_millicores.map(|basis| (basis as f64 * policy.hot_percent() / 100.0).round() as u64);
+        policy.utilization.basis_millicores.map(|basis| (basis as f64 * policy.hot_percent() / 100.0).round() as u64);
     let safeguard = if policy.only_if_stuck { "" } else { "; add onlyIfStuck: true to spare pods that are only busy" };
 
     let mut hints = Vec::new();
@@ -45,10 +45,10 @@ pub fn hints(pod: &PodState, policy: &PolicyState) -> Vec<String> {
 }
 
 fn starved_percent(pod: &PodState, policy: &PolicyState) -> Option<u64> {
-    let throttled = pod.level.throttled_percent.is_some_and(|percent| percent >= THROTTLED_PERCENT);
+    let throttled = pod.utilization.throttled_percent.is_some_and(|percent| percent >= THROTTLED_PERCENT);
     let recent_columns = (PRESSURE_SECONDS / policy.plot_seconds * policy.plot.len() as f64).ceil() as usize;
     let mut recent = policy.plot.iter().rev().take(recent_columns).flatten();
-    let was_at_limit = matches!(policy.level.basis_source.as_deref(), Some("quota" | "pod_limit"))
+    let was_at_limit = matches!(policy.utilization.basis_source.as_deref(), Some("quota" | "pod_limit"))
         && recent.any(|percent| *percent >= AT_LIMIT_PERCENT);
     pod.pressure_percent.filter(|percent| *percent >= STARVED_PERCENT && !throttled && !was_at_limit)
 }

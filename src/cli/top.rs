@@ -33,18 +33,22 @@ pub struct Args {
 }
 
 /// Lower is nearer to being reaped.
-fn distance(watch: &PolicyState) -> (u8, i64) {
-    match watch.seconds_left {
-        _ if watch.violating || watch.hold.is_some() => (0, watch.hold.is_some().into()),
+fn distance(policy: &PolicyState) -> (u8, i64) {
+    match policy.seconds_left {
+        _ if policy.violating || policy.hold.is_some() => (0, policy.hold.is_some().into()),
         Some(left) => (1, (left * 1000.0) as i64),
-        None => {
-            (2, watch.level.usage_percent.map_or(1, |percent| (percent as f64 * -1000.0 / watch.hot_percent()) as i64))
-        }
+        None => (
+            2,
+            policy
+                .utilization
+                .usage_percent
+                .map_or(1, |percent| (percent as f64 * -1000.0 / policy.hot_percent()) as i64),
+        ),
     }
 }
 
 fn nearest(pod: &PodState) -> Option<&PolicyState> {
-    pod.policies.iter().min_by_key(|watch| distance(watch))
+    pod.policies.iter().min_by_key(|policy| distance(policy))
 }
 
 pub async fn main(args: Args) -> Result<()> {
@@ -71,8 +75,8 @@ async fn show(client: &AgentClient, scope: &PodScope, limit: usize, format: Outp
     let (states, silent) = client.ask(scope.node.as_deref(), &filter).await?;
     let mut pods: Vec<PodState> = states.into_iter().flat_map(|state| state.pods).collect();
     pods.sort_by_cached_key(|pod| {
-        let unselected = (3, (pod.level.usage_percent.unwrap_or(0) as i64).saturating_neg());
-        let without_basis = pod.level.usage_millicores.filter(|_| pod.level.basis_millicores.is_none());
+        let unselected = (3, (pod.utilization.usage_percent.unwrap_or(0) as i64).saturating_neg());
+        let without_basis = pod.utilization.usage_millicores.filter(|_| pod.utilization.basis_millicores.is_none());
         (nearest(pod).map_or(unselected, distance), Reverse(without_basis), pod.namespace.clone(), pod.pod.clone())
     });
     let hidden = pods.split_off(limit.min(pods.len())).len();
@@ -103,33 +107,35 @@ fn table(pods: &[PodState], with_namespace: bool) -> Table {
         ["NAMESPACE", "POD", "USE", "BASIS", "USE%", "WINDOW", "THROTTLED", "POLICY", "LEFT", "DIAGNOSIS", "HOLD"];
     let mut table = Table::new(headings.into_iter().skip(skipped));
     for pod in pods {
-        let watch = nearest(pod);
-        let level = watch.map_or(&pod.level, |watch| &watch.level);
+        let policy = nearest(pod);
+        let utilization = policy.map_or(&pod.utilization, |policy| &policy.utilization);
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let container =
-            watch.and_then(|watch| watch.container.as_ref()).map(|name| format!("/{name}")).unwrap_or_default();
-        let left = watch.and_then(|watch| watch.seconds_left);
-        let coming = watch.filter(|_| left.is_some()).and_then(|watch| {
-            watch.would_hold.as_ref().map(|hold| hold.reason.as_str()).or(watch.dry_run.then_some("dry_run"))
+            policy.and_then(|policy| policy.container.as_ref()).map(|name| format!("/{name}")).unwrap_or_default();
+        let left = policy.and_then(|policy| policy.seconds_left);
+        let coming = policy.filter(|_| left.is_some()).and_then(|policy| {
+            policy.would_hold.as_ref().map(|hold| hold.reason.as_str()).or(policy.dry_run.then_some("dry_run"))
         });
-        let hold = watch.and_then(|watch| watch.hold.as_ref()).map(|hold| hold.reason.clone());
-        let tone = match watch.map(distance) {
+        let hold = policy.and_then(|policy| policy.hold.as_ref()).map(|hold| hold.reason.clone());
+        let tone = match policy.map(distance) {
             Some((0, _)) => Tone::Alarm,
             Some((1, _)) => Tone::Warning,
             _ => Tone::Plain,
         };
-        let basis_name = if level.is_of_threshold_cpu() { "thresholdCpu=" } else { "" };
+        let basis_name = if utilization.is_of_threshold_cpu() { "thresholdCpu=" } else { "" };
         let cells = [
             pod.namespace.clone(),
             format!("{}{container}", pod.pod),
-            figure(level.usage_millicores, "m"),
-            format!("{basis_name}{}", figure(level.basis_millicores, "m")),
-            level.unknown.clone().unwrap_or_else(|| figure(level.usage_percent, "%")),
-            or_dash(watch.map(|watch| sparkline(&watch.plot, 3, watch.hot_percent().max(100.0)))),
-            figure(level.throttled_percent, "%"),
-            or_dash(watch.map(|watch| watch.policy.clone())),
+            figure(utilization.usage_millicores, "m"),
+            format!("{basis_name}{}", figure(utilization.basis_millicores, "m")),
+            utilization.unknown.clone().unwrap_or_else(|| figure(utilization.usage_percent, "%")),
+            or_dash(policy.map(|policy| sparkline(&policy.plot, 3, policy.hot_percent().max(100.0)))),
+            figure(utilization.throttled_percent, "%"),
+            or_dash(policy.map(|policy| policy.policy.clone())),
             or_dash(left.map(span)),
-            or_dash(watch.and_then(|watch| watch.diagnosis.as_ref()).map(|diagnosis| diagnosis.verdict.name().into())),
+            or_dash(
+                policy.and_then(|policy| policy.diagnosis.as_ref()).map(|diagnosis| diagnosis.verdict.name().into()),
+            ),
             or_dash(hold.or(coming.map(|reason| format!("({reason})")))),
         ];
         table.row(tone, cells.into_iter().skip(skipped));

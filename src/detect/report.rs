@@ -58,11 +58,11 @@ impl Utilization {
 
 fn cores_without_basis(
     tracker: &PodTracker,
-    level: &Result<Utilization, Unknown>,
+    utilization: &Result<Utilization, Unknown>,
     policy: Option<&Policy>,
     only: Option<usize>,
 ) -> Option<f64> {
-    let Err(Unknown::NoBasis | Unknown::StartupGrace) = level else { return None };
+    let Err(Unknown::NoBasis | Unknown::StartupGrace) = utilization else { return None };
     let any_basis = Basis::fixed(Cpu::MAX, &tracker.pod, &tracker.sample.readings, policy, only);
     Utilization::new(&any_basis, tracker).ok()?.cores
 }
@@ -71,7 +71,7 @@ fn cores_without_basis(
 pub struct PodReport {
     pub pod: Arc<Pod>,
     pub totals: Totals,
-    pub level: Result<Utilization, Unknown>,
+    pub utilization: Result<Utilization, Unknown>,
     /// The use in the last sample, where it was measured and there is nothing to compare it with.
     pub cores: Option<f64>,
     pub containers: Vec<ContainerReport>,
@@ -90,7 +90,7 @@ pub struct PolicyReport {
     pub policy: Arc<Policy>,
     /// The container nearest to a violation, under `scope: Container`.
     pub container: Option<usize>,
-    pub level: Result<Utilization, Unknown>,
+    pub utilization: Result<Utilization, Unknown>,
     /// The use in the last sample, where it was measured and there is nothing to compare it with.
     pub cores: Option<f64>,
     pub threshold_percent: f64,
@@ -117,29 +117,31 @@ impl PodReport {
                 Some(ContainerReport { index, reading, basis: container_basis(container, reading.quota, false) })
             })
             .collect();
-        let level = match Utilization::new(&Basis::new(pod, readings, None, None), tracker) {
+        let utilization = match Utilization::new(&Basis::new(pod, readings, None, None), tracker) {
             Err(Unknown::NoBasis) if containers.is_empty() && totals.used_nanos.is_none() => Err(Unknown::NoCgroup),
-            level => level,
+            utilization => utilization,
         };
-        if matches!(level, Err(Unknown::NoCgroup)) && containers.is_empty() {
+        if matches!(utilization, Err(Unknown::NoCgroup)) && containers.is_empty() {
             totals = Totals::default();
         }
         let policies = tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)).collect();
-        let cores = cores_without_basis(tracker, &level, None, None);
-        PodReport { pod: pod.clone(), totals, level, cores, containers, policies }
+        let cores = cores_without_basis(tracker, &utilization, None, None);
+        PodReport { pod: pod.clone(), totals, utilization, cores, containers, policies }
     }
 }
 
 impl PolicyReport {
     fn new(selected: &PolicyWindows, tracker: &PodTracker) -> Option<PolicyReport> {
-        let level = |window: &UsageWindow| match tracker.sample.at < window.counts_from {
+        let utilization = |window: &UsageWindow| match tracker.sample.at < window.counts_from {
             true => Err(Unknown::StartupGrace),
             false => Utilization::new(&window.basis, tracker),
         };
         let percent = |window: &UsageWindow| window.basis.as_ref().map(Basis::threshold_percent).ok();
         // While none is over its threshold, the one that is nearest to it is shown.
-        let nearness = |window: &&UsageWindow| match level(window) {
-            Ok(level) => 3 + (level.ratio().unwrap_or(0.0) / percent(window).unwrap_or(100.0) * 1e12).min(1e18) as u64,
+        let nearness = |window: &&UsageWindow| match utilization(window) {
+            Ok(utilization) => {
+                3 + (utilization.ratio().unwrap_or(0.0) / percent(window).unwrap_or(100.0) * 1e12).min(1e18) as u64
+            }
             Err(Unknown::NotRunning) => 0,
             Err(Unknown::NoBasis) => 1,
             Err(_) => 2,
@@ -153,8 +155,8 @@ impl PolicyReport {
         Some(PolicyReport {
             policy: selected.policy.clone(),
             container: window.container,
-            level: level(window),
-            cores: cores_without_basis(tracker, &level(window), Some(&selected.policy), window.container),
+            utilization: utilization(window),
+            cores: cores_without_basis(tracker, &utilization(window), Some(&selected.policy), window.container),
             threshold_percent: by_percent.and_then(percent).unwrap_or(selected.policy.spec.threshold_percent.0 as f64),
             for_seconds: seconds(selected.timing.window),
             over_seconds: seconds(window.streak.over()),

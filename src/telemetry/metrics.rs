@@ -66,18 +66,18 @@ fn pods(page: &mut Families, pods: &[&PodReport]) {
     each(
         "cpu_reaper_pod_cpu_utilization_ratio",
         "Use in the last sample; 1 is the basis. Absent when unknown.",
-        |pod| pod.level.ok()?.ratio(),
+        |pod| pod.utilization.ok()?.ratio(),
     );
     each("cpu_reaper_pod_cpu_throttled_ratio", "Share of the last sample's periods that were throttled.", |pod| {
-        pod.level.ok()?.throttled
+        pod.utilization.ok()?.throttled
     });
     each("cpu_reaper_pod_cpu_pressure_seconds_total", "Time in which some task of the pod waited for a CPU.", |pod| {
         Some(pod.totals.pressure_micros? as f64 / 1e6)
     });
     let mut family =
         page.family("cpu_reaper_pod_cpu_basis_cores", "What the pod's use is compared with, and where that came from.");
-    for (pod, level) in pods.iter().filter_map(|pod| Some((pod, pod.level.ok()?))) {
-        family.series(&with(pod_labels(pod), ("source", level.source.name())), level.basis.cores());
+    for (pod, utilization) in pods.iter().filter_map(|pod| Some((pod, pod.utilization.ok()?))) {
+        family.series(&with(pod_labels(pod), ("source", utilization.source.name())), utilization.basis.cores());
     }
     let mut family = page.family("cpu_reaper_pod_diagnosis", "1 for a pod that stays hot: stuck, working or unknown.");
     for (pod, diagnosis) in pods.iter().filter_map(|pod| Some((pod, pod.diagnosis()?))) {
@@ -85,8 +85,9 @@ fn pods(page: &mut Families, pods: &[&PodReport]) {
     }
     let mut family = page.family("cpu_reaper_pod_unmeasured", "1 for a running pod whose use the agent cannot get.");
     for pod in pods {
-        let levels = [&pod.level].into_iter().chain(pod.policies.iter().map(|policy| &policy.level));
-        if let Some(fault) = levels.filter_map(|level| level.err()).find(|unknown| unknown.is_fault()) {
+        let utilizations = [&pod.utilization].into_iter().chain(pod.policies.iter().map(|policy| &policy.utilization));
+        if let Some(fault) = utilizations.filter_map(|utilization| utilization.err()).find(|unknown| unknown.is_fault())
+        {
             family.series(&with(pod_labels(pod), ("reason", fault.name())), 1);
         }
     }

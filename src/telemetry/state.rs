@@ -31,7 +31,7 @@ pub struct PodState {
     pub uid: String,
     pub node: String,
     #[serde(flatten)]
-    pub level: UtilizationState,
+    pub utilization: UtilizationState,
     /// The share of about the last 10 s in which it waited for a CPU, where the kernel reports that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pressure_percent: Option<u64>,
@@ -64,7 +64,7 @@ pub struct PolicyState {
     pub policy: String,
     pub container: Option<String>,
     #[serde(flatten)]
-    pub level: UtilizationState,
+    pub utilization: UtilizationState,
     pub threshold_percent: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threshold_cpu_millicores: Option<u64>,
@@ -118,12 +118,12 @@ impl State {
     /// There is none while the sampler does not answer.
     pub fn new(state: &CurrentState, filter: &Filter) -> Option<State> {
         let report = &state.snapshot.as_ref()?.report;
-        let pod = |pod_report @ PodReport { pod, level, policies, .. }: &PodReport| PodState {
+        let pod = |pod_report @ PodReport { pod, utilization, policies, .. }: &PodReport| PodState {
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             node: state.info.node.clone(),
-            level: UtilizationState::new(level, pod_report.cores),
+            utilization: UtilizationState::new(utilization, pod_report.cores),
             pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),
             diagnosis: pod_report.diagnosis().cloned(),
             policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
@@ -154,7 +154,7 @@ fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
 impl PolicyState {
     /// The percentage of the basis that is shown at which the pod is hot.
     pub fn hot_percent(&self) -> f64 {
-        if self.level.is_of_threshold_cpu() { 100.0 } else { self.threshold_percent }
+        if self.utilization.is_of_threshold_cpu() { 100.0 } else { self.threshold_percent }
     }
 
     fn new(state: &CurrentState, pod: &Pod, window: &PolicyReport) -> PolicyState {
@@ -170,7 +170,7 @@ impl PolicyState {
                 .container
                 .and_then(|index| pod.containers.get(index))
                 .map(|container| container.name.clone()),
-            level: UtilizationState::new(&window.level, window.cores),
+            utilization: UtilizationState::new(&window.utilization, window.cores),
             threshold_percent: window.threshold_percent,
             threshold_cpu_millicores: policy.threshold_cpu.map(|cpu| cpu.0 / 1000),
             for_seconds: window.for_seconds,
@@ -200,17 +200,17 @@ impl UtilizationState {
         self.basis_source.as_deref() == Some(THRESHOLD_CPU)
     }
 
-    fn new(level: &Result<Utilization, Unknown>, cores_without_basis: Option<f64>) -> UtilizationState {
+    fn new(utilization: &Result<Utilization, Unknown>, cores_without_basis: Option<f64>) -> UtilizationState {
         let scaled = |value: Option<f64>, scale: f64| value.map(|value| (value * scale).round() as u64);
-        match level {
-            Ok(level) => UtilizationState {
-                usage_millicores: scaled(level.cores, 1000.0),
-                usage_percent: scaled(level.ratio(), 100.0),
-                basis_millicores: scaled(Some(level.basis.cores()), 1000.0),
-                basis_source: Some(level.source.name().into()),
-                throttled_percent: scaled(level.throttled, 100.0),
+        match utilization {
+            Ok(utilization) => UtilizationState {
+                usage_millicores: scaled(utilization.cores, 1000.0),
+                usage_percent: scaled(utilization.ratio(), 100.0),
+                basis_millicores: scaled(Some(utilization.basis.cores()), 1000.0),
+                basis_source: Some(utilization.source.name().into()),
+                throttled_percent: scaled(utilization.throttled, 100.0),
                 unknown: None,
-                note: level.source.phrase().into(),
+                note: utilization.source.phrase().into(),
             },
             Err(unknown) => UtilizationState {
                 usage_millicores: scaled(cores_without_basis, 1000.0),
