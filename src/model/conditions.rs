@@ -37,9 +37,13 @@ pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
         Err(why) => return vec![("Ready", false, "Invalid", why.clone()), ("Stalled", true, "Invalid", why.clone())],
     };
     let (reason, message) = state(policy, mode);
-    let reachable = match policy.unreachable_threshold() {
-        Some(why) => ("ThresholdReachable", false, "AboveLimit", why),
-        None => ("ThresholdReachable", true, "WithinLimit", "a pod at its limit reaches the threshold".into()),
+    let reachable = match (policy.unreachable_threshold(), policy.threshold_cpu) {
+        (Some(why), None) => ("ThresholdReachable", false, "AboveLimit", why),
+        (Some(why), Some(_)) => ("ThresholdReachable", false, "TooManyCores", why),
+        (None, None) => ("ThresholdReachable", true, "WithinLimit", "a pod at its limit reaches the threshold".into()),
+        (None, Some(cpu)) => {
+            ("ThresholdReachable", true, "WithinLimit", format!("a pod that uses {cpu} reaches thresholdCpu"))
+        }
     };
     let requests = policy.judges_requests().map(|why| ("LimitsOnly", false, "RequestsCount", why));
     [("Ready", true, reason, message.into()), reachable].into_iter().chain(requests).collect()

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::fixtures::{Harness, container};
+use crate::fixtures::{Harness, container, policy};
+use crate::model::conditions::{AgentMode, findings};
 use crate::model::reading::{CgroupReading, Counters};
 use crate::model::units::Cpu;
 
@@ -85,4 +86,18 @@ fn a_container_that_joins_gets_both_windows() {
     harness.sample.readings.push(CgroupReading::Read(Counters { used_nanos: 1, ..Counters::default() }));
     assert_eq!(harness.lasts(&[0, 1000]), Some(61));
     assert!(evidence(&harness).ends_with("hottest container late"));
+}
+
+#[test]
+fn the_status_says_whether_it_can_be_reached() {
+    for (cpu, expected) in [
+        (json!(null), (false, "AboveLimit")),
+        (json!("900m"), (true, "WithinLimit")),
+        (json!(900), (false, "TooManyCores")),
+    ] {
+        let policy = Ok(policy(json!({"thresholdPercent": 1000, "thresholdCpu": cpu})));
+        let findings = findings(&policy, AgentMode { dry_run: false, paused: false });
+        let (_, reachable, reason, _) = findings.iter().find(|finding| finding.0 == "ThresholdReachable").unwrap();
+        assert_eq!((*reachable, *reason), expected);
+    }
 }
