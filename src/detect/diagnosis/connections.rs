@@ -39,7 +39,7 @@ impl Connections {
         self.by_id.values()
     }
 
-    /// Gives the number of the program's sockets that were there the last time too, if the table was read.
+    /// Gives the number of sockets in use that were there the last time too, if the table was read.
     pub fn update(&mut self, observation: &Observation) -> Option<u32> {
         let lasting = observation.connections.as_ref().map(|table| self.follow(table, observation));
         if !observation.hot || lasting.is_none() {
@@ -57,7 +57,8 @@ impl Connections {
         let (mut before, mut lasting) = (std::mem::take(&mut self.by_id), 0);
         for connection in table {
             let known = before.remove(&connection.id);
-            lasting += u32::from(known.is_some() && connection.state != ConnectionState::Queued);
+            let is_in_use = matches!(connection.state, ConnectionState::Open | ConnectionState::Other);
+            lasting += u32::from(known.is_some() && is_in_use);
             let mut followed = known.unwrap_or_else(|| FollowedConnection::new(*connection, at));
             if followed.advance(*connection, at) {
                 self.last_taken_up = Some(at);

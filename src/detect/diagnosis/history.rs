@@ -19,7 +19,7 @@ pub(super) struct Point {
     pub used_nanos: u64,
     pub hot: bool,
     pub traffic: Traffic,
-    /// The program's sockets that were there at the observation before, too.
+    /// The sockets in use that were there at the observation before, too. Queued and abandoned ones do not count.
     pub lasting_sockets: Option<u32>,
     /// The hottest threads since the point before.
     pub threads: Vec<ThreadUse>,

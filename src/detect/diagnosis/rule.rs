@@ -118,19 +118,20 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     // A loop does not let the pod cool down, so a socket that outlasted a calm spell was only forgotten.
     let oldest = abandoned().map(|(_, since)| since).min()?;
     let leaks = abandoned().any(|(connection, _)| connection.leaked) || hot.has_cooled_since(oldest, calm);
-    let is_unfinished = |(connection, since): &(&FollowedConnection, u64)| {
-        connection.latest.unread == 0 && hot.has_lasted(connection.first_seen, 1.0) && hot.has_lasted(*since, 0.5)
-    };
-    let unfinished: Vec<_> = abandoned().filter(is_unfinished).collect();
+    // One that was abandoned only just now may be about to be closed.
+    let (unfinished, just_left): (Vec<_>, Vec<_>) =
+        abandoned().filter(|(connection, _)| connection.latest.unread == 0).partition(|(_, since)| *since < hot.end);
+    let few_and_old = unfinished.len().max(just_left.len()) <= MAX_UNFINISHED
+        && unfinished.iter().all(|(connection, _)| hot.has_lasted(connection.first_seen, 1.0));
     let (first, abandoned_since) = *unfinished.iter().min_by_key(|(connection, _)| connection.first_seen)?;
-    if overloaded || leaks || unfinished.len() > MAX_UNFINISHED || hot.rates.written_segments == Some(0.0) {
+    if overloaded || leaks || !few_and_old || hot.rates.written_segments == Some(0.0) {
         return None;
     }
     // A socket can also be left open by mistake, so something must tie that request to the CPU use.
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
     let began_the_heat = first.first_seen <= hot.onset
         && (connections.seen_calm || abandoned_since > first.first_seen)
-        && lasting as usize <= (calm.most_sockets as usize).saturating_add(unfinished.len())
+        && lasting <= calm.most_sockets
         && !has_more_traffic(hot, calm);
     let (top, rest) = hot.threads.split_at_checked(unfinished.len()).unwrap_or((&hot.threads, &[]));
     let next = rest.first().map_or(0.0, |thread| thread.share);
@@ -139,8 +140,7 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
             thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, first.first_seen, calm)
         });
     let cut_the_output = hot.just_before(first.first_seen).is_some_and(|(before, sockets)| {
-        lasting as usize <= (sockets as usize).saturating_add(unfinished.len())
-            && hot.rates.sent / hot.rates.cores <= before.sent / before.cores * 0.6
+        lasting <= sockets && hot.rates.sent / hot.rates.cores <= before.sent / before.cores * 0.6
     });
     let link = match (began_the_heat, took_over, cut_the_output) {
         (true, ..) => "the heat began with that request",
@@ -161,8 +161,10 @@ fn thread_never_waits(hot: &Stretch, calm: &Calm) -> Option<String> {
         return None;
     }
     let others_serve = hot.rates.cores * (1.0 - thread.share) >= calm.rates.cores / 4.0;
-    let what = if others_serve && hot.share_before(thread, hot.onset, calm) <= 0.2 {
-        "a thread that did little before has run"
+    // One that has been there from the start may be a worker to which the others hand their costly requests.
+    let is_new = hot.history.threads.began_late(thread.key);
+    let what = if others_serve && is_new && hot.share_before(thread, hot.onset, calm) <= 0.2 {
+        "a new thread has run"
     } else if thread.system_share >= 0.6 && hot.rates.cores >= calm.rates.cores * 5.0 {
         "a thread has made system calls"
     } else {

@@ -11,6 +11,8 @@ use crate::text::{printable, truncate};
 
 /// Threads kept for each step between two observations. Leaving out the rest only lowers shares.
 const KEPT: usize = 8;
+/// 30 s, at the 100 ticks a second in which `/proc` counts.
+const STARTUP_TICKS: u64 = 3000;
 /// The kernel's names have 15 bytes, and an invalid one is read as three.
 const MAX_NAME_BYTES: usize = 45;
 
@@ -92,6 +94,11 @@ impl Threads {
             self.by_host_id.insert(host_id, FollowedThread { started, user_millis, system_millis, waits, past_millis });
         }
         ThreadUse::hottest(uses.iter())
+    }
+
+    /// Whether a thread began well after the pod's oldest one.
+    pub fn began_late(&self, (_, started): (u32, u64)) -> bool {
+        self.by_host_id.values().any(|thread| started.saturating_sub(thread.started) >= STARTUP_TICKS)
     }
 
     /// A thread's share of all that the pod's threads had used before this heat. The first
