@@ -10,6 +10,9 @@ NOBODY = together()
 USUAL = keep_alive("/", 2, 0.1)
 PER_REQUEST = arrivals("/", 10)
 HEAVY = keep_alive("/heavy", 3, 0.02)
+# As many connections in both, and nearly as many answers.
+SOME_SLOW = together(USUAL, keep_alive("/", 2, 1))
+SOME_HEAVY = together(USUAL, keep_alive("/heavy", 2, 0, patience=30))
 STICK = once("/stick")
 IMPATIENT = arrivals("/heavy", 8, patience=1)
 PROBE = {"readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1}}
@@ -50,6 +53,7 @@ def server(program: str, *more: str) -> list[Case]:
         "one-heavy-client": Case("", program, False, keep_alive("/heavy", 1, 0, patience=30)),
         "clients-give-up": Case("", program, False, IMPATIENT),
         "all-turn-heavy": Case("", program, False, keep_alive("/heavy", 2, 0, patience=30), calm_goes_on=False),
+        "some-turn-heavy": Case("", program, False, SOME_HEAVY, calm=SOME_SLOW, calm_goes_on=False),
         "stick-per-request": Case("", program, True, STICK, calm=PER_REQUEST),
         "stick-while-hot": Case("", program, True, together(flood, after(15, STICK)), delay=15, watched_for=40),
         "stick-behind-proxy": Case("", program, True, STICK, has_proxy=True),
@@ -60,6 +64,7 @@ def server(program: str, *more: str) -> list[Case]:
     return [cases[name] for name in ("flood", "heavy", "stick", *more)]
 
 
+UNDER_STRAIN = "clients-give-up", "one-heavy-client", "all-turn-heavy"
 LEAKING = together(USUAL, once("/forget"))
 CASES = [
     *server("java", "leak", "long-leak", "clients-give-up", "one-heavy-client", "stick-while-hot"),
@@ -67,14 +72,22 @@ CASES = [
     *server("python", "collapse", "clients-give-up", "one-heavy-client", "stick-while-hot", "heavy-behind-proxy"),
     *server("go", "long-stick", "collapse", "clients-give-up", "stick-per-request", "stick-while-hot"),
     *server("c", "all-turn-heavy"),
-    Case("proxy-flood", "c", False, flood, has_proxy=True),
-    Case("host-network", "python", False, HEAVY, spec={"hostNetwork": True}),
-    Case("slow-requests", "jobs threads", False, keep_alive("/slow", 2, 0, patience=60), calm_goes_on=False),
-    Case("leaked-socket-then-heavy", "jobs threads", False, keep_alive("/heavy", 1, 0), calm=LEAKING),
-    Case("traffic-stops", "jobs threads", False, once("/batch"), calm_goes_on=False),
-    Case("only-probes", "jobs one-thread", False, once("/block"), calm=NOBODY, container=PROBE),
-    Case("consumer-of-more", "jobs consume", False, NOBODY, calm=messages(CALM_SECONDS, 400, 50_000), answers=False),
-    Case("consumer-of-harder", "jobs consume", False, NOBODY, calm=messages(CALM_SECONDS, 20, 10**7), answers=False),
-    Case("slow-warm-up", "jobs warm-up", False, NOBODY, answers=False, is_ever_calm=False),
-    Case("computation", "jobs compute", False, NOBODY, calm=NOBODY, answers=False, is_ever_calm=False),
+    *server("ruby", "spin", *UNDER_STRAIN),
+    *server("php", "stick-while-hot", *UNDER_STRAIN),
+    *server("perl", "stick-per-request", *UNDER_STRAIN),
+    *server("rust", "spin", "some-turn-heavy", *UNDER_STRAIN),
+    Case("c-flood-behind-proxy", "c", False, flood, has_proxy=True),
+    Case("python-host-network", "python", False, HEAVY, spec={"hostNetwork": True}),
+    Case("jobs-slow-requests", "jobs threads", False, keep_alive("/slow", 2, 0, patience=60), calm_goes_on=False),
+    Case("jobs-leaked-socket-then-heavy", "jobs threads", False, keep_alive("/heavy", 1, 0), calm=LEAKING),
+    Case("jobs-traffic-stops", "jobs threads", False, once("/batch"), calm_goes_on=False),
+    Case("jobs-only-probes", "jobs one-thread", False, once("/block"), calm=NOBODY, container=PROBE),
+    Case(
+        "jobs-consumer-of-more", "jobs consume", False, NOBODY, calm=messages(CALM_SECONDS, 400, 50_000), answers=False
+    ),
+    Case(
+        "jobs-consumer-of-harder", "jobs consume", False, NOBODY, calm=messages(CALM_SECONDS, 20, 10**7), answers=False
+    ),
+    Case("jobs-slow-warm-up", "jobs warm-up", False, NOBODY, answers=False, is_ever_calm=False),
+    Case("jobs-computation", "jobs compute", False, NOBODY, calm=NOBODY, answers=False, is_ever_calm=False),
 ]

@@ -12,6 +12,7 @@ COMPILERS = {
     "c": "cc -O1 -o c app.c",
     "go": "go build -o go app.go",
     "java": "javac App.java",
+    "rust": "rustc --edition=2021 -O -o rust app.rs",
 }
 COMMANDS = {
     "c": "/zoo/c",
@@ -19,6 +20,10 @@ COMMANDS = {
     "java": "/usr/bin/java -Xmx32m -XX:+UseParallelGC -cp /zoo App",
     "node": "/usr/bin/node /zoo/app.js",
     "python": "/usr/bin/python3 /zoo/app.py",
+    "perl": "/usr/bin/perl /zoo/app.pl",
+    "php": "/usr/bin/env PHP_CLI_SERVER_WORKERS=3 /usr/bin/php -n -q -S 0.0.0.0:8080 /zoo/app.php",
+    "ruby": "/usr/bin/ruby /zoo/app.rb",
+    "rust": "/zoo/rust",
     "proxy": "/usr/bin/node /zoo/proxy.js",
     "jobs": "/usr/bin/python3 /zoo/jobs.py",
 }

@@ -48,7 +48,7 @@ def warm_up() -> None:
 
 
 def crowd(threads: int, sockets: int) -> None:
-    """Computes beside so many idle threads and sockets. Children hold the sockets, as a process may open only so many."""
+    """Computes beside so many idle threads and sockets. Children hold the sockets, as one process has too few."""
     listener = socket.create_server(("::", 8080), family=socket.AF_INET6, dualstack_ipv6=True)
     for first in range(0, sockets, 800):
         ready, done = os.pipe()
