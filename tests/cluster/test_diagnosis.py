@@ -1,0 +1,71 @@
+"""Real programs that are stuck or only busy, under the shipped DaemonSet."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from installs import agent_url
+from support import cli, events, running, seconds
+
+from testbed import BUSYBOX, api, until
+from testbed.objects import apps, controller, pod, policy
+from testbed.zoo import programs
+from testbed.zoo.cases import CALM_SECONDS, CASES, STICK, USUAL
+from testbed.zoo.clients import after, together
+from testbed.zoo.run import Run
+
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("daemon_set")]
+
+LIVE = ["python-stick", "python-heavy", "go-stick", "node-heavy", "c-flood"]
+
+
+def hang_every_replica(namespace):
+    """Gives the replicas, once two of the three have been reaped."""
+    template = pod("web", programs.container("node"), volumes=programs.VOLUMES)
+    api.create("deployments", namespace, controller(template, 3))
+    budget = {"maxHotPercent": 50, "cooldownSeconds": 5}
+    rules = policy("web", podSelector=apps("web"), onlyIfStuck=True, thresholdPercent=70, forSeconds=15, budget=budget)
+    api.create("cpureaperpolicies", namespace, rules)
+    replicas = running(namespace, "app=web", 3)
+
+    async def ask():
+        client = together(USUAL, after(CALM_SECONDS, STICK))
+        clients = asyncio.gather(*(client((replica["status"]["podIP"], 8080)) for replica in replicas))
+        await asyncio.to_thread(until, "two reaps", lambda: len(reaps(namespace)) >= 2, CALM_SECONDS + 90, 1)
+        clients.cancel()
+
+    asyncio.run(ask())
+    return replicas
+
+
+def reaps(namespace):
+    return api.get("cpureaperpolicies", namespace, "web").get("status", {}).get("recentReaps", [])
+
+
+def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
+    zoo = f"{namespace}-zoo"
+    api.create_namespace(zoo)
+    programs.build({"c", "go"})
+    with ThreadPoolExecutor() as pool:
+        hanging = pool.submit(hang_every_replica, namespace)
+        results = Run(agent_url(), zoo, [case for case in CASES if case.name in LIVE]).run()
+    assert {result.case.name: "stuck" in result.verdicts for result in results if result.diagnosis} == {
+        name: name.endswith("stick") for name in LIVE
+    }
+    assert {event["related"]["name"] for event in events(zoo, "WouldReap")} == {"python-stick", "go-stick"}
+    holds = [event["message"] for event in events(zoo, "ReapHeld")]
+    assert any("holds pod c-flood (working)" in message for message in holds), holds
+
+    # All three were hot, which would be an overload if they were not stuck.
+    replicas = {replica["metadata"]["name"]: replica for replica in hanging.result()}
+    second, first = reaps(namespace)[-2:]
+    assert {first["pod"], second["pod"]} < replicas.keys() and seconds(second["time"]) - seconds(first["time"]) >= 5
+    diagnosis = first["evidence"]["diagnosis"]
+    assert (diagnosis["verdict"], diagnosis["container"], diagnosis["image"]) == ("stuck", "app", BUSYBOX)
+    assert diagnosis["calmSentBytesPerSecond"] > 5 * diagnosis["hotSentBytesPerSecond"]
+    # Node's event loop is the container's first thread.
+    assert diagnosis["threads"][0]["id"] == 1 and diagnosis["threads"][0]["sharePercent"] > 80
+    thread = f'"{diagnosis["threads"][0]["name"]}" (id 1)'
+    message = until("an Event", lambda: events(namespace, "Reaped"))[0]["message"]
+    assert "Diagnosis: stuck" in message and thread in message and len(message.encode()) <= 1024
+    assert thread in cli("explain", first["pod"], "-n", namespace)
