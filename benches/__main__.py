@@ -6,11 +6,18 @@ import platform
 import re
 from pathlib import Path
 
-from . import churn, node, replay, scale
+from . import churn, diagnosis, node, replay, scale
 
 # Latency comes last of its kind, as it reaps the pods that the others share.
-ON_THE_NODE = {"cost": node.cost, "beat": node.beat, "clutter": node.clutter, "latency": node.latency}
+ON_THE_NODE = {
+    "cost": node.cost,
+    "diagnosis-calm": diagnosis.calm,
+    "beat": node.beat,
+    "clutter": node.clutter,
+    "latency": node.latency,
+}
 APART = {"churn": churn.churn, "scale": scale.scale, "window": scale.window, "replay": replay.replay}
+APART |= {"diagnosis-serving": diagnosis.serving, "diagnosis-hot": diagnosis.hot}
 
 
 def main() -> None:
