@@ -18,11 +18,14 @@ from .node import AUDIT_LOG, PKI
 
 GROUPS = {
     "clusterrolebindings": "rbac.authorization.k8s.io/v1",
+    "clusterroles": "rbac.authorization.k8s.io/v1",
     "cpureaperpolicies": "reaper.cpu.limit.check/v1alpha1",
     "cronjobs": "batch/v1",
     "daemonsets": "apps/v1",
     "deployments": "apps/v1",
+    "endpointslices": "discovery.k8s.io/v1",
     "leases": "coordination.k8s.io/v1",
+    "networkpolicies": "networking.k8s.io/v1",
     "poddisruptionbudgets": "policy/v1",
     "statefulsets": "apps/v1",
 }

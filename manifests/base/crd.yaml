@@ -65,10 +65,13 @@ spec:
             properties:
               action:
                 default: Evict
-                description: Evict respects PodDisruptionBudgets. Delete does not.
+                description: >-
+                  Evict respects PodDisruptionBudgets. Delete does not. Replace starts the
+                  replacement first, and evicts once that is Ready.
                 enum:
                 - Evict
                 - Delete
+                - Replace
                 type: string
               activeWindows:
                 description: Times at which pods may be reaped. Absent or empty means always.
@@ -208,6 +211,14 @@ spec:
                 maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
+              keepSeconds:
+                description: >-
+                  Under Replace, how long to keep the old pod, out of its Services, for
+                  debugging. Absent means 0.
+                format: int64
+                maximum: 86400.0
+                minimum: 0.0
+                type: integer
               nodeSelector:
                 anyOf:
                 - maxProperties: 1
@@ -323,6 +334,14 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+              replaceTimeoutSeconds:
+                description: >-
+                  Under Replace, how long to wait for a Ready replacement before undoing the
+                  swap. Absent means 300.
+                format: int64
+                maximum: 86400.0
+                minimum: 1.0
+                type: integer
               requireLimits:
                 default: false
                 description: >-
@@ -454,7 +473,7 @@ spec:
                 items:
                   properties:
                     action:
-                      description: Evict or Delete.
+                      description: Evict, Delete or Replace.
                       type: string
                     evidence:
                       description: What the verdict rested on.
@@ -522,6 +541,9 @@ spec:
                           type: integer
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
+                          type: string
+                        remedy:
+                          description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
                         thresholdPercent:
                           description: The threshold that applied.

@@ -53,6 +53,7 @@ crd:
 
 rbac:
   # The policy actions that the agent gets the right to. Only Delete can be confined to its node.
+  # Add Replace for action: Replace, which patches pods and evicts them.
   actions: [Evict, Delete]
 
 admissionPolicy:

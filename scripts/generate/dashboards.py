@@ -94,7 +94,7 @@ def fleet() -> dashboard.Dashboard:
     namespace = variable("namespace", f"cpu_reaper_pod_cpu_usage_seconds_total{{{AGENTS}}}")
     filled = f"max by (namespace, pod, policy) (cpu_reaper_pod_window_filled_ratio{{{NAMESPACES}}})"
     held = f"cpu_reaper_held{{{NAMESPACES}}}"
-    results = f"sum by (result) (increase(cpu_reaper_reaps_total{{{NAMESPACES}}}[$__rate_interval]))"
+    results = f"sum by (action, result) (increase(cpu_reaper_reaps_total{{{NAMESPACES}}}[$__rate_interval]))"
     age = f"max by (node) (cpu_reaper_sample_age_seconds{{{AGENTS}}})"
     failures = f"sum by (source) ({rate('cpu_reaper_source_errors_total', AGENTS)})"
     cpu = f"max by (node) ({rate('process_cpu_seconds_total', AGENTS)})"
@@ -109,7 +109,7 @@ def fleet() -> dashboard.Dashboard:
              "window filled"),
         pods("Held now", "Pods that violate a policy, and the guard that holds them.", "bool",
              f"max by (namespace, pod, policy, reason) ({held})", "held"),
-        graph("Reaps", "Requests to remove a pod, by result.", "short", {"{{result}}": results}),
+        graph("Reaps", "Requests to remove a pod, by action and result.", "short", {"{{action}} {{result}}": results}),
         graph("Holds by reason", "Pods held at each moment.", "short", {"{{reason}}": f"count by (reason) ({held})"}),
     ]:  # fmt: skip
         board.with_panel(panel)

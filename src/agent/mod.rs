@@ -22,7 +22,6 @@ use self::enforce::enforce;
 use self::sampler::Sampler;
 use self::state::AgentState;
 use crate::cgroup::Hierarchy;
-use crate::feed::Feed;
 use crate::k8s::{self, Connection, EventWriter, KubeCluster};
 use crate::local::Files;
 use crate::model::decision::{Decision, Outcome};
@@ -67,15 +66,14 @@ impl Agent {
             Origin::Files { node, .. } => (node.clone().unwrap_or_else(|| "local".into()), &[Files::SOURCE][..]),
         };
         let sampler = Sampler::spawn(tree, settings.proc_root, settings.interval, node.clone())?;
-        let feed = Rc::new(Feed::new(sources, warnings::log_and_forward(sampler.clone())));
+        let info = AgentInfo { node, cgroup_version, interval: settings.interval, dry_run: settings.dry_run };
+        let state = AgentState::new(info, sampler, sources);
         let backend = match settings.origin {
             Origin::Cluster { node, namespace } => {
                 Backend::Cluster(Box::new(KubeCluster::new(Connection::infer().await?, node, namespace)))
             }
-            Origin::Files { paths, node } => Backend::Files(Box::new(Files::open(paths, node, feed.clone())?)),
+            Origin::Files { paths, node } => Backend::Files(Box::new(Files::open(paths, node, state.feed.clone())?)),
         };
-        let info = AgentInfo { node, cgroup_version, interval: settings.interval, dry_run: settings.dry_run };
-        let state = AgentState::new(info, sampler, feed);
         Ok(Agent { state: Rc::new(state), backend })
     }
 

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tokio::sync::{Notify, mpsc};
 
 use super::sampler::Sampler;
+use super::warnings::log_and_forward;
 use crate::clock;
 use crate::detect::detector::max_gap;
 use crate::feed::Feed;
@@ -24,16 +25,34 @@ pub struct AgentState {
     pub info: AgentInfo,
     pub feed: Rc<Feed>,
     pub(super) sampler: Sampler,
-    pub(super) queue: RefCell<RemediationQueue>,
+    pub(super) queue: Rc<RefCell<RemediationQueue>>,
     /// Notified when the queue gets work from outside its own loop.
-    pub(super) queue_changed: Notify,
+    pub(super) queue_changed: Rc<Notify>,
     history: RefCell<DecisionHistory>,
 }
 
 impl AgentState {
-    pub(super) fn new(info: AgentInfo, sampler: Sampler, feed: Rc<Feed>) -> AgentState {
-        let queue = RefCell::new(RemediationQueue::new(info.dry_run, info.interval));
-        AgentState { info, feed, sampler, queue, queue_changed: Notify::new(), history: RefCell::default() }
+    /// Changes from the feed's `sources` go to the sampler, and those of pods in a swap to the queue too.
+    pub(super) fn new(info: AgentInfo, sampler: Sampler, sources: &[&'static str]) -> AgentState {
+        let queue = Rc::new(RefCell::new(RemediationQueue::new(info.dry_run, info.interval)));
+        let queue_changed = Rc::new(Notify::new());
+        let (to_sampler, to_queue, changed) = (log_and_forward(sampler.clone()), queue.clone(), queue_changed.clone());
+        let deliver = move |change| {
+            let swapped = &mut to_queue.borrow_mut().swapped;
+            swapped.apply(&change);
+            if !swapped.is_empty() {
+                changed.notify_one();
+            }
+            to_sampler(change);
+        };
+        AgentState {
+            info,
+            feed: Rc::new(Feed::new(sources, deliver)),
+            sampler,
+            queue,
+            queue_changed,
+            history: RefCell::default(),
+        }
     }
 
     pub(super) fn log_and_count(&self, decision: &Decision) {

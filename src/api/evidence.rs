@@ -32,6 +32,9 @@ pub struct Evidence {
     /// The container that used the most, if containers could be told apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hottest_container: Option<String>,
+    /// Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
     /// Whether it was stuck or working, and what showed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,

@@ -76,8 +76,17 @@ pub struct Spec {
     /// Reap only a pod that is diagnosed as stuck, and hold the others. Absent means false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only_if_stuck: Option<bool>,
-    /// Evict respects PodDisruptionBudgets. Delete does not.
+    /// Evict respects PodDisruptionBudgets. Delete does not. Replace starts the replacement first, and evicts once
+    /// that is Ready.
     pub action: Action,
+    /// Under Replace, how long to wait for a Ready replacement before undoing the swap. Absent means 300.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_FOR_SECONDS))]
+    pub replace_timeout_seconds: Option<Seconds>,
+    /// Under Replace, how long to keep the old pod, out of its Services, for debugging. Absent means 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = MAX_FOR_SECONDS))]
+    pub keep_seconds: Option<Seconds>,
     /// Pass the same guards and report, but remove nothing.
     pub dry_run: bool,
     /// Measure, but never act.
@@ -126,6 +135,8 @@ impl Default for Spec {
             require_limits: false,
             only_if_stuck: None,
             action: Action::Evict,
+            replace_timeout_seconds: None,
+            keep_seconds: None,
             dry_run: false,
             suspend: false,
             grace_period_seconds: None,
@@ -145,6 +156,7 @@ impl Default for Spec {
 pub enum Action {
     Evict,
     Delete,
+    Replace,
 }
 
 impl Action {
@@ -152,6 +164,7 @@ impl Action {
         match self {
             Action::Evict => "Evict",
             Action::Delete => "Delete",
+            Action::Replace => "Replace",
         }
     }
 }

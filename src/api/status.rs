@@ -46,7 +46,7 @@ pub struct Reap {
     pub node: String,
     /// The pod's top controller, as Kind/name.
     pub workload: String,
-    /// Evict or Delete.
+    /// Evict, Delete or Replace.
     pub action: String,
     /// done or dry_run.
     pub result: String,

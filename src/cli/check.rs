@@ -27,7 +27,12 @@ pub fn policies(files: &[PathBuf], namespace: &str) -> Result<Vec<Arc<Policy>>> 
 
 pub fn main(args: &Args) -> Result<()> {
     let verdict = |policy: &Arc<Policy>| {
-        let warnings = policy.idle().map(String::from).into_iter().chain(policy.unreachable_threshold());
+        let warnings = policy
+            .idle()
+            .map(String::from)
+            .into_iter()
+            .chain(policy.unreachable_threshold())
+            .chain(policy.unused_field());
         let warnings = warnings.chain(policy.judges_requests());
         let warnings: String = warnings.map(|warning| format!("; warning: {warning}")).collect();
         let everything = policy.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none());

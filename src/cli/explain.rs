@@ -187,6 +187,7 @@ fn past(PastReap { namespace, policy, reap }: &PastReap, living: &[PodState]) ->
         format!("{subject} {verb} at {} by policy {policy} ({}) on node {}.", reap.time, reap.action, reap.node),
         format!("  Evidence: it {}.", reap.evidence),
     ];
+    lines.extend(reap.evidence.remedy.iter().map(|remedy| format!("  Remedy:  {remedy}")));
     lines.extend(reap.evidence.diagnosis.iter().flat_map(output::diagnosis));
     lines
 }

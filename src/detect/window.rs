@@ -94,6 +94,7 @@ impl UsageWindow {
             threshold_percent: basis.threshold_percent().round() as u64,
             duration_seconds: seconds(self.streak.over()).round() as u64,
             throttled_percent: (usage.delta.throttled * 100).checked_div(usage.delta.periods).unwrap_or(0).min(100),
+            remedy: None,
             diagnosis,
             hottest_container: self
                 .hottest_container()

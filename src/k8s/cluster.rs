@@ -1,4 +1,4 @@
-//! A real cluster, as one node's agent sees it. Its three roles are in `reader`, `leases` and `removal`.
+//! A real cluster, as one node's agent sees it. Its roles are in `reader`, `leases`, `removal` and `swaps`.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

@@ -15,6 +15,7 @@ mod retry;
 mod slim;
 mod status;
 mod status_timers;
+mod swaps;
 mod sweep;
 #[cfg(test)]
 mod tests;

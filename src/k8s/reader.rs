@@ -17,6 +17,7 @@ use super::transport::within;
 use crate::api::spec::CpuReaperPolicy;
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
@@ -74,6 +75,10 @@ impl KubeCluster {
 impl ClusterReader for KubeCluster {
     fn clock(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    fn server_time(&self) -> Result<ServerTime, ApiError> {
+        Ok(self.connection.server_time()?)
     }
 
     fn node_name(&self) -> &str {

@@ -11,6 +11,7 @@ use super::connection::call;
 use super::failure::Failure;
 use super::transport::add_query;
 use crate::api::spec::Action;
+use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
@@ -20,34 +21,40 @@ use crate::remediate::{Claim, PodActuator, Reply};
 
 impl PodActuator for KubeCluster {
     async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
-        self.reply(pod, self.send_removal(pod, None, policy, true).await, true)
+        self.reply(
+            pod,
+            self.send_removal(pod, None, policy.spec.action, pod.grace_period(policy.spec.grace_period_seconds), true)
+                .await,
+            true,
+        )
     }
 
     async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
         let (Candidate { pod, policy, .. }, dry_run) = (&claim.turn().candidate, claim.turn().dry_run);
-        // The pod was read and checked a moment ago, and the UID alone still rules out any other pod.
-        let version = version.filter(|_| !self.updates.borrow().keeps_changing(&pod.uid));
-        let reply = self.reply(pod, self.send_removal(pod, version, policy, dry_run).await, dry_run);
-        if reply == Reply::Changed {
-            self.updates.borrow_mut().note_conflict(&pod.uid);
-        }
-        reply
+        let (version, grace) = (self.precondition(pod, version), pod.grace_period(policy.spec.grace_period_seconds));
+        self.reply(pod, self.send_removal(pod, version, policy.spec.action, grace, dry_run).await, dry_run)
     }
 }
 
 impl KubeCluster {
-    async fn send_removal(
+    /// The pod was read and checked a moment ago, and without this its UID still rules out any other pod.
+    pub(super) fn precondition<'a>(&self, pod: &Pod, version: Option<&'a str>) -> Option<&'a str> {
+        version.filter(|_| !self.updates.borrow().keeps_changing(&pod.uid))
+    }
+
+    pub(super) async fn send_removal(
         &self,
         pod: &Pod,
         version: Option<&str>,
-        policy: &Policy,
+        action: Action,
+        grace: Seconds,
         dry_run: bool,
     ) -> Result<IgnoredAny, Failure> {
         let pods = self.connection.read_as::<core::Pod, Object>(Some(&pod.namespace));
         let (uid, resource_version) = (Some(pod.uid.to_string()), version.map(str::to_owned));
-        let grace = Some(policy.grace_period(pod).0).filter(|grace| *grace != i64::from(pod.grace_seconds));
-        match policy.spec.action {
-            Action::Evict => {
+        let grace = Some(grace.0).filter(|grace| *grace != i64::from(pod.grace_seconds));
+        match action {
+            Action::Evict | Action::Replace => {
                 let eviction = Eviction {
                     metadata: ObjectMeta {
                         name: Some(pod.name.clone()),
@@ -88,13 +95,17 @@ impl KubeCluster {
         }
     }
 
-    fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
+    pub(super) fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
         match answer.and_then(|_| self.connection.server_time()).map_or_else(meaning, Reply::Done) {
             Reply::Unknown(error) if dry_run => Reply::Failed(error),
             Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget && !pod.ready => {
                 Reply::Refused(hold.with_advice(
                     "It is not Ready: set unhealthyPodEvictionPolicy: AlwaysAllow in the PodDisruptionBudget.",
                 ))
+            }
+            Reply::Changed => {
+                self.updates.borrow_mut().note_conflict(&pod.uid);
+                Reply::Changed
             }
             reply => reply,
         }

@@ -113,8 +113,9 @@ impl Decision {
                 ("ReapHeld", format!("{policy} holds pod {pod} ({reason}): {detail}. {advice} It {evidence}."))
             }
         };
+        let remedy = evidence.remedy.as_ref().map(|remedy| format!(" {remedy}"));
         let diagnosis = evidence.diagnosis.as_ref().map(|diagnosis| format!(" {diagnosis}"));
-        Some((reason, message + &diagnosis.unwrap_or_default()))
+        Some((reason, message + &remedy.unwrap_or_default() + &diagnosis.unwrap_or_default()))
     }
 
     /// The entry for the policy's `status.recentReaps`.

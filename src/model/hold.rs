@@ -32,6 +32,8 @@ macro_rules! reasons {
 reasons! {
     StaticPod "static_pod" "Restart it on its node: deleting its mirror pod would not stop it.",
     Terminating "terminating" "Nothing to do: it is already being deleted.",
+    Replacing "replacing" "Nothing to do: it goes once its replacement is Ready.",
+    Kept "kept" "Debug it now. Delete it when you are done, or give it the ignore annotation to keep it longer.",
     Agent "agent" "Restart the agent by hand, or raise its CPU request.",
     Critical "critical" "Restart it by hand: pods of system-critical priority are never reaped.",
     Ignored "ignored" "Remove the pod's reaper.cpu.limit.check/ignore annotation to allow it.",
@@ -45,6 +47,7 @@ reasons! {
     Cooldown "cooldown" "Wait, or lower budget.cooldownSeconds.",
     KillLoop "kill_loop" "It keeps coming back after a restart: find what turns the pods hot.",
     NotReady "not_ready" "Find out why the replacement is not Ready, or lower budget.maxCooldownSeconds.",
+    NoReplacement "no_replacement" "Find out why a new pod does not turn Ready, or raise replaceTimeoutSeconds.",
     HourlyBudget "hourly_budget" "Wait, or raise budget.maxPerHour.",
     Overload "overload" "The workload needs more replicas or a higher CPU limit.",
     DisruptionBudget "disruption_budget" "Add replicas or relax the PodDisruptionBudget.",

@@ -11,4 +11,5 @@ pub mod pod_cgroup;
 pub mod policy;
 pub mod reading;
 pub mod schedule;
+pub mod swap;
 pub mod units;

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use crate::api::selector::Labels;
+use crate::api::units::Seconds;
+use crate::model::swap::{SWAP_ANNOTATION, Swap};
 use crate::model::units::Cpu;
 
 pub type Uid = Arc<str>;
@@ -48,6 +50,9 @@ pub struct Pod {
     pub probes_per_hour: u32,
     pub ignore: Annotation<bool>,
     pub for_seconds: Annotation<u32>,
+    /// Not recorded: a replay makes its own decisions.
+    #[serde(skip)]
+    pub swap: Annotation<Box<Swap>>,
 }
 
 impl Pod {
@@ -59,11 +64,36 @@ impl Pod {
         self.containers.iter().enumerate().filter(|(_, container)| container.running)
     }
 
+    /// `wanted`, or else its own. Never 0, which is a force delete: the pod's object would go before its processes, and a StatefulSet
+    /// would start a second pod of the same name.
+    pub fn grace_period(&self, wanted: Option<Seconds>) -> Seconds {
+        wanted.unwrap_or(Seconds(self.grace_seconds.into())).max(Seconds(1))
+    }
+
+    pub fn swap(&self) -> Option<&Swap> {
+        if let Annotation::Set(swap) = &self.swap { Some(swap) } else { None }
+    }
+
+    /// The pod as it was before it was taken from its ReplicaSet.
+    pub fn before_swap(&self) -> Pod {
+        let mut pod = Pod { swap: Annotation::Absent, ..self.clone() };
+        if let Some(Swap { replica_set, replica_set_uid, template_hash, .. }) = self.swap().cloned() {
+            pod.owner = Some(Owner {
+                api_version: "apps/v1".into(),
+                kind: "ReplicaSet".into(),
+                name: replica_set,
+                uid: replica_set_uid,
+            });
+            pod.labels.insert(TEMPLATE_HASH.into(), template_hash);
+        }
+        pod
+    }
+
     /// Our annotations whose values mean nothing, with those values.
     pub fn unreadable_annotations(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let ignore = self.ignore.unreadable().map(|value| (IGNORE_ANNOTATION, value));
         let for_seconds = self.for_seconds.unreadable().map(|value| (FOR_SECONDS_ANNOTATION, value));
-        ignore.into_iter().chain(for_seconds)
+        ignore.into_iter().chain(for_seconds).chain(self.swap.unreadable().map(|value| (SWAP_ANNOTATION, value)))
     }
 }
 
@@ -118,8 +148,9 @@ pub struct Workload {
     direct: Option<Owner>,
 }
 
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// Labels that tell one revision of a workload from the next.
-pub const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
+pub const REVISION_LABELS: [&str; 2] = [TEMPLATE_HASH, "rollouts-pod-template-hash"];
 
 impl Workload {
     /// `above` is the controller of the pod's controller.
@@ -133,7 +164,7 @@ impl Workload {
     /// With no API server to ask: a Deployment's ReplicaSets end in their template's hash.
     pub fn guess(pod: &Pod) -> Workload {
         let above = pod.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet").and_then(|owner| {
-            let hash = pod.labels.get(REVISION_LABELS[0])?;
+            let hash = pod.labels.get(TEMPLATE_HASH)?;
             let name = owner.name.strip_suffix(hash.as_str())?.strip_suffix('-')?;
             Some(Owner {
                 api_version: "apps/v1".into(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::spec::{ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
+use crate::api::spec::{Action, ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
 use crate::api::units::{Percent, Seconds};
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
@@ -71,10 +71,19 @@ impl Policy {
         }
     }
 
-    /// Never 0, which is a force delete: the pod's object would go before its processes, and a StatefulSet
-    /// would start a second pod of the same name.
-    pub fn grace_period(&self, pod: &Pod) -> Seconds {
-        self.spec.grace_period_seconds.unwrap_or(Seconds(pod.grace_seconds.into())).max(Seconds(1))
+    pub fn replace_timeout(&self) -> Seconds {
+        self.spec.replace_timeout_seconds.unwrap_or(Seconds(300))
+    }
+
+    /// A warning, if a field is set that only another action would use.
+    pub fn unused_field(&self) -> Option<String> {
+        let set = self
+            .spec
+            .keep_seconds
+            .map(|_| "keepSeconds")
+            .or(self.spec.replace_timeout_seconds.map(|_| "replaceTimeoutSeconds"));
+        set.filter(|_| self.spec.action != Action::Replace)
+            .map(|field| format!("{field} has no effect without action: Replace"))
     }
 
     pub fn container(&self, name: &str) -> Option<&ContainerSpec> {
@@ -151,6 +160,8 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
         ("checkIntervalSeconds", Some(spec.check_interval_seconds.0), 0..=MAX_INTEGER),
         ("gracePeriodSeconds", spec.grace_period_seconds.map(|grace| grace.0), 0..=MAX_INTEGER),
         ("startupGraceSeconds", Some(spec.startup_grace_seconds.0), 0..=MAX_INTEGER),
+        ("replaceTimeoutSeconds", spec.replace_timeout_seconds.map(|timeout| timeout.0), 1..=MAX_FOR_SECONDS),
+        ("keepSeconds", spec.keep_seconds.map(|keep| keep.0), 0..=MAX_FOR_SECONDS),
         ("budget.cooldownSeconds", Some(budget.cooldown_seconds.0), 0..=MAX_INTEGER),
         ("budget.maxCooldownSeconds", Some(budget.max_cooldown_seconds.0), 0..=MAX_INTEGER),
         ("budget.maxPerHour", Some(budget.max_per_hour), 0..=MAX_INTEGER),

@@ -29,6 +29,12 @@ impl From<Timestamp> for ServerTime {
     }
 }
 
+impl fmt::Display for ServerTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Timestamp::from_second(self.0).unwrap_or(Timestamp::MAX).fmt(f)
+    }
+}
+
 impl Add<Seconds> for ServerTime {
     type Output = ServerTime;
 

@@ -39,6 +39,10 @@ pub struct Annotations {
     pub ignore: Option<Value>,
     #[serde(rename = "reaper.cpu.limit.check/for-seconds")]
     pub for_seconds: Option<Value>,
+    #[serde(rename = "reaper.cpu.limit.check/swap")]
+    pub swap: Option<Value>,
+    #[serde(rename = "reaper.cpu.limit.check/pod-template-hash")]
+    pub template_hash: Option<String>,
     #[serde(rename = "kubernetes.io/config.hash")]
     pub config_hash: Option<String>,
     #[serde(rename = "kubernetes.io/config.mirror")]

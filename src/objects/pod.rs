@@ -9,6 +9,7 @@ use super::meta::Meta;
 use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
 use crate::model::pod::{Annotation, Container, Pod};
+use crate::model::swap::Swap;
 
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
 const CRITICAL_PRIORITY: i64 = 2_000_000_000;
@@ -132,6 +133,17 @@ fn annotation<T>(value: Option<&Value>, read: impl Fn(&str) -> Option<T>) -> Ann
     read(&value).map_or_else(|| Annotation::Unreadable(value.chars().take(64).collect()), Annotation::Set)
 }
 
+fn swap(meta: &Meta) -> Annotation<Box<Swap>> {
+    let read = |text: &str| {
+        let template_hash = meta.annotations.template_hash.clone()?;
+        Some(Box::new(Swap { template_hash, ..serde_json::from_str(text).ok()? }))
+    };
+    match annotation(meta.annotations.swap.as_ref(), read) {
+        Annotation::Set(swap) if swap.pod_uid != meta.uid => Annotation::Absent,
+        other => other,
+    }
+}
+
 /// The spellings of Go's `strconv.ParseBool`.
 fn go_bool(text: &str) -> Option<bool> {
     match text {
@@ -193,6 +205,7 @@ impl PodObject {
             local_storage: spec.volumes.iter().any(|volume| volume.empty_dir.is_some() || volume.host_path.is_some()),
             ignore: annotation(annotations.ignore.as_ref(), go_bool),
             for_seconds: annotation(annotations.for_seconds.as_ref(), seconds),
+            swap: swap(&meta),
             name: meta.name,
             labels: meta.labels,
         }

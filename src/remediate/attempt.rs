@@ -4,17 +4,20 @@ use tracing::Instrument;
 
 use super::budget::{ReapRecord, WorkloadBudget};
 use super::claim::Turn;
-use super::cluster::{Cluster, Reply};
+use super::cluster::{Cluster, PodChange, Reply};
 use super::error::ApiError;
 use super::guards::{Confirm, listed_replicas_allow, logged, not_paused, replicas_allow};
 use super::hot_replicas;
 use super::remedy::{Progress, Remedy};
 use super::store::{HotMarker, HotReplicas};
+use super::swap::resume::resume;
+use super::swap::steps::{draft, obstacle};
 use super::task::{Attempt, Finished, Task, TaskResult};
 use super::versioned::{Versioned, hot_replicas_name, workload_budget_name};
+use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
-use crate::model::hold::Hold;
+use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Workload;
 use crate::model::units::ServerTime;
 use crate::text::{digest, tag};
@@ -33,6 +36,10 @@ pub async fn run_task(cluster: &impl Cluster, task: Task, confirm: Confirm<'_>) 
         Task::Mark(mut attempt) => {
             let marker = mark(cluster, &mut attempt).await;
             Finished::Mark(attempt, marker)
+        }
+        Task::Resume(pod, dry_run) => {
+            let span = tracing::info_span!("swap", namespace = pod.namespace, pod = pod.name);
+            Finished::Resume(pod.uid.clone(), resume(cluster, &pod, dry_run).instrument(span).await)
         }
         Task::Unmark(marker) => {
             let result = cluster.set_markers(&marker.lease, [(marker.tag.clone(), None)].into()).await;
@@ -56,7 +63,7 @@ async fn mark(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<HotMarker
 
 async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_>) -> Result<TaskResult, Hold> {
     let workload = workload(cluster, attempt).await?;
-    let turn = Turn::read(cluster, attempt.candidate.clone(), workload, attempt.dry_run).await?;
+    let mut turn = Turn::read(cluster, attempt.candidate.clone(), workload, attempt.dry_run).await?;
     let Candidate { pod, policy, evidence, .. } = &turn.candidate;
     let hot_since = turn.budget.now() + Seconds(-(evidence.duration_seconds as i64));
 
@@ -67,6 +74,12 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
     }
     let mut record = logged("cooldown", cooldown_allows(cluster, &turn, hot_since).await)?;
     not_paused(cluster).await?;
+    if policy.spec.action == Action::Replace {
+        turn.obstacle = obstacle(cluster, pod, &turn.workload).await?;
+    }
+    if let Some(undone) = turn.budget.state.undone_swap.as_ref().filter(|_| turn.swaps()) {
+        logged("undone swap", undone.allows(policy, turn.budget.now()))?;
+    }
     let mut marked = None;
     if policy.spec.budget.max_hot_percent.is_some() {
         let found = cluster.hot_replicas(&hot_replicas_name(&turn.workload, policy)).await?;
@@ -77,8 +90,9 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
     }
     record.ready = replicas_seem_to_allow(cluster, &turn, marked.as_ref(), attempt).await?;
     let hourly = logged("hourly budget", turn.hourly_budget(cluster, record.at).await)?;
-    if attempt.preflight {
-        match cluster.try_removal(pod, policy).await {
+    // A swap that could not end should not begin.
+    if attempt.preflight || turn.swaps() {
+        match preflight(cluster, &turn).await {
             Reply::Done(_) => {}
             reply => return Ok(Progress::Stopped(Ok(reply)).into()),
         }
@@ -96,6 +110,18 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
             claim.give_back(cluster).await;
             Err(hold)
         }
+    }
+}
+
+/// Sends the remedy's requests as dry runs.
+async fn preflight(cluster: &impl Cluster, turn: &Turn) -> Reply {
+    let Candidate { pod, policy, .. } = &turn.candidate;
+    match cluster.try_removal(pod, policy).await {
+        // A disruption budget is only asked once the replacement is Ready.
+        Reply::Done(_) | Reply::Refused(Hold { reason: Reason::DisruptionBudget, .. }) if turn.swaps() => {
+            cluster.change(pod, PodChange::Detach(&draft(&turn.candidate), &turn.workload.top), None, true).await
+        }
+        reply => reply,
     }
 }
 
@@ -133,7 +159,7 @@ impl From<Progress> for TaskResult {
     fn from(progress: Progress) -> TaskResult {
         match progress {
             Progress::Wait(remedy, wait) => TaskResult::InProgress(remedy, wait),
-            Progress::Reaped { replacements } => TaskResult::Reaped { replacements },
+            Progress::Reaped { replacements, account } => TaskResult::Reaped { replacements, account },
             Progress::Stopped(Err(hold)) => TaskResult::Held(hold),
             Progress::Stopped(Ok(Reply::Refused(hold))) => TaskResult::Refused(hold),
             Progress::Stopped(Ok(Reply::Failed(error) | Reply::Unknown(error))) => TaskResult::Failed(error.into()),

@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
-use crate::api::spec::{Budget, Spare};
+use super::swap::backoff::UndoneSwap;
+use crate::api::spec::Budget;
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
@@ -88,6 +89,9 @@ pub struct WorkloadBudget {
     /// A turn whose outcome is not known. Others take it that the pod was removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<ReapRecord>,
+    /// Agents that know no `Replace` drop this when they write, which only lets the next swap start sooner.
+    #[serde(default, rename = "undoneSwap", skip_serializing_if = "Option::is_none")]
+    pub undone_swap: Option<UndoneSwap>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -181,9 +185,6 @@ impl WorkloadBudget {
             let detail = format!("{ready} replicas are Ready, and {} were before {} was reaped", last.ready, last.pod);
             return Err(Hold::new(Reason::NotReady, detail));
         }
-        if policy.spec.spare.contains(&Spare::LastReady) && pod.ready && ready <= 1 {
-            return Err(Hold::new(Reason::Spared, "the policy spares LastReady pods, and no other replica is Ready"));
-        }
         Ok(awaited.map_or(ready, |last| last.ready))
     }
 
@@ -191,7 +192,11 @@ impl WorkloadBudget {
     /// pod which turns hot just then needs to fill its `window`.
     pub fn expires(&self, window: Seconds) -> ServerTime {
         let turns = self.last.iter().chain(&self.claim);
-        turns.map(|turn| turn.at + turn.ceiling + window + CLAIM_LASTS).max().unwrap_or_default()
+        turns
+            .map(|turn| turn.at + turn.ceiling + window + CLAIM_LASTS)
+            .chain(self.undone_swap.iter().map(|undone| undone.forget_at))
+            .max()
+            .unwrap_or_default()
     }
 }
 

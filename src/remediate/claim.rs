@@ -5,11 +5,13 @@
 
 use std::time::Duration;
 
-use super::budget::{HourlyBudget, ReapRecord, WorkloadBudget};
+use super::budget::{CLAIM_LASTS, HourlyBudget, ReapRecord, WorkloadBudget};
 use super::error::ApiError;
 use super::reader::ClusterReader;
 use super::store::BudgetStore;
+use super::swap::backoff::UndoneSwap;
 use super::versioned::{Versioned, hourly_budget_name, workload_budget_name};
+use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
@@ -25,6 +27,8 @@ pub struct Turn {
     pub candidate: Candidate,
     pub workload: Workload,
     pub dry_run: bool,
+    /// Under `Replace`, why the pod must be evicted instead.
+    pub obstacle: Option<String>,
     pub budget: Versioned<WorkloadBudget>,
     /// This agent's clock just before the budget was read.
     read_at: Duration,
@@ -47,7 +51,17 @@ impl Turn {
     ) -> Result<Turn, ApiError> {
         let read_at = cluster.clock();
         let budget = Versioned::open(cluster, workload_budget_name(&workload, dry_run)).await?;
-        Ok(Turn { candidate, workload, dry_run, budget, read_at })
+        Ok(Turn { candidate, workload, dry_run, obstacle: None, budget, read_at })
+    }
+
+    pub fn swaps(&self) -> bool {
+        self.candidate.policy.spec.action == Action::Replace && self.obstacle.is_none()
+    }
+
+    /// Takes up the claim that this pod's swap made before the agent restarted, unless another has replaced it.
+    pub fn resume(self) -> Option<Claim> {
+        let record = self.budget.state.claim.clone().filter(|claim| *claim.uid == *self.candidate.pod.uid)?;
+        Some(Claim { turn: self, record, charged: true })
     }
 
     pub fn age(&self, cluster: &impl ClusterReader) -> Duration {
@@ -63,13 +77,14 @@ impl Turn {
         let Candidate { pod, policy, .. } = &self.candidate;
         let mut hourly = Versioned::<HourlyBudget>::open(store, hourly_budget_name(policy, self.dry_run)).await?;
         let now = hourly.now();
+        let at = if self.swaps() { at + policy.replace_timeout() + CLAIM_LASTS } else { at };
         hourly.state.charge(pod, &policy.spec.budget, at, now)?;
         Ok(hourly)
     }
 
     pub async fn claim(mut self, store: &impl BudgetStore, record: ReapRecord) -> Result<Claim, Hold> {
         let last = self.budget.state.before(&self.candidate.pod).cloned();
-        self.budget.state = WorkloadBudget { last, claim: Some(record.clone()) };
+        (self.budget.state.last, self.budget.state.claim) = (last, Some(record.clone()));
         match self.save(store).await? {
             true => Ok(Claim { turn: self, record, charged: false }),
             false => Err(Hold::new(Reason::Cooldown, "another replica of the same workload took the turn")),
@@ -107,8 +122,35 @@ impl Claim {
         Err(hold.with_advice("Nothing to do: the agent tries again by itself."))
     }
 
+    /// Makes the claim last until `until`. False if it is no longer ours, or someone else wrote first.
+    pub async fn renew(
+        &mut self,
+        cluster: &(impl ClusterReader + BudgetStore),
+        until: ServerTime,
+    ) -> Result<bool, ApiError> {
+        let Turn { candidate, workload, dry_run, .. } = &self.turn;
+        let Some(mut fresh) = Turn::read(cluster, candidate.clone(), workload.clone(), *dry_run).await?.resume() else {
+            return Ok(false);
+        };
+        fresh.record = ReapRecord { at: until, ..self.record.clone() };
+        fresh.turn.budget.state.claim = Some(fresh.record.clone());
+        let saved = fresh.turn.save(cluster).await?;
+        if saved {
+            *self = fresh;
+        }
+        Ok(saved)
+    }
+
+    /// Notes that the swap is being undone, to be stored when the claim is given back. Gives the hold that follows.
+    pub fn note_undone_swap(&mut self, cause: Hold, now: ServerTime) -> Hold {
+        let (state, policy) = (&mut self.turn.budget.state, &self.turn.candidate.policy);
+        let undone = UndoneSwap::after(state.undone_swap.as_ref(), &cause, policy, now);
+        state.undone_swap.insert(undone).allows(policy, now).err().unwrap_or(cause)
+    }
+
     /// Records that the pod was removed in the second `at`.
     pub async fn settle(mut self, store: &impl BudgetStore, at: ServerTime) {
+        self.turn.budget.state.undone_swap = None;
         self.turn.budget.state.last = Some(ReapRecord { at: at + Seconds(1), ..self.record.clone() });
         self.end(store).await;
     }

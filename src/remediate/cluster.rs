@@ -1,15 +1,17 @@
-//! What remedies do to pods, and the three roles of a cluster together.
+//! What remedies do to pods, and the roles of a cluster together.
 
 use super::claim::Claim;
 use super::error::ApiError;
 use super::reader::ClusterReader;
 use super::store::BudgetStore;
+use super::swap::keep::Surroundings;
 use crate::model::hold::Hold;
-use crate::model::pod::Pod;
+use crate::model::pod::{Owner, Pod, Workload};
 use crate::model::policy::Policy;
+use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
 
-/// What came of a request to remove a pod.
+/// What came of a request to remove or to change a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
     Done(ServerTime),
@@ -32,6 +34,41 @@ pub trait PodActuator {
     async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply;
 }
 
-pub trait Cluster: ClusterReader + BudgetStore + PodActuator {}
+/// What a swap changes in the old pod. Each is one patch.
+#[derive(Clone, Copy, Debug)]
+pub enum PodChange<'a> {
+    /// Hands the pod from its ReplicaSet, which then starts another, to this Deployment. Services still select it.
+    Detach(&'a Swap, &'a Owner),
+    /// Takes these labels off, so that no Service selects it.
+    Keep(&'a Swap, &'a [String]),
+    /// Hands it back to its ReplicaSet, which then deletes the least ready of its pods.
+    Restore(&'a Swap),
+}
 
-impl<T: ClusterReader + BudgetStore + PodActuator> Cluster for T {}
+pub struct DeploymentCount {
+    pub wanted: u32,
+    pub available: u32,
+}
+
+pub trait PodSwapper {
+    /// False for a cluster with no controllers. There a replacement is taken to be Ready at once.
+    const STARTS_PODS: bool = true;
+
+    /// Why two pods of this Deployment must not run at once, if that is so.
+    async fn second_pod_obstacle(&self, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError>;
+
+    /// `None` if the Deployment is gone or going.
+    async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError>;
+
+    async fn surroundings(&self, workload: &Workload) -> Result<Surroundings, ApiError>;
+
+    /// Only if the pod has the same UID and, if given, this resource version.
+    async fn change(&self, pod: &Pod, change: PodChange<'_>, version: Option<&str>, dry_run: bool) -> Reply;
+
+    /// It needs no claim: the swap that kept it spent one.
+    async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply;
+}
+
+pub trait Cluster: ClusterReader + BudgetStore + PodActuator + PodSwapper {}
+
+impl<T: ClusterReader + BudgetStore + PodActuator + PodSwapper> Cluster for T {}

@@ -75,12 +75,15 @@ impl Entry {
                 self.phase = Phase::Waiting;
             }
         }
+        if self.phase == Phase::Reaped && candidate.pod.swap().is_some_and(|swap| swap.kept_until.is_some()) {
+            self.hold = local_guards(&candidate.pod, &candidate.policy, now.wall).err();
+        }
         self.attempt.candidate = candidate.clone();
     }
 
     /// Shows this hold, but writes no log line or Event for it.
     pub fn show(&mut self, hold: Option<Hold>) {
-        self.hold = hold;
+        (self.hold, self.local_hold) = (hold, None);
     }
 
     pub fn set_reaped(&mut self, dry_run: bool) {
@@ -96,7 +99,8 @@ impl Entry {
                 let _span = self.attempt.span().entered();
                 let _ = logged("local", Err::<(), _>(hold.clone()));
                 self.report(hold, decisions);
-                self.hold = None;
+                // The watch can show a swap for a moment after it was undone.
+                self.hold.take_if(|_| hold.reason != Reason::Replacing);
             }
             self.local_hold = hold;
         }
@@ -131,7 +135,9 @@ impl Entry {
     }
 
     fn report(&mut self, hold: &Hold, decisions: &mut Vec<Decision>) {
-        if !self.has_reported(hold.reason) && hold.reason != Reason::Terminating {
+        if !self.has_reported(hold.reason)
+            && !matches!(hold.reason, Reason::Terminating | Reason::Replacing | Reason::Kept)
+        {
             self.reported.push(hold.reason);
             decisions.push(self.attempt.decision(Outcome::Held(hold.clone())));
         }

@@ -8,6 +8,10 @@ use crate::model::hold::{Hold, Reason};
 /// The most that one request may take, at our end and at the API server's.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A request has landed or never will after this long. Two seconds are for the network and for the rounding of the
+/// server's clock.
+pub const LANDS_WITHIN: Duration = Duration::from_secs(REQUEST_TIMEOUT.as_secs() + 2);
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {

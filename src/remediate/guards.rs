@@ -2,16 +2,17 @@
 
 use jiff::Timestamp;
 
-use super::budget::{CLAIM_LASTS, ReplicaCount};
+use super::budget::ReplicaCount;
 use super::claim::{Claim, Turn};
 use super::cluster::Cluster;
-use super::error::{ApiError, REQUEST_TIMEOUT};
+use super::error::{ApiError, LANDS_WITHIN};
 use super::hot_replicas::{self, Count};
 use super::local_guards::local_guards;
 use super::reader::ClusterReader;
 use super::store::HotReplicas;
+use crate::api::spec::Spare;
 use crate::model::candidate::Candidate;
-use crate::model::hold::Hold;
+use crate::model::hold::{Hold, Reason};
 
 /// Whether the latest sample still finds this candidate in violation.
 pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
@@ -32,7 +33,11 @@ pub async fn not_paused(cluster: &impl ClusterReader) -> Result<(), Hold> {
 /// The guards on the workload's other replicas, of which `hot` are hot. Gives the number that must be Ready again.
 pub fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32, Hold> {
     let Candidate { pod, policy, .. } = &turn.candidate;
-    logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))
+    let awaited = logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))?;
+    // A swap lets the pod go only once another is Ready.
+    let is_last = policy.spec.spare.contains(&Spare::LastReady) && pod.ready && count.ready <= 1 && !turn.swaps();
+    let spared = || Hold::new(Reason::Spared, "the policy spares LastReady pods, and no other replica is Ready");
+    logged("last ready", if is_last { Err(spared()) } else { Ok(awaited) })
 }
 
 /// The same, from a list of the pods.
@@ -87,10 +92,9 @@ pub async fn last_check(
     if confirm(candidate) { Ok(Some(version)) } else { out_of_date("the latest sample does not violate") }
 }
 
-/// Two seconds are allowed for the rounding of the server's clock and for the network.
 fn request_would_land_in_time(cluster: &impl ClusterReader, claim: &Claim) -> Result<(), Hold> {
     let age = claim.turn().age(cluster);
-    match age + REQUEST_TIMEOUT + std::time::Duration::from_secs(2) <= CLAIM_LASTS.duration() {
+    match age + LANDS_WITHIN <= (claim.record.at - claim.turn().budget.now()).duration() {
         true => Ok(()),
         false => Err(ApiError::new(format!("the checks took {}s, too long to act on", age.as_secs())).into()),
     }

@@ -9,9 +9,13 @@ use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
+use crate::model::swap::Swap;
 use crate::model::units::{Now, ServerTime};
 use crate::remediate::budget::ReplicaCount;
-use crate::remediate::{ApiError, BudgetStore, Claim, ClusterReader, HotReplicas, PodActuator, Reply, Stored};
+use crate::remediate::{
+    ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
+    Reply, Stored, Surroundings,
+};
 
 #[derive(Debug, Default)]
 struct Leases {
@@ -61,6 +65,10 @@ impl InMemoryCluster {
 impl ClusterReader for InMemoryCluster {
     fn clock(&self) -> Duration {
         (self.now)().mono
+    }
+
+    fn server_time(&self) -> Result<ServerTime, ApiError> {
+        Ok(self.second())
     }
 
     fn node_name(&self) -> &str {
@@ -156,5 +164,30 @@ impl PodActuator for InMemoryCluster {
             self.pods.borrow_mut().remove(&pod.uid);
         }
         reply
+    }
+}
+
+/// With no controllers a swap never gets as far as changing a pod, and a pod that the files show in one is left alone.
+impl PodSwapper for InMemoryCluster {
+    const STARTS_PODS: bool = false;
+
+    async fn second_pod_obstacle(&self, _: &Pod, _: &Workload) -> Result<Option<String>, ApiError> {
+        Ok(None)
+    }
+
+    async fn deployment(&self, _: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
+        Ok(None)
+    }
+
+    async fn surroundings(&self, _: &Workload) -> Result<Surroundings, ApiError> {
+        Ok(Surroundings::default())
+    }
+
+    async fn change(&self, _: &Pod, _: PodChange<'_>, _: Option<&str>, _: bool) -> Reply {
+        Reply::Done(self.second())
+    }
+
+    async fn evict_kept(&self, _: &Pod, _: &Swap) -> Reply {
+        Reply::Gone
     }
 }

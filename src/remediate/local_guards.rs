@@ -4,12 +4,20 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::spec::Spare;
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Annotation, IGNORE_ANNOTATION, Pod};
+use crate::model::pod::{Annotation, FOR_SECONDS_ANNOTATION, Pod};
 use crate::model::policy::Policy;
 
 /// What would hold this pod if it violated now.
 pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Hold> {
     let spec = &policy.spec;
+    if let Some(swap) = pod.swap().filter(|_| !pod.terminating) {
+        return Err(match swap.kept_until {
+            Some(until) => {
+                Hold::new(Reason::Kept, format!("it has been replaced, and is kept for debugging until {until}"))
+            }
+            None => Hold::new(Reason::Replacing, format!("its replacement has until {} to turn Ready", swap.deadline)),
+        });
+    }
     let never = [
         (pod.is_static, Reason::StaticPod, "it is a static pod"),
         (pod.terminating, Reason::Terminating, "it is already terminating"),
@@ -21,7 +29,7 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
     if let Some((_, reason, detail)) = never.into_iter().find(|(applies, ..)| *applies) {
         return Err(Hold::new(reason, detail));
     }
-    let honoured = |(key, _): &(&str, &str)| *key == IGNORE_ANNOTATION || spec.allow_pod_overrides;
+    let honoured = |(key, _): &(&str, &str)| *key != FOR_SECONDS_ANNOTATION || spec.allow_pod_overrides;
     if let Some((key, value)) = pod.unreadable_annotations().find(honoured) {
         return Err(Hold::new(
             Reason::BadAnnotation,
@@ -40,7 +48,7 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
     if let Some(spare) = spared {
         return Err(Hold::new(Reason::Spared, format!("the policy spares {spare:?} pods")));
     }
-    let grace = policy.grace_period(pod).0;
+    let grace = pod.grace_period(policy.spec.grace_period_seconds).0;
     if policy.schedule.covers(now, SignedDuration::from_secs(grace)) {
         Ok(())
     } else if policy.schedule.covers(now, SignedDuration::ZERO) {

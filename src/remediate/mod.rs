@@ -16,6 +16,7 @@ mod reader;
 mod remedy;
 mod removal;
 mod store;
+mod swap;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,8 @@ mod versioned;
 
 pub use self::attempt::run_task;
 pub use self::claim::Claim;
-pub use self::cluster::{Cluster, PodActuator, Reply};
+pub use self::cluster::{Cluster, DeploymentCount, PodActuator, PodChange, PodSwapper, Reply};
 pub use self::error::{ApiError, REQUEST_TIMEOUT};
 pub use self::reader::ClusterReader;
 pub use self::store::{BudgetStore, HotMarker, HotReplicas, Stored};
+pub use self::swap::keep::Surroundings;

@@ -6,11 +6,13 @@ use std::time::Duration;
 use super::entry::{Entry, Phase};
 use super::remedy::Remedy;
 use super::store::HotMarker;
-use super::task::{Attempt, Finished, Task, TaskResult};
+use super::swap::tracked::SwappedPods;
+use super::task::{Attempt, Finished, Resumed, Task, TaskResult};
 use crate::api::units::Seconds;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
+use crate::model::pod::Uid;
 use crate::model::units::Now;
 
 /// Tasks in flight at once, so that a node full of runaways does not flood the API server.
@@ -25,6 +27,7 @@ pub struct RemediationQueue {
     remedies: Vec<(Attempt, Box<Remedy>, Duration)>,
     /// Markers to remove, and when.
     old_markers: Vec<(HotMarker, Duration)>,
+    pub swapped: SwappedPods,
     running: usize,
     dry_run: bool,
     stopping: bool,
@@ -46,6 +49,7 @@ impl RemediationQueue {
             entries: BTreeMap::new(),
             remedies: Vec::new(),
             old_markers: Vec::new(),
+            swapped: SwappedPods::default(),
             running: 0,
             dry_run,
             stopping: false,
@@ -55,7 +59,7 @@ impl RemediationQueue {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.entries.is_empty() && self.remedies.is_empty() && self.old_markers.is_empty()
+        self.entries.is_empty() && self.remedies.is_empty() && self.old_markers.is_empty() && self.swapped.is_empty()
     }
 
     pub fn holds(&self) -> impl Iterator<Item = (&Candidate, &Hold)> {
@@ -82,6 +86,11 @@ impl RemediationQueue {
         let due = self.remedies.extract_if(.., |(.., due)| *due <= now.mono);
         let mut tasks: Vec<Task> = due.map(|(attempt, remedy, _)| Task::Advance(attempt, remedy)).collect();
         if !self.stopping {
+            let is_driven =
+                |uid: &Uid| self.entries.iter().any(|((pod, _), entry)| pod == uid && entry.phase == Phase::Running);
+            tasks.extend(
+                self.swapped.take_due(now.mono, is_driven).into_iter().map(|pod| Task::Resume(pod, self.dry_run)),
+            );
             self.start_attempts(&mut tasks, now);
             let room = MAX_RUNNING.saturating_sub(self.running + tasks.len());
             let due = self.old_markers.extract_if(.., |(_, due)| *due <= now.mono);
@@ -145,11 +154,23 @@ impl RemediationQueue {
                     entry.mark_due = now.mono + entry.set_hold(hold, &mut self.decisions);
                 }
             }
+            Finished::Resume(uid, Resumed::Later(wait)) => self.swapped.look_again(&uid, now.mono + wait, None),
+            Finished::Resume(uid, Resumed::Blocked(hold, wait)) => {
+                self.swapped.look_again(&uid, now.mono + wait, Some(hold))
+            }
+            Finished::Resume(uid, Resumed::Remedy(attempt, remedy)) => {
+                self.swapped.look_again(&uid, now.mono, None);
+                self.entries
+                    .entry(attempt.candidate.key())
+                    .or_insert_with(|| Entry::new(&attempt.candidate, false))
+                    .phase = Phase::Running;
+                self.remedies.push((*attempt, remedy, now.mono));
+            }
             Finished::Attempt(attempt, result) => self.finish_attempt(attempt, result, now),
         }
     }
 
-    fn finish_attempt(&mut self, attempt: Attempt, result: TaskResult, now: Now) {
+    fn finish_attempt(&mut self, mut attempt: Attempt, result: TaskResult, now: Now) {
         let (hold, outcome) = match result {
             TaskResult::InProgress(remedy, wait) => {
                 if let Some(entry) = self.entries.get_mut(&attempt.candidate.key()) {
@@ -157,7 +178,8 @@ impl RemediationQueue {
                 }
                 return self.remedies.push((attempt, remedy, now.mono + wait));
             }
-            TaskResult::Reaped { replacements } => {
+            TaskResult::Reaped { replacements, account } => {
+                attempt.candidate.evidence.remedy = account;
                 let outcome = if attempt.dry_run { Outcome::WouldReap } else { Outcome::Reaped { replacements } };
                 self.decisions.push(attempt.decision(outcome));
                 return self.set_reaped(&attempt);

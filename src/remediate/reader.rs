@@ -7,10 +7,14 @@ use super::budget::ReplicaCount;
 use super::error::ApiError;
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
+use crate::model::units::ServerTime;
 
 pub trait ClusterReader {
     /// This agent's monotonic clock.
     fn clock(&self) -> Duration;
+
+    /// Rounded down.
+    fn server_time(&self) -> Result<ServerTime, ApiError>;
 
     fn node_name(&self) -> &str;
 

@@ -8,11 +8,14 @@ use super::claim::Claim;
 use super::cluster::{Cluster, Reply};
 use super::guards::Confirm;
 use super::removal::Removal;
+use super::swap::steps::Swapping;
+use crate::api::units::Seconds;
 use crate::model::hold::Hold;
 
 #[derive(Debug)]
 enum Kind {
     Removal(Removal),
+    Swap(Box<Swapping>),
 }
 
 #[derive(Debug)]
@@ -26,6 +29,8 @@ pub enum Progress {
     Wait(Box<Remedy>, Duration),
     Reaped {
         replacements: u32,
+        /// For the evidence, under `Replace`.
+        account: Option<String>,
     },
     /// A guard stopped it, or this was the answer to its request.
     Stopped(Result<Reply, Hold>),
@@ -33,31 +38,57 @@ pub enum Progress {
 
 impl Remedy {
     pub fn new(claim: Claim) -> Box<Remedy> {
-        Box::new(Remedy { claim, kind: Kind::Removal(Removal::Send) })
+        if claim.turn().swaps() {
+            Remedy::of_swap(claim, Swapping::default())
+        } else {
+            Box::new(Remedy { claim, kind: Kind::Removal(Removal::Send) })
+        }
+    }
+
+    pub fn of_swap(claim: Claim, swap: Swapping) -> Box<Remedy> {
+        Box::new(Remedy { claim, kind: Kind::Swap(Box::new(swap)) })
     }
 
     /// What to show of the pod until the next step.
     pub fn hold(&self) -> Option<Hold> {
         match &self.kind {
             Kind::Removal(removal) => removal.hold(),
+            Kind::Swap(swap) => Some(swap.hold()),
         }
     }
 
     /// Takes one step. After the last, it settles the claim or gives it back.
     pub async fn advance(mut self: Box<Self>, cluster: &impl Cluster, confirm: Confirm<'_>) -> Progress {
         let step = match &mut self.kind {
-            Kind::Removal(removal) => removal.step(cluster, &self.claim, confirm).await,
+            Kind::Removal(removal) => match removal.step(cluster, &self.claim, confirm).await {
+                Ok(step) => step.map_break(Ok),
+                Err(hold) => Break(Err(hold)),
+            },
+            Kind::Swap(swap) => swap.step(cluster, &mut self.claim, confirm).await,
         };
         let end = match step {
-            Ok(Continue(wait)) => return Progress::Wait(self, wait),
-            Ok(Break(reply)) => Ok(reply),
-            Err(hold) => Err(hold),
+            Continue(wait) => return Progress::Wait(self, wait),
+            Break(end) => end,
         };
         match end {
             Ok(Reply::Done(at)) => {
                 let replacements = self.claim.record.strikes;
+                let account = match self.kind {
+                    Kind::Swap(swap) => swap.account,
+                    Kind::Removal(_) => self
+                        .claim
+                        .turn()
+                        .obstacle
+                        .as_ref()
+                        .map(|why| format!("No replacement could be started first, as {why}.")),
+                };
                 self.claim.settle(cluster, at).await;
-                return Progress::Reaped { replacements };
+                return Progress::Reaped { replacements, account };
+            }
+            // Someone else removed it in mid-swap, or this agent did before a restart. Either way the workload has lost a pod.
+            Ok(Reply::Gone) if matches!(self.kind, Kind::Swap(_)) => {
+                let at = self.claim.now(cluster) + Seconds(1);
+                self.claim.settle(cluster, at).await;
             }
             // The pod may yet go, so the claim stands until it lapses.
             Ok(Reply::Unknown(_)) => {}

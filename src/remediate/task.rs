@@ -1,5 +1,6 @@
 //! The messages between the queue, which decides what is due, and the code that carries it out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::remedy::Remedy;
@@ -7,7 +8,7 @@ use super::store::HotMarker;
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Hold;
-use crate::model::pod::Workload;
+use crate::model::pod::{Pod, Uid, Workload};
 
 #[derive(Clone, Debug)]
 pub struct Attempt {
@@ -47,12 +48,15 @@ pub enum Task {
     /// Tell the other agents that this replica is hot.
     Mark(Attempt),
     Unmark(HotMarker),
+    /// Look after a pod that carries a swap, as a dry run or not.
+    Resume(Arc<Pod>, bool),
 }
 
 #[derive(Debug)]
 pub enum TaskResult {
     Reaped {
         replacements: u32,
+        account: Option<String>,
     },
     /// The remedy's next step is due after this long.
     InProgress(Box<Remedy>, Duration),
@@ -74,4 +78,13 @@ pub enum Finished {
     Attempt(Attempt, TaskResult),
     Mark(Attempt, Result<HotMarker, Hold>),
     Unmark(HotMarker, Result<(), Hold>),
+    Resume(Uid, Resumed),
+}
+
+#[derive(Debug)]
+pub enum Resumed {
+    Remedy(Box<Attempt>, Box<Remedy>),
+    /// Look again after this long, if the pod still carries its swap.
+    Later(Duration),
+    Blocked(Hold, Duration),
 }

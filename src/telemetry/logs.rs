@@ -71,6 +71,7 @@ pub fn decision(decision: &Decision) {
         duration_seconds = evidence.duration_seconds,
         throttled_percent = evidence.throttled_percent,
         hottest_container = evidence.hottest_container,
+        remedy = evidence.remedy,
         diagnosis = diagnosis.map(|diagnosis| diagnosis.verdict.name()),
         diagnosis_reason = diagnosis.map(|diagnosis| diagnosis.reason.as_str()),
         container = diagnosis.and_then(|diagnosis| diagnosis.container.as_deref()),

@@ -26,6 +26,8 @@ class Kubelet:
         self.hot = set()
         # Apps whose new pods never turn Ready, and apps whose pods never finish terminating.
         self.unready, self.stuck = set(), set()
+        # Apps whose new pods stay Pending.
+        self.unschedulable = set()
         self.counters = {}
         self.closed = False
         for work in self.follow, self.burn:
@@ -54,7 +56,7 @@ class Kubelet:
                 self.counters.pop(uid, None)
             elif app not in self.stuck:
                 api.delete("pods", self.namespace, name, gracePeriodSeconds=0, preconditions={"uid": uid})
-        elif not node and uid not in self.pods:
+        elif not node and uid not in self.pods and app not in self.unschedulable:
             load = Counter(other["spec"]["nodeName"] for other in self.pods.values())
             node = pod["spec"]["nodeName"] = min(self.roots, key=load.__getitem__)
             self.pods[uid] = pod

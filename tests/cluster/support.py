@@ -89,6 +89,21 @@ def grant(namespace):
     api.kubectl("create", "-f-", stdin=yaml.safe_dump_all(granted))
 
 
+def disruption_budget(namespace, name, app, available):
+    spec = {"selector": {"matchLabels": {"app": app}}, "minAvailable": available}
+    api.create("poddisruptionbudgets", namespace, {"metadata": {"name": name}, "spec": spec})
+    until("the budget's status", lambda: api.get("poddisruptionbudgets", namespace, name)["status"]["expectedPods"])
+
+
+def grant_replace(role):
+    """Gives this ClusterRole the rules that the chart has with Replace in rbac.actions."""
+    text = api.run(
+        "helm", "template", ROOT / "manifests/chart", "--set=rbac.actions={Replace}", "-s=templates/rbac.yaml"
+    )
+    (rules,) = (item["rules"] for item in yaml.safe_load_all(text) if item["kind"] == "ClusterRole")
+    api.patch("clusterroles", "", role, {"rules": rules})
+
+
 def kubeconfig(file, token, server=None):
     """The token is in a file beside it, as in a pod."""
     token_file = file.with_suffix(".token")

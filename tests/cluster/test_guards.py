@@ -7,17 +7,11 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from support import cli, events
+from support import cli, disruption_budget, events
 
 from testbed import ROOT, api, objects, until
 
 IGNORE = "reaper.cpu.limit.check/ignore"
-
-
-def budget(fleet, name, app, available):
-    spec = {"selector": {"matchLabels": {"app": app}}, "minAvailable": available}
-    api.create("poddisruptionbudgets", fleet.name, {"metadata": {"name": name}, "spec": spec})
-    until("the budget's status", lambda: api.get("poddisruptionbudgets", fleet.name, name)["status"]["expectedPods"])
 
 
 def test_protected_pods_are_held_once_each_while_a_runaway_goes(fleet):
@@ -237,8 +231,8 @@ def test_no_reap_starts_outside_a_window_or_outlasts_it(fleet):
 def test_a_refused_eviction_is_no_delete_and_gives_its_turn_back(fleet):
     node = fleet.node(proxied=True)
     pods, doubled = fleet.deploy("web", 2), fleet.deploy("doubled")[0]
-    budget(fleet, "web", "web", 2)
-    budget(fleet, "one", "doubled", 0), budget(fleet, "two", "doubled", 0)
+    disruption_budget(fleet.name, "web", "web", 2)
+    disruption_budget(fleet.name, "one", "doubled", 0), disruption_budget(fleet.name, "two", "doubled", 0)
     fleet.policy(budget={"cooldownSeconds": 600, "maxPerHour": 1})
     fleet.hot.add("doubled")
     fleet.held(doubled, "conflicting_budgets")
@@ -260,7 +254,7 @@ def test_a_dry_run_tells_the_truth_and_blocks_no_real_policy(fleet):
     fleet.node(), fleet.node()
     pods, guarded = fleet.deploy("web", 2), fleet.deploy("guarded")[0]
     deleted = fleet.pod("deleted")
-    budget(fleet, "guarded", "guarded", 1)
+    disruption_budget(fleet.name, "guarded", "guarded", 1)
     fleet.policy("dry", "web", "guarded", dryRun=True, budget={"cooldownSeconds": 600})
     fleet.policy("dry-delete", "deleted", dryRun=True, action="Delete")
     fleet.hot.update([*(pod["uid"] for pod in pods), "guarded", "deleted"])

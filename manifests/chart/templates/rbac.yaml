@@ -10,7 +10,7 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes]
     verbs: [get, list, watch]
-  {{- if has "Evict" .Values.rbac.actions }}
+  {{- if or (has "Evict" .Values.rbac.actions) (has "Replace" .Values.rbac.actions) }}
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -19,6 +19,20 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  {{- end }}
+  {{- if has "Replace" .Values.rbac.actions }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
   {{- end }}
   - apiGroups: [""]
     resources: [events]

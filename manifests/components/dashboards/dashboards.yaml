@@ -331,7 +331,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Requests to remove a pod, by result.",
+          "description": "Requests to remove a pod, by action and result.",
           "fieldConfig": {
             "defaults": {
               "custom": {
@@ -356,9 +356,9 @@ data:
                 "type": "prometheus",
                 "uid": "${datasource}"
               },
-              "expr": "sum by (result) (increase(cpu_reaper_reaps_total{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=~\"$namespace\"}[$__rate_interval]))",
+              "expr": "sum by (action, result) (increase(cpu_reaper_reaps_total{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=~\"$namespace\"}[$__rate_interval]))",
               "instant": false,
-              "legendFormat": "{{result}}",
+              "legendFormat": "{{action}} {{result}}",
               "range": true,
               "refId": "A"
             }

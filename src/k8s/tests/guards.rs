@@ -24,8 +24,10 @@ async fn a_restarted_dry_run_does_not_report_its_pod_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_local_guard_sends_no_request_at_all() {
-    let server = Server::new(json!({"suspend": true}));
-    assert_eq!((server.attempt().await.as_str(), server.count(|_| true)), ("suspended", 0));
+    for (spec, reason) in [(json!({"suspend": true}), "suspended"), (json!({"onlyIfStuck": true}), "undiagnosed")] {
+        let server = Server::new(spec);
+        assert_eq!((server.attempt().await.as_str(), server.count(|_| true)), (reason, 0));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -54,6 +56,10 @@ async fn a_guard_that_reads_the_cluster_writes_nothing() {
         assert_eq!((server.attempt().await.as_str(), server.count(|sent| sent.method != "GET")), (reason, 0));
     }
     assert_eq!(plain().with_lease(TURNS, reaped("last", 60)).attempt().await, "done");
+    assert_eq!(
+        Server::new(json!({"spare": ["LastReady"]})).with(PODS, "/items", json!([pod(0), pod(1)])).attempt().await,
+        "done"
+    );
 }
 
 #[tokio::test(start_paused = true)]

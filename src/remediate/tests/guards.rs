@@ -81,7 +81,7 @@ fn an_older_replica_waits_one_cooldown_which_no_other_policy_shortens() {
 }
 
 #[test]
-fn replicas_hold_for_overload_for_readiness_and_for_the_last_ready() {
+fn replicas_hold_for_overload_and_for_readiness() {
     let mut turns = WorkloadBudget::default();
     let verdict = |turns: &WorkloadBudget, spec, (replicas, ready, hot), now| {
         turns
@@ -93,8 +93,6 @@ fn replicas_hold_for_overload_for_readiness_and_for_the_last_ready() {
     assert_eq!(verdict(&turns, half.clone(), (4, 4, 2), 0), None);
     assert_eq!(verdict(&turns, half.clone(), (4, 4, 3), 0), Some(Reason::Overload));
     assert_eq!(verdict(&turns, half, (1, 1, 1), 0), None);
-    assert_eq!(verdict(&turns, json!({"spare": ["LastReady"]}), (3, 1, 0), 0), Some(Reason::Spared));
-    assert_eq!(verdict(&turns, json!({"spare": ["LastReady"]}), (3, 2, 0), 0), None);
     let reaped = reap(&mut turns, 0, EPOCH);
     turns.last.as_mut().unwrap().ready = 3;
     assert_eq!(verdict(&turns, json!({}), (3, 2, 0), reaped + 3599), Some(Reason::NotReady));

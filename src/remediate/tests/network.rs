@@ -14,12 +14,14 @@ use crate::model::change::Change;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Annotation, Labels, Pod, Uid, Workload};
 use crate::model::policy::Policy;
+use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
-use crate::remediate::budget::{CLAIM_LASTS, ReplicaCount};
+use crate::remediate::budget::ReplicaCount;
 use crate::remediate::in_memory::InMemoryCluster;
 use crate::remediate::versioned::workload_budget_name;
 use crate::remediate::{
-    ApiError, BudgetStore, Claim, ClusterReader, HotReplicas, PodActuator, REQUEST_TIMEOUT, Reply, Stored,
+    ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
+    REQUEST_TIMEOUT, Reply, Stored, Surroundings,
 };
 
 /// There are faults only for this long.
@@ -43,7 +45,7 @@ pub struct Network {
     /// When each Lease was last written.
     written: RefCell<HashMap<String, Duration>>,
     versions: RefCell<HashMap<Uid, u32>>,
-    /// Replacements, and when they turn Ready.
+    /// Replacements as they will be once Ready, and when that is.
     starting: RefCell<Vec<(Pod, Duration)>>,
     sent: RefCell<Vec<Removal>>,
     pub removed: RefCell<Vec<Removal>>,
@@ -55,6 +57,10 @@ pub struct Network {
 async fn interleave() {
     let mut first = true;
     std::future::poll_fn(|_| if std::mem::take(&mut first) { Poll::Pending } else { Poll::Ready(()) }).await;
+}
+
+fn replacement(pod: &Pod) -> Uid {
+    format!("after-{}", pod.uid).into()
 }
 
 impl Network {
@@ -117,24 +123,64 @@ impl Network {
             }
             let Some(pod) = self.memory.pods.borrow_mut().remove(&removal.pod.uid) else { continue };
             assert_ne!(pod.ignore, Annotation::Set(true), "seed {}: an ignored pod was removed", self.seed);
-            // With no faults it is Ready at once, so that only the budgets hold the next reap back.
-            let slow = now < TROUBLED && self.faults > 0 && self.rng.borrow_mut().bool();
-            let calm = Pod { uid: format!("after-{}", pod.uid).into(), ..Pod::clone(&pod) };
-            self.memory.apply(&Change::Pod(Arc::new(Pod { ready: !slow, ..calm.clone() })));
-            self.starting.borrow_mut().extend(slow.then_some((calm, now + Duration::from_secs(40))));
+            match pod.swap() {
+                Some(_) => {
+                    assert!(self.memory.pods.borrow()[&replacement(&pod)].ready, "seed {}: no replacement", self.seed)
+                }
+                None => self.start_replacement(&pod),
+            }
             self.removed.borrow_mut().push(removal);
         }
+    }
+
+    /// With no faults it is Ready at once, so that only the budgets hold the next reap back.
+    fn start_replacement(&self, pod: &Pod) {
+        let now = self.time.get();
+        let slow = now < TROUBLED && self.faults > 0 && self.rng.borrow_mut().bool();
+        let calm = Pod { uid: replacement(pod), ready: true, ..pod.clone() };
+        self.memory.apply(&Change::Pod(Arc::new(Pod { ready: !slow, ..calm.clone() })));
+        self.starting.borrow_mut().extend(slow.then_some((calm, now + Duration::from_secs(40))));
+    }
+
+    /// What the API server and the ReplicaSet do with a patch.
+    fn patch(&self, uid: &Uid, change: PodChange<'_>, version: Option<&str>) -> Reply {
+        let Some(old) = self.memory.pods.borrow().get(uid).cloned() else { return Reply::Gone };
+        if version.is_some_and(|version| version != self.version(uid)) {
+            return Reply::Changed;
+        }
+        let with = |swap: &Swap| Pod { swap: Annotation::Set(Box::new(swap.clone())), ..Pod::clone(&old) };
+        let new = match change {
+            PodChange::Detach(swap, deployment) => {
+                self.start_replacement(&old);
+                Pod { owner: Some(deployment.clone()), labels: Labels::new(), ..with(swap) }
+            }
+            PodChange::Keep(swap, _) => {
+                assert!(self.memory.pods.borrow()[&replacement(&old)].ready, "seed {}: no replacement", self.seed);
+                let (pod, policy) = (Arc::new(old.before_swap()), swap.policy.clone());
+                self.removed.borrow_mut().push(Removal { pod, policy, lands: self.time.get(), version: None });
+                with(swap)
+            }
+            PodChange::Restore(_) => {
+                self.meet("an undone swap", true);
+                self.memory.apply(&Change::PodGone(replacement(&old)));
+                self.starting.borrow_mut().retain(|(pod, _)| pod.uid != replacement(&old));
+                old.before_swap()
+            }
+        };
+        self.memory.apply(&Change::Pod(Arc::new(new)));
+        *self.versions.borrow_mut().entry(uid.clone()).or_default() += 1;
+        Reply::Done(at(self.time.get()).wall.into())
     }
 
     fn check(&self, claim: &Claim) {
         let (seed, turn) = (self.seed, claim.turn());
         let claimed = self.written.borrow()[&workload_budget_name(&turn.workload, turn.dry_run)];
         assert!(
-            self.paused_since.get().is_none_or(|since| since > claimed),
+            self.paused_since.get().is_none_or(|since| since > claimed || turn.swaps()),
             "seed {seed}: it was paused before the claim"
         );
         assert!(
-            turn.age(self) + REQUEST_TIMEOUT <= CLAIM_LASTS.duration(),
+            self.time.get() + REQUEST_TIMEOUT <= (claim.record.at - at(Duration::ZERO).wall.into()).duration(),
             "seed {seed}: it could land after its claim"
         );
         let starting = self.starting.borrow().iter().any(|(pod, _)| turn.workload.includes(pod));
@@ -153,6 +199,10 @@ macro_rules! through_the_network {
 impl ClusterReader for Network {
     fn clock(&self) -> Duration {
         self.time.get()
+    }
+
+    fn server_time(&self) -> Result<ServerTime, ApiError> {
+        self.memory.server_time()
     }
 
     fn node_name(&self) -> &str {
@@ -244,5 +294,36 @@ impl PodActuator for Network {
         }
         let removed = dry_run || !self.memory.pods.borrow().contains_key(&candidate.pod.uid);
         if removed { Reply::Done(at(self.time.get()).wall.into()) } else { Reply::Changed }
+    }
+}
+
+impl PodSwapper for Network {
+    through_the_network! {
+        second_pod_obstacle(pod: &Pod, workload: &Workload) -> Option<String>;
+        surroundings(workload: &Workload) -> Surroundings;
+    }
+
+    async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
+        let count = self.replica_count(workload).await?;
+        Ok(count.map(|count| DeploymentCount { wanted: count.replicas, available: count.ready }))
+    }
+
+    async fn change(&self, pod: &Pod, change: PodChange<'_>, version: Option<&str>, dry_run: bool) -> Reply {
+        if self.unlucky() {
+            return Reply::Unknown(ApiError::new("the request was lost"));
+        }
+        let reply = if dry_run {
+            self.memory.change(pod, change, version, true).await
+        } else {
+            self.patch(&pod.uid, change, version)
+        };
+        interleave().await;
+        if self.unlucky() { Reply::Unknown(ApiError::new("the reply was lost")) } else { reply }
+    }
+
+    async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply {
+        assert!(swap.kept_until <= self.server_time().ok(), "seed {}: a kept pod went early", self.seed);
+        self.memory.apply(&Change::PodGone(pod.uid.clone()));
+        Reply::Gone
     }
 }

@@ -15,7 +15,7 @@ use crate::api::evidence::Evidence;
 use crate::fixtures::{at, named_policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
-use crate::model::pod::Pod;
+use crate::model::pod::{Annotation, Pod};
 use crate::model::policy::Policy;
 use crate::remediate::queue::RemediationQueue;
 use crate::remediate::task::Finished;
@@ -67,14 +67,19 @@ fn run_for(length: Duration, seed: u64, faults: u8, workloads: &[(&str, u32)], p
         }
         if agent.tasks.is_empty() {
             let evidence = Evidence { duration_seconds: 60 + now.mono.as_secs(), ..Evidence::default() };
-            let candidate = |policy: &Arc<Policy>| Candidate {
-                pod: agent.pod.clone(),
-                policy: policy.clone(),
-                violating: true,
-                evidence: evidence.clone(),
+            // Its watch shows a swap, but not the ignore annotation.
+            let current = cluster.memory.pods.borrow().get(&agent.pod.uid).cloned();
+            let seen = current.map(|pod| Arc::new(Pod { ignore: Annotation::Absent, ..Pod::clone(&pod) }));
+            agent.queue.swapped.apply(&seen.clone().map_or(Change::PodGone(agent.pod.uid.clone()), Change::Pod));
+            let candidate = |policy: &Arc<Policy>| {
+                Some(Candidate {
+                    pod: seen.clone()?,
+                    policy: policy.clone(),
+                    violating: true,
+                    evidence: evidence.clone(),
+                })
             };
-            let alive = cluster.memory.pods.borrow().contains_key(&agent.pod.uid);
-            let candidates: Vec<_> = policies.iter().filter(|_| alive).map(candidate).collect();
+            let candidates: Vec<_> = policies.iter().filter_map(candidate).collect();
             for task in agent.queue.step(&candidates, now).tasks {
                 agent.tasks.push(Box::pin(run_task(&cluster, task, &|_| true)));
             }
@@ -92,6 +97,14 @@ fn run_for(length: Duration, seed: u64, faults: u8, workloads: &[(&str, u32)], p
     cluster
 }
 
+fn assert_cooldowns_held(removed: &[Removal], seed: u64) {
+    for (index, one) in removed.iter().enumerate() {
+        for other in removed[..index].iter().filter(|other| other.pod.owner == one.pod.owner) {
+            assert!(one.lands.abs_diff(other.lands).as_secs() >= COOLDOWN, "seed {seed}: two in one cooldown");
+        }
+    }
+}
+
 #[test]
 fn no_interleaving_or_fault_exceeds_a_budget() {
     let budget = json!({"budget": {"cooldownSeconds": COOLDOWN, "maxPerHour": PER_HOUR}});
@@ -103,11 +116,7 @@ fn no_interleaving_or_fault_exceeds_a_budget() {
             run_for(TROUBLED, seed, [0, 1, 3, 8][seed as usize % 4], &[("web", 4), ("api", 2), ("db", 1)], policies);
         cluster.met.take().into_iter().for_each(|(trouble, count)| *met.entry(trouble).or_insert(0) += count);
         let removed = cluster.removed.take();
-        for (index, one) in removed.iter().enumerate() {
-            for other in removed[..index].iter().filter(|other| other.pod.owner == one.pod.owner) {
-                assert!(one.lands.abs_diff(other.lands).as_secs() >= COOLDOWN, "seed {seed}: two in one cooldown");
-            }
-        }
+        assert_cooldowns_held(&removed, seed);
         for policy in policies {
             let spent = removed.iter().filter(|removal| removal.policy == policy.id.name).count();
             assert!(spent <= PER_HOUR, "seed {seed}: {spent} in an hour");
@@ -145,4 +154,27 @@ fn a_dry_run_removes_nothing_and_blocks_no_real_policy() {
         assert!(run(seed, 3, &[("web", 3)], &policies[..1]).is_empty());
         assert!(run(seed, 0, &[("web", 3)], &policies).len() >= 2, "seed {seed}");
     }
+}
+
+#[test]
+fn every_swap_is_finished_or_undone_and_spends_one_turn() {
+    let spec = |action, keep| json!({"action": action, "keepSeconds": keep, "replaceTimeoutSeconds": 25, "budget": {"cooldownSeconds": COOLDOWN, "maxCooldownSeconds": 40}});
+    let mut undone = 0;
+    for seed in 0..400 {
+        let policies =
+            [named_policy("a", spec("Replace", [0, 0, 20][seed as usize % 3])), named_policy("b", spec("Evict", 0))];
+        let cluster = run_for(
+            TROUBLED * 5,
+            seed,
+            [0, 1, 3, 8][seed as usize % 4],
+            &[("web", 3), ("db", 1)],
+            &policies[..1 + usize::from(seed % 5 == 0)],
+        );
+        let (removed, pods) = (cluster.removed.take(), cluster.memory.pods.take());
+        assert_cooldowns_held(&removed, seed);
+        let is_replacement = |pod: &Arc<Pod>| pod.uid.starts_with("after-") && pod.ready && pod.swap().is_none();
+        assert!(removed.len() == 4 && pods.len() == 4 && pods.values().all(is_replacement), "seed {seed}: {pods:#?}");
+        undone += cluster.met.take().remove("an undone swap").unwrap_or(0);
+    }
+    assert!(undone > 200, "only {undone} swaps were undone");
 }

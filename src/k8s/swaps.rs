@@ -1,0 +1,220 @@
+//! The reads and patches of a swap.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::{ListParams, Patch, PatchParams};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::cluster::KubeCluster;
+use super::connection::{call, get};
+use super::failure::Failure;
+use crate::api::selector::Selector;
+use crate::api::spec::Action;
+use crate::model::hold::Reason;
+use crate::model::pod::{Labels, Owner, Pod, TEMPLATE_HASH, Workload};
+use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
+use crate::objects::meta::{Meta, Object};
+use crate::objects::pod::PodObject;
+use crate::remediate::{ApiError, DeploymentCount, PodChange, PodSwapper, Reply, Surroundings};
+
+/// Kinds of volume in a pod's own spec that are a disk, which only one node can attach for writing.
+const DISKS: [&str; 13] = [
+    "awsElasticBlockStore",
+    "azureDisk",
+    "cinder",
+    "fc",
+    "flocker",
+    "gcePersistentDisk",
+    "iscsi",
+    "photonPersistentDisk",
+    "portworxVolume",
+    "rbd",
+    "scaleIO",
+    "storageos",
+    "vsphereVolume",
+];
+const NEEDS_REPLACE: &str = "Add Replace to the chart's rbac.actions, or check the cluster's admission policies.";
+
+/// Any object, with these parts of its spec and its status.
+#[derive(Clone, Debug, Deserialize)]
+struct Parts<S> {
+    metadata: Meta,
+    spec: S,
+    #[serde(default)]
+    status: Available,
+}
+
+impl<S> AsRef<Meta> for Parts<S> {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Available {
+    available_replicas: u32,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct DeploymentSpec {
+    replicas: u32,
+    strategy: Value,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Volumes {
+    volumes: Vec<BTreeMap<String, Value>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct AccessModes {
+    access_modes: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ServiceSpec {
+    selector: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct NetworkPolicySpec {
+    pod_selector: Selector,
+}
+
+fn with_advice(failure: Failure) -> ApiError {
+    ApiError { advice: failure.is(403).then_some(NEEDS_REPLACE), ..failure.into() }
+}
+
+/// A strategic merge patch, in which owner references merge by UID, so that the pod keeps its other owners.
+fn patch(pod: &Pod, change: PodChange<'_>) -> Value {
+    let hand_to = |owner: &Owner| {
+        let new = json!({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid, "controller": true});
+        let old =
+            pod.owner.iter().filter(|old| old.uid != owner.uid).map(|old| json!({"$patch": "delete", "uid": old.uid}));
+        Value::from_iter(old.chain([new]))
+    };
+    match change {
+        // With the Deployment as its controller the pod is deleted with that, a drain evicts it, and no ReplicaSet adopts it.
+        PodChange::Detach(swap, deployment) => json!({
+            "labels": {TEMPLATE_HASH: null},
+            "annotations": {SWAP_ANNOTATION: json!(swap).to_string(), HASH_ANNOTATION: swap.template_hash},
+            "ownerReferences": hand_to(deployment),
+        }),
+        PodChange::Keep(swap, labels) => json!({
+            "labels": Value::from_iter(labels.iter().map(|key| (key, Value::Null))),
+            "annotations": {SWAP_ANNOTATION: json!(swap).to_string()},
+        }),
+        PodChange::Restore(swap) => json!({
+            "labels": {TEMPLATE_HASH: swap.template_hash},
+            "annotations": {SWAP_ANNOTATION: null, HASH_ANNOTATION: null},
+            "ownerReferences": hand_to(&pod.before_swap().owner.unwrap_or_default()),
+        }),
+    }
+}
+
+impl KubeCluster {
+    async fn read_deployment(&self, workload: &Workload) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
+        let deployments = self.connection.read_as::<Deployment, Parts<DeploymentSpec>>(Some(&workload.namespace));
+        let found = get(&deployments, &workload.top.name).await?.map(|slim| slim.object);
+        Ok(found.filter(|found| found.metadata.uid == workload.top.uid && found.metadata.deletion_timestamp.is_none()))
+    }
+}
+
+impl PodSwapper for KubeCluster {
+    async fn second_pod_obstacle(&self, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
+        match self.read_deployment(workload).await? {
+            None => return Ok(Some("its Deployment is gone".into())),
+            Some(deployment) if deployment.spec.strategy["type"] == "Recreate" => {
+                return Ok(Some("its Deployment has the Recreate strategy".into()));
+            }
+            Some(_) => {}
+        }
+        let namespace = Some(pod.namespace.as_str());
+        let found = get(&self.connection.read_as::<core::Pod, Parts<Volumes>>(namespace), &pod.name).await?;
+        for volume in found.into_iter().flat_map(|pod| pod.object.spec.volumes) {
+            if let Some(kind) = DISKS.iter().find(|kind| volume.contains_key(**kind)) {
+                return Ok(Some(format!("it mounts a volume of the kind {kind}, which only one node may mount")));
+            }
+            let Some(name) = volume.get("persistentVolumeClaim").and_then(|claim| claim["claimName"].as_str()) else {
+                continue;
+            };
+            let claim = get(&self.connection.read_as::<PersistentVolumeClaim, Parts<AccessModes>>(namespace), name)
+                .await
+                .map_err(with_advice)?;
+            let shared = |mode: &String| mode == "ReadWriteMany";
+            let modes = claim.map(|claim| claim.object.spec.access_modes).unwrap_or_default();
+            if !modes.iter().any(shared) && modes != ["ReadOnlyMany"] {
+                return Ok(Some(format!("only one node or pod may mount its PersistentVolumeClaim {name}")));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
+        let count = |found: Parts<DeploymentSpec>| DeploymentCount {
+            wanted: found.spec.replicas,
+            available: found.status.available_replicas,
+        };
+        Ok(self.read_deployment(workload).await?.map(count))
+    }
+
+    async fn surroundings(&self, workload: &Workload) -> Result<Surroundings, ApiError> {
+        let (namespace, all, mut found) =
+            (Some(workload.namespace.as_str()), ListParams::default(), Surroundings::default());
+        let service = |Parts { metadata, spec, .. }: Parts<ServiceSpec>| {
+            found.services.extend((!spec.selector.is_empty()).then_some((metadata.name, spec.selector)))
+        };
+        self.connection.list::<Service, _>(namespace, &all, service).await.map_err(with_advice)?;
+        let policy = |Parts { metadata, spec, .. }: Parts<NetworkPolicySpec>| {
+            found.network_policies.push((metadata.name, spec.pod_selector))
+        };
+        self.connection.list::<NetworkPolicy, _>(namespace, &all, policy).await.map_err(with_advice)?;
+        let pod = |object: PodObject| {
+            let pod = Some(object).filter(|object| !object.finished()).map(PodObject::into_pod);
+            let is_kept = |pod: &Pod| {
+                !pod.terminating
+                    && pod.owner.as_ref() == Some(&workload.top)
+                    && pod.swap().is_some_and(|swap| swap.kept_until.is_some())
+            };
+            found.kept = pod.filter(is_kept).map(|pod| pod.name).or(found.kept.take());
+        };
+        // All that is known of a kept pod's labels is that it lacks this one.
+        self.connection.list::<core::Pod, _>(namespace, &all.labels(&format!("!{TEMPLATE_HASH}")), pod).await?;
+        Ok(found)
+    }
+
+    async fn change(&self, pod: &Pod, change: PodChange<'_>, version: Option<&str>, dry_run: bool) -> Reply {
+        let mut metadata = patch(pod, change);
+        // A UID cannot be changed, so the patch fails on another pod of this name.
+        metadata["uid"] = json!(pod.uid);
+        if let Some(version) = self.precondition(pod, version) {
+            metadata["resourceVersion"] = json!(version);
+        }
+        let pods = self.connection.read_as::<core::Pod, Object>(Some(&pod.namespace));
+        let (params, patch) =
+            (PatchParams { dry_run, ..PatchParams::default() }, Patch::Strategic(json!({"metadata": metadata})));
+        match self.reply(pod, call(pods.patch(&pod.name, &params, &patch)).await.map(|_| IgnoredAny), dry_run) {
+            Reply::Refused(hold) if hold.reason == Reason::Denied => Reply::Refused(hold.with_advice(NEEDS_REPLACE)),
+            reply => reply,
+        }
+    }
+
+    async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply {
+        self.reply(
+            pod,
+            self.send_removal(pod, None, Action::Evict, pod.grace_period(swap.grace_seconds), false).await,
+            false,
+        )
+    }
+}

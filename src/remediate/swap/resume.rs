@@ -1,0 +1,80 @@
+//! Looks after a pod that carries a swap which no remedy is driving: one that is kept, or one from before a restart.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::steps::Swapping;
+use crate::api::spec::Spec;
+use crate::api::units::Seconds;
+use crate::model::candidate::Candidate;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::{Annotation, Pod};
+use crate::model::policy::{Policy, PolicyId};
+use crate::model::swap::Swap;
+use crate::remediate::claim::Turn;
+use crate::remediate::cluster::{Cluster, PodChange, Reply};
+use crate::remediate::error::ApiError;
+use crate::remediate::guards::not_paused;
+use crate::remediate::remedy::Remedy;
+use crate::remediate::task::{Attempt, Resumed};
+
+const RETRY: Duration = Duration::from_secs(10);
+
+/// An agent in a dry run undoes a swap, and leaves a kept pod alone.
+pub async fn resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Resumed {
+    try_resume(cluster, pod, dry_run).await.unwrap_or_else(|hold| Resumed::Blocked(hold, RETRY))
+}
+
+async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<Resumed, Hold> {
+    let found = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid && !fresh.terminating);
+    let Some((pod, swap)) = found.as_ref().and_then(|(pod, _)| Some((pod, pod.swap()?))) else {
+        return Ok(Resumed::Later(RETRY));
+    };
+    if let Some(until) = swap.kept_until {
+        let left = until - cluster.server_time()?;
+        if left > Seconds(0) {
+            return Ok(Resumed::Later(left.duration()));
+        }
+        if dry_run || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
+            return Err(Hold::new(Reason::Kept, "it is annotated to be ignored, or the agent is in a dry run"));
+        }
+        not_paused(cluster).await?;
+        return done(cluster.evict_kept(pod, swap).await, "evicted a kept pod");
+    }
+    let candidate = candidate(cluster, pod, swap).await?;
+    let workload = cluster.workload(&candidate.pod).await?;
+    let attempt = Attempt {
+        candidate: candidate.clone(),
+        dry_run: false,
+        workload: Some(workload.clone()),
+        tries: 0,
+        preflight: false,
+    };
+    // A Lease that cannot be read must not leave the pod as it is.
+    match Turn::read(cluster, candidate, workload, false).await.ok().filter(|_| !dry_run).and_then(Turn::resume) {
+        Some(claim) => {
+            Ok(Resumed::Remedy(Box::new(attempt), Remedy::of_swap(claim, Swapping::resumed(cluster.clock()))))
+        }
+        None => {
+            done(cluster.change(pod, PodChange::Restore(swap), None, false).await, "undid a swap that has no claim")
+        }
+    }
+}
+
+/// If its policy is gone, it gets one that no step will find in the cluster, so that the swap is undone.
+async fn candidate(cluster: &impl Cluster, pod: &Pod, swap: &Swap) -> Result<Candidate, ApiError> {
+    let id = PolicyId { namespace: pod.namespace.clone(), name: swap.policy.clone() };
+    let stand_in = Policy::new(id, swap.policy_uid.as_str().into(), Spec::default()).map_err(ApiError::new)?;
+    let policy = cluster.policy(&stand_in).await?.filter(|policy| policy.uid == stand_in.uid).unwrap_or(stand_in);
+    Ok(Candidate { pod: Arc::new(pod.before_swap()), policy, violating: true, evidence: swap.evidence.clone() })
+}
+
+fn done(reply: Reply, message: &str) -> Result<Resumed, Hold> {
+    match reply {
+        Reply::Done(_) => tracing::info!("{message}"),
+        Reply::Gone | Reply::Changed => {}
+        Reply::Refused(hold) => return Err(hold),
+        Reply::Failed(error) | Reply::Unknown(error) => return Err(error.into()),
+    }
+    Ok(Resumed::Later(RETRY))
+}

@@ -1,0 +1,298 @@
+//! The steps of a swap. Each begins by reading the old pod, since a request whose answer was lost may have changed it.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::keep::instructions;
+use crate::api::spec::Action;
+use crate::api::units::Seconds;
+use crate::model::candidate::Candidate;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::{Pod, TEMPLATE_HASH, Workload};
+use crate::model::policy::Policy;
+use crate::model::swap::Swap;
+use crate::remediate::budget::CLAIM_LASTS;
+use crate::remediate::claim::Claim;
+use crate::remediate::cluster::{Cluster, PodChange, Reply};
+use crate::remediate::error::{ApiError, LANDS_WITHIN};
+use crate::remediate::guards::{Confirm, last_check, not_paused};
+use crate::remediate::local_guards::local_guards;
+
+const POLL: Duration = Duration::from_secs(2);
+const STARTED_FIRST: &str = "Its replacement was Ready first.";
+
+/// The time until the next step, or the end: the last answer, or the guard that stopped the swap.
+type Step = ControlFlow<Result<Reply, Hold>, Duration>;
+
+#[derive(Debug, Default)]
+enum Phase {
+    #[default]
+    Start,
+    /// The pod has left its ReplicaSet.
+    Waiting,
+    /// The pod is to go back to its ReplicaSet, and then the swap ends so.
+    Undoing(Result<Reply, Hold>),
+}
+
+#[derive(Debug, Default)]
+pub struct Swapping {
+    phase: Phase,
+    /// Until then, on this agent's clock, a request with no answer may still land. Nothing is undone before.
+    unsettled_until: Duration,
+    /// Whether this agent has asked for the pod's eviction, as opposed to a drain or a person.
+    evicting: bool,
+    /// A PodDisruptionBudget's latest refusal.
+    refusal: Option<Hold>,
+    /// For the evidence.
+    pub account: Option<String>,
+}
+
+/// Why this pod cannot be swapped, if that is so.
+pub async fn obstacle(cluster: &impl Cluster, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
+    let of_replica_set = pod.owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet");
+    if workload.is_bare_pod() {
+        Ok(Some("it has no controller to start another".into()))
+    } else if workload.top.kind != "Deployment" || !of_replica_set || !pod.labels.contains_key(TEMPLATE_HASH) {
+        Ok(Some(format!("only a Deployment can start a second pod, and it belongs to {}", workload.title())))
+    } else {
+        cluster.second_pod_obstacle(pod, workload).await
+    }
+}
+
+/// The state to store on the pod, with its deadline and its count left to fill in.
+pub fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
+    let replica_set = pod.owner.clone().unwrap_or_default();
+    Swap {
+        pod_uid: pod.uid.to_string(),
+        policy: policy.id.name.clone(),
+        policy_uid: policy.uid.to_string(),
+        replica_set: replica_set.name,
+        replica_set_uid: replica_set.uid,
+        template_hash: pod.labels.get(TEMPLATE_HASH).cloned().unwrap_or_default(),
+        ready_needed: 0,
+        deadline: Default::default(),
+        kept_until: None,
+        grace_seconds: policy.spec.grace_period_seconds,
+        evidence: evidence.clone(),
+    }
+}
+
+impl Swapping {
+    /// For a swap that an earlier run of the agent began. That run's last request may still be on its way.
+    pub fn resumed(now: Duration) -> Swapping {
+        Swapping { phase: Phase::Waiting, unsettled_until: now + LANDS_WITHIN, ..Swapping::default() }
+    }
+
+    pub fn hold(&self) -> Hold {
+        match (&self.phase, &self.refusal) {
+            (Phase::Undoing(_), _) => Hold::new(Reason::Replacing, "the swap is being undone")
+                .with_advice("Nothing to do: it goes back to its ReplicaSet."),
+            (_, Some(refusal)) => refusal.clone(),
+            _ => Hold::new(Reason::Replacing, "its replacement has been started, and is not Ready yet"),
+        }
+    }
+
+    pub async fn step(&mut self, cluster: &impl Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step {
+        if let Phase::Start = self.phase {
+            return self.start(cluster, claim, confirm).await.unwrap_or_else(|hold| Break(Err(hold)));
+        }
+        // The pod must not be left as it is, so no failure ends the swap.
+        self.follow(cluster, claim).await.unwrap_or_else(|error| {
+            tracing::debug!(cause = error.message, "a step of the swap failed, and is tried again");
+            Continue(error.retry_after.unwrap_or_default().min(Seconds(60)).duration().max(POLL))
+        })
+    }
+
+    async fn start<C: Cluster>(&mut self, cluster: &C, claim: &Claim, confirm: Confirm<'_>) -> Result<Step, Hold> {
+        let turn = claim.turn();
+        let Candidate { pod, policy, .. } = &turn.candidate;
+        let others_ready =
+            cluster.replicas(&turn.workload).await?.iter().filter(|other| other.ready && other.uid != pod.uid).count();
+        let Some(version) = last_check(cluster, claim, confirm).await? else { return Ok(Break(Ok(Reply::Changed))) };
+        let swap = Swap {
+            ready_needed: others_ready as u32 + 1,
+            deadline: claim.now(cluster) + policy.replace_timeout(),
+            ..draft(&turn.candidate)
+        };
+        if !C::STARTS_PODS || turn.dry_run {
+            let kept = policy
+                .spec
+                .keep_seconds
+                .filter(|keep| keep.0 > 0)
+                .map(|keep| format!(", and it would be kept for {keep} where that is possible"));
+            self.account = Some(format!("Its replacement would be started first{}.", kept.unwrap_or_default()));
+        }
+        if !C::STARTS_PODS {
+            return Ok(Break(Ok(cluster.remove(claim, Some(&version)).await)));
+        }
+        match cluster.change(pod, PodChange::Detach(&swap, &turn.workload.top), Some(&version), turn.dry_run).await {
+            Reply::Done(_) if !turn.dry_run => {}
+            Reply::Unknown(_) => self.unsettled_until = cluster.clock() + LANDS_WITHIN,
+            reply => return Ok(Break(Ok(reply))),
+        }
+        tracing::info!(deadline = swap.deadline.to_string(), "starting a replacement");
+        self.phase = Phase::Waiting;
+        Ok(Continue(Duration::ZERO))
+    }
+
+    async fn follow(&mut self, cluster: &impl Cluster, claim: &mut Claim) -> Result<Step, ApiError> {
+        let began = cluster.clock();
+        let ours = claim.turn().candidate.pod.clone();
+        let found = cluster.pod(&ours).await?.filter(|(pod, _)| pod.uid == ours.uid && !pod.terminating);
+        let done = Reply::Done(claim.now(cluster) + Seconds(1));
+        let settled = began >= self.unsettled_until;
+        let (pod, version, swap) = match (&found, &self.phase) {
+            (None, _) if self.evicting => return Ok(Break(Ok(done))),
+            (Some((pod, version)), _) if let Some(swap) = pod.swap() => (pod, version, swap),
+            // Its ReplicaSet may delete the pod as soon as it has it back.
+            (_, Phase::Undoing(end)) => return Ok(Break(end.clone())),
+            (None, _) => return Ok(Break(Ok(Reply::Gone))),
+            _ => return Ok(if settled { Break(Ok(Reply::Changed)) } else { Continue(POLL) }),
+        };
+        if swap.kept_until.is_some() {
+            return Ok(Break(Ok(done)));
+        }
+        if let Phase::Undoing(end) = &self.phase {
+            let restored =
+                settled && matches!(cluster.change(pod, PodChange::Restore(swap), None, false).await, Reply::Done(_));
+            return Ok(if restored { Break(end.clone()) } else { Continue(POLL) });
+        }
+        let now = claim.now(cluster);
+        if now > swap.deadline {
+            let timeout = claim.turn().candidate.policy.replace_timeout();
+            let no_replacement =
+                || Hold::new(Reason::NoReplacement, format!("no replacement turned Ready within {timeout}"));
+            let refusal = self.refusal.clone();
+            let hold = claim.note_undone_swap(refusal.clone().unwrap_or_else(no_replacement), now);
+            return Ok(self.undo(if refusal.is_some() { Ok(Reply::Refused(hold)) } else { Err(hold) }));
+        }
+        if claim.record.at < swap.deadline + CLAIM_LASTS && !claim.renew(cluster, swap.deadline + CLAIM_LASTS).await? {
+            return Ok(self.undo(Ok(Reply::Changed)));
+        }
+        if let Some(end) = reason_to_undo(cluster, claim, pod).await? {
+            return Ok(self.undo(end));
+        }
+        match replacement_is_ready(cluster, &claim.turn().workload, swap).await? {
+            Some(true) => self.finish(cluster, claim, (pod, version, swap), began).await,
+            Some(false) => {
+                self.refusal = None;
+                Ok(Continue(POLL))
+            }
+            None => Ok(self.undo(Ok(Reply::Changed))),
+        }
+    }
+
+    fn undo(&mut self, end: Result<Reply, Hold>) -> Step {
+        tracing::info!("undoing the swap");
+        self.phase = Phase::Undoing(end);
+        Continue(Duration::ZERO)
+    }
+
+    /// Evicts the pod or keeps it. `began` is when this step's reads did.
+    async fn finish(
+        &mut self,
+        cluster: &impl Cluster,
+        claim: &mut Claim,
+        (pod, version, swap): (&Pod, &str, &Swap),
+        began: Duration,
+    ) -> Result<Step, ApiError> {
+        let policy = claim.turn().candidate.policy.clone();
+        // To a disruption budget, a pod that leaves its Services is as good as evicted.
+        match cluster.try_removal(pod, &policy).await {
+            Reply::Done(_) => {}
+            reply => return Ok(self.after(reply, cluster)),
+        }
+        let keep = match policy.spec.keep_seconds.filter(|keep| keep.0 > 0) {
+            Some(keep) => {
+                let workload = &claim.turn().workload;
+                let labels = match cluster.surroundings(workload).await {
+                    Err(error) if error.denied => Err(format!("the agent may not see what selects it ({error})")),
+                    found => found?.labels_to_remove(pod, workload),
+                };
+                Some(labels.map(|labels| (labels, claim.now(cluster) + keep)))
+            }
+            None => None,
+        };
+        // A short claim, so that a crash just after the request does not block the workload until the deadline.
+        if !claim.renew(cluster, claim.now(cluster) + CLAIM_LASTS).await? {
+            return Ok(self.undo(Ok(Reply::Changed)));
+        }
+        if cluster.clock() + LANDS_WITHIN + Duration::from_secs(1) > began + CLAIM_LASTS.duration() {
+            return Ok(Continue(Duration::ZERO));
+        }
+        let reply = if let Some(Ok((labels, until))) = keep {
+            self.account = Some(format!(
+                "{STARTED_FIRST} {}",
+                instructions(pod, swap.evidence.hottest_container.as_deref(), until)
+            ));
+            cluster
+                .change(
+                    pod,
+                    PodChange::Keep(&Swap { kept_until: Some(until), ..swap.clone() }, &labels),
+                    Some(version),
+                    false,
+                )
+                .await
+        } else {
+            let not_kept = keep.and_then(Result::err).map(|why| format!(" It was not kept, as {why}."));
+            self.account = Some(format!("{STARTED_FIRST}{}", not_kept.unwrap_or_default()));
+            let reply = cluster.remove(claim, Some(version)).await;
+            self.evicting |= matches!(reply, Reply::Unknown(_));
+            reply
+        };
+        Ok(self.after(reply, cluster))
+    }
+
+    fn after(&mut self, reply: Reply, cluster: &impl Cluster) -> Step {
+        match reply {
+            Reply::Done(_) => return Break(Ok(reply)),
+            // The budget's own count may not include the replacement yet.
+            Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget => self.refusal = Some(hold),
+            Reply::Refused(_) => return self.undo(Ok(reply)),
+            Reply::Unknown(_) => self.unsettled_until = cluster.clock() + LANDS_WITHIN,
+            Reply::Gone | Reply::Changed | Reply::Failed(_) => {}
+        }
+        Continue(POLL)
+    }
+}
+
+/// Whether the pod is still hot does not count: the decision was made, and a restarted agent could not tell.
+async fn reason_to_undo(
+    cluster: &impl Cluster,
+    claim: &Claim,
+    pod: &Pod,
+) -> Result<Option<Result<Reply, Hold>>, ApiError> {
+    let (policy, pod) = (&claim.turn().candidate.policy, pod.before_swap());
+    if let Err(hold) = not_paused(cluster).await {
+        return if hold.reason == Reason::Paused { Ok(Some(Err(hold))) } else { Err(ApiError::new(hold.detail)) };
+    }
+    let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
+    let still_wanted = |now: &Policy| {
+        now.uid == policy.uid
+            && now.spec.action == Action::Replace
+            && !now.spec.dry_run
+            && now.selects(&pod, node.as_ref())
+    };
+    let Some(policy) = cluster.policy(policy).await?.filter(|now| still_wanted(now)) else {
+        return Ok(Some(Ok(Reply::Changed)));
+    };
+    let now = Timestamp::from_second(claim.now(cluster).0).unwrap_or(Timestamp::MAX);
+    Ok(local_guards(&pod, &policy, now).err().map(Err))
+}
+
+/// `None` if the Deployment wants no pod any more.
+async fn replacement_is_ready(
+    cluster: &impl Cluster,
+    workload: &Workload,
+    swap: &Swap,
+) -> Result<Option<bool>, ApiError> {
+    let Some(count) = cluster.deployment(workload).await?.filter(|count| count.wanted > 0) else { return Ok(None) };
+    let needed = swap.ready_needed.min(count.wanted);
+    // The Deployment's count is cheap and honours minReadySeconds, but it can lag, so the pods confirm it.
+    Ok(Some(
+        count.available >= needed
+            && cluster.replicas(workload).await?.iter().filter(|pod| pod.ready).count() >= needed as usize,
+    ))
+}
