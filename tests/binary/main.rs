@@ -12,3 +12,4 @@ mod http;
 mod layers;
 mod layouts;
 mod node;
+mod replace;
