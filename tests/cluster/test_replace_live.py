@@ -36,7 +36,7 @@ def ready_addresses(namespace):
                 versions.append({entry["targetRef"]["name"] for entry in endpoints if entry["conditions"]["ready"]})
 
     with contextlib.closing(api.connect(admin=True)) as link:
-        link.request("GET", api.path("endpointslices", namespace) + "?watch=true")
+        link.request("GET", api.path("endpointslices", namespace) + "?watch=true&resourceVersion=0")
         answer = link.getresponse()
         threading.Thread(target=follow, daemon=True).start()
         yield versions
