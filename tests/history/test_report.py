@@ -1,7 +1,7 @@
 """What a replay says about itself."""
 
 import pytest
-from series import CALM, PINNED, Cluster, Container
+from series import CALM, PINNED, USAGE, Cluster, Container
 from server import Prometheus, reaped
 
 from testbed.objects import policy
@@ -49,3 +49,13 @@ def test_policies_of_many_namespaces_are_replayed_together(prometheus):
     for number, each in enumerate(policies[1:]):
         each["metadata"]["namespace"] = f"a{number}"
     assert reaped(prometheus.report(policies=policies)) == ["hot-0"]
+
+
+@pytest.mark.parametrize("kept", [range(600), range(1200, 1800), range(1800)], ids=["stops", "starts late", "whole"])
+def test_use_that_is_missing_while_a_pod_runs_is_reported(kept):
+    def cut(series):
+        points = {second: value for second, value in series.points.items() if int(second) in kept}
+        return series._replace(points=points) if series.name == USAGE else series
+
+    with Prometheus(list(map(cut, Cluster().pods(calm=CALM)))) as server:
+        assert ("absent for over ten minutes" in server.run().stdout) == (len(kept) < 1800)

@@ -8,6 +8,7 @@ pub enum Caveat {
     NoUsage,
     NoLimitSeries,
     NoContainerUsage,
+    PartialUsage,
     Gaps,
     Namesake,
     NoThrottling,
@@ -38,10 +39,13 @@ impl Caveat {
                 "there is no container_cpu_usage_seconds_total, so either the pod did not run or its node's kubelet is not scraped"
             }
             Caveat::NoLimitSeries => {
-                "no series gives a container's CPU limit; that takes container_spec_cpu_quota, kube_pod_container_resource_limits or, for a native sidecar, kube_pod_init_container_resource_limits"
+                "no series gives the CPU limit of a container whose use is known; that takes the label container on the use, and container_spec_cpu_quota, kube_pod_container_resource_limits or, for a native sidecar, kube_pod_init_container_resource_limits"
             }
             Caveat::NoContainerUsage => {
                 "kube-state-metrics lists a container that has no container_cpu_usage_seconds_total"
+            }
+            Caveat::PartialUsage => {
+                "container_cpu_usage_seconds_total is absent for over ten minutes in which other series show the pod running, so that time was not evaluated"
             }
             Caveat::Gaps => "there are gaps of over four samples, or counter resets, and each restarts the window",
             Caveat::Namesake => {

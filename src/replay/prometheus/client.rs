@@ -90,6 +90,10 @@ impl QueryError {
         }
     }
 
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self.code, Some(400 | 404 | 501))
+    }
+
     /// Whether the query asked for too many samples or took too long, so that a shorter one may succeed.
     pub fn is_too_large(&self) -> bool {
         match self.code {

@@ -40,7 +40,11 @@ pub struct Queries {
 impl Queries {
     pub async fn new(client: Client, matchers: Matchers, range: (i64, i64)) -> Result<Queries> {
         let exported = NAMES.map(|(_, name)| matchers.selector(name, &[r#"exported_namespace!="""#]));
-        let labels = client.label_names(&exported, range).await?;
+        let labels = match client.label_names(&exported, range).await {
+            // Not every server offers this. Series under exported labels are then reported as missing.
+            Err(error) if error.is_unsupported() => Vec::new(),
+            labels => labels?,
+        };
         let has_exported_labels = labels.iter().any(|label| label == "exported_namespace");
         Ok(Queries { client, matchers, range, has_exported_labels })
     }

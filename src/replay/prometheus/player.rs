@@ -21,6 +21,8 @@ use crate::replay::{Entry, Listener, NodeFacts};
 
 /// In milliseconds. A time at the limit loses up to one step at each end, so steps are short even if samples are rare.
 const LONGEST_STEP: i64 = 15_000;
+/// In milliseconds. A pod's series begin and end up to five minutes apart, even when nothing is missing.
+const USUAL_LAG: i64 = 600_000;
 
 /// What the steps have shown about the data.
 #[derive(Default)]
@@ -53,6 +55,8 @@ pub struct Player<'a> {
     states: BTreeMap<PodName, PodState>,
     /// The pods as they were last given to the listener.
     present: BTreeMap<PodName, Arc<Pod>>,
+    /// The milliseconds in which each pod ran and has no series of its use.
+    without_usage: BTreeMap<PodName, i64>,
     has_limits: bool,
     /// The end of the last step, in Unix milliseconds.
     pub reached: i64,
@@ -61,8 +65,8 @@ pub struct Player<'a> {
 
 impl<'a> Player<'a> {
     pub fn new(selections: &'a [Selection], start: i64) -> Player<'a> {
-        let (states, present, quality) = Default::default();
-        Player { selections, states, present, has_limits: false, reached: start, quality }
+        let (states, present, without_usage, quality) = Default::default();
+        Player { selections, states, present, without_usage, has_limits: false, reached: start, quality }
     }
 
     /// Plays up to `until`. `spacing` is the usual milliseconds between two samples, and is the same in every call.
@@ -118,10 +122,19 @@ impl<'a> Player<'a> {
         let now = Now { mono: Duration::from_millis(step.to.unsigned_abs()), wall };
         let (mut before, mut samples) = (std::mem::take(&mut self.present), Vec::new());
         let mut is_covered = false;
+        for pod in pods.iter().filter(|pod| !pod.tracks.exists_at(step.to) && pod.tracks.ran_at(step.to)) {
+            let missing = self.without_usage.entry(pod.tracks.name.clone()).or_default();
+            *missing += step.to - step.from;
+            if *missing > USUAL_LAG {
+                let same_name = self.quality.played.values_mut().filter(|(name, _)| name == pod.tracks.name);
+                same_name.for_each(|(_, caveats)| caveats.extend([Caveat::PartialUsage]));
+            }
+        }
         for Selected { tracks, labels, has_namesake } in pods.iter().filter(|pod| pod.tracks.exists_at(step.to)) {
             let stored = tracks.series.whole.nearest(Metric::PodLabels, step.to, |_| true).map(|(labels, _)| labels);
             let Some(labels) = labels.get(&stored).filter(|labels| !labels.is_empty()) else { continue };
             let mut caveats = BTreeSet::from_iter(has_namesake.then_some(Caveat::Namesake));
+            caveats.extend((self.without_usage.get(tracks.name) > Some(&USUAL_LAG)).then_some(Caveat::PartialUsage));
             let state = self.states.entry(tracks.name.clone()).or_default();
             let Seen { mut pod, readings, observation } = state.advance(tracks, step, self.has_limits, &mut caveats);
             pod.labels.extend(labels.clone());

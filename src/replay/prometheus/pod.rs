@@ -14,6 +14,8 @@ use crate::model::pod::{Container, Labels, Pod, REVISION_LABELS, Uid};
 use crate::model::reading::{CgroupReading, Quota};
 use crate::model::units::Cpu;
 
+/// In milliseconds: as long as the longest usual scrape interval.
+const NEAR: i64 = 60_000;
 /// Rounding can put a container's quota this far above its share of the pod's.
 const QUOTA_ROUNDING: Cpu = Cpu::millis(10);
 
@@ -55,6 +57,19 @@ impl<'a> PodTracks<'a> {
 
     pub fn exists_at(&self, at: i64) -> bool {
         self.span.is_some_and(|(start, end)| (start..=end).contains(&at))
+    }
+
+    /// Whether series other than its use show that it was running at `at`.
+    pub fn ran_at(&self, at: i64) -> bool {
+        let has_ended = self.span.is_some_and(|(_, end)| end < at);
+        self.series.sets().any(|set| {
+            let is_near = |metric| set.all(metric).any(|(_, curve)| curve.distance(at) <= NEAR);
+            // kube-state-metrics also lists pods that wait or have finished, and only its last word on that is read.
+            let is_running = has_ended && set.gauge(Metric::Running, at, |_| true) == Some(1.0);
+            is_near(Metric::Periods)
+                || is_near(Metric::ThrottledPeriods)
+                || is_running && (is_near(Metric::Limit) || is_near(Metric::Request))
+        })
     }
 
     /// The UID in the series of kube-state-metrics that is nearest to `at`.
