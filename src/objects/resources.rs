@@ -26,11 +26,17 @@ impl Resources {
     /// What holds now, given this spec and its status. The status is the fact, but it can lack a value
     /// or invent one. The spec fills a gap, except while `resizing`, when it is only a wish.
     pub fn in_effect(self, status: Resources, resizing: bool) -> Resources {
-        let settle = |spec: Amounts, reported: Option<Cpu>| Amounts {
-            cpu: spec.cpu.and_then(|wish| reported.or((!resizing).then_some(wish))),
-        };
+        let limit = status.limits.cpu;
         let request = status.requests.cpu.filter(|cpu| *cpu > LEAST_WEIGHT || self.requests.cpu <= Some(LEAST_WEIGHT));
-        Resources { limits: settle(self.limits, status.limits.cpu), requests: settle(self.requests, request) }
+        let [limit, request] = match resizing {
+            // If a limit is wished for, the request must not stand in for it.
+            true => {
+                [limit, request.filter(|cpu| *cpu > LEAST_WEIGHT && (limit.is_some() || self.limits.cpu.is_none()))]
+            }
+            false => [(self.limits.cpu, limit), (self.requests.cpu, request)]
+                .map(|(wish, fact)| wish.map(|wish| fact.unwrap_or(wish))),
+        };
+        Resources { limits: Amounts { cpu: limit }, requests: Amounts { cpu: request } }
     }
 }
 
@@ -75,7 +81,9 @@ mod tests {
             ([500, 100], [0, 100], json!({}), [500, 100]),
             ([500, 100], [0, 0], condition("PodResizePending", "False"), [500, 100]),
             ([500, 100], [0, 0], condition("PodResizePending", "True"), [0, 0]),
-            ([500, 100], [0, 300], condition("PodResizeInProgress", "True"), [0, 300]),
+            ([500, 100], [0, 300], condition("PodResizeInProgress", "True"), [0, 0]),
+            ([0, 100], [1000, 100], condition("PodResizePending", "True"), [1000, 100]),
+            ([0, 0], [0, 100], condition("PodResizePending", "True"), [0, 100]),
             ([500, 100], [0, 0], json!({"resize": "Infeasible"}), [0, 0]),
         ] {
             status["containerStatuses"] = json!([{"name": "app", "resources": resources(reported)}]);
