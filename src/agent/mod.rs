@@ -22,7 +22,7 @@ use self::enforce::enforce;
 use self::sampler::Sampler;
 use self::state::AgentState;
 use crate::cgroup::Hierarchy;
-use crate::k8s::{self, Connection, EventWriter, KubeCluster};
+use crate::k8s::{self, Connection, DecisionWriter, KubeCluster};
 use crate::local::Files;
 use crate::model::decision::{Decision, Outcome};
 use crate::telemetry::{self, AgentInfo};
@@ -97,7 +97,7 @@ impl Agent {
         let work = async {
             match &self.backend {
                 Backend::Cluster(cluster) => {
-                    let writer = EventWriter::new(cluster, &state.feed, state.info.dry_run);
+                    let writer = DecisionWriter::new(cluster, &state.feed, state.info.dry_run);
                     let acting = async {
                         enforce(&**cluster, state, &stopping, |decision| {
                             writer.announce(decision);

@@ -217,7 +217,7 @@ impl SampleLoop {
 
     fn take_observations(&mut self) {
         while let Some((pod, observation)) = self.observer.take_result() {
-            // One of containers that have since restarted would give their successors a false past.
+            // An observation from before the containers restarted says nothing about the new ones.
             let entry = self.detector.entry(&pod.uid).filter(|entry| entry.tracker.pod.containers == pod.containers);
             if let Some(entry) = entry {
                 entry.tracker.history.push(&observation);

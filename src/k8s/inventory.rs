@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use super::cluster::KubeCluster;
 use super::retry::Backoff;
 use super::watch::{Seen, Watch};
-use super::writer::EventWriter;
+use super::writer::DecisionWriter;
 use crate::api::spec::CpuReaperPolicy;
 use crate::feed::Feed;
 use crate::model::change::Change;
@@ -50,7 +50,7 @@ struct Inventory<'a> {
 }
 
 /// Never returns. `writer` is told of every policy, to keep its status right.
-pub async fn follow(cluster: &KubeCluster, feed: &Feed, writer: Option<&EventWriter<'_>>) {
+pub async fn follow(cluster: &KubeCluster, feed: &Feed, writer: Option<&DecisionWriter<'_>>) {
     let inventory = Inventory {
         cluster,
         feed,
@@ -75,11 +75,12 @@ impl Inventory<'_> {
         let on = |seen: Seen<PodObject>| match seen {
             Seen::Listing => unseen = self.known.borrow().pods.keys().cloned().collect(),
             Seen::Put(object) if !object.finished() => {
+                let version = object.metadata.resource_version.clone();
                 let mut pod = object.into_pod();
                 pod.is_agent = own_folder.split('/').any(|part| part == &*pod.uid);
                 unseen.remove(&pod.uid);
                 if pod.node.as_ref() == Some(&self.cluster.node) {
-                    self.put_pod(pod);
+                    self.put_pod(pod, version);
                 }
             }
             Seen::Put(object) | Seen::Gone(object) => self.drop_pod(&object.metadata.uid),
@@ -93,11 +94,11 @@ impl Inventory<'_> {
         watch.run::<core::Pod, _>(&self.cluster.connection, self.feed, on).await;
     }
 
-    fn put_pod(&self, pod: Pod) {
+    fn put_pod(&self, pod: Pod, version: String) {
         let known = &mut *self.known.borrow_mut();
         // Starting its containers updates any pod several times, and then stops.
         if known.pods.get(&pod.uid).is_some_and(|old| old.containers == pod.containers) {
-            self.cluster.updates.borrow_mut().note_update(&pod.uid);
+            self.cluster.updates.borrow_mut().note_update(&pod.uid, version);
         }
         match known.pods.get(&pod.uid) {
             Some(old) if **old == pod => return,
@@ -132,7 +133,7 @@ impl Inventory<'_> {
         }
     }
 
-    async fn policies(&self, writer: Option<&EventWriter<'_>>) {
+    async fn policies(&self, writer: Option<&DecisionWriter<'_>>) {
         self.pods_listed.notified().await;
         let mut unseen: HashSet<PolicyId> = HashSet::new();
         let noticed = |id: &PolicyId| {

@@ -31,4 +31,4 @@ pub use self::failure::Failure;
 pub use self::inventory::{SOURCES, follow};
 pub use self::lists::next_chunk;
 pub use self::pause::follow_pause;
-pub use self::writer::EventWriter;
+pub use self::writer::DecisionWriter;

@@ -4,12 +4,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::cluster::{KubeCluster, PAUSE};
 use super::watch::{Seen, Watch};
-use super::writer::EventWriter;
+use super::writer::DecisionWriter;
 use crate::feed::Feed;
 use crate::objects::meta::Object;
 
 /// Never returns.
-pub async fn follow_pause(cluster: &KubeCluster, feed: &Feed, writer: &EventWriter<'_>) {
+pub async fn follow_pause(cluster: &KubeCluster, feed: &Feed, writer: &DecisionWriter<'_>) {
     let mut exists = false;
     let on = |seen: Seen<Object>| {
         match seen {

@@ -12,24 +12,31 @@ use crate::model::pod::Uid;
 /// Two updates within this time make a third one likely.
 const RECENT: Duration = Duration::from_secs(30);
 
+/// A disruption budget refuses for two minutes after a failed eviction, and the next try must not fail too.
+const AFTER_CONFLICT: Duration = Duration::from_secs(300);
+
 #[derive(Default)]
 struct Updates {
     last_two: [Option<Instant>; 2],
-    /// A request has already failed on its resource version.
-    conflicted: bool,
+    resource_version: String,
+    /// When a request last failed on its resource version.
+    conflicted: Option<Instant>,
 }
 
 #[derive(Default)]
 pub struct PodUpdates(HashMap<Uid, Updates>);
 
 impl PodUpdates {
-    pub fn note_update(&mut self, uid: &Uid) {
-        let last_two = &mut self.0.entry(uid.clone()).or_default().last_two;
-        *last_two = [last_two[1], Some(Instant::now())];
+    /// A new list repeats the version that is known, which is no update.
+    pub fn note_update(&mut self, uid: &Uid, resource_version: String) {
+        let pod = self.0.entry(uid.clone()).or_default();
+        if pod.resource_version != resource_version {
+            (pod.last_two, pod.resource_version) = ([pod.last_two[1], Some(Instant::now())], resource_version);
+        }
     }
 
     pub fn note_conflict(&mut self, uid: &Uid) {
-        self.0.entry(uid.clone()).or_default().conflicted = true;
+        self.0.entry(uid.clone()).or_default().conflicted = Some(Instant::now());
     }
 
     pub fn forget(&mut self, uid: &str) {
@@ -37,6 +44,9 @@ impl PodUpdates {
     }
 
     pub fn keeps_changing(&self, uid: &str) -> bool {
-        self.0.get(uid).is_some_and(|pod| pod.conflicted || pod.last_two[0].is_some_and(|at| at.elapsed() < RECENT))
+        self.0.get(uid).is_some_and(|pod| {
+            pod.conflicted.is_some_and(|at| at.elapsed() < AFTER_CONFLICT)
+                || pod.last_two[0].is_some_and(|at| at.elapsed() < RECENT)
+        })
     }
 }

@@ -67,7 +67,7 @@ impl Queue {
     }
 }
 
-pub struct EventWriter<'a> {
+pub struct DecisionWriter<'a> {
     cluster: &'a KubeCluster,
     feed: &'a Feed,
     events: Queue,
@@ -75,12 +75,12 @@ pub struct EventWriter<'a> {
     pub(super) statuses: Statuses<'a>,
 }
 
-impl<'a> EventWriter<'a> {
-    pub fn new(cluster: &'a KubeCluster, feed: &'a Feed, dry_run: bool) -> EventWriter<'a> {
+impl<'a> DecisionWriter<'a> {
+    pub fn new(cluster: &'a KubeCluster, feed: &'a Feed, dry_run: bool) -> DecisionWriter<'a> {
         let (events, reaps) = (Queue::new("events"), Queue::new(Statuses::SOURCE));
         feed.healthy(events.source);
         feed.healthy(reaps.source);
-        EventWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.connection, dry_run) }
+        DecisionWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.connection, dry_run) }
     }
 
     pub fn announce(&self, decision: &Decision) {

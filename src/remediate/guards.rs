@@ -79,8 +79,8 @@ pub async fn last_check(
         return out_of_date("the policy no longer selects the pod");
     }
     if policy.timing(&fresh) != policy.timing(pod)
-        || (&fresh.containers, fresh.limit, &fresh.owner, fresh.ready)
-            != (&pod.containers, pod.limit, &pod.owner, pod.ready)
+        || (&fresh.containers, fresh.limit, fresh.request, &fresh.owner, fresh.ready)
+            != (&pod.containers, pod.limit, pod.request, &pod.owner, pod.ready)
     {
         return out_of_date("the pod has changed");
     }
