@@ -31,8 +31,8 @@ pub struct Statuses<'a> {
     connection: &'a Connection,
     timers: RefCell<StatusTimers>,
     changed: Notify,
-    /// Whether the installed CRD keeps a status, if known. The original operator's prunes it away.
-    kept: Cell<Option<bool>>,
+    /// Whether the installed CRD stores a status, if known. The original operator's prunes it away.
+    stored: Cell<Option<bool>>,
 }
 
 /// Only the schema of a CRD matters here.
@@ -56,7 +56,7 @@ impl<'a> Statuses<'a> {
             connection,
             timers: RefCell::new(StatusTimers::new(dry_run)),
             changed: Notify::new(),
-            kept: Cell::new(None),
+            stored: Cell::new(None),
         }
     }
 
@@ -67,7 +67,7 @@ impl<'a> Statuses<'a> {
 
     /// A change to the CRD ends every watch, so a new watch is the time to look at it again.
     pub fn resume(&self) {
-        if self.kept.take() == Some(false) {
+        if self.stored.take() == Some(false) {
             self.update_timers(StatusTimers::restart);
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Statuses<'a> {
         let mut backoff = Backoff::default();
         loop {
             let next = self.timers.borrow().next();
-            let Some((id, due)) = next.filter(|_| self.kept.get() != Some(false)) else {
+            let Some((id, due)) = next.filter(|_| self.stored.get() != Some(false)) else {
                 self.changed.notified().await;
                 continue;
             };
@@ -101,22 +101,22 @@ impl<'a> Statuses<'a> {
         }
     }
 
-    async fn is_kept(&self) -> Result<bool, Failure> {
-        if let Some(kept) = self.kept.get() {
-            return Ok(kept);
+    async fn crd_stores_status(&self) -> Result<bool, Failure> {
+        if let Some(stored) = self.stored.get() {
+            return Ok(stored);
         }
         let crd =
             get(&self.connection.read_as::<CustomResourceDefinition, Definition>(None), CpuReaperPolicy::crd_name())
                 .await?;
         let field = "/versions/0/schema/openAPIV3Schema/properties/status/properties/observedGeneration";
-        let kept = crd.is_some_and(|crd| crd.object.spec.pointer(field).is_some());
-        self.kept.set(Some(kept));
-        Ok(kept)
+        let stored = crd.is_some_and(|crd| crd.object.spec.pointer(field).is_some());
+        self.stored.set(Some(stored));
+        Ok(stored)
     }
 
     /// Brings the conditions up to date and counts `reap`, by compare-and-swap.
     pub async fn write(&self, id: &PolicyId, reap: Option<&Reap>) -> Result<(), Failure> {
-        if !self.is_kept().await? {
+        if !self.crd_stores_status().await? {
             return Ok(());
         }
         let policies = self.connection.read_as::<CpuReaperPolicy, PolicyObject>(Some(&id.namespace));

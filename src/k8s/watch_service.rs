@@ -43,15 +43,15 @@ pub struct WatchService {
     transport: Transport,
     /// Notified whenever the server accepts a watch.
     pub opened: Notify,
-    doubt: Mutex<Doubt>,
+    version_check: Mutex<VersionCheck>,
 }
 
 #[derive(Default)]
-struct Doubt {
+struct VersionCheck {
     /// Whether to check the version before the next watch.
-    check_next: bool,
+    due: bool,
     /// When it was last checked, unless the server has closed a watch since.
-    checked: Option<Instant>,
+    last: Option<Instant>,
 }
 
 fn parameter(uri: &Uri, name: &str) -> Option<String> {
@@ -61,7 +61,7 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
 
 impl WatchService {
     pub fn new(transport: Transport) -> Arc<WatchService> {
-        Arc::new(WatchService { transport, opened: Notify::new(), doubt: Mutex::default() })
+        Arc::new(WatchService { transport, opened: Notify::new(), version_check: Mutex::default() })
     }
 
     pub fn client(self: &Arc<Self>) -> Client {
@@ -83,7 +83,7 @@ impl WatchService {
     async fn list(&self, uri: &Uri) -> Result<Events, Failure> {
         // From the server's cache, as the kubelet lists: thousands of nodes must not each scan etcd.
         let path = list_path(uri, &[("resourceVersion", "0")]);
-        *self.doubt() = Doubt::default();
+        *self.version_check() = VersionCheck::default();
         let as_event = |piece| match piece {
             // A line is one event, and JSON needs no line ends.
             Piece::Item(mut item) => {
@@ -104,8 +104,8 @@ impl WatchService {
         Ok(lists::pieces(self.transport.get(&path, LIST_SILENCE).await?).map(move |piece| as_event(piece?)).boxed())
     }
 
-    fn doubt(&self) -> MutexGuard<'_, Doubt> {
-        self.doubt.lock().unwrap_or_else(PoisonError::into_inner)
+    fn version_check(&self) -> MutexGuard<'_, VersionCheck> {
+        self.version_check.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fails with 504 if the server is behind the version. The list is empty, and comes from the server's cache.
@@ -114,31 +114,31 @@ impl WatchService {
         let query =
             [("resourceVersion", &*version), ("resourceVersionMatch", "NotOlderThan"), ("labelSelector", "none,!none")];
         self.transport.get(&list_path(uri, &query), REQUEST_TIMEOUT * 2).await?;
-        *self.doubt() = Doubt { check_next: false, checked: Some(Instant::now()) };
+        *self.version_check() = VersionCheck { due: false, last: Some(Instant::now()) };
         Ok(())
     }
 
     async fn watch(self: Arc<Self>, request: Request<Body>) -> Result<Events, Failure> {
-        if self.doubt().check_next {
+        if self.version_check().due {
             self.check_version(&request.uri().clone()).await?;
         }
         let began = Instant::now();
         let body = within(REQUEST_TIMEOUT * 2, self.transport.send(request))
             .await
-            .inspect_err(|_| self.doubt().check_next = true)?
+            .inspect_err(|_| self.version_check().due = true)?
             .into_body();
         self.opened.notify_one();
         let silence = Duration::from_secs(fastrand::u64(SILENCE_SECONDS));
         let chunks = stream::try_unfold((body, self), move |(mut body, this)| async move {
             match timeout(silence, body.frame()).await {
                 Ok(Some(frame)) => {
-                    let frame = frame.inspect_err(|_| this.doubt().check_next = true)?;
+                    let frame = frame.inspect_err(|_| this.version_check().due = true)?;
                     return Ok(Some((frame.into_data().unwrap_or_default(), (body, this))));
                 }
-                Ok(None) => this.doubt().checked = None,
+                Ok(None) => this.version_check().last = None,
                 Err(_) => {
-                    let doubt = &mut *this.doubt();
-                    doubt.check_next = doubt.checked.is_none_or(|checked| checked.elapsed() > CHECK_EVERY);
+                    let version_check = &mut *this.version_check();
+                    version_check.due = version_check.last.is_none_or(|last| last.elapsed() > CHECK_EVERY);
                 }
             }
             // A server that closes every watch at once must not be asked in a tight loop.

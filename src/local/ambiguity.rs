@@ -37,7 +37,7 @@ impl Ambiguity {
             Cause::MergedLater => "a later << sets it again, and only kubectl lets that win; put the << first",
             // A key such as 8080 is sent as it is spelt.
             Cause::KeyIsNotText if has_field(object, path) => return None,
-            Cause::KeyIsNotText => "kubectl would send this in place of the key as it is spelt; put the key in quotes",
+            Cause::KeyIsNotText => "kubectl reads this key as a boolean or a number; put it in quotes",
             Cause::Infinite => "it can be read as text or as an infinite number; put it in quotes",
         };
         Some(format!("{}: ambiguous: {why}", path.join(".")))

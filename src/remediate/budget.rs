@@ -101,7 +101,7 @@ pub struct ReplicaCount {
 }
 
 impl WorkloadBudget {
-    /// The reap whose cooldown `pod` must wait for. Its own lapsed claim is none: the pod is still there.
+    /// The reap whose cooldown `pod` must wait for. The pod's own expired claim does not count: it is still there.
     pub fn before(&self, pod: &Pod) -> Option<&ReapRecord> {
         self.claim.as_ref().filter(|claim| *claim.uid != *pod.uid).or(self.last.as_ref())
     }

@@ -168,7 +168,7 @@ impl Claim {
     async fn end(mut self, store: &impl BudgetStore) {
         self.turn.budget.state.claim = None;
         if let Err(error) = self.turn.save(store).await {
-            tracing::warn!(cause = error.message, "could not settle a turn; it lapses by itself");
+            tracing::warn!(cause = error.message, "could not update the Lease; the claim expires by itself");
         }
     }
 
