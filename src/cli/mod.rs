@@ -35,7 +35,7 @@ struct Cli {
 enum Command {
     /// Run the agent, on a cluster's node or on files
     Run(run::Args),
-    /// Watch the agent judge four made-up pods; needs no cluster and no root
+    /// Watch the agent judge five made-up pods; needs no cluster and no root
     Demo(demo::Args),
     /// Validate policies, with no cluster
     Check(check::Args),

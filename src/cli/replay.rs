@@ -217,6 +217,7 @@ fn summary(findings: &Findings, coverage: &Coverage) -> String {
         let (tone, verdict) =
             finding.reason.map_or((Tone::Alarm, "reap".into()), |reason| (Tone::Warning, format!("hold: {reason}")));
         let why = finding.detail.clone().unwrap_or_else(|| finding.evidence.to_string());
+        let why = finding.evidence.remedy.iter().fold(why, |why, remedy| format!("{why}. {remedy}"));
         table.row(
             tone,
             [

@@ -55,7 +55,7 @@ def test_policies_of_many_namespaces_are_replayed_together(prometheus):
 def test_use_that_is_missing_while_a_pod_runs_is_reported(kept):
     def cut(series):
         points = {second: value for second, value in series.points.items() if int(second) in kept}
-        return series._replace(points=points) if series.name == USAGE else series
+        return series._replace(points=points) if (series.name, series.labels["pod"]) == (USAGE, "calm-0") else series
 
-    with Prometheus(list(map(cut, Cluster().pods(calm=CALM)))) as server:
+    with Prometheus(list(map(cut, Cluster().pods(calm=CALM, whole=CALM)))) as server:
         assert ("absent for over ten minutes" in server.run().stdout) == (len(kept) < 1800)
