@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,6 +16,7 @@ use super::connection::{call, get};
 use super::failure::Failure;
 use crate::api::selector::Selector;
 use crate::api::spec::Action;
+use crate::api::units::Seconds;
 use crate::model::hold::Reason;
 use crate::model::pod::{Labels, Owner, Pod, TEMPLATE_HASH, Workload};
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
@@ -62,8 +64,9 @@ struct Available {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct DeploymentSpec {
+    min_ready_seconds: Seconds,
     replicas: u32,
     strategy: Value,
 }
@@ -90,6 +93,12 @@ struct ServiceSpec {
 #[serde(rename_all = "camelCase", default)]
 struct NetworkPolicySpec {
     pod_selector: Selector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct BudgetSpec {
+    selector: Option<Selector>,
 }
 
 fn with_advice(failure: Failure) -> ApiError {
@@ -164,6 +173,7 @@ impl PodSwapper for KubeCluster {
     async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
         let count = |found: Parts<DeploymentSpec>| DeploymentCount {
             wanted: found.spec.replicas,
+            min_ready: found.spec.min_ready_seconds,
             available: found.status.available_replicas,
         };
         Ok(self.read_deployment(workload).await?.map(count))
@@ -172,10 +182,17 @@ impl PodSwapper for KubeCluster {
     async fn surroundings(&self, workload: &Workload) -> Result<Surroundings, ApiError> {
         let (namespace, all, mut found) =
             (Some(workload.namespace.as_str()), ListParams::default(), Surroundings::default());
-        let service = |Parts { metadata, spec, .. }: Parts<ServiceSpec>| {
-            found.services.extend((!spec.selector.is_empty()).then_some((metadata.name, spec.selector)))
+        let service = |Parts { metadata, spec: ServiceSpec { selector }, .. }| {
+            let selector = (!selector.is_empty()).then_some(Selector { match_labels: selector, ..Selector::default() });
+            found.must_leave.extend(selector.map(|selector| (format!("Service {}", metadata.name), selector)));
         };
         self.connection.list::<Service, _>(namespace, &all, service).await.map_err(with_advice)?;
+        let budget = |Parts { metadata, spec: BudgetSpec { selector }, .. }| {
+            found
+                .must_leave
+                .extend(selector.map(|selector| (format!("PodDisruptionBudget {}", metadata.name), selector)));
+        };
+        self.connection.list::<PodDisruptionBudget, _>(namespace, &all, budget).await.map_err(with_advice)?;
         let policy = |Parts { metadata, spec, .. }: Parts<NetworkPolicySpec>| {
             found.network_policies.push((metadata.name, spec.pod_selector))
         };

@@ -10,7 +10,6 @@ macro_rules! reasons {
         }
 
         impl Reason {
-            #[cfg(test)]
             pub const ALL: &[Reason] = &[$(Reason::$variant,)*];
 
             /// The word in logs, Events, metrics and `explain`.

@@ -1,6 +1,7 @@
 //! The state of `action: Replace`, which the old pod carries in two annotations so that any agent can finish or undo it.
 //! Later releases must read it: add fields, with defaults, and never rename one.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::evidence::Evidence;
@@ -24,6 +25,9 @@ pub struct Swap {
     pub template_hash: String,
     /// How many of the Deployment's pods must be Ready before the old pod may go.
     pub ready_needed: u32,
+    /// When the newest of its pods was created, before the swap. A newer one that is Ready will do as well.
+    #[serde(default)]
+    pub newest_replica: Option<Timestamp>,
     /// When to undo it.
     pub deadline: ServerTime,
     /// Set once the swap is over and the pod is kept.

@@ -159,7 +159,7 @@ impl From<Progress> for TaskResult {
     fn from(progress: Progress) -> TaskResult {
         match progress {
             Progress::Wait(remedy, wait) => TaskResult::InProgress(remedy, wait),
-            Progress::Reaped { replacements, account } => TaskResult::Reaped { replacements, account },
+            Progress::Reaped { replacements, summary } => TaskResult::Reaped { replacements, summary },
             Progress::Stopped(Err(hold)) => TaskResult::Held(hold),
             Progress::Stopped(Ok(Reply::Refused(hold))) => TaskResult::Refused(hold),
             Progress::Stopped(Ok(Reply::Failed(error) | Reply::Unknown(error))) => TaskResult::Failed(error.into()),

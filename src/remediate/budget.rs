@@ -233,6 +233,11 @@ impl HourlyBudget {
             // No countdown: a reap in progress on another node may yet be refunded.
             return Err(Hold::new(Reason::HourlyBudget, detail));
         }
+        self.add(pod, at);
+        Ok(())
+    }
+
+    pub fn add(&mut self, pod: &Pod, at: ServerTime) {
         self.reaps.push((at, 1, tag(&pod.uid)));
         self.reaps.sort();
         if self.reaps.len() > MAX_CHARGES {
@@ -246,7 +251,6 @@ impl HourlyBudget {
             let joined = &mut self.reaps[later - 1];
             (joined.1, joined.2) = (joined.1.saturating_add(count), String::new());
         }
-        Ok(())
     }
 
     pub fn refund(&mut self, pod: &Pod) {

@@ -150,6 +150,10 @@ impl Claim {
 
     /// Records that the pod was removed in the second `at`.
     pub async fn settle(mut self, store: &impl BudgetStore, at: ServerTime) {
+        // A swap was charged at its deadline, which can be hours away.
+        if self.turn.swaps() {
+            self.correct_charge(store, Some(at + Seconds(1))).await;
+        }
         self.turn.budget.state.undone_swap = None;
         self.turn.budget.state.last = Some(ReapRecord { at: at + Seconds(1), ..self.record.clone() });
         self.end(store).await;
@@ -159,7 +163,7 @@ impl Claim {
     pub async fn give_back(self, store: &impl BudgetStore) {
         // The refund comes first: while the claim stands, no later attempt can charge this pod.
         if self.charged {
-            self.refund(store).await;
+            self.correct_charge(store, None).await;
         }
         self.end(store).await;
     }
@@ -172,13 +176,15 @@ impl Claim {
         }
     }
 
-    async fn refund(&self, store: &impl BudgetStore) {
+    /// Moves this pod's charge to the time `at`, or takes it back. If that fails, the charge stays as it is.
+    async fn correct_charge(&self, store: &impl BudgetStore, at: Option<ServerTime>) {
         let Candidate { pod, policy, .. } = &self.turn.candidate;
         for _ in 0..HOURLY_TRIES {
             let name = hourly_budget_name(policy, self.turn.dry_run);
             let Ok(mut hourly) = Versioned::<HourlyBudget>::open(store, name).await else { return };
             let before = hourly.state.clone();
             hourly.state.refund(pod);
+            at.into_iter().for_each(|at| hourly.state.add(pod, at));
             if hourly.state == before || hourly.save(store, hourly.state.expires()).await != Ok(false) {
                 return;
             }

@@ -5,6 +5,7 @@ use super::error::ApiError;
 use super::reader::ClusterReader;
 use super::store::BudgetStore;
 use super::swap::keep::Surroundings;
+use crate::api::units::Seconds;
 use crate::model::hold::Hold;
 use crate::model::pod::{Owner, Pod, Workload};
 use crate::model::policy::Policy;
@@ -41,13 +42,14 @@ pub enum PodChange<'a> {
     Detach(&'a Swap, &'a Owner),
     /// Takes these labels off, so that no Service selects it.
     Keep(&'a Swap, &'a [String]),
-    /// Hands it back to its ReplicaSet, which then deletes the least ready of its pods.
+    /// Hands it back to its ReplicaSet, which then deletes one of its pods.
     Restore(&'a Swap),
 }
 
 pub struct DeploymentCount {
     pub wanted: u32,
     pub available: u32,
+    pub min_ready: Seconds,
 }
 
 pub trait PodSwapper {

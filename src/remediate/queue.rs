@@ -178,8 +178,8 @@ impl RemediationQueue {
                 }
                 return self.remedies.push((attempt, remedy, now.mono + wait));
             }
-            TaskResult::Reaped { replacements, account } => {
-                attempt.candidate.evidence.remedy = account;
+            TaskResult::Reaped { replacements, summary } => {
+                attempt.candidate.evidence.remedy = summary;
                 let outcome = if attempt.dry_run { Outcome::WouldReap } else { Outcome::Reaped { replacements } };
                 self.decisions.push(attempt.decision(outcome));
                 return self.set_reaped(&attempt);

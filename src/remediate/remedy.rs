@@ -30,7 +30,7 @@ pub enum Progress {
     Reaped {
         replacements: u32,
         /// For the evidence, under `Replace`.
-        account: Option<String>,
+        summary: Option<String>,
     },
     /// A guard stopped it, or this was the answer to its request.
     Stopped(Result<Reply, Hold>),
@@ -73,8 +73,8 @@ impl Remedy {
         match end {
             Ok(Reply::Done(at)) => {
                 let replacements = self.claim.record.strikes;
-                let account = match self.kind {
-                    Kind::Swap(swap) => swap.account,
+                let summary = match self.kind {
+                    Kind::Swap(swap) => swap.summary,
                     Kind::Removal(_) => self
                         .claim
                         .turn()
@@ -83,7 +83,7 @@ impl Remedy {
                         .map(|why| format!("No replacement could be started first, as {why}.")),
                 };
                 self.claim.settle(cluster, at).await;
-                return Progress::Reaped { replacements, account };
+                return Progress::Reaped { replacements, summary };
             }
             // Someone else removed it in mid-swap, or this agent did before a restart. Either way the workload has lost a pod.
             Ok(Reply::Gone) if matches!(self.kind, Kind::Swap(_)) => {

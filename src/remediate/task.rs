@@ -56,7 +56,7 @@ pub enum Task {
 pub enum TaskResult {
     Reaped {
         replacements: u32,
-        account: Option<String>,
+        summary: Option<String>,
     },
     /// The remedy's next step is due after this long.
     InProgress(Box<Remedy>, Duration),

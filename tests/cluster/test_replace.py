@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from itertools import pairwise
 
 import pytest
@@ -76,6 +77,38 @@ def test_with_no_replacement_the_pod_is_put_back_and_retries_back_off(fleet, tro
     assert all("dryRun=All" in request.path for request in node.proxy.removals())
 
 
+@pytest.mark.parametrize("meanwhile", ["a sibling hangs", "the agent is down past the deadline"])
+def test_a_ready_replacement_ends_the_swap(fleet, meanwhile):
+    node = fleet.node()
+    old, sibling = fleet.deploy("web", 2)
+    fleet.kubelet.unready.add("web")
+    fleet.policy(action="Replace", replaceTimeoutSeconds=300 if meanwhile == "a sibling hangs" else 8)
+    fleet.let_pass(1)
+    fleet.hot.add(old["uid"])
+    (new,) = (pod for pod in fleet.running("web", 3) if pod["uid"] not in (old["uid"], sibling["uid"]))
+    node.agent.kill()
+    if meanwhile == "a sibling hangs":
+        fleet.set_ready(sibling, False)
+    else:
+        deadline = json.loads(now(fleet, old)["annotations"][SWAP])["deadline"]
+        until("the deadline", lambda: time.time() > deadline + 3)
+    fleet.set_ready(new, True)
+    node.agent.start()
+    assert fleet.removed(1) == [old["uid"]] and until("the reap", lambda: node.agent.logs("reaped"))
+    (hourly,) = (lease for lease in fleet.leases() if lease["name"].startswith("hourly"))
+    assert json.loads(hourly["annotations"]["reaper.cpu.limit.check/state"])["reaps"][0][0] < time.time() + 5
+
+
+def test_a_pod_that_may_not_be_kept_is_evicted(fleet):
+    node = fleet.node(proxied=True)
+    (old,) = fleet.deploy("web")
+    node.proxy.before = lambda request: b"keptUntil" in request.body and (403, {}, b"the label app is required")
+    fleet.policy(action="Replace", keepSeconds=600)
+    fleet.hot.add(old["uid"])
+    assert "the label app is required" in until("the reap", lambda: fleet.logs("reaped"))[0]["remedy"]
+    assert fleet.removed(1) == [old["uid"]]
+
+
 def test_a_budget_that_refuses_even_with_the_replacement_undoes_the_swap(fleet):
     fleet.node()
     (old,) = fleet.deploy("web")
@@ -143,9 +176,9 @@ def test_kill_9_after_each_write_of_a_swap(fleet):
 
         node.proxy.after = intercept
 
-    # Two dry runs, the claim, the charge, the patch, two renewals around a dry run, the eviction and the record.
+    # Two dry runs, the claim, the charge, the patch, two renewals around a dry run, the eviction, and two records.
     cast = []
-    for count in range(3, 11):
+    for count in range(3, 12):
         node, app, killed = fleet.node(proxied=True), f"cut{count}", threading.Event()
         pods = fleet.deploy(app, 2, node)
         fleet.policy(app, app, action="Replace", budget={"cooldownSeconds": 600})

@@ -33,6 +33,9 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   {{- end }}
   - apiGroups: [""]
     resources: [events]

@@ -8,15 +8,15 @@ use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::text::truncate;
 
-/// The last swap that was undone at its deadline.
+/// The last swap that was undone at its deadline or after a refusal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UndoneSwap {
     pub at: ServerTime,
     /// How many in a row.
     pub count: u32,
-    /// Whether the replacement was Ready, and a PodDisruptionBudget refused the eviction.
-    pub refused: bool,
+    /// The name of the hold's reason.
+    pub reason: String,
     pub cause: String,
     /// When this stops mattering.
     pub forget_at: ServerTime,
@@ -27,8 +27,8 @@ impl UndoneSwap {
         let count =
             earlier.filter(|earlier| at < earlier.forget_at).map_or(1, |earlier| earlier.count.saturating_add(1));
         let longest = policy.spec.budget.ceiling().max(policy.replace_timeout());
-        let (refused, cause) = (hold.reason == Reason::DisruptionBudget, truncate(&hold.detail, 200).into());
-        UndoneSwap { at, count, refused, cause, forget_at: at + longest + longest + policy.replace_timeout() }
+        let (reason, cause) = (hold.reason.name().into(), truncate(&hold.detail, 200).into());
+        UndoneSwap { at, count, reason, cause, forget_at: at + longest + longest + policy.replace_timeout() }
     }
 
     /// The wait starts at the time-out or the cooldown, whichever is longer, and doubles up to `maxCooldownSeconds`.
@@ -36,7 +36,8 @@ impl UndoneSwap {
         let first = policy.replace_timeout().max(policy.spec.budget.cooldown_seconds);
         let wait =
             Seconds(first.0 << self.count.saturating_sub(1).min(20)).min(policy.spec.budget.ceiling().max(first));
-        let reason = if self.refused { Reason::DisruptionBudget } else { Reason::NoReplacement };
+        let reason =
+            Reason::ALL.iter().copied().find(|reason| reason.name() == self.reason).unwrap_or(Reason::NoReplacement);
         let detail =
             format!("{}; the swap was undone, and the next is at {}", self.cause.trim_end_matches('.'), self.at + wait);
         if now < self.at + wait { Err(Hold::new(reason, detail).lapsing_in(self.at + wait - now)) } else { Ok(()) }

@@ -7,8 +7,9 @@ use crate::model::units::ServerTime;
 /// What else is in a workload's namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
-    /// The name and the selector of each Service that has one.
-    pub services: Vec<(String, Labels)>,
+    /// The kind, name and selector of each Service and PodDisruptionBudget. A budget would count a kept pod as
+    /// healthy, and so let the last pod that serves be evicted.
+    pub must_leave: Vec<(String, Selector)>,
     pub network_policies: Vec<(String, Selector)>,
     /// A pod of the workload that is kept now.
     pub kept: Option<String>,
@@ -21,34 +22,33 @@ impl Surroundings {
             return Err(format!("{kept} of the same workload is kept already"));
         }
         let mut labels = pod.labels.clone();
-        for (service, selector) in &self.services {
-            self.leave(selector, &mut labels).map_err(|policy| {
-                format!("leaving the Service {service} would change whether the NetworkPolicy {policy} selects it")
-            })?;
+        for (title, selector) in &self.must_leave {
+            self.leave(selector, &mut labels).map_err(|why| format!("it cannot leave the {title}: {why}"))?;
         }
-        // Where it can, it also leaves its Deployment's selector, by which autoscalers and disruption budgets count.
-        let _ = self.leave(&workload.labels, &mut labels);
+        // Where it can, it also leaves its Deployment's selector, by which an autoscaler counts.
+        let _ = self.leave(&Selector { match_labels: workload.labels.clone(), ..Selector::default() }, &mut labels);
         Ok(pod.labels.keys().filter(|key| !labels.contains_key(*key)).cloned().collect())
     }
 
-    /// Removes one label that `selector` needs. The error names a NetworkPolicy that stands in the way.
-    fn leave(&self, selector: &Labels, labels: &mut Labels) -> Result<(), &str> {
-        if selector.iter().any(|(key, value)| labels.get(key) != Some(value)) {
+    /// Removes one label that `selector` needs, or says why none can go.
+    fn leave(&self, selector: &Selector, labels: &mut Labels) -> Result<(), String> {
+        if !selector.matches(labels) {
             return Ok(());
         }
-        let mut result = Ok(());
+        let mut why = "it selects the pod whatever labels are removed".to_owned();
         for key in selector.keys() {
             let mut fewer = labels.clone();
             fewer.remove(key);
             match self.network_policies.iter().find(|(_, policy)| policy.matches(&fewer) != policy.matches(labels)) {
-                Some((name, _)) => result = Err(name.as_str()),
+                _ if selector.matches(&fewer) => {}
+                Some((name, _)) => why = format!("that would change whether the NetworkPolicy {name} selects it"),
                 None => {
                     *labels = fewer;
                     return Ok(());
                 }
             }
         }
-        result
+        Err(why)
     }
 }
 
@@ -74,7 +74,10 @@ mod tests {
             ..replica("web", 0)
         };
         let surroundings = Surroundings {
-            services: services.iter().map(|selector| ("svc".into(), from_value(selector.clone()).unwrap())).collect(),
+            must_leave: services
+                .iter()
+                .map(|labels| ("Service".into(), from_value(json!({"matchLabels": labels})).unwrap()))
+                .collect(),
             network_policies: policies
                 .iter()
                 .map(|selector| ("np".into(), from_value(selector.clone()).unwrap()))
@@ -94,6 +97,7 @@ mod tests {
             ["app", "team"]
         );
         assert_eq!(plan(&[both], &by_app).unwrap(), ["tier"]);
+        assert!(plan(&[json!({})], &[]).unwrap_err().contains("whatever labels"));
         assert_eq!(plan(&[], &[]).unwrap(), ["app"]);
         for policies in [by_app, without_app] {
             assert!(plan(std::slice::from_ref(&app), &policies).unwrap_err().contains("NetworkPolicy np"));

@@ -27,7 +27,7 @@ pub async fn resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Resumed
 
 async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<Resumed, Hold> {
     let found = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid && !fresh.terminating);
-    let Some((pod, swap)) = found.as_ref().and_then(|(pod, _)| Some((pod, pod.swap()?))) else {
+    let Some((pod, version, swap)) = found.as_ref().and_then(|(pod, version)| Some((pod, version, pod.swap()?))) else {
         return Ok(Resumed::Later(RETRY));
     };
     if let Some(until) = swap.kept_until {
@@ -55,17 +55,19 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
         Some(claim) => {
             Ok(Resumed::Remedy(Box::new(attempt), Remedy::of_swap(claim, Swapping::resumed(cluster.clock()))))
         }
-        None => {
-            done(cluster.change(pod, PodChange::Restore(swap), None, false).await, "undid a swap that has no claim")
-        }
+        None => done(
+            cluster.change(pod, PodChange::Restore(swap), Some(version), false).await,
+            "undid a swap that has no claim",
+        ),
     }
 }
 
-/// If its policy is gone, it gets one that no step will find in the cluster, so that the swap is undone.
+/// If its policy is gone, it gets a placeholder, so that the next step undoes the swap.
 async fn candidate(cluster: &impl Cluster, pod: &Pod, swap: &Swap) -> Result<Candidate, ApiError> {
     let id = PolicyId { namespace: pod.namespace.clone(), name: swap.policy.clone() };
-    let stand_in = Policy::new(id, swap.policy_uid.as_str().into(), Spec::default()).map_err(ApiError::new)?;
-    let policy = cluster.policy(&stand_in).await?.filter(|policy| policy.uid == stand_in.uid).unwrap_or(stand_in);
+    let placeholder = Policy::new(id, swap.policy_uid.as_str().into(), Spec::default()).map_err(ApiError::new)?;
+    let policy =
+        cluster.policy(&placeholder).await?.filter(|policy| policy.uid == placeholder.uid).unwrap_or(placeholder);
     Ok(Candidate { pod: Arc::new(pod.before_swap()), policy, violating: true, evidence: swap.evidence.clone() })
 }
 

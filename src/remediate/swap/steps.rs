@@ -13,26 +13,34 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, TEMPLATE_HASH, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
+use crate::model::units::ServerTime;
 use crate::remediate::budget::CLAIM_LASTS;
 use crate::remediate::claim::Claim;
 use crate::remediate::cluster::{Cluster, PodChange, Reply};
 use crate::remediate::error::{ApiError, LANDS_WITHIN};
 use crate::remediate::guards::{Confirm, last_check, not_paused};
 use crate::remediate::local_guards::local_guards;
+use crate::text::truncate;
 
 const POLL: Duration = Duration::from_secs(2);
+const AFTER_REFUSAL: Duration = Duration::from_secs(30);
+/// While the Deployment's count is short, its pods are listed at every so many looks.
+const LIST_EVERY: u32 = 5;
 const STARTED_FIRST: &str = "Its replacement was Ready first.";
 
 /// The time until the next step, or the end: the last answer, or the guard that stopped the swap.
 type Step = ControlFlow<Result<Reply, Hold>, Duration>;
 
-#[derive(Debug, Default)]
+/// The old pod as it was just read, with its resource version and its swap.
+type Found<'a> = (&'a Pod, &'a str, &'a Swap);
+
+#[derive(Clone, Debug, Default)]
 enum Phase {
     #[default]
     Start,
     /// The pod has left its ReplicaSet.
     Waiting,
-    /// The pod is to go back to its ReplicaSet, and then the swap ends so.
+    /// The pod is to go back to its ReplicaSet, and then the swap ends with this result.
     Undoing(Result<Reply, Hold>),
 }
 
@@ -40,13 +48,17 @@ enum Phase {
 pub struct Swapping {
     phase: Phase,
     /// Until then, on this agent's clock, a request with no answer may still land. Nothing is undone before.
-    unsettled_until: Duration,
+    in_flight_until: Duration,
     /// Whether this agent has asked for the pod's eviction, as opposed to a drain or a person.
     evicting: bool,
-    /// A PodDisruptionBudget's latest refusal.
-    refusal: Option<Hold>,
+    /// The latest refusal or failure that keeps the swap from ending.
+    obstacle: Option<Hold>,
+    /// Why the API server refused to let the pod be kept.
+    keep_refused: Option<String>,
+    /// How often it has looked for the replacement.
+    looks: u32,
     /// For the evidence.
-    pub account: Option<String>,
+    pub summary: Option<String>,
 }
 
 /// Why this pod cannot be swapped, if that is so.
@@ -72,6 +84,7 @@ pub fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
         replica_set_uid: replica_set.uid,
         template_hash: pod.labels.get(TEMPLATE_HASH).cloned().unwrap_or_default(),
         ready_needed: 0,
+        newest_replica: None,
         deadline: Default::default(),
         kept_until: None,
         grace_seconds: policy.spec.grace_period_seconds,
@@ -82,14 +95,14 @@ pub fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
 impl Swapping {
     /// For a swap that an earlier run of the agent began. That run's last request may still be on its way.
     pub fn resumed(now: Duration) -> Swapping {
-        Swapping { phase: Phase::Waiting, unsettled_until: now + LANDS_WITHIN, ..Swapping::default() }
+        Swapping { phase: Phase::Waiting, in_flight_until: now + LANDS_WITHIN, ..Swapping::default() }
     }
 
     pub fn hold(&self) -> Hold {
-        match (&self.phase, &self.refusal) {
+        match (&self.phase, &self.obstacle) {
+            (_, Some(obstacle)) => obstacle.clone(),
             (Phase::Undoing(_), _) => Hold::new(Reason::Replacing, "the swap is being undone")
                 .with_advice("Nothing to do: it goes back to its ReplicaSet."),
-            (_, Some(refusal)) => refusal.clone(),
             _ => Hold::new(Reason::Replacing, "its replacement has been started, and is not Ready yet"),
         }
     }
@@ -108,11 +121,12 @@ impl Swapping {
     async fn start<C: Cluster>(&mut self, cluster: &C, claim: &Claim, confirm: Confirm<'_>) -> Result<Step, Hold> {
         let turn = claim.turn();
         let Candidate { pod, policy, .. } = &turn.candidate;
-        let others_ready =
-            cluster.replicas(&turn.workload).await?.iter().filter(|other| other.ready && other.uid != pod.uid).count();
+        let replicas = cluster.replicas(&turn.workload).await?;
+        let others_ready = replicas.iter().filter(|other| other.ready && other.uid != pod.uid).count();
         let Some(version) = last_check(cluster, claim, confirm).await? else { return Ok(Break(Ok(Reply::Changed))) };
         let swap = Swap {
             ready_needed: others_ready as u32 + 1,
+            newest_replica: replicas.iter().filter_map(|replica| replica.created).max(),
             deadline: claim.now(cluster) + policy.replace_timeout(),
             ..draft(&turn.candidate)
         };
@@ -122,14 +136,14 @@ impl Swapping {
                 .keep_seconds
                 .filter(|keep| keep.0 > 0)
                 .map(|keep| format!(", and it would be kept for {keep} where that is possible"));
-            self.account = Some(format!("Its replacement would be started first{}.", kept.unwrap_or_default()));
+            self.summary = Some(format!("Its replacement would be started first{}.", kept.unwrap_or_default()));
         }
         if !C::STARTS_PODS {
             return Ok(Break(Ok(cluster.remove(claim, Some(&version)).await)));
         }
         match cluster.change(pod, PodChange::Detach(&swap, &turn.workload.top), Some(&version), turn.dry_run).await {
             Reply::Done(_) if !turn.dry_run => {}
-            Reply::Unknown(_) => self.unsettled_until = cluster.clock() + LANDS_WITHIN,
+            Reply::Unknown(_) => self.in_flight_until = cluster.clock() + LANDS_WITHIN,
             reply => return Ok(Break(Ok(reply))),
         }
         tracing::info!(deadline = swap.deadline.to_string(), "starting a replacement");
@@ -142,51 +156,86 @@ impl Swapping {
         let ours = claim.turn().candidate.pod.clone();
         let found = cluster.pod(&ours).await?.filter(|(pod, _)| pod.uid == ours.uid && !pod.terminating);
         let done = Reply::Done(claim.now(cluster) + Seconds(1));
-        let settled = began >= self.unsettled_until;
+        let nothing_in_flight = began >= self.in_flight_until;
         let (pod, version, swap) = match (&found, &self.phase) {
             (None, _) if self.evicting => return Ok(Break(Ok(done))),
             (Some((pod, version)), _) if let Some(swap) = pod.swap() => (pod, version, swap),
             // Its ReplicaSet may delete the pod as soon as it has it back.
             (_, Phase::Undoing(end)) => return Ok(Break(end.clone())),
             (None, _) => return Ok(Break(Ok(Reply::Gone))),
-            _ => return Ok(if settled { Break(Ok(Reply::Changed)) } else { Continue(POLL) }),
+            _ => return Ok(if nothing_in_flight { Break(Ok(Reply::Changed)) } else { Continue(POLL) }),
         };
         if swap.kept_until.is_some() {
             return Ok(Break(Ok(done)));
         }
-        if let Phase::Undoing(end) = &self.phase {
-            let restored =
-                settled && matches!(cluster.change(pod, PodChange::Restore(swap), None, false).await, Reply::Done(_));
-            return Ok(if restored { Break(end.clone()) } else { Continue(POLL) });
+        if let Phase::Undoing(end) = self.phase.clone() {
+            return Ok(if nothing_in_flight {
+                self.restore(cluster, (pod, version, swap), end).await
+            } else {
+                Continue(POLL)
+            });
         }
+        // Even past the deadline it looks once more, as the agent may have been down while the replacement turned Ready.
         let now = claim.now(cluster);
-        if now > swap.deadline {
-            let timeout = claim.turn().candidate.policy.replace_timeout();
-            let no_replacement =
-                || Hold::new(Reason::NoReplacement, format!("no replacement turned Ready within {timeout}"));
-            let refusal = self.refusal.clone();
-            let hold = claim.note_undone_swap(refusal.clone().unwrap_or_else(no_replacement), now);
-            return Ok(self.undo(if refusal.is_some() { Ok(Reply::Refused(hold)) } else { Err(hold) }));
+        match self.wait_or_finish(cluster, claim, (pod, version, swap), began).await {
+            Ok(Continue(_)) if now > swap.deadline && matches!(self.phase, Phase::Waiting) => {}
+            Err(error) if now > swap.deadline => self.obstacle = Some(error.into()),
+            step => return step,
         }
+        let timeout = claim.turn().candidate.policy.replace_timeout();
+        let no_replacement =
+            || Hold::new(Reason::NoReplacement, format!("no replacement turned Ready within {timeout}"));
+        let hold = claim.note_undone_swap(self.obstacle.take().unwrap_or_else(no_replacement), now);
+        Ok(self.undo(if hold.reason == Reason::DisruptionBudget { Ok(Reply::Refused(hold)) } else { Err(hold) }))
+    }
+
+    async fn wait_or_finish(
+        &mut self,
+        cluster: &impl Cluster,
+        claim: &mut Claim,
+        found: Found<'_>,
+        began: Duration,
+    ) -> Result<Step, ApiError> {
+        let (pod, _, swap) = found;
         if claim.record.at < swap.deadline + CLAIM_LASTS && !claim.renew(cluster, swap.deadline + CLAIM_LASTS).await? {
             return Ok(self.undo(Ok(Reply::Changed)));
         }
         if let Some(end) = reason_to_undo(cluster, claim, pod).await? {
             return Ok(self.undo(end));
         }
-        match replacement_is_ready(cluster, &claim.turn().workload, swap).await? {
-            Some(true) => self.finish(cluster, claim, (pod, version, swap), began).await,
+        self.looks += 1;
+        let list_anyway = self.looks.is_multiple_of(LIST_EVERY) || claim.now(cluster) > swap.deadline;
+        match replacement_is_ready(cluster, &claim.turn().workload, swap, list_anyway).await? {
+            Some(true) => self.finish(cluster, claim, found, began).await,
             Some(false) => {
-                self.refusal = None;
+                self.obstacle = None;
                 Ok(Continue(POLL))
             }
             None => Ok(self.undo(Ok(Reply::Changed))),
         }
     }
 
+    async fn restore(
+        &mut self,
+        cluster: &impl Cluster,
+        (pod, version, swap): Found<'_>,
+        end: Result<Reply, Hold>,
+    ) -> Step {
+        match cluster.change(pod, PodChange::Restore(swap), Some(version), false).await {
+            Reply::Done(_) => Break(end),
+            Reply::Refused(hold) => {
+                if self.obstacle.replace(hold.clone()).is_none() {
+                    tracing::warn!(cause = hold.detail, "cannot give the pod back to its ReplicaSet");
+                }
+                Continue(AFTER_REFUSAL)
+            }
+            _ => Continue(POLL),
+        }
+    }
+
     fn undo(&mut self, end: Result<Reply, Hold>) -> Step {
         tracing::info!("undoing the swap");
-        self.phase = Phase::Undoing(end);
+        (self.phase, self.obstacle) = (Phase::Undoing(end), None);
         Continue(Duration::ZERO)
     }
 
@@ -195,16 +244,19 @@ impl Swapping {
         &mut self,
         cluster: &impl Cluster,
         claim: &mut Claim,
-        (pod, version, swap): (&Pod, &str, &Swap),
+        (pod, version, swap): Found<'_>,
         began: Duration,
     ) -> Result<Step, ApiError> {
         let policy = claim.turn().candidate.policy.clone();
         // To a disruption budget, a pod that leaves its Services is as good as evicted.
         match cluster.try_removal(pod, &policy).await {
             Reply::Done(_) => {}
-            reply => return Ok(self.after(reply, cluster)),
+            reply => return Ok(self.after(reply, cluster, claim)),
         }
         let keep = match policy.spec.keep_seconds.filter(|keep| keep.0 > 0) {
+            Some(_) if let Some(refusal) = &self.keep_refused => {
+                Some(Err(format!("the API server refused that ({refusal})")))
+            }
             Some(keep) => {
                 let workload = &claim.turn().workload;
                 let labels = match cluster.surroundings(workload).await {
@@ -223,36 +275,42 @@ impl Swapping {
             return Ok(Continue(Duration::ZERO));
         }
         let reply = if let Some(Ok((labels, until))) = keep {
-            self.account = Some(format!(
+            self.summary = Some(format!(
                 "{STARTED_FIRST} {}",
                 instructions(pod, swap.evidence.hottest_container.as_deref(), until)
             ));
-            cluster
-                .change(
-                    pod,
-                    PodChange::Keep(&Swap { kept_until: Some(until), ..swap.clone() }, &labels),
-                    Some(version),
-                    false,
-                )
-                .await
+            let kept = Swap { kept_until: Some(until), ..swap.clone() };
+            match cluster.change(pod, PodChange::Keep(&kept, &labels), Some(version), false).await {
+                Reply::Refused(hold) => {
+                    self.keep_refused = Some(truncate(&hold.detail, 200).into());
+                    return Ok(Continue(Duration::ZERO));
+                }
+                reply => reply,
+            }
         } else {
             let not_kept = keep.and_then(Result::err).map(|why| format!(" It was not kept, as {why}."));
-            self.account = Some(format!("{STARTED_FIRST}{}", not_kept.unwrap_or_default()));
+            self.summary = Some(format!("{STARTED_FIRST}{}", not_kept.unwrap_or_default()));
             let reply = cluster.remove(claim, Some(version)).await;
             self.evicting |= matches!(reply, Reply::Unknown(_));
             reply
         };
-        Ok(self.after(reply, cluster))
+        Ok(self.after(reply, cluster, claim))
     }
 
-    fn after(&mut self, reply: Reply, cluster: &impl Cluster) -> Step {
+    fn after(&mut self, reply: Reply, cluster: &impl Cluster, claim: &mut Claim) -> Step {
         match reply {
             Reply::Done(_) => return Break(Ok(reply)),
             // The budget's own count may not include the replacement yet.
-            Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget => self.refusal = Some(hold),
-            Reply::Refused(_) => return self.undo(Ok(reply)),
-            Reply::Unknown(_) => self.unsettled_until = cluster.clock() + LANDS_WITHIN,
-            Reply::Gone | Reply::Changed | Reply::Failed(_) => {}
+            Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget => self.obstacle = Some(hold),
+            Reply::Refused(hold) => {
+                let hold = claim.note_undone_swap(hold, claim.now(cluster));
+                return self.undo(Ok(Reply::Refused(hold)));
+            }
+            Reply::Unknown(error) => {
+                (self.in_flight_until, self.obstacle) = (cluster.clock() + LANDS_WITHIN, Some(error.into()))
+            }
+            Reply::Failed(error) => self.obstacle = Some(error.into()),
+            Reply::Gone | Reply::Changed => {}
         }
         Continue(POLL)
     }
@@ -287,12 +345,17 @@ async fn replacement_is_ready(
     cluster: &impl Cluster,
     workload: &Workload,
     swap: &Swap,
+    list_anyway: bool,
 ) -> Result<Option<bool>, ApiError> {
     let Some(count) = cluster.deployment(workload).await?.filter(|count| count.wanted > 0) else { return Ok(None) };
     let needed = swap.ready_needed.min(count.wanted);
-    // The Deployment's count is cheap and honours minReadySeconds, but it can lag, so the pods confirm it.
-    Ok(Some(
-        count.available >= needed
-            && cluster.replicas(workload).await?.iter().filter(|pod| pod.ready).count() >= needed as usize,
-    ))
+    // The Deployment's count is cheap, but it can lag, and it stays short if another replica has turned unready.
+    if count.available < needed && !list_anyway {
+        return Ok(Some(false));
+    }
+    let (pods, now) = (cluster.replicas(workload).await?, cluster.server_time()?);
+    let has_lasted =
+        |since: Timestamp| count.min_ready == Seconds(0) || ServerTime::from(since) + count.min_ready <= now;
+    let available: Vec<_> = pods.iter().filter(|pod| pod.ready && pod.ready_since.is_none_or(has_lasted)).collect();
+    Ok(Some(available.len() >= needed as usize || available.iter().any(|pod| pod.created > swap.newest_replica)))
 }

@@ -305,7 +305,11 @@ impl PodSwapper for Network {
 
     async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
         let count = self.replica_count(workload).await?;
-        Ok(count.map(|count| DeploymentCount { wanted: count.replicas, available: count.ready }))
+        Ok(count.map(|count| DeploymentCount {
+            wanted: count.replicas,
+            available: count.ready,
+            min_ready: Default::default(),
+        }))
     }
 
     async fn change(&self, pod: &Pod, change: PodChange<'_>, version: Option<&str>, dry_run: bool) -> Reply {
