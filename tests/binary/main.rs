@@ -13,3 +13,4 @@ mod layers;
 mod layouts;
 mod node;
 mod replace;
+mod zoo;
