@@ -105,3 +105,12 @@ def test_every_alert_has_a_runbook_entry_and_a_passing_case():
     api.run("promtool", "test", "rules", cases)
     assert alerts == set(re.findall(r"alertname: (\w+)", cases.read_text()))
     assert alerts == set(re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE))
+
+
+@pytest.mark.parametrize(("setting", "is_mounted"), [("diagnosis=null", True), ("diagnosis.enabled=false", False)])
+def test_proc_is_mounted_unless_the_diagnosis_is_turned_off(setting, is_mounted):
+    (daemon_set,) = (item for item in chart("--set", setting) if item["kind"] == "DaemonSet")
+    spec = daemon_set["spec"]["template"]["spec"]
+    environment = names(spec["containers"][0]["env"])
+    assert ("proc" in names(spec["volumes"]), "CPU_REAPER_PROC_ROOT" in environment) == (is_mounted, is_mounted)
+    assert environment.get("CPU_REAPER_DIAGNOSIS", {}).get("value") == (None if is_mounted else "false")
