@@ -4,7 +4,7 @@ use ::procfs::process::Process;
 use ::procfs::{ProcError, ProcResult};
 
 use super::network::{self, Sockets, TableAllowance};
-use super::threads::{self, MAX_THREADS, Member};
+use super::threads::{self, MAX_THREADS, Member, ThreadReader};
 use super::{HostProc, ProcessList};
 use crate::model::observation::{Observation, Traffic};
 use crate::model::pod::Pod;
@@ -25,7 +25,7 @@ pub struct PodReader {
     traffic: Option<Traffic>,
     /// How many sockets the pod had when its table was last read while it was calm.
     calm_sockets: Option<u32>,
-    thread_totals: threads::Totals,
+    threads: ThreadReader,
 }
 
 impl PodReader {
@@ -37,7 +37,7 @@ impl PodReader {
             *self = PodReader { containers, ..PodReader::default() };
         }
         if let Err(cause) = self.read(host, pod, observation) {
-            (self.network_process, self.traffic, self.thread_totals) = Default::default();
+            (self.network_process, self.traffic, self.threads) = Default::default();
             *observation = Observation { at: observation.at, failure: Some(cause), ..Observation::default() };
         }
     }
@@ -45,13 +45,13 @@ impl PodReader {
     fn read(&mut self, host: &mut HostProc, pod: &Pod, observation: &mut Observation) -> Result<(), String> {
         if observation.hot {
             let found = host.processes.find(&self.containers)?;
-            observation.threads =
-                threads::read(&host.processes, &members(&found, &self.containers), &mut self.thread_totals)?;
+            let members = members(&found, &self.containers);
+            observation.threads = self.threads.read(&host.processes, &members, observation.used_nanos)?;
             if observation.threads.is_empty() {
                 return Err(ENDED.into());
             }
         } else {
-            self.thread_totals = threads::Totals::default();
+            self.threads = ThreadReader::default();
         }
         if pod.host_network {
             return Ok(());
