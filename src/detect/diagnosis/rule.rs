@@ -4,7 +4,7 @@
 //! is something that a program does not do while it makes progress, however slowly.
 
 use super::connections::FollowedConnection;
-use super::stretch::{Calm, Stretch};
+use super::stretch::{Calm, SHORTEST, Stretch};
 use crate::api::diagnosis::Verdict;
 use crate::model::pod::Pod;
 use crate::model::units::{SECOND, seconds};
@@ -83,7 +83,8 @@ fn stopped_answering(hot: &Stretch, _: &Calm) -> Option<String> {
 fn crowded_out(hot: &Stretch, calm: &Calm) -> Option<String> {
     let silence = hot.end.saturating_sub(hot.history.silent_since);
     let waiting = || hot.history.connections.iter().filter_map(|connection| connection.waiting_since);
-    let stopped = silence >= hot.needed.min(LONG_SILENCE) && !still_writes(hot, calm, 0.01);
+    // A last answer or two can still get through as the heap fills.
+    let stopped = silence >= (hot.needed / 2).clamp(SHORTEST, LONG_SILENCE) && !still_writes(hot, calm, 0.01);
     // A collector works in rounds and waits between them. A thread with a backlog of requests does not.
     let working_in_rounds = hot.threads.iter().take(4).filter(|thread| thread.waits >= Some(10.0));
     let (now, before) =

@@ -8,7 +8,7 @@ use crate::model::units::{SECOND, seconds};
 /// time until they show, and between observations.
 const SHARE_OF_WINDOW: f64 = 0.7;
 /// However short `forSeconds` is, they must have lasted this long.
-const SHORTEST: u64 = 5 * SECOND + SECOND / 2;
+pub(super) const SHORTEST: u64 = 5 * SECOND + SECOND / 2;
 /// Until `forSeconds` has passed, the time that the pod has been hot stands in for it, or this if it is longer.
 const SHORTEST_EARLY_WINDOW: u64 = 20 * SECOND;
 /// Less calm than this many samples is no past. A sample counts as at most a second.
