@@ -17,6 +17,8 @@ use crate::model::reading::{Counters, Quota};
 /// Larger than any `cpu.stat` so far.
 pub type Buffer = [u8; 1024];
 
+const MAX_LIGHT_SAMPLES: u8 = 5;
+
 static EPOCHS: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Clone, Copy)]
@@ -41,6 +43,8 @@ pub struct Group {
     files: [CounterFile; 3],
     last: Option<Counters>,
     quota: CachedQuota,
+    /// Samples of light use since its throttling was read.
+    light_samples: u8,
     has_pressure: bool,
     identity: Option<Identity>,
     /// Below the hierarchy's root.
@@ -53,6 +57,7 @@ impl Group {
             files: Default::default(),
             last: None,
             quota: CachedQuota::default(),
+            light_samples: 0,
             has_pressure: true,
             identity: None,
             folder: folder.into(),
@@ -79,8 +84,8 @@ impl Group {
             })?;
         } else {
             reading.used_nanos = self.parse(tree, Name::Usage, ReadRate::EverySample, buffer, number)?;
-            // Only a cgroup that has a quota, and ran, can have been throttled.
-            if !tree.real || last.is_none_or(|last| last.quota.is_some() && last.used_nanos != reading.used_nanos) {
+            if !tree.real || last.is_none_or(|last| self.throttling_is_due(&last, reading.used_nanos, hot)) {
+                self.light_samples = 0;
                 let read = self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| stat(text, &mut reading));
                 ReadError::optional(read)?;
             }
@@ -93,6 +98,15 @@ impl Group {
         reading.quota = self.quota.get(tree, &self.folder, activity)?;
         self.last = Some(reading);
         Ok(reading)
+    }
+
+    /// On v1 the throttling is in a second file. Only a cgroup that has a quota, and ran, can have been throttled. One
+    /// that used a small part of a single period's quota hardly can, so its counters may lag by a few samples.
+    fn throttling_is_due(&mut self, last: &Counters, used_nanos: u64, hot: bool) -> bool {
+        let Some(quota) = last.quota.filter(|_| used_nanos != last.used_nanos) else { return false };
+        self.light_samples += 1;
+        hot || used_nanos.wrapping_sub(last.used_nanos) / 1000 >= quota.micros / 4
+            || self.light_samples >= MAX_LIGHT_SAMPLES
     }
 
     /// Makes the next sample read the quota.
