@@ -56,7 +56,9 @@ pub(super) fn judge(hot: &Stretch, pod: &Pod) -> (Verdict, String) {
     }
     match traffic_rose(hot, calm) {
         Some(reason) => (Verdict::Working, reason),
-        None if !answered => unknown("it sent no more while calm than probes would cause, so its traffic says nothing"),
+        None if !answered => {
+            unknown("it sent no more while calm than probes would cause, which is too little to compare with")
+        }
         None if lacks_table => unknown("it has too many sockets to read"),
         None if hot.length < hot.needed => unknown(too_soon),
         None => still_serving(hot, calm),
@@ -144,7 +146,7 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
         lasting <= sockets && hot.rates.sent / hot.rates.cores <= before.sent / before.cores * 0.6
     });
     let link = match (began_the_heat, took_over, cut_the_output) {
-        (true, ..) => "the heat began with that request",
+        (true, ..) => "its CPU use rose when that request came",
         (_, true, _) => "a thread that did little before it now takes the most CPU",
         (.., true) => "it has sent far less for the same CPU since that request",
         _ => return None,
@@ -164,9 +166,12 @@ fn thread_never_waits(hot: &Stretch, calm: &Calm) -> Option<String> {
     let others_serve = hot.rates.cores * (1.0 - thread.share) >= calm.rates.cores / 4.0;
     // One that has been there from the start may be a worker to which the others hand their costly requests.
     let is_new = hot.history.threads.began_late(thread.key);
-    let what = if others_serve && is_new && hot.share_before(thread, hot.onset, calm) <= 0.2 {
+    let share_before = hot.share_before(thread, hot.onset, calm);
+    // Beside the thread that serves, one that never leaves the kernel may be copying files.
+    let served_before = share_before >= 0.5;
+    let what = if others_serve && is_new && share_before <= 0.2 {
         "a new thread has run"
-    } else if thread.system_share >= 0.6 && hot.rates.cores >= calm.rates.cores * 5.0 {
+    } else if served_before && thread.system_share >= 0.6 && hot.rates.cores >= calm.rates.cores * 5.0 {
         "a thread has made system calls"
     } else {
         return None;
