@@ -97,16 +97,16 @@ async fn narrate(agent: &Agent, began: Duration, lines: &RefCell<Vec<String>>) -
         // Between two samples.
         tokio::time::sleep((began + Duration::from_millis(second * 1000 + 225)).saturating_sub(clock::mono())).await;
         let Some(state) = State::new(&agent.state.current().await, &Filter::default()) else { continue };
-        let judged = |name: &str| state.pods.iter().find(|pod| pod.pod == name).and_then(|pod| pod.policies.first());
-        let cells = PODS.map(|pod| match judged(pod.name) {
+        let window = |name: &str| state.pods.iter().find(|pod| pod.pod == name).and_then(|pod| pod.policies.first());
+        let cells = PODS.map(|pod| match window(pod.name) {
             None => "gone".into(),
-            Some(judged) if judged.over_seconds > 0.0 => {
-                format!("{:>4} hot {:.0}s", output::figure(judged.utilization.usage_percent, "%"), judged.over_seconds)
+            Some(window) if window.over_seconds > 0.0 => {
+                format!("{:>4} hot {:.0}s", output::figure(window.utilization.usage_percent, "%"), window.over_seconds)
             }
-            Some(judged) => format!("{:>4}", output::figure(judged.utilization.usage_percent, "%")),
+            Some(window) => format!("{:>4}", output::figure(window.utilization.usage_percent, "%")),
         });
         output::lines(&[vec![row(&format!("{second}s"), cells)], lines.take()].concat())?;
-        let result = |name: &str| match judged(name).map(|judged| &judged.hold) {
+        let result = |name: &str| match window(name).map(|window| &window.hold) {
             _ if state.reaps.iter().any(|past| past.reap.pod == name) => format!("{name} was reaped"),
             Some(Some(hold)) => format!("{name} was held ({})", hold.reason),
             _ => format!("{name} was left alone"),

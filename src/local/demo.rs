@@ -1,13 +1,13 @@
 //! The demo's fake node: five pods, a policy, and a fake cgroup v2 tree and `/proc` whose counters it drives.
 
 use std::fs;
-use std::io;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::fake_proc::{FakeProcess, replace};
+use super::fake_proc::FakeProcess;
 use crate::api::spec::{API_VERSION, KIND};
 use crate::model::pod::IGNORE_ANNOTATION;
 
@@ -148,7 +148,7 @@ impl FakeNode {
                 periods(counters.throttled),
                 (counters.throttled.mul_f64(1.0 - LIMIT_MILLIS as f64 / 1000.0)).as_micros(),
             );
-            self.cgroups(index).iter().try_for_each(|folder| replace(&folder.join("cpu.stat"), &stat))?;
+            self.cgroups(index).iter().try_for_each(|folder| overwrite(&folder.join("cpu.stat"), &stat))?;
         }
         if interval.is_zero()
             || elapsed.as_millis() / PERIOD.as_millis() > (elapsed - interval).as_millis() / PERIOD.as_millis()
@@ -171,4 +171,10 @@ impl FakeNode {
             unread: if is_answering { 0 } else { 150 },
         }
     }
+}
+
+/// The counters only grow, so the text never gets shorter. Replacing the file would make some file systems write it
+/// to disk each time, and a slow disk would then stop the counters.
+fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    fs::File::options().write(true).create(true).truncate(false).open(path)?.write_all(text.as_bytes())
 }

@@ -69,7 +69,7 @@ impl FakeProcess {
 }
 
 /// By rename, so that the agent never reads half a file.
-pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+fn replace(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let draft = path.with_extension("new");
     fs::write(&draft, contents)?;
