@@ -18,6 +18,8 @@ struct Server {
     pod: Pod,
     history: History,
     latest: Observation,
+    /// Turns its one thread into those that are observed.
+    threads: fn(ThreadReading) -> Vec<ThreadReading>,
 }
 
 impl Server {
@@ -26,7 +28,12 @@ impl Server {
     }
 
     fn with_sockets(calm: &[(u64, ConnectionState, u32)]) -> Server {
-        let mut server = Server { pod: replica("web", 1), history: History::default(), latest: Observation::default() };
+        let mut server = Server {
+            pod: replica("web", 1),
+            history: History::default(),
+            latest: Observation::default(),
+            threads: |thread| vec![thread],
+        };
         (0..5).for_each(|_| server.step(15, false, 20, calm));
         server
     }
@@ -43,7 +50,7 @@ impl Server {
             Some(sockets.iter().map(|&(id, state, unread)| Connection { id, state, unread }).collect());
         let details = Some(ThreadDetails { waits: Some(tcp.written_segments), ..ThreadDetails::default() });
         let thread = ThreadReading { user_millis: latest.used_nanos / 1_000_000, details, ..ThreadReading::default() };
-        latest.threads = Vec::from_iter(hot.then_some(thread));
+        latest.threads = if hot { (self.threads)(thread) } else { Vec::new() };
         self.history.push(latest);
     }
 
@@ -106,6 +113,20 @@ fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat() {
     let (usual, new_client) = (&UNFINISHED[..2], [UNFINISHED, &[(4, Open, 0)]].concat());
     assert_eq!(Server::new().hot_for(60, 20, usual).hot_for(60, 20, UNFINISHED).verdict(30), Verdict::Unknown);
     assert_eq!(Server::new().hot_for(30, 20, &new_client).verdict(30), Verdict::Unknown);
+}
+
+#[test]
+fn endless_system_calls_are_a_sign_only_in_the_thread_that_served() {
+    const CALM_MILLIS: u64 = 750;
+    fn in_kernel(host_id: u32, user_millis: u64, system_millis: u64) -> ThreadReading {
+        let details = Some(ThreadDetails { waits: Some(7), ..ThreadDetails::default() });
+        ThreadReading { host_id, user_millis, system_millis, details, ..ThreadReading::default() }
+    }
+    let verdict = |threads| Server { threads, ..Server::new() }.hot_for(30, 20, &UNFINISHED[..2]).verdict(30);
+    assert_eq!(verdict(|all| vec![in_kernel(1, CALM_MILLIS, all.user_millis - CALM_MILLIS)]), Verdict::Stuck);
+    let beside =
+        |all: ThreadReading| vec![in_kernel(1, CALM_MILLIS, 0), in_kernel(2, 0, all.user_millis - CALM_MILLIS)];
+    assert_eq!(verdict(beside), Verdict::Unknown);
 }
 
 #[test]
