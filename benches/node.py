@@ -80,7 +80,8 @@ def cost() -> None:
     containers = [cgroup_of(item) for item in api.items("pods", NAMESPACE)]
     with peers.netdata(PODS) as netdata, peers.floor(containers) as floor, scraping(agent_url()):
         pids = {"cpu-reaper": agent_pid(), "netdata": netdata, "the floor": floor}
-        time.sleep(20)
+        # The diagnosis observes pods more often in their first minute.
+        time.sleep(65)
         cpu = millicores(pids, 120)
         resident = {name: memory(pid) for name, pid in pids.items()}
     for name in pids:

@@ -85,7 +85,9 @@ impl Observer {
             }
             let observed = self.pods.entry(tracker.pod.uid.clone()).or_default();
             let at = tracker.sample.at;
-            let Some(hot) = (!observed.waiting).then(|| observed.schedule.due(heat, at, is_round)).flatten() else {
+            let Some(hot) =
+                (!observed.waiting).then(|| observed.schedule.due(heat, at, tracker.used_nanos, is_round)).flatten()
+            else {
                 continue;
             };
             observed.waiting = true;

@@ -1,5 +1,7 @@
 //! When a pod is observed: seldom while it is calm, at once when it turns hot, and then less and less often.
 
+use std::cmp::Ordering;
+
 use super::history::written;
 use crate::model::observation::{ConnectionState, Observation, Traffic};
 use crate::model::units::{SECOND, seconds};
@@ -38,7 +40,7 @@ pub struct Schedule {
     /// When the present heat began, and when the pod was last seen in it.
     heat: Option<(u64, u64)>,
     last_observed: Option<u64>,
-    rounds_to_skip: u8,
+    rounds: CalmRounds,
     early_rounds_done: u8,
     /// When a hot pod last began to look stuck, and whether it still does.
     suspected: Option<u64>,
@@ -50,7 +52,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// Whether to observe the pod now, and if so whether as a hot one.
-    pub fn due(&mut self, heat: Heat, now: u64, is_round: bool) -> Option<bool> {
+    pub fn due(&mut self, heat: Heat, now: u64, used_nanos: u64, is_round: bool) -> Option<bool> {
         let ongoing = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE || heat == Heat::Pausing);
         let due = match (heat, ongoing) {
             (Heat::Calm | Heat::Pausing, Some((began, last))) => {
@@ -59,13 +61,11 @@ impl Schedule {
             }
             (Heat::Calm | Heat::Pausing, None) => {
                 self.heat = None;
-                let skipped = is_round && self.rounds_to_skip > 0;
-                self.rounds_to_skip -= u8::from(skipped);
-                self.last_observed.is_none() || is_round && !skipped
+                is_round && self.rounds.is_due(now, used_nanos) || self.last_observed.is_none()
             }
             (Heat::Hot | Heat::AboutToViolate, _) => {
                 let began = ongoing.map_or(now, |(began, _)| began);
-                (self.heat, self.rounds_to_skip, self.early_rounds_done) = (Some((began, now)), 0, 0);
+                (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
                 let last = self.last_observed.filter(|last| *last >= began);
                 let from = began.max(self.suspected.unwrap_or(0));
                 let gap = |last: u64| (last.saturating_sub(from) / 2).clamp(MIN_HOT_GAP, MAX_HOT_GAP) - SECOND / 10;
@@ -76,7 +76,7 @@ impl Schedule {
         due.then_some(heat >= Heat::Hot)
     }
 
-    /// Takes the result. A pod with traffic costs more to observe, so it skips more rounds than an idle one.
+    /// Takes the result, which decides when the next observation is due.
     pub fn observed(&mut self, observation: &Observation) {
         if observation.failure.is_some() {
             return;
@@ -97,10 +97,53 @@ impl Schedule {
         let began = has_traffic && !self.has_traffic;
         self.has_traffic = has_traffic;
         self.early_rounds_done = if began { 1 } else { self.early_rounds_done.saturating_add(1) };
-        self.rounds_to_skip = match has_traffic {
-            _ if self.early_rounds_done < EARLY_ROUNDS => 0,
-            true => 3,
-            false => 1,
+        let pace = if has_traffic { SERVING } else { IDLE };
+        (self.rounds.pace, self.rounds.since_observed) = match self.early_rounds_done.cmp(&EARLY_ROUNDS) {
+            Ordering::Less => (EVERY_ROUND, 0),
+            // Pods that began together are spread over the rounds.
+            Ordering::Equal => (pace, (observation.used_nanos / 1000 % u64::from(pace.latest)) as u8),
+            Ordering::Greater => (pace, 0),
         };
+    }
+}
+
+/// How often a calm pod is observed, in rounds. Its CPU use is known for free, and a change in its traffic shows
+/// there, so it waits for the `latest` round unless its use changes by the factor `change`.
+#[derive(Clone, Copy, Debug, Default)]
+struct Pace {
+    earliest: u8,
+    latest: u8,
+    change: f64,
+}
+
+const EVERY_ROUND: Pace = Pace { earliest: 0, latest: 0, change: 1.0 };
+const IDLE: Pace = Pace { earliest: 1, latest: 8, change: 1.25 };
+/// A pod with traffic costs more to observe.
+const SERVING: Pace = Pace { earliest: 2, latest: 32, change: 2.0 };
+/// In cores. A smaller change is noise.
+const LEAST_CHANGE: f64 = 0.0005;
+
+#[derive(Debug, Default)]
+struct CalmRounds {
+    pace: Pace,
+    since_observed: u8,
+    /// The time of the last round, and the pod's CPU time then.
+    last: (u64, u64),
+    /// Its use in the round that ended when it was last observed.
+    cores_then: f64,
+}
+
+impl CalmRounds {
+    fn is_due(&mut self, now: u64, used_nanos: u64) -> bool {
+        let (at, used_then) = std::mem::replace(&mut self.last, (now, used_nanos));
+        let cores = used_nanos.saturating_sub(used_then) as f64 / now.saturating_sub(at).max(1) as f64;
+        let (low, high) = (cores.min(self.cores_then), cores.max(self.cores_then));
+        let has_changed = high > low * self.pace.change + LEAST_CHANGE;
+        self.since_observed = self.since_observed.saturating_add(1);
+        let due = self.since_observed >= if has_changed { self.pace.earliest } else { self.pace.latest };
+        if due {
+            self.cores_then = cores;
+        }
+        due
     }
 }

@@ -60,8 +60,9 @@ impl Calm {
         let (mut steps, mut sockets, mut total) = (Vec::new(), Vec::new(), 0);
         for pair in points.windows(2).rev().filter(is_calm) {
             if total < CALM_USED {
-                total = total.saturating_add(length(&pair[0], &pair[1]));
-                steps.push((length(&pair[0], &pair[1]), Rates::between(&pair[0], &pair[1])));
+                let counted = length(&pair[0], &pair[1]).min(CALM_USED - total);
+                total += counted;
+                steps.push((counted, Rates::between(&pair[0], &pair[1])));
                 sockets.push(pair[1].traffic.tcp.map_or(0, |tcp| tcp.sockets));
             }
         }

@@ -154,9 +154,36 @@ fn old_observations_and_other_containers_threads_give_no_verdict() {
 fn a_hot_pod_is_observed_at_once_and_then_less_often() {
     let mut schedule = Schedule::default();
     let heat = |second| if second == 59 { Heat::AboutToViolate } else { Heat::Hot };
-    let observed: Vec<u64> = (0..90).filter(|at| schedule.due(heat(*at), at * SECOND, false) == Some(true)).collect();
+    let observed: Vec<u64> =
+        (0..90).filter(|at| schedule.due(heat(*at), at * SECOND, 0, false) == Some(true)).collect();
     assert_eq!(observed, [0, 3, 6, 9, 14, 21, 32, 47, 59, 74, 89]);
-    assert_eq!([95, 110].map(|at| schedule.due(Heat::Calm, at * SECOND, true)), [None, Some(false)]);
+    assert_eq!([95, 110].map(|at| schedule.due(Heat::Calm, at * SECOND, 0, true)), [None, Some(false)]);
+}
+
+#[test]
+fn a_calm_pod_is_observed_seldom_until_its_use_changes() {
+    // It is idle for 20 rounds, serves for 40, and then serves three times as much.
+    let (mut schedule, mut seen) = (Schedule::default(), Observation::default());
+    let mut is_observed = |round: &u64| {
+        let load = match round {
+            ..20 => 0,
+            20..60 => 1,
+            _ => 3,
+        };
+        (seen.at, seen.used_nanos) = (round * 15 * SECOND, seen.used_nanos + load * 32_000_000);
+        seen.traffic.sent_bytes += load * 100_000;
+        schedule.due(Heat::Calm, seen.at, seen.used_nanos, true).inspect(|_| schedule.observed(&seen)).is_some()
+    };
+    assert_eq!(Vec::from_iter((0..70).filter(&mut is_observed)), [0, 1, 2, 3, 11, 19, 20, 21, 22, 23, 55, 60]);
+}
+
+#[test]
+fn a_minute_of_traffic_after_a_long_idle_time_is_a_past() {
+    let mut server = Server::new();
+    [(120, 0), (120, 0), (120, 1), (15, 20), (15, 20)]
+        .into_iter()
+        .for_each(|(seconds, answers)| server.step(seconds, false, answers, &[]));
+    assert_eq!(server.hot_for(30, 0, IGNORED).verdict(30), Verdict::Stuck);
 }
 
 #[test]
