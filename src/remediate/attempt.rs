@@ -10,8 +10,9 @@ use super::guards::{Confirm, listed_replicas_allow, logged, not_paused, replicas
 use super::hot_replicas;
 use super::remedy::{Progress, Remedy};
 use super::store::{HotMarker, HotReplicas};
+use super::swap::checks::obstacle;
 use super::swap::resume::resume;
-use super::swap::steps::{draft, obstacle};
+use super::swap::steps::draft;
 use super::task::{Attempt, Finished, Task, TaskResult};
 use super::versioned::{Versioned, hot_replicas_name, workload_budget_name};
 use crate::api::spec::Action;

@@ -1,0 +1,72 @@
+//! What a swap asks the cluster: whether it can begin, whether it must be undone, and whether it can end.
+
+use jiff::Timestamp;
+
+use crate::api::spec::Action;
+use crate::api::units::Seconds;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::{Pod, TEMPLATE_HASH, Workload};
+use crate::model::policy::Policy;
+use crate::model::swap::Swap;
+use crate::model::units::ServerTime;
+use crate::remediate::claim::Claim;
+use crate::remediate::cluster::{Cluster, Reply};
+use crate::remediate::error::ApiError;
+use crate::remediate::guards::not_paused;
+use crate::remediate::local_guards::local_guards;
+
+/// Why this pod cannot be swapped, if that is so.
+pub async fn obstacle(cluster: &impl Cluster, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
+    let of_replica_set = pod.owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet");
+    if workload.is_bare_pod() {
+        Ok(Some("it has no controller to start another".into()))
+    } else if workload.top.kind != "Deployment" || !of_replica_set || !pod.labels.contains_key(TEMPLATE_HASH) {
+        Ok(Some(format!("only a Deployment can start a second pod, and it belongs to {}", workload.title())))
+    } else {
+        cluster.second_pod_obstacle(pod, workload).await
+    }
+}
+
+/// Whether the pod is still hot does not count: the decision was made, and a restarted agent could not tell.
+pub async fn reason_to_undo(
+    cluster: &impl Cluster,
+    claim: &Claim,
+    pod: &Pod,
+) -> Result<Option<Result<Reply, Hold>>, ApiError> {
+    let (policy, pod) = (&claim.turn().candidate.policy, pod.before_swap());
+    if let Err(hold) = not_paused(cluster).await {
+        return if hold.reason == Reason::Paused { Ok(Some(Err(hold))) } else { Err(ApiError::new(hold.detail)) };
+    }
+    let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
+    let still_wanted = |now: &Policy| {
+        now.uid == policy.uid
+            && now.spec.action == Action::Replace
+            && !now.spec.dry_run
+            && now.selects(&pod, node.as_ref())
+    };
+    let Some(policy) = cluster.policy(policy).await?.filter(|now| still_wanted(now)) else {
+        return Ok(Some(Ok(Reply::Changed)));
+    };
+    let now = Timestamp::from_second(claim.now(cluster).0).unwrap_or(Timestamp::MAX);
+    Ok(local_guards(&pod, &policy, now).err().map(Err))
+}
+
+/// `None` if the Deployment wants no pod any more.
+pub async fn replacement_is_ready(
+    cluster: &impl Cluster,
+    workload: &Workload,
+    swap: &Swap,
+    list_anyway: bool,
+) -> Result<Option<bool>, ApiError> {
+    let Some(count) = cluster.deployment(workload).await?.filter(|count| count.wanted > 0) else { return Ok(None) };
+    let needed = swap.ready_needed.min(count.wanted);
+    // The Deployment's count is cheap, but it can lag, and it stays short if another replica has turned unready.
+    if count.available < needed && !list_anyway {
+        return Ok(Some(false));
+    }
+    let (pods, now) = (cluster.replicas(workload).await?, cluster.server_time()?);
+    let has_lasted =
+        |since: Timestamp| count.min_ready == Seconds(0) || ServerTime::from(since) + count.min_ready <= now;
+    let available: Vec<_> = pods.iter().filter(|pod| pod.ready && pod.ready_since.is_none_or(has_lasted)).collect();
+    Ok(Some(available.len() >= needed as usize || available.iter().any(|pod| pod.created > swap.newest_replica)))
+}
