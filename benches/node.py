@@ -170,7 +170,7 @@ def latency() -> None:
     for item in api.items("pods", NAMESPACE):
         os.kill(int((USAGE / cgroup_of(item) / "cgroup.procs").read_text()), signal.SIGUSR1)
         due[item["metadata"]["name"]] = time.time() + FOR_SECONDS
-        # No whole number of samples, so that the starts fall all over the beat.
+        # No whole number of samples, so that the starts fall at every point between two samples.
         time.sleep(1.309)
     until("every pod to be reaped", lambda: not api.items("pods", NAMESPACE), every=2)
     evictions = (entry for entry in api.audit("cpu-reaper") if "/eviction" in entry["requestURI"])
