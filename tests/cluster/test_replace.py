@@ -118,7 +118,10 @@ def test_a_budget_that_refuses_even_with_the_replacement_undoes_the_swap(fleet):
     assert (
         "the swap was undone" in until("the end", lambda: fleet.logs("held", reason="disruption_budget"))[0]["detail"]
     )
-    until("things to be as before", lambda: is_untouched(fleet, old) and len(api.items("pods", fleet.name)) == 1)
+    # Both pods are Ready and nearly of one age, so the ReplicaSet may keep either.
+    until("only one pod", lambda: len(api.items("pods", fleet.name)) == 1)
+    (left,) = fleet.running("web", 1)
+    assert is_untouched(fleet, old | {"name": left["name"]}) and not fleet.logs("reaped")
 
 
 @pytest.mark.parametrize(
