@@ -36,7 +36,7 @@ def test_the_image_is_one_small_file_that_runs_with_no_rights():
     api.kubectl("-n", "strict", "create", "serviceaccount", "cpu-reaper")
     copy = {"metadata": {"name": "copy"}, "spec": agent["spec"]}
     why = refusal(lambda: api.call("POST", api.path("pods", "strict") + "?dryRun=All", copy))
-    assert json.loads(why.split(": ", 1)[1])["message"].endswith('uses restricted volume type "hostPath")')
+    assert json.loads(why.split(": ", 1)[1])["message"].endswith('use restricted volume type "hostPath")')
 
 
 def test_the_agent_never_reaps_itself():

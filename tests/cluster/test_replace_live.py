@@ -1,6 +1,7 @@
 """action: Replace, with the DaemonSet on the real node."""
 
 import contextlib
+import http.client
 import json
 import threading
 from pathlib import Path
@@ -30,7 +31,7 @@ def ready_addresses(namespace):
     versions = []
 
     def follow():
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
             for line in answer:
                 endpoints = json.loads(line)["object"]["endpoints"] or []
                 versions.append({entry["targetRef"]["name"] for entry in endpoints if entry["conditions"]["ready"]})
@@ -38,9 +39,12 @@ def ready_addresses(namespace):
     with contextlib.closing(api.connect(admin=True)) as link:
         link.request("GET", api.path("endpointslices", namespace) + "?watch=true&resourceVersion=0")
         answer = link.getresponse()
-        threading.Thread(target=follow, daemon=True).start()
-        yield versions
-        link.sock.shutdown(2)
+        (reader := threading.Thread(target=follow, daemon=True)).start()
+        try:
+            yield versions
+        finally:
+            link.sock.shutdown(2)
+            reader.join()
 
 
 @pytest.mark.parametrize("keep", [0, 15])
