@@ -1,4 +1,4 @@
-//! The CustomResourceDefinition, generated from the types that read and write policies.
+//! The CustomResourceDefinitions, generated from the types that read and write the resources.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceValidation,
@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::api::spec::{CpuReaperPolicy, Spec};
+use crate::api::report::{CpuReaperReport, ReportSpec, ReportStatus};
+use crate::api::spec::{ClusterCpuReaperPolicy, ClusterSpec, CpuReaperPolicy, Spec};
 use crate::api::status::Status;
 
 fn schema<T: JsonSchema>(with_defaults: bool) -> Value {
@@ -50,23 +51,43 @@ fn make_structural(schema: &mut Value, with_defaults: bool) {
 
 /// The schema that kube would derive requires `spec`, allows nulls, and gives the status defaults. Released
 /// agents would misread policies stored under it.
-fn policy_schema() -> Value {
-    json!({
+fn definition<K: CustomResourceExt>(
+    description: &str,
+    spec: Value,
+    status: Value,
+) -> serde_json::Result<CustomResourceDefinition> {
+    let schema = serde_json::from_value(json!({
         "type": "object",
-        "description": "Reaps the pods that stay at their CPU limit.",
+        "description": description,
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": schema::<Spec>(true),
-            "status": schema::<Status>(false),
+            "spec": spec,
+            "status": status,
         },
-    })
+    }))?;
+    let mut definition = K::crd();
+    definition.spec.versions[0].schema = Some(CustomResourceValidation { open_api_v3_schema: Some(schema) });
+    Ok(definition)
 }
 
-pub fn definition() -> serde_json::Result<CustomResourceDefinition> {
-    let schema = CustomResourceValidation { open_api_v3_schema: Some(serde_json::from_value(policy_schema())?) };
-    let mut definition = CpuReaperPolicy::crd();
-    definition.spec.versions.iter_mut().for_each(|version| version.schema = Some(schema.clone()));
-    Ok(definition)
+pub fn definitions() -> serde_json::Result<[CustomResourceDefinition; 3]> {
+    let (spec, status) = (schema::<Spec>(true), schema::<Status>(false));
+    let policy =
+        definition::<CpuReaperPolicy>("Reaps the pods that stay at their CPU limit.", spec.clone(), status.clone())?;
+
+    let mut spec = spec;
+    spec["properties"]["namespaceSelector"] = schema::<ClusterSpec>(false)["properties"]["namespaceSelector"].take();
+    let description = "Reaps the pods that stay at their CPU limit, in the namespaces that it selects.";
+    let mut cluster_policy = definition::<ClusterCpuReaperPolicy>(description, spec, status)?;
+    cluster_policy.spec.versions[0].additional_printer_columns =
+        policy.spec.versions[0].additional_printer_columns.clone();
+
+    let description = "The reaps, dry runs and held stuck pods of one workload. The agents write it.";
+    let mut report =
+        definition::<CpuReaperReport>(description, schema::<ReportSpec>(false), schema::<ReportStatus>(false))?;
+    // With no status subresource, one request makes a whole report.
+    report.spec.versions[0].subresources = None;
+    Ok([policy, cluster_policy, report])
 }

@@ -1,9 +1,10 @@
-//! The custom resource, as users write it and as the API server stores it.
+//! The custom resources, as users write them and as the API server stores them.
 
 pub mod crd;
 pub mod diagnosis;
 pub mod evidence;
 pub mod names;
+pub mod report;
 pub mod selector;
 pub mod spec;
 pub mod status;

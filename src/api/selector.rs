@@ -104,6 +104,16 @@ impl Selector {
         })
     }
 
+    /// Whether it asks for this very value of the label.
+    pub fn names(&self, key: &str, value: &str) -> bool {
+        let lists = |requirement: &Requirement| {
+            requirement.key == key
+                && requirement.operator == Operator::In
+                && requirement.values.iter().any(|listed| listed == value)
+        };
+        self.match_labels.get(key).is_some_and(|wanted| wanted == value) || self.match_expressions.iter().any(lists)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &String> {
         self.match_labels.keys().chain(self.match_expressions.iter().map(|requirement| &requirement.key))
     }

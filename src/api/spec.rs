@@ -15,6 +15,7 @@ use crate::api::units::{Percent, Seconds};
 pub const GROUP: &str = "reaper.cpu.limit.check";
 pub const API_VERSION: &str = "reaper.cpu.limit.check/v1alpha1";
 pub const KIND: &str = "CpuReaperPolicy";
+pub const CLUSTER_KIND: &str = "ClusterCpuReaperPolicy";
 
 pub const MAX_FOR_SECONDS: i64 = 86_400;
 pub const MAX_INTEGER: i64 = i32::MAX as i64;
@@ -51,7 +52,7 @@ const POSITIVE_QUANTITY: &str =
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Spec {
-    /// Selects pods of this namespace. Absent selects none; {} selects all.
+    /// Selects pods by their labels. Absent selects none; {} selects all.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("anyOf" = Selector::shapes()))]
     pub pod_selector: Option<Selector>,
@@ -122,6 +123,20 @@ pub struct Spec {
     pub allow_pod_overrides: bool,
     /// Limits on reaping, shared by all nodes.
     pub budget: Budget,
+}
+
+/// The kind that covers many namespaces. Its spec is read as a [`Spec`] and a selector, and `crd.rs` gives it
+/// the columns of the other kind.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "reaper.cpu.limit.check", version = "v1alpha1", kind = "ClusterCpuReaperPolicy")]
+#[kube(shortname = "ccrp", status = "Status", schema = "disabled")]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterSpec {
+    /// Selects namespaces by their labels. Absent selects none; {} selects all. kube-system and the agents' own
+    /// namespace are selected only by name, through the label kubernetes.io/metadata.name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("anyOf" = Selector::shapes()))]
+    pub namespace_selector: Option<Selector>,
 }
 
 impl Default for Spec {

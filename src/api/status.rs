@@ -38,6 +38,9 @@ pub struct Reap {
     /// When it happened.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub time: Timestamp,
+    /// The pod's namespace, in the status of a cluster-wide policy.
+    #[serde(default, rename = "podNamespace", skip_serializing_if = "Option::is_none")]
+    pub pod_namespace: Option<String>,
     /// The pod's name.
     pub pod: String,
     /// The pod's UID.

@@ -36,9 +36,16 @@ pub fn main(args: &Args) -> Result<()> {
         let warnings = warnings.chain(policy.judges_requests());
         let warnings: String = warnings.map(|warning| format!("; warning: {warning}")).collect();
         let everything = policy.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none());
-        let reach = if everything { "; it selects every pod of its namespace" } else { "" };
+        let reach = match (everything, policy.id.is_cluster(), &policy.namespace_selector) {
+            (true, false, _) => "; it selects every pod of its namespace",
+            (true, true, Some(namespaces)) if namespaces.keys().next().is_none() => {
+                "; it selects every pod of every namespace but kube-system and the agents' own"
+            }
+            (true, true, Some(_)) => "; it selects every pod of the namespaces that it selects",
+            _ => "",
+        };
         let cpu = policy.threshold_cpu.map(|cpu| format!("; any use of {cpu} or more is hot")).unwrap_or_default();
-        format!("{}/{}: valid{warnings}{reach}{cpu}", policy.id.namespace, policy.id.name)
+        format!("{}: valid{warnings}{reach}{cpu}", policy.id)
     };
     output::lines(&policies(&args.files, "default")?.iter().map(verdict).collect::<Vec<_>>())
 }

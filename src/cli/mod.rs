@@ -39,7 +39,7 @@ enum Command {
     Demo(demo::Args),
     /// Validate policies, with no cluster
     Check(check::Args),
-    /// Print the CustomResourceDefinition
+    /// Print the three CustomResourceDefinitions
     Crd,
     /// Show the pods that are nearest to being reaped
     Top(top::Args),
@@ -58,7 +58,7 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Run(args) => run::main(args).await,
         Command::Demo(args) => demo::main(args).await,
         Command::Check(args) => check::main(&args),
-        Command::Crd => output::print(&serde_saphyr::to_string(&crate::api::crd::definition()?)?),
+        Command::Crd => output::print(&serde_saphyr::to_string_multiple(&crate::api::crd::definitions()?)?),
         Command::Top(args) => top::main(args).await,
         Command::Explain(args) => explain::main(args).await,
         Command::Record(args) => record::main(args).await,

@@ -62,15 +62,11 @@ impl Sweep {
         ensure!(thresholds.len() * durations.len() <= MAX_CELLS, "a sweep has at most {MAX_CELLS} combinations");
         let cell = |(threshold_percent, for_seconds): (i64, i64)| {
             let vary = |policy: &Arc<Policy>| {
-                Policy::new(
-                    policy.id.clone(),
-                    policy.uid.clone(),
-                    Spec {
-                        threshold_percent: Percent(threshold_percent),
-                        for_seconds: Seconds(for_seconds),
-                        ..policy.spec.clone()
-                    },
-                )
+                policy.with_spec(Spec {
+                    threshold_percent: Percent(threshold_percent),
+                    for_seconds: Seconds(for_seconds),
+                    ..policy.spec.clone()
+                })
             };
             let varied: Vec<Arc<Policy>> =
                 policies.iter().map(vary).collect::<Result<_, _>>().map_err(|why| anyhow!("in the sweep, {why}"))?;

@@ -61,11 +61,11 @@ impl<T: Default> Detector<T> {
             }
             Change::Policy(id, policy) => {
                 self.policies.insert(id.clone(), policy);
-                self.reselect(Some(&id.namespace));
+                self.reselect(Some(&id));
             }
             Change::PolicyGone(id) => {
                 self.policies.remove(&id);
-                self.reselect(Some(&id.namespace));
+                self.reselect(Some(&id));
             }
             Change::Node(labels) => {
                 self.node = labels;
@@ -74,9 +74,9 @@ impl<T: Default> Detector<T> {
         }
     }
 
-    fn reselect(&mut self, namespace: Option<&str>) {
+    fn reselect(&mut self, changed: Option<&PolicyId>) {
         for PodEntry { tracker, .. } in &mut self.entries {
-            if namespace.is_none_or(|namespace| namespace == tracker.pod.namespace) {
+            if changed.is_none_or(|id| id.may_cover(&tracker.pod.namespace)) {
                 select(tracker, &self.policies, self.node.as_ref());
             }
         }
@@ -85,7 +85,9 @@ impl<T: Default> Detector<T> {
 
 fn select(tracker: &mut PodTracker, policies: &BTreeMap<PolicyId, Checked>, node: Option<&Labels>) {
     let pod = tracker.pod.clone();
-    let first = PolicyId { namespace: pod.namespace.clone(), name: String::new() };
-    let nearby = policies.range(first..).take_while(|(id, _)| id.namespace == pod.namespace);
+    let nearby = ["", &pod.namespace].into_iter().flat_map(|namespace| {
+        let first = PolicyId { namespace: namespace.into(), name: String::new() };
+        policies.range(first..).take_while(move |(id, _)| id.namespace == namespace)
+    });
     tracker.select(nearby.filter_map(|(_, policy)| policy.as_ref().ok()).filter(|policy| policy.selects(&pod, node)));
 }

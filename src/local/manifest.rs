@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::{documents, metadata};
-use crate::api::spec::{API_VERSION, GROUP, KIND};
+use crate::api::report::REPORT_KIND;
+use crate::api::spec::{API_VERSION, CLUSTER_KIND, GROUP, KIND};
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::{Policy, PolicyId};
 use crate::objects::meta::Object;
@@ -69,11 +70,15 @@ impl Manifest {
         let clear = || object.ambiguity.clone().map_or(Ok(&object.value), Err);
         let text = |field: &str| object.value[field].as_str().unwrap_or_default();
         match (text("kind"), text("apiVersion"), wanted) {
-            (KIND, API_VERSION, Wanted::Policies(namespace)) => self.add_policy(clear()?, namespace),
-            (KIND, API_VERSION, Wanted::Everything) => self.add_policy(clear()?, "default"),
-            (KIND, ..) => Err(format!("apiVersion: must be {API_VERSION}")),
-            (kind, version, _) if version.starts_with(GROUP) || kind.eq_ignore_ascii_case(KIND) => {
-                Err(format!("kind: must be {KIND}"))
+            (KIND | CLUSTER_KIND, API_VERSION, Wanted::Policies(namespace)) => self.add_policy(clear()?, namespace),
+            (KIND | CLUSTER_KIND, API_VERSION, Wanted::Everything) => self.add_policy(clear()?, "default"),
+            (REPORT_KIND, API_VERSION, _) => Ok(()),
+            (KIND | CLUSTER_KIND, ..) => Err(format!("apiVersion: must be {API_VERSION}")),
+            (kind, version, _)
+                if version.starts_with(GROUP)
+                    || [KIND, CLUSTER_KIND].iter().any(|ours| kind.eq_ignore_ascii_case(ours)) =>
+            {
+                Err(format!("kind: must be {KIND} or {CLUSTER_KIND}"))
             }
             ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(read(clear()?, "")?),
             ("Node", "v1" | "", Wanted::Everything) => {

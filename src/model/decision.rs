@@ -124,6 +124,7 @@ impl Decision {
         Some(Reap {
             result: self.result().filter(|_| self.is_reap())?.name().into(),
             time: whole_second(time),
+            pod_namespace: policy.id.is_cluster().then(|| pod.namespace.clone()),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
             node: node.into(),

@@ -21,6 +21,11 @@ pub const FOR_SECONDS_ANNOTATION: &str = "reaper.cpu.limit.check/for-seconds";
 pub struct Pod {
     pub uid: Uid,
     pub namespace: String,
+    /// Absent where they are not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_labels: Option<Arc<Labels>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_agents_namespace: bool,
     pub name: String,
     pub node: Option<String>,
     /// A static pod's cgroup is named for its config hash, not for the UID of its mirror.

@@ -1,13 +1,19 @@
 //! A validated policy.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::api::spec::{Action, ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
+use crate::api::selector::Selector;
+use crate::api::spec::{
+    Action, CLUSTER_KIND, ContainerSpec, KIND, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec,
+};
 use crate::api::units::{Percent, Seconds};
+use crate::model::namespace_selector;
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
 use crate::model::units::{Cpu, SECOND};
@@ -15,17 +21,63 @@ use crate::model::units::{Cpu, SECOND};
 /// A `thresholdCpu` this high is most likely one whose `m` was left out.
 const IMPLAUSIBLE_CPU: Cpu = Cpu::millis(100_000);
 
+/// No object's name has a slash, so a namespaced policy cannot be taken for a cluster-wide one.
+const CLUSTER_PREFIX: &str = "cluster/";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PolicyId {
+    /// Empty for a cluster-wide policy.
     pub namespace: String,
+    /// As metrics, output and Leases have it: `cluster/NAME` for a cluster-wide policy.
     pub name: String,
+}
+
+impl PolicyId {
+    pub fn cluster(name: &str) -> PolicyId {
+        PolicyId { namespace: String::new(), name: format!("{CLUSTER_PREFIX}{name}") }
+    }
+
+    /// The policy that goes by `name` for the pods of `namespace`.
+    pub fn named(namespace: &str, name: &str) -> PolicyId {
+        let namespace = if name.starts_with(CLUSTER_PREFIX) { "" } else { namespace };
+        PolicyId { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.namespace.is_empty()
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.is_cluster() { CLUSTER_KIND } else { KIND }
+    }
+
+    /// Its `metadata.name`.
+    pub fn object_name(&self) -> &str {
+        self.name.strip_prefix(CLUSTER_PREFIX).unwrap_or(&self.name)
+    }
+
+    /// Whether it can select pods of this namespace at all.
+    pub fn may_cover(&self, namespace: &str) -> bool {
+        self.is_cluster() || self.namespace == namespace
+    }
+}
+
+/// `NAMESPACE/NAME` or `cluster/NAME`.
+impl fmt::Display for PolicyId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_cluster() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub id: PolicyId,
     pub uid: Uid,
+    /// Past a limit, the newest policies are the ones to lose.
+    pub created: Option<Timestamp>,
     pub spec: Spec,
+    /// Only a cluster-wide policy has one.
+    pub namespace_selector: Option<Selector>,
     pub schedule: Schedule,
     pub threshold_cpu: Option<Cpu>,
 }
@@ -46,19 +98,34 @@ impl Policy {
         let schedule = validate(&spec).map_err(|why| format!("spec.{why}"))?;
         let threshold_cpu = spec.threshold_cpu.as_ref().map(positive_cpu).transpose();
         let threshold_cpu = threshold_cpu.map_err(|why| format!("spec.thresholdCpu: {why}"))?;
-        Ok(Arc::new(Policy { id, uid, spec, schedule, threshold_cpu }))
+        Ok(Arc::new(Policy { id, uid, created: None, spec, namespace_selector: None, schedule, threshold_cpu }))
+    }
+
+    /// The same policy with other settings.
+    pub fn with_spec(&self, spec: Spec) -> Checked {
+        let policy = Arc::unwrap_or_clone(Policy::new(self.id.clone(), self.uid.clone(), spec)?);
+        Ok(Arc::new(Policy { created: self.created, namespace_selector: self.namespace_selector.clone(), ..policy }))
+    }
+
+    /// Why it is cluster-wide and does not select the pod's namespace.
+    fn passes_over_namespace(&self, pod: &Pod) -> Option<String> {
+        self.id.is_cluster().then(|| namespace_selector::mismatch(self.namespace_selector.as_ref(), pod))?
     }
 
     /// `node` is the labels of the pod's node, when they are known.
     pub fn selects(&self, pod: &Pod, node: Option<&Labels>) -> bool {
         let Spec { pod_selector, node_selector, .. } = &self.spec;
-        self.id.namespace == pod.namespace
+        self.id.may_cover(&pod.namespace)
             && pod_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+            && self.passes_over_namespace(pod).is_none()
             && node_selector.as_ref().is_none_or(|selector| node.is_some_and(|node| selector.matches(node)))
     }
 
-    /// Why a pod of this policy's namespace is not selected.
+    /// Why a pod that it may cover is not selected.
     pub fn passes_over(&self, pod: &Pod, node: Option<&Labels>) -> Option<String> {
+        if let Some(why) = self.passes_over_namespace(pod) {
+            return Some(why);
+        }
         let Some(selector) = &self.spec.pod_selector else {
             return Some("it has no podSelector, so it selects no pod".into());
         };
@@ -144,7 +211,9 @@ impl Policy {
 
     /// A warning, if the policy is valid but can never reap.
     pub fn idle(&self) -> Option<&'static str> {
-        if self.spec.pod_selector.is_none() {
+        if self.id.is_cluster() && self.namespace_selector.is_none() {
+            Some("it has no namespaceSelector, so it selects no namespace; {} selects all")
+        } else if self.spec.pod_selector.is_none() {
             Some("it has no podSelector, so it selects no pod; {} selects all")
         } else {
             (self.spec.budget.max_per_hour == 0).then_some("budget.maxPerHour is 0, so it never reaps")

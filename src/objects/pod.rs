@@ -180,6 +180,8 @@ impl PodObject {
         Pod {
             uid: meta.uid.as_str().into(),
             namespace: meta.namespace_or_default(),
+            namespace_labels: None,
+            in_agents_namespace: false,
             host_network: spec.host_network,
             probes_per_hour: spec.probes_per_hour(),
             node: spec.node_name,

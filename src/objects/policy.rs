@@ -1,16 +1,21 @@
 //! Policies. The spec is parsed apart from the rest, so that one invalid policy does not fail a whole list.
 
-use serde::Deserialize;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::meta::Meta;
-use crate::api::spec::Spec;
+use crate::api::selector::Selector;
+use crate::api::spec::{CLUSTER_KIND, Spec};
 use crate::api::status::Status;
 use crate::model::policy::{Checked, Policy, PolicyId};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PolicyObject {
+    kind: String,
     pub metadata: Meta,
     spec: Value,
     pub status: Value,
@@ -29,6 +34,14 @@ fn misplaced_list(given: &Value, read: &Value) -> Option<String> {
     }
 }
 
+fn read_strictly<T: DeserializeOwned + Serialize>(given: &Value, path: &str) -> Result<T, String> {
+    let read = super::read(given, path)?;
+    match misplaced_list(given, &json!(read)) {
+        Some(below) => Err(format!("{path}{below}: expected a map, not a list")),
+        None => Ok(read),
+    }
+}
+
 impl AsRef<Meta> for PolicyObject {
     fn as_ref(&self) -> &Meta {
         &self.metadata
@@ -36,21 +49,36 @@ impl AsRef<Meta> for PolicyObject {
 }
 
 impl PolicyObject {
+    /// The items of a list of custom resources have their kind too.
+    fn is_cluster(&self) -> bool {
+        self.kind == CLUSTER_KIND
+    }
+
     pub fn id(&self) -> PolicyId {
-        PolicyId { namespace: self.metadata.namespace_or_default(), name: self.metadata.name.clone() }
+        match self.is_cluster() {
+            true => PolicyId::cluster(&self.metadata.name),
+            false => PolicyId { namespace: self.metadata.namespace_or_default(), name: self.metadata.name.clone() },
+        }
     }
 
     pub fn check(&self) -> Checked {
-        let spec = if self.spec.is_null() { Spec::default() } else { super::read(&self.spec, "spec")? };
-        if let Some(path) = misplaced_list(&self.spec, &json!(spec)) {
-            return Err(format!("spec{path}: expected a map, not a list"));
-        }
+        let mut given = self.spec.clone();
+        let fields = given.as_object_mut().filter(|_| self.is_cluster());
+        let namespace_selector = fields.and_then(|fields| fields.remove("namespaceSelector"));
+        let namespace_selector: Option<Selector> =
+            namespace_selector.map(|selector| read_strictly(&selector, "spec.namespaceSelector")).transpose()?;
+        namespace_selector
+            .iter()
+            .try_for_each(Selector::validate)
+            .map_err(|why| format!("spec.namespaceSelector.{why}"))?;
+        let spec = if given.is_null() { Spec::default() } else { read_strictly(&given, "spec")? };
         let id = self.id();
         let uid = match self.metadata.uid.as_str() {
             "" => format!("{}/{}", id.namespace, id.name).into(),
             uid => uid.into(),
         };
-        Policy::new(id, uid, spec)
+        let policy = Arc::unwrap_or_clone(Policy::new(id, uid, spec)?);
+        Ok(Arc::new(Policy { created: self.metadata.creation_timestamp, namespace_selector, ..policy }))
     }
 
     pub fn status(&self) -> Result<Status, String> {

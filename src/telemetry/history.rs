@@ -55,7 +55,7 @@ impl DecisionHistory {
             counts.replacements += u64::from(decision.replacements_reaped().is_some());
         }
         if let Some(reap) = decision.status_entry(node, now.wall) {
-            let PolicyId { namespace, name } = policy.id.clone();
+            let (namespace, name) = (decision.candidate.pod.namespace.clone(), policy.id.name.clone());
             self.reaps.truncate(REAPS_REMEMBERED - 1);
             self.reaps.push_front(Arc::new(PastReap { namespace, policy: name, reap }));
         }

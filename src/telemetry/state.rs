@@ -140,7 +140,7 @@ impl State {
 }
 
 fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
-    let nearby = report.policies.iter().filter(|(id, _)| id.namespace == pod.namespace);
+    let nearby = report.policies.iter().filter(|(id, _)| id.may_cover(&pod.namespace));
     let reasons = nearby.filter_map(|(id, policy)| {
         let why = match policy {
             Ok(policy) => policy.passes_over(pod, report.node.as_ref())?,

@@ -64,7 +64,7 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
 
 /// If its policy is gone, it gets a placeholder, so that the next step undoes the swap.
 async fn candidate(cluster: &impl Cluster, pod: &Pod, swap: &Swap) -> Result<Candidate, ApiError> {
-    let id = PolicyId { namespace: pod.namespace.clone(), name: swap.policy.clone() };
+    let id = PolicyId::named(&pod.namespace, &swap.policy);
     let placeholder = Policy::new(id, swap.policy_uid.as_str().into(), Spec::default()).map_err(ApiError::new)?;
     let policy =
         cluster.policy(&placeholder).await?.filter(|policy| policy.uid == placeholder.uid).unwrap_or(placeholder);

@@ -1,0 +1,130 @@
+//! What has happened to one workload. The doc comments are the CRD's descriptions.
+
+#![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::evidence::Evidence;
+use crate::api::names::is_dns_subdomain;
+use crate::text::{digest, slug};
+
+pub const REPORT_KIND: &str = "CpuReaperReport";
+const INCIDENTS: usize = 10;
+
+/// What the report is about.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "reaper.cpu.limit.check", version = "v1alpha1", kind = "CpuReaperReport", namespaced)]
+#[kube(shortname = "crr", status = "ReportStatus", schema = "disabled")]
+#[kube(
+    printcolumn(name = "Workload", type_ = "string", json_path = ".spec.workload"),
+    printcolumn(name = "Reaps", type_ = "integer", json_path = ".status.reaps"),
+    printcolumn(name = "Dry-Runs", type_ = "integer", json_path = ".status.dryRuns"),
+    printcolumn(name = "Stuck-Holds", type_ = "integer", json_path = ".status.stuckHolds"),
+    printcolumn(name = "Last-Incident", type_ = "date", json_path = ".status.incidents[0].time"),
+    printcolumn(name = "Outcome", type_ = "string", json_path = ".status.incidents[0].summary"),
+    printcolumn(name = "Diagnosis", type_ = "string", json_path = ".status.incidents[0].evidence.diagnosis.verdict"),
+    printcolumn(name = "Policy", type_ = "string", json_path = ".status.incidents[0].policy"),
+    printcolumn(name = "Pod", type_ = "string", json_path = ".status.incidents[0].pod", priority = 1),
+    printcolumn(
+        name = "Thread",
+        type_ = "string",
+        json_path = ".status.incidents[0].evidence.diagnosis.threads[0].name",
+        priority = 1
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ReportSpec {
+    /// The pods' top controller, as Kind/name.
+    pub workload: String,
+}
+
+/// What has happened since the report was made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ReportStatus {
+    /// How many of the workload's pods were reaped.
+    pub reaps: u64,
+    /// How many a dry run would have reaped.
+    pub dry_runs: u64,
+    /// How often a stuck pod was held.
+    pub stuck_holds: u64,
+    /// The last ten, newest first. Holds make room before reaps do.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub incidents: Vec<Incident>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Incident {
+    /// When it happened.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+    /// done, dry_run or held.
+    pub result: String,
+    /// Whether the policy or the agent was set to a dry run.
+    pub dry_run: bool,
+    /// The result in words.
+    pub summary: String,
+    /// The policy's name, or cluster/NAME.
+    pub policy: String,
+    /// The pod's name.
+    pub pod: String,
+    /// The pod's UID.
+    pub uid: String,
+    /// The pod's node.
+    pub node: String,
+    /// Evict, Delete or Replace.
+    pub action: String,
+    /// Why the pod was held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<IncidentHold>,
+    /// What the verdict rested on.
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct IncidentHold {
+    /// The hold's reason, in a word.
+    pub reason: String,
+    /// The same in a sentence.
+    pub detail: String,
+    /// What a person can change.
+    pub advice: String,
+}
+
+/// `deployment-web`. Agents of every release must agree on it.
+pub fn report_name(kind: &str, name: &str) -> String {
+    let plain = format!("{}-{name}", kind.to_ascii_lowercase());
+    if is_dns_subdomain(&plain) { plain } else { format!("w{}-{:016x}", slug(&plain, 200), digest(&[kind, name])) }
+}
+
+impl ReportStatus {
+    /// Counts an incident once, even if its write is repeated, or an agent that restarts finds the same hold.
+    pub fn record(&mut self, incident: &Incident) {
+        fn identity(incident: &Incident) -> impl PartialEq + '_ {
+            let reason = incident.hold.as_ref().map(|hold| &hold.reason);
+            (&incident.uid, &incident.result, incident.dry_run, reason, reason.is_none().then_some(incident.time))
+        }
+        if self.incidents.iter().any(|known| identity(known) == identity(incident)) {
+            return;
+        }
+        let count = match (&incident.hold, incident.dry_run) {
+            (Some(_), _) => &mut self.stuck_holds,
+            (None, true) => &mut self.dry_runs,
+            (None, false) => &mut self.reaps,
+        };
+        *count = count.saturating_add(1);
+        // When every replica is stuck, their holds would push out the reaps that the owner came to read about.
+        if self.incidents.len() >= INCIDENTS {
+            let oldest_hold = self.incidents.iter().rposition(|known| known.hold.is_some());
+            self.incidents.remove(oldest_hold.unwrap_or(self.incidents.len() - 1));
+        }
+        self.incidents.insert(0, incident.clone());
+        self.incidents.sort_by_key(|known| std::cmp::Reverse(known.time));
+    }
+}
