@@ -26,7 +26,7 @@ metadata:
     app.kubernetes.io/name: cpu-reaper
 rules:
   - apiGroups: [""]
-    resources: [pods, nodes]
+    resources: [pods, nodes, namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods/eviction]
@@ -44,11 +44,14 @@ rules:
     resources: [jobs]
     verbs: [get]
   - apiGroups: [reaper.cpu.limit.check]
-    resources: [cpureaperpolicies]
+    resources: [cpureaperpolicies, clustercpureaperpolicies]
     verbs: [get, list, watch]
   - apiGroups: [reaper.cpu.limit.check]
-    resources: [cpureaperpolicies/status]
+    resources: [cpureaperpolicies/status, clustercpureaperpolicies/status]
     verbs: [patch]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperreports]
+    verbs: [get, create, patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [cpureaperpolicies.reaper.cpu.limit.check]
@@ -65,6 +68,9 @@ rules:
   - apiGroups: [reaper.cpu.limit.check]
     resources: [cpureaperpolicies]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperreports]
+    verbs: [get, list, watch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -76,6 +82,9 @@ metadata:
 rules:
   - apiGroups: [reaper.cpu.limit.check]
     resources: [cpureaperpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperreports]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

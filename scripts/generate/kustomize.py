@@ -34,7 +34,7 @@ def files() -> Iterator[tuple[Path, str]]:
 
 def schema(crd: str) -> str:
     """Tells Kustomize to merge by key the lists that the API server merges by key."""
-    definition = yaml.safe_load(crd)["spec"]
+    definition = next(yaml.safe_load_all(crd))["spec"]
     version = definition["versions"][0]
     fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
     lists = {

@@ -1,6 +1,9 @@
 {{- if .Values.crd.install }}
 {{- /* A template, because Helm never upgrades what is in crds/. */}}
-{{- $crd := .Files.Get "files/crd.yaml" | fromYaml }}
+{{- range .Files.Get "files/crd.yaml" | splitList "\n---\n" }}
+{{- $crd := fromYaml . }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+---
 {{ toYaml $crd }}
+{{- end }}
 {{- end }}

@@ -8,7 +8,7 @@ kind: ClusterRole
 {{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper") }}
 rules:
   - apiGroups: [""]
-    resources: [pods, nodes]
+    resources: [pods, nodes, namespaces]
     verbs: [get, list, watch]
   {{- if or (has "Evict" .Values.rbac.actions) (has "Replace" .Values.rbac.actions) }}
   - apiGroups: [""]
@@ -47,11 +47,14 @@ rules:
     resources: [jobs]
     verbs: [get]
   - apiGroups: [reaper.cpu.limit.check]
-    resources: [cpureaperpolicies]
+    resources: [cpureaperpolicies, clustercpureaperpolicies]
     verbs: [get, list, watch]
   - apiGroups: [reaper.cpu.limit.check]
-    resources: [cpureaperpolicies/status]
+    resources: [cpureaperpolicies/status, clustercpureaperpolicies/status]
     verbs: [patch]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperreports]
+    verbs: [get, create, patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [cpureaperpolicies.reaper.cpu.limit.check]

@@ -8,6 +8,9 @@ rules:
   - apiGroups: [reaper.cpu.limit.check]
     resources: [cpureaperpolicies]
     verbs: [{{ $allowed }}]
+  - apiGroups: [reaper.cpu.limit.check]
+    resources: [cpureaperreports]
+    verbs: [get, list, watch{{ if eq $role "admin" }}, delete, deletecollection{{ end }}]
 ---
 {{- end }}
 # For top, explain and record, which reach the agents through the API server.
