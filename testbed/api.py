@@ -17,9 +17,11 @@ from . import ADDRESS, KUBECONFIG, STATE, Json, until
 from .node import AUDIT_LOG, PKI
 
 GROUPS = {
+    "clustercpureaperpolicies": "reaper.cpu.limit.check/v1alpha1",
     "clusterrolebindings": "rbac.authorization.k8s.io/v1",
     "clusterroles": "rbac.authorization.k8s.io/v1",
     "cpureaperpolicies": "reaper.cpu.limit.check/v1alpha1",
+    "cpureaperreports": "reaper.cpu.limit.check/v1alpha1",
     "cronjobs": "batch/v1",
     "daemonsets": "apps/v1",
     "deployments": "apps/v1",
