@@ -10,18 +10,21 @@ require() {
   "${@:2}" >/dev/null || { echo "error: this needs $1" >&2; exit 1; }
 }
 
-install_servers() {
-  [ ! -x "$CPU_REAPER_TOOLS/bin/helm" ] || return 0
-  require "micromamba, to install Kubernetes and Prometheus from conda-forge" command -v micromamba
+install_conda_packages() {
   # Debian's Prometheus has no Kubernetes discovery; it is installed only for promtool.
-  micromamba create --quiet --yes --prefix "$CPU_REAPER_TOOLS" --channel conda-forge \
-    kubernetes-{server,node,client}=1.34 kubernetes-helm=4 etcd prometheus=2.34
+  local packages=(actionlint etcd kubernetes-{server,node,client}"=1.34" "kubernetes-helm=4" "prometheus=2.34")
+  local installed=$CPU_REAPER_TOOLS/conda-packages.txt verb=create
+  [ "$(cat "$installed" 2>/dev/null)" != "${packages[*]}" ] || return 0
+  require "micromamba, to install Kubernetes and Prometheus from conda-forge" command -v micromamba
+  [ ! -d "$CPU_REAPER_TOOLS/conda-meta" ] || verb=install
+  micromamba "$verb" --quiet --yes --prefix "$CPU_REAPER_TOOLS" --channel conda-forge "${packages[@]}"
+  echo "${packages[*]}" >"$installed"
 }
 
-install_packages() {
+install_debian_packages() {
   local packages=(
-    buildah busybox-static containerd containernetworking-plugins cpio iproute2 iptables libfaketime
-    netdata-core procps prometheus python3-venv qemu-system-x86 runc shellcheck time
+    buildah busybox-static chromium containerd containernetworking-plugins cpio iproute2 iptables libfaketime
+    netdata-core procps prometheus prometheus-alertmanager python3-venv qemu-system-x86 runc shellcheck time
     # For the programs in tests/zoo.
     default-jdk-headless gcc golang-go nodejs php-cli ruby wrk
   )
@@ -30,6 +33,7 @@ install_packages() {
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${packages[@]}" >/dev/null
 
+  [ ! -e "$CPU_REAPER_TOOLS/vmlinuz" ] || return 0
   # A kernel for QEMU. It is unpacked, not installed, so that the machine's own is left alone.
   local kernel scratch
   kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '$1 == "Depends:" { print $2; exit }')
@@ -49,8 +53,8 @@ install_python() {
 }
 
 require root test "$(id -u)" = 0
-install_servers
-install_packages
+install_conda_packages
+install_debian_packages
 install_python
 # The shell remembers the python3 that made the virtual environment.
 hash -r
