@@ -84,6 +84,7 @@ impl Harness {
 
     pub fn apply(&mut self, change: Change) {
         self.detector.apply(change, at(Duration::from_nanos(self.sample.at)));
+        self.detector.select();
     }
 
     pub fn set_policy(&mut self, spec: Value) {

@@ -1,5 +1,6 @@
 //! The sample loop. One thread owns the detector and the counter files, and takes messages between samples.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +17,7 @@ use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::detect::report::{PodReport, Report};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
+use crate::model::policy::PolicyId;
 use crate::model::reading::Sample;
 use crate::model::units::nanos;
 use crate::replay::Recorder;
@@ -43,6 +45,8 @@ pub struct Sampler {
     mailbox: mpsc::Sender<Message>,
     last_sample: Arc<AtomicU64>,
     pub(super) candidates: watch::Receiver<Candidates>,
+    /// The policies that would pass a limit on this node, with the cause.
+    pub(super) refused: watch::Receiver<BTreeMap<PolicyId, String>>,
     alive: watch::Receiver<()>,
 }
 
@@ -55,6 +59,7 @@ impl Sampler {
     ) -> Result<Sampler> {
         let (mailbox, inbox) = mpsc::channel();
         let (publish, candidates) = watch::channel(Candidates::default());
+        let (publish_refused, refused) = watch::channel(BTreeMap::new());
         let (living, alive) = watch::channel(());
         let last_sample = Arc::new(AtomicU64::new(nanos(clock::mono())));
         let mut sample_loop = SampleLoop {
@@ -68,6 +73,7 @@ impl Sampler {
             stats: LoopStats::default(),
             recorders: Vec::new(),
             publish,
+            publish_refused,
             last_sample: last_sample.clone(),
         };
         let thread = std::thread::Builder::new().name("sampler".into());
@@ -76,7 +82,7 @@ impl Sampler {
             sample_loop.run(&inbox);
         };
         thread.spawn(body).context("cannot start the sampler's thread")?;
-        Ok(Sampler { mailbox, last_sample, candidates, alive })
+        Ok(Sampler { mailbox, last_sample, candidates, refused, alive })
     }
 
     pub(super) fn apply(&self, change: Change) {
@@ -117,6 +123,7 @@ struct SampleLoop {
     stats: LoopStats,
     recorders: Vec<Recorder>,
     publish: watch::Sender<Candidates>,
+    publish_refused: watch::Sender<BTreeMap<PolicyId, String>>,
     last_sample: Arc<AtomicU64>,
 }
 
@@ -159,8 +166,8 @@ impl SampleLoop {
                 }
                 let arrived = if let Change::Pod(pod) = &change { Some(pod.clone()) } else { None };
                 self.detector.apply(change, now);
-                if let Some((entry, pod)) = arrived.and_then(|pod| Some((self.detector.entry(&pod.uid)?, pod))) {
-                    entry.cgroups.follow(&pod);
+                if let Some((cgroups, pod)) = arrived.and_then(|pod| Some((self.detector.cgroups(&pod.uid)?, pod))) {
+                    cgroups.follow(&pod);
                 }
             }
             Message::Snapshot(reply) => {
@@ -180,8 +187,21 @@ impl SampleLoop {
         }
     }
 
+    /// Matches selectors once for all the changes since the last call.
+    fn select(&mut self) {
+        self.detector.select();
+        if *self.publish_refused.borrow() == self.detector.refused {
+            return;
+        }
+        let before = self.publish_refused.send_replace(self.detector.refused.clone());
+        for (id, cause) in self.detector.refused.iter().filter(|(id, _)| !before.contains_key(id)) {
+            tracing::warn!(namespace = id.namespace, policy = id.name, cause, "invalid policy; it does nothing");
+        }
+    }
+
     fn sample(&mut self, due: Duration) {
         let began = clock::mono();
+        self.select();
         self.take_observations();
         let gap = nanos(max_gap(self.interval));
         let (mut candidates, mut searching) = (Vec::new(), Vec::new());
@@ -227,12 +247,13 @@ impl SampleLoop {
     }
 
     fn snapshot(&mut self) -> Snapshot {
-        let Detector { entries, policies, node, .. } = &mut self.detector;
+        self.select();
+        let policies = self.detector.policies().collect();
+        let Detector { entries, node, .. } = &mut self.detector;
         let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > 0);
         let pods = sampled.map(|PodEntry { tracker, cgroups }| {
             PodReport::new(tracker, cgroups.totals(&self.tree, &tracker.sample.readings))
         });
-        let policies = policies.iter().map(|(id, policy)| (id.clone(), policy.clone())).collect();
         Snapshot { report: Report { node: node.clone(), pods: pods.collect(), policies }, stats: self.stats.clone() }
     }
 }

@@ -3,6 +3,7 @@
 pub mod basis;
 pub mod detector;
 pub mod diagnosis;
+mod limits;
 pub mod plot;
 pub mod report;
 pub mod rule;

@@ -1,4 +1,5 @@
 mod basis;
 mod diagnosis;
+mod limits;
 mod rule;
 mod threshold_cpu;

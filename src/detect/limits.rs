@@ -1,0 +1,48 @@
+//! How much one namespace's policies may ask of a node. Cluster-wide policies do not count.
+
+use std::sync::Arc;
+
+use crate::model::pod::{Labels, Pod};
+use crate::model::policy::Policy;
+
+const MAX_POLICIES_PER_POD: usize = 32;
+/// A policy has a threshold for each container of each pod that it selects, or two with `thresholdCpu`.
+const MAX_THRESHOLDS_PER_NAMESPACE: usize = 16_384;
+
+/// One namespace's pods, with the policies that each has been given so far.
+pub struct Selection<'a> {
+    pub pods: Vec<(Arc<Pod>, Vec<&'a Arc<Policy>>)>,
+    thresholds: usize,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(pods: impl Iterator<Item = Arc<Pod>>) -> Selection<'a> {
+        Selection { pods: pods.map(|pod| (pod, Vec::new())).collect(), thresholds: 0 }
+    }
+
+    /// Gives the policy to every pod that it selects, or to none.
+    pub fn add(&mut self, policy: &'a Arc<Policy>, node: Option<&Labels>) -> Result<(), String> {
+        let (mut selected, mut thresholds) = (Vec::new(), self.thresholds);
+        for (pod, policies) in self.pods.iter_mut().filter(|(pod, _)| policy.selects(pod, node)) {
+            let name = &pod.name;
+            if policies.len() == MAX_POLICIES_PER_POD {
+                return Err(format!(
+                    "it selects the pod {name}, which {MAX_POLICIES_PER_POD} older policies of this namespace select \
+                     already; that is the limit"
+                ));
+            }
+            thresholds += pod.containers.len() * if policy.threshold_cpu.is_some() { 2 } else { 1 };
+            if thresholds > MAX_THRESHOLDS_PER_NAMESPACE {
+                return Err(format!(
+                    "with the pod {name}, this namespace's policies would pass the limit of \
+                     {MAX_THRESHOLDS_PER_NAMESPACE} thresholds on one node; a policy has one for each container of \
+                     each pod that it selects, or two with thresholdCpu"
+                ));
+            }
+            selected.push(policies);
+        }
+        selected.into_iter().for_each(|policies| policies.push(policy));
+        self.thresholds = thresholds;
+        Ok(())
+    }
+}
