@@ -6,18 +6,23 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::bounded::Bounded;
 use super::meta::Meta;
 use crate::api::selector::Selector;
 use crate::api::spec::{CLUSTER_KIND, Spec};
 use crate::api::status::Status;
+use crate::model::limits::Size;
 use crate::model::policy::{Checked, Policy, PolicyId};
+use crate::text::truncate;
+
+const MAX_CAUSE_BYTES: usize = 700;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PolicyObject {
     kind: String,
     pub metadata: Meta,
-    spec: Value,
+    spec: Bounded,
     pub status: Value,
 }
 
@@ -61,8 +66,20 @@ impl PolicyObject {
         }
     }
 
+    pub fn size(&self) -> Size {
+        self.spec.size
+    }
+
     pub fn check(&self) -> Checked {
-        let mut given = self.spec.clone();
+        match self.size().problem() {
+            Some(why) => Err(why),
+            // The cause can quote a tenant's text, and is kept for as long as the policy.
+            None => self.read().map_err(|why| truncate(&why, MAX_CAUSE_BYTES).into()),
+        }
+    }
+
+    fn read(&self) -> Checked {
+        let mut given = self.spec.value.clone();
         let fields = given.as_object_mut().filter(|_| self.is_cluster());
         let namespace_selector = fields.and_then(|fields| fields.remove("namespaceSelector"));
         let namespace_selector: Option<Selector> =
