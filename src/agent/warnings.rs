@@ -12,6 +12,16 @@ pub fn log_and_forward(sampler: Sampler) -> impl Fn(Change) {
     let reported: RefCell<HashSet<Uid>> = RefCell::default();
     move |change| {
         match &change {
+            Change::Pod(pod) if let Some(limit) = &pod.over_limit => {
+                if reported.borrow_mut().insert(pod.uid.clone()) {
+                    tracing::warn!(
+                        namespace = pod.namespace,
+                        pod = pod.name,
+                        limit,
+                        "pod over a limit; no policy selects it"
+                    );
+                }
+            }
             Change::Pod(pod) => match pod.unreadable_annotations().next() {
                 Some((annotation, value)) if reported.borrow_mut().insert(pod.uid.clone()) => tracing::warn!(
                     namespace = pod.namespace,

@@ -26,6 +26,9 @@ pub struct Pod {
     pub namespace_labels: Option<Arc<Labels>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub in_agents_namespace: bool,
+    /// The limit that it is over, if any. Its labels and containers are then left out, and no policy selects it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over_limit: Option<String>,
     pub name: String,
     pub node: Option<String>,
     /// A static pod's cgroup is named for its config hash, not for the UID of its mirror.

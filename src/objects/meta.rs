@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::pod::{Labels, Owner};
+use crate::text::truncate;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,9 +22,17 @@ pub struct Meta {
     owner_references: Vec<OwnerReference>,
 }
 
+/// For text that the API server does not limit. No real name, hash or image is this long.
+pub fn shortened(text: &str) -> String {
+    truncate(text, 400).into()
+}
+
 impl Meta {
     pub fn controller(&self) -> Option<Owner> {
-        self.owner_references.iter().find(|reference| reference.controller).map(|reference| reference.owner.clone())
+        let Owner { api_version, kind, name, uid } =
+            &self.owner_references.iter().find(|owner| owner.controller)?.owner;
+        let [api_version, kind, name, uid] = [api_version, kind, name, uid].map(|text| shortened(text));
+        Some(Owner { api_version, kind, name, uid })
     }
 
     /// As kubectl reads a manifest that names none.

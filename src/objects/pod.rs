@@ -5,14 +5,17 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::meta::Meta;
+use super::meta::{Meta, shortened};
 use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
+use crate::model::limits::{MAX_POD_CONTAINERS, MAX_POD_LABEL_BYTES, MAX_POD_LABELS};
 use crate::model::pod::{Annotation, Container, Pod};
 use crate::model::swap::Swap;
 
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
 const CRITICAL_PRIORITY: i64 = 2_000_000_000;
+/// Several times the largest that an agent writes.
+const MAX_SWAP_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -135,7 +138,8 @@ fn annotation<T>(value: Option<&Value>, read: impl Fn(&str) -> Option<T>) -> Ann
 
 fn swap(meta: &Meta) -> Annotation<Box<Swap>> {
     let read = |text: &str| {
-        let template_hash = meta.annotations.template_hash.clone()?;
+        let template_hash =
+            shortened(meta.annotations.template_hash.as_ref().filter(|_| text.len() <= MAX_SWAP_BYTES)?);
         Some(Box::new(Swap { template_hash, ..serde_json::from_str(text).ok()? }))
     };
     match annotation(meta.annotations.swap.as_ref(), read) {
@@ -165,8 +169,24 @@ impl PodObject {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
     }
 
-    pub fn into_pod(self) -> Pod {
-        let containers = self.containers();
+    fn over_limit(&self) -> Option<String> {
+        let (labels, spec) = (&self.metadata.labels, &self.spec);
+        if labels.len() > MAX_POD_LABELS {
+            Some(format!("{MAX_POD_LABELS} labels"))
+        } else if labels.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_POD_LABEL_BYTES {
+            Some(format!("{} KiB of labels", MAX_POD_LABEL_BYTES >> 10))
+        } else {
+            let containers = spec.containers.len() + spec.init_containers.len() + spec.ephemeral_containers.len();
+            (containers > MAX_POD_CONTAINERS).then(|| format!("{MAX_POD_CONTAINERS} containers"))
+        }
+    }
+
+    pub fn into_pod(mut self) -> Pod {
+        let over_limit = self.over_limit();
+        if over_limit.is_some() {
+            self.metadata.labels.clear();
+        }
+        let containers = if over_limit.is_some() { Vec::new() } else { self.containers() };
         let PodObject { metadata: meta, spec, status } = self;
         let owner = meta.controller();
         let annotations = &meta.annotations;
@@ -182,14 +202,16 @@ impl PodObject {
             namespace: meta.namespace_or_default(),
             namespace_labels: None,
             in_agents_namespace: false,
+            over_limit,
             host_network: spec.host_network,
             probes_per_hour: spec.probes_per_hour(),
             node: spec.node_name,
             config_hash: annotations
                 .config_hash
-                .clone()
-                .or_else(|| annotations.config_mirror.clone())
-                .filter(|_| is_static),
+                .as_deref()
+                .or(annotations.config_mirror.as_deref())
+                .filter(|_| is_static)
+                .map(shortened),
             created: meta.creation_timestamp,
             containers,
             limit: resources.limits.cpu,
@@ -239,7 +261,7 @@ impl PodObject {
                 name: container.name.clone(),
                 running,
                 id: id.map(str::to_owned),
-                image: container.image.clone(),
+                image: container.image.as_deref().map(shortened),
                 started: state.and_then(|state| state.running.as_ref()?.started_at),
                 limit: resources.limits.cpu,
                 request: resources.requests.cpu,
