@@ -1,15 +1,15 @@
 //! Log set-up, and the line that each decision leaves.
 
-use std::io::{self, Write};
-
 use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::json::PrintableJson;
+use super::log_queue::LogQueue;
+pub use super::log_queue::flush;
 use crate::api::diagnosis::HotThread;
 use crate::model::decision::{Decision, ReapResult};
-use crate::text::printable_json;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Format {
@@ -17,31 +17,18 @@ pub enum Format {
     Json,
 }
 
-/// Standard error, for JSON. The formatter writes each line whole.
-struct JsonLine;
-
-impl Write for JsonLine {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(printable_json(&String::from_utf8_lossy(line)).as_bytes())?;
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stderr().flush()
-    }
-}
-
+/// Logging never blocks. Call [`flush`] before the process exits.
 pub fn init(format: Format, level: Level) {
     // Libraries log the failures that the agent reports anyway, and with less context.
     let mut filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     if level == Level::TRACE {
         filter = filter.with_default(Level::DEBUG);
     }
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let queue = LogQueue::start();
+    let lines = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
     let lines = match format {
-        Format::Text => lines.boxed(),
-        Format::Json => lines.json().flatten_event(true).with_writer(|| JsonLine).boxed(),
+        Format::Text => lines.with_writer(move || queue.clone()).boxed(),
+        Format::Json => lines.json().flatten_event(true).with_writer(move || PrintableJson(queue.clone())).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
 }

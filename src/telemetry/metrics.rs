@@ -7,7 +7,7 @@ use prometheus::proto::MetricFamily;
 
 use super::current::{CurrentState, LoopStats, Snapshot};
 use super::families::Families;
-use super::process;
+use super::{log_queue, process};
 use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
 use crate::model::decision::ReapResult;
 use crate::model::policy::PolicyId;
@@ -205,6 +205,8 @@ fn agent(page: &mut Families, CurrentState { info, sources, since_last_sample, p
         .series(&[], info.interval.as_secs_f64());
     page.family("cpu_reaper_sample_age_seconds", "The time since the last sample.")
         .series(&[], since_last_sample.as_secs_f64());
+    page.family("cpu_reaper_log_lines_dropped_total", "Log lines that were lost because the log was not read in time.")
+        .series(&[], log_queue::dropped_lines() as f64);
     let mut family = page.family("cpu_reaper_source_up", "Whether the agent's last use of this source went well.");
     for (name, source) in sources {
         family.series(&[("source", name)], source.synced && source.fault.is_none());

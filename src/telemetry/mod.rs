@@ -3,6 +3,8 @@
 mod current;
 mod families;
 mod history;
+mod json;
+mod log_queue;
 pub mod logs;
 mod metrics;
 mod process;

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -69,13 +69,16 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn start(node: &Node, objects: &[Value], flags: &[&str]) -> Agent {
-        let log = node.path("log");
+    /// Leaves `address` empty, and does not wait for the start.
+    pub fn spawn(node: &Node, objects: &[Value], flags: &[&str], log: Stdio) -> Agent {
         let mut command = command();
         command.args(["run", "--listen=127.0.0.1:0", "--sample-interval=200ms", "--log-format=json"]).args(flags);
         command.env("CPU_REAPER_CGROUP_ROOT", node.root()).arg("--from").arg(node.write("objects.json", objects));
-        let mut agent =
-            Agent { child: command.stderr(File::create(&log).unwrap()).spawn().unwrap(), log, address: String::new() };
+        Agent { child: command.stderr(log).spawn().unwrap(), log: node.path("log"), address: String::new() }
+    }
+
+    pub fn start(node: &Node, objects: &[Value], flags: &[&str]) -> Agent {
+        let mut agent = Agent::spawn(node, objects, flags, File::create(node.path("log")).unwrap().into());
         agent.address = until("the start", || agent.logged("started").pop())["address"].as_str().unwrap().into();
         agent
     }

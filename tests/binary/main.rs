@@ -11,6 +11,7 @@ mod history;
 mod http;
 mod layers;
 mod layouts;
+mod log;
 mod node;
 mod replace;
 mod zoo;
