@@ -76,6 +76,7 @@ fn execute(command: Command) -> Result<()> {
     let result = tokio::task::LocalSet::new().block_on(&runtime, dispatch(command));
     // A name lookup or a reload may still be under way, and nothing needs it.
     runtime.shutdown_background();
+    crate::telemetry::logs::flush();
     result
 }
 
