@@ -16,7 +16,7 @@ use crate::model::decision::Decision;
 use crate::remediate::HotMarker;
 use crate::remediate::queue::RemediationQueue;
 use crate::replay::{MAX_DURATION, Recorder};
-use crate::telemetry::{AgentInfo, AgentView, CurrentState, DecisionHistory, Health, logs};
+use crate::telemetry::{AgentInfo, AgentView, CurrentState, DecisionHistory, Health, Held, logs};
 
 /// Longer than this, and a scrape goes without the sampler's figures.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -28,7 +28,7 @@ pub struct AgentState {
     pub(super) queue: Rc<RefCell<RemediationQueue>>,
     /// Notified when the queue gets work from outside its own loop.
     pub(super) queue_changed: Rc<Notify>,
-    history: RefCell<DecisionHistory>,
+    history: RefCell<Rc<DecisionHistory>>,
 }
 
 impl AgentState {
@@ -57,7 +57,7 @@ impl AgentState {
 
     pub(super) fn log_and_count(&self, decision: &Decision) {
         logs::decision(decision);
-        self.history.borrow_mut().add(decision, &self.info.node, clock::now());
+        Rc::make_mut(&mut self.history.borrow_mut()).add(decision, &self.info.node, clock::now());
     }
 
     pub(super) fn adopt(&self, marker: HotMarker) {
@@ -92,7 +92,7 @@ impl AgentView for AgentState {
         };
         if let Some(snapshot) = &snapshot {
             let valid = snapshot.report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok());
-            self.history.borrow_mut().set_policies(valid, clock::now());
+            Rc::make_mut(&mut self.history.borrow_mut()).set_policies(valid, clock::now());
         }
         let queue = self.queue.borrow();
         CurrentState {
@@ -100,7 +100,7 @@ impl AgentView for AgentState {
             snapshot,
             paused: self.feed.paused.get(),
             since_last_sample: self.since_last_sample(),
-            held: queue.holds().map(|(candidate, hold)| (candidate.key(), (candidate.clone(), hold.clone()))).collect(),
+            held: queue.holds().map(|(candidate, hold)| (candidate.key(), Held::new(candidate, hold))).collect(),
             history: self.history.borrow().clone(),
             sources: self.feed.sources.borrow().clone(),
         }

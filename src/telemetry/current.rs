@@ -1,6 +1,8 @@
 //! What telemetry reads: a copy of the agent's state at one moment.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +14,11 @@ use crate::detect::report::Report;
 use crate::feed::Source;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::hold::Hold;
+use crate::model::pod::Pod;
+use crate::model::policy::{Checked, Policy, PolicyId};
+
+/// Of one namespace. There is no limit on how many a tenant writes.
+const MAX_INVALID_LISTED: usize = 2000;
 
 /// What is fixed when the agent starts.
 #[derive(Clone, Debug)]
@@ -54,6 +61,29 @@ pub struct Snapshot {
     pub stats: LoopStats,
 }
 
+/// The policies that are listed one by one: all but the invalid ones past a limit.
+pub fn listed(policies: &[(PolicyId, Checked)]) -> impl Iterator<Item = &(PolicyId, Checked)> {
+    let mut invalid: BTreeMap<&str, usize> = BTreeMap::new();
+    policies.iter().filter(move |(id, policy)| {
+        policy.is_ok()
+            || *invalid.entry(&id.namespace).and_modify(|count| *count += 1).or_insert(1) <= MAX_INVALID_LISTED
+    })
+}
+
+/// A pod that a policy holds.
+#[derive(Debug)]
+pub struct Held {
+    pub pod: Arc<Pod>,
+    pub policy: Arc<Policy>,
+    pub hold: Hold,
+}
+
+impl Held {
+    pub fn new(candidate: &Candidate, hold: &Hold) -> Held {
+        Held { pod: candidate.pod.clone(), policy: candidate.policy.clone(), hold: hold.clone() }
+    }
+}
+
 #[derive(Debug)]
 pub struct CurrentState {
     pub info: AgentInfo,
@@ -61,8 +91,8 @@ pub struct CurrentState {
     pub snapshot: Option<Snapshot>,
     pub paused: bool,
     pub since_last_sample: Duration,
-    pub held: BTreeMap<CandidateKey, (Candidate, Hold)>,
-    pub history: DecisionHistory,
+    pub held: BTreeMap<CandidateKey, Held>,
+    pub history: Rc<DecisionHistory>,
     pub sources: BTreeMap<&'static str, Source>,
 }
 

@@ -1,35 +1,94 @@
-//! Builds the metric families of one scrape, and encodes them.
+//! Writes the metric families of one scrape, a batch of series at a time.
+
+use std::io::{self, Write};
 
 use prometheus::TextEncoder;
 use prometheus::core::Collector;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-#[derive(Default)]
-pub struct Families(pub Vec<MetricFamily>);
+/// Enough for one series of each pod of a full node.
+const BATCH: usize = 256;
 
-pub struct Family<'a>(&'a mut MetricFamily);
+pub struct Families<'a> {
+    out: &'a mut dyn Write,
+    /// The family that is being written.
+    family: MetricFamily,
+    /// Most families have the labels of the one before, so its series are used again.
+    series: Vec<Metric>,
+    filled: usize,
+    needs_heading: bool,
+    text: String,
+    result: io::Result<()>,
+}
 
-impl Families {
+pub struct Family<'a, 'b>(&'a mut Families<'b>);
+
+impl<'b> Families<'b> {
+    pub fn new(out: &'b mut dyn Write) -> Families<'b> {
+        let (family, series, text) = Default::default();
+        Families { out, family, series, filled: 0, needs_heading: false, text, result: Ok(()) }
+    }
+
     /// Begins a family. It is a counter if its name says so.
-    pub fn family(&mut self, name: &str, help: &str) -> Family<'_> {
-        let family = self.0.push_mut(MetricFamily::default());
-        family.set_name(name.into());
-        family.set_help(help.into());
-        family.set_field_type(if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE });
-        Family(family)
+    pub fn family(&mut self, name: &str, help: &str) -> Family<'_, 'b> {
+        self.end_family();
+        self.family.set_name(name.into());
+        self.family.set_help(help.into());
+        self.family.set_field_type(if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE });
+        self.needs_heading = true;
+        Family(self)
+    }
+
+    pub fn collect(&mut self, collector: &dyn Collector) {
+        self.end_family();
+        let encoded = TextEncoder::new().encode_utf8(&collector.collect(), &mut self.text);
+        self.write_text(encoded, 0);
+    }
+
+    /// Gives the first error, if there was one.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.end_family();
+        self.result
+    }
+
+    fn end_family(&mut self) {
+        if self.filled > 0 {
+            self.write_batch();
+        } else if std::mem::take(&mut self.needs_heading) {
+            // The encoder refuses a family with no series, but its description should still be found.
+            let kind = if self.family.get_field_type() == MetricType::COUNTER { "counter" } else { "gauge" };
+            self.text += &format!("# HELP {0} {1}\n# TYPE {0} {kind}\n", self.family.name(), self.family.help());
+            self.write_text(Ok(()), 0);
+        }
+    }
+
+    fn write_batch(&mut self) {
+        self.family.mut_metric().extend(self.series.drain(..std::mem::take(&mut self.filled)));
+        let encoded = TextEncoder::new().encode_utf8(std::slice::from_ref(&self.family), &mut self.text);
+        self.series.splice(..0, self.family.mut_metric().drain(..));
+        // The encoder begins each batch with the lines HELP and TYPE, which a family may have only once.
+        let repeated = if std::mem::take(&mut self.needs_heading) { 0 } else { 2 };
+        self.write_text(encoded, self.text.split_inclusive('\n').take(repeated).map(str::len).sum());
+    }
+
+    fn write_text(&mut self, encoded: prometheus::Result<()>, from: usize) {
+        if self.result.is_ok() {
+            self.result =
+                encoded.map_err(io::Error::other).and_then(|()| self.out.write_all(&self.text.as_bytes()[from..]));
+        }
+        self.text.clear();
     }
 }
 
-impl Family<'_> {
+impl Family<'_, '_> {
     pub fn series(&mut self, labels: &[(&str, &str)], value: impl Into<f64>) {
-        let pair = |(name, value): &(&str, &str)| {
-            let mut pair = LabelPair::default();
-            pair.set_name((*name).into());
-            pair.set_value((*value).into());
-            pair
-        };
-        let mut metric = Metric::from_label(labels.iter().map(pair).collect());
-        if self.0.get_field_type() == MetricType::COUNTER {
+        let page = &mut *self.0;
+        if page.filled == page.series.len() {
+            page.series.push(Metric::default());
+        }
+        let metric = &mut page.series[page.filled];
+        set_labels(metric, labels);
+        if page.family.get_field_type() == MetricType::COUNTER {
             let mut counter = Counter::default();
             counter.set_value(value.into());
             metric.set_counter(counter);
@@ -39,20 +98,24 @@ impl Family<'_> {
             gauge.set_value((value.into() * 1e6).round() / 1e6);
             metric.set_gauge(gauge);
         }
-        self.0.mut_metric().push(metric);
+        page.filled += 1;
+        if page.filled == BATCH {
+            page.write_batch();
+        }
     }
 }
 
-pub fn encode(collector: &dyn Collector) -> prometheus::Result<String> {
-    let mut page = String::new();
-    for family in collector.collect() {
-        if family.get_metric().is_empty() {
-            // The encoder refuses a family with no series, but its description should still be found.
-            let kind = if family.get_field_type() == MetricType::COUNTER { "counter" } else { "gauge" };
-            page += &format!("# HELP {0} {1}\n# TYPE {0} {kind}\n", family.name(), family.help());
-        } else {
-            TextEncoder::new().encode_utf8(&[family], &mut page)?;
+/// Allocates only what differs.
+fn set_labels(metric: &mut Metric, labels: &[(&str, &str)]) {
+    let mut pairs = metric.take_label();
+    pairs.resize_with(labels.len(), LabelPair::default);
+    for (pair, (name, value)) in pairs.iter_mut().zip(labels) {
+        if pair.name() != *name {
+            pair.set_name((*name).into());
+        }
+        if pair.value() != *value {
+            pair.set_value((*value).into());
         }
     }
-    Ok(page)
+    metric.set_label(pairs);
 }

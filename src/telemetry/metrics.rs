@@ -1,11 +1,9 @@
 //! The series of `/metrics`. They are collected from the current state, so a series leaves with its pod.
 
 use std::collections::BTreeSet;
+use std::io::{self, Write};
 
-use prometheus::core::{Collector, Desc};
-use prometheus::proto::MetricFamily;
-
-use super::current::{CurrentState, LoopStats, Snapshot};
+use super::current::{CurrentState, Held, LoopStats, Snapshot, listed};
 use super::families::Families;
 use super::{log_queue, process};
 use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
@@ -15,30 +13,24 @@ use crate::model::units::seconds;
 
 type Label<'a> = (&'static str, &'a str);
 
-impl Collector for CurrentState {
-    fn desc(&self) -> Vec<&Desc> {
-        Vec::new()
+/// With no snapshot, as when the sampler is stuck, the rest is still shown.
+pub fn write(state: &CurrentState, out: &mut dyn Write) -> io::Result<()> {
+    let mut page = Families::new(out);
+    if let Some(Snapshot { report, stats }) = &state.snapshot {
+        let mut reports: Vec<&PodReport> = report.pods.iter().collect();
+        // For a moment a pod and its successor can share a name, and a series must not be there twice.
+        reports.sort_unstable_by(|a, b| pod_labels(a).cmp(&pod_labels(b)).then(b.pod.created.cmp(&a.pod.created)));
+        reports.dedup_by(|a, b| pod_labels(a) == pod_labels(b));
+        pods(&mut page, &reports);
+        containers(&mut page, &reports);
+        windows(&mut page, &reports);
+        policies(&mut page, report, state.info.dry_run);
+        sampling(&mut page, stats);
     }
-
-    /// With no snapshot, as when the sampler is stuck, the rest is still shown.
-    fn collect(&self) -> Vec<MetricFamily> {
-        let mut page = Families::default();
-        if let Some(Snapshot { report, stats }) = &self.snapshot {
-            let mut reports: Vec<&PodReport> = report.pods.iter().collect();
-            // For a moment a pod and its successor can share a name, and a series must not be there twice.
-            reports.sort_unstable_by(|a, b| pod_labels(a).cmp(&pod_labels(b)).then(b.pod.created.cmp(&a.pod.created)));
-            reports.dedup_by(|a, b| pod_labels(a) == pod_labels(b));
-            pods(&mut page, &reports);
-            containers(&mut page, &reports);
-            windows(&mut page, &reports);
-            policies(&mut page, report, self.info.dry_run);
-            sampling(&mut page, stats);
-        }
-        decisions(&mut page, self);
-        agent(&mut page, self);
-        process::collect(&mut page);
-        page.0
-    }
+    decisions(&mut page, state);
+    agent(&mut page, state);
+    process::collect(&mut page);
+    page.finish()
 }
 
 fn pod_labels(report: &PodReport) -> [Label<'_>; 2] {
@@ -145,7 +137,7 @@ fn windows(page: &mut Families, pods: &[&PodReport]) {
 fn policies(page: &mut Families, report: &Report, dry_run: bool) {
     let mut family =
         page.family("cpu_reaper_policy_valid", "Whether the policy is valid, for namespaces with a pod on this node.");
-    for (id, policy) in &report.policies {
+    for (id, policy) in listed(&report.policies) {
         family.series(&policy_labels(id), policy.is_ok());
     }
     let mut family = page.family("cpu_reaper_policy_threshold_ratio", "The policy's threshold; 1 is the basis.");
@@ -159,7 +151,8 @@ fn policies(page: &mut Families, report: &Report, dry_run: bool) {
 }
 
 fn sampling(page: &mut Families, stats: &LoopStats) {
-    page.0.extend([&stats.duration, &stats.lateness].into_iter().flat_map(Collector::collect));
+    page.collect(&stats.duration);
+    page.collect(&stats.lateness);
     for (name, help, count) in [
         ("cpu_reaper_samples_skipped_total", "Samples that were left out after a delay.", stats.skipped),
         ("cpu_reaper_sample_errors_total", "Reads of a cgroup that failed.", stats.read_errors),
@@ -183,8 +176,8 @@ fn decisions(page: &mut Families, CurrentState { history, held, .. }: &CurrentSt
         family.series(&with(policy_labels(id), ("action", action.name())), counts.replacements as f64);
     }
     let mut family = page.family("cpu_reaper_held", "1 for a pod that violates a policy and is left alone.");
-    let held = held.values().map(|(candidate, hold)| -> [Label; 4] {
-        let (pod, policy) = (&candidate.pod, &candidate.policy.id.name);
+    let held = held.values().map(|Held { pod, policy, hold, .. }| -> [Label; 4] {
+        let policy = &policy.id.name;
         [("namespace", &pod.namespace), ("pod", &pod.name), ("policy", policy), ("reason", hold.reason.name())]
     });
     for labels in held.collect::<BTreeSet<_>>() {

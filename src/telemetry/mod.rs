@@ -1,17 +1,20 @@
 //! Logs, metrics, health and the HTTP server. Nothing here changes what the agent does.
 
 mod current;
+mod downloads;
 mod families;
 mod history;
 mod json;
 mod log_queue;
 pub mod logs;
 mod metrics;
+mod page;
+mod pages;
 mod process;
 mod routes;
 mod server;
 pub mod state;
 
-pub use self::current::{AgentInfo, AgentView, CurrentState, Health, LoopStats, Snapshot};
+pub use self::current::{AgentInfo, AgentView, CurrentState, Health, Held, LoopStats, Snapshot};
 pub use self::history::{DecisionHistory, PastReap};
 pub use self::server::{bind, serve};

@@ -1,19 +1,28 @@
 //! The JSON of `/v1/state`, which `top` and `explain` read. A client may be older or newer than
 //! the agent, so every field has a default and reasons are plain strings.
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use std::cell::RefCell;
+use std::io::{self, Write};
 
-use super::current::CurrentState;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::current::{CurrentState, listed};
 use super::history::PastReap;
+use super::json::PrintableJson;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::THRESHOLD_CPU;
 use crate::detect::basis::Unknown;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
+use crate::model::policy::{Checked, PolicyId};
 use crate::model::units::seconds;
 use crate::remediate::local_guards::local_guards;
+use crate::text::truncate;
+
+/// Why a policy passes a pod over can quote the policy at any length.
+const MAX_WHY_BYTES: usize = 400;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct State {
@@ -42,6 +51,9 @@ pub struct PodState {
     /// The namespace's other policies; only when one pod is asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passed_over: Vec<PassedOver>,
+    /// How many invalid policies `passed_over` leaves out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_invalid_policies: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -101,7 +113,7 @@ pub struct PassedOver {
     pub why: String,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
     pub namespace: Option<String>,
     pub pod: Option<String>,
@@ -117,8 +129,44 @@ impl Filter {
 impl State {
     /// There is none while the sampler does not answer.
     pub fn new(state: &CurrentState, filter: &Filter) -> Option<State> {
-        let report = &state.snapshot.as_ref()?.report;
-        let pod = |pod_report @ PodReport { pod, utilization, policies, .. }: &PodReport| PodState {
+        let (pods, reaps) = (pods(state, filter)?.collect(), reaps(state, filter).cloned().collect());
+        Some(State { node: state.info.node.clone(), pods, reaps })
+    }
+
+    /// Writes the JSON of [`State::new`], with only one pod in memory at a time.
+    pub(super) fn write(state: &CurrentState, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
+        let Some(pods) = pods(state, filter) else {
+            let why = format!("no sample has finished for {}s", state.since_last_sample.as_secs());
+            return Err(io::Error::new(io::ErrorKind::TimedOut, why));
+        };
+        let (node, reaps) = (&state.info.node, reaps(state, filter).collect());
+        let mut out = io::BufWriter::new(PrintableJson(out));
+        serde_json::to_writer(&mut out, &StreamedState { node, pods: Streamed(RefCell::new(pods)), reaps })?;
+        out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
+    }
+}
+
+#[derive(Serialize)]
+struct StreamedState<'a, Pods> {
+    node: &'a str,
+    pods: Pods,
+    reaps: Vec<&'a PastReap>,
+}
+
+/// A list whose items are made as they are written.
+struct Streamed<I>(RefCell<I>);
+
+impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&mut *self.0.borrow_mut())
+    }
+}
+
+fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item = PodState>> {
+    let report = &state.snapshot.as_ref()?.report;
+    let pod = move |pod_report @ PodReport { pod, utilization, policies, .. }: &PodReport| {
+        let (passed_over, left_out) = if filter.pod.is_some() { passed_over(report, pod) } else { (Vec::new(), 0) };
+        PodState {
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
             uid: pod.uid.to_string(),
@@ -127,28 +175,30 @@ impl State {
             pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),
             diagnosis: pod_report.diagnosis().cloned(),
             policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
-            passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
-        };
-        let pods = report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name));
-        let reaps = state.history.reaps.iter().filter(|past| filter.admits(&past.namespace, &past.reap.pod));
-        Some(State {
-            node: state.info.node.clone(),
-            pods: pods.map(pod).collect(),
-            reaps: reaps.map(|past| PastReap::clone(past)).collect(),
-        })
-    }
+            passed_over,
+            more_invalid_policies: (left_out > 0).then_some(left_out),
+        }
+    };
+    Some(report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name)).map(pod))
 }
 
-fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
-    let nearby = report.policies.iter().filter(|(id, _)| id.may_cover(&pod.namespace));
-    let reasons = nearby.filter_map(|(id, policy)| {
+fn reaps<'a>(state: &'a CurrentState, filter: &Filter) -> impl Iterator<Item = &'a PastReap> {
+    state.history.reaps.iter().map(|past| &**past).filter(|past| filter.admits(&past.namespace, &past.reap.pod))
+}
+
+/// Also gives the number of invalid policies that are left out.
+fn passed_over(report: &Report, pod: &Pod) -> (Vec<PassedOver>, usize) {
+    let is_nearby = |(id, _): &&(PolicyId, Checked)| id.may_cover(&pod.namespace);
+    let nearby: Vec<_> = listed(&report.policies).filter(is_nearby).collect();
+    let reasons = nearby.iter().filter_map(|(id, policy)| {
         let why = match policy {
             Ok(policy) => policy.passes_over(pod, report.node.as_ref())?,
             Err(why) => format!("it is invalid: {why}"),
         };
+        let why = if why.len() > MAX_WHY_BYTES { format!("{}…", truncate(&why, MAX_WHY_BYTES)) } else { why };
         Some(PassedOver { policy: id.name.clone(), why })
     });
-    reasons.collect()
+    (reasons.collect(), report.policies.iter().filter(is_nearby).count() - nearby.len())
 }
 
 impl PolicyState {
@@ -159,7 +209,7 @@ impl PolicyState {
 
     fn new(state: &CurrentState, pod: &Pod, window: &PolicyReport) -> PolicyState {
         let policy = &window.policy;
-        let hold = state.held.get(&(pod.uid.clone(), policy.uid.clone())).map(|(_, hold)| hold.into());
+        let hold = state.held.get(&(pod.uid.clone(), policy.uid.clone())).map(|held| (&held.hold).into());
         let would_hold = local_guards(pod, policy, Timestamp::now())
             .err()
             .or(state.paused.then(Hold::paused))
