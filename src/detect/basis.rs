@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::evidence::THRESHOLD_CPU;
 use crate::api::units::Percent;
 use crate::detect::rule::Threshold;
+use crate::detect::series::Source;
 use crate::model::pod::{Container, Pod};
 use crate::model::policy::Policy;
 use crate::model::reading::{CgroupReading, CounterDelta, Quota, WHOLE_POD};
@@ -354,6 +355,11 @@ impl Basis {
         }
         // A sandbox always uses some CPU. A total that stands still means the containers run somewhere else.
         (sum.used > 0 || !self.sandboxed).then_some(sum)
+    }
+
+    /// Bases with the same source have the same `delta`.
+    pub fn series_source(&self) -> Source<'_> {
+        (&self.cgroups, self.pod_throttling)
     }
 
     pub fn is_sandboxed(&self) -> bool {

@@ -7,6 +7,7 @@ mod limits;
 pub mod plot;
 pub mod report;
 pub mod rule;
+pub mod series;
 pub mod tracker;
 pub mod window;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::detect::basis::{Basis, BasisSource, Unknown, container_basis};
+use crate::detect::diagnosis::Diagnoses;
 use crate::detect::plot::Plot;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
 use crate::detect::window::UsageWindow;
@@ -124,14 +125,21 @@ impl PodReport {
         if matches!(utilization, Err(Unknown::NoCgroup)) && containers.is_empty() {
             totals = Totals::default();
         }
-        let policies = tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)).collect();
+        let (mut diagnoses, mut policies) = (Diagnoses::default(), Vec::with_capacity(tracker.policies.len()));
+        policies.extend(
+            tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker, &mut diagnoses)),
+        );
         let cores = cores_without_basis(tracker, &utilization, None, None);
         PodReport { pod: pod.clone(), totals, utilization, cores, containers, policies }
     }
 }
 
 impl PolicyReport {
-    fn new(selected: &PolicyWindows, tracker: &PodTracker) -> Option<PolicyReport> {
+    fn new<'a>(
+        selected: &'a PolicyWindows,
+        tracker: &'a PodTracker,
+        diagnoses: &mut Diagnoses<'a>,
+    ) -> Option<PolicyReport> {
         let utilization = |window: &UsageWindow| match tracker.sample.at < window.counts_from {
             true => Err(Unknown::StartupGrace),
             false => Utilization::new(&window.basis, tracker),
@@ -162,7 +170,7 @@ impl PolicyReport {
             over_seconds: seconds(window.streak.over()),
             violating: window.streak.violating(),
             plot: window.plot.clone(),
-            diagnosis: tracker.diagnosis(selected, window),
+            diagnosis: tracker.diagnosis(selected, window, diagnoses),
         })
     }
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::Scope;
-use crate::detect::diagnosis::{Heat, History, Question, diagnose};
+use crate::detect::diagnosis::{Diagnoses, Heat, History, Question};
 use crate::detect::rule::JITTER;
+use crate::detect::series::PodSeries;
 use crate::detect::window::UsageWindow;
 use crate::model::candidate::Candidate;
 use crate::model::pod::Pod;
@@ -44,6 +45,7 @@ pub struct PodTracker {
     /// The CPU time of its containers, over all samples so far.
     pub used_nanos: u64,
     pub history: History,
+    pub(super) series: PodSeries,
     started: Vec<i64>,
     basis_is_current: bool,
 }
@@ -120,9 +122,10 @@ impl PodTracker {
                 if !self.basis_is_current {
                     window.update_basis(&self.pod, &self.sample.readings, &selected.policy, &self.started);
                 }
-                window.push(from, self.length.clamp(1, max_gap), &self.deltas, &selected.timing);
+                window.push(from, self.length.clamp(1, max_gap), &self.deltas, &selected.timing, &mut self.series);
             }
         }
+        self.series.trim();
         self.basis_is_current = true;
     }
 
@@ -159,7 +162,12 @@ impl PodTracker {
     }
 
     /// A pod has one under a policy once it has stayed hot for a check interval, or half of `forSeconds`.
-    pub fn diagnosis(&self, policy: &PolicyWindows, window: &UsageWindow) -> Option<Diagnosis> {
+    pub(super) fn diagnosis<'a>(
+        &'a self,
+        policy: &PolicyWindows,
+        window: &'a UsageWindow,
+        known: &mut Diagnoses<'a>,
+    ) -> Option<Diagnosis> {
         let over = window.streak.over();
         let basis = window.basis.as_ref().ok().filter(|_| over > 0 && over + JITTER >= hot_after(&policy.timing))?;
         let question = Question {
@@ -170,11 +178,12 @@ impl PodTracker {
             now: self.sample.at,
             sample_length: self.length,
         };
-        Some(diagnose(&self.history, &question))
+        Some(known.get(&self.history, question))
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
-        self.policies.iter().filter_map(|selected| {
+        let mut diagnoses = Diagnoses::default();
+        self.policies.iter().filter_map(move |selected| {
             let window = selected.worst().filter(|window| window.streak.over() > 0)?;
             let counted = selected.policy.spec.budget.max_hot_percent.is_some();
             let enough = if counted { hot_after(&selected.timing) } else { selected.timing.window };
@@ -185,7 +194,7 @@ impl PodTracker {
                 pod: self.pod.clone(),
                 policy: selected.policy.clone(),
                 violating: window.streak.violating(),
-                evidence: window.evidence(&self.pod, self.diagnosis(selected, window))?,
+                evidence: window.evidence(&self.pod, self.diagnosis(selected, window, &mut diagnoses))?,
             })
         })
     }

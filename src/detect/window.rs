@@ -5,6 +5,7 @@ use crate::api::evidence::Evidence;
 use crate::detect::basis::{Basis, Unknown};
 use crate::detect::plot::Plot;
 use crate::detect::rule::Streak;
+use crate::detect::series::{PodSeries, Usage};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta};
@@ -57,15 +58,24 @@ impl UsageWindow {
     }
 
     /// Takes the sample that began at `from`.
-    pub fn push(&mut self, from: u64, length: u64, deltas: &[Option<CounterDelta>], timing: &Timing) {
+    pub fn push(
+        &mut self,
+        from: u64,
+        length: u64,
+        deltas: &[Option<CounterDelta>],
+        timing: &Timing,
+        series: &mut PodSeries,
+    ) {
         let measured = self.basis.as_ref().ok().and_then(|basis| Some((basis, basis.delta(deltas)?)));
         let (used, basis) = measured.map_or((None, Cpu(0)), |(basis, delta)| (Some(delta.used), basis.cpu));
         self.plot.push(length, used, basis, timing.window);
         let Some((basis, delta)) = measured.filter(|_| from >= self.counts_from) else {
             return self.streak.restart();
         };
-        let continued = self.streak.in_streak();
-        self.streak.push(length, delta, &basis.threshold, timing);
+        let (continued, sample) = (self.streak.in_streak(), Usage { length, delta });
+        if continued || basis.threshold.hot(&sample) {
+            self.streak.advance(series.with_sample(basis.series_source(), from, sample), &basis.threshold, timing);
+        }
         if self.streak.in_streak() {
             if !continued {
                 self.shares = vec![0; basis.cgroups.len()];

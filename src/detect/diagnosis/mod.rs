@@ -30,6 +30,23 @@ pub struct Question<'a> {
     pub sample_length: u64,
 }
 
+/// One pod's diagnoses after one sample, so that policies that ask the same question share the work.
+#[derive(Default)]
+pub struct Diagnoses<'a>(Vec<(Question<'a>, Diagnosis)>);
+
+impl<'a> Diagnoses<'a> {
+    pub fn get(&mut self, history: &History, question: Question<'a>) -> Diagnosis {
+        let question = Question { window: stretch::window_so_far(history, question.window), ..question };
+        let key = |question: &Question<'a>| (question.window, question.hottest_container, question.containers);
+        if let Some((_, known)) = self.0.iter().find(|(asked, _)| key(asked) == key(&question)) {
+            return known.clone();
+        }
+        let diagnosis = diagnose(history, &question);
+        self.0.push((question, diagnosis.clone()));
+        diagnosis
+    }
+}
+
 pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
     let oldest = question
         .now

@@ -122,8 +122,7 @@ impl Stretch<'_> {
         let first_hot = all.iter().position(|point| Some(point.at) == history.hot_since && last.at >= oldest);
         let first_hot = first_hot.ok_or("its threads and its traffic have not been read since it turned hot")?;
         let heat = &all[first_hot..];
-        let window = window.min(length(&heat[0], last).max(SHORTEST_EARLY_WINDOW));
-        let needed = ((window as f64 * SHARE_OF_WINDOW) as u64).max(SHORTEST);
+        let needed = ((window_so_far(history, window) as f64 * SHARE_OF_WINDOW) as u64).max(SHORTEST);
         let start = heat.iter().rposition(|point| length(point, last) >= needed).unwrap_or(0);
         let points = &heat[start..];
         let rates = Rates::between(&points[0], last);
@@ -181,6 +180,12 @@ impl Stretch<'_> {
         });
         self.history.threads.past_share(thread.key, early_millis)
     }
+}
+
+/// As much of `forSeconds` as counts for now.
+pub(super) fn window_so_far(history: &History, window: u64) -> u64 {
+    let hot_for = history.points.last().zip(history.hot_since).map_or(0, |(last, since)| last.at.saturating_sub(since));
+    window.min(hot_for.max(SHORTEST_EARLY_WINDOW))
 }
 
 fn shares(points: &[Point]) -> Vec<ThreadShare> {

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use crate::detect::rule::{Streak, Threshold};
+use crate::detect::series::{PodSeries, Usage};
 use crate::fixtures::{Harness, container, quota, seeded};
 use crate::model::pod::Annotation;
 use crate::model::policy::Timing;
@@ -28,19 +29,36 @@ fn as_documented(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool
         && hot(&last[window - 1..], false)
 }
 
+/// Windows of (`forSeconds`, `checkIntervalSeconds`) over one series.
+struct Windows {
+    series: PodSeries,
+    streaks: Vec<(Timing, Streak)>,
+    at: u64,
+}
+
+impl Windows {
+    fn new(timings: &[(usize, usize)]) -> Windows {
+        let timing = |(window, stretch)| Timing { window: window as u64 * SECOND, stretch: stretch as u64 * SECOND };
+        let streaks = timings.iter().map(|seconds| (timing(*seconds), Streak::default())).collect();
+        Windows { series: PodSeries::default(), streaks, at: 0 }
+    }
+
+    /// Whether the first of them violates.
+    fn second(&mut self, (used, throttled): (u64, bool)) -> bool {
+        let delta = CounterDelta { used: used * 1_000_000, periods: 10, throttled: throttled.into() };
+        for (timing, streak) in &mut self.streaks {
+            let series = self.series.with_sample((&[1], false), self.at, Usage { length: SECOND, delta });
+            streak.advance(series, &THRESHOLD, timing);
+        }
+        self.series.trim();
+        self.at += SECOND;
+        self.streaks[0].1.violating()
+    }
+}
+
 fn verdicts(seconds: &[(u64, bool)], window: usize, stretch: usize) -> Vec<bool> {
-    let timing = Timing { window: window as u64 * SECOND, stretch: stretch as u64 * SECOND };
-    let mut state = Streak::default();
-    let push = |(used, throttled): &(u64, bool)| {
-        state.push(
-            SECOND,
-            CounterDelta { used: used * 1_000_000, periods: 10, throttled: (*throttled).into() },
-            &THRESHOLD,
-            &timing,
-        );
-        state.violating()
-    };
-    seconds.iter().map(push).collect()
+    let mut windows = Windows::new(&[(window, stretch)]);
+    seconds.iter().map(|second| windows.second(*second)).collect()
 }
 
 fn timing() -> impl Strategy<Value = (usize, usize)> {
@@ -71,6 +89,16 @@ proptest! {
             prop_assert!(documented[index] || !verdict, "harsher at {index}");
             prop_assert!(verdict || index < 2 || documented[index - 2..=index].contains(&false), "late at {index}");
         }
+    }
+
+    #[test]
+    fn other_windows_over_the_same_series_change_no_verdict(
+        seconds in prop::collection::vec(prop_oneof![12 => (90..400u64, any::<bool>()), 1 => (0..100u64, any::<bool>())], 1..150),
+        timings in prop::collection::vec(timing(), 2..6),
+    ) {
+        let mut windows = Windows::new(&timings);
+        let shared: Vec<bool> = seconds.iter().map(|second| windows.second(*second)).collect();
+        prop_assert_eq!(shared, verdicts(&seconds, timings[0].0, timings[0].1));
     }
 
     #[test]
@@ -162,12 +190,48 @@ fn throttling_alone_is_no_violation() {
 
 #[test]
 fn a_day_long_window_is_small_punctual_and_restarted_by_one_dip() {
-    let (mut window, timing) = (Streak::default(), Timing { window: 86_400 * SECOND, stretch: 10 * SECOND });
-    let first = (1..200_000).find(|second| {
-        let used = if *second == 50_000 { 0 } else { 100_000_000 };
-        window.push(SECOND, CounterDelta { used, periods: 10, throttled: 10 }, &THRESHOLD, &timing);
-        assert!(window.points() < 700);
-        window.violating()
-    });
+    let mut windows = Windows::new(&[(86_400, 10)]);
+    let first = (1..200_000).find(|second| windows.second((if *second == 50_000 { 0 } else { 100 }, true)));
     assert!((136_400..=136_410).contains(&first.unwrap()), "{first:?}");
+    for _ in 0..90_000 {
+        assert!(windows.second((100, true)) && windows.series.points() <= 3072);
+        let length = windows.streaks[0].1.usage().unwrap().length / SECOND;
+        assert!((86_400..=86_400 + 86_400 / 256).contains(&length), "{length}");
+    }
+    (0..10).for_each(|_| assert!(!windows.second((0, false))));
+    assert_eq!(windows.series.points(), 0, "a calm pod keeps nothing");
+}
+
+#[test]
+fn a_short_window_stays_exact_while_a_long_one_has_the_series_thinned_out() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let seconds: Vec<_> =
+        (0..12_000).map(|_| (if random.u32(..300) == 0 { random.u64(..60) } else { 101 }, true)).collect();
+    let (mut windows, mut violations) = (Windows::new(&[(320, 10), (86_400, 5000)]), 0);
+    for end in 1..=seconds.len() {
+        let expected = as_documented(&seconds[..end], 320, 10);
+        assert_eq!(windows.second(seconds[end - 1]), expected, "at {end}");
+        violations += usize::from(expected);
+    }
+    assert!((1000..11_000).contains(&violations) && windows.streaks[1].1.over() == 12_000 * SECOND, "{violations}");
+}
+
+#[test]
+fn a_streak_that_begins_among_thinned_samples_is_never_counted_too_long() {
+    for calm in [700, 3000, 5555] {
+        let mut windows = Windows::new(&[(10_000, 10_000)]);
+        windows.second((100, false));
+        (0..calm).for_each(|_| _ = windows.second((0, false)));
+        let after = (1..20_000).find(|_| windows.second((101, false))).unwrap();
+        assert!((10_000..=10_080).contains(&after), "{after} after {calm}");
+    }
+}
+
+#[test]
+fn many_hot_containers_share_a_pods_points_and_are_still_caught_on_time() {
+    let containers = (0..128).map(|index| container(&format!("c{index}"), 100, 0)).collect();
+    let mut harness = Harness::new(containers, json!({"scope": "Container", "forSeconds": 250, "thresholdCpu": "50m"}));
+    assert_eq!(harness.lasts(&[100; 128]), Some(250));
+    assert!((128..=3072).contains(&harness.tracker().series.points()));
+    assert!(!harness.second(&[0; 128]));
 }
