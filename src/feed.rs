@@ -51,6 +51,12 @@ impl Feed {
         }
     }
 
+    /// The same for a source that the agent can do without, so that it is ready all the same.
+    pub fn go_on_without(&self, name: &'static str, cause: String) {
+        self.failed(name, cause);
+        self.sources.borrow_mut().entry(name).or_default().synced = true;
+    }
+
     /// A line for each source that has never been read.
     pub fn waiting_for(&self) -> Vec<String> {
         let sources = self.sources.borrow();

@@ -106,8 +106,14 @@ impl Agent {
                         .await;
                         writer.flushed().await;
                     };
-
+                    let report_refusals = async {
+                        let mut refused = state.sampler.refused.clone();
+                        while refused.changed().await.is_ok() {
+                            writer.set_crowded_out(refused.borrow_and_update().clone().into_iter().collect());
+                        }
+                    };
                     tokio::select! {
+                        () = report_refusals => bail!("the sampler died"),
                         () = acting => Ok(()),
                         () = k8s::follow(cluster, &state.feed, Some(&writer)) => bail!("the watches ended"),
                         () = k8s::follow_pause(cluster, &state.feed, &writer) => bail!("the watch of the pause switch ended"),

@@ -12,12 +12,16 @@ use kube::client::Body;
 use kube::core::ApiResource;
 use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
 
 use super::failure::Failure;
 use super::lists::{self, LIST_SILENCE, Piece};
 use super::slim::Slim;
 use super::transport::{Transport, add_query, within};
+use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
+use crate::model::policy::PolicyId;
 use crate::model::units::ServerTime;
+use crate::objects::policy::PolicyObject;
 use crate::remediate::REQUEST_TIMEOUT;
 
 /// Makes any text safe as a piece of a path or as a query's value.
@@ -29,6 +33,8 @@ pub struct Connection {
     pub(super) transport: Transport,
     /// Tells the server the deadline of each request, so that it does not act after we have given up.
     pub(super) client: Client,
+    /// Notified when one watch finds that etcd was restored, so that all list again.
+    pub(super) restored: Notify,
 }
 
 impl Connection {
@@ -52,7 +58,7 @@ impl Connection {
                 transport.send(request).await
             }
         });
-        Connection { client: Client::new(service, transport.default_namespace()), transport }
+        Connection { client: Client::new(service, transport.default_namespace()), transport, restored: Notify::new() }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -74,6 +80,14 @@ impl Connection {
     /// Objects of the kind `K`, read as `T`.
     pub fn read_as<K: Resource<DynamicType = ()>, T>(&self, namespace: Option<&str>) -> Api<Slim<T>> {
         self.slim(&ApiResource::erase::<K>(&()), namespace)
+    }
+
+    /// The policies of the same kind and namespace as this one.
+    pub fn policies(&self, like: &PolicyId) -> Api<Slim<PolicyObject>> {
+        match like.is_cluster() {
+            true => self.read_as::<ClusterCpuReaperPolicy, _>(None),
+            false => self.read_as::<CpuReaperPolicy, _>(Some(&like.namespace)),
+        }
     }
 
     pub fn api<K: Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>>(

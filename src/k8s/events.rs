@@ -36,7 +36,9 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
     let mut subjects =
         vec![workload.filter(|_| !pod.is_static).map_or_else(|| itself.clone(), |workload| workload.top)];
     if decision.is_reap() {
-        subjects.extend([itself.clone(), subject(API_VERSION, KIND, &policy.id.name, &policy.uid)]);
+        subjects.push(itself.clone());
+        // An Event in the pod's namespace cannot be about an object that is in none.
+        subjects.extend((!policy.id.is_cluster()).then(|| subject(API_VERSION, KIND, &policy.id.name, &policy.uid)));
         subjects.dedup();
     }
     let reference = |subject: &Owner| ObjectReference {

@@ -1,70 +1,71 @@
-//! Keeps the detector supplied with this node's pods, its labels, and the policies that can matter here.
-//!
-//! One watch covers the policies of the whole cluster, but only those of namespaces with a pod on
-//! this node are kept. When a namespace gets its first pod here, its policies are listed.
+//! Keeps the detector supplied with this node's pods, their namespaces' labels, and the node's own labels.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{self as core, Node};
-use kube::api::ListParams;
+use k8s_openapi::api::core::v1::{self as core, Namespace, Node};
+use serde_json::json;
 use tokio::sync::Notify;
 
 use super::cluster::KubeCluster;
-use super::retry::Backoff;
+use super::policies::Policies;
 use super::watch::{Seen, Watch};
+use super::watch_service::Patience;
 use super::writer::DecisionWriter;
-use crate::api::spec::CpuReaperPolicy;
 use crate::feed::Feed;
 use crate::model::change::Change;
 use crate::model::pod::{Labels, Pod, Uid};
-use crate::model::policy::{Checked, PolicyId};
 use crate::objects::meta::Object;
 use crate::objects::pod::PodObject;
-use crate::objects::policy::PolicyObject;
 
-pub const SOURCES: [&str; 3] = ["pods", "policies", "node"];
+pub const SOURCES: [&str; 5] = ["pods", "policies", "cluster_policies", "namespaces", "node"];
 
 const NOT_KUBERNETES: &str = "the server is not a Kubernetes API server";
-const NO_CRD: &str = "the CpuReaperPolicy CRD is not installed: run `cpu-reaper crd | kubectl apply -f -`";
 
 #[derive(Default)]
 struct Known {
     pods: HashMap<Uid, Arc<Pod>>,
     /// The number of pods in each namespace.
-    namespaces: HashMap<String, usize>,
-    policies: HashMap<PolicyId, Checked>,
-    /// Namespaces whose policies are yet to be listed.
-    unlisted: BTreeSet<String>,
-    /// While one is being listed: the policies that the watch has reported since, whose listed version is older.
-    overtaken: Option<HashSet<PolicyId>>,
+    pod_counts: HashMap<String, usize>,
+    /// The labels of every namespace of the cluster. They are kept as JSON, which takes a tenth of a map's memory.
+    namespace_labels: HashMap<String, Box<str>>,
 }
 
 struct Inventory<'a> {
     cluster: &'a KubeCluster,
     feed: &'a Feed,
+    policies: Policies<'a>,
     known: RefCell<Known>,
-    new_namespace: Notify,
     pods_listed: Notify,
 }
 
 /// Never returns. `writer` is told of every policy, to keep its status right.
-pub async fn follow(cluster: &KubeCluster, feed: &Feed, writer: Option<&DecisionWriter<'_>>) {
-    let inventory = Inventory {
-        cluster,
-        feed,
-        known: RefCell::default(),
-        new_namespace: Notify::new(),
-        pods_listed: Notify::new(),
+pub async fn follow<'a>(cluster: &'a KubeCluster, feed: &'a Feed, writer: Option<&'a DecisionWriter<'a>>) {
+    let policies = Policies::new(&cluster.connection, feed, writer.map(|writer| &writer.statuses));
+    let inventory = Inventory { cluster, feed, policies, known: RefCell::default(), pods_listed: Notify::new() };
+    let policies = async {
+        inventory.pods_listed.notified().await;
+        inventory.policies.follow().await;
     };
-    tokio::join!(inventory.pods(), inventory.policies(writer), inventory.namespaces(), inventory.node());
+    tokio::join!(inventory.namespaces(), inventory.pods(), policies, inventory.node());
 }
 
 /// The kubelet mounts a file from the pod's own folder on `/etc/hosts`, which has the UID in its path.
 fn own_pod_folder() -> Option<String> {
     let mounts = procfs::process::Process::myself().ok()?.mountinfo().ok()?;
     mounts.into_iter().find(|mount| mount.mount_point.as_os_str() == "/etc/hosts").map(|mount| mount.root)
+}
+
+impl Known {
+    /// The pods of a namespace share them.
+    fn labels_of(&self, namespace: &str) -> Option<Arc<Labels>> {
+        let neighbour = self.pods.values().find(|pod| pod.namespace == namespace);
+        match neighbour {
+            Some(pod) => pod.namespace_labels.clone(),
+            None => serde_json::from_str(self.namespace_labels.get(namespace)?).ok(),
+        }
+    }
 }
 
 impl Inventory<'_> {
@@ -78,6 +79,8 @@ impl Inventory<'_> {
                 let version = object.metadata.resource_version.clone();
                 let mut pod = object.into_pod();
                 pod.is_agent = own_folder.split('/').any(|part| part == &*pod.uid);
+                pod.in_agents_namespace = pod.namespace == self.cluster.namespace;
+                pod.namespace_labels = self.known.borrow().labels_of(&pod.namespace);
                 unseen.remove(&pod.uid);
                 if pod.node.as_ref() == Some(&self.cluster.node) {
                     self.put_pod(pod, version);
@@ -90,7 +93,8 @@ impl Inventory<'_> {
             }
             Seen::Watching => {}
         };
-        let watch = Watch { source: "pods", namespace: None, fields, missing: NOT_KUBERNETES };
+        let (missing, patience) = (NOT_KUBERNETES, Patience::SHORT);
+        let watch = Watch { source: "pods", namespace: None, fields, missing, patience, optional: false };
         watch.run::<core::Pod, _>(&self.cluster.connection, self.feed, on).await;
     }
 
@@ -104,11 +108,10 @@ impl Inventory<'_> {
             Some(old) if **old == pod => return,
             Some(_) => {}
             None => {
-                let count = known.namespaces.entry(pod.namespace.clone()).or_default();
+                let count = known.pod_counts.entry(pod.namespace.clone()).or_default();
                 *count += 1;
                 if *count == 1 {
-                    known.unlisted.insert(pod.namespace.clone());
-                    self.new_namespace.notify_one();
+                    self.policies.add_namespace(&pod.namespace);
                 }
             }
         }
@@ -122,111 +125,38 @@ impl Inventory<'_> {
         let Some(pod) = known.pods.remove(uid) else { return };
         self.cluster.updates.borrow_mut().forget(uid);
         self.feed.send(Change::PodGone(pod.uid.clone()));
-        match known.namespaces.get_mut(&pod.namespace) {
+        match known.pod_counts.get_mut(&pod.namespace) {
             Some(count @ 2..) => *count -= 1,
             _ => {
-                known.namespaces.remove(&pod.namespace);
-                for (id, _) in known.policies.extract_if(|id, _| id.namespace == pod.namespace) {
-                    self.feed.send(Change::PolicyGone(id));
-                }
+                known.pod_counts.remove(&pod.namespace);
+                self.policies.remove_namespace(&pod.namespace);
             }
-        }
-    }
-
-    async fn policies(&self, writer: Option<&DecisionWriter<'_>>) {
-        self.pods_listed.notified().await;
-        let mut unseen: HashSet<PolicyId> = HashSet::new();
-        let noticed = |id: &PolicyId| {
-            if let Some(overtaken) = &mut self.known.borrow_mut().overtaken {
-                overtaken.insert(id.clone());
-            }
-        };
-        let on = |seen: Seen<PolicyObject>| match seen {
-            Seen::Listing => {
-                // This list's items are yet to come, so it covers every namespace that is wanted by now.
-                let known = &mut *self.known.borrow_mut();
-                (unseen, known.overtaken) = (known.policies.keys().cloned().collect(), None);
-                known.unlisted.clear();
-            }
-            Seen::Put(object) => {
-                noticed(&object.id());
-                writer.iter().for_each(|writer| writer.statuses.update_timers(|timers| timers.note(&object)));
-                unseen.remove(&object.id());
-                self.put_policy(&object);
-            }
-            Seen::Gone(object) => {
-                noticed(&object.id());
-                writer.iter().for_each(|writer| writer.statuses.update_timers(|timers| timers.forget(&object.id())));
-                self.drop_policy(object.id());
-            }
-            Seen::Listed => std::mem::take(&mut unseen).into_iter().for_each(|id| self.drop_policy(id)),
-            Seen::Watching => writer.iter().for_each(|writer| writer.statuses.resume()),
-        };
-        let watch = Watch { source: "policies", namespace: None, fields: None, missing: NO_CRD };
-        watch.run::<CpuReaperPolicy, _>(&self.cluster.connection, self.feed, on).await;
-    }
-
-    fn put_policy(&self, object: &PolicyObject) {
-        if object.metadata.deletion_timestamp.is_some() {
-            return self.drop_policy(object.id());
-        }
-        let (known, id) = (&mut *self.known.borrow_mut(), object.id());
-        if known.namespaces.contains_key(&id.namespace) {
-            let policy = object.check();
-            if known.policies.get(&id) != Some(&policy) {
-                known.policies.insert(id.clone(), policy.clone());
-                self.feed.send(Change::Policy(id, policy));
-            }
-        }
-    }
-
-    fn drop_policy(&self, id: PolicyId) {
-        if self.known.borrow_mut().policies.remove(&id).is_some() {
-            self.feed.send(Change::PolicyGone(id));
         }
     }
 
     async fn namespaces(&self) {
-        let (mut backoff, mut failing) = (Backoff::default(), false);
-        loop {
-            let listed_once = self.feed.sources.borrow().get("policies").is_some_and(|source| source.synced);
-            let next = self.known.borrow_mut().unlisted.first().cloned();
-            let Some(namespace) = next else {
-                self.new_namespace.notified().await;
-                continue;
-            };
-            if !listed_once {
-                // The first list of all policies is about to make this one needless.
-                tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-                continue;
+        let on = |seen: Seen<Object>| {
+            let known = &mut *self.known.borrow_mut();
+            match seen {
+                // A namespace outlives its pods, so those that have gone need no notice.
+                Seen::Listing => known.namespace_labels.clear(),
+                Seen::Gone(Object { metadata }) => drop(known.namespace_labels.remove(&metadata.name)),
+                Seen::Put(Object { metadata }) => {
+                    let labels = Some(Arc::new(metadata.labels));
+                    known.namespace_labels.insert(metadata.name.clone(), json!(labels).to_string().into());
+                    for pod in known.pods.values_mut() {
+                        if pod.namespace == metadata.name && pod.namespace_labels != labels {
+                            Arc::make_mut(pod).namespace_labels.clone_from(&labels);
+                            self.feed.send(Change::Pod(pod.clone()));
+                        }
+                    }
+                }
+                Seen::Listed | Seen::Watching => {}
             }
-            self.known.borrow_mut().unlisted.remove(&namespace);
-            self.known.borrow_mut().overtaken = Some(HashSet::new());
-            let each = |object: PolicyObject| {
-                if self.known.borrow().overtaken.as_ref().is_some_and(|overtaken| !overtaken.contains(&object.id())) {
-                    self.put_policy(&object);
-                }
-            };
-            let listed = self
-                .cluster
-                .connection
-                .list::<CpuReaperPolicy, _>(Some(&namespace), &ListParams::default(), each)
-                .await;
-            self.known.borrow_mut().overtaken = None;
-            match listed {
-                Ok(()) if !failing => {}
-                Ok(()) => {
-                    (backoff, failing) = (Backoff::default(), false);
-                    self.feed.healthy("policies");
-                }
-                Err(failure) => {
-                    self.known.borrow_mut().unlisted.insert(namespace);
-                    self.feed.failed("policies", if failure.is(404) { NO_CRD.into() } else { failure.to_string() });
-                    failing = true;
-                    backoff.wait(&failure).await;
-                }
-            }
-        }
+        };
+        let (missing, patience) = (NOT_KUBERNETES, Patience::LONG);
+        let watch = Watch { source: "namespaces", namespace: None, fields: None, missing, patience, optional: true };
+        watch.run::<Namespace, _>(&self.cluster.connection, self.feed, on).await;
     }
 
     async fn node(&self) {
@@ -249,7 +179,8 @@ impl Inventory<'_> {
                 self.feed.send(Change::Node(labels.clone()));
             }
         };
-        let watch = Watch { source: "node", namespace: None, fields, missing: NOT_KUBERNETES };
+        let (missing, patience) = (NOT_KUBERNETES, Patience::LONG);
+        let watch = Watch { source: "node", namespace: None, fields, missing, patience, optional: false };
         watch.run::<Node, _>(&self.cluster.connection, self.feed, on).await;
     }
 }

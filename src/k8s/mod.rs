@@ -9,6 +9,7 @@ mod inventory;
 mod leases;
 mod lists;
 mod pause;
+mod policies;
 mod reader;
 mod removal;
 mod retry;

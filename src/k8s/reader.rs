@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{self as core, ConfigMap, Node};
+use k8s_openapi::api::core::v1::{self as core, ConfigMap, Namespace, Node};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
 use kube::core::{ApiResource, Selector};
@@ -14,13 +14,11 @@ use serde::Deserialize;
 use super::cluster::{KubeCluster, PAUSE};
 use super::connection::get;
 use super::transport::within;
-use crate::api::spec::CpuReaperPolicy;
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
-use crate::objects::policy::PolicyObject;
 use crate::remediate::budget::ReplicaCount;
 use crate::remediate::{ApiError, ClusterReader};
 
@@ -97,8 +95,7 @@ impl ClusterReader for KubeCluster {
     }
 
     async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, ApiError> {
-        let policies = self.connection.read_as::<CpuReaperPolicy, PolicyObject>(Some(&policy.id.namespace));
-        let object = get(&policies, &policy.id.name).await?.map(|slim| slim.object);
+        let object = get(&self.connection.policies(&policy.id), policy.id.object_name()).await?.map(|slim| slim.object);
         Ok(object.filter(|object| object.metadata.deletion_timestamp.is_none()).and_then(|object| object.check().ok()))
     }
 
@@ -106,6 +103,11 @@ impl ClusterReader for KubeCluster {
         Ok(get(&self.connection.read_as::<Node, Object>(None), &self.node)
             .await?
             .map(|node| node.object.metadata.labels))
+    }
+
+    async fn namespace(&self, pod: &Pod) -> Result<Option<Arc<Labels>>, ApiError> {
+        let found = get(&self.connection.read_as::<Namespace, Object>(None), &pod.namespace).await?;
+        Ok(found.map(|namespace| Arc::new(namespace.object.metadata.labels)))
     }
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {

@@ -15,17 +15,17 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::connection::{Connection, call, get};
 use super::failure::Failure;
-use super::retry::{AFTER_CONFLICT, Backoff};
+use super::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
 use super::status_timers::StatusTimers;
 use crate::api::spec::CpuReaperPolicy;
 use crate::api::status::Reap;
 use crate::feed::Feed;
 use crate::model::policy::PolicyId;
 use crate::objects::meta::Meta;
-use crate::objects::policy::PolicyObject;
 
 /// Between writes, when many policies are behind at once.
-const PACE: Duration = Duration::from_millis(50);
+const PACE: Duration = Duration::from_millis(100);
+const AFTER_REFUSAL: Duration = Duration::from_secs(2);
 
 pub struct Statuses<'a> {
     connection: &'a Connection,
@@ -51,10 +51,10 @@ impl AsRef<Meta> for Definition {
 impl<'a> Statuses<'a> {
     pub const SOURCE: &'static str = "status";
 
-    pub fn new(connection: &'a Connection, dry_run: bool) -> Statuses<'a> {
+    pub fn new(connection: &'a Connection, node: &str, dry_run: bool) -> Statuses<'a> {
         Statuses {
             connection,
-            timers: RefCell::new(StatusTimers::new(dry_run)),
+            timers: RefCell::new(StatusTimers::new(node, dry_run)),
             changed: Notify::new(),
             stored: Cell::new(None),
         }
@@ -77,7 +77,7 @@ impl<'a> Statuses<'a> {
         let mut backoff = Backoff::default();
         loop {
             let next = self.timers.borrow().next();
-            let Some((id, due)) = next.filter(|_| self.stored.get() != Some(false)) else {
+            let Some((id, due)) = next else {
                 self.changed.notified().await;
                 continue;
             };
@@ -86,6 +86,9 @@ impl<'a> Statuses<'a> {
                 continue;
             }
             self.timers.borrow_mut().cancel(&id);
+            if !id.is_cluster() && self.stored.get() == Some(false) {
+                continue;
+            }
             match self.write(&id, None).await {
                 Ok(()) => {
                     backoff.reset();
@@ -94,8 +97,10 @@ impl<'a> Statuses<'a> {
                 }
                 Err(failure) => {
                     feed.failed(Self::SOURCE, failure.to_string());
-                    self.timers.borrow_mut().retry(id);
-                    backoff.wait(&failure).await;
+                    // A refusal can be of this policy alone, and must not hold up the others.
+                    let is_refusal = matches!(failure.code, Some(400 | 403 | 413 | 422));
+                    self.timers.borrow_mut().retry(&id, if is_refusal { LONGEST_WAIT } else { Duration::ZERO });
+                    if is_refusal { sleep(AFTER_REFUSAL).await } else { backoff.wait(&failure).await }
                 }
             }
         }
@@ -116,15 +121,25 @@ impl<'a> Statuses<'a> {
 
     /// Brings the conditions up to date and counts `reap`, by compare-and-swap.
     pub async fn write(&self, id: &PolicyId, reap: Option<&Reap>) -> Result<(), Failure> {
-        if !self.crd_stores_status().await? {
+        if !id.is_cluster() && !self.crd_stores_status().await? {
             return Ok(());
         }
-        let policies = self.connection.read_as::<CpuReaperPolicy, PolicyObject>(Some(&id.namespace));
+        let policies = self.connection.policies(id);
         let read_and_write = || async {
-            let Some(object) = get(&policies, &id.name).await?.map(|slim| slim.object) else { return Ok(()) };
+            let Some(object) = get(&policies, id.object_name()).await?.map(|slim| slim.object) else { return Ok(()) };
             let before = object.status().map_err(|why| Failure::with_code(422, &why))?;
             let mut status = before.clone();
-            status.observe(&object.check(), object.metadata.generation, self.timers.borrow().mode, Timestamp::now());
+            {
+                let (timers, generation) = (self.timers.borrow(), object.metadata.generation);
+                if reap.is_none() || !timers.is_refused_elsewhere(&before, generation) {
+                    status.observe(
+                        &timers.on_this_node(id, &object.check()),
+                        generation,
+                        timers.mode,
+                        Timestamp::now(),
+                    );
+                }
+            }
             reap.into_iter().for_each(|reap| status.record(reap));
             if status == before {
                 return Ok(());
@@ -133,7 +148,7 @@ impl<'a> Statuses<'a> {
             let mut patch =
                 json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
             patch["status"]["lastReapTime"] = json!(status.last_reap_time);
-            call(policies.patch_status(&id.name, &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
+            call(policies.patch_status(id.object_name(), &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
         };
         read_and_write.retry(AFTER_CONFLICT).when(|failure| failure.is(409)).await
     }

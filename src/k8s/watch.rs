@@ -1,6 +1,7 @@
 //! Runs kube's watcher for ever, and reports how it is doing.
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::core::ApiResource;
@@ -13,9 +14,11 @@ use super::connection::{Connection, escape};
 use super::failure::Failure;
 use super::retry::{Backoff, LONGEST_WAIT};
 use super::slim::Slim;
-use super::watch_service::WatchService;
+use super::watch_service::{Patience, WatchService};
 use crate::feed::Feed;
 use crate::objects::meta::Meta;
+
+const LONGEST_OPTIONAL_WAIT: Duration = Duration::from_secs(300);
 
 pub enum Seen<T> {
     /// A list begins. Whatever is not `Put` before `Listed` is gone.
@@ -34,6 +37,9 @@ pub struct Watch<'a> {
     pub fields: Option<String>,
     /// What a 404 means.
     pub missing: &'a str,
+    pub patience: Patience,
+    /// Whether the agent goes on without it, as it must before its CRD and its rights are installed.
+    pub optional: bool,
 }
 
 impl Watch<'_> {
@@ -43,8 +49,9 @@ impl Watch<'_> {
         K: Resource<DynamicType = ()>,
         T: AsRef<Meta> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let Watch { source, namespace, fields, missing } = self;
-        let (service, resource) = (WatchService::new(connection.transport.clone()), ApiResource::erase::<K>(&()));
+        let Watch { source, namespace, fields, missing, patience, optional } = self;
+        let (service, resource) =
+            (WatchService::new(connection.transport.clone(), patience), ApiResource::erase::<K>(&()));
         let api: Api<Slim<T>> = match namespace {
             Some(namespace) => Api::namespaced_with(service.client(), &escape(namespace), &resource),
             None => Api::all_with(service.client(), &resource),
@@ -52,12 +59,18 @@ impl Watch<'_> {
         let config = watcher::Config { field_selector: fields, ..watcher::Config::default() }.streaming_lists();
         let start = || watcher(api.clone(), config.clone()).boxed();
         let (mut events, mut backoff, mut last_failure) = (start(), Backoff::default(), Instant::now());
+        let mut missing_since = None;
         loop {
             let event = tokio::select! {
                 biased;
                 () = service.opened.notified() => {
+                    missing_since = None;
                     feed.healthy(source);
                     on(Seen::Watching);
+                    continue;
+                }
+                () = connection.restored.notified() => {
+                    events = start();
                     continue;
                 }
                 Some(event) = events.next() => event,
@@ -83,14 +96,24 @@ impl Watch<'_> {
             if matches!(failure.code, Some(404 | 410 | 504)) {
                 events = start();
             }
+            let cause = if failure.is(404) { missing.into() } else { failure.to_string() };
             match failure.code {
-                Some(504) if failure.message.contains("Too large resource version") => tracing::warn!(
-                    source,
-                    "the API server is behind the watch, as after a restore of etcd; listing again"
-                ),
+                Some(504) if failure.message.contains("Too large resource version") => {
+                    tracing::warn!(
+                        source,
+                        "the API server is behind the watch, as after a restore of etcd; listing again"
+                    );
+                    connection.restored.notify_waiters();
+                }
                 Some(410) => tracing::info!(source, "the watch expired; listing again"),
-                Some(404) => feed.failed(source, missing.into()),
-                _ => feed.failed(source, failure.to_string()),
+                Some(403 | 404) if optional => {
+                    feed.go_on_without(source, cause);
+                    // A cluster may stay like this for good, and its agents should not keep asking.
+                    let since = missing_since.get_or_insert_with(Instant::now);
+                    tokio::time::sleep((since.elapsed() / 10).min(LONGEST_OPTIONAL_WAIT)).await;
+                }
+                _ if optional => feed.go_on_without(source, cause),
+                _ => feed.failed(source, cause),
             }
             if last_failure.elapsed() > LONGEST_WAIT {
                 backoff.reset();

@@ -27,20 +27,34 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::failure::Failure;
 use super::lists::{self, LIST_SILENCE, Piece};
-use super::transport::{Transport, within};
+use super::transport::Transport;
 use crate::remediate::REQUEST_TIMEOUT;
 
 /// The API server sends a bookmark every minute, but only if some object of the kind has changed. So a
 /// watch that is silent for longer may be dead or merely quiet, and opening it again tells which.
-const SILENCE_SECONDS: Range<u64> = 70..100;
+#[derive(Clone, Debug)]
+pub struct Patience {
+    silence_seconds: Range<u64>,
+    /// How often the version of a watch that stays quiet is checked.
+    check_every: Duration,
+    /// Whether that is done at its first silence too.
+    checks_at_once: bool,
+}
 
-/// How often the version of a watch that stays quiet is checked.
-const CHECK_EVERY: Duration = Duration::from_secs(600);
+impl Patience {
+    /// For pods and policies.
+    pub const SHORT: Patience =
+        Patience { silence_seconds: 80..110, check_every: Duration::from_secs(600), checks_at_once: true };
+    /// For what seldom changes. It is just under the silence that kube's watcher allows.
+    pub const LONG: Patience =
+        Patience { silence_seconds: 270..290, check_every: Duration::from_secs(3600), checks_at_once: false };
+}
 
 type Events = BoxStream<'static, Result<Bytes, Failure>>;
 
 pub struct WatchService {
     transport: Transport,
+    patience: Patience,
     /// Notified whenever the server accepts a watch.
     pub opened: Notify,
     version_check: Mutex<VersionCheck>,
@@ -60,8 +74,8 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
 }
 
 impl WatchService {
-    pub fn new(transport: Transport) -> Arc<WatchService> {
-        Arc::new(WatchService { transport, opened: Notify::new(), version_check: Mutex::default() })
+    pub fn new(transport: Transport, patience: Patience) -> Arc<WatchService> {
+        Arc::new(WatchService { transport, patience, opened: Notify::new(), version_check: Mutex::default() })
     }
 
     pub fn client(self: &Arc<Self>) -> Client {
@@ -72,7 +86,7 @@ impl WatchService {
                 let uri = request.uri().clone();
                 let events = match parameter(&uri, "sendInitialEvents") {
                     Some(_) => this.list(&uri).await?,
-                    None => this.watch(request).await?,
+                    None => this.watch(&uri).await?,
                 };
                 Ok::<_, Failure>(Response::new(StreamBody::new(events.map_ok(Frame::data))))
             }
@@ -83,7 +97,7 @@ impl WatchService {
     async fn list(&self, uri: &Uri) -> Result<Events, Failure> {
         // From the server's cache, as the kubelet lists: thousands of nodes must not each scan etcd.
         let path = list_path(uri, &[("resourceVersion", "0")]);
-        *self.version_check() = VersionCheck::default();
+        *self.version_check() = VersionCheck { due: false, last: self.unchecked() };
         let as_event = |piece| match piece {
             // A line is one event, and JSON needs no line ends.
             Piece::Item(mut item) => {
@@ -104,6 +118,11 @@ impl WatchService {
         Ok(lists::pieces(self.transport.get(&path, LIST_SILENCE).await?).map(move |piece| as_event(piece?)).boxed())
     }
 
+    /// What stands for the time of the last check while there has been none.
+    fn unchecked(&self) -> Option<Instant> {
+        (!self.patience.checks_at_once).then(Instant::now)
+    }
+
     fn version_check(&self) -> MutexGuard<'_, VersionCheck> {
         self.version_check.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -118,27 +137,29 @@ impl WatchService {
         Ok(())
     }
 
-    async fn watch(self: Arc<Self>, request: Request<Body>) -> Result<Events, Failure> {
+    async fn watch(self: Arc<Self>, uri: &Uri) -> Result<Events, Failure> {
         if self.version_check().due {
-            self.check_version(&request.uri().clone()).await?;
+            self.check_version(uri).await?;
         }
         let began = Instant::now();
-        let body = within(REQUEST_TIMEOUT * 2, self.transport.send(request))
-            .await
-            .inspect_err(|_| self.version_check().due = true)?
-            .into_body();
+        // Without kube's timeoutSeconds, the server keeps it open for 30 to 60 minutes.
+        let version = parameter(uri, "resourceVersion").unwrap_or_default();
+        let path = list_path(uri, &[("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", &version)]);
+        let body =
+            self.transport.get(&path, REQUEST_TIMEOUT * 2).await.inspect_err(|_| self.version_check().due = true)?;
         self.opened.notify_one();
-        let silence = Duration::from_secs(fastrand::u64(SILENCE_SECONDS));
+        let silence = Duration::from_secs(fastrand::u64(self.patience.silence_seconds.clone()));
         let chunks = stream::try_unfold((body, self), move |(mut body, this)| async move {
             match timeout(silence, body.frame()).await {
                 Ok(Some(frame)) => {
                     let frame = frame.inspect_err(|_| this.version_check().due = true)?;
                     return Ok(Some((frame.into_data().unwrap_or_default(), (body, this))));
                 }
-                Ok(None) => this.version_check().last = None,
+                Ok(None) => this.version_check().last = this.unchecked(),
                 Err(_) => {
                     let version_check = &mut *this.version_check();
-                    version_check.due = version_check.last.is_none_or(|last| last.elapsed() > CHECK_EVERY);
+                    version_check.due =
+                        version_check.last.is_none_or(|last| last.elapsed() > this.patience.check_every);
                 }
             }
             // A server that closes every watch at once must not be asked in a tight loop.
@@ -149,7 +170,7 @@ impl WatchService {
     }
 }
 
-/// The list of what the watch at `uri` covers.
+/// A request for what the watch at `uri` covers.
 fn list_path(uri: &Uri, parameters: &[(&str, &str)]) -> String {
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.extend_pairs(parameter(uri, "fieldSelector").map(|fields| ("fieldSelector", fields)));

@@ -1,7 +1,7 @@
 //! Writes Events and status in the background, so that no reap waits for them. The queues are bounded, and failures are retried.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use super::retry::Backoff;
 use super::status::Statuses;
 use crate::feed::Feed;
 use crate::model::decision::Decision;
+use crate::model::policy::PolicyId;
 
 /// What can wait for the API server. Past that the newest are dropped; the log has them all.
 const CAPACITY: usize = 512;
@@ -80,7 +81,13 @@ impl<'a> DecisionWriter<'a> {
         let (events, reaps) = (Queue::new("events"), Queue::new(Statuses::SOURCE));
         feed.healthy(events.source);
         feed.healthy(reaps.source);
-        DecisionWriter { cluster, feed, events, reaps, statuses: Statuses::new(&cluster.connection, dry_run) }
+        DecisionWriter {
+            cluster,
+            feed,
+            events,
+            reaps,
+            statuses: Statuses::new(&cluster.connection, &cluster.node, dry_run),
+        }
     }
 
     pub fn announce(&self, decision: &Decision) {
@@ -92,6 +99,11 @@ impl<'a> DecisionWriter<'a> {
         if decision.is_reap() {
             self.reaps.push(decision, at, self.feed);
         }
+    }
+
+    /// Takes the policies that the detector refuses, and why.
+    pub fn set_crowded_out(&self, policies: HashMap<PolicyId, String>) {
+        self.statuses.update_timers(|timers| timers.set_crowded_out(policies));
     }
 
     /// Never returns.

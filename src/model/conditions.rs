@@ -49,7 +49,19 @@ pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
     [("Ready", true, reason, message.into()), reachable].into_iter().chain(requests).collect()
 }
 
+/// The message for a policy that is past a limit on this node.
+pub fn refused_on(node: &str, why: &str) -> String {
+    format!("on node {node} it does nothing: {why}")
+}
+
 impl Status {
+    /// The node that has put the message of [`refused_on`] there, for this generation of the spec.
+    pub fn refusing_node(&self, generation: i64) -> Option<&str> {
+        let ready =
+            self.conditions.iter().find(|old| old.type_ == "Ready" && self.observed_generation == generation)?;
+        Some(ready.message.strip_prefix("on node ")?.split_once(' ')?.0)
+    }
+
     /// Makes the status say what this agent finds.
     pub fn observe(&mut self, policy: &Checked, generation: i64, mode: AgentMode, now: Timestamp) {
         let condition = |(kind, holds, reason, message): Finding| {

@@ -34,6 +34,11 @@ impl Size {
         self.entries > MAX_OF_POLICY.entries || self.bytes > MAX_OF_POLICY.bytes
     }
 
+    /// One that is too large by itself is invalid, and takes none.
+    fn room(self) -> Size {
+        if self.is_too_large() { Size::default() } else { self }
+    }
+
     /// Why a spec of this size is invalid, if it is.
     pub fn problem(self) -> Option<String> {
         self.exceeds(MAX_OF_POLICY).map(|limit| format!("spec: it is over the limit of {limit}"))
@@ -52,11 +57,18 @@ pub struct NamespaceLimits<T> {
     used: Size,
     /// The oldest policy that was refused, and why. All newer ones are refused too.
     cutoff: Option<(Age<T>, String)>,
+    first_refused_size: Size,
 }
 
 impl<T> Default for NamespaceLimits<T> {
     fn default() -> NamespaceLimits<T> {
-        NamespaceLimits { admitted: BTreeMap::new(), created: HashMap::new(), used: Size::default(), cutoff: None }
+        NamespaceLimits {
+            admitted: BTreeMap::new(),
+            created: HashMap::new(),
+            used: Size::default(),
+            cutoff: None,
+            first_refused_size: Size::default(),
+        }
     }
 }
 
@@ -67,13 +79,13 @@ impl<T: Clone + Ord + std::hash::Hash> NamespaceLimits<T> {
         if self.refusal(&age).is_some() {
             return Vec::new();
         }
-        // One that is too large by itself is invalid, and takes no room.
-        let size = if size.is_too_large() { Size::default() } else { size };
+        let size = size.room();
         self.used = Size { entries: self.used.entries + size.entries, bytes: self.used.bytes + size.bytes };
         self.created.insert(age.1.clone(), age.0);
         self.admitted.insert(age, size);
         let mut displaced = Vec::new();
         while let Some((limit, newest)) = self.exceeded().zip(self.admitted.keys().next_back().cloned()) {
+            self.first_refused_size = self.admitted[&newest];
             self.remove(&newest.1);
             displaced.push(newest.1.clone());
             let why =
@@ -105,8 +117,12 @@ impl<T: Clone + Ord + std::hash::Hash> NamespaceLimits<T> {
     }
 
     /// Whether a change to this policy could make room for one that was refused.
-    pub fn may_make_room(&self, age: &Age<T>, size: Option<Size>) -> bool {
-        self.cutoff.as_ref().is_some_and(|(oldest, _)| age <= oldest && self.admitted.get(age).copied() != size)
+    pub fn may_make_room(&self, policy: &T, size: Option<Size>) -> bool {
+        let Some(((_, first_refused), _)) = &self.cutoff else { return false };
+        match self.created.get(policy).and_then(|created| self.admitted.get(&(*created, policy.clone()))) {
+            Some(before) => size.is_none_or(|size| size.room() != *before),
+            None => policy == first_refused && size.is_none_or(|size| size.room() != self.first_refused_size),
+        }
     }
 
     /// Lets the refused policies in again. Each must then be put anew.
@@ -148,8 +164,8 @@ mod tests {
         let displaced = Vec::from_iter((0..2002).flat_map(|index| limits.put((None, index), size)));
         assert_eq!(displaced, [2000]);
         assert!(limits.refusal(&(None, 2001)).unwrap().contains("limit of 2000 policies"));
-        assert!(!limits.may_make_room(&(None, 7), Some(size)) && !limits.may_make_room(&(None, 2001), None));
-        assert!(limits.may_make_room(&(None, 7), None));
+        assert!(!limits.may_make_room(&7, Some(size)) && !limits.may_make_room(&2001, None));
+        assert!(limits.may_make_room(&7, None));
         limits.remove(&7);
         limits.reconsider();
         assert_eq!([2001, 2000].map(|index| limits.put((None, index), size)), [vec![], vec![2001]]);

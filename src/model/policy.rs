@@ -9,9 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::api::selector::Selector;
-use crate::api::spec::{
-    Action, CLUSTER_KIND, ContainerSpec, KIND, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec,
-};
+use crate::api::spec::{Action, ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
 use crate::api::units::{Percent, Seconds};
 use crate::model::namespace_selector;
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
@@ -39,7 +37,7 @@ impl PolicyId {
 
     /// The policy that goes by `name` for the pods of `namespace`.
     pub fn named(namespace: &str, name: &str) -> PolicyId {
-        let namespace = if name.starts_with(CLUSTER_PREFIX) { "" } else { namespace };
+        let namespace = if PolicyId::is_cluster_name(name) { "" } else { namespace };
         PolicyId { namespace: namespace.into(), name: name.into() }
     }
 
@@ -47,8 +45,8 @@ impl PolicyId {
         self.namespace.is_empty()
     }
 
-    pub fn kind(&self) -> &'static str {
-        if self.is_cluster() { CLUSTER_KIND } else { KIND }
+    pub fn is_cluster_name(name: &str) -> bool {
+        name.starts_with(CLUSTER_PREFIX)
     }
 
     /// Its `metadata.name`.

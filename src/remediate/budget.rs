@@ -10,7 +10,7 @@ use crate::api::spec::Budget;
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
-use crate::model::policy::Policy;
+use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
 use crate::text::tag;
 
@@ -71,10 +71,11 @@ pub struct ReapRecord {
 
 impl ReapRecord {
     /// An edit to the same policy applies at once; another policy
-    /// cannot cut short what this turn's policy asked for.
+    /// cannot cut short what this turn's policy asked for. But a namespace's own policy cannot hold up a cluster-wide one.
     fn cooldown_and_ceiling(&self, policy: &Policy) -> (Seconds, Seconds) {
         let budget = &policy.spec.budget;
-        match self.policy == policy.id.name {
+        let is_outranked = policy.id.is_cluster() && !PolicyId::is_cluster_name(&self.policy);
+        match self.policy == policy.id.name || is_outranked {
             true => (budget.cooldown_seconds, budget.ceiling()),
             false => (budget.cooldown_seconds.max(self.cooldown), budget.ceiling().max(self.ceiling)),
         }

@@ -1,5 +1,7 @@
 //! The guards that read the cluster.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::budget::ReplicaCount;
@@ -13,6 +15,8 @@ use super::store::HotReplicas;
 use crate::api::spec::Spare;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
+use crate::model::namespace_selector::needs_labels;
+use crate::model::pod::Pod;
 
 /// Whether the latest sample still finds this candidate in violation.
 pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
@@ -69,12 +73,15 @@ pub async fn last_check(
     };
     not_paused(cluster).await?;
     let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
+    let by_labels = policy.namespace_selector.as_ref().is_some_and(needs_labels);
+    let namespace_labels = if by_labels { cluster.namespace(pod).await? } else { None };
     let Some((fresh, version)) = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid) else {
         return out_of_date("the pod is gone");
     };
     if cluster.policy(policy).await?.is_none_or(|now| now != *policy) {
         return out_of_date("the policy has changed");
     }
+    let fresh = Pod { namespace_labels, in_agents_namespace: pod.in_agents_namespace, ..Arc::unwrap_or_clone(fresh) };
     if !policy.selects(&fresh, node.as_ref()) {
         return out_of_date("the policy no longer selects the pod");
     }

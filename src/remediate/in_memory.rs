@@ -91,6 +91,10 @@ impl ClusterReader for InMemoryCluster {
         Ok(self.node.borrow().clone())
     }
 
+    async fn namespace(&self, pod: &Pod) -> Result<Option<Arc<Labels>>, ApiError> {
+        Ok(self.pods.borrow().get(&pod.uid).and_then(|pod| pod.namespace_labels.clone()))
+    }
+
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
         Ok(Workload::guess(pod))
     }

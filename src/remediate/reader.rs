@@ -28,6 +28,9 @@ pub trait ClusterReader {
 
     async fn node(&self) -> Result<Option<Labels>, ApiError>;
 
+    /// The labels of the pod's namespace.
+    async fn namespace(&self, pod: &Pod) -> Result<Option<Arc<Labels>>, ApiError>;
+
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError>;
 
     /// The count in the controller's status, if it keeps one. It is cheap to read, but it can lag.

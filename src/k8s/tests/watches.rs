@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::server::{Answer, PODS, Sent, Server, pod, status};
 use crate::feed::Feed;
 use crate::k8s::watch::{Seen, Watch};
+use crate::k8s::watch_service::Patience;
 use crate::objects::pod::PodObject;
 
 fn is_watch(sent: &Sent) -> bool {
@@ -39,8 +40,14 @@ async fn watch(server: &Server, seconds: u64) -> (String, u64) {
             Seen::Watching => return,
         })
     };
-    let watch =
-        Watch { source: "pods", namespace: Some("shop"), fields: Some("spec.nodeName=node".into()), missing: "" };
+    let watch = Watch {
+        source: "pods",
+        namespace: Some("shop"),
+        fields: Some("spec.nodeName=node".into()),
+        missing: "",
+        patience: Patience::SHORT,
+        optional: false,
+    };
     let run = server.run(async |cluster| watch.run::<Pod, _>(&cluster.connection, &feed, on).await);
     assert!(tokio::time::timeout(Duration::from_secs(seconds), run).await.is_err());
     let source = feed.sources.borrow()["pods"].clone();
@@ -64,7 +71,7 @@ async fn a_list_from_the_cache_is_followed_by_a_watch_from_its_version() {
 #[tokio::test(start_paused = true)]
 async fn a_silent_watch_is_opened_again_where_it_stopped() {
     let server = first_watch(Answer::Events(vec![event("MODIFIED", pod(0))]));
-    assert_eq!(watch(&server, 101).await, ("listing, uid-0, listed, uid-0".into(), 0));
+    assert_eq!(watch(&server, 111).await, ("listing, uid-0, listed, uid-0".into(), 0));
     assert_eq!(server.count(|sent| is_watch(sent) && sent.query.contains("resourceVersion=12")), 1);
 }
 
@@ -93,7 +100,7 @@ async fn a_watch_from_a_version_in_the_future_is_found_out_and_a_quiet_one_is_se
         }
         is_check(sent).then(|| status(504, "Timeout: Too large resource version: 9, current: 3"))
     });
-    assert_eq!(watch(&restored, 105).await, ("listing, uid-0, listed, listing, uid-1, listed".into(), 0));
+    assert_eq!(watch(&restored, 115).await, ("listing, uid-0, listed, listing, uid-1, listed".into(), 0));
     let quiet = first_watch(Answer::Events(Vec::new()));
     assert_eq!((watch(&quiet, 600).await.0.as_str(), quiet.count(is_check)), ("listing, uid-0, listed", 1));
 }

@@ -239,6 +239,7 @@ impl ClusterReader for Network {
     through_the_network! {
         policy(policy: &Policy) -> Option<Arc<Policy>>;
         node() -> Option<Labels>;
+        namespace(pod: &Pod) -> Option<Arc<Labels>>;
         workload(pod: &Pod) -> Workload;
         replicas(workload: &Workload) -> Vec<Arc<Pod>>;
     }
