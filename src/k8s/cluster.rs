@@ -29,6 +29,7 @@ impl KubeCluster {
     pub fn new(connection: Connection, node: String, namespace: Option<String>) -> KubeCluster {
         let namespace = namespace.unwrap_or_else(|| connection.default_namespace().into());
         tracing::info!(namespace, "agents share their budgets through Leases in this namespace");
+        connection.transport.limit_rate();
         KubeCluster {
             connection,
             node,

@@ -10,6 +10,7 @@ mod leases;
 mod lists;
 mod pause;
 mod policies;
+mod rate_limit;
 mod reader;
 mod removal;
 mod retry;

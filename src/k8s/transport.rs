@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use http::header::{DATE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
 
 use super::credentials::run_plugin;
 use super::failure::Failure;
+use super::rate_limit::RateLimit;
 use crate::api::units::Seconds;
 use crate::model::units::ServerTime;
 
@@ -35,6 +36,8 @@ struct Shared {
     login: Option<Login>,
     /// The `Date` of the latest answer that had one, and when that answer came.
     date: Option<(ServerTime, Instant)>,
+    /// The commands have none, as they ask thousands of agents at once.
+    rate_limit: Option<RateLimit>,
 }
 
 #[derive(Clone)]
@@ -50,16 +53,21 @@ impl Transport {
             client,
             login: Some(Login { config, at: Instant::now(), expires }),
             date: None,
+            rate_limit: None,
         }))))
     }
 
     #[cfg(test)]
     pub fn over(client: Client) -> Transport {
-        Transport(Arc::new(Mutex::new(Shared { client, login: None, date: None })))
+        Transport(Arc::new(Mutex::new(Shared { client, login: None, date: None, rate_limit: None })))
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn limit_rate(&self) {
+        self.shared().rate_limit = Some(RateLimit::new());
     }
 
     pub fn default_namespace(&self) -> String {
@@ -88,6 +96,12 @@ impl Transport {
 
     /// Gives only a successful answer. It has no deadline of its own.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
+        let wait = self.shared().rate_limit.as_mut().map(RateLimit::take);
+        // A request that changes a pod is counted but never delayed, as it must land while its claim lasts.
+        let changes_pod = request.method() != Method::GET && request.uri().path().contains("/pods/");
+        if let Some(wait) = wait.filter(|wait| !wait.is_zero() && !changes_pod) {
+            tokio::time::sleep(wait).await;
+        }
         self.renew_login(false);
         let client = self.shared().client.clone();
         let (head, body) = client.send(request).await?.into_parts();

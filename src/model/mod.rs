@@ -1,5 +1,6 @@
 //! The types that every other part shares: pods, policies, counters and decisions.
 
+pub mod allowance;
 pub mod candidate;
 pub mod change;
 pub mod conditions;
