@@ -12,7 +12,6 @@ use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
 use crate::model::decision::Decision;
 use crate::model::pod::Owner;
-use crate::remediate::ClusterReader;
 use crate::text::{digest, slug, truncate};
 
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -21,24 +20,18 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), Failure> {
     let Some((reason, message)) = decision.event() else { return Ok(()) };
     let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
-    let subject = |api_version: &str, kind: &str, name: &str, uid: &str| Owner {
-        api_version: api_version.into(),
-        kind: kind.into(),
-        name: name.into(),
-        uid: uid.into(),
-    };
-    let itself = subject("v1", "Pod", &pod.name, &pod.uid);
-    let workload = match &decision.workload {
-        Some(workload) => Some(workload.clone()),
-        None => cluster.workload(pod).await.ok(),
-    };
-    // A static pod's controller is its Node, which is in no namespace.
+    let itself = pod.reference();
     let mut subjects =
-        vec![workload.filter(|_| !pod.is_static).map_or_else(|| itself.clone(), |workload| workload.top)];
+        vec![decision.workload.as_ref().map_or_else(|| itself.clone(), |workload| workload.subject(pod))];
     if decision.is_reap() {
         subjects.push(itself.clone());
         // An Event in the pod's namespace cannot be about an object that is in none.
-        subjects.extend((!policy.id.is_cluster()).then(|| subject(API_VERSION, KIND, &policy.id.name, &policy.uid)));
+        subjects.extend((!policy.id.is_cluster()).then(|| Owner {
+            api_version: API_VERSION.into(),
+            kind: KIND.into(),
+            name: policy.id.name.clone(),
+            uid: policy.uid.to_string(),
+        }));
         subjects.dedup();
     }
     let reference = |subject: &Owner| ObjectReference {

@@ -1,5 +1,6 @@
 //! Everything that talks to the API server.
 
+mod backlog;
 mod cluster;
 mod connection;
 mod credentials;
@@ -13,6 +14,7 @@ mod policies;
 mod rate_limit;
 mod reader;
 mod removal;
+mod reports;
 mod retry;
 mod slim;
 mod status;

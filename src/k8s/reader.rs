@@ -119,7 +119,14 @@ impl ClusterReader for KubeCluster {
             // A Job's selector is its own UID, which its siblings do not share.
             labels.retain(|key, _| owner.kind == "ReplicaSet" && !REVISION_LABELS.contains(&key.as_str()));
         }
-        Ok(Workload::new(pod, above, labels))
+        // An owner reference can name any controller, and tenants decide how large its selector is.
+        labels.retain(|key, _| pod.labels.contains_key(key));
+        let of_deployment =
+            controller.metadata.annotations.desired_replicas.and_then(|count| count.as_str()?.parse().ok());
+        let mut workload = Workload::new(pod, above, labels);
+        workload.replicas =
+            controller.status.replicas.max(controller.status.current_number_scheduled).max(of_deployment.unwrap_or(0));
+        Ok(workload)
     }
 
     async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError> {
@@ -133,7 +140,7 @@ impl ClusterReader for KubeCluster {
     async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError> {
         let params = match workload.is_bare_pod() {
             true => ListParams::default().fields(&format!("metadata.name={}", workload.top.name)),
-            false => ListParams::default().labels_from(&Selector::from_iter(workload.labels.clone())),
+            false => ListParams::default().labels_from(&Selector::from_iter((*workload.labels).clone())),
         };
         let mut replicas = Vec::new();
         let each = |object: PodObject| {

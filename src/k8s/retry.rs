@@ -37,9 +37,13 @@ impl Backoff {
         *self = Backoff::default();
     }
 
-    /// Waits longer if the server asked for that, up to a minute.
-    pub async fn wait(&mut self, failure: &Failure) {
+    /// It is longer if the server asked for that, up to a minute.
+    pub fn next_wait(&mut self, failure: &Failure) -> Duration {
         let asked = failure.retry_after.unwrap_or_default().min(Seconds(60)).duration();
-        tokio::time::sleep(self.0.next().unwrap_or(LONGEST_WAIT).max(asked)).await;
+        self.0.next().unwrap_or(LONGEST_WAIT).max(asked)
+    }
+
+    pub async fn wait(&mut self, failure: &Failure) {
+        tokio::time::sleep(self.next_wait(failure)).await;
     }
 }

@@ -1,103 +1,51 @@
-//! Writes Events and status in the background, so that no reap waits for them. The queues are bounded, and failures are retried.
+//! Writes Events, status and reports in the background, so that no reap waits for them.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::Notify;
 
+use super::backlog::{Backlog, Pending, Written};
 use super::cluster::KubeCluster;
-use super::events;
-use super::failure::Failure;
-use super::retry::Backoff;
 use super::status::Statuses;
+use super::{events, reports};
 use crate::feed::Feed;
 use crate::model::decision::Decision;
+use crate::model::pod::Workload;
 use crate::model::policy::PolicyId;
+use crate::remediate::ClusterReader;
 
-/// What can wait for the API server. Past that the newest are dropped; the log has them all.
-const CAPACITY: usize = 512;
-
-struct Queue {
-    source: &'static str,
-    waiting: RefCell<VecDeque<(Decision, Timestamp)>>,
-    filled: Notify,
-}
-
-impl Queue {
-    fn new(source: &'static str) -> Queue {
-        Queue { source, waiting: RefCell::default(), filled: Notify::new() }
-    }
-
-    fn push(&self, decision: &Decision, at: Timestamp, feed: &Feed) {
-        let mut waiting = self.waiting.borrow_mut();
-        if waiting.len() < CAPACITY {
-            waiting.push_back((decision.clone(), at));
-            self.filled.notify_one();
-        } else {
-            feed.failed(self.source, "too many writes are waiting; some are dropped".into());
-        }
-    }
-
-    /// Never returns. `write` must be safe to repeat.
-    async fn drain(&self, feed: &Feed, write: impl AsyncFn(&Decision, Timestamp) -> Result<(), Failure>) {
-        let mut backoff = Backoff::default();
-        loop {
-            let next = self.waiting.borrow().front().cloned();
-            let Some((decision, at)) = next else {
-                self.filled.notified().await;
-                continue;
-            };
-            match write(&decision, at).await {
-                Ok(()) => {
-                    backoff.reset();
-                    feed.healthy(self.source);
-                }
-                Err(failure) => {
-                    feed.failed(self.source, failure.to_string());
-                    // Unless it can never succeed, it goes to the back: one namespace must not block the rest.
-                    if !matches!(failure.code, Some(400 | 404 | 413 | 422)) {
-                        backoff.wait(&failure).await;
-                        self.waiting.borrow_mut().push_back((decision, at));
-                    }
-                }
-            }
-            self.waiting.borrow_mut().pop_front();
-        }
-    }
-}
+/// The holds of a large workload are written at about one a second, but all within this many seconds.
+const LONGEST_SPREAD: u32 = 600;
 
 pub struct DecisionWriter<'a> {
     cluster: &'a KubeCluster,
     feed: &'a Feed,
-    events: Queue,
-    reaps: Queue,
+    events: Backlog,
+    reaps: Backlog,
+    reports: Backlog,
     pub(super) statuses: Statuses<'a>,
 }
 
 impl<'a> DecisionWriter<'a> {
     pub fn new(cluster: &'a KubeCluster, feed: &'a Feed, dry_run: bool) -> DecisionWriter<'a> {
-        let (events, reaps) = (Queue::new("events"), Queue::new(Statuses::SOURCE));
-        feed.healthy(events.source);
-        feed.healthy(reaps.source);
-        DecisionWriter {
-            cluster,
-            feed,
-            events,
-            reaps,
-            statuses: Statuses::new(&cluster.connection, &cluster.node, dry_run),
-        }
+        let [events, reaps, reports] = ["events", Statuses::SOURCE, "reports"].map(Backlog::new);
+        [&events, &reaps, &reports].iter().for_each(|backlog| feed.healthy(backlog.source));
+        let statuses = Statuses::new(&cluster.connection, &cluster.node, dry_run);
+        DecisionWriter { cluster, feed, events, reaps, reports, statuses }
     }
 
     pub fn announce(&self, decision: &Decision) {
         let shared = self.cluster.connection.server_time().ok().and_then(|now| Timestamp::from_second(now.0).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
-        if decision.event().is_some() {
+        if decision.is_reap() || decision.hold().is_some() {
             self.events.push(decision, at, self.feed);
         }
         if decision.is_reap() {
             self.reaps.push(decision, at, self.feed);
+        }
+        if decision.is_incident() {
+            self.reports.push(decision, at, self.feed);
         }
     }
 
@@ -106,22 +54,43 @@ impl<'a> DecisionWriter<'a> {
         self.statuses.update_timers(|timers| timers.set_crowded_out(policies));
     }
 
+    /// Looks up the workload, and says how long to put a hold off. Every replica may be held at the same moment,
+    /// each on a node of its own.
+    async fn prepare(&self, Pending { decision, was_put_off, .. }: &mut Pending) -> Option<Written> {
+        if decision.workload.is_none() {
+            decision.workload = self.cluster.workload(&decision.candidate.pod).await.ok();
+        }
+        let replicas = decision.workload.as_ref().and_then(Workload::many_replicas)?.min(LONGEST_SPREAD);
+        let wait = Duration::from_secs(replicas.into()).mul_f64(fastrand::f64());
+        (decision.hold().is_some() && !*was_put_off).then_some(Written::PutOff(wait))
+    }
+
     /// Never returns.
     pub async fn run(&self) {
-        let count = async |decision: &Decision, at| {
-            self.statuses
-                .write(&decision.candidate.policy.id, decision.status_entry(&self.cluster.node, at).as_ref())
-                .await
+        let event = async |pending: &mut Pending| match self.prepare(pending).await {
+            Some(later) => Ok(later),
+            None => events::write(self.cluster, &pending.decision, pending.at).await.map(|()| Written::Done),
+        };
+        let report = async |pending: &mut Pending| match self.prepare(pending).await {
+            Some(later) => Ok(later),
+            None => reports::write(self.cluster, &pending.decision, pending.at).await.map(|()| Written::Done),
+        };
+        let count = async |Pending { decision, at, .. }: &mut Pending| {
+            let reap = decision.status_entry(&self.cluster.node, *at);
+            self.statuses.write(&decision.candidate.policy.id, reap.as_ref()).await.map(|()| Written::Done)
         };
         tokio::join!(
-            self.events.drain(self.feed, async |decision, at| events::write(self.cluster, decision, at).await),
+            self.events.drain(self.feed, event),
+            self.reports.drain(self.feed, report),
             self.reaps.drain(self.feed, count),
             self.statuses.catch_up(self.feed),
         );
     }
 
+    /// An agent that has no right to reports should not wait for them at every shutdown.
     pub async fn flushed(&self) {
-        while [&self.events, &self.reaps].iter().any(|queue| !queue.waiting.borrow().is_empty()) {
+        [&self.events, &self.reports].into_iter().for_each(Backlog::flush);
+        while !(self.events.is_empty(false) && self.reaps.is_empty(false) && self.reports.is_empty(true)) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }

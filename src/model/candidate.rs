@@ -27,9 +27,11 @@ impl Candidate {
 
     /// Whether it counts towards `maxHotPercent`. A stuck replica is no sign of overload.
     pub fn counts_as_hot(&self) -> bool {
-        self.policy.spec.budget.max_hot_percent.is_some()
-            && self.pod.swap().is_none()
-            && self.evidence.diagnosis.as_ref().is_none_or(|diagnosis| diagnosis.verdict != Verdict::Stuck)
+        self.policy.spec.budget.max_hot_percent.is_some() && self.pod.swap().is_none() && !self.is_stuck()
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.evidence.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.verdict == Verdict::Stuck)
     }
 
     /// The hold that `onlyIfStuck` puts on it, if any.

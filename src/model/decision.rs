@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::api::report::{Incident, IncidentHold};
 use crate::api::status::{Reap, whole_second};
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
@@ -30,7 +31,7 @@ impl ReapResult {
     }
 }
 
-/// The log line, the Event, the metric and the status entry are all made from this.
+/// The log line, the Event, the metric, the status entry and the report's entry are all made from this.
 #[derive(Clone, Debug)]
 pub struct Decision {
     pub candidate: Candidate,
@@ -76,6 +77,18 @@ impl Decision {
         if let Outcome::Held(hold) = &self.outcome { Some(hold) } else { None }
     }
 
+    /// Whether both hold one pod for one reason, under whatever policies.
+    pub fn is_same_hold(&self, other: &Decision) -> bool {
+        self.candidate.pod.uid == other.candidate.pod.uid
+            && self.dry_run == other.dry_run
+            && self.hold().zip(other.hold()).is_some_and(|(ours, theirs)| ours.reason == theirs.reason)
+    }
+
+    /// Whether it belongs in the workload's report.
+    pub fn is_incident(&self) -> bool {
+        self.is_reap() || self.hold().is_some() && self.candidate.is_stuck()
+    }
+
     /// The count of [`Outcome::Reaped`], if this pod was itself the replacement of a reaped one.
     pub fn replacements_reaped(&self) -> Option<u32> {
         if let Outcome::Reaped { replacements: count @ 1.. } = self.outcome { Some(count) } else { None }
@@ -116,6 +129,34 @@ impl Decision {
         let remedy = evidence.remedy.as_ref().map(|remedy| format!(" {remedy}"));
         let diagnosis = evidence.diagnosis.as_ref().map(|diagnosis| format!(" {diagnosis}"));
         Some((reason, message + &remedy.unwrap_or_default() + &diagnosis.unwrap_or_default()))
+    }
+
+    /// The entry for the workload's report.
+    pub fn incident(&self, node: &str, time: Timestamp) -> Option<Incident> {
+        let Candidate { pod, policy, evidence, .. } = &self.candidate;
+        let summary = match (self.hold(), self.dry_run) {
+            (Some(hold), true) => format!("dry run: held ({})", hold.reason.name()),
+            (Some(hold), false) => format!("held ({})", hold.reason.name()),
+            (None, true) => "dry run: would reap".into(),
+            (None, false) => "reaped".into(),
+        };
+        self.is_incident().then(|| Incident {
+            time: whole_second(time),
+            result: self.result().map_or("held", ReapResult::name).into(),
+            dry_run: self.dry_run,
+            summary,
+            policy: policy.id.name.clone(),
+            pod: pod.name.clone(),
+            uid: pod.uid.to_string(),
+            node: node.into(),
+            action: policy.spec.action.name().into(),
+            hold: self.hold().map(|hold| IncidentHold {
+                reason: hold.reason.name().into(),
+                detail: hold.detail.clone(),
+                advice: hold.advice.into(),
+            }),
+            evidence: evidence.clone(),
+        })
     }
 
     /// The entry for the policy's `status.recentReaps`.

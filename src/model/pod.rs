@@ -68,6 +68,10 @@ impl Pod {
         self.config_hash.as_deref().unwrap_or(&self.uid)
     }
 
+    pub fn reference(&self) -> Owner {
+        Owner { api_version: "v1".into(), kind: "Pod".into(), name: self.name.clone(), uid: self.uid.to_string() }
+    }
+
     pub fn running(&self) -> impl Iterator<Item = (usize, &Container)> {
         self.containers.iter().enumerate().filter(|(_, container)| container.running)
     }
@@ -152,9 +156,13 @@ pub struct Workload {
     pub namespace: String,
     pub top: Owner,
     /// Labels that all of its pods carry; other pods may carry them too.
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
+    /// How many replicas it wanted when it was looked up, or 0 if that is not known.
+    pub replicas: u32,
     direct: Option<Owner>,
 }
+
+const MANY_REPLICAS: u32 = 10;
 
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// Labels that tell one revision of a workload from the next.
@@ -163,10 +171,14 @@ pub const REVISION_LABELS: [&str; 2] = [TEMPLATE_HASH, "rollouts-pod-template-ha
 impl Workload {
     /// `above` is the controller of the pod's controller.
     pub fn new(pod: &Pod, above: Option<Owner>, labels: Labels) -> Workload {
-        let itself =
-            || Owner { api_version: "v1".into(), kind: "Pod".into(), name: pod.name.clone(), uid: pod.uid.to_string() };
-        let top = above.or_else(|| pod.owner.clone()).unwrap_or_else(itself);
-        Workload { namespace: pod.namespace.clone(), top, labels, direct: pod.owner.clone() }
+        let top = above.or_else(|| pod.owner.clone()).unwrap_or_else(|| pod.reference());
+        Workload {
+            namespace: pod.namespace.clone(),
+            top,
+            labels: Arc::new(labels),
+            replicas: 0,
+            direct: pod.owner.clone(),
+        }
     }
 
     /// With no API server to ask: a Deployment's ReplicaSets end in their template's hash.
@@ -205,6 +217,20 @@ impl Workload {
     }
 
     pub fn title(&self) -> String {
-        format!("{}/{}", self.top.kind, self.top.name)
+        Workload::title_of(&self.top)
+    }
+
+    pub fn title_of(top: &Owner) -> String {
+        format!("{}/{}", top.kind, top.name)
+    }
+
+    /// What Events and reports are about. A static pod's controller is its Node, which is in no namespace.
+    pub fn subject(&self, pod: &Pod) -> Owner {
+        if pod.is_static { pod.reference() } else { self.top.clone() }
+    }
+
+    /// Their number, if it has so many that their agents should not all ask the API server at once.
+    pub fn many_replicas(&self) -> Option<u32> {
+        Some(self.replicas).filter(|replicas| *replicas >= MANY_REPLICAS)
     }
 }

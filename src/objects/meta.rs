@@ -52,6 +52,9 @@ pub struct Annotations {
     pub swap: Option<Value>,
     #[serde(rename = "reaper.cpu.limit.check/pod-template-hash")]
     pub template_hash: Option<String>,
+    /// On a ReplicaSet, those of its whole Deployment.
+    #[serde(rename = "deployment.kubernetes.io/desired-replicas")]
+    pub desired_replicas: Option<Value>,
     #[serde(rename = "kubernetes.io/config.hash")]
     pub config_hash: Option<String>,
     #[serde(rename = "kubernetes.io/config.mirror")]

@@ -26,7 +26,7 @@ impl Surroundings {
             self.leave(selector, &mut labels).map_err(|why| format!("it cannot leave the {title}: {why}"))?;
         }
         // Where it can, it also leaves its Deployment's selector, by which an autoscaler counts.
-        let _ = self.leave(&Selector { match_labels: workload.labels.clone(), ..Selector::default() }, &mut labels);
+        let _ = self.leave(&Selector { match_labels: (*workload.labels).clone(), ..Selector::default() }, &mut labels);
         Ok(pod.labels.keys().filter(|key| !labels.contains_key(*key)).cloned().collect())
     }
 

@@ -1,0 +1,67 @@
+//! Adds a decision to its workload's report, by compare-and-swap.
+
+use backon::Retryable;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::cluster::KubeCluster;
+use super::connection::{call, get};
+use super::failure::Failure;
+use super::retry::AFTER_CONFLICT;
+use crate::api::report::{CpuReaperReport, ReportSpec, report_name};
+use crate::model::decision::{Decision, Outcome};
+use crate::model::pod::{Owner, Workload};
+
+const NO_CRD: &str = "the CpuReaperReport CRD is not installed: run `cpu-reaper crd | kubectl apply -f -`";
+
+pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), Failure> {
+    let (pod, Some(incident)) = (&decision.candidate.pod, decision.incident(&cluster.node, at)) else { return Ok(()) };
+    let workload = decision.workload.as_ref().ok_or_else(|| Failure::new("cannot look up the pod's workload"))?;
+    let subject = workload.subject(pod);
+    // A report goes with its owner, and these two have gone.
+    if subject.uid.is_empty() || *subject.uid == *pod.uid && matches!(decision.outcome, Outcome::Reaped { .. }) {
+        return Ok(());
+    }
+    let reports: Api<CpuReaperReport> = cluster.connection.api(&pod.namespace);
+    let name = report_name(&subject.kind, &subject.name);
+    let read_and_write = || async {
+        let stored = get(&reports, &name).await?;
+        // One of an earlier workload of this name is about to be collected.
+        let is_ours =
+            |report: &&CpuReaperReport| report.owner_references().iter().all(|owner| owner.uid == subject.uid);
+        let before = stored.as_ref().filter(is_ours).and_then(|report| report.status.clone());
+        let mut status = before.clone().unwrap_or_default();
+        status.record(&incident);
+        let mut report = empty_report(&name, &subject);
+        report.status = Some(status);
+        match stored {
+            _ if report.status == before => Ok(()),
+            None => call(reports.create(&PostParams::default(), &report)).await.map(drop),
+            // A patch keeps the fields that a later release may have added.
+            Some(stored) => {
+                report.metadata.resource_version = stored.resource_version();
+                match call(reports.patch(&name, &PatchParams::default(), &Patch::Merge(json!(report)))).await {
+                    Err(failure) if failure.is(404) => Err(Failure::with_code(409, "the report was deleted meanwhile")),
+                    result => result.map(drop),
+                }
+            }
+        }
+    };
+    match read_and_write.retry(AFTER_CONFLICT).when(|failure| failure.is(409)).await {
+        Err(failure) if failure.has_cause("NamespaceTerminating") => Ok(()),
+        Err(failure) if failure.is(404) && failure.message.starts_with("namespaces ") => Ok(()),
+        Err(failure) if failure.is(404) => Err(Failure::with_code(404, NO_CRD)),
+        result => result,
+    }
+}
+
+fn empty_report(name: &str, subject: &Owner) -> CpuReaperReport {
+    let mut report = CpuReaperReport::new(name, ReportSpec { workload: Workload::title_of(subject) });
+    let Owner { api_version, kind, name, uid } = subject.clone();
+    report.owner_references_mut().push(OwnerReference { api_version, kind, name, uid, ..OwnerReference::default() });
+    report.labels_mut().insert("app.kubernetes.io/managed-by".into(), "cpu-reaper".into());
+    report
+}
