@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
-use super::output::{Table, Tone};
 use crate::api::spec::Spec;
 use crate::api::units::{Percent, Seconds};
 use crate::model::policy::Policy;
@@ -14,18 +13,19 @@ use crate::replay::rehearsal::Rehearsal;
 use crate::text::span;
 
 const MAX_CELLS: usize = 100;
+const USUAL_DURATIONS: [i64; 4] = [30, 60, 300, 900];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sweeping")]
 #[group(id = "sweeping")]
 pub struct Flags {
-    /// Also count the reaps under other thresholds and durations
+    /// Also count the reaps under other thresholds and durations, and suggest a policy
     #[arg(long)]
     sweep: bool,
     /// The thresholds to try, in percent [default: 80,90,100]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     sweep_threshold: Vec<i64>,
-    /// The durations to try [default: 30s,1m,5m,15m]
+    /// The durations to try. A workload that needs more than the longest is suggested as an exception [default: 30s,1m,5m,15m]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = super::flags::duration)]
     sweep_for: Vec<Duration>,
 }
@@ -55,10 +55,8 @@ impl Sweep {
         }
         let or = |given: Vec<i64>, usual: &[i64]| if given.is_empty() { usual.to_vec() } else { given };
         let thresholds = or(flags.sweep_threshold.clone(), &[80, 90, 100]);
-        let durations = or(
-            flags.sweep_for.iter().map(|duration| duration.as_secs_f64().ceil() as i64).collect(),
-            &[30, 60, 300, 900],
-        );
+        let durations =
+            or(flags.sweep_for.iter().map(|duration| duration.as_secs_f64().ceil() as i64).collect(), &USUAL_DURATIONS);
         ensure!(thresholds.len() * durations.len() <= MAX_CELLS, "a sweep has at most {MAX_CELLS} combinations");
         let cell = |(threshold_percent, for_seconds): (i64, i64)| {
             let vary = |policy: &Arc<Policy>| {
@@ -74,6 +72,12 @@ impl Sweep {
         };
         let grid = thresholds.iter().flat_map(|threshold| durations.iter().map(|duration| (*threshold, *duration)));
         Ok(Sweep { columns: durations.len(), rehearsals: grid.map(cell).collect::<Result<_>>()? })
+    }
+
+    /// The longest `forSeconds` that it tries, or would if it were asked to.
+    pub fn longest(&self) -> i64 {
+        let tried = self.rehearsals.iter().map(|((_, seconds), _)| *seconds).max();
+        tried.unwrap_or(USUAL_DURATIONS[USUAL_DURATIONS.len() - 1])
     }
 
     /// A note, if it tries durations under `shortest`, which the history is too coarse for.
@@ -94,18 +98,19 @@ impl Sweep {
         self.rehearsals.iter().map(cell).collect()
     }
 
-    pub fn table(&self) -> Option<Table> {
+    /// The headings, and then a row for each threshold. It is empty if no sweep was asked for.
+    pub fn grid(&self) -> Vec<Vec<String>> {
         let cells = self.cells();
-        let mut rows = cells.chunks(self.columns.max(1)).peekable();
-        let headings = rows.peek()?.iter().map(|cell| format!("FOR {}", span(cell.for_seconds as f64)));
-        let mut table = Table::new(["THRESHOLD".to_owned()].into_iter().chain(headings));
-        for row in rows {
+        let durations = cells.iter().take(self.columns).map(|cell| span(cell.for_seconds as f64));
+        let headings = ["Threshold".to_owned()].into_iter().chain(durations.map(|duration| format!("For {duration}")));
+        let row = |row: &[Cell]| {
             let counts = row.iter().map(|cell| match cell.undiagnosed {
                 0 => cell.reaps.to_string(),
                 undiagnosed => format!("{} (+{undiagnosed} undiagnosed)", cell.reaps),
             });
-            table.row(Tone::Plain, [format!("{}%", row[0].threshold_percent)].into_iter().chain(counts));
-        }
-        Some(table)
+            [format!("{}%", row[0].threshold_percent)].into_iter().chain(counts).collect()
+        };
+        let headings = (!cells.is_empty()).then(|| headings.collect());
+        headings.into_iter().chain(cells.chunks(self.columns.max(1)).map(row)).collect()
     }
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
+use super::namespaces::stands_for;
 use crate::detect::basis::Unknown;
 use crate::detect::rule::JITTER;
 use crate::detect::tracker::PodTracker;
-use crate::model::pod::Uid;
+use crate::model::pod::{Pod, Uid};
 use crate::model::policy::PolicyId;
 use crate::text::{count, first_few};
 
@@ -16,7 +17,7 @@ use crate::text::{count, first_few};
 pub struct Cause {
     pub reason: &'static str,
     pub detail: &'static str,
-    /// Whether Prometheus lacks series that would have settled it.
+    /// Whether the history lacks series or labels that would have settled it.
     #[serde(skip)]
     pub is_missing_series: bool,
 }
@@ -26,6 +27,11 @@ impl Cause {
         reason: "too_short",
         detail: "it was never measured for as long as forSeconds",
         is_missing_series: false,
+    };
+    const NO_NAMESPACE_LABELS: Cause = Cause {
+        reason: "no_namespace_labels",
+        detail: "a namespaceSelector needs the labels of its namespace, which the recording does not have; record again from up-to-date agents, or select namespaces by kubernetes.io/metadata.name",
+        is_missing_series: true,
     };
 }
 
@@ -65,6 +71,8 @@ pub struct Coverage {
     pods: HashMap<Uid, SelectedPod>,
     /// The policies that selected some pod.
     pub policies: BTreeSet<PolicyId>,
+    /// The pods that a cluster-wide policy may or may not select, each as `namespace/name`.
+    undecided: HashMap<Uid, String>,
 }
 
 impl Coverage {
@@ -77,14 +85,43 @@ impl Coverage {
         }
     }
 
+    pub fn set_undecided(&mut self, pod: &Pod, is_undecided: bool) {
+        match is_undecided {
+            true => self.undecided.insert(pod.uid.clone(), format!("{}/{}", pod.namespace, pod.name)),
+            false => self.undecided.remove(&pod.uid),
+        };
+    }
+
+    /// Counts the undecided pods that no other policy selects.
+    pub fn finish(&mut self) {
+        for (uid, name) in self.undecided.clone() {
+            if !self.pods.contains_key(&uid) {
+                self.add(uid, name, Cause::NO_NAMESPACE_LABELS);
+            }
+        }
+    }
+
+    pub fn undecided_warning(&self) -> Option<String> {
+        let pods = count(self.undecided.len(), "pod");
+        (!self.undecided.is_empty()).then(|| {
+            format!("the recording has no labels for the namespaces of {pods}, so a cluster-wide policy's reaps may be missing")
+        })
+    }
+
     /// Counts a selected pod that has not been measured.
     pub fn add(&mut self, uid: Uid, name: String, cause: Cause) {
         self.pods.insert(uid, SelectedPod { name, cause: Some(cause), measured: None });
     }
 
-    /// Takes a pod's latest sample. A pod is evaluated once it has been measured for a policy's whole window.
-    pub fn observe(&mut self, tracker: &PodTracker) {
-        let Some(pod) = self.pods.get_mut(&tracker.pod.uid).filter(|pod| pod.cause.is_some()) else { return };
+    /// Takes a pod's latest sample. Gives whether it is evaluated: measured for a policy's whole window.
+    pub fn observe(&mut self, tracker: &PodTracker) -> bool {
+        if tracker.policies.is_empty() {
+            return false;
+        }
+        let Some(pod) = self.pods.get_mut(&tracker.pod.uid) else { return false };
+        if pod.cause.is_none() {
+            return true;
+        }
         let (mut shortest_window, mut cause) = (None, None);
         for selected in &tracker.policies {
             for window in &selected.windows {
@@ -105,6 +142,7 @@ impl Coverage {
             (None, Some(measured)) => *measured = 0,
             (None, None) => pod.cause = cause.or(pod.cause),
         }
+        pod.cause.is_none()
     }
 
     /// A pod that has been evaluated stays so.
@@ -112,6 +150,11 @@ impl Coverage {
         if let Some(SelectedPod { cause: Some(known), .. }) = self.pods.get_mut(uid) {
             *known = cause;
         }
+    }
+
+    /// Whether the policy, or one of its copies, selected some pod.
+    pub fn is_used(&self, given: &PolicyId) -> bool {
+        self.policies.iter().any(|id| stands_for(id, given))
     }
 
     pub fn is_evaluated(&self, uid: &str) -> bool {
@@ -138,7 +181,7 @@ impl Coverage {
 
 /// `policy shop/web`, or `205 policies (shop/a, shop/b, shop/c and 202 more)`.
 pub fn policies_phrase<'a>(ids: impl IntoIterator<Item = &'a PolicyId>) -> String {
-    match &Vec::from_iter(ids.into_iter().map(|id| format!("{}/{}", id.namespace, id.name)))[..] {
+    match &Vec::from_iter(ids.into_iter().map(PolicyId::to_string))[..] {
         [only] => format!("policy {only}"),
         names => format!("{} policies ({})", names.len(), first_few(names)),
     }

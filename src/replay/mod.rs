@@ -3,11 +3,17 @@
 pub mod collect;
 pub mod coverage;
 mod delta_codec;
+pub mod episodes;
+pub mod findings;
 mod frame;
+pub mod namespaces;
 pub mod prometheus;
 mod recorder;
 pub mod recording;
 pub mod rehearsal;
+pub mod suggestion;
+pub mod trace;
+pub mod workloads;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{Entry, Listener};
+use crate::model::namespace_selector::USUAL_AGENTS_NAMESPACE;
 use crate::model::units::Now;
 use crate::replay::delta_codec::DeltaCodec;
 use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, check_header};
@@ -57,7 +59,11 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
             Entry::Node(serde_json::from_slice(frame.payload).ok()?)
         }
         POD => {
-            let PodRecord { pod, mono_nanos, wall } = serde_json::from_slice(frame.payload).ok()?;
+            let PodRecord { mut pod, mono_nanos, wall } = serde_json::from_slice(frame.payload).ok()?;
+            // An agent that recorded nothing about namespaces did not say which was its own, either.
+            if pod.namespace_labels.is_none() && pod.namespace == USUAL_AGENTS_NAMESPACE {
+                Arc::make_mut(&mut pod).in_agents_namespace = true;
+            }
             codecs.get_mut(&frame.stream)?.put(&pod.uid, pod.containers.len());
             Entry::Pod(pod, Now { mono: Duration::from_nanos(mono_nanos), wall })
         }

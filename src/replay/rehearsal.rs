@@ -1,74 +1,32 @@
 //! Runs the agents' own detector, queue and guards on history.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use serde::Serialize;
 
 use super::coverage::Coverage;
+use super::episodes::{Episodes, OpenEpisodes};
+use super::findings::{Finding, Findings};
+use super::namespaces::{EVERY_NAMESPACE, copy_in, lacks_namespace_labels};
 use super::{Entry, NodeFacts};
-use crate::api::evidence::Evidence;
 use crate::api::spec::Spec;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
+use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::decision::{Decision, Outcome};
-use crate::model::hold::Reason;
 use crate::model::observation::Observation;
-use crate::model::pod::Uid;
+use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
 use crate::model::reading::Sample;
 use crate::model::units::{Now, nanos};
 use crate::remediate::in_memory::InMemoryCluster;
 use crate::remediate::queue::RemediationQueue;
 use crate::remediate::run_task;
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Finding {
-    pub time: Timestamp,
-    pub namespace: String,
-    pub pod: String,
-    pub uid: Uid,
-    pub node: String,
-    pub policy: String,
-    pub workload: Option<String>,
-    pub action: &'static str,
-    pub evidence: Evidence,
-    /// For a hold.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub detail: Option<String>,
-}
-
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Findings {
-    pub reaps: Vec<Finding>,
-    /// The first of each pod, policy and reason.
-    pub holds: Vec<Finding>,
-    pub from: Option<Timestamp>,
-    pub to: Option<Timestamp>,
-    pub pods_seen: u64,
-}
-
-impl Findings {
-    /// The pods that only the lack of a diagnosis kept from being reaped, each as `namespace/name`.
-    pub fn undiagnosed(&self) -> Vec<String> {
-        let reaped: HashSet<&Uid> = self.reaps.iter().map(|reap| &reap.uid).collect();
-        let held = self.holds.iter().filter(|hold| hold.reason == Some(Reason::Undiagnosed.name()));
-        let pods: BTreeSet<_> = held
-            .filter(|hold| !reaped.contains(&hold.uid))
-            .map(|hold| (&hold.namespace, &hold.pod, &hold.uid))
-            .collect();
-        pods.into_iter().map(|(namespace, name, _)| format!("{namespace}/{name}")).collect()
-    }
-}
 
 /// What has happened to a pod. It is kept when the pod goes, which may only be a gap in the history.
 #[derive(Default)]
@@ -77,44 +35,80 @@ struct Past {
     holds: HashSet<(String, &'static str)>,
 }
 
+/// What each sample of a pod needs. A reaped pod is still measured, to see how its episode would have ended.
+#[derive(Default)]
+struct PodState {
+    reaped: bool,
+    evaluated: bool,
+    episodes: OpenEpisodes,
+}
+
 struct Node {
     facts: NodeFacts,
-    detector: Detector<()>,
+    detector: Detector<PodState>,
     queue: RemediationQueue,
-    pods: HashSet<Uid>,
+    /// The namespaces that have their copies of the policies of every namespace.
+    namespaces: HashSet<String>,
+}
+
+/// What is kept for the policies as they were given, and not for each cell of a sweep.
+#[derive(Default)]
+pub struct Details {
+    pub coverage: Coverage,
+    pub episodes: Episodes,
+    seen: HashSet<Uid>,
 }
 
 pub struct Rehearsal {
-    policies: Vec<Change>,
+    policies: Vec<Arc<Policy>>,
+    /// Whether any decision or report rests on a diagnosis.
+    diagnoses: bool,
     nodes: BTreeMap<u64, Node>,
     past: HashMap<Uid, Past>,
     cluster: InMemoryCluster,
     clock: Rc<Cell<Now>>,
+    details: Option<Details>,
     pub findings: Findings,
-    pub coverage: Coverage,
 }
 
 impl Rehearsal {
-    /// The policies act as if enforced: that is the question that a rehearsal answers.
+    /// One that only finds reaps and holds. The policies act as if enforced: that is the question that it answers.
     pub fn new(policies: &[Arc<Policy>]) -> Rehearsal {
         let enforced = |policy: &Arc<Policy>| {
-            let spec = Spec { dry_run: false, ..policy.spec.clone() };
-            Change::Policy(policy.id.clone(), Ok(Arc::new(Policy { spec, ..Policy::clone(policy) })))
+            Arc::new(Policy { spec: Spec { dry_run: false, ..policy.spec.clone() }, ..Policy::clone(policy) })
         };
-        let policies: Vec<Change> = policies.iter().map(enforced).collect();
+        let asks = |spec: &Spec| spec.only_if_stuck == Some(true) || spec.budget.max_hot_percent.is_some();
         let clock = Rc::new(Cell::new(Now { mono: Duration::ZERO, wall: Timestamp::UNIX_EPOCH }));
         let shared = clock.clone();
-        let cluster = InMemoryCluster::new(move || shared.get(), true);
-        policies.iter().for_each(|policy| cluster.apply(policy));
         Rehearsal {
-            policies,
+            policies: policies.iter().map(enforced).collect(),
+            diagnoses: policies.iter().any(|policy| asks(&policy.spec)),
             nodes: BTreeMap::new(),
             past: HashMap::new(),
-            cluster,
+            cluster: InMemoryCluster::new(move || shared.get(), true),
             clock,
+            details: None,
             findings: Findings::default(),
-            coverage: Coverage::default(),
         }
+    }
+
+    /// One that keeps [`Details`] too, and if `traced`, each episode's use for its chart.
+    pub fn with_details(policies: &[Arc<Policy>], traced: bool) -> Rehearsal {
+        let details = Details { episodes: Episodes::new(traced), ..Details::default() };
+        Rehearsal { details: Some(details), diagnoses: true, ..Rehearsal::new(policies) }
+    }
+
+    pub fn coverage(&mut self) -> Option<&mut Coverage> {
+        Some(&mut self.details.as_mut()?.coverage)
+    }
+
+    pub fn finish(mut self) -> (Findings, Details) {
+        while let Some((_, node)) = self.nodes.pop_first() {
+            self.close(node);
+        }
+        let mut details = self.details.unwrap_or_default();
+        details.coverage.finish();
+        (Findings { pods_seen: details.seen.len() as u64, ..self.findings }, details)
     }
 
     pub fn play(&mut self, stream: u64, at: Timestamp, entry: &Entry) {
@@ -122,36 +116,16 @@ impl Rehearsal {
         let now = Now { mono: wall.as_duration().unsigned_abs(), wall };
         self.clock.set(now);
         match (entry, self.nodes.get_mut(&stream)) {
-            (Entry::Node(facts), _) => {
-                let node = self.nodes.entry(stream).or_insert_with(|| {
-                    let mut detector = Detector::default();
-                    self.policies.iter().for_each(|policy| detector.apply(policy.clone(), now));
-                    Node {
-                        facts: facts.clone(),
-                        detector,
-                        queue: RemediationQueue::new(false, facts.interval()),
-                        pods: HashSet::new(),
-                    }
-                });
-                node.detector.apply(Change::Node(facts.labels.clone()), now);
-                node.detector.entries.iter().for_each(|entry| self.coverage.select(&entry.tracker));
-            }
-            (Entry::Pod(pod, then), Some(node)) => {
-                node.pods.insert(pod.uid.clone());
-                self.cluster.apply(&Change::Pod(pod.clone()));
-                self.findings.pods_seen += u64::from(!self.past.contains_key(&pod.uid));
-                let past = self.past.entry(pod.uid.clone()).or_default();
-                if !past.reaped {
-                    node.detector.apply(Change::Pod(pod.clone()), *then);
-                }
-                node.detector.entry(&pod.uid).into_iter().for_each(|entry| self.coverage.select(&entry.tracker));
-            }
+            (Entry::Node(facts), _) => self.set_node(stream, facts, now),
+            (Entry::Pod(pod, then), _) => self.set_pod(stream, pod, *then),
             (Entry::Gone(uid), Some(node)) => {
-                node.pods.remove(uid);
+                if let Some((entry, details)) = node.detector.entry(uid).zip(self.details.as_mut()) {
+                    details.episodes.close(std::mem::take(&mut entry.cgroups.episodes), true);
+                }
                 node.detector.apply(Change::PodGone(uid.clone()), now);
                 self.cluster.apply(&Change::PodGone(uid.clone()));
             }
-            (Entry::Observation(uid, observation), Some(node)) => {
+            (Entry::Observation(uid, observation), Some(node)) if self.diagnoses => {
                 let Some(PodEntry { tracker, .. }) = node.detector.entry(uid) else { return };
                 // Whether a pod is hot depends on the policy, which a source of bytes alone does not know.
                 if observation.traffic.tcp.is_none() && tracker.is_hot() {
@@ -160,79 +134,137 @@ impl Rehearsal {
                     tracker.history.push(observation);
                 }
             }
-            (Entry::History(uid, history), Some(node)) => {
+            (Entry::History(uid, history), Some(node)) if self.diagnoses => {
                 node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.clone_from(history));
             }
-            (Entry::Samples(samples), Some(_)) => self.evaluate(stream, samples, now),
-            // Its pods are not forgotten: one that was reaped stays so when the agent connects again.
-            (Entry::Closed, Some(_)) => {
-                let pods = self.nodes.remove(&stream).into_iter().flat_map(|node| node.pods);
-                pods.for_each(|uid| self.cluster.apply(&Change::PodGone(uid)));
+            (Entry::Samples(samples), _) => self.evaluate(stream, samples, now),
+            // Its pods' pasts are not forgotten: one that was reaped stays so when the agent connects again.
+            (Entry::Closed, _) => self.nodes.remove(&stream).into_iter().for_each(|node| self.close(node)),
+            _ => {}
+        }
+    }
+
+    fn set_node(&mut self, stream: u64, facts: &NodeFacts, now: Now) {
+        let node = self.nodes.entry(stream).or_insert_with(|| {
+            let queue = RemediationQueue::new(false, facts.interval());
+            let mut node =
+                Node { facts: facts.clone(), detector: Detector::default(), queue, namespaces: HashSet::new() };
+            let placed = self.policies.iter().filter(|policy| policy.id.namespace != EVERY_NAMESPACE);
+            placed.for_each(|policy| node.add_policy(policy.clone(), &self.cluster, now));
+            node
+        });
+        node.detector.apply(Change::Node(facts.labels.clone()), now);
+        if let Some(details) = &mut self.details {
+            node.detector.entries.iter().for_each(|entry| details.coverage.select(&entry.tracker));
+        }
+    }
+
+    fn set_pod(&mut self, stream: u64, pod: &Arc<Pod>, then: Now) {
+        let Some(node) = self.nodes.get_mut(&stream) else { return };
+        if node.namespaces.insert(pod.namespace.clone()) {
+            let everywhere = self.policies.iter().filter(|policy| policy.id.namespace == EVERY_NAMESPACE);
+            everywhere.for_each(|policy| node.add_policy(copy_in(policy, &pod.namespace), &self.cluster, then));
+        }
+        self.cluster.apply(&Change::Pod(pod.clone()));
+        node.detector.apply(Change::Pod(pod.clone()), then);
+        if let Some(details) = &mut self.details {
+            let labels = node.detector.node.as_ref();
+            let is_undecided = self.policies.iter().any(|policy| lacks_namespace_labels(policy, pod, labels));
+            details.coverage.set_undecided(pod, is_undecided);
+            details.seen.insert(pod.uid.clone());
+        }
+        let Some(PodEntry { tracker, cgroups: state }) = node.detector.entry(&pod.uid) else { return };
+        state.reaped = self.past.get(&pod.uid).is_some_and(|past| past.reaped);
+        self.details.iter_mut().for_each(|details| details.coverage.select(tracker));
+    }
+
+    fn close(&mut self, node: Node) {
+        for PodEntry { tracker, cgroups: state } in node.detector.entries {
+            self.cluster.apply(&Change::PodGone(tracker.pod.uid.clone()));
+            if let Some(details) = &mut self.details {
+                details.episodes.close(state.episodes, false);
             }
-            (_, None) => {}
         }
     }
 
     fn evaluate(&mut self, stream: u64, samples: &[(Uid, Sample)], now: Now) {
-        let Some(Node { facts, detector, queue, .. }) = self.nodes.get_mut(&stream) else { return };
+        let Some(node) = self.nodes.get_mut(&stream) else { return };
         self.findings.from.get_or_insert(now.wall);
         self.findings.to = Some(now.wall);
-        let (gap, mut candidates) = (nanos(max_gap(facts.interval())), Vec::new());
-        for (uid, sample) in samples {
-            if let Some(entry) = detector.entry(uid) {
-                entry.tracker.observe(sample, gap);
-                self.coverage.observe(&entry.tracker);
-                candidates.extend(entry.tracker.candidates());
-            }
-        }
-        let mut decisions = Vec::new();
-        loop {
-            let step = queue.step(&candidates, now);
-            decisions.extend(step.decisions);
-            if step.tasks.is_empty() {
-                break;
-            }
-            self.cluster.apply(&Change::Node(detector.node.clone()));
-            for task in step.tasks {
-                let finished = run_task(&self.cluster, task, &|_| true).now_or_never();
-                queue.finish(finished.expect("a cluster in memory answers at once"), now);
-            }
-        }
-        for decision in decisions {
-            let past = self.past.entry(decision.candidate.pod.uid.clone()).or_default();
-            let finding = finding(&decision, &facts.name, now.wall);
-            match decision.outcome {
+        let candidates = node.observe(samples, self.details.as_mut(), now.wall);
+        for decision in node.decide(&candidates, &self.cluster, now) {
+            let Candidate { pod, policy, .. } = &decision.candidate;
+            let past = self.past.entry(pod.uid.clone()).or_default();
+            let list = match &decision.outcome {
                 Outcome::Reaped { .. } => {
                     past.reaped = true;
-                    detector.apply(Change::PodGone(finding.uid.clone()), now);
-                    self.findings.reaps.push(finding);
+                    &mut self.findings.reaps
                 }
-                Outcome::Held(hold) if past.holds.insert((finding.policy.clone(), hold.reason.name())) => {
-                    self.findings.holds.push(Finding {
-                        reason: Some(hold.reason.name()),
-                        detail: Some(hold.detail),
-                        ..finding
-                    });
+                Outcome::Held(hold) if past.holds.insert((policy.id.name.clone(), hold.reason.name())) => {
+                    &mut self.findings.holds
                 }
-                _ => {}
+                _ => continue,
+            };
+            let finding = Finding::new(&decision, &node.facts.name, now.wall);
+            if let Some(PodEntry { cgroups: state, .. }) = node.detector.entry(&pod.uid) {
+                state.reaped = past.reaped;
+                state.episodes.add_finding(&policy.id, &finding);
             }
+            list.push(finding);
         }
     }
 }
 
-fn finding(decision: &Decision, node: &str, time: Timestamp) -> Finding {
-    let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
-    Finding {
-        time,
-        namespace: pod.namespace.clone(),
-        pod: pod.name.clone(),
-        uid: pod.uid.clone(),
-        node: pod.node.clone().unwrap_or_else(|| node.into()),
-        policy: policy.id.name.clone(),
-        workload: decision.workload.as_ref().map(|workload| workload.title()),
-        action: policy.spec.action.name(),
-        evidence: decision.candidate.evidence.clone(),
-        reason: None,
-        detail: None,
+impl Node {
+    fn add_policy(&mut self, policy: Arc<Policy>, cluster: &InMemoryCluster, now: Now) {
+        let change = Change::Policy(policy.id.clone(), Ok(policy));
+        cluster.apply(&change);
+        self.detector.apply(change, now);
+    }
+
+    fn observe(
+        &mut self,
+        samples: &[(Uid, Sample)],
+        mut details: Option<&mut Details>,
+        now: Timestamp,
+    ) -> Vec<Candidate> {
+        let (gap, mut candidates) = (nanos(max_gap(self.facts.interval())), Vec::new());
+        for (index, (uid, sample)) in samples.iter().enumerate() {
+            // Samples mostly come in the detector's own order, which saves hashing each UID.
+            let entry = match self.detector.entries.get_mut(index) {
+                Some(entry) if entry.tracker.pod.uid == *uid => Some(entry),
+                _ => self.detector.entry(uid),
+            };
+            let Some(PodEntry { tracker, cgroups: state }) = entry else { continue };
+            if state.reaped && details.is_none() {
+                continue;
+            }
+            tracker.observe(sample, gap);
+            if let Some(Details { coverage, episodes, .. }) = &mut details {
+                state.evaluated = state.evaluated || coverage.observe(tracker);
+                episodes.observe(&mut state.episodes, tracker, now);
+            }
+            for candidate in tracker.candidates() {
+                state.episodes.add_candidate(&candidate);
+                candidates.extend((!state.reaped).then_some(candidate));
+            }
+        }
+        candidates
+    }
+
+    fn decide(&mut self, candidates: &[Candidate], cluster: &InMemoryCluster, now: Now) -> Vec<Decision> {
+        let mut decisions = Vec::new();
+        loop {
+            let step = self.queue.step(candidates, now);
+            decisions.extend(step.decisions);
+            if step.tasks.is_empty() {
+                return decisions;
+            }
+            cluster.apply(&Change::Node(self.detector.node.clone()));
+            for task in step.tasks {
+                let finished = run_task(cluster, task, &|_| true).now_or_never();
+                self.queue.finish(finished.expect("a cluster in memory answers at once"), now);
+            }
+        }
     }
 }

@@ -145,11 +145,35 @@ impl Client {
     }
 
     /// The names of the labels on the series that any of `selectors` matches.
-    pub async fn label_names(&self, selectors: &[String], (from, to): (i64, i64)) -> Result<Vec<String>, QueryError> {
+    pub async fn label_names(&self, selectors: &[String], range: (i64, i64)) -> Result<Vec<String>, QueryError> {
+        self.list("labels", selectors, range).await
+    }
+
+    /// The values that those series have for one label.
+    pub async fn label_values(
+        &self,
+        name: &str,
+        selectors: &[String],
+        range: (i64, i64),
+    ) -> Result<Vec<String>, QueryError> {
+        self.list(&format!("label/{name}/values"), selectors, range).await
+    }
+
+    /// The labels of each of those series.
+    pub async fn series(&self, selectors: &[String], range: (i64, i64)) -> Result<Vec<Labels>, QueryError> {
+        self.list("series", selectors, range).await
+    }
+
+    async fn list<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        selectors: &[String],
+        (from, to): (i64, i64),
+    ) -> Result<Vec<T>, QueryError> {
         let (from, to) = (time(from), time(to));
         let mut parameters = vec![("start", from.as_str()), ("end", to.as_str())];
         parameters.extend(selectors.iter().map(|selector| ("match[]", selector.as_str())));
-        Ok(self.get("labels", &parameters).await?.unwrap_or_default())
+        Ok(self.get(route, &parameters).await?.unwrap_or_default())
     }
 
     async fn get<T: DeserializeOwned>(

@@ -2,6 +2,7 @@
 
 pub const USAGE: &str = "container_cpu_usage_seconds_total";
 pub const LIMITS: &str = "kube_pod_container_resource_limits";
+pub const NAMESPACE_LABELS: &str = "kube_namespace_labels";
 pub const POD_LABELS: &str = "kube_pod_labels";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

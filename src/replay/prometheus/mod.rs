@@ -8,8 +8,10 @@ mod client;
 mod clusters;
 mod container;
 mod curve;
+mod exported_labels;
 mod matchers;
 mod metric;
+mod namespaces;
 mod notes;
 mod owner;
 mod pages;
@@ -25,13 +27,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use self::caveat::Caveat;
 use self::client::Client;
 pub use self::matchers::Matchers;
 use self::metric::{Metric, USAGE};
+use self::namespaces::Namespaces;
 use self::pages::{Pages, Queries};
 use self::player::{DataQuality, Player};
 pub use self::selection::NamePattern;
@@ -57,6 +60,7 @@ pub struct Scope<'a> {
 
 pub struct Source {
     queries: Queries,
+    namespaces: Namespaces,
     selections: Vec<Selection>,
 }
 
@@ -78,8 +82,13 @@ impl Source {
     pub async fn open(config: kube::Config, policies: &[Arc<Policy>], scope: Scope<'_>) -> Result<Source> {
         let range = (scope.from.as_millisecond().max(0), scope.to.as_millisecond());
         let queries = Queries::new(Client::new(config)?, scope.matchers, range).await?;
-        let selections = Selection::choose_all(&queries, policies, scope.pod_pattern).await?;
-        Ok(Source { queries, selections })
+        let namespaces = Namespaces::read(&queries, policies).await?;
+        let selections = Selection::choose_all(&queries, policies, &namespaces, scope.pod_pattern).await?;
+        ensure!(
+            selections.iter().any(|selection| !selection.namespaces.is_empty()),
+            "no namespace that has {USAGE} in that time is selected; check the namespaceSelector"
+        );
+        Ok(Source { queries, namespaces, selections })
     }
 
     /// The policies to rehearse in place of the given ones.
@@ -90,30 +99,29 @@ impl Source {
     /// `progress` is called with the share that is done.
     pub async fn play(&self, listener: Listener<'_>, mut progress: impl FnMut(f64)) -> Result<Played> {
         let (start, end) = self.queries.range;
-        let namespaces = self.selections.iter().map(|selection| selection.policy.id.namespace.as_str());
+        let namespaces = self.selections.iter().flat_map(|selection| &selection.namespaces).map(String::as_str);
         let namespaces = Vec::from_iter(BTreeSet::from_iter(namespaces));
         let mut pages = Pages::new(&self.queries, namespaces.clone(), self.needless_metrics());
         let (mut store, mut player) = (Store::default(), Player::new(&self.selections, start));
         let (mut spacing, mut has_usage) = (None, false);
-        while let Some(page) = pages.next().await? {
-            page.series.into_iter().for_each(|(metric, series)| store.add(metric, series));
+        while let Some(page_end) = pages.next(&mut store).await? {
             has_usage |= store.pods.values().flat_map(PodSeries::sets).any(|set| set.has(Metric::Usage));
             spacing = spacing.or_else(|| store.sample_spacing().map(whole_seconds));
             let context = CONTEXT_MILLIS.max(spacing.unwrap_or(0) * (GAP_SAMPLES + 1));
-            let until = if page.end == end { end } else { page.end - context };
+            let until = if page_end == end { end } else { page_end - context };
             match spacing {
                 Some(spacing) => player.play(&store, spacing, until, listener)?,
-                None if !has_usage => player.reached = page.end,
+                None if !has_usage => player.reached = page_end,
                 None => {}
             }
             store.forget_before(player.reached - context);
-            progress((page.end - start) as f64 / (end - start) as f64);
+            progress((page_end - start) as f64 / (end - start) as f64);
         }
         let quality = player.quality;
         match spacing {
             Some(spacing) => Ok(Played { spacing: spacing.max(whole_seconds(quality.widest_spacing)), quality }),
             None if has_usage => bail!("no container has two samples of {USAGE} in that time; give a longer --since"),
-            None => Err(self.queries.explain_no_usage(&first_few(&namespaces)).await),
+            None => Err(self.queries.explain_no_usage(&format!("namespace {}", first_few(&namespaces))).await),
         }
     }
 
@@ -129,6 +137,11 @@ impl Source {
             .then(|| format!("Prometheus gave partial answers, so reaps may be missing: {}", first_few(&warnings)))
     }
 
+    /// What may have kept pods from being selected.
+    pub fn warning(&self) -> Option<String> {
+        self.namespaces.warning()
+    }
+
     /// What the user should know about the data. It also completes `coverage` with what only the series show.
     pub fn notes(&self, played: &Played, coverage: &mut Coverage) -> Vec<String> {
         let (Played { quality, spacing }, (start, end)) = (played, self.queries.range);
@@ -139,6 +152,7 @@ impl Source {
         notes.extend(quality.clusters.note());
         notes.extend(notes::empty_time(quality, end - start, *spacing));
         notes.extend(notes::coarseness(&self.selections, *spacing));
+        notes.extend(self.namespaces.note());
         notes.extend(notes::selection(&self.selections));
         notes.push(notes::NOT_IN_THE_SERIES.into());
         notes

@@ -44,6 +44,9 @@ pub fn selection(selections: &[Selection]) -> Vec<String> {
     let mut notes = by_policies(selections, |selection| {
         Some(match &selection.method {
             Method::Nothing => "no pod is selected, as there is no podSelector".into(),
+            Method::Everything if selection.namespaces.len() != 1 => {
+                format!("every pod of {} is selected", count(selection.namespaces.len(), "namespace"))
+            }
             Method::Everything => "every pod of the namespace is selected".into(),
             Method::Labels(_) => "pods are selected by their labels in kube_pod_labels".into(),
             Method::Pattern(pattern) => format!("pods are selected by the name pattern {}", pattern.text),
@@ -105,8 +108,8 @@ pub fn pods(quality: &DataQuality, selections: &[Selection], coverage: &mut Cove
         let cause = Caveat::NoUsage.cause().filter(|_| !has_usage).unwrap_or(Cause::TOO_SHORT);
         coverage.add(title(name).into(), title(name), cause);
     }
-    for Selection { policy, label, .. } in selections {
-        if quality.selecting.contains(&(policy.id.namespace.clone(), label.clone())) {
+    for Selection { policy, label, namespaces, .. } in selections {
+        if namespaces.iter().any(|namespace| quality.selecting.contains(&(namespace.clone(), label.clone()))) {
             coverage.policies.insert(policy.id.clone());
         }
     }

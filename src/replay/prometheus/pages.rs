@@ -1,12 +1,14 @@
 //! Reads history one page at a time. A page is all the series of one span of time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use super::client::{Client, QueryError, Series, quote};
 use super::matchers::Matchers;
-use super::metric::{LIMITS, Metric, NAMES, POD_LABELS, USAGE};
+use super::metric::{LIMITS, Metric, NAMES, NAMESPACE_LABELS, POD_LABELS, USAGE};
+use super::store::Store;
+use crate::model::pod::Labels;
 
 const MINUTE: i64 = 60_000;
 /// A page grows from the first length to the longest while it holds few points, and halves when refused.
@@ -61,12 +63,39 @@ impl Queries {
         places.iter().map(|place| self.matchers.selector(name, &[place, matcher])).collect()
     }
 
-    /// The labels that `kube_pod_labels` has on any pod of the namespace.
-    pub async fn pod_label_names(&self, namespace: &str) -> Result<Vec<String>> {
-        Ok(self.client.label_names(&self.selectors(POD_LABELS, "", &[namespace]), self.range).await?)
+    /// The labels that `kube_pod_labels` has on any pod of the namespace, or of any namespace.
+    pub async fn pod_label_names(&self, namespace: Option<&str>) -> Result<Vec<String>> {
+        let selectors = match namespace {
+            Some(namespace) => self.selectors(POD_LABELS, "", &[namespace]),
+            None => vec![self.matchers.selector(POD_LABELS, &[])],
+        };
+        Ok(self.client.label_names(&selectors, self.range).await?)
     }
 
-    /// The error for a history in which `namespaces` have no CPU use at all.
+    /// The namespaces that have any CPU use.
+    pub async fn namespaces(&self) -> Result<BTreeSet<String>> {
+        let values = async |label: &str, matcher: &str| {
+            let selectors = [self.matchers.selector(USAGE, &[matcher])];
+            self.client.label_values(label, &selectors, self.range).await.context("cannot list the namespaces")
+        };
+        let mut all = values("namespace", r#"exported_namespace="""#).await?;
+        if self.has_exported_labels {
+            all.extend(values("exported_namespace", "").await?);
+        }
+        Ok(BTreeSet::from_iter(all))
+    }
+
+    /// The labels of each namespace's `kube_namespace_labels` series: the present one, or else an earlier one.
+    pub async fn namespace_labels(&self) -> Result<BTreeMap<String, Labels>> {
+        let selector = self.matchers.selector(NAMESPACE_LABELS, &[]);
+        let earlier = self.client.series(std::slice::from_ref(&selector), self.range).await?;
+        let present = self.client.query(&selector, self.range.1).await?.into_iter().map(|series| series.metric);
+        let named =
+            |labels: Labels| Some((labels.get("exported_namespace").or(labels.get("namespace"))?.clone(), labels));
+        Ok(earlier.into_iter().chain(present).filter_map(named).collect())
+    }
+
+    /// The error for a history in which `namespaces`, such as `namespace shop`, have no CPU use at all.
     pub async fn explain_no_usage(&self, namespaces: &str) -> anyhow::Error {
         let labels_of = async |matchers: &Matchers| {
             self.client.label_names(&[matchers.selector(USAGE, &[])], self.range).await.unwrap_or_default()
@@ -84,7 +113,7 @@ impl Queries {
         } else {
             "does it scrape the kubelets' /metrics/cadvisor?".into()
         };
-        anyhow!("it has no {USAGE} for namespace {namespaces} in that time; {cause}")
+        anyhow!("it has no {USAGE} for {namespaces} in that time; {cause}")
     }
 
     /// What to add when limits are missing.
@@ -114,12 +143,6 @@ fn use_plain_names(all: &mut [Series]) {
     }
 }
 
-pub struct Page {
-    pub series: Vec<(Metric, Series)>,
-    /// Unix milliseconds.
-    pub end: i64,
-}
-
 pub struct Pages<'a> {
     queries: &'a Queries,
     namespaces: Vec<&'a str>,
@@ -135,16 +158,17 @@ impl<'a> Pages<'a> {
         Pages { queries, namespaces, needless, from: queries.range.0, length: FIRST_PAGE, longest: LONGEST_PAGE }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Page>, QueryError> {
+    /// Reads the next page into `store`, and gives its end in Unix milliseconds.
+    pub async fn next(&mut self, store: &mut Store) -> Result<Option<i64>, QueryError> {
         while self.from < self.queries.range.1 {
             let end = self.queries.range.1.min(self.from + self.length);
-            match self.fetch(end).await {
-                Ok(series) => {
-                    if series.iter().map(|(_, series)| series.values.len()).sum::<usize>() < FEW_POINTS {
+            match self.fetch(end, store).await {
+                Ok(points) => {
+                    if points < FEW_POINTS {
                         self.length = self.longest.min(self.length * 2);
                     }
                     self.from = end;
-                    return Ok(Some(Page { series, end }));
+                    return Ok(Some(end));
                 }
                 Err(error) if error.is_too_large() && end - self.from > SHORTEST_PAGE => {
                     self.length = (end - self.from) / 2;
@@ -157,8 +181,9 @@ impl<'a> Pages<'a> {
     }
 
     /// Each metric has its own query, as some services refuse a regular expression on `__name__`.
-    async fn fetch(&self, end: i64) -> Result<Vec<(Metric, Series)>, QueryError> {
-        let mut page = Vec::new();
+    /// Each answer is stored at once, as its labels take more memory than its points. Gives the number of points.
+    async fn fetch(&self, end: i64, store: &mut Store) -> Result<usize, QueryError> {
+        let mut points = 0;
         for namespaces in self.namespaces.chunks(NAMESPACES_IN_A_QUERY) {
             let mut found = BTreeSet::new();
             for (metric, name) in NAMES {
@@ -171,10 +196,11 @@ impl<'a> Pages<'a> {
                     let mut answer = self.queries.client.query(&query, end).await?;
                     use_plain_names(&mut answer);
                     found.extend((!answer.is_empty()).then_some(metric));
-                    page.extend(answer.into_iter().map(|series| (metric, series)));
+                    points += answer.iter().map(|series| series.values.len()).sum::<usize>();
+                    answer.into_iter().for_each(|series| store.add(metric, series));
                 }
             }
         }
-        Ok(page)
+        Ok(points)
     }
 }

@@ -90,7 +90,7 @@ impl<'a> Player<'a> {
     }
 
     fn select<'s>(&mut self, name: &'s PodName, series: &'s PodSeries, spacing: i64) -> Result<Option<Selected<'s>>> {
-        let nearby = || self.selections.iter().filter(|selection| selection.policy.id.namespace == name.0);
+        let nearby = || self.selections.iter().filter(|selection| selection.namespaces.contains(&name.0));
         let made_up = |stored: Option<&Labels>| -> Labels {
             let selecting = nearby().filter(|selection| selection.selects(&name.1, stored));
             selecting.map(|selection| (selection.label.clone(), String::new())).collect()

@@ -1,0 +1,111 @@
+//! An episode's chart, as SVG. It holds only figures and fixed words, and no text from the cluster.
+
+use anyhow::Result;
+use plotters::coord::types::RangedCoordf64;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use crate::detect::basis::BasisSource;
+use crate::model::units::{Cpu, seconds};
+use crate::replay::episodes::{Ending, Episode};
+
+/// Twice the size at which it is shown, as plotters rounds to whole pixels.
+const SIZE: (u32, u32) = (960, 400);
+const FONT: (&str, u32) = ("sans-serif", 30);
+// The style sheet has these colours too, for the legend and for the dashes.
+const USE: RGBColor = RGBColor(0x25, 0x63, 0xeb);
+const LIMIT: RGBColor = RGBColor(0x1f, 0x29, 0x37);
+const THRESHOLD: RGBColor = RGBColor(0xb4, 0x53, 0x09);
+const REAP: RGBColor = RGBColor(0xdc, 0x26, 0x26);
+const HOLD: RGBColor = RGBColor(0x7c, 0x3a, 0xed);
+const AXIS: RGBColor = RGBColor(0x5b, 0x64, 0x72);
+const GRID: RGBColor = RGBColor(0xe5, 0xe7, 0xeb);
+/// An episode that never calmed down is drawn for at most this many times the time to its last finding.
+const LONGEST_PLATEAU: f64 = 5.0;
+
+type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+
+/// Time runs from the start of the episode, and use is in millicores.
+pub fn render(episode: &Episode) -> Result<String> {
+    let finding = episode.findings.last();
+    let marked = finding.map_or(0.0, |finding| finding.time.duration_since(episode.began).as_secs_f64());
+    let until = if episode.ending == Ending::ByItself { f64::MAX } else { marked * LONGEST_PLATEAU };
+    let points = episode.trace.iter().flat_map(|trace| &trace.points);
+    let points = points.map(|(at, cores)| (f64::from(*at), f64::from(*cores) * 1000.0));
+    let mut points = Vec::from_iter(points.take_while(|(at, _)| *at <= until));
+    let to = points.last().map_or(0.0, |(at, _)| *at).max(marked).max(seconds(episode.length).min(until)).max(1.0);
+    let from = points.first().map_or(0.0, |(at, _)| *at).clamp(-to / 3.0, 0.0);
+    points.retain(|(at, _)| *at >= from);
+    let (unit, suffix) = match to {
+        ..180.0 => (1.0, "s"),
+        ..10_800.0 => (60.0, "m"),
+        _ => (3600.0, "h"),
+    };
+    points.iter_mut().for_each(|(at, _)| *at /= unit);
+    let levels = episode.basis.map(|(cpu, _)| cpu).into_iter().chain([episode.threshold]).map(millicores);
+    let top = 1.3 * points.iter().map(|(_, used)| *used).chain(levels).fold(1.0, f64::max);
+
+    let mut svg = String::new();
+    let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
+    let mut chart = ChartBuilder::on(&area)
+        .margin(10)
+        .margin_right(30)
+        .x_label_area_size(40)
+        .y_label_area_size(100)
+        .build_cartesian_2d(from / unit..to * 1.02 / unit, 0.0..top)?;
+    chart
+        .configure_mesh()
+        .disable_x_mesh()
+        .max_light_lines(0)
+        .x_labels(8)
+        .y_labels(5)
+        .bold_line_style(GRID.stroke_width(2))
+        .axis_style(GRID.stroke_width(2))
+        .label_style(FONT.into_font().color(&AXIS))
+        .x_label_formatter(&|at| format!("{}{suffix}", tidy(*at)))
+        .y_label_formatter(&|used| format!("{}m", tidy(*used)))
+        .draw()?;
+    chart.draw_series(AreaSeries::new(points, 0.0, USE.mix(0.14)).border_style(USE.stroke_width(4)))?;
+    draw_levels(&mut chart, episode)?;
+    let (word, colour) = if episode.reap().is_some() { ("reap", REAP) } else { ("hold", HOLD) };
+    let moment = marked / unit;
+    chart.draw_series(LineSeries::new([(moment, 0.0), (moment, top)], colour.stroke_width(4)))?;
+    let (side, offset) = if marked > 0.85 * to { (HPos::Right, -10) } else { (HPos::Left, 10) };
+    label(&chart, word.into(), colour, ((moment, 0.0), (offset, -10)), Pos::new(side, VPos::Bottom))?;
+    area.present()?;
+    drop((chart, area));
+    Ok(svg)
+}
+
+/// The higher line has its label above it, and the lower one below, so that they cannot overlap.
+fn draw_levels(chart: &mut Chart, episode: &Episode) -> Result<()> {
+    let basis = episode.basis.map(|(cpu, source)| match source {
+        BasisSource::Request | BasisSource::PodRequest => (cpu, "request", LIMIT),
+        BasisSource::Mixed => (cpu, "limits and requests", LIMIT),
+        _ => (cpu, "limit", LIMIT),
+    });
+    let mut levels = Vec::from_iter(basis.into_iter().chain([(episode.threshold, "threshold", THRESHOLD)]));
+    levels.sort_by_key(|(cpu, ..)| std::cmp::Reverse(*cpu));
+    let time = chart.x_range();
+    for ((cpu, name, colour), (side, offset)) in levels.into_iter().zip([(VPos::Bottom, -10), (VPos::Top, 12)]) {
+        let level = millicores(cpu);
+        chart.draw_series(LineSeries::new([(time.start, level), (time.end, level)], colour.stroke_width(3)))?;
+        label(chart, format!("{name} {cpu}"), colour, ((time.end, level), (0, offset)), Pos::new(HPos::Right, side))?;
+    }
+    Ok(())
+}
+
+/// `place` is a point of the chart, and the pixels from there.
+fn label(chart: &Chart, text: String, colour: RGBColor, place: ((f64, f64), (i32, i32)), anchor: Pos) -> Result<()> {
+    let style = FONT.into_font().color(&colour).pos(anchor);
+    Ok(chart.plotting_area().draw(&(EmptyElement::at(place.0) + Text::new(text, place.1, style)))?)
+}
+
+fn millicores(cpu: Cpu) -> f64 {
+    cpu.cores() * 1000.0
+}
+
+/// Without rounding errors, and without the sign of a negative zero.
+fn tidy(value: f64) -> f64 {
+    (value * 100.0).round() / 100.0 + 0.0
+}

@@ -1,0 +1,62 @@
+//! How far a replay has got, on standard error.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read, Result, Write, stderr};
+
+pub struct Progress {
+    source: &'static str,
+    is_terminal: bool,
+    percent: u32,
+}
+
+impl Progress {
+    pub fn new(source: &'static str) -> Progress {
+        Progress { source, is_terminal: stderr().is_terminal(), percent: 0 }
+    }
+
+    /// Takes the share that is done.
+    pub fn show(&mut self, done: f64) {
+        let percent = (done.min(1.0) * 100.0) as u32;
+        // In a log, a line for each tenth is plenty.
+        let step = if self.is_terminal { 1 } else { 10 };
+        if percent / step > self.percent / step {
+            self.percent = percent;
+            let end = if self.is_terminal { '\r' } else { '\n' };
+            let _ = write!(stderr(), "reading {}: {percent}%{end}", self.source);
+        }
+    }
+}
+
+/// Whatever comes next, an error too, gets a line of its own.
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.is_terminal && self.percent > 0 {
+            let _ = writeln!(stderr());
+        }
+    }
+}
+
+struct Reading {
+    file: File,
+    /// In bytes. A pipe's size is 0.
+    size: u64,
+    done: u64,
+    progress: Progress,
+}
+
+/// A recording that shows on a terminal how much of it has been read.
+pub fn reading(file: File) -> impl Read {
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    Reading { file, size, done: 0, progress: Progress::new("the recording") }
+}
+
+impl Read for Reading {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        let length = self.file.read(buffer)?;
+        self.done += length as u64;
+        if self.progress.is_terminal && self.size > 0 {
+            self.progress.show(self.done as f64 / self.size as f64);
+        }
+        Ok(length)
+    }
+}

@@ -1,0 +1,149 @@
+//! A replay while it runs, and the report that text, JSON and the page are all made from.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cli::sweep::{Cell, Sweep};
+use crate::model::policy::Policy;
+use crate::replay::Entry;
+use crate::replay::coverage::{Coverage, NotEvaluated, policies_phrase};
+use crate::replay::episodes::Episode;
+use crate::replay::findings::Findings;
+use crate::replay::rehearsal::{Details, Rehearsal};
+use crate::replay::suggestion::{Bounds, Suggestion};
+use crate::replay::workloads::{WorkloadSummary, summarize};
+use crate::text::{count, first_few};
+
+/// What no history shows.
+const ASSUMPTIONS: [&str; 2] = [
+    "disruption budgets are not applied, so one could refuse a reap that is shown here",
+    "history cannot show how a replacement would have behaved: each pod is reaped at most once, and its replacement is taken to be Ready and calm",
+];
+
+pub struct Replay {
+    pub given: Rehearsal,
+    pub sweep: Sweep,
+    /// Why the history was not read whole.
+    pub flaw: Option<String>,
+    /// Why else reaps may be missing.
+    pub warning: Option<String>,
+    /// What the user should know about the history.
+    pub notes: Vec<String>,
+    /// The shortest `forSeconds` that the history is fine enough for.
+    pub shortest_window: Duration,
+}
+
+impl Replay {
+    pub fn new(given: Rehearsal, sweep: Sweep) -> Replay {
+        Replay { given, sweep, flaw: None, warning: None, notes: Vec::new(), shortest_window: Duration::ZERO }
+    }
+
+    pub fn play(&mut self, stream: u64, at: Timestamp, entry: &Entry) {
+        self.given.play(stream, at, entry);
+        self.sweep.rehearsals.iter_mut().for_each(|(_, rehearsal)| rehearsal.play(stream, at, entry));
+    }
+}
+
+pub struct Report {
+    pub policies: Vec<Arc<Policy>>,
+    pub findings: Findings,
+    pub coverage: Coverage,
+    /// Those with a reap or a hold.
+    pub episodes: Vec<Episode>,
+    pub workloads: Vec<WorkloadSummary>,
+    pub sweep: Sweep,
+    /// One for each policy that selected a pod, those that change something first.
+    pub suggestions: Vec<Suggestion>,
+    /// Why reaps may be missing. The notes begin with these.
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    complete: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Json<'a> {
+    #[serde(flatten)]
+    findings: &'a Findings,
+    workloads: &'a [WorkloadSummary],
+    pods_selected: usize,
+    pods_evaluated: usize,
+    pods_undiagnosed: usize,
+    not_evaluated: Vec<NotEvaluated<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sweep: Vec<Cell>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    suggestions: &'a [Suggestion],
+    /// Whether the history was read whole.
+    complete: bool,
+    notes: &'a [String],
+}
+
+impl Report {
+    pub fn new(replay: Replay, policies: &[Arc<Policy>], suggests: bool) -> Result<Report> {
+        let Replay { given, sweep, flaw, warning, notes, shortest_window } = replay;
+        let (findings, Details { coverage, episodes, .. }) = given.finish();
+        let complete = flaw.is_none();
+        let warnings = [flaw, warning, coverage.undecided_warning(), undiagnosed_note(&findings)];
+        let warnings = Vec::from_iter(warnings.into_iter().flatten());
+        let notes = (warnings.iter().cloned())
+            .chain(coverage.not_evaluated().iter().map(NotEvaluated::sentence))
+            .chain(unused_policies_note(policies, &coverage))
+            .chain(notes)
+            .chain(ASSUMPTIONS.map(String::from))
+            .collect();
+        let bounds = Bounds { shortest: shortest_window.as_secs() as i64, longest: sweep.longest() };
+        let tested = policies.iter().filter(|policy| suggests && coverage.is_used(&policy.id));
+        let mut suggestions = match coverage.evaluated() {
+            0 => Vec::new(),
+            _ => tested.map(|policy| Suggestion::new(policy, &episodes, bounds)).collect::<Result<_>>()?,
+        };
+        suggestions.sort_by_key(|each| each.for_seconds == each.given_for_seconds && each.exceptions.is_empty());
+        Ok(Report {
+            policies: policies.to_vec(),
+            workloads: summarize(&findings, &episodes),
+            episodes: episodes.with_findings,
+            findings,
+            coverage,
+            sweep,
+            suggestions,
+            warnings,
+            notes,
+            complete,
+        })
+    }
+
+    pub fn json(&self) -> Json<'_> {
+        Json {
+            findings: &self.findings,
+            workloads: &self.workloads,
+            pods_selected: self.coverage.selected(),
+            pods_evaluated: self.coverage.evaluated(),
+            pods_undiagnosed: self.findings.undiagnosed().len(),
+            not_evaluated: self.coverage.not_evaluated(),
+            sweep: self.sweep.cells(),
+            suggestions: &self.suggestions,
+            complete: self.complete,
+            notes: &self.notes,
+        }
+    }
+}
+
+fn undiagnosed_note(findings: &Findings) -> Option<String> {
+    let pods = Some(findings.undiagnosed()).filter(|pods| !pods.is_empty())?;
+    Some(format!(
+        "{} ({}) stayed hot and could not be diagnosed from this history; any that an agent finds stuck would be reaped too",
+        count(pods.len(), "pod"),
+        first_few(&pods)
+    ))
+}
+
+fn unused_policies_note(policies: &[Arc<Policy>], coverage: &Coverage) -> Option<String> {
+    let unused = Vec::from_iter(policies.iter().map(|policy| &policy.id).filter(|id| !coverage.is_used(id)));
+    (!unused.is_empty())
+        .then(|| format!("no pod was selected by {}; check the namespace and the selector", policies_phrase(unused)))
+}

@@ -1,0 +1,265 @@
+//! Episodes: the times in which a pod stayed over a policy's threshold. Each is followed to its real end, past any
+//! reap, as that shows whether the reap was needed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::findings::{Finding, WorkloadName};
+use super::trace::Trace;
+use crate::api::diagnosis::Verdict;
+use crate::detect::basis::{Basis, BasisSource};
+use crate::detect::rule::JITTER;
+use crate::detect::tracker::{PodTracker, PolicyWindows};
+use crate::model::candidate::Candidate;
+use crate::model::hold::Reason;
+use crate::model::pod::Pod;
+use crate::model::policy::{Policy, PolicyId};
+use crate::model::reading::CounterDelta;
+use crate::model::units::{Cpu, SECOND, seconds};
+use crate::remediate::local_guards::local_guards;
+
+/// The rule can take use a little under the threshold for hot, but none under this share of it unless it is throttled.
+const SURELY_COOL: f64 = 0.95;
+/// A chart goes on after its episode for this share of the episode's length.
+const AFTERMATH: f64 = 0.25;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    /// Use fell, or a Job or an init container finished.
+    ByItself,
+    /// The pod went, a container restarted, or the samples have a gap.
+    Interrupted,
+    /// The history ends first.
+    StillHot,
+}
+
+#[derive(Debug)]
+pub struct Episode {
+    pub pod: Arc<Pod>,
+    pub policy: Arc<Policy>,
+    pub began: Timestamp,
+    /// In nanoseconds, up to its last hot sample.
+    pub length: u64,
+    pub ending: Ending,
+    /// The limit, or what stands in for it. Under `thresholdCpu` there may be none.
+    pub basis: Option<(Cpu, BasisSource)>,
+    pub threshold: Cpu,
+    /// The holds that began in it, and its reap, in order of time.
+    pub findings: Vec<Finding>,
+    pub trace: Option<Trace>,
+    /// Which of the policy's windows has been hot for longest, and for how many nanoseconds.
+    window: usize,
+    over: u64,
+    /// The pod's own `forSeconds`, in nanoseconds.
+    allowed: u64,
+    violated: bool,
+    /// Whether it was anything but `working` while it violated.
+    doubted: bool,
+}
+
+impl Episode {
+    fn begin(tracker: &PodTracker, selected: &PolicyWindows, window: usize, now: Timestamp, traced: bool) -> Episode {
+        let longest = &selected.windows[window];
+        let age = longest.streak.over();
+        let basis = longest.basis.as_ref().ok().filter(|_| traced);
+        Episode {
+            pod: tracker.pod.clone(),
+            policy: selected.policy.clone(),
+            began: now.checked_sub(SignedDuration::from_nanos(age as i64)).unwrap_or(now),
+            length: 0,
+            ending: Ending::StillHot,
+            basis: None,
+            threshold: Cpu(0),
+            findings: Vec::new(),
+            trace: basis.map(|basis| Trace::new(&longest.plot, basis.cpu, seconds(age))),
+            window,
+            over: age,
+            allowed: selected.timing.window,
+            violated: false,
+            doubted: false,
+        }
+    }
+
+    pub fn reap(&self) -> Option<&Finding> {
+        self.findings.last().filter(|finding| finding.reason.is_none())
+    }
+
+    /// The last sample's use, if it was measured.
+    fn measure<'a>(&self, tracker: &'a PodTracker) -> Option<(&'a Basis, CounterDelta)> {
+        let selected = tracker.policies.iter().find(|selected| selected.policy.id == self.policy.id)?;
+        let basis = selected.windows.get(self.window)?.basis.as_ref().ok()?;
+        Some((basis, basis.delta(&tracker.deltas)?))
+    }
+
+    fn extend_trace(&mut self, tracker: &PodTracker) -> Option<&Trace> {
+        self.trace.as_ref()?;
+        let (_, delta) = self.measure(tracker)?;
+        self.trace.as_mut()?.push(tracker.length, delta.used);
+        self.trace.as_ref()
+    }
+
+    /// A streak outlasts its last hot sample by up to a check interval, which is not counted.
+    fn lengthen(&mut self, tracker: &PodTracker, selected: &PolicyWindows) {
+        let Some((basis, delta)) = self.measure(tracker) else { return };
+        let threshold = basis.cpu.cores() * basis.threshold_percent() / 100.0;
+        if delta.throttled > 0 || delta.used as f64 >= SURELY_COOL * threshold * tracker.length as f64 {
+            let container = selected.windows[self.window].container;
+            let by_percent =
+                selected.windows.iter().find(|window| window.container == container && window.threshold_cpu.is_none());
+            self.basis = by_percent.and_then(|window| window.basis.as_ref().ok()).map(|own| (own.cpu, own.source));
+            (self.length, self.threshold, self.allowed) =
+                (self.over, Cpu::from_cores(threshold), selected.timing.window);
+            self.pod.clone_from(&tracker.pod);
+        }
+    }
+
+    /// How it ended, if its pod could no longer be measured. History does not tell a Job that finished from one that
+    /// was killed, and the doubt goes to the pod.
+    fn ending_unseen(&self) -> Ending {
+        let is_job = self.pod.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+        let is_initializing = self.pod.containers.last().is_some_and(|container| !container.running);
+        if is_job || is_initializing { Ending::ByItself } else { Ending::Interrupted }
+    }
+
+    /// The least `forSeconds` under which it is not reaped. There is none if any would do.
+    fn spared_from(&self) -> Option<i64> {
+        let guard = local_guards(&self.pod, &self.policy, self.began).err().map(|hold| hold.reason);
+        let is_protected = matches!(
+            guard,
+            Some(Reason::StaticPod | Reason::Agent | Reason::Critical | Reason::Ignored | Reason::Spared)
+        );
+        let usual = self.policy.timing(&Pod::default()).window;
+        let outlasting = (self.length + JITTER) / SECOND + 1;
+        if is_protected || self.allowed > usual && !self.violated {
+            None
+        } else if self.violated && !self.doubted && self.policy.spec.only_if_stuck == Some(true) {
+            // The diagnosis spares it, which has been seen only at this forSeconds.
+            Some((usual / SECOND) as i64)
+        } else {
+            Some(outlasting as i64)
+        }
+    }
+}
+
+/// One workload's episodes under one policy.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// Those that lasted for `forSeconds`, and how many of them ended by themselves.
+    pub violations: usize,
+    pub violations_ended_by_themselves: usize,
+    /// The nanoseconds of the longest.
+    pub longest: u64,
+    /// Of any length: how many ended by themselves, and the least `forSeconds` that spares them all.
+    pub ended_by_themselves: usize,
+    pub spared_from: i64,
+    /// The least `forSeconds` that spares each of the others.
+    pub unended: Vec<i64>,
+}
+
+/// One pod's episodes that are not over yet.
+#[derive(Debug, Default)]
+pub struct OpenEpisodes {
+    hot: Vec<Episode>,
+    /// Those that have ended, and whose charts go on a little longer.
+    cooling: Vec<Episode>,
+}
+
+impl OpenEpisodes {
+    pub fn add_candidate(&mut self, candidate: &Candidate) {
+        if let Some(episode) = self.under(&candidate.policy.id).filter(|_| candidate.violating) {
+            let verdict = candidate.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict);
+            episode.violated = true;
+            episode.doubted |= verdict != Some(Verdict::Working);
+        }
+    }
+
+    pub fn add_finding(&mut self, policy: &PolicyId, finding: &Finding) {
+        self.under(policy).into_iter().for_each(|episode| episode.findings.push(finding.clone()));
+    }
+
+    fn under(&mut self, policy: &PolicyId) -> Option<&mut Episode> {
+        self.hot.iter_mut().find(|episode| episode.policy.id == *policy)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Episodes {
+    /// Those with a reap or a hold. The others are only counted, as a week can have millions.
+    pub with_findings: Vec<Episode>,
+    pub tallies: BTreeMap<(WorkloadName, PolicyId), Tally>,
+    traced: bool,
+}
+
+impl Episodes {
+    pub fn new(traced: bool) -> Episodes {
+        Episodes { traced, ..Episodes::default() }
+    }
+
+    /// Takes a pod's latest sample.
+    pub fn observe(&mut self, open: &mut OpenEpisodes, tracker: &PodTracker, now: Timestamp) {
+        if open.hot.is_empty() && open.cooling.is_empty() && !tracker.is_hot() {
+            return;
+        }
+        let longest = |selected: &PolicyWindows| {
+            let streaks = selected.windows.iter().map(|window| &window.streak).enumerate();
+            streaks.filter(|(_, streak)| streak.in_streak()).map(|(index, streak)| (streak.over(), index)).max()
+        };
+        let has_ended = |episode: &mut Episode| {
+            let selected = tracker.policies.iter().find(|selected| selected.policy.id == episode.policy.id);
+            // A streak that is not hot as a whole has no length for the moment.
+            selected.and_then(longest).is_none_or(|(over, _)| over > 0 && over <= episode.over)
+        };
+        for mut episode in open.hot.extract_if(.., has_ended) {
+            let has_cooled = episode.measure(tracker).is_some() && !tracker.pod.terminating;
+            episode.ending = if has_cooled { Ending::ByItself } else { episode.ending_unseen() };
+            open.cooling.extend(self.count(episode));
+        }
+        let is_drawn = |episode: &mut Episode| {
+            let enough = seconds(episode.length) * AFTERMATH;
+            episode.extend_trace(tracker).is_none_or(|trace| trace.since_change() >= enough)
+        };
+        self.with_findings.extend(open.cooling.extract_if(.., is_drawn));
+        for selected in &tracker.policies {
+            let Some((over, window)) = longest(selected) else { continue };
+            if let Some(episode) = open.under(&selected.policy.id) {
+                (episode.window, episode.over) = (window, over.max(episode.over));
+                episode.extend_trace(tracker);
+                episode.lengthen(tracker, selected);
+            } else if over > 0 {
+                let mut episode = Episode::begin(tracker, selected, window, now, self.traced);
+                episode.lengthen(tracker, selected);
+                open.hot.push(episode);
+            }
+        }
+    }
+
+    /// For a pod that has gone, or else one whose history ends here.
+    pub fn close(&mut self, open: OpenEpisodes, has_gone: bool) {
+        for mut episode in open.hot {
+            episode.ending = if has_gone { episode.ending_unseen() } else { Ending::StillHot };
+            let kept = self.count(episode);
+            self.with_findings.extend(kept);
+        }
+        self.with_findings.extend(open.cooling);
+    }
+
+    /// Gives the episode back if it is to be kept.
+    fn count(&mut self, mut episode: Episode) -> Option<Episode> {
+        let tally = self.tallies.entry((WorkloadName::of(&episode.pod), episode.policy.id.clone())).or_default();
+        let by_itself = episode.ending == Ending::ByItself;
+        tally.violations += usize::from(episode.violated);
+        tally.violations_ended_by_themselves += usize::from(episode.violated && by_itself);
+        tally.longest = tally.longest.max(episode.length);
+        match episode.spared_from() {
+            Some(seconds) if by_itself => {
+                tally.ended_by_themselves += 1;
+                tally.spared_from = tally.spared_from.max(seconds);
+            }
+            seconds => tally.unended.extend(seconds),
+        }
+        episode.trace.iter_mut().for_each(Trace::mark_change);
+        (!episode.findings.is_empty()).then_some(episode)
+    }
+}

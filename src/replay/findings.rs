@@ -1,0 +1,97 @@
+//! The reaps and holds of a rehearsal.
+
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::api::evidence::Evidence;
+use crate::model::decision::Decision;
+use crate::model::hold::Reason;
+use crate::model::pod::{Pod, Uid, Workload};
+
+/// What the summary counts a pod under.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct WorkloadName {
+    pub namespace: String,
+    /// As in `Deployment/web`.
+    pub workload: String,
+}
+
+impl WorkloadName {
+    /// A CronJob names its Jobs after itself and the minute since 1970, which has eight digits.
+    pub fn of(pod: &Pod) -> WorkloadName {
+        let guess = Workload::guess(pod);
+        let is_minute = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
+        let workload = match guess.top.name.rsplit_once('-') {
+            Some((name, minute)) if guess.top.kind == "Job" && is_minute(minute) => format!("CronJob/{name}"),
+            _ => guess.title(),
+        };
+        WorkloadName { namespace: guess.namespace, workload }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub time: Timestamp,
+    pub namespace: String,
+    pub pod: String,
+    pub uid: Uid,
+    pub node: String,
+    pub policy: String,
+    pub workload: Option<String>,
+    pub action: &'static str,
+    pub evidence: Evidence,
+    /// For a hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip)]
+    pub counted_under: WorkloadName,
+}
+
+impl Finding {
+    pub fn new(decision: &Decision, node: &str, time: Timestamp) -> Finding {
+        let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
+        Finding {
+            time,
+            namespace: pod.namespace.clone(),
+            pod: pod.name.clone(),
+            uid: pod.uid.clone(),
+            node: pod.node.clone().unwrap_or_else(|| node.into()),
+            policy: policy.id.name.clone(),
+            workload: decision.workload.as_ref().map(Workload::title),
+            action: policy.spec.action.name(),
+            evidence: decision.candidate.evidence.clone(),
+            reason: decision.hold().map(|hold| hold.reason.name()),
+            detail: decision.hold().map(|hold| hold.detail.clone()),
+            counted_under: WorkloadName::of(pod),
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Findings {
+    pub reaps: Vec<Finding>,
+    /// The first of each pod, policy and reason.
+    pub holds: Vec<Finding>,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+    pub pods_seen: u64,
+}
+
+impl Findings {
+    /// The pods that only the lack of a diagnosis kept from being reaped, each as `namespace/name`.
+    pub fn undiagnosed(&self) -> Vec<String> {
+        let reaped: HashSet<&Uid> = self.reaps.iter().map(|reap| &reap.uid).collect();
+        let held = self.holds.iter().filter(|hold| hold.reason == Some(Reason::Undiagnosed.name()));
+        let pods: BTreeSet<_> = held
+            .filter(|hold| !reaped.contains(&hold.uid))
+            .map(|hold| (&hold.namespace, &hold.pod, &hold.uid))
+            .collect();
+        pods.into_iter().map(|(namespace, name, _)| format!("{namespace}/{name}")).collect()
+    }
+}
