@@ -2,7 +2,7 @@
 
 use tracing::Instrument;
 
-use super::budget::{ReapRecord, WorkloadBudget};
+use super::budget::{ReapRecord, WorkloadBudget, not_overloaded};
 use super::claim::Turn;
 use super::cluster::{Cluster, PodChange, Reply};
 use super::error::ApiError;
@@ -64,6 +64,7 @@ async fn mark(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<HotMarker
 
 async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_>) -> Result<TaskResult, Hold> {
     let workload = workload(cluster, attempt).await?;
+    let marked = not_plainly_overloaded(cluster, attempt, &workload).await?;
     let mut turn = Turn::read(cluster, attempt.candidate.clone(), workload, attempt.dry_run).await?;
     let Candidate { pod, policy, evidence, .. } = &turn.candidate;
     let hot_since = turn.budget.now() + Seconds(-(evidence.duration_seconds as i64));
@@ -81,15 +82,16 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
     if let Some(undone) = turn.budget.state.undone_swap.as_ref().filter(|_| turn.swaps()) {
         logged("undone swap", undone.allows(policy, turn.budget.now()))?;
     }
-    let mut marked = None;
-    if policy.spec.budget.max_hot_percent.is_some() {
-        let found = cluster.hot_replicas(&hot_replicas_name(&turn.workload, policy)).await?;
-        if turn.candidate.counts_as_hot() && (found.expires_soon || !found.markers.contains_key(&tag(&pod.uid))) {
-            return mark(cluster, attempt).await.map(TaskResult::Marked);
+    let marked = match marked {
+        None if policy.spec.budget.max_hot_percent.is_some() => {
+            Some(cluster.hot_replicas(&hot_replicas_name(&turn.workload, policy)).await?)
         }
-        marked = Some(found);
+        marked => marked,
+    };
+    if marked.as_ref().is_some_and(|marked| lacks_marker(&turn.candidate, marked)) {
+        return mark(cluster, attempt).await.map(TaskResult::Marked);
     }
-    record.ready = replicas_seem_to_allow(cluster, &turn, marked.as_ref(), attempt).await?;
+    let counted = replicas_seem_to_allow(cluster, &turn, marked.as_ref(), attempt).await?;
     let hourly = logged("hourly budget", turn.hourly_budget(cluster, record.at).await)?;
     // A swap that could not end should not begin.
     if attempt.preflight || turn.swaps() {
@@ -98,6 +100,10 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
             reply => return Ok(Progress::Stopped(Ok(reply)).into()),
         }
     }
+    record.ready = match counted {
+        Some(ready) => ready,
+        None => listed_replicas_allow(cluster, &turn, marked.as_ref()).await?,
+    };
 
     let mut claim = logged("claim", turn.claim(cluster, record).await)?;
     attempt.preflight = true;
@@ -138,21 +144,46 @@ async fn cooldown_allows(cluster: &impl Cluster, turn: &Turn, hot_since: ServerT
     Ok(record)
 }
 
-/// Checks the replicas by their controller's count where it can. When every
-/// replica is hot, every node gets this far, and only the one that claims the turn should list the pods.
+fn lacks_marker(candidate: &Candidate, marked: &HotReplicas) -> bool {
+    candidate.counts_as_hot() && (marked.expires_soon || !marked.markers.contains_key(&tag(&candidate.pod.uid)))
+}
+
+/// When every replica of a large workload turns hot, every node gets here at once. So its first attempt goes by the
+/// number of replicas that came with the workload, and reads nothing but the markers. It can only hold the pod.
+async fn not_plainly_overloaded(
+    cluster: &impl Cluster,
+    attempt: &Attempt,
+    workload: &Workload,
+) -> Result<Option<HotReplicas>, Hold> {
+    let policy = &attempt.candidate.policy;
+    let applies = attempt.tries == 0 && policy.spec.budget.max_hot_percent.is_some();
+    let Some(replicas) = workload.many_replicas().filter(|_| applies) else { return Ok(None) };
+    let marked = cluster.hot_replicas(&hot_replicas_name(workload, policy)).await?;
+    if !lacks_marker(&attempt.candidate, &marked) {
+        logged("replicas", not_overloaded(policy, marked.markers.len() as u32, replicas))?;
+    }
+    Ok(Some(marked))
+}
+
+/// Checks the replicas by their controller's count where it can, and gives the number that must be Ready again.
+/// `None` means that the pods must be listed, which is left until every cheaper guard has agreed.
 async fn replicas_seem_to_allow(
     cluster: &impl Cluster,
     turn: &Turn,
     marked: Option<&HotReplicas>,
     attempt: &Attempt,
-) -> Result<u32, Hold> {
+) -> Result<Option<u32>, Hold> {
     let hot = marked.map_or(0, |marked| marked.markers.len() as u32);
     // In each round of retries about one of the held replicas does list them, to clear the markers of deleted pods.
     let number = digest(&[&turn.candidate.pod.uid]).wrapping_add(attempt.tries.into());
     let clears_markers = hot > 1 && attempt.tries > 0 && number.is_multiple_of(hot.into());
+    if attempt.preflight {
+        return Ok(None);
+    }
     match cluster.replica_count(&turn.workload).await? {
-        Some(count) if !attempt.preflight && !clears_markers => replicas_allow(turn, count, hot),
-        _ => listed_replicas_allow(cluster, turn, marked).await,
+        Some(count) if !clears_markers => replicas_allow(turn, count, hot).map(Some),
+        Some(_) => listed_replicas_allow(cluster, turn, marked).await.map(Some),
+        None => Ok(None),
     }
 }
 

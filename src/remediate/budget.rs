@@ -171,14 +171,7 @@ impl WorkloadBudget {
         now: ServerTime,
     ) -> Result<u32, Hold> {
         let ReplicaCount { replicas, ready } = count;
-        if let Some(most) = policy.spec.budget.max_hot_percent
-            && hot > 1
-            && most.is_exceeded(hot, replicas)
-        {
-            let detail =
-                format!("{} of {replicas} replicas are hot, over budget.maxHotPercent ({})", hot.min(replicas), most.0);
-            return Err(Hold::new(Reason::Overload, detail));
-        }
+        not_overloaded(policy, hot, replicas)?;
         let awaited =
             self.before(pod).filter(|last| ready < last.ready && now < last.at + last.cooldown_and_ceiling(policy).1);
         // Removing a pod that is not Ready costs no availability, and it may be the very one that is missing.
@@ -198,6 +191,17 @@ impl WorkloadBudget {
             .chain(self.undone_swap.iter().map(|undone| undone.forget_at))
             .max()
             .unwrap_or_default()
+    }
+}
+
+pub fn not_overloaded(policy: &Policy, hot: u32, replicas: u32) -> Result<(), Hold> {
+    match policy.spec.budget.max_hot_percent {
+        Some(most) if hot > 1 && most.is_exceeded(hot, replicas) => {
+            let detail =
+                format!("{} of {replicas} replicas are hot, over budget.maxHotPercent ({})", hot.min(replicas), most.0);
+            Err(Hold::new(Reason::Overload, detail))
+        }
+        _ => Ok(()),
     }
 }
 
