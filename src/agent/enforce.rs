@@ -33,11 +33,15 @@ pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Noti
         is_recent(&found) && found.candidates.iter().any(same)
     };
     let mut tasks = FuturesUnordered::new();
-    let mut stopped = false;
+    let (mut stopped, mut paused) = (false, false);
     while !stopped || !tasks.is_empty() {
         let idle = state.queue.borrow().is_idle();
+        let mut only_a_task_finished = false;
         tokio::select! {
-            Some(finished) = tasks.next() => state.queue.borrow_mut().finish(finished, clock::now()),
+            Some(finished) = tasks.next() => {
+                state.queue.borrow_mut().finish(finished, clock::now());
+                only_a_task_finished = latest.has_changed().is_ok_and(|changed| !changed);
+            }
             Ok(()) = latest.changed() => {}
             () = state.queue_changed.notified() => {}
             () = tokio::time::sleep(TICK), if !idle => {}
@@ -47,8 +51,15 @@ pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Noti
             }
         }
         let step = {
-            let found = latest.borrow_and_update();
-            state.queue.borrow_mut().step(if is_recent(&found) { &found.candidates } else { &[] }, clock::now())
+            let (found, mut queue) = (latest.borrow_and_update(), state.queue.borrow_mut());
+            if std::mem::replace(&mut paused, state.feed.paused.get()) && !paused {
+                queue.end_pause(clock::now());
+            }
+            match is_recent(&found) {
+                true if only_a_task_finished => queue.next_step(clock::now()),
+                true => queue.step(&found.candidates, clock::now()),
+                false => queue.step(&[], clock::now()),
+            }
         };
         tasks.extend(step.tasks.into_iter().map(|task| run_task(cluster, task, &confirm)));
         for decision in &step.decisions {

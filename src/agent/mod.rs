@@ -98,6 +98,7 @@ impl Agent {
             match &self.backend {
                 Backend::Cluster(cluster) => {
                     let writer = DecisionWriter::new(cluster, &state.feed, state.info.dry_run);
+                    state.queue.borrow_mut().limit_requests();
                     let acting = async {
                         enforce(&**cluster, state, &stopping, |decision| {
                             writer.announce(decision);

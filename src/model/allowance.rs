@@ -30,10 +30,6 @@ impl Allowance {
         self.spend(self.wait(now).is_zero().into(), now);
     }
 
-    pub fn refund(&mut self, tokens: u32) {
-        self.full_at = self.full_at.saturating_sub(self.refill * tokens);
-    }
-
     pub fn is_full(&self, now: Duration) -> bool {
         self.full_at <= now
     }

@@ -1,15 +1,18 @@
 //! One candidate in the queue: what holds it, when to try again, and what has been reported of it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::guards::logged;
 use super::local_guards::local_guards;
+use super::shares::Work;
 use super::store::HotMarker;
 use super::task::{Attempt, Task};
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
+use crate::model::pod::Workload;
 use crate::model::units::Now;
 use crate::text::digest;
 
@@ -31,8 +34,10 @@ pub struct Entry {
     local_hold: Option<Hold>,
     /// From the last attempt.
     hold: Option<Hold>,
-    /// The reasons that have had their log line and Event.
-    reported: Vec<Reason>,
+    /// When the cooldown behind that hold ends.
+    lapses_at: Option<Duration>,
+    /// The reasons that have had their log line and Event, and whether the pod was stuck then.
+    reported: Vec<(Reason, bool)>,
     pub due: Duration,
     pub marker: Option<HotMarker>,
     pub mark_due: Duration,
@@ -47,6 +52,7 @@ impl Entry {
             phase: Phase::Waiting,
             local_hold: None,
             hold: None,
+            lapses_at: None,
             reported: Vec::new(),
             due: Duration::ZERO,
             marker: None,
@@ -60,12 +66,13 @@ impl Entry {
     }
 
     pub fn has_reported(&self, reason: Reason) -> bool {
-        self.reported.contains(&reason)
+        self.reported.iter().any(|(known, _)| *known == reason)
     }
 
     /// Takes the candidate as the latest sample found it. An edit to its policy makes it due at once.
     pub fn update(&mut self, candidate: &Candidate, dry_run: bool, now: Now) {
-        if self.attempt.candidate.policy != candidate.policy {
+        let policy = &self.attempt.candidate.policy;
+        if !Arc::ptr_eq(policy, &candidate.policy) && *policy != candidate.policy {
             (self.due, self.attempt.tries) = (now.mono, 0);
         }
         if self.attempt.dry_run != dry_run {
@@ -91,30 +98,54 @@ impl Entry {
         self.hold = dry_run.then(|| Hold::new(Reason::DryRun, "it would have been reaped, but this is a dry run"));
     }
 
-    pub fn next_task(&mut self, now: Now, decisions: &mut Vec<Decision>) -> Option<Task> {
-        let Candidate { pod, policy, violating, .. } = self.attempt.candidate.clone();
-        if violating {
-            let hold = local_guards(&pod, &policy, now.wall).err().or(self.attempt.candidate.diagnosis_hold());
-            if let Some(hold) = hold.as_ref().filter(|hold| self.local_hold.as_ref() != Some(hold)) {
-                let _span = self.attempt.span().entered();
-                let _ = logged("local", Err::<(), _>(hold.clone()));
-                self.report(hold, decisions);
-                // The watch can show a swap for a moment after it was undone.
-                self.hold.take_if(|_| hold.reason != Reason::Replacing);
-            }
-            self.local_hold = hold;
+    pub fn ask_local_guards(&mut self, now: Now, decisions: &mut Vec<Decision>) {
+        let candidate = &self.attempt.candidate;
+        if !candidate.violating {
+            return;
         }
-        // A protected replica that is hot is a sign of overload like any other.
-        let counted = self.attempt.candidate.counts_as_hot() && !policy.spec.suspend && !pod.terminating;
-        if counted && self.marker.is_none() {
-            (self.mark_due <= now.mono).then(|| Task::Mark(self.attempt.clone()))
-        } else {
-            (violating && self.local_hold.is_none() && self.due <= now.mono).then(|| Task::Reap(self.attempt.clone()))
+        let hold = local_guards(&candidate.pod, &candidate.policy, now.wall).err().or(candidate.diagnosis_hold());
+        if let Some(hold) = hold.as_ref().filter(|hold| self.local_hold.as_ref() != Some(hold)) {
+            let _span = self.attempt.span().entered();
+            let _ = logged("local", Err::<(), _>(hold.clone()));
+            // The watch can show a swap for a moment after it was undone.
+            self.hold.take_if(|_| hold.reason != Reason::Replacing);
+        }
+        self.local_hold = hold;
+        if let Some(hold) = self.hold().cloned() {
+            self.report(&hold, decisions);
         }
     }
 
-    /// Takes the hold that a task ended in, and gives the time until the next try.
-    pub fn set_hold(&mut self, hold: Hold, decisions: &mut Vec<Decision>) -> Duration {
+    /// What is due now, if anything.
+    pub fn due_work(&self, now: Duration) -> Option<Work> {
+        let (work, due) = match &self.hold {
+            _ if self.phase != Phase::Waiting => return None,
+            hold if self.needs_marker() => (
+                if hold.is_some() && self.mark_due > Duration::ZERO { Work::Retry } else { Work::Marker },
+                self.mark_due,
+            ),
+            _ if !self.attempt.candidate.violating || self.local_hold.is_some() => return None,
+            // Only one entry of the node asks about a pause.
+            Some(hold) if hold.reason != Reason::Paused && self.lapses_at.is_none_or(|at| at > now) => {
+                (Work::Retry, self.due)
+            }
+            _ => (Work::Attempt, self.due),
+        };
+        (due <= now).then_some(work)
+    }
+
+    /// A protected replica that is hot is a sign of overload like any other.
+    fn needs_marker(&self) -> bool {
+        let candidate @ Candidate { pod, policy, .. } = &self.attempt.candidate;
+        self.marker.is_none() && candidate.counts_as_hot() && !policy.spec.suspend && !pod.terminating
+    }
+
+    pub fn task(&self) -> Task {
+        if self.needs_marker() { Task::Mark(self.attempt.clone()) } else { Task::Reap(self.attempt.clone()) }
+    }
+
+    /// Takes the hold that a task ended in, and gives the time of the next try.
+    pub fn set_hold(&mut self, hold: Hold, now: Duration, decisions: &mut Vec<Decision>) -> Duration {
         let hold = self.hold.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
         if self.hold.as_ref().is_some_and(|held| held.reason != hold.reason) {
             self.attempt.tries = 0;
@@ -127,28 +158,75 @@ impl Entry {
             (None, Reason::Paused | Reason::Cooldown | Reason::NotReady) => self.backoff(Seconds(8)),
             (None, _) => self.backoff(Seconds(30)),
         };
+        let wait = self.spread(&hold, wait);
         if self.attempt.candidate.violating || self.hold.is_some() {
-            self.report(&hold, decisions);
-            self.hold = Some(hold);
+            self.keep(hold, now, decisions);
         }
-        wait
+        now + wait
+    }
+
+    /// When the replicas of a large workload are all held at once, their agents must not all come back at once.
+    fn spread(&self, hold: &Hold, wait: Duration) -> Duration {
+        let Some(replicas) = self.attempt.workload.as_ref().and_then(Workload::many_replicas) else { return wait };
+        let seconds = |most: i64| Seconds(i64::from(replicas).min(most)).duration();
+        match (hold.reason, hold.lapses_in) {
+            // Another replica has the turn, and if it is reaped a cooldown follows anyway.
+            (Reason::Cooldown, None) => {
+                let cooldown = self.attempt.candidate.policy.spec.budget.cooldown_seconds;
+                wait.max(self.part_of(seconds(cooldown.0.min(60))))
+            }
+            // One of them still comes back within about 10 ms of the end of the cooldown.
+            (Reason::Cooldown | Reason::KillLoop, Some(_)) => wait + self.part_of(seconds(6000) / 100),
+            (Reason::Overload, _) => wait.max(seconds(60) / 2 - self.part_of(seconds(60) / 8)),
+            _ => wait,
+        }
+    }
+
+    /// Takes over the hold that another entry's attempt ended in, unless this one has a different hold of its own.
+    pub fn share_hold(&mut self, hold: &Hold, due: Duration, now: Duration, decisions: &mut Vec<Decision>) {
+        let is_free = self.phase == Phase::Waiting && self.attempt.candidate.violating && self.local_hold.is_none();
+        let is_contested = |held: &Hold| held.reason == Reason::Cooldown && held.lapses_in.is_none();
+        if is_free && self.hold.as_ref().is_none_or(|held| held.reason == hold.reason || is_contested(held)) {
+            self.keep(hold.clone(), now, decisions);
+            self.due = self.due.max(due);
+        }
+    }
+
+    /// Makes it due at once, if it is held for this reason.
+    pub fn end_wait(&mut self, reason: Reason, now: Duration) {
+        if self.hold.as_ref().is_some_and(|hold| hold.reason == reason) {
+            self.due = now;
+        }
+    }
+
+    fn keep(&mut self, hold: Hold, now: Duration, decisions: &mut Vec<Decision>) {
+        self.report(&hold, decisions);
+        let is_cooldown = matches!(hold.reason, Reason::Cooldown | Reason::KillLoop);
+        self.lapses_at = hold.lapses_in.filter(|_| is_cooldown).map(|left| now + left.duration());
+        self.hold = Some(hold);
     }
 
     fn report(&mut self, hold: &Hold, decisions: &mut Vec<Decision>) {
-        if !self.has_reported(hold.reason)
+        // A held pod that turns out to be stuck is reported once more, so that its owners learn of that.
+        let is_stuck = self.attempt.candidate.is_stuck();
+        if !self.reported.iter().any(|(reason, was_stuck)| *reason == hold.reason && (*was_stuck || !is_stuck))
             && !matches!(hold.reason, Reason::Terminating | Reason::Replacing | Reason::Kept)
         {
-            self.reported.push(hold.reason);
+            self.reported.push((hold.reason, is_stuck));
             decisions.push(self.attempt.decision(Outcome::Held(hold.clone())));
         }
     }
 
-    /// Doubles from a second up to `most`, less up to a quarter so that nodes drift apart. The quarter
-    /// comes from the pod's UID and not from chance, so that a replay always gives the same result.
+    /// Doubles from a second up to `most`, less up to a quarter so that nodes drift apart.
     pub fn backoff(&mut self, most: Seconds) -> Duration {
-        let tries = self.attempt.tries;
-        self.attempt.tries = tries.saturating_add(1);
-        let spread = (digest(&[&tries.to_string(), &self.attempt.candidate.pod.uid]) % 250) as u32;
-        Seconds(1 << tries.min(16)).min(most).duration() * (1000 - spread) / 1000
+        let wait = Seconds(1 << self.attempt.tries.min(16)).min(most).duration();
+        let wait = wait - self.part_of(wait / 4);
+        self.attempt.tries = self.attempt.tries.saturating_add(1);
+        wait
+    }
+
+    /// The part comes from the pod's UID and not from chance, so that a replay always gives the same result.
+    fn part_of(&self, whole: Duration) -> Duration {
+        whole * (digest(&[&self.attempt.tries.to_string(), &self.attempt.candidate.pod.uid]) % 250) as u32 / 250
     }
 }

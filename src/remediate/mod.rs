@@ -15,6 +15,8 @@ pub mod queue;
 mod reader;
 mod remedy;
 mod removal;
+mod shared_holds;
+mod shares;
 mod store;
 mod swap;
 mod task;

@@ -1,10 +1,13 @@
 //! One node's candidates, and which task is due for each.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use super::entry::{Entry, Phase};
 use super::remedy::Remedy;
+use super::shared_holds::{applies, are_siblings};
+use super::shares::{MAX_RUNNING, Shares, Work};
 use super::store::HotMarker;
 use super::swap::tracked::SwappedPods;
 use super::task::{Attempt, Finished, Resumed, Task, TaskResult};
@@ -15,8 +18,10 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Uid;
 use crate::model::units::Now;
 
-/// Tasks in flight at once, so that a node full of runaways does not flood the API server.
-const MAX_RUNNING: usize = 8;
+/// Swaps under way at once in one namespace. Each asks the API server every few seconds.
+const MAX_SWAPS: usize = 8;
+/// An entry that takes over another's hold is due this much later, by when that one has asked again.
+const SHARED_HOLD_LAG: Duration = Duration::from_secs(2);
 /// How many attempts may find their verdict out of date before that is reported as a hold.
 const MAX_STALE: u8 = 3;
 
@@ -29,6 +34,7 @@ pub struct RemediationQueue {
     old_markers: Vec<(HotMarker, Duration)>,
     pub swapped: SwappedPods,
     running: usize,
+    shares: Shares,
     dry_run: bool,
     stopping: bool,
     /// How long the other nodes get to mark their hot replicas after this one has.
@@ -51,11 +57,22 @@ impl RemediationQueue {
             old_markers: Vec::new(),
             swapped: SwappedPods::default(),
             running: 0,
+            shares: Shares::default(),
             dry_run,
             stopping: false,
             wait_for_markers: sample_interval * 2 + Duration::from_secs(2),
             decisions: Vec::new(),
         }
+    }
+
+    /// Keeps each namespace's requests to the API server within its share.
+    pub fn limit_requests(&mut self) {
+        self.shares.limits_requests = true;
+    }
+
+    /// The pause has ended, so what it held need not wait for its next try.
+    pub fn end_pause(&mut self, now: Now) {
+        self.entries.values_mut().for_each(|entry| entry.end_wait(Reason::Paused, now.mono));
     }
 
     pub fn is_idle(&self) -> bool {
@@ -80,10 +97,16 @@ impl RemediationQueue {
         }
     }
 
-    /// Takes all of the node's candidates. The agent and replay both call this after every sample and every task.
+    /// Takes all of the node's candidates. The agent and replay both call this after every sample.
     pub fn step(&mut self, candidates: &[Candidate], now: Now) -> Step {
         self.update_entries(candidates, now);
+        self.next_step(now)
+    }
+
+    /// The same, when a task has finished and the candidates are as they were.
+    pub fn next_step(&mut self, now: Now) -> Step {
         let due = self.remedies.extract_if(.., |(.., due)| *due <= now.mono);
+        let due = due.inspect(|(attempt, ..)| self.shares.start(attempt, None, now.mono));
         let mut tasks: Vec<Task> = due.map(|(attempt, remedy, _)| Task::Advance(attempt, remedy)).collect();
         if !self.stopping {
             let is_driven =
@@ -92,7 +115,8 @@ impl RemediationQueue {
                 self.swapped.take_due(now.mono, is_driven).into_iter().map(|pod| Task::Resume(pod, self.dry_run)),
             );
             self.start_attempts(&mut tasks, now);
-            let room = MAX_RUNNING.saturating_sub(self.running + tasks.len());
+            // Half of the room stays free for attempts.
+            let room = (MAX_RUNNING / 2).saturating_sub(self.running + tasks.len());
             let due = self.old_markers.extract_if(.., |(_, due)| *due <= now.mono);
             tasks.extend(due.take(room).map(|(marker, _)| Task::Unmark(marker)));
         }
@@ -105,6 +129,9 @@ impl RemediationQueue {
             let dry_run = self.dry_run || candidate.policy.spec.dry_run;
             let entry = self.entries.entry(candidate.key()).or_insert_with(|| Entry::new(candidate, dry_run));
             entry.update(candidate, dry_run, now);
+            if entry.phase == Phase::Waiting && !self.stopping {
+                entry.ask_local_guards(now, &mut self.decisions);
+            }
         }
         let current: HashSet<CandidateKey> = candidates.iter().map(Candidate::key).collect();
         self.entries.retain(|key, entry| {
@@ -126,32 +153,49 @@ impl RemediationQueue {
         let pod_and_mode = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.dry_run);
         let mut under_way: HashSet<_> =
             self.entries.values().filter(|entry| entry.phase == Phase::Running).map(pod_and_mode).collect();
-        let mut waiting: Vec<&mut Entry> =
-            self.entries.values_mut().filter(|entry| entry.phase == Phase::Waiting).collect();
-        // Real policies go first, and among them the pod that has been hot for longest.
-        waiting.sort_by_key(|entry| {
-            (entry.attempt.dry_run, std::cmp::Reverse(entry.attempt.candidate.evidence.duration_seconds))
+        let mut swaps: HashMap<String, usize> = HashMap::new();
+        for (Attempt { candidate, .. }, ..) in self.remedies.iter().filter(|(attempt, ..)| attempt.may_swap()) {
+            *swaps.entry(candidate.pod.namespace.clone()).or_default() += 1;
+        }
+        let mut due =
+            Vec::from_iter(self.entries.values_mut().filter_map(|entry| Some((entry.due_work(now.mono)?, entry))));
+        // Retries take turns. Otherwise real policies go first, cluster-wide ones first among them, and then the pod
+        // that has been hot for longest.
+        due.sort_by_key(|(work, Entry { attempt: Attempt { candidate, dry_run, .. }, due, .. })| {
+            let turn = (*work == Work::Retry).then_some(*due);
+            (turn, *dry_run, !candidate.policy.id.is_cluster(), Reverse(candidate.evidence.duration_seconds))
         });
-        for entry in waiting {
-            if let Some(task) = entry.next_task(now, &mut self.decisions)
-                && self.running + tasks.len() < MAX_RUNNING
-                && under_way.insert(pod_and_mode(entry))
-            {
+        for (work, entry) in due {
+            if !self.shares.allows(&entry.attempt, work, self.running + tasks.len(), now.mono) {
+                continue;
+            }
+            let namespace = &entry.attempt.candidate.pod.namespace;
+            if work != Work::Marker && entry.attempt.may_swap() && swaps.get(namespace) >= Some(&MAX_SWAPS) {
+                let detail = format!("{MAX_SWAPS} pods of its namespace are being replaced on this node already");
+                let hold = Hold::new(Reason::Cooldown, detail).with_advice("Wait: it goes after one of them.");
+                entry.due = entry.set_hold(hold, now.mono, &mut self.decisions);
+            } else if under_way.insert(pod_and_mode(entry)) {
+                self.shares.start(&entry.attempt, Some(work), now.mono);
                 entry.phase = Phase::Running;
-                tasks.push(task);
+                tasks.push(entry.task());
             }
         }
     }
 
     pub fn finish(&mut self, finished: Finished, now: Now) {
         self.running -= 1;
+        match &finished {
+            Finished::Mark(attempt, marker) => self.shares.finish(attempt, marker.is_err(), now.mono),
+            Finished::Attempt(attempt, result) => self.shares.finish(attempt, result.is_hold(), now.mono),
+            Finished::Unmark(..) | Finished::Resume(..) => {}
+        }
         match finished {
             Finished::Unmark(_, Ok(())) => {}
             Finished::Unmark(marker, Err(_)) => self.adopt(marker, now),
             Finished::Mark(attempt, Ok(marker)) => self.finish_attempt(attempt, TaskResult::Marked(marker), now),
             Finished::Mark(attempt, Err(hold)) => {
                 if let Some(entry) = resume(&mut self.entries, &attempt) {
-                    entry.mark_due = now.mono + entry.set_hold(hold, &mut self.decisions);
+                    entry.mark_due = entry.set_hold(hold, now.mono, &mut self.decisions);
                 }
             }
             Finished::Resume(uid, Resumed::Later(wait)) => self.swapped.look_again(&uid, now.mono + wait, None),
@@ -208,7 +252,26 @@ impl RemediationQueue {
         // A dry run reports each kind of refusal once. Enforcement counts every request.
         let outcome = outcome.filter(|_| !attempt.dry_run || !entry.has_reported(hold.reason));
         self.decisions.extend(outcome.map(|outcome| attempt.decision(outcome)));
-        entry.due = now.mono + entry.set_hold(hold, &mut self.decisions);
+        entry.due = entry.set_hold(hold.clone(), now.mono, &mut self.decisions);
+        // The policy may have been edited while the attempt was under way.
+        if entry.attempt.candidate.policy == attempt.candidate.policy {
+            let due = entry.due + SHARED_HOLD_LAG;
+            self.share_hold(&hold, &attempt, due, now);
+        }
+    }
+
+    fn share_hold(&mut self, hold: &Hold, asked: &Attempt, due: Duration, now: Now) {
+        let key = asked.candidate.key();
+        for (_, entry) in self.entries.iter_mut().filter(|(other, _)| **other != key) {
+            if asked.workload.is_some() && are_siblings(&asked.candidate, &entry.attempt.candidate) {
+                entry.attempt.workload.clone_from(&asked.workload);
+                // If one replica's eviction is refused, the others ask with a dry run before they claim the turn.
+                entry.attempt.preflight |= hold.reason == Reason::DisruptionBudget;
+            }
+            if applies(hold, asked, &entry.attempt) {
+                entry.share_hold(hold, due, now.mono, &mut self.decisions);
+            }
+        }
     }
 
     /// A real reap ends all of the pod's entries, and a dry run's reap ends those of other dry runs.

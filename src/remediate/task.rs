@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::remedy::Remedy;
 use super::store::HotMarker;
+use crate::api::spec::Action;
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Hold;
@@ -32,6 +33,10 @@ impl Attempt {
             policy = policy.id.name,
             dry_run = self.dry_run
         )
+    }
+
+    pub fn may_swap(&self) -> bool {
+        !self.dry_run && self.candidate.policy.spec.action == Action::Replace
     }
 
     pub fn decision(&self, outcome: Outcome) -> Decision {
@@ -71,6 +76,12 @@ pub enum TaskResult {
     /// Something changed since the verdict; look again.
     Stale,
     Marked(HotMarker),
+}
+
+impl TaskResult {
+    pub fn is_hold(&self) -> bool {
+        matches!(self, TaskResult::Held(_) | TaskResult::Refused(_) | TaskResult::Failed(_) | TaskResult::Stale)
+    }
 }
 
 #[derive(Debug)]
