@@ -1,14 +1,16 @@
-# Any image with Rust, a C compiler and a static glibc will do.
+# Any image with Rust, a C compiler and a static glibc will do. To build for another architecture than
+# its own, it also needs rustup and apt-get, or else that architecture's compiler and standard library.
 ARG BUILDER=rust:1.95-bookworm
 
-FROM ${BUILDER} AS build
+# The compiler runs natively whatever --platform says, as emulating it is many times slower.
+FROM --platform=${BUILDPLATFORM} ${BUILDER} AS build
+ARG BUILDARCH
+ARG TARGETARCH
 WORKDIR /src
+COPY scripts/build-static /build-static
 COPY Cargo.toml Cargo.lock ./
 COPY src src
-# Naming the target keeps the static flag away from procedural macros, which cannot take it.
-RUN target="$(rustc --print host-tuple)" \
-    && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target "$target" \
-    && cp "target/$target/release/cpu-reaper" /cpu-reaper
+RUN if [ "$TARGETARCH" = "$BUILDARCH" ]; then /build-static /cpu-reaper; else /build-static /cpu-reaper "$TARGETARCH"; fi
 
 FROM scratch
 LABEL org.opencontainers.image.title="cpu-reaper" org.opencontainers.image.licenses="Apache-2.0"
