@@ -1,0 +1,102 @@
+# A tag such as v0.1.0 publishes the image and the chart to the repository's registry, and the kubectl plugin
+# as the files of a GitHub release.
+name: Release
+"on":
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  version:
+    runs-on: ubuntu-24.04
+    outputs:
+      version: ${{ steps.names.outputs.version }}
+      image: ${{ steps.names.outputs.image }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Check that the tag, the crate and the chart have one version
+        id: names
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          grep -Fx "version = \"$version\"" Cargo.toml
+          grep -Fx "version: $version" manifests/chart/Chart.yaml
+          grep -Fx "appVersion: $version" manifests/chart/Chart.yaml
+          printf '%s\n' "version=$version" "image=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_OUTPUT"
+
+  plugin:
+    needs: version
+    strategy:
+      matrix:
+        include:
+          - {platform: linux-amd64, runner: ubuntu-24.04}
+          - {platform: linux-arm64, runner: ubuntu-24.04-arm}
+          - {platform: darwin-arm64, runner: macos-15}
+          - {platform: windows-amd64, runner: windows-2022, suffix: .exe}
+    runs-on: ${{ matrix.runner }}
+    env:
+      PLUGIN: kubectl-cpu_reaper${{ matrix.suffix }}
+      RUSTUP_TOOLCHAIN: "1.95"
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - if: runner.os == 'Linux'
+        run: scripts/build-static "$PLUGIN"
+      - if: runner.os != 'Linux'
+        run: cargo build --release --locked && cp "target/release/cpu-reaper${{ matrix.suffix }}" "$PLUGIN"
+      - name: Try it, and pack it
+        run: |
+          "./$PLUGIN" check manifests/examples/cluster.yaml
+          tar -czf "cpu-reaper-${{ matrix.platform }}.tar.gz" "$PLUGIN" LICENSE
+      - uses: actions/upload-artifact@v4
+        with:
+          name: plugin-${{ matrix.platform }}
+          path: cpu-reaper-*.tar.gz
+
+  publish:
+    needs: [version, plugin]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+    env:
+      VERSION: ${{ needs.version.outputs.version }}
+      IMAGE: ${{ needs.version.outputs.image }}
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: azure/setup-helm@v4
+      - uses: docker/setup-buildx-action@v3
+      - uses: docker/login-action@v3
+        with:
+          registry: ghcr.io
+          username: ${{ github.actor }}
+          password: ${{ github.token }}
+      - name: Push the image
+        uses: docker/build-push-action@v6
+        with:
+          context: .
+          platforms: linux/amd64,linux/arm64
+          tags: ${{ env.IMAGE }}:${{ env.VERSION }}
+          labels: org.opencontainers.image.source=${{ github.server_url }}/${{ github.repository }}
+          push: true
+      - name: Push the chart, with that image as its default
+        run: |
+          yq --inplace '.image.repository = strenv(IMAGE)' manifests/chart/values.yaml
+          helm package manifests/chart --destination dist
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm push "dist/cpu-reaper-$VERSION.tgz" "oci://${IMAGE%/*}/charts"
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: plugin-*
+          merge-multiple: true
+          path: dist
+      - name: Make the release
+        working-directory: dist
+        run: |
+          sha256sum -- *gz >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *
