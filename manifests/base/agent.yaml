@@ -173,6 +173,19 @@ spec:
       priorityClassName: "cpu-reaper"
       enableServiceLinks: false
       terminationGracePeriodSeconds: 15
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       tolerations:
         - operator: Exists
       nodeSelector:
@@ -188,7 +201,7 @@ spec:
         - name: cpu-reaper
           image: "cpu-reaper:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [run]
+          args: ["run"]
           env:
             - name: NODE_NAME
               valueFrom:
@@ -252,6 +265,55 @@ spec:
           hostPath:
             path: "/sys/fs/cgroup"
             type: Directory
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+spec:
+  priorityLevelConfiguration:
+    name: cpu-reaper
+  # Before 200, where the Leases of agents in kube-system would count as leader election.
+  matchingPrecedence: 190
+  distinguisherMethod:
+    type: ByNamespace
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: cpu-reaper
+            namespace: "cpu-reaper"
+      resourceRules:
+        - verbs: ["*"]
+          apiGroups: ["*"]
+          resources: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+      nonResourceRules:
+        - verbs: ["*"]
+          nonResourceURLs: ["*"]
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: "cpu-reaper"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+spec:
+  type: Limited
+  limited:
+    # The cluster's own controllers have 40 shares, and other service accounts 100.
+    nominalConcurrencyShares: 20
+    lendablePercent: 50
+    borrowingLimitPercent: 50
+    limitResponse:
+      type: Queue
+      queuing:
+        queues: 64
+        handSize: 6
+        queueLengthLimit: 100
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

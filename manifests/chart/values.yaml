@@ -2,15 +2,29 @@
 # it or createNamespace is false. Uninstalling keeps it, with the pause switch and the budgets.
 namespace: cpu-reaper
 createNamespace: true
+# Labels for every object of the chart, and for the agents' pods.
+commonLabels: {}
 
 image:
   # No image is published: build the Dockerfile, push it, and name it here.
   repository: cpu-reaper
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:0f3a… It decides which image is pulled, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# The spec of each ClusterCpuReaperPolicy, by name. null removes one, though not under --reuse-values.
+#   stuck-pods: {namespaceSelector: {}, podSelector: {}, onlyIfStuck: true, dryRun: true}
+clusterPolicies: {}
+# The spec of each CpuReaperPolicy, by namespace and then by name. The namespaces must exist.
+#   shop:
+#     web: {podSelector: {matchLabels: {app: web}}, requireLimits: true}
+policies: {}
+
+# Stop all reaping, with no restart of the agents. false does not end a pause that was made by hand.
+paused: false
 # Treat every policy as a dry run.
 dryRun: false
 sampleInterval: 1s
@@ -20,6 +34,10 @@ logLevel: info
 port: 9479
 # Where the node mounts its cgroups.
 cgroupRoot: /sys/fs/cgroup
+# More flags for cpu-reaper run. A flag wins over the values above.
+extraArgs: []
+# More entries for the container's env, such as HTTPS_PROXY.
+extraEnv: []
 
 diagnosis:
   # Mounts the node's /proc read-only, to tell stuck pods from busy ones. Without it, onlyIfStuck reaps nothing.
@@ -39,6 +57,7 @@ tolerations:
 # Entries are added to these; null removes one.
 nodeSelector:
   kubernetes.io/os: linux
+# Fargate and virtual-kubelet nodes are always left out, besides what this says.
 affinity: {}
 podLabels: {}
 podAnnotations: {}
@@ -48,7 +67,7 @@ priorityClassName: ""
 maxUnavailable: 10%
 
 crd:
-  # Uninstalling keeps the CRD, and so the policies.
+  # Uninstalling keeps the three CRDs, and so the reports and the policies that are not in these values.
   install: true
 
 rbac:
@@ -61,11 +80,22 @@ admissionPolicy:
   # The API server refuses the agent any pod of these namespaces, whatever a policy says.
   protectedNamespaces: []
 
+flowSchema:
+  # Gives the agents a small share of the API server of their own, so that they cannot crowd out its controllers.
+  enabled: true
+
+openshift:
+  # Adds a SecurityContextConstraints that admits the agents. Also set networkPolicy.dnsPorts, if you use that.
+  enabled: false
+
 # These two need the Prometheus Operator's CRDs.
 podMonitor:
   enabled: false
   interval: 30s
   labels: {}
+  # Added after the chart's own, which set the label node.
+  relabelings: []
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   labels: {}

@@ -1,5 +1,5 @@
 # Replaces the stuck pods of a namespace, and leaves those that are only busy. It starts as a dry run:
-# read its WouldReap Events for a week, then set dryRun to false.
+# after a week, review what it found with `kubectl get crr -A`, then set dryRun to false.
 apiVersion: reaper.cpu.limit.check/v1alpha1
 kind: CpuReaperPolicy
 metadata:

@@ -189,7 +189,7 @@ fn the_shipped_examples_are_valid() {
     let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
     let first = check(readme.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
     assert!(first.ok && !first.out.contains("warning"), "{}{}", first.out, first.err);
-    for example in ["minimal", "production", "overlay/base/policy"] {
+    for example in ["cluster", "minimal", "production", "overlay/base/policy"] {
         let ran = run(&[&"check", &format!("{}/manifests/examples/{example}.yaml", env!("CARGO_MANIFEST_DIR"))]);
         assert!(ran.ok && ran.out.contains(": valid") && !ran.out.contains("warning"), "{}{}", ran.out, ran.err);
     }

@@ -9,13 +9,19 @@ from testbed.objects import BUSY, apps, container, controller, pod, policy
 
 pytestmark = pytest.mark.alone
 
+VIRTUAL = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
+
 
 @pytest.fixture(params=[Kustomize, Helm])
 def tool(request, no_crd, tmp_path):
     tool = request.param(tmp_path)
     yield tool
-    api.patch("nodes", "", NODE, {"spec": {"taints": None}, "metadata": {"labels": {"pool": None}}})
+    api.patch("nodes", "", NODE, {"spec": {"taints": None}, "metadata": {"labels": dict.fromkeys(["pool", *VIRTUAL])}})
     tool.uninstall()
+
+
+def scheduled():
+    return api.get("daemonsets", HOME, "cpu-reaper")["status"]["desiredNumberScheduled"]
 
 
 def test_upgrade_over_the_original_reap_roll_place_and_uninstall(tool, namespace):
@@ -68,7 +74,14 @@ def test_upgrade_over_the_original_reap_roll_place_and_uninstall(tool, namespace
     assert runs_with(nodeSelector={"pool": "web", "kubernetes.io/os": None})
     until("an agent on the tainted node", lambda: agent_pod()["spec"].get("nodeSelector") == {"pool": "web"})
 
+    for key, value in VIRTUAL.items():
+        for label, agents in (value, 0), ("other", 1):
+            api.patch("nodes", "", NODE, {"metadata": {"labels": {key: label}}})
+            until(f"{agents} agents with {key}={label}", lambda agents=agents: scheduled() == agents)
+
     tool.uninstall()
-    kinds = "namespaces,clusterroles,clusterrolebindings,priorityclasses,validatingadmissionpolicies"
-    assert not api.kubectl("get", f"{kinds},validatingadmissionpolicybindings", "-l", LABEL, "-o", "name")
+    kinds = "namespaces,clusterroles,clusterrolebindings,priorityclasses,flowschemas,prioritylevelconfigurations"
+    kinds += ",validatingadmissionpolicies,validatingadmissionpolicybindings"
+    assert not api.kubectl("get", kinds, "-l", LABEL, "-o", "name")
+    assert len(api.kubectl("get", "crds", "-l", LABEL, "-o", "name").split()) == (3 if isinstance(tool, Helm) else 0)
     assert bool(api.get("cpureaperpolicies", namespace, "old")) == isinstance(tool, Helm)

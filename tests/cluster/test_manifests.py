@@ -16,6 +16,11 @@ def chart(*flags):
     return [item for item in yaml.safe_load_all(api.run("helm", "template", MANIFESTS / "chart", *flags)) if item]
 
 
+def only(kind, items):
+    (item,) = (item for item in items if item["kind"] == kind)
+    return item
+
+
 def names(entries):
     return {entry["name"]: entry for entry in entries}
 
@@ -49,7 +54,9 @@ def test_the_api_server_and_check_refuse_the_same_field(spec, field):
 
 def test_the_examples_are_accepted_and_the_overlay_merges_by_name(namespace):
     examples = MANIFESTS / "examples"
-    api.kubectl("-n", namespace, "apply", "-f", examples)
+    # A cluster-wide policy would reach the agents of the other tests.
+    assert "stuck-pods created" in api.kubectl("apply", "--dry-run=server", "-f", examples / "cluster.yaml")
+    api.kubectl("-n", namespace, "apply", "-f", examples / "minimal.yaml", "-f", examples / "production.yaml")
     assert api.get("cpureaperpolicies", namespace, "runaways")["spec"]["dryRun"]
     api.kubectl("-n", namespace, "apply", "--server-side", "-k", examples / "overlay/staging", "--force-conflicts")
     addition = policy("web") | {"spec": {"containers": [{"name": "cache"}], "activeWindows": [{"name": "always"}]}}
@@ -79,8 +86,60 @@ def test_the_api_server_accepts_the_charts_options(namespace):
     assert "networkpolicy" in accepted and "configmap" in accepted and "priorityclass" not in accepted
 
 
+def test_common_labels_reach_every_object_and_pod_but_no_selector():
+    parts = ["podMonitor", "prometheusRule", "dashboards", "networkPolicy", "openshift"]
+    flags = [f"--set={part}.enabled=true" for part in parts]
+    flags += ["--set=paused=true,clusterPolicies.a.dryRun=true,policies.shop.b.dryRun=true"]
+    items = chart(*flags, '--set-json=commonLabels={"team": "a: b", "app.kubernetes.io/name": "other"}')
+    spec = only("DaemonSet", items)["spec"]
+    ours = {"app.kubernetes.io/name": "cpu-reaper"}
+    assert spec["selector"]["matchLabels"] == ours
+    for item in [*items, spec["template"]]:
+        assert (ours | {"team": "a: b"}).items() <= item["metadata"]["labels"].items(), item["metadata"]
+
+
+def test_the_agents_pod_takes_a_digest_flags_variables_and_an_affinity():
+    digest = "sha256:" + "0f" * 32
+    pools = [{"matchExpressions": [{"key": pool, "operator": "Exists"}]} for pool in "ab"]
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    values = {
+        "image": {"digest": digest},
+        "extraArgs": ["--log-level=debug"],
+        "extraEnv": [{"name": "HTTPS_PROXY", "value": "http://proxy:3128"}],
+        "affinity": {"nodeAffinity": {required: {"nodeSelectorTerms": pools}}},
+    }
+    spec = only("DaemonSet", chart(f"--set-json={json.dumps(values)}"))["spec"]["template"]["spec"]
+    (agent,) = spec["containers"]
+    assert agent["image"].endswith(f"@{digest}") and agent["args"] == ["run", "--log-level=debug"]
+    assert agent["env"][-1:] == values["extraEnv"] and "NODE_NAME" in names(agent["env"])
+    terms = spec["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"]
+    keys = [[rule["key"] for rule in term["matchExpressions"]] for term in terms]
+    assert keys == [[pool, "eks.amazonaws.com/compute-type", "type"] for pool in "ab"]
+
+
+def test_relabelings_are_added_to_the_pod_monitors_own():
+    flags = "podMonitor.enabled=true,podMonitor.relabelings[0].targetLabel=a,podMonitor.metricRelabelings[0].regex=b"
+    (endpoint,) = only("PodMonitor", chart("--set", flags))["spec"]["podMetricsEndpoints"]
+    assert [rule.get("targetLabel") for rule in endpoint["relabelings"]] == ["node", None, "a"]
+    assert endpoint["metricRelabelings"] == [{"regex": "b"}]
+
+
+def test_the_openshift_constraints_name_the_agents_account_user_and_volumes():
+    items = chart("--set=openshift.enabled=true,namespace=agents")
+    allowed, spec = only("SecurityContextConstraints", items), only("DaemonSet", items)["spec"]["template"]["spec"]
+    assert allowed["users"] == [f"system:serviceaccount:agents:{spec['serviceAccountName']}"]
+    assert allowed["runAsUser"]["uid"] == spec["securityContext"]["runAsUser"]
+    assert {key for volume in spec["volumes"] for key in volume} - {"name"} <= set(allowed["volumes"])
+
+
+@pytest.mark.parametrize("setting", ["image.digest=latest", "clusterPolicies.a.spec.dryRun=true", "policies.a.b=c"])
+def test_the_chart_refuses_a_value_of_the_wrong_shape(setting):
+    with pytest.raises(RuntimeError, match=setting.split(".")[0]):
+        chart("--set", setting)
+
+
 def test_the_network_policy_lets_the_agent_reach_the_api_server_and_dns_only():
-    (rules,) = (item for item in chart("--set=networkPolicy.enabled=true") if item["kind"] == "NetworkPolicy")
+    rules = only("NetworkPolicy", chart("--set=networkPolicy.enabled=true"))
     ports = {(port.get("protocol", "TCP"), port["port"]) for rule in rules["spec"]["egress"] for port in rule["ports"]}
     assert ports == {("TCP", 443), ("TCP", 6443), ("TCP", 53), ("UDP", 53)}
 
@@ -109,8 +168,7 @@ def test_every_alert_has_a_runbook_entry_and_a_passing_case():
 
 @pytest.mark.parametrize(("setting", "is_mounted"), [("diagnosis=null", True), ("diagnosis.enabled=false", False)])
 def test_proc_is_mounted_unless_the_diagnosis_is_turned_off(setting, is_mounted):
-    (daemon_set,) = (item for item in chart("--set", setting) if item["kind"] == "DaemonSet")
-    spec = daemon_set["spec"]["template"]["spec"]
+    spec = only("DaemonSet", chart("--set", setting))["spec"]["template"]["spec"]
     environment = names(spec["containers"][0]["env"])
     assert ("proc" in names(spec["volumes"]), "CPU_REAPER_PROC_ROOT" in environment) == (is_mounted, is_mounted)
     assert environment.get("CPU_REAPER_DIAGNOSIS", {}).get("value") == (None if is_mounted else "false")

@@ -3,7 +3,13 @@
 app.kubernetes.io/name: cpu-reaper
 {{- end }}
 
-{{/* Takes the name, and optionally the namespace and more labels. */}}
+{{/* Takes the root, and optionally labels, which win over commonLabels. */}}
+{{- define "cpu-reaper.labels" -}}
+{{- $fixed := include "cpu-reaper.label" . | fromYaml }}
+{{- merge $fixed (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
+{{/* Takes the root and the name, and optionally the namespace and more labels. */}}
 {{- define "cpu-reaper.metadata" -}}
 metadata:
   name: {{ .name | quote }}
@@ -11,5 +17,51 @@ metadata:
   namespace: {{ . | quote }}
   {{- end }}
   labels:
-    {{- merge (include "cpu-reaper.label" . | fromYaml) (.labels | default dict) | toYaml | nindent 4 }}
+    {{- include "cpu-reaper.labels" . | nindent 4 }}
+{{- end }}
+
+{{/*
+The metadata of an object that a hook makes, marked so that a later install or upgrade can adopt it.
+Takes the root, the name, the namespace and the annotations.
+*/}}
+{{- define "cpu-reaper.hookMetadata" -}}
+{{ include "cpu-reaper.metadata" (merge (dict "labels" (dict "app.kubernetes.io/managed-by" "Helm")) .) }}
+  annotations:
+    meta.helm.sh/release-name: {{ .root.Release.Name | quote }}
+    meta.helm.sh/release-namespace: {{ .root.Release.Namespace | quote }}
+    {{- toYaml .annotations | nindent 4 }}
+{{- end }}
+
+{{/* Empty unless the object, from lookup, belongs to this release. Takes the root and the object. */}}
+{{- define "cpu-reaper.isOurs" -}}
+{{- $marks := .object.metadata.annotations | default dict }}
+{{- if eq (get $marks "meta.helm.sh/release-name") .root.Release.Name }}
+{{- if eq (get $marks "meta.helm.sh/release-namespace") .root.Release.Namespace }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Empty under helm template, whose output goes to tools that do not run hooks as Helm does. */}}
+{{- define "cpu-reaper.hasCluster" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
+{{- end }}
+
+{{/* The value affinity, with Fargate and virtual nodes ruled out: they have no cgroups to mount. */}}
+{{- define "cpu-reaper.affinity" -}}
+{{- $realNodes := list
+  (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))
+  (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet")) }}
+{{- $affinity := .Values.affinity | default dict | deepCopy }}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $nodes := $affinity.nodeAffinity | default dict }}
+{{- $terms := (get $nodes $required | default dict).nodeSelectorTerms | default (list dict) }}
+{{- /* A node need match only one of the terms, so each gets the rule. */}}
+{{- range $terms }}
+{{- $_ := set . "matchExpressions" (concat (.matchExpressions | default list) $realNodes) }}
+{{- end }}
+{{- set $affinity "nodeAffinity" (set $nodes $required (dict "nodeSelectorTerms" $terms)) | toYaml }}
+{{- end }}
+
+{{/* Empty if it is off. An upgrade with --reuse-values has no such value, and gets the default. */}}
+{{- define "cpu-reaper.diagnosis" -}}
+{{- if dig "enabled" true (.Values.diagnosis | default dict) }}true{{ end }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- if .Values.admissionPolicy.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper") }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -68,7 +68,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper") }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}
 spec:
   policyName: cpu-reaper
   validationActions: [Deny]

@@ -1,8 +1,8 @@
-{{- /* An upgrade with --reuse-values has no such value, and gets the default. */ -}}
-{{- $diagnosis := dig "enabled" true (.Values.diagnosis | default dict) -}}
+{{- $diagnosis := include "cpu-reaper.diagnosis" $ -}}
+{{- $image := print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) -}}
 apiVersion: apps/v1
 kind: DaemonSet
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" .Values.namespace) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" .Values.namespace) }}
 spec:
   selector:
     matchLabels:
@@ -13,7 +13,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "cpu-reaper.label" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- include "cpu-reaper.labels" (dict "root" $ "labels" .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -23,7 +23,9 @@ spec:
       priorityClassName: {{ .Values.priorityClassName | default "cpu-reaper" | quote }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 15
-      {{- range $field := list "tolerations" "nodeSelector" "affinity" "imagePullSecrets" }}
+      affinity:
+        {{- include "cpu-reaper.affinity" $ | nindent 8 }}
+      {{- range $field := list "tolerations" "nodeSelector" "imagePullSecrets" }}
       {{- with get $.Values $field }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}
@@ -38,9 +40,9 @@ spec:
           type: RuntimeDefault
       containers:
         - name: cpu-reaper
-          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ list $image .Values.image.digest | compact | join "@" | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [run]
+          args: {{ prepend (.Values.extraArgs | default list) "run" | toJson }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -65,6 +67,9 @@ spec:
               value: {{ .Values.logFormat | quote }}
             - name: CPU_REAPER_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: http
               containerPort: {{ int .Values.port }}

@@ -3,7 +3,7 @@
 {{- $labels := dict "pod-security.kubernetes.io/enforce" "privileged" "pod-security.kubernetes.io/warn" "privileged" }}
 apiVersion: v1
 kind: Namespace
-{{ include "cpu-reaper.metadata" (dict "name" .Values.namespace "labels" $labels) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" .Values.namespace "labels" $labels) }}
   annotations:
     # The policies outlive an uninstall, so the pause switch and the budgets in this namespace must too.
     helm.sh/resource-policy: keep

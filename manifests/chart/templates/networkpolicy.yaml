@@ -1,7 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" .Values.namespace) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" .Values.namespace) }}
 spec:
   podSelector:
     matchLabels:

@@ -1,7 +1,7 @@
 {{- if .Values.podMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" .Values.namespace "labels" .Values.podMonitor.labels) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" .Values.namespace "labels" .Values.podMonitor.labels) }}
 spec:
   jobLabel: app.kubernetes.io/name
   selector:
@@ -17,4 +17,11 @@ spec:
           targetLabel: node
         - action: labeldrop
           regex: container
+        {{- with .Values.podMonitor.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podMonitor.metricRelabelings }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}

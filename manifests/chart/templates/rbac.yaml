@@ -1,11 +1,11 @@
 {{- $namespace := .Values.namespace }}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" $namespace) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" $namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper") }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}
 rules:
   - apiGroups: [""]
     resources: [pods, nodes, namespaces]
@@ -62,7 +62,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" $namespace) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" $namespace) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -75,7 +75,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper" "namespace" $in) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" $in) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}

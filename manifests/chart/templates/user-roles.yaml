@@ -3,7 +3,7 @@
 {{- $labels := dict (print "rbac.authorization.k8s.io/aggregate-to-" $role) "true" }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "cpu-reaper.metadata" (dict "name" (print "cpu-reaper-" $role) "labels" $labels) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" (print "cpu-reaper-" $role) "labels" $labels) }}
 rules:
   - apiGroups: [reaper.cpu.limit.check]
     resources: [cpureaperpolicies]
@@ -16,7 +16,7 @@ rules:
 # For top, explain and record, which reach the agents through the API server.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "cpu-reaper.metadata" (dict "name" "cpu-reaper-inspect" "namespace" .Values.namespace) }}
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper-inspect" "namespace" .Values.namespace) }}
 rules:
   - apiGroups: [""]
     resources: [pods]

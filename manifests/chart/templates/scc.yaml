@@ -1,0 +1,32 @@
+{{- if (.Values.openshift).enabled }}
+apiVersion: security.openshift.io/v1
+kind: SecurityContextConstraints
+{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}
+users:
+  - system:serviceaccount:{{ .Values.namespace }}:cpu-reaper
+allowHostDirVolumePlugin: true
+allowHostIPC: false
+allowHostNetwork: false
+allowHostPID: false
+allowHostPorts: false
+allowPrivilegeEscalation: false
+allowPrivilegedContainer: false
+readOnlyRootFilesystem: true
+requiredDropCapabilities: [ALL]
+runAsUser:
+  type: MustRunAs
+  uid: 60917
+seLinuxContext:
+  type: MustRunAs
+  {{- if include "cpu-reaper.diagnosis" $ }}
+  # SELinux hides other containers' processes from a container of the usual type.
+  seLinuxOptions:
+    type: spc_t
+  {{- end }}
+fsGroup:
+  type: RunAsAny
+supplementalGroups:
+  type: RunAsAny
+seccompProfiles: [runtime/default]
+volumes: [hostPath, projected]
+{{- end }}

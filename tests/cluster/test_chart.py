@@ -1,0 +1,117 @@
+"""The chart's policies and pause, through installs, upgrades and uninstalls. No agent runs."""
+
+import re
+
+import pytest
+import yaml
+from installs import MANIFESTS
+from support import refusal
+
+from testbed import ROOT, api, until
+
+pytestmark = pytest.mark.alone
+
+CHART = MANIFESTS / "chart"
+FIRST_RELEASE = "94cd0b9"
+WEB = {"podSelector": {"matchLabels": {"app": "web"}}, "onlyIfStuck": True}
+
+
+class Release:
+    def __init__(self, namespace, folder):
+        self.namespace = namespace
+        self.values = folder / "values.yaml"
+
+    def helm(self, verb, *flags, chart=CHART, **values):
+        if "--reuse-values" not in flags:
+            values |= {"namespace": self.namespace, "createNamespace": False, "nodeSelector": {"pool": "none"}}
+        self.values.write_text(yaml.safe_dump(values))
+        return api.run("helm", verb, "values", chart, "--values", self.values, *flags)
+
+    def uninstall(self):
+        api.run("helm", "uninstall", "values", "--ignore-not-found")
+
+    def is_paused(self):
+        return bool(api.get("configmaps", self.namespace, "cpu-reaper-pause"))
+
+    def policies(self):
+        found = api.items("clustercpureaperpolicies") + api.items("cpureaperpolicies", self.namespace)
+        return {policy["metadata"]["name"]: policy for policy in found}
+
+
+@pytest.fixture
+def release(no_crd, namespace, tmp_path):
+    release = Release(namespace, tmp_path)
+    yield release
+    release.uninstall()
+
+
+def rollout():
+    """The values of the manual's rollout, step by step."""
+    section = (ROOT / "docs/install.md").read_text().split("## From a dry run to enforcement")[1].split("\n## ")[0]
+    return [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)]
+
+
+def test_the_first_install_brings_policies_and_a_pause_that_later_upgrades_own(release):
+    dry_run, canary = rollout()
+    ours = {release.namespace: {"kept": WEB, "changed": WEB | {"dryRun": True}, "dropped": WEB}}
+    notes = release.helm("install", paused=True, policies=ours, **dry_run)
+    assert "WARNING: image.repository" in notes and "PAUSED" in notes and release.is_paused()
+    first = release.policies()
+    assert first.keys() == {"stuck-pods", "kept", "changed", "dropped"} and first["stuck-pods"]["spec"]["dryRun"]
+    api.create("cpureaperpolicies", release.namespace, first["kept"] | {"metadata": {"name": "by-hand"}})
+
+    ours = {release.namespace: {"kept": WEB, "changed": WEB}}
+    notes = release.helm("upgrade", policies=ours, image={"repository": "example.com/cpu-reaper"}, **canary)
+    assert "WARNING" not in notes and not release.is_paused()
+    second = release.policies()
+    assert second.keys() == {"stuck-pods", "stuck-pods-enforced", "kept", "changed", "by-hand"}
+    assert not second["changed"]["spec"]["dryRun"] and not second["changed"]["spec"]["suspend"]
+    assert second["kept"]["metadata"]["uid"] == first["kept"]["metadata"]["uid"]
+
+    changes = "--set=clusterPolicies.stuck-pods.dryRun=false,clusterPolicies.stuck-pods-enforced=null,paused=true"
+    release.helm("upgrade", "--reset-then-reuse-values", changes)
+    third = release.policies()
+    assert "stuck-pods-enforced" not in third and not third["stuck-pods"]["spec"]["dryRun"]
+    assert third["stuck-pods"]["metadata"]["uid"] == second["stuck-pods"]["metadata"]["uid"]
+
+    release.uninstall()
+    assert release.policies().keys() == {"by-hand"} and not api.items("cpureaperreports") and release.is_paused()
+    assert "PAUSED" in release.helm("install")
+    release.helm("upgrade")
+    assert release.is_paused()
+
+
+def test_an_upgrade_from_the_first_release_brings_policies_and_leaves_a_pause_made_by_hand(release, tmp_path):
+    api.run("git", "-C", ROOT, "archive", "--output", tmp_path / "old.tar", f"{FIRST_RELEASE}:manifests/chart")
+    (tmp_path / "old").mkdir()
+    api.run("tar", "-xf", tmp_path / "old.tar", "-C", tmp_path / "old")
+    release.helm("install", chart=tmp_path / "old")
+    api.kubectl("-n", release.namespace, "create", "configmap", "cpu-reaper-pause")
+
+    release.helm("upgrade", "--reuse-values", paused=True, policies={release.namespace: {"web": WEB}}, **rollout()[0])
+    policies = release.policies()
+    assert policies["web"]["spec"]["onlyIfStuck"] and policies["stuck-pods"]["spec"]["onlyIfStuck"]
+    assert api.kubectl("get", "flowschema/cpu-reaper", "-o", "name")
+    release.helm("upgrade", "--reuse-values", paused=False)
+    assert release.is_paused() and release.policies().keys() == {"web", "stuck-pods"}
+    release.uninstall()
+    assert release.is_paused() and not release.policies()
+
+
+def test_an_uninstall_straight_after_the_first_install_removes_its_policies(release):
+    release.helm("install", policies={release.namespace: {"web": WEB}}, **rollout()[0])
+    assert release.policies().keys() == {"web", "stuck-pods"}
+    release.uninstall()
+    assert not release.policies() and not release.is_paused()
+
+
+def test_the_rendered_chart_applies_with_kubectl(release):
+    text = release.helm("template", paused=True, policies={release.namespace: {"web": WEB}}, **rollout()[0])
+    assert "helm.sh/hook" not in text
+    api.kubectl("apply", "-f-", stdin=release.helm("template", "--show-only=templates/crd.yaml"))
+    until("the CRDs", lambda: not refusal(release.policies))
+    try:
+        api.kubectl("apply", "-f-", stdin=text)
+        assert release.policies().keys() == {"web", "stuck-pods"} and release.is_paused()
+    finally:
+        api.kubectl("delete", "--ignore-not-found", "-f-", stdin=text)
