@@ -1,20 +1,24 @@
 //! `explain`
 
 use anyhow::{Context, Result, bail};
+use kube::core::ApiResource;
 use serde::Serialize;
 
+use super::explain_workload::{self, evidence_lines};
 use super::flags::Output;
 use super::hints::hints;
 use super::output::{self, figure, sparkline};
+use crate::api::names::is_dns_label;
 use crate::cli::connect::{self, AgentClient};
-use crate::client::agents;
+use crate::client::{agents, past};
 use crate::telemetry::PastReap;
 use crate::telemetry::state::{Filter, PodState, PolicyState, UtilizationState};
 use crate::text::span;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// NAME, pod/NAME or NAMESPACE/NAME
+    /// A pod as NAME, pod/NAME or NAMESPACE/NAME; or a workload as deploy/NAME, sts/NAME, ds/NAME or cronjob/NAME
+    #[arg(value_name = "POD_OR_WORKLOAD")]
     pod: String,
     /// How to print it
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -34,19 +38,45 @@ struct Explanation {
 
 pub async fn main(args: Args) -> Result<()> {
     let client = args.client.connect().await?;
-    let (namespace, name) = match args.pod.split_once('/') {
-        Some(("pod" | "pods" | "po", name)) => (client.namespace(None), name),
-        Some((namespace, name)) => (Some(namespace.into()), name),
-        None => (client.namespace(None), args.pod.as_str()),
+    let explanation = match args.pod.split_once('/') {
+        Some(("pod" | "pods" | "po", name)) => gather(&client, client.namespace(None), name).await?,
+        Some((word, name)) if let Some(kind) = explain_workload::kind(word) => {
+            // A namespace can have such a name too, and NAMESPACE/POD comes first.
+            let may_be_namespace = client.flags.namespace.is_none() && is_dns_label(word);
+            let as_pod = if may_be_namespace { of_namespace_if_any(&client, word, name).await } else { None };
+            match as_pod {
+                Some(explanation) => explanation,
+                None => return workload(&client, &kind, name, args.output).await,
+            }
+        }
+        Some((namespace, name)) => gather(&client, Some(namespace.into()), name).await?,
+        None => gather(&client, client.namespace(None), &args.pod).await?,
     };
-    let explanation = gather(&client, namespace, name).await?;
     if args.output == Output::Json {
         return output::json(&explanation);
     }
     let mut paragraphs: Vec<Vec<String>> = explanation.pods.iter().flat_map(present).collect();
-    paragraphs.extend(explanation.reaps.iter().map(|reap| past(reap, &explanation.pods)));
+    paragraphs.extend(explanation.reaps.iter().map(|reap| past_reap(reap, &explanation.pods)));
     paragraphs.extend(explanation.events.iter().map(|event| vec![event.clone()]));
     output::lines(&paragraphs.join(&String::new()))
+}
+
+async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -> Option<Explanation> {
+    if let Some(api) = &client.cluster {
+        let has_pod = agents::locate(api, namespace, pod).await.ok()?.is_some();
+        (has_pod || !past::reaps(api, namespace, pod).await.is_empty()).then_some(())?;
+    }
+    gather(client, Some(namespace.into()), pod).await.ok()
+}
+
+async fn workload(client: &AgentClient, kind: &ApiResource, name: &str, format: Output) -> Result<()> {
+    let (api, namespace) = (client.cluster.as_deref().zip(client.namespace(None)))
+        .context("a workload's report is kept in the cluster, so --url cannot reach it; name one of its pods")?;
+    let explanation = explain_workload::gather(api, &namespace, kind, name).await?;
+    match format {
+        Output::Json => output::json(&explanation),
+        Output::Text => output::lines(&explanation.paragraphs().join(&String::new())),
+    }
 }
 
 async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> Result<Explanation> {
@@ -58,8 +88,7 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
             Some(None) => bail!("pod {namespace}/{name} is on no node yet, so no agent measures it"),
             found => node = found.flatten(),
         }
-        // The status is a bonus: the user may have no right to it, and the agents remember too.
-        explanation.reaps = agents::past_reaps(api, namespace, name).await.unwrap_or_default();
+        explanation.reaps = past::reaps(api, namespace, name).await;
     }
     let mut unanswered = None;
     if node.is_some() || explanation.reaps.is_empty() {
@@ -67,23 +96,21 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
             Ok((states, silent)) => {
                 connect::warn_of(&silent);
                 for mut state in states {
-                    let known = |past: &PastReap| {
-                        explanation.reaps.iter().any(|known| {
-                            (&known.reap.uid, &known.policy, &known.reap.result)
-                                == (&past.reap.uid, &past.policy, &past.reap.result)
-                        })
-                    };
-                    state.reaps.retain(|past| !known(past));
+                    state.reaps.retain(|reap| !explanation.reaps.iter().any(|known| past::is_same_reap(known, reap)));
                     explanation.pods.extend(state.pods);
                     explanation.reaps.extend(state.reaps);
                 }
+            }
+            // With a namespace's rights alone the agents are out of reach, but its past is not.
+            Err(error) if node.is_some() && !explanation.reaps.is_empty() => {
+                output::remark(&format!("warning: only the past is shown: {error:#}"));
             }
             Err(error) if node.is_some() => return Err(error),
             Err(error) => unanswered = Some(error),
         }
     }
     if let Some((api, namespace)) = in_cluster.filter(|_| explanation.pods.is_empty() && explanation.reaps.is_empty()) {
-        explanation.events = agents::reap_events(api, namespace, name).await.unwrap_or_default();
+        explanation.events = past::reap_events(api, namespace, name).await.unwrap_or_default();
     }
     if explanation.pods.is_empty() && explanation.reaps.is_empty() && explanation.events.is_empty() {
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
@@ -179,15 +206,11 @@ fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
     lines
 }
 
-fn past(PastReap { namespace, policy, reap }: &PastReap, living: &[PodState]) -> Vec<String> {
+fn past_reap(PastReap { namespace, policy, reap }: &PastReap, living: &[PodState]) -> Vec<String> {
     let namesake = living.iter().any(|pod| pod.namespace == *namespace && pod.uid != reap.uid);
     let subject = if namesake { "An earlier pod of this name".into() } else { format!("Pod {namespace}/{}", reap.pod) };
     let verb = if reap.is_dry_run() { "would have been reaped in a dry run" } else { "was reaped" };
-    let mut lines = vec![
-        format!("{subject} {verb} at {} by policy {policy} ({}) on node {}.", reap.time, reap.action, reap.node),
-        format!("  Evidence: it {}.", reap.evidence),
-    ];
-    lines.extend(reap.evidence.remedy.iter().map(|remedy| format!("  Remedy:  {remedy}")));
-    lines.extend(reap.evidence.diagnosis.iter().flat_map(output::diagnosis));
-    lines
+    let heading =
+        format!("{subject} {verb} at {} by policy {policy} ({}) on node {}.", reap.time, reap.action, reap.node);
+    [heading].into_iter().chain(evidence_lines(&reap.evidence)).collect()
 }

@@ -4,6 +4,7 @@ mod check;
 mod connect;
 mod demo;
 mod explain;
+mod explain_workload;
 mod flags;
 mod hints;
 mod output;
@@ -43,7 +44,7 @@ enum Command {
     Crd,
     /// Show the pods that are nearest to being reaped
     Top(top::Args),
-    /// Say why a pod will, will not, or did get reaped
+    /// Say why a pod will, will not, or did get reaped, or what has happened to a workload
     Explain(explain::Args),
     /// Save the counters that agents read, for `replay`
     Record(record::Args),

@@ -5,15 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::client::Body;
 
-use crate::api::spec::CpuReaperPolicy;
 use crate::k8s::{Connection, Failure, escape, get};
 use crate::objects::pod::PodObject;
-use crate::objects::policy::PolicyObject;
-use crate::telemetry::PastReap;
 use crate::telemetry::state::{Filter, State};
 
 const AGENT_LABEL: &str = "app.kubernetes.io/name=cpu-reaper";
@@ -114,32 +111,4 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
 pub async fn locate(api: &Connection, namespace: &str, pod: &str) -> Result<Option<Option<String>>, Failure> {
     let pod = get(&api.read_as::<Pod, PodObject>(Some(namespace)), pod).await?;
     Ok(pod.map(|pod| pod.object.into_pod().node))
-}
-
-/// The reaps of this pod that policies' status still holds.
-pub async fn past_reaps(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<PastReap>, Failure> {
-    let mut found = Vec::new();
-    let each = |policy: PolicyObject| {
-        let reaps = policy.status().unwrap_or_default().recent_reaps.into_iter().filter(|reap| reap.pod == pod);
-        found.extend(reaps.map(|reap| PastReap {
-            namespace: namespace.into(),
-            policy: policy.metadata.name.clone(),
-            reap,
-        }));
-    };
-    api.list::<CpuReaperPolicy, _>(Some(namespace), &ListParams::default(), each).await?;
-    Ok(found)
-}
-
-/// The time and text of this pod's `Reaped` Events.
-pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, Failure> {
-    let params =
-        ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
-    let mut found = Vec::new();
-    let each = |event: serde_json::Value| {
-        let text = |field: &str| event[field].as_str().unwrap_or_default();
-        found.push(format!("{}: {}", text("lastTimestamp"), text("message")));
-    };
-    api.list::<Event, _>(Some(namespace), &params, each).await?;
-    Ok(found)
 }

@@ -1,0 +1,107 @@
+//! `explain deploy/NAME`: a workload's report, which a namespace's `view` role can read.
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::{CronJob, Job};
+use kube::core::ApiResource;
+use serde::Serialize;
+
+use super::output;
+use crate::api::evidence::Evidence;
+use crate::api::report::{Incident, ReportStatus};
+use crate::client::past;
+use crate::k8s::{Connection, get};
+use crate::objects::meta::Object;
+use crate::text::count;
+
+#[derive(Serialize)]
+pub struct Explanation {
+    namespace: String,
+    workload: String,
+    #[serde(flatten)]
+    status: ReportStatus,
+}
+
+/// The kind of workload that kubectl knows by this word, such as `deploy`, `Deployment` or `deployments.apps`.
+pub fn kind(word: &str) -> Option<ApiResource> {
+    let kinds = [
+        ("deploy", ApiResource::erase::<Deployment>(&())),
+        ("sts", ApiResource::erase::<StatefulSet>(&())),
+        ("ds", ApiResource::erase::<DaemonSet>(&())),
+        ("rs", ApiResource::erase::<ReplicaSet>(&())),
+        ("cj", ApiResource::erase::<CronJob>(&())),
+        ("job", ApiResource::erase::<Job>(&())),
+    ];
+    let (word, group) = word.split_once('.').map_or((word, None), |(word, group)| (word, Some(group)));
+    let is_meant = |(short, kind): &(&str, ApiResource)| {
+        [short, &*kind.kind, &kind.plural].iter().any(|name| name.eq_ignore_ascii_case(word))
+            && group.is_none_or(|group| group == kind.group)
+    };
+    kinds.into_iter().find(is_meant).map(|(_, kind)| kind)
+}
+
+pub async fn gather(api: &Connection, namespace: &str, kind: &ApiResource, name: &str) -> Result<Explanation> {
+    let workload = format!("{}/{name}", kind.kind);
+    let report = match past::report(api, namespace, &kind.kind, name).await {
+        Err(failure) if failure.is(404) => bail!("there are no reports, as the CpuReaperReport CRD is not installed"),
+        Err(failure) if failure.is(403) => {
+            bail!("cannot read the report of {workload}: {failure}; the role view in namespace {namespace} allows it")
+        }
+        found => found.with_context(|| format!("cannot read the report of {workload}"))?,
+    };
+    if report.is_none() {
+        let found = get(&api.slim::<Object>(kind, Some(namespace)), name).await;
+        let Some(found) = found.with_context(|| format!("cannot read {workload}"))? else {
+            bail!("there is no {workload} in namespace {namespace}, and a report goes with its workload");
+        };
+        let above = found.object.metadata.controller().filter(|_| ["ReplicaSet", "Job"].contains(&&*kind.kind));
+        if let Some(top) = above {
+            bail!("the report of {workload} is that of {}/{}, which controls it", top.kind, top.name);
+        }
+    }
+    let status = report.and_then(|report| report.status).unwrap_or_default();
+    Ok(Explanation { namespace: namespace.into(), workload, status })
+}
+
+impl Explanation {
+    pub fn paragraphs(&self) -> Vec<Vec<String>> {
+        let Explanation { namespace, workload, status: ReportStatus { reaps, dry_runs, stuck_holds, incidents } } =
+            self;
+        if incidents.is_empty() {
+            return vec![vec![format!(
+                "{workload} in namespace {namespace} has no report: none of its pods has been reaped, reported by a \
+                 dry run, or held while stuck."
+            )]];
+        }
+        let totals = format!(
+            "{workload} in namespace {namespace}: {} reaped, {dry_runs} that a dry run would have reaped, and {} of a \
+             stuck pod. The latest, newest first:",
+            count(*reaps, "pod"),
+            count(*stuck_holds, "hold"),
+        );
+        [vec![totals]].into_iter().chain(incidents.iter().map(paragraph)).collect()
+    }
+}
+
+fn paragraph(incident: &Incident) -> Vec<String> {
+    let Incident { time, pod, policy, action, node, evidence, hold, .. } = incident;
+    let verb = match (hold, incident.dry_run) {
+        (Some(_), true) => "was stuck, and held in a dry run,",
+        (Some(_), false) => "was stuck, and held,",
+        (None, true) => "would have been reaped in a dry run",
+        (None, false) => "was reaped",
+    };
+    let mut lines = vec![format!("Pod {pod} {verb} at {time} by policy {policy} ({action}) on node {node}.")];
+    if let Some(hold) = hold {
+        lines.push(format!("  Hold:    {}: {}.", hold.reason, hold.detail.trim_end_matches('.')));
+        lines.push(format!("  Advice:  {}", hold.advice));
+    }
+    lines.extend(evidence_lines(evidence));
+    lines
+}
+
+pub fn evidence_lines(evidence: &Evidence) -> Vec<String> {
+    let remedy = evidence.remedy.iter().map(|remedy| format!("  Remedy:  {remedy}"));
+    let diagnosis = evidence.diagnosis.iter().flat_map(output::diagnosis);
+    [format!("  Evidence: it {evidence}.")].into_iter().chain(remedy).chain(diagnosis).collect()
+}

@@ -1,0 +1,68 @@
+//! What the API server remembers of reaps: reports, the policies' status, and Events.
+
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
+
+use crate::api::report::{CpuReaperReport, Incident, report_name};
+use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
+use crate::api::status::Reap;
+use crate::k8s::{Connection, Failure};
+use crate::objects::policy::PolicyObject;
+use crate::telemetry::PastReap;
+
+/// It is listed, not got, so that a 404 can only mean that the CRD is missing.
+pub async fn report(
+    api: &Connection,
+    namespace: &str,
+    kind: &str,
+    name: &str,
+) -> Result<Option<CpuReaperReport>, Failure> {
+    let (params, mut found) =
+        (ListParams::default().fields(&format!("metadata.name={}", report_name(kind, name))), None);
+    api.list::<CpuReaperReport, _>(Some(namespace), &params, |report| found = Some(report)).await?;
+    Ok(found)
+}
+
+/// Whether they are one reap. Its time can differ by a second between the places that remember it.
+pub fn is_same_reap(one: &PastReap, other: &PastReap) -> bool {
+    (&one.reap.uid, &one.policy, &one.reap.result) == (&other.reap.uid, &other.policy, &other.reap.result)
+}
+
+/// The reaps of this pod. The user may have no right to some of the places, and the agents remember too.
+pub async fn reaps(api: &Connection, namespace: &str, pod: &str) -> Vec<PastReap> {
+    let (mut found, all): (Vec<PastReap>, _) = (Vec::new(), ListParams::default());
+    let mut add = |policy: String, reap: Reap| {
+        let is_here = reap.pod == pod && reap.pod_namespace.as_ref().is_none_or(|theirs| theirs == namespace);
+        let past = PastReap { namespace: namespace.into(), policy, reap };
+        if is_here && !found.iter().any(|known| is_same_reap(known, &past)) {
+            found.push(past);
+        }
+    };
+    let mut of_policy = |policy: PolicyObject| {
+        policy.status().unwrap_or_default().recent_reaps.into_iter().for_each(|reap| add(policy.id().name, reap));
+    };
+    let _ = api.list::<CpuReaperPolicy, _>(Some(namespace), &all, &mut of_policy).await;
+    let _ = api.list::<ClusterCpuReaperPolicy, _>(None, &all, &mut of_policy).await;
+    let of_report = |report: CpuReaperReport| {
+        for incident in report.status.unwrap_or_default().incidents.into_iter().filter(|one| one.hold.is_none()) {
+            let Incident { time, result, policy, pod, uid, node, action, evidence, .. } = incident;
+            let workload = report.spec.workload.clone();
+            add(policy, Reap { time, pod_namespace: None, pod, uid, node, workload, action, result, evidence });
+        }
+    };
+    let _ = api.list::<CpuReaperReport, _>(Some(namespace), &all, of_report).await;
+    found
+}
+
+/// The time and text of this pod's `Reaped` Events.
+pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, Failure> {
+    let params =
+        ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
+    let mut found = Vec::new();
+    let each = |event: serde_json::Value| {
+        let text = |field: &str| event[field].as_str().unwrap_or_default();
+        found.push(format!("{}: {}", text("lastTimestamp"), text("message")));
+    };
+    api.list::<Event, _>(Some(namespace), &params, each).await?;
+    Ok(found)
+}
