@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::api::selector::Selector;
-use crate::api::spec::{Action, ContainerSpec, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec};
+use crate::api::spec::{
+    Action, CLUSTER_KIND, ContainerSpec, KIND, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec,
+};
 use crate::api::units::{Percent, Seconds};
 use crate::model::namespace_selector;
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
@@ -43,6 +45,10 @@ impl PolicyId {
 
     pub fn is_cluster(&self) -> bool {
         self.namespace.is_empty()
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.is_cluster() { CLUSTER_KIND } else { KIND }
     }
 
     pub fn is_cluster_name(name: &str) -> bool {
