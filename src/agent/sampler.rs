@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use tokio::sync::{oneshot, watch};
 
 use super::observer::Observer;
-use crate::cgroup::{Finder, Hierarchy, PodCgroups};
+use crate::cgroup::{Attention, Finder, Hierarchy, PodCgroups};
 use crate::clock;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::detect::report::{PodReport, Report};
@@ -205,10 +205,16 @@ impl SampleLoop {
         self.take_observations();
         let gap = nanos(max_gap(self.interval));
         let (mut candidates, mut searching) = (Vec::new(), Vec::new());
+        let when_calm = if self.recorders.is_empty() { Attention::Usual } else { Attention::Recorded };
         let mut read = |PodEntry { tracker, cgroups }: &mut PodEntry<PodCgroups>| {
             // Each pod has its own time, so that being preempted mid-loop skews no rate.
             self.scratch.at = nanos(clock::mono()) / 1000 * 1000;
-            cgroups.sample(&self.tree, tracker.is_hot(), &mut self.scratch.readings, &mut self.stats.read_errors);
+            cgroups.sample(
+                &self.tree,
+                if tracker.is_hot() { Attention::Hot } else { when_calm },
+                &mut self.scratch.readings,
+                &mut self.stats.read_errors,
+            );
             tracker.observe(&self.scratch, gap);
             candidates.extend(tracker.candidates());
         };
@@ -252,7 +258,9 @@ impl SampleLoop {
         let Detector { entries, node, .. } = &mut self.detector;
         let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > 0);
         let pods = sampled.map(|PodEntry { tracker, cgroups }| {
-            PodReport::new(tracker, cgroups.totals(&self.tree, &tracker.sample.readings))
+            let mut report = PodReport::new(tracker, cgroups.totals(&self.tree, &tracker.sample.readings));
+            cgroups.catch_up(&self.tree, &mut report.containers);
+            report
         });
         Snapshot { report: Report { node: node.clone(), pods: pods.collect(), policies }, stats: self.stats.clone() }
     }

@@ -17,9 +17,20 @@ use crate::model::reading::{Counters, Quota};
 /// Larger than any `cpu.stat` so far.
 pub type Buffer = [u8; 1024];
 
-const MAX_LIGHT_SAMPLES: u8 = 5;
+/// The throttling of a cgroup in light use is read after this many samples, if nobody has asked for it.
+const MAX_LIGHT_SAMPLES: u8 = 60;
 
 static EPOCHS: AtomicU32 = AtomicU32::new(0);
+
+/// How closely a pod is followed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Attention {
+    Usual,
+    /// A replay may judge it by any threshold, so no counter may lag.
+    Recorded,
+    /// It is over a threshold.
+    Hot,
+}
 
 #[derive(Clone, Copy)]
 enum Name {
@@ -45,6 +56,8 @@ pub struct Group {
     quota: CachedQuota,
     /// Samples of light use since its throttling was read.
     light_samples: u8,
+    /// Whether the last read of its throttling found more of it.
+    was_throttled: bool,
     has_pressure: bool,
     identity: Option<Identity>,
     /// Below the hierarchy's root.
@@ -58,14 +71,14 @@ impl Group {
             last: None,
             quota: CachedQuota::default(),
             light_samples: 0,
+            was_throttled: false,
             has_pressure: true,
             identity: None,
             folder: folder.into(),
         }
     }
 
-    /// `hot` says that the pod is over a threshold.
-    pub fn read(&mut self, tree: &Hierarchy, hot: bool, buffer: &mut Buffer) -> Result<Counters, ReadError> {
+    pub fn read(&mut self, tree: &Hierarchy, attention: Attention, buffer: &mut Buffer) -> Result<Counters, ReadError> {
         let mut last = self.last.take();
         // An open descriptor fails once its cgroup is removed. Without one, the folder must be checked.
         if !self.files[if tree.v2 { Name::Stat } else { Name::Usage } as usize].is_open() {
@@ -84,16 +97,15 @@ impl Group {
             })?;
         } else {
             reading.used_nanos = self.parse(tree, Name::Usage, ReadRate::EverySample, buffer, number)?;
-            if !tree.real || last.is_none_or(|last| self.throttling_is_due(&last, reading.used_nanos, hot)) {
-                self.light_samples = 0;
-                let read = self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| stat(text, &mut reading));
-                ReadError::optional(read)?;
+            if !tree.real || last.is_none_or(|last| self.throttling_is_due(&last, reading.used_nanos, attention)) {
+                self.read_throttling(tree, buffer, &mut reading)?;
             }
         }
         let activity = match last {
-            _ if hot => Activity::Hot,
+            _ if attention == Attention::Hot => Activity::Hot,
             Some(last) if last.throttled_periods != reading.throttled_periods => Activity::Throttled,
-            _ => Activity::Calm,
+            Some(last) => Activity::of_use(reading.used_nanos.wrapping_sub(last.used_nanos)),
+            None => Activity::Calm,
         };
         reading.quota = self.quota.get(tree, &self.folder, activity)?;
         self.last = Some(reading);
@@ -101,12 +113,31 @@ impl Group {
     }
 
     /// On v1 the throttling is in a second file. Only a cgroup that has a quota, and ran, can have been throttled. One
-    /// that used a small part of a single period's quota hardly can, so its counters may lag by a few samples.
-    fn throttling_is_due(&mut self, last: &Counters, used_nanos: u64, hot: bool) -> bool {
+    /// that used a small part of a single period's quota hardly can, so its counters may lag until someone looks.
+    fn throttling_is_due(&mut self, last: &Counters, used_nanos: u64, attention: Attention) -> bool {
         let Some(quota) = last.quota.filter(|_| used_nanos != last.used_nanos) else { return false };
-        self.light_samples += 1;
-        hot || used_nanos.wrapping_sub(last.used_nanos) / 1000 >= quota.micros / 4
+        self.light_samples = self.light_samples.saturating_add(1);
+        attention != Attention::Usual
+            || self.was_throttled
+            || used_nanos.wrapping_sub(last.used_nanos) / 1000 >= quota.micros / 4
             || self.light_samples >= MAX_LIGHT_SAMPLES
+    }
+
+    fn read_throttling(&mut self, tree: &Hierarchy, buffer: &mut Buffer, into: &mut Counters) -> Result<(), ReadError> {
+        let before = into.throttled_periods;
+        ReadError::optional(self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| stat(text, into)))?;
+        (self.light_samples, self.was_throttled) = (0, into.throttled_periods != before);
+        Ok(())
+    }
+
+    /// The last sample's counters with the throttling brought up to date, if that lagged.
+    pub fn catch_up(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<Counters> {
+        let mut reading = self.last?;
+        if self.light_samples > 0 {
+            self.read_throttling(tree, buffer, &mut reading).ok()?;
+            self.last = Some(reading);
+        }
+        Some(reading)
     }
 
     /// Makes the next sample read the quota.

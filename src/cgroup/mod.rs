@@ -12,5 +12,6 @@ mod quota;
 mod tests;
 
 pub use self::finder::Finder;
+pub use self::group::Attention;
 pub use self::hierarchy::Hierarchy;
 pub use self::pod::PodCgroups;

@@ -2,16 +2,13 @@
 
 use std::path::Path;
 
-use super::group::{Buffer, Group};
+use super::group::{Attention, Buffer, Group};
 use super::hierarchy::Hierarchy;
 use super::quota::Activity;
-use crate::detect::report::Totals;
+use crate::detect::report::{ContainerReport, Totals};
 use crate::model::pod::Pod;
 use crate::model::reading::{CgroupReading, Quota, WHOLE_POD};
 use crate::model::units::Cpu;
-
-/// The least quota that the kernel takes. A pod that uses less in a sample is not held back by one.
-const LEAST_QUOTA_NANOS: u64 = 1_000_000;
 
 #[derive(Debug, Default)]
 enum State {
@@ -68,7 +65,7 @@ impl Target {
         group.quota(tree, activity).map(Quota::cpu)
     }
 
-    fn read(&mut self, tree: &Hierarchy, hot: bool, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
+    fn read(&mut self, tree: &Hierarchy, attention: Attention, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
         let group = match &mut self.state {
             State::Unwanted | State::Missing => return CgroupReading::Absent,
             State::Lost => return CgroupReading::Unreadable,
@@ -82,7 +79,7 @@ impl Target {
         {
             std::mem::swap(group, other);
         }
-        match group.read(tree, hot, buffer) {
+        match group.read(tree, attention, buffer) {
             Ok(reading) => {
                 self.logged = false;
                 return CgroupReading::Read(reading);
@@ -135,16 +132,21 @@ impl PodCgroups {
     }
 
     /// Fills `readings`, and adds to `errors` the files that could not be read.
-    pub fn sample(&mut self, tree: &Hierarchy, hot: bool, readings: &mut Vec<CgroupReading>, errors: &mut u64) {
+    pub fn sample(
+        &mut self,
+        tree: &Hierarchy,
+        attention: Attention,
+        readings: &mut Vec<CgroupReading>,
+        errors: &mut u64,
+    ) {
         let mut buffer: Buffer = [0; _];
         readings.clear();
         let Some((whole, containers)) = self.targets.split_first_mut() else { return };
         readings.push(CgroupReading::Absent);
-        readings.extend(containers.iter_mut().map(|target| target.read(tree, hot, &mut buffer, errors)));
+        readings.extend(containers.iter_mut().map(|target| target.read(tree, attention, &mut buffer, errors)));
         let counters = || readings.iter().filter_map(CgroupReading::reading);
         let used = counters().fold(0, |sum: u64, counters| sum.wrapping_add(counters.used_nanos));
-        let is_idle = used.wrapping_sub(std::mem::replace(&mut self.used_nanos, used)) < LEAST_QUOTA_NANOS;
-        let activity = if is_idle { Activity::Idle } else { Activity::Calm };
+        let activity = Activity::of_use(used.wrapping_sub(std::mem::replace(&mut self.used_nanos, used)));
         // The pod's own cgroup only repeats the sum of its containers. It is read when a sandbox hides
         // the containers, or when its quota can throttle them before their own do.
         let allowed = || {
@@ -155,7 +157,17 @@ impl PodCgroups {
             || readings.iter().all(CgroupReading::is_unused)
             || whole.quota(tree, activity).is_some_and(|quota| quota.0 < allowed())
         {
-            readings[WHOLE_POD] = whole.read(tree, hot, &mut buffer, errors);
+            readings[WHOLE_POD] = whole.read(tree, attention, &mut buffer, errors);
+        }
+    }
+
+    /// Brings up to date the counters that the samples have let lag.
+    pub fn catch_up(&mut self, tree: &Hierarchy, containers: &mut [ContainerReport]) {
+        let mut buffer: Buffer = [0; _];
+        for ContainerReport { index, reading, .. } in containers {
+            if let Some(Target { state: State::Found(group), .. }) = self.targets.get_mut(*index + 1) {
+                *reading = group.catch_up(tree, &mut buffer).unwrap_or(*reading);
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU32;
 use std::path::Path;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use cgroups_rs::fs::cpu::CpuController;
 use cgroups_rs::fs::error::{Error, ErrorKind as LibraryError};
@@ -15,16 +15,20 @@ use super::hierarchy::Hierarchy;
 use crate::model::reading::Quota;
 
 /// Samples between two reads of a calm cgroup's quota. A hot pod's is read in every sample.
-const CALM_EVERY: u8 = 60;
+const CALM_EVERY: u16 = 60;
 /// The same for a cgroup that is being throttled, which may mean that its quota was lowered.
-const THROTTLED_EVERY: u8 = 5;
+const THROTTLED_EVERY: u16 = 5;
+/// The same for an idle one. Once it wakes, a read that would have been due for a calm one comes at once.
+const IDLE_EVERY: u16 = 600;
+/// The least quota that the kernel takes. A cgroup that uses less in a sample is not held back by one.
+const LEAST_QUOTA_NANOS: u64 = 1_000_000;
 
 /// Spreads the reads out, so that pods that were found together are not all read in one sample.
-static STAGGER: AtomicU8 = AtomicU8::new(0);
+static STAGGER: AtomicU16 = AtomicU16::new(0);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Activity {
-    /// It used too little for any quota to matter, so the sample does not count towards the next read.
+    /// It used too little for any quota to matter.
     Idle,
     Calm,
     Throttled,
@@ -32,12 +36,19 @@ pub enum Activity {
     Hot,
 }
 
+impl Activity {
+    /// That of a cgroup that is neither hot nor throttled, and used this much in a sample.
+    pub fn of_use(nanos: u64) -> Activity {
+        if nanos < LEAST_QUOTA_NANOS { Activity::Idle } else { Activity::Calm }
+    }
+}
+
 /// The quota as it was last read. The library opens a file for every read, so reads are kept rare.
 #[derive(Debug, Default)]
 pub struct CachedQuota {
     value: Option<Quota>,
     /// Samples since it was read. None means that it must be read now.
-    age: Option<u8>,
+    age: Option<u16>,
 }
 
 impl CachedQuota {
@@ -45,11 +56,11 @@ impl CachedQuota {
     pub fn get(&mut self, tree: &Hierarchy, folder: &Path, activity: Activity) -> Result<Option<Quota>, ReadError> {
         let (every, known) = match activity {
             _ if !tree.real => (1, None),
-            Activity::Idle if self.age.is_some() => return Ok(self.value),
+            Activity::Idle => (IDLE_EVERY, self.value),
             Activity::Hot => (1, None),
             Activity::Throttled => (THROTTLED_EVERY, None),
             // A change of the period alone is seen once it makes the pod hot or throttled.
-            Activity::Idle | Activity::Calm => (CALM_EVERY, self.value),
+            Activity::Calm => (CALM_EVERY, self.value),
         };
         self.age = Some(match self.age.take() {
             Some(age) if age + 1 < every => age + 1,

@@ -34,6 +34,13 @@ pub fn hot_after(timing: &Timing) -> u64 {
     timing.stretch.min(timing.window / 2)
 }
 
+/// A cgroup's periods can lag while its use is light, and then all arrive in one sample of this `length`.
+fn within(delta: CounterDelta, reading: &CgroupReading, length: u64) -> CounterDelta {
+    let Some(quota) = reading.reading().and_then(|reading| reading.quota) else { return delta };
+    let most = length.div_ceil(u64::from(quota.period_micros.get()) * 1000).max(delta.throttled);
+    CounterDelta { periods: delta.periods.min(most), ..delta }
+}
+
 #[derive(Debug, Default)]
 pub struct PodTracker {
     pub pod: Arc<Pod>,
@@ -111,7 +118,7 @@ impl PodTracker {
         let continuous = (1..=max_gap).contains(&self.length);
         for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {
             let next = sample.readings.get(index).unwrap_or(&CgroupReading::Absent);
-            *delta = next.since(last).filter(|_| continuous);
+            *delta = next.since(last).filter(|_| continuous).map(|delta| within(delta, next, self.length));
             self.basis_is_current &= if delta.is_some() { next.is_unused() == last.is_unused() } else { next == last };
             *last = *next;
         }

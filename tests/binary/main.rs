@@ -14,4 +14,5 @@ mod layouts;
 mod log;
 mod node;
 mod replace;
+mod selection;
 mod zoo;

@@ -12,7 +12,9 @@ use cgroups_rs::fs::cgroup::get_cgroups_relative_paths;
 use cgroups_rs::fs::cpu::CpuController;
 use cgroups_rs::fs::cpuacct::CpuAcctController;
 
+use crate::cgroup::Attention::{self, Hot, Recorded, Usual};
 use crate::cgroup::{Finder, Hierarchy, PodCgroups};
+use crate::detect::report::ContainerReport;
 use crate::fixtures::replica;
 use crate::model::reading::{CgroupReading, Counters, WHOLE_POD};
 use crate::model::units::Cpu;
@@ -100,21 +102,30 @@ impl RealPod {
         Ok(RealPod { process: Some(process), app: Some(app), whole, tree, cgroups })
     }
 
-    fn sample(&mut self, hot: bool) -> Vec<CgroupReading> {
+    fn sample(&mut self, attention: Attention) -> Vec<CgroupReading> {
         let (mut readings, mut errors) = (Vec::new(), 0);
-        self.cgroups.sample(&self.tree, hot, &mut readings, &mut errors);
+        self.cgroups.sample(&self.tree, attention, &mut readings, &mut errors);
         assert_eq!(errors, 0);
         readings
     }
 
-    fn quota(&mut self, position: usize, hot: bool) -> Option<Cpu> {
-        Some(self.sample(hot)[position].reading()?.quota?.cpu())
+    fn quota(&mut self, position: usize, attention: Attention) -> Option<Cpu> {
+        Some(self.sample(attention)[position].reading()?.quota?.cpu())
+    }
+
+    /// Uses some milliseconds of CPU in the container.
+    fn run_briefly(&self) {
+        let app = self.app.as_ref().unwrap();
+        let script =
+            r#"for folder; do echo 0 >"$folder/cgroup.procs"; done; i=0; while [ $((i += 1)) -lt 3000 ]; do :; done"#;
+        let ran = Command::new("sh").args(["-c", script, "sh"]).args([app.cpu.path(), app.usage.path()]).status();
+        assert!(ran.unwrap().success());
     }
 
     fn until_throttled(&mut self, position: usize) -> Counters {
         let began = Instant::now();
         loop {
-            match self.sample(false)[position] {
+            match self.sample(Usual)[position] {
                 CgroupReading::Read(counters) if counters.throttled_periods > 0 => return counters,
                 _ => assert!(began.elapsed() < Duration::from_secs(60), "it was never throttled"),
             }
@@ -129,17 +140,20 @@ fn a_real_container_is_read_from_its_start_to_its_removal() {
     let counters = pod.until_throttled(APP);
     assert_eq!(counters.quota.map(|quota| quota.cpu()), Some(Cpu::millis(50)));
     assert!(counters.used_nanos > 0 && counters.periods >= counters.throttled_periods, "{counters:?}");
-    assert_eq!(pod.sample(false)[WHOLE_POD], CgroupReading::Absent);
+    assert_eq!(pod.sample(Usual)[WHOLE_POD], CgroupReading::Absent);
 
     pod.process = None;
     pod.app.as_ref().unwrap().limit(Some(80)).unwrap();
-    assert_eq!(pod.quota(APP, true), Some(Cpu::millis(80)), "a hot pod's quota is read at once");
+    assert_eq!(pod.quota(APP, Hot), Some(Cpu::millis(80)), "a hot pod's quota is read at once");
     pod.app.as_ref().unwrap().limit(Some(30)).unwrap();
-    let seen_after = (1..=60).find(|_| pod.quota(APP, false) == Some(Cpu::millis(30)));
-    assert!(matches!(seen_after, Some(5..)), "a calm pod's is read seldom, but it took {seen_after:?} samples");
+    assert!((0..100).all(|_| pod.quota(APP, Usual) == Some(Cpu::millis(80))), "an idle pod's is read seldom");
+    pod.run_briefly();
+    assert_eq!(pod.quota(APP, Usual), Some(Cpu::millis(30)), "and at once when it wakes");
+    pod.app.as_ref().unwrap().limit(Some(40)).unwrap();
+    assert!((0..600).any(|_| pod.quota(APP, Usual) == Some(Cpu::millis(40))), "or after ten minutes");
 
     pod.app = None;
-    assert_eq!(pod.sample(false)[APP], CgroupReading::Unreadable);
+    assert_eq!(pod.sample(Usual)[APP], CgroupReading::Unreadable);
     assert!(pod.cgroups.is_searching());
 }
 
@@ -147,10 +161,47 @@ fn a_real_container_is_read_from_its_start_to_its_removal() {
 fn a_real_pods_quota_is_read_once_it_is_what_throttles() {
     let Some(mut pod) = RealPod::start("capped") else { return };
     pod.until_throttled(APP);
-    assert_eq!(pod.sample(false)[WHOLE_POD], CgroupReading::Absent);
+    assert_eq!(pod.sample(Usual)[WHOLE_POD], CgroupReading::Absent);
 
     pod.app.as_ref().unwrap().limit(None).unwrap();
     pod.whole.limit(Some(50)).unwrap();
     assert_eq!(pod.until_throttled(WHOLE_POD).quota.map(|quota| quota.cpu()), Some(Cpu::millis(50)));
-    assert_eq!(pod.quota(APP, true), None);
+    assert_eq!(pod.quota(APP, Hot), None);
+}
+
+#[test]
+fn periods_that_lag_in_light_use_are_read_for_a_report_and_for_a_recording() {
+    let Some(mut pod) = RealPod::start("light") else { return };
+    pod.process = None;
+    pod.app.as_ref().unwrap().limit(Some(8000)).unwrap();
+    let counters = |pod: &mut RealPod, attention| *pod.sample(attention)[APP].reading().unwrap();
+    let in_kernel = |pod: &RealPod| {
+        let stat = std::fs::read_to_string(pod.app.as_ref().unwrap().cpu.path().join("cpu.stat")).unwrap();
+        stat.lines().find_map(|line| line.strip_prefix("nr_periods ")?.parse::<u64>().ok()).unwrap()
+    };
+    let run_past = |pod: &RealPod, periods| {
+        let began = Instant::now();
+        while {
+            pod.run_briefly();
+            in_kernel(pod) <= periods
+        } {
+            assert!(began.elapsed() < Duration::from_secs(60), "no period passed");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    };
+    counters(&mut pod, Hot);
+    pod.run_briefly();
+    counters(&mut pod, Hot);
+    pod.run_briefly();
+    let known = counters(&mut pod, Hot).periods;
+
+    run_past(&pod, known);
+    let mut report = [ContainerReport { index: 0, reading: counters(&mut pod, Usual), basis: None }];
+    assert_eq!(report[0].reading.periods == known, !pod.tree.v2, "only cgroup v1 has a read to spare");
+    pod.cgroups.catch_up(&pod.tree, &mut report);
+    let reported = report[0].reading.periods;
+    assert!(reported > known && counters(&mut pod, Usual).periods >= reported);
+
+    run_past(&pod, reported);
+    assert!(counters(&mut pod, Recorded).periods > reported);
 }

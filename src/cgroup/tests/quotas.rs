@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::cgroup::{Finder, Hierarchy, PodCgroups};
+use crate::cgroup::{Attention, Finder, Hierarchy, PodCgroups};
 use crate::detect::basis::Unknown;
 use crate::fixtures::{Harness, container};
 
@@ -31,7 +31,7 @@ fn bases(stages: &[&[(&str, &str)]]) -> Vec<Result<u64, Unknown>> {
             fs::write(folder.join("cpu.stat"), "usage_usec 5\n").unwrap();
         }
         Finder::default().search(&tree, vec![&mut cgroups]);
-        cgroups.sample(&tree, false, &mut harness.sample.readings, &mut 0);
+        cgroups.sample(&tree, Attention::Usual, &mut harness.sample.readings, &mut 0);
         harness.second(&[]);
         harness.tracker().policies[0].windows[0].basis.clone().map(|basis| basis.cpu.0 / 1000)
     };

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::cgroup::{Finder, Hierarchy, PodCgroups};
+use crate::cgroup::{Attention, Finder, Hierarchy, PodCgroups};
 use crate::fixtures::{Harness, container};
 use crate::model::units::SECOND;
 
@@ -55,7 +55,7 @@ fn verdicts(name: &str, (quota, limit, request): Basis, threshold: u32, v2: bool
             write("cpu.stat", format!("{counts}throttled_time {throttled_ns}\n"));
         }
         harness.sample.at = 100 * SECOND + time;
-        cgroups.sample(&tree, false, &mut harness.sample.readings, &mut 0);
+        cgroups.sample(&tree, Attention::Usual, &mut harness.sample.readings, &mut 0);
         harness.observe()
     };
     rows(name).into_iter().map(verdict).collect()

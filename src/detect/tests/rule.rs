@@ -235,3 +235,11 @@ fn many_hot_containers_share_a_pods_points_and_are_still_caught_on_time() {
     assert!((128..=3072).contains(&harness.tracker().series.points()));
     assert!(!harness.second(&[0; 128]));
 }
+
+#[test]
+fn periods_that_arrive_late_do_not_dilute_the_throttling_in_the_evidence() {
+    let mut harness = Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": 5}));
+    harness.reading(1).periods += 500;
+    assert_eq!(harness.lasts(&[100]), Some(5));
+    assert_eq!(harness.tracker().candidates().next().unwrap().evidence.throttled_percent, 100);
+}
