@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::output;
-use crate::api::spec::KIND;
-use crate::local::manifest::{Manifest, Wanted};
+use crate::api::spec::{CLUSTER_KIND, KIND};
+use crate::local::manifest::Manifest;
 use crate::model::policy::Policy;
 
 #[derive(clap::Args)]
@@ -19,10 +19,10 @@ pub struct Args {
 
 /// There is at least one. Those that name no namespace get `namespace`.
 pub fn policies(files: &[PathBuf], namespace: &str) -> Result<Vec<Arc<Policy>>> {
-    let manifest = Manifest::read(files, Wanted::Policies(namespace)).checked()?;
+    let policies = Manifest::policies(files, namespace)?;
     let names: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
-    ensure!(!manifest.policies.is_empty(), "found no {KIND} in {}", names.join(", "));
-    Ok(manifest.policies.into_values().collect())
+    ensure!(!policies.is_empty(), "found no {KIND} or {CLUSTER_KIND} in {}", names.join(", "));
+    Ok(policies)
 }
 
 pub fn main(args: &Args) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Finds the keys that kubectl and the YAML specification read differently.
 //!
-//! The YAML library reads every value. It has no option that refuses such keys in a policy and allows
-//! them in the Service beside it, so it is asked a second time for the keys alone, in their order.
+//! The YAML library has no option that refuses such keys in a policy and allows them in the Service beside it.
+//! So a file is also read as it is written, with every key in its order, and with marks for what JSON cannot say.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -9,7 +9,45 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-const MERGE: &str = "<<";
+use super::raw::Raw;
+use crate::api::spec::API_VERSION;
+
+pub const MERGE: &str = "<<";
+/// Stands for a number that is not finite.
+pub const INFINITE: &str = "\0infinite";
+/// Comes before a key that is not text.
+const NOT_TEXT: char = '\0';
+
+pub fn key_as_written(key: Value) -> String {
+    match key {
+        Value::String(text) => text,
+        Value::Number(number) if number.is_f64() => format!("{NOT_TEXT}{}", number.as_f64().unwrap_or_default()),
+        other => format!("{NOT_TEXT}{other}"),
+    }
+}
+
+/// The error names the first field that could be read in two ways, and why.
+pub fn check(object: &Value, as_written: Raw) -> Result<(), String> {
+    let keys: Keys = serde_json::from_str(as_written.0).map_err(|error| error.to_string())?;
+    let first = keys.ambiguities.iter().find_map(|ambiguity| ambiguity.message(object));
+    first.or_else(|| blank_in_selector(object)).map_or(Ok(()), Err)
+}
+
+/// kubectl drops a key that has no value. In a policy's selector that would select more pods.
+fn blank_in_selector(object: &Value) -> Option<String> {
+    let is_policy = object["apiVersion"] == API_VERSION;
+    let mut selectors =
+        object["spec"].as_object().filter(|_| is_policy)?.iter().filter(|(field, _)| field.ends_with("Selector"));
+    let blank = |map: &Value, allowed: &[&str]| {
+        let mut entries = map.as_object()?.iter();
+        entries.find(|(key, value)| value.is_null() && !allowed.contains(&key.as_str())).map(|(key, _)| key.clone())
+    };
+    selectors.find_map(|(field, selector)| {
+        let label = || Some(format!("matchLabels.{}", blank(&selector["matchLabels"], &[])?));
+        let key = blank(selector, &["matchLabels", "matchExpressions"]).or_else(label)?;
+        Some(format!("spec.{field}.{key}: ambiguous: it has no value, so kubectl would drop it and select more"))
+    })
+}
 
 #[derive(Debug)]
 enum Cause {
@@ -22,16 +60,16 @@ enum Cause {
 }
 
 #[derive(Debug)]
-pub struct Ambiguity {
-    /// The keys and list indexes that lead from the document to the field.
+struct Ambiguity {
+    /// The keys and list indexes that lead from the object to the field.
     path: Vec<String>,
     cause: Cause,
 }
 
 impl Ambiguity {
-    /// The message for it, if it lies in `object`, which is at `place` in the document.
-    pub fn within(&self, object: &Value, place: &[String]) -> Option<String> {
-        let path = self.path.strip_prefix(place)?;
+    /// `None` if it turns out to be harmless.
+    fn message(&self, object: &Value) -> Option<String> {
+        let path = &self.path;
         let why = match self.cause {
             Cause::Repeated => "the key is there twice",
             Cause::MergedLater => "a later << sets it again, and only kubectl lets that win; put the << first",
@@ -52,10 +90,10 @@ fn has_field(object: &Value, path: &[String]) -> bool {
 
 /// What a YAML node says about its keys.
 #[derive(Default)]
-pub struct Keys {
+struct Keys {
     /// The keys that the node would bring into a map through `<<`.
     names: HashSet<String>,
-    pub ambiguities: Vec<Ambiguity>,
+    ambiguities: Vec<Ambiguity>,
 }
 
 impl Keys {
@@ -93,12 +131,11 @@ impl<'de> Visitor<'de> for Keys {
     }
 
     scalars_have_no_keys! {
-        visit_unit(), visit_none(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_str(&str),
+        visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64),
     }
 
-    fn visit_f64<E>(mut self, number: f64) -> Result<Keys, E> {
-        self.ambiguities
-            .extend((!number.is_finite()).then_some(Ambiguity { path: Vec::new(), cause: Cause::Infinite }));
+    fn visit_str<E>(mut self, text: &str) -> Result<Keys, E> {
+        self.ambiguities.extend((text == INFINITE).then_some(Ambiguity { path: Vec::new(), cause: Cause::Infinite }));
         Ok(self)
     }
 
@@ -113,12 +150,8 @@ impl<'de> Visitor<'de> for Keys {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Keys, A::Error> {
         let mut written = HashSet::new();
-        while let Some((key, value)) = entries.next_entry::<Value, Keys>()? {
-            let name = match &key {
-                Value::String(text) => text.clone(),
-                Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
-                other => other.to_string(),
-            };
+        while let Some((key, value)) = entries.next_entry::<String, Keys>()? {
+            let name = key.strip_prefix(NOT_TEXT).unwrap_or(&key).to_owned();
             self.adopt(&name, value.ambiguities);
             if name == MERGE {
                 for merged in value.names {
@@ -128,7 +161,7 @@ impl<'de> Visitor<'de> for Keys {
                 }
                 continue;
             }
-            if !key.is_string() {
+            if name != key {
                 self.report(&name, Cause::KeyIsNotText);
             }
             if !written.insert(name.clone()) {

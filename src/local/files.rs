@@ -2,14 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
+use std::fs::Metadata;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::manifest::{Manifest, Wanted};
+use super::manifest::Manifest;
 use crate::clock;
 use crate::feed::Feed;
 use crate::model::change::Change;
@@ -19,8 +19,12 @@ use crate::remediate::in_memory::InMemoryCluster;
 /// How long a changed file must stay the same before it is read, so that half a save is not.
 const SETTLE: Duration = Duration::from_millis(50);
 
-/// For each file: its inode, size and time of change.
-type Stamps = Vec<Option<(u64, u64, i64, i64)>>;
+/// What changes when a file does.
+#[cfg(unix)]
+type Stamp = (u64, u64, i64, i64);
+#[cfg(not(unix))]
+type Stamp = (u64, Option<std::time::SystemTime>);
+type Stamps = Vec<Option<Stamp>>;
 
 pub struct Files {
     pub cluster: InMemoryCluster,
@@ -33,10 +37,20 @@ pub struct Files {
     reaped: RefCell<HashSet<Uid>>,
 }
 
+#[cfg(unix)]
+fn stamp(file: Metadata) -> Stamp {
+    use std::os::unix::fs::MetadataExt;
+    (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+}
+
+#[cfg(not(unix))]
+fn stamp(file: Metadata) -> Stamp {
+    (file.len(), file.modified().ok())
+}
+
 /// Pipes and standard input can be read only once, and so never change.
 fn stamps(paths: &[PathBuf]) -> Stamps {
-    let stamp = |path: &PathBuf| path.metadata().ok().filter(|file| file.is_file());
-    paths.iter().map(|path| stamp(path).map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))).collect()
+    paths.iter().map(|path| path.metadata().ok().filter(Metadata::is_file).map(stamp)).collect()
 }
 
 impl Files {
@@ -44,7 +58,7 @@ impl Files {
 
     pub fn open(paths: Vec<PathBuf>, node: Option<String>, feed: Rc<Feed>) -> Result<Files> {
         let stamps = RefCell::new(stamps(&paths));
-        let manifest = Manifest::read(&paths, Wanted::Everything).checked()?;
+        let manifest = Manifest::everything(&paths)?;
         let once = stamps.borrow().iter().filter(|stamp| stamp.is_none()).count();
         ensure!(
             once == 0 || once == paths.len(),
@@ -71,7 +85,7 @@ impl Files {
             }
             self.stamps.replace(seen);
             let paths = self.paths.clone();
-            let read = tokio::task::spawn_blocking(move || Manifest::read(&paths, Wanted::Everything).checked()).await;
+            let read = tokio::task::spawn_blocking(move || Manifest::everything(&paths)).await;
             match read.map_err(anyhow::Error::from).flatten() {
                 Ok(manifest) => self.adopt(manifest),
                 Err(error) => self.feed.failed(Self::SOURCE, error.to_string()),
@@ -97,18 +111,15 @@ impl Files {
         let mut reaped = self.reaped.borrow_mut();
         reaped.retain(|uid| new.pods.remove(uid).is_some());
         let old = self.current.borrow();
+        let policies = new.policies.changes_since(&old.policies);
         let gone = old.pods.keys().filter(|uid| !new.pods.contains_key(*uid)).map(|uid| Change::PodGone(uid.clone()));
         let pods = new
             .pods
             .iter()
             .filter(|(uid, pod)| old.pods.get(*uid) != Some(pod))
             .map(|(_, pod)| Change::Pod(pod.clone()));
-        let withdrawn =
-            old.policies.keys().filter(|id| !new.policies.contains_key(id)).map(|id| Change::PolicyGone(id.clone()));
-        let policies = new.policies.iter().filter(|(id, policy)| old.policies.get(id) != Some(policy));
-        let policies = policies.map(|(id, policy)| Change::Policy(id.clone(), Ok(policy.clone())));
         let node = Some(self.labels(&new)).filter(|labels| *labels != self.labels(&old)).map(Change::Node);
-        for change in withdrawn.chain(policies).chain(node).chain(gone).chain(pods) {
+        for change in policies.into_iter().chain(node).chain(gone).chain(pods) {
             self.cluster.apply(&change);
             self.feed.send(match change {
                 Change::Pod(pod) if pod.node.is_some() && self.node.is_some() && pod.node != self.node => {
@@ -117,7 +128,7 @@ impl Files {
                 change => change,
             });
         }
-        tracing::info!(pods = new.pods.len(), policies = new.policies.len(), "files loaded");
+        tracing::info!(pods = new.pods.len(), policies = new.policies.by_id.len(), "files loaded");
         drop(old);
         self.current.replace(new);
         self.feed.healthy(Self::SOURCE);

@@ -1,26 +1,27 @@
-//! The pods, policies and nodes in a set of files. Other kinds are passed over.
+//! The pods, policies, namespaces and nodes in a set of files. Other kinds are passed over.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde_json::Value;
 
-use super::{documents, metadata};
+use super::documents;
+use super::object::Object;
+use super::policies::Policies;
 use crate::api::report::REPORT_KIND;
 use crate::api::spec::{API_VERSION, CLUSTER_KIND, GROUP, KIND};
+use crate::model::namespace_selector::{NAME_LABEL, USUAL_AGENTS_NAMESPACE};
 use crate::model::pod::{Labels, Pod, Uid};
-use crate::model::policy::{Policy, PolicyId};
-use crate::objects::meta::Object;
+use crate::model::policy::Policy;
+use crate::objects::meta::{self, shortened};
 use crate::objects::pod::PodObject;
-use crate::objects::policy::PolicyObject;
 use crate::objects::read;
 
 const MAX_PROBLEMS: usize = 20;
 
 #[derive(Clone, Copy)]
-pub enum Wanted<'a> {
+enum Wanted<'a> {
     /// With the namespace for those that name none.
     Policies(&'a str),
     Everything,
@@ -29,49 +30,73 @@ pub enum Wanted<'a> {
 #[derive(Debug, Default)]
 pub struct Manifest {
     pub pods: BTreeMap<Uid, Arc<Pod>>,
-    pub policies: BTreeMap<PolicyId, Arc<Policy>>,
+    pub policies: Policies,
     pub nodes: BTreeMap<String, Labels>,
-    /// Each names its file, object and field.
-    pub problems: Vec<String>,
+    namespaces: HashMap<String, Arc<Labels>>,
     pod_names: HashSet<(String, String)>,
+    /// The first few. Each names its file, object and field.
+    problems: Vec<String>,
+    more_problems: usize,
 }
 
 impl Manifest {
-    pub fn read(paths: &[PathBuf], wanted: Wanted) -> Manifest {
+    /// For an agent, which goes on beside a policy or pod that is past a limit.
+    pub fn everything(paths: &[PathBuf]) -> Result<Manifest> {
+        let mut manifest = Manifest::read(paths, Wanted::Everything).checked()?;
+        manifest.give_pods_their_namespaces();
+        Ok(manifest)
+    }
+
+    /// Here a policy that is past a limit is an error. Those that name no namespace get `namespace`.
+    pub fn policies(paths: &[PathBuf], namespace: &str) -> Result<Vec<Arc<Policy>>> {
+        let mut manifest = Manifest::read(paths, Wanted::Policies(namespace));
+        let mut policies = Vec::new();
+        for (id, entry) in std::mem::take(&mut manifest.policies.by_id) {
+            match entry.checked {
+                Ok(policy) => policies.push(policy),
+                Err(why) => manifest.report(format!("{}: {id}: {why}", paths[entry.file].display())),
+            }
+        }
+        manifest.checked().map(|_| policies)
+    }
+
+    fn read(paths: &[PathBuf], wanted: Wanted) -> Manifest {
         let mut manifest = Manifest::default();
-        for path in paths {
-            let objects = documents::read(path).unwrap_or_else(|error| {
-                manifest.problems.push(format!("{}: {error}", path.display()));
-                Vec::new()
-            });
-            for (index, mut object) in objects.into_iter().enumerate() {
-                object.ambiguity = object.ambiguity.or_else(|| blank_in_selector(&object.value));
-                documents::normalize(&mut object.value);
-                let title = title(&object.value, index);
-                if let Err(why) = manifest.add(&object, wanted) {
-                    manifest.problems.push(format!("{}: {title}: {why}", path.display()));
+        for (file, path) in paths.iter().enumerate() {
+            let mut number = 0;
+            let read = documents::read(path, &mut |object| {
+                number += 1;
+                if let Err(why) = manifest.add(&object, file, wanted) {
+                    manifest.report(format!("{}: {}: {why}", path.display(), title(&object, number)));
                 }
+            });
+            if let Err(error) = read {
+                manifest.report(format!("{}: {error}", path.display()));
             }
         }
         manifest
     }
 
-    pub fn checked(self) -> Result<Manifest> {
-        let mut lines: Vec<String> =
-            self.problems.iter().take(MAX_PROBLEMS).map(|line| crate::text::printable(line)).collect();
-        if self.problems.len() > MAX_PROBLEMS {
-            lines.push(format!("and {} more", self.problems.len() - MAX_PROBLEMS));
+    fn report(&mut self, problem: String) {
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(crate::text::printable(&problem));
+        } else {
+            self.more_problems += 1;
         }
-        if lines.is_empty() { Ok(self) } else { bail!(Problems(lines)) }
     }
 
-    fn add(&mut self, object: &documents::Object, wanted: Wanted) -> Result<(), String> {
-        // Only the kinds that are used must be unambiguous.
-        let clear = || object.ambiguity.clone().map_or(Ok(&object.value), Err);
-        let text = |field: &str| object.value[field].as_str().unwrap_or_default();
-        match (text("kind"), text("apiVersion"), wanted) {
-            (KIND | CLUSTER_KIND, API_VERSION, Wanted::Policies(namespace)) => self.add_policy(clear()?, namespace),
-            (KIND | CLUSTER_KIND, API_VERSION, Wanted::Everything) => self.add_policy(clear()?, "default"),
+    fn checked(mut self) -> Result<Manifest> {
+        self.problems.extend((self.more_problems > 0).then(|| format!("and {} more", self.more_problems)));
+        if self.problems.is_empty() { Ok(self) } else { bail!(Problems(self.problems)) }
+    }
+
+    /// Only the kinds that are used are parsed, and so only they must be small enough and unambiguous.
+    fn add(&mut self, object: &Object, file: usize, wanted: Wanted) -> Result<(), String> {
+        match (object.kind, object.api_version, wanted) {
+            (KIND | CLUSTER_KIND, API_VERSION, Wanted::Policies(namespace)) => {
+                self.policies.add(object, file, namespace)
+            }
+            (KIND | CLUSTER_KIND, API_VERSION, Wanted::Everything) => self.policies.add(object, file, "default"),
             (REPORT_KIND, API_VERSION, _) => Ok(()),
             (KIND | CLUSTER_KIND, ..) => Err(format!("apiVersion: must be {API_VERSION}")),
             (kind, version, _)
@@ -80,34 +105,32 @@ impl Manifest {
             {
                 Err(format!("kind: must be {KIND} or {CLUSTER_KIND}"))
             }
-            ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(read(clear()?, "")?),
+            ("Pod", "v1" | "", Wanted::Everything) if let Some(limit) = object.over_limit() => {
+                let [namespace, pod] = object.namespace_and_name();
+                tracing::warn!(namespace, pod, limit, "pod over a limit; no policy selects it");
+                Ok(())
+            }
+            ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(read(&object.value()?, "")?),
             ("Node", "v1" | "", Wanted::Everything) => {
-                let Object { metadata } = read(clear()?, "")?;
+                let meta::Object { metadata } = read(&object.value()?, "")?;
                 self.nodes.insert(metadata.name, metadata.labels);
+                Ok(())
+            }
+            ("Namespace", "v1" | "", Wanted::Everything) => {
+                let meta::Object { mut metadata } = read(&object.value()?, "")?;
+                metadata.labels.insert(NAME_LABEL.into(), metadata.name.clone());
+                self.namespaces.insert(metadata.name, Arc::new(metadata.labels));
                 Ok(())
             }
             _ => Ok(()),
         }
     }
 
-    fn add_policy(&mut self, object: &Value, namespace: &str) -> Result<(), String> {
-        // A misspelt `spec` would quietly give the policy the defaults.
-        let mut fields = object.as_object().into_iter().flat_map(|fields| fields.keys());
-        if let Some(field) =
-            fields.find(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
-        {
-            return Err(format!("{field}: unknown field"));
-        }
-        metadata::validate(&object["metadata"])?;
-        let mut policy: PolicyObject = read(object, "")?;
-        if policy.metadata.namespace.is_empty() {
-            policy.metadata.namespace = namespace.into();
-        }
-        // A policy that was copied and renamed still has the UID of the first.
-        policy.metadata.uid.clear();
-        match self.policies.insert(policy.id(), policy.check()?) {
-            Some(_) => Err("metadata.name: ambiguous: there are two policies of this name".into()),
-            None => Ok(()),
+    /// A pod has no namespace labels if its Namespace is not in the files.
+    fn give_pods_their_namespaces(&mut self) {
+        for pod in self.pods.values_mut().map(Arc::make_mut) {
+            pod.namespace_labels = self.namespaces.get(&pod.namespace).cloned();
+            pod.in_agents_namespace = pod.namespace == USUAL_AGENTS_NAMESPACE;
         }
     }
 
@@ -138,27 +161,11 @@ impl Manifest {
 #[error("{}", .0.join("; "))]
 pub struct Problems(pub Vec<String>);
 
-/// kubectl drops a key that has no value. In a policy's selector that would select more pods.
-fn blank_in_selector(object: &Value) -> Option<String> {
-    let is_policy = object["apiVersion"] == API_VERSION;
-    let mut selectors =
-        object["spec"].as_object().filter(|_| is_policy)?.iter().filter(|(field, _)| field.ends_with("Selector"));
-    let blank = |map: &Value, allowed: &[&str]| {
-        let mut entries = map.as_object()?.iter();
-        entries.find(|(key, value)| value.is_null() && !allowed.contains(&key.as_str())).map(|(key, _)| key.clone())
-    };
-    selectors.find_map(|(field, selector)| {
-        let label = || Some(format!("matchLabels.{}", blank(&selector["matchLabels"], &[])?));
-        let key = blank(selector, &["matchLabels", "matchExpressions"]).or_else(label)?;
-        Some(format!("spec.{field}.{key}: ambiguous: it has no value, so kubectl would drop it and select more"))
-    })
-}
-
-fn title(object: &Value, index: usize) -> String {
-    let (kind, metadata) = (object["kind"].as_str().unwrap_or_default(), &object["metadata"]);
-    match (metadata["namespace"].as_str(), metadata["name"].as_str()) {
-        (Some(namespace), Some(name)) => format!("{kind} {namespace}/{name}"),
-        (None, Some(name)) => format!("{kind} {name}"),
-        (_, None) => format!("{kind} (object {})", index + 1),
+fn title(object: &Object, number: usize) -> String {
+    let kind = shortened(object.kind);
+    match object.namespace_and_name() {
+        [Some(namespace), Some(name)] if kind != CLUSTER_KIND => format!("{kind} {namespace}/{name}"),
+        [_, Some(name)] => format!("{kind} {name}"),
+        [_, None] => format!("{kind} (object {number})"),
     }
 }

@@ -7,5 +7,9 @@ mod fake_proc;
 mod files;
 pub mod manifest;
 mod metadata;
+mod object;
+mod policies;
+mod raw;
+mod transcode;
 
 pub use self::files::Files;

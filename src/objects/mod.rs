@@ -1,7 +1,7 @@
 //! Kubernetes objects, from the API server or from files, read straight into small structs.
 //! Fields that are not named here are skipped without being stored.
 
-mod bounded;
+pub mod bounded;
 pub mod meta;
 pub mod pod;
 pub mod policy;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::agent::{Agent, Ran, run, until};
 use crate::node::{HOT, Node, PLAIN, policy, uid};
@@ -10,11 +10,17 @@ use crate::node::{HOT, Node, PLAIN, policy, uid};
 const HEAD: &str =
     "apiVersion: reaper.cpu.limit.check/v1alpha1\nkind: CpuReaperPolicy\nmetadata:\n  name: hot\n  namespace: shop\n";
 
-fn check(content: impl AsRef<[u8]>) -> Ran {
+pub fn check(content: impl AsRef<[u8]>) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("policy.yaml");
     fs::write(&path, content).unwrap();
     run(&[&"check", &path])
+}
+
+pub fn cluster_policy(changes: Value) -> Value {
+    let mut policy = policy(changes);
+    policy["kind"] = "ClusterCpuReaperPolicy".into();
+    policy
 }
 
 #[test]
@@ -31,6 +37,11 @@ fn every_way_of_saving_a_policy_reads_the_same() {
         format!("{object:#}").replace("  ", "\t"),
         format!("{}\n{object}", json!({"kind": "Service"})),
         json!([object]).to_string(),
+        // kubectl prints a list's kind after its items, and a typed list's items need none.
+        format!(
+            "apiVersion: {}\nitems:\n- metadata: {}\n  spec: {}\nkind: CpuReaperPolicyList",
+            object["apiVersion"], object["metadata"], object["spec"]
+        ),
     ] {
         let ran = check(&variant);
         assert_eq!(ran.out, expected, "{variant}\n{}", ran.err);
@@ -169,6 +180,49 @@ fn a_failed_reload_keeps_the_last_good_state_and_a_pod_can_be_written_by_hand() 
     fs::write(node.path("objects.json"), format!("{pod}---\n{}", policy(json!({})))).unwrap();
     agent.reaps("plain");
     assert_eq!(agent.logged("reaped")[1]["basis_millicores"], 100);
+}
+
+#[test]
+fn check_reads_a_cluster_policy_and_drops_its_namespace_as_kubectl_does() {
+    let mut wide = cluster_policy(json!({"namespaceSelector": {}, "requireLimits": true}));
+    let expected = "cluster/hot: valid; it selects every pod of every namespace but kube-system and the agents' own\n";
+    for namespace in [Value::Null, json!("shop"), json!("Not_valid")] {
+        wide["metadata"]["namespace"] = namespace;
+        assert_eq!(check(wide.to_string()).out, expected);
+    }
+    assert_eq!(check(format!("{wide}{}", policy(json!({})))).out.matches(": valid").count(), 2);
+    check(format!("{wide}{}", cluster_policy(json!({})))).fails_with(&["ClusterCpuReaperPolicy hot", "two policies"]);
+    check(policy(json!({"namespaceSelector": {}})).to_string()).fails_with(&["shop/hot", "namespaceSelector"]);
+    let blank = cluster_policy(json!({"namespaceSelector": {"matchLabels": {"tier": null}}}));
+    check(blank.to_string()).fails_with(&["spec.namespaceSelector.matchLabels.tier", "ambiguous"]);
+}
+
+#[test]
+fn a_cluster_policy_follows_the_labels_of_the_namespaces_in_the_files() {
+    let node = Node::new(PLAIN);
+    let names = ["shop", "later", "unlisted", "cpu-reaper", "kube-system"];
+    let pods = names.map(|name| {
+        let mut pod = node.start(name, HOT);
+        pod["metadata"]["namespace"] = name.into();
+        pod
+    });
+    let not_batch = json!({"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["batch"]}]});
+    let objects = |tier_of_later: &str| {
+        let namespaces = names.iter().filter(|name| **name != "unlisted").map(|&name| {
+            let tier = if name == "later" { tier_of_later } else { "apps" };
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"tier": tier}}})
+        });
+        let policy = cluster_policy(json!({"namespaceSelector": not_batch}));
+        Vec::from_iter(pods.iter().cloned().chain([policy]).chain(namespaces))
+    };
+    let agent = Agent::start(&node, &objects("batch"), &[]);
+    agent.reaps("shop");
+    agent.samples(3);
+    assert_eq!(agent.reaped(), ["shop"]);
+    assert_eq!(agent.logged("reaped")[0]["policy"], "cluster/hot");
+    node.write("objects.json", &objects("apps"));
+    agent.reaps("later");
+    assert_eq!(agent.reaped(), ["later", "shop"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod diagnosis;
 mod explain;
 #[path = "../../src/local/fake_proc.rs"]
 mod fake_proc;
+mod file_limits;
 mod files;
 mod history;
 mod http;

@@ -51,6 +51,7 @@ ACCEPTED = [
     policy("containers:\n- &a {name: a, thresholdPercent: 150}\n- {<<: *a, name: b}"),
     policy("activeWindows: [{name: a, begin: 22:00, end: 06:00, days: [MONDAY]}]"),
     policy("budget:\ncontainers:"),
+    *(meta(f"namespace: {name}").replace("kind: ", "kind: Cluster") for name in ["shop", "Not_valid"]),
     SERVICE % "a: b, a: b" + policy(),
     SERVICE % "a: b, <<: {a: c}, on: d" + policy(),
     SERVICE % "a: 12e4567" + policy(),
@@ -92,6 +93,7 @@ REFUSED = [
     *map(policy, ["spare: [Job, Job]", "spare: [~]", "action: {Evict: {}}", "'<<': {dryRun: true}"]),
     *map(policy, ["containers: [~]", "activeWindows: [{name: a, begin: '24:00'}]"]),
     policy(selector="[]"),
+    policy("namespaceSelector: {}"),
     policy() + "extra: 1\n",
 ]  # fmt: skip
 

@@ -1,0 +1,114 @@
+//! The policies in a set of files, under the limits that they would meet in a cluster.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::metadata;
+use super::object::Object;
+use crate::api::spec::CLUSTER_KIND;
+use crate::model::change::Change;
+use crate::model::limits::{NamespaceLimits, Size};
+use crate::model::policy::{Checked, Policy, PolicyId};
+use crate::objects::policy::PolicyObject;
+use crate::objects::read;
+
+#[derive(Debug)]
+pub struct Entry {
+    /// An error only if it is past a limit. Any other mistake makes its file invalid.
+    pub checked: Checked,
+    /// The index of its file.
+    pub file: usize,
+    position: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Policies {
+    pub by_id: BTreeMap<PolicyId, Entry>,
+    limits: HashMap<String, NamespaceLimits<(usize, PolicyId)>>,
+}
+
+impl Policies {
+    /// `namespace` is for a policy that names none.
+    pub fn add(&mut self, object: &Object, file: usize, namespace: &str) -> Result<(), String> {
+        let size = object.spec_size();
+        let (id, checked) = match size.problem().or_else(|| object.over_limit()) {
+            Some(why) => (id_of_unread(object, namespace)?, Err(why)),
+            None => parse(object, namespace).map(|policy| (policy.id.clone(), Ok(policy)))?,
+        };
+        if self.by_id.contains_key(&id) {
+            return Err("metadata.name: ambiguous: there are two policies of this name".into());
+        }
+        let created = checked.as_ref().ok().and_then(|policy| policy.created);
+        let size = if checked.is_ok() { size } else { Size::default() };
+        let position = self.by_id.len();
+        self.by_id.insert(id.clone(), Entry { checked, file, position });
+        if !id.is_cluster() {
+            self.admit(id, position, created, size);
+        }
+        Ok(())
+    }
+
+    /// Refuses the newest policies of its namespace, if there is no room for all.
+    fn admit(&mut self, id: PolicyId, position: usize, created: Option<Timestamp>, size: Size) {
+        let limits = self.limits.entry(id.namespace.clone()).or_default();
+        // One that no API server has dated is yet to be created.
+        let age = (Some(created.unwrap_or(Timestamp::MAX)), (position, id));
+        let mut refused = limits.put(age.clone(), size);
+        refused.extend(limits.refusal(&age).map(|_| age.1.clone()));
+        for (_, id) in refused {
+            if let Some((entry, cause)) = self.by_id.get_mut(&id).zip(limits.cause()) {
+                entry.checked = entry.checked.clone().and(Err(cause.into()));
+            }
+        }
+    }
+
+    /// They come in the order of the files, which decides between policies of one age.
+    pub fn changes_since(&mut self, old: &Policies) -> Vec<Change> {
+        let gone = old.by_id.keys().filter(|id| !self.by_id.contains_key(id));
+        let mut changes: Vec<Change> = gone.cloned().map(Change::PolicyGone).collect();
+        let mut entries = Vec::from_iter(&mut self.by_id);
+        entries.sort_unstable_by_key(|(_, entry)| entry.position);
+        for (id, entry) in entries {
+            match old.by_id.get(id).filter(|old| old.checked == entry.checked) {
+                // The agent keeps the copy that it has, so this lets go of the second.
+                Some(old) => entry.checked = old.checked.clone(),
+                None => changes.push(Change::Policy(id.clone(), entry.checked.clone())),
+            }
+        }
+        changes
+    }
+}
+
+fn id_of_unread(object: &Object, default_namespace: &str) -> Result<PolicyId, String> {
+    let [namespace, name] = object.namespace_and_name().map(|text| text.filter(|text| !text.is_empty()));
+    let name = name.ok_or("metadata.name: missing")?;
+    Ok(match object.kind {
+        CLUSTER_KIND => PolicyId::cluster(&name),
+        _ => PolicyId { namespace: namespace.unwrap_or_else(|| default_namespace.into()), name },
+    })
+}
+
+fn parse(object: &Object, namespace: &str) -> Result<Arc<Policy>, String> {
+    let mut value = object.value()?;
+    // A misspelt `spec` would quietly give the policy the defaults.
+    let mut fields = value.as_object().into_iter().flat_map(|fields| fields.keys());
+    if let Some(field) =
+        fields.find(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
+    {
+        return Err(format!("{field}: unknown field"));
+    }
+    // kubectl drops the namespace of a cluster-wide object.
+    if object.kind == CLUSTER_KIND && value["metadata"]["namespace"].is_string() {
+        value["metadata"]["namespace"] = "".into();
+    }
+    metadata::validate(&value["metadata"])?;
+    let mut policy: PolicyObject = read(&value, "")?;
+    if policy.metadata.namespace.is_empty() {
+        policy.metadata.namespace = namespace.into();
+    }
+    // A policy that was copied and renamed still has the UID of the first.
+    policy.metadata.uid.clear();
+    policy.check()
+}
