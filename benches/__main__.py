@@ -4,20 +4,46 @@ import argparse
 import os
 import platform
 import re
+import sys
+import time
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 
-from . import churn, diagnosis, node, replay, scale
+from . import churn, diagnosis, node, replay, scale, tenants
 
 # Latency comes last of its kind, as it reaps the pods that the others share.
 ON_THE_NODE = {
     "cost": node.cost,
-    "diagnosis-calm": diagnosis.calm,
+    "diagnosis-serving": diagnosis.serving,
     "beat": node.beat,
     "clutter": node.clutter,
     "latency": node.latency,
 }
-APART = {"churn": churn.churn, "scale": scale.scale, "window": scale.window, "replay": replay.replay}
-APART |= {"diagnosis-serving": diagnosis.serving, "diagnosis-hot": diagnosis.hot}
+APART = {
+    "scale": scale.scale,
+    "window": scale.window,
+    "replay": replay.replay,
+    "diagnosis-hot": diagnosis.hot,
+    "tenant-files": tenants.files,
+    "tenant-selectors": tenants.selectors,
+    "tenant-policies": tenants.policies,
+    "tenant-holds": tenants.holds,
+    "churn": churn.churn,
+}
+
+
+def succeeds(name: str, part: Callable[[], None]) -> bool:
+    print(f"\n{name}", flush=True)
+    began = time.monotonic()
+    try:
+        part()
+    except Exception:
+        traceback.print_exc()
+        return False
+    finally:
+        print(f"  ({time.monotonic() - began:.0f} s)", flush=True)
+    return True
 
 
 def main() -> None:
@@ -31,14 +57,12 @@ def main() -> None:
     print(f"{os.cpu_count()} CPUs ({''.join(model)}), Linux {platform.release()}", flush=True)
 
     node.install()
-    if wanted & ON_THE_NODE.keys():
-        with node.full_node():
-            for name in filter(wanted.__contains__, ON_THE_NODE):
-                print(f"\n{name}", flush=True)
-                ON_THE_NODE[name]()
-    for name in filter(wanted.__contains__, APART):
-        print(f"\n{name}", flush=True)
-        APART[name]()
+    steps = {name: part for name, part in ON_THE_NODE.items() if name in wanted}
+    if steps:
+        steps = {"filling the node": node.fill, **steps, "emptying the node": node.empty}
+    steps |= {name: part for name, part in APART.items() if name in wanted}
+    if failed := [name for name, step in steps.items() if not succeeds(name, step)]:
+        sys.exit(f"\nerror: these parts failed: {', '.join(failed)}")
 
 
 main()

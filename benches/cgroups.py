@@ -1,5 +1,9 @@
 """Real cgroups, below the testbed's own, for pods that no kubelet runs."""
 
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from testbed import Json
@@ -33,9 +37,36 @@ def remove(uid: str) -> None:
         folder.parent.rmdir()
 
 
+@contextlib.contextmanager
+def made(uids: list[str], limited: bool) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for uid in uids:
+            make(uid, limited)
+            stack.callback(remove, uid)
+        yield
+
+
+@contextlib.contextmanager
+def working(uids: list[str]) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """A process in each of these pods does a little work."""
+    silent, held_open = os.pipe()
+    children = []
+    try:
+        for uid in uids:
+            join = "".join(f"echo 0 >{folder}/cgroup.procs; " for folder in folders(uid))
+            children.append(subprocess.Popen(["busybox", "sh", "-c", join + LITTLE_WORK], stdin=silent))
+        yield children
+    finally:
+        for child in children:
+            child.kill()
+            child.wait()
+        os.close(silent)
+        os.close(held_open)
+
+
 def status(uid: str) -> Json:
     running = {"name": "app", "containerID": f"containerd://c{uid}", "state": {"running": {}}}
-    return {"phase": "Running", "containerStatuses": [running]}
+    return {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [running]}
 
 
 def running_pod(uid: str, app: str, resources: Json) -> Json:

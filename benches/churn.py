@@ -30,7 +30,7 @@ def churn() -> None:
         return len(agent.series("cpu_reaper_pod_cpu_utilization_ratio"))
 
     try:
-        with ThreadPoolExecutor(4) as pool:
+        with ThreadPoolExecutor(4, initializer=api.keep_connection) as pool:
             for first in range(0, 10_000, BATCH):
                 batch = list(pool.map(arrive, range(first, first + BATCH)))
                 until("the pods to be measured", lambda: measured() == BATCH, every=0.1)

@@ -16,7 +16,10 @@ from .meter import millicores, scraping, show
 
 NAMESPACE = "diagnosed"
 HOT_PODS = 4
-SERVERS = 110
+# Of the pods that fill the node.
+CALM_NAMESPACE = "bench"
+# Pods are observed more often in an agent's first minute.
+EARLY_SECONDS = 65
 
 
 @contextlib.contextmanager
@@ -31,56 +34,59 @@ def two_agents() -> Iterator[dict[str, Agent]]:
         yield agents
 
 
+def pids(agents: dict[str, Agent]) -> dict[str, int]:
+    return {setting: agent.process.pid for setting, agent in agents.items()}
+
+
 def measure(agents: dict[str, Agent], seconds: float) -> dict[str, float]:
-    return millicores({setting: agent.process.pid for setting, agent in agents.items()}, seconds)
+    return millicores(pids(agents), seconds)
 
 
 @contextlib.contextmanager
-def pods(command: str, count: int) -> Iterator[list[Json]]:
-    api.create_namespace(NAMESPACE)
-    api.create("cpureaperpolicies", NAMESPACE, policy("all", thresholdPercent=70, forSeconds=3600))
+def pods(command: str, count: int) -> Iterator[None]:
     container = programs.container(command) | {"resources": {"requests": {"cpu": "5m"}, "limits": {"cpu": "100m"}}}
-    for number in range(count):
-        api.create("pods", NAMESPACE, pod(f"pod-{number}", container, volumes=programs.VOLUMES))
-    api.kubectl("-n", NAMESPACE, "wait", "--for=condition=Ready", "pods", "--all", "--timeout=170s")
-    yield api.items("pods", NAMESPACE)
-    api.kubectl("delete", "namespace", NAMESPACE)
+    try:
+        for number in range(count):
+            api.create("pods", NAMESPACE, pod(f"pod-{number}", container, volumes=programs.VOLUMES))
+        api.kubectl("-n", NAMESPACE, "wait", "--for=condition=Ready", "pods", "--all", "--timeout=170s")
+        yield
+    finally:
+        api.kubectl("-n", NAMESPACE, "delete", "pods", "--all")
 
 
-def show_calm(what: str) -> None:
-    with two_agents() as agents:
-        # Pods are observed more often in an agent's first minute.
-        time.sleep(65)
-        cpu = measure(agents, 120)
+def show_added(what: str, cpu: dict[str, float]) -> None:
     show(f"{what}: CPU without the diagnosis", cpu["off"], "millicores")
     show(f"{what}: added by the diagnosis", (cpu["on"] / cpu["off"] - 1) * 100, "%", most=15)
 
 
-def calm() -> None:
-    show_calm("calm pods with no traffic")
-
-
 def serving() -> None:
+    def compare() -> None:
+        with two_agents() as agents:
+            time.sleep(EARLY_SECONDS)
+            show_added("calm pods that serve requests", measure(agents, 90))
+
     async def ask(servers: list[Json]) -> None:
         client = keep_alive("/", 1, 0.2)
         clients = asyncio.gather(*(client((server["status"]["podIP"], 8080)) for server in servers))
-        await asyncio.to_thread(show_calm, "calm pods that serve requests")
+        await asyncio.to_thread(compare)
         clients.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await clients
 
-    programs.build({"c"})
-    with pods("c", SERVERS) as servers:
-        asyncio.run(ask(servers))
+    asyncio.run(ask(api.items("pods", CALM_NAMESPACE)))
 
 
 def hot() -> None:
     programs.build(set())
+    api.create_namespace(NAMESPACE)
+    api.create("cpureaperpolicies", NAMESPACE, policy("all", thresholdPercent=70, forSeconds=3600))
     with pods("jobs crowd 200 50", HOT_PODS), two_agents() as agents:
-        for what in "its first minute", "after that":
-            cpu = measure(agents, 60)
+        for what, seconds in ("its first minute", 60), ("after that", 30):
+            cpu = measure(agents, seconds)
             show(f"each hot pod of 200 threads, {what}", (cpu["on"] - cpu["off"]) / HOT_PODS, "millicores", most=1)
     with pods("jobs crowd 10000 50000", 1), two_agents() as agents:
         until("too many threads", lambda: "more than 2000 threads" in str(reasons(agents["on"])), 300, 2)
-        cpu = measure(agents, 60)
+        cpu = measure(agents, 30)
         show("a hot pod of 10,000 threads and 50,000 sockets", cpu["on"] - cpu["off"], "millicores")
         for setting, agent in agents.items():
             name = "cpu_reaper_sample_duration_seconds"

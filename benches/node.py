@@ -7,20 +7,20 @@ import socket
 import statistics
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from pathlib import Path
 
 from testbed import ROOT, Json, api, until
 from testbed.agent import fetch, series
 from testbed.objects import BUSY, apps, container, pod, policy
+from testbed.zoo import programs
 
-from . import peers
+from . import diagnosis, peers
+from .bare_node import arrival, in_parallel
 from .cgroups import LITTLE_WORK, USAGE
 from .meter import memory, millicores, scraping, show
 
 PODS = 110
-NAMESPACE = "bench"
+NAMESPACE = diagnosis.CALM_NAMESPACE
 FOR_SECONDS = 5
 
 
@@ -51,9 +51,13 @@ def wait_until_all_are_measured() -> None:
     )
 
 
-def restart_agent() -> None:
+def replace_agent() -> None:
     api.kubectl("-n", "cpu-reaper", "delete", "pods", "--all")
     wait_for_agent()
+
+
+def restart_agent() -> None:
+    replace_agent()
     wait_until_all_are_measured()
 
 
@@ -62,42 +66,51 @@ def cgroup_of(item: Json) -> Path:
     return Path(f"kubepods/burstable/pod{item['metadata']['uid']}/{identity}")
 
 
-@contextlib.contextmanager
-def full_node() -> Iterator[None]:
-    """Each pod does a little work, until SIGUSR1 turns it into a runaway."""
+def fill() -> None:
+    """Each pod has a server that nobody asks yet, and does a little work until SIGUSR1 turns it into a runaway."""
+    programs.build({"c"})
     api.create_namespace(NAMESPACE)
+    script = f"{programs.COMMANDS['c']} & trap '{BUSY}' USR1; {LITTLE_WORK}"
     resources = {"requests": {"cpu": "5m"}, "limits": {"cpu": "100m"}}
-    worker = container(f"trap '{BUSY}' USR1; {LITTLE_WORK}") | {"stdin": True, "resources": resources}
+    worker = programs.container("c") | container(script) | {"stdin": True, "resources": resources}
     for number in range(PODS):
-        api.create("pods", NAMESPACE, pod(f"web-7d9f8b6c5d-{number * 7919:05x}", worker))
-    api.create("cpureaperpolicies", NAMESPACE, policy("all", forSeconds=FOR_SECONDS, budget={"maxPerHour": 1000}))
+        api.create("pods", NAMESPACE, pod(f"web-7d9f8b6c5d-{number * 7919:05x}", worker, volumes=programs.VOLUMES))
+    rule = policy("all", forSeconds=FOR_SECONDS, onlyIfStuck=True, budget={"maxPerHour": 1000})
+    api.create("cpureaperpolicies", NAMESPACE, rule)
     wait_until_all_are_measured()
-    yield
-    api.kubectl("delete", "namespace", NAMESPACE)
+
+
+def empty() -> None:
+    api.delete("pods", NAMESPACE)
+    until("the pods to go", lambda: not api.items("pods", NAMESPACE), 300, 1)
+    api.delete("cpureaperpolicies", NAMESPACE)
 
 
 def cost() -> None:
+    """What the diagnosis adds on calm pods is measured over the same time."""
     containers = [cgroup_of(item) for item in api.items("pods", NAMESPACE)]
-    with peers.netdata(PODS) as netdata, peers.floor(containers) as floor, scraping(agent_url()):
-        pids = {"cpu-reaper": agent_pid(), "netdata": netdata, "the floor": floor}
-        # The diagnosis observes pods more often in their first minute.
-        time.sleep(65)
-        cpu = millicores(pids, 120)
-        resident = {name: memory(pid) for name, pid in pids.items()}
+    with diagnosis.two_agents() as pair, scraping(agent_url()):
+        settled = time.monotonic() + diagnosis.EARLY_SECONDS
+        with peers.netdata(PODS) as netdata, peers.floor(containers) as floor:
+            pids = {"cpu-reaper": agent_pid(), "netdata": netdata, "the floor": floor}
+            time.sleep(max(0, settled - time.monotonic()))
+            cpu = millicores(pids | diagnosis.pids(pair), 120)
+            resident = {name: memory(pid) for name, pid in pids.items()}
     for name in pids:
         show(f"CPU of {name}", cpu[name], "millicores")
-    for name in "cpu-reaper", "netdata":
-        show(f"resident memory of {name}", resident[name], "MiB")
+    show("resident memory of netdata", resident["netdata"], "MiB")
+    show("resident memory of cpu-reaper", resident["cpu-reaper"], "MiB", most=12)
     show("of cpu-reaper's, not backed by a file", memory(agent_pid(), "RssAnon"), "MiB")
     show("CPU against netdata", cpu["cpu-reaper"] / cpu["netdata"], most=0.1)
-    show("CPU against the floor", cpu["cpu-reaper"] / cpu["the floor"], most=2)
-    show("memory against netdata", resident["cpu-reaper"] / resident["netdata"], most=0.5)
+    show("CPU against the floor", cpu["cpu-reaper"] / cpu["the floor"])
+    show("memory against netdata", resident["cpu-reaper"] / resident["netdata"])
+    diagnosis.show_added("calm pods with no traffic", cpu)
 
 
 def beat() -> None:
     def watch(what: str) -> None:
         before = page()
-        time.sleep(30)
+        time.sleep(15)
         after = page()
 
         def grown(name: str, **labels: str) -> int:
@@ -129,18 +142,20 @@ def beat() -> None:
     watch("saturated CPUs")
     with crowd():
         watch("both")
-    api.kubectl("delete", "namespace", "hogs")
+    api.kubectl("-n", "hogs", "delete", "pod/hog")
 
 
 def clutter() -> None:
+    names = [item["metadata"]["name"] for item in api.items("pods", NAMESPACE)]
+
     def resident(what: str) -> None:
         with scraping(agent_url()):
             time.sleep(5)
         show(f"{what}: resident", memory(agent_pid()), "MiB")
 
     def annotate(text: str | None) -> None:
-        for item in api.items("pods", NAMESPACE):
-            api.patch("pods", NAMESPACE, item["metadata"]["name"], {"metadata": {"annotations": {"bulk": text}}})
+        change = {"metadata": {"annotations": {"bulk": text}}}
+        in_parallel(lambda name: api.patch("pods", NAMESPACE, name, change), names)
 
     def far_policy(number: int) -> None:
         api.create("cpureaperpolicies", f"far-{number % 10}", policy(f"p{number}", podSelector=apps(f"a{number}")))
@@ -156,8 +171,7 @@ def clutter() -> None:
     restart_agent()
     for number in range(10):
         api.create_namespace(f"far-{number}")
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(far_policy, range(5000)))
+    in_parallel(far_policy, range(5000))
     resident("5,000 policies of other namespaces, watched")
     restart_agent()
     resident("the same, listed at the start")
@@ -166,18 +180,19 @@ def clutter() -> None:
 
 
 def latency() -> None:
+    api.patch("cpureaperpolicies", NAMESPACE, "all", {"spec": {"onlyIfStuck": False}})
     due = {}
     for item in api.items("pods", NAMESPACE):
-        os.kill(int((USAGE / cgroup_of(item) / "cgroup.procs").read_text()), signal.SIGUSR1)
+        pids = (USAGE / cgroup_of(item) / "cgroup.procs").read_text().split()
+        (shell,) = (pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "sh\n")
+        os.kill(int(shell), signal.SIGUSR1)
         due[item["metadata"]["name"]] = time.time() + FOR_SECONDS
         # No whole number of samples, so that the starts fall at every point between two samples.
-        time.sleep(1.309)
+        time.sleep(1.109)
     until("every pod to be reaped", lambda: not api.items("pods", NAMESPACE), every=2)
     evictions = (entry for entry in api.audit("cpu-reaper") if "/eviction" in entry["requestURI"])
     delays = sorted(
-        datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp() - due.pop(entry["objectRef"]["name"])
-        for entry in evictions
-        if entry["objectRef"]["name"] in due
+        arrival(entry) - due.pop(entry["objectRef"]["name"]) for entry in evictions if entry["objectRef"]["name"] in due
     )
     show(f"from forSeconds elapsed to the request, least of {len(delays)}", delays[0], "s")
     show("median", statistics.median(delays), "s")

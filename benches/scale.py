@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import subprocess
 import time
 from collections.abc import Iterator
 
@@ -12,6 +10,7 @@ from testbed.agent import Agent
 from testbed.objects import apps, policy
 
 from . import cgroups
+from .bare_node import TINY_REQUEST
 from .meter import memory, millicores, scraping, show
 
 PODS_PER_POLICY = 11
@@ -21,21 +20,8 @@ PODS_PER_POLICY = 11
 def workers(count: int, resources: Json) -> Iterator[list[Json]]:
     """That many pods that do a little work."""
     uids = [f"{number:036x}" for number in range(count)]
-    silent, held_open = os.pipe()
-    children = []
-    for uid in uids:
-        cgroups.make(uid, limited="limits" in resources)
-        join = "".join(f"echo 0 >{folder}/cgroup.procs; " for folder in cgroups.folders(uid))
-        children.append(subprocess.Popen(["busybox", "sh", "-c", join + cgroups.LITTLE_WORK], stdin=silent))
-    try:
+    with cgroups.made(uids, limited="limits" in resources), cgroups.working(uids):
         yield [cgroups.running_pod(uid, f"app{at // PODS_PER_POLICY}", resources) for at, uid in enumerate(uids)]
-    finally:
-        for child, uid in zip(children, uids, strict=True):
-            child.kill()
-            child.wait()
-            cgroups.remove(uid)
-        os.close(silent)
-        os.close(held_open)
 
 
 @contextlib.contextmanager
@@ -47,6 +33,11 @@ def agent_of(name: str, items: list[Json], *flags: str, command: list[str] | Non
         yield agent
     finally:
         agent.kill()
+
+
+def wait_for_sample(agent: Agent, number: int) -> None:
+    """Asks seldom, as a scrape of many policies takes the time of several short samples."""
+    until(f"sample {number}", lambda: agent.total("cpu_reaper_sample_duration_seconds_count") >= number, 240, every=2)
 
 
 def scale() -> None:
@@ -62,7 +53,7 @@ def scale() -> None:
         for agent in agents.values():
             stack.enter_context(scraping(agent.url))
         time.sleep(5)
-        cpu = millicores({name: agent.process.pid for name, agent in agents.items()}, 60)
+        cpu = millicores({name: agent.process.pid for name, agent in agents.items()}, 30)
         resident = {name: memory(agent.process.pid) for name, agent in agents.items()}
         for name, agent in agents.items():
             show(f"{name}: CPU", cpu[name], "millicores")
@@ -75,12 +66,12 @@ def scale() -> None:
 
 def window() -> None:
     """Every pod stays over 1% of a 1m request, so that every window is as full as it gets."""
-    with workers(110, {"requests": {"cpu": "1m"}}) as pods:
+    with workers(110, TINY_REQUEST) as pods, contextlib.ExitStack() as stack:
+        agents = {}
         for seconds in 30, 86_400:
-            rule = policy("p", thresholdPercent=1, forSeconds=seconds, suspend=True)
-            with agent_of(f"window-{seconds}", [*pods, rule], "--sample-interval=10ms") as agent:
-                until("hot pods", lambda: len(agent.series("cpu_reaper_pod_window_filled_ratio")) == len(pods))
-                for samples in 1000, 3000:
-                    agent.wait_samples(samples)
-                    taken = int(agent.total("cpu_reaper_sample_duration_seconds_count"))
-                    show(f"forSeconds {seconds}, after {taken} samples: resident", memory(agent.process.pid), "MiB")
+            items = [*pods, policy("p", thresholdPercent=1, forSeconds=seconds, suspend=True)]
+            agents[seconds] = stack.enter_context(agent_of(f"window-{seconds}", items, "--sample-interval=10ms"))
+        for samples in 1000, 4000:
+            for seconds, agent in agents.items():
+                wait_for_sample(agent, samples)
+                show(f"forSeconds {seconds}, after {samples:,} samples: resident", memory(agent.process.pid), "MiB")

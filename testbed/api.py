@@ -8,6 +8,7 @@ import json
 import ssl
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,7 @@ GROUPS = {
     "poddisruptionbudgets": "policy/v1",
     "statefulsets": "apps/v1",
 }
+THREAD = threading.local()
 
 
 class Refused(Exception):
@@ -55,6 +57,11 @@ def connect(admin: bool) -> http.client.HTTPSConnection:
     return http.client.HTTPSConnection(ADDRESS, 6443, context=tls(admin), timeout=120)
 
 
+def keep_connection() -> None:
+    """From now on, this thread's calls as the administrator share one connection, which spares the handshakes."""
+    THREAD.connection = connect(admin=True)
+
+
 def path(plural: str, namespace: str = "", name: str = "") -> str:
     group = f"/apis/{GROUPS[plural]}" if plural in GROUPS else "/api/v1"
     return "/".join(filter(None, [group, namespace and f"namespaces/{namespace}", plural, name]))
@@ -64,7 +71,8 @@ def call(method: str, target: str, body: Json | None = None, token: str = "") ->
     headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
     if token:
         headers["Authorization"] = f"Bearer {token}"
-    with contextlib.closing(connect(admin=not token)) as connection:
+    kept = None if token else getattr(THREAD, "connection", None)
+    with contextlib.nullcontext(kept) if kept else contextlib.closing(connect(admin=not token)) as connection:
         connection.request(method, target, None if body is None else json.dumps(body), headers)
         answer = connection.getresponse()
         if answer.status >= 300:
