@@ -8,14 +8,12 @@ mod sampler;
 mod state;
 mod warnings;
 
-use std::future::pending;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
 use self::enforce::enforce;
@@ -150,17 +148,4 @@ impl Agent {
             () = telemetry::serve(listener, state.clone()) => bail!("the HTTP server ended"),
         }
     }
-}
-
-/// Resolves on SIGTERM or SIGINT. The handlers are in place once this returns.
-pub fn signalled() -> Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
-    let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
-    Ok(async move {
-        tokio::select! {
-            Some(()) = terminate.recv() => {}
-            Some(()) = interrupt.recv() => {}
-            else => pending().await,
-        }
-    })
 }

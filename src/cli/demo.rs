@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::output::{self, Table, Tone};
-use crate::agent::{Agent, Origin, Settings, signalled};
+use super::signals::signalled;
+use crate::agent::{Agent, Origin, Settings};
 use crate::local::demo::{FOR_SECONDS, FakeNode, PODS};
 use crate::model::decision::{Decision, Outcome};
 use crate::telemetry::AgentView;

@@ -2,6 +2,7 @@
 
 mod check;
 mod connect;
+#[cfg(target_os = "linux")]
 mod demo;
 mod explain;
 mod explain_workload;
@@ -11,7 +12,9 @@ mod output;
 mod prometheus;
 mod record;
 mod replay;
+#[cfg(target_os = "linux")]
 mod run;
+mod signals;
 mod sweep;
 mod top;
 
@@ -35,8 +38,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the agent, on a cluster's node or on files
+    #[cfg(target_os = "linux")]
     Run(run::Args),
     /// Watch the agent judge five made-up pods; needs no cluster and no root
+    #[cfg(target_os = "linux")]
     Demo(demo::Args),
     /// Validate policies, with no cluster
     Check(check::Args),
@@ -56,7 +61,9 @@ enum Command {
 
 async fn dispatch(command: Command) -> Result<()> {
     match command {
+        #[cfg(target_os = "linux")]
         Command::Run(args) => run::main(args).await,
+        #[cfg(target_os = "linux")]
         Command::Demo(args) => demo::main(args).await,
         Command::Check(args) => check::main(&args),
         Command::Crd => output::print(&serde_saphyr::to_string_multiple(&crate::api::crd::definitions()?)?),

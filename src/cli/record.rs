@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::{Instant, sleep};
 
+use super::signals::signalled;
 use super::{flags, output};
-use crate::agent::{Agent, Origin, Settings, signalled};
 use crate::cli::connect::{self, AgentClient, PodScope};
 use crate::client::agents::AgentLink;
 use crate::k8s::next_chunk;
@@ -58,41 +58,50 @@ pub struct Args {
 }
 
 pub async fn main(args: Args) -> Result<()> {
-    let Args {
-        duration,
-        out,
-        force,
-        scope,
-        from,
-        node_name,
-        cgroup_root,
-        proc_root,
-        sample_interval: interval,
-        client,
-    } = args;
-    ensure!(duration <= MAX_DURATION, "--duration is over the limit of 31d");
-    ensure!(force || !out.metadata().is_ok_and(|file| file.len() > 0), "{} exists; --force replaces it", out.display());
+    let Args { duration, out, force, .. } = &args;
+    ensure!(*duration <= MAX_DURATION, "--duration is over the limit of 31d");
+    ensure!(
+        *force || !out.metadata().is_ok_and(|file| file.len() > 0),
+        "{} exists; --force replaces it",
+        out.display()
+    );
     logs::init(logs::Format::Text, tracing::Level::WARN);
-    let origin = match (from.is_empty(), node_name) {
-        (false, node) => Origin::Files { paths: from, node },
-        (true, Some(node)) => Origin::Cluster { node, namespace: None },
-        (true, None) => {
-            let client = client.connect().await?;
-            let namespace = client.namespace(Some(&scope));
-            // Asked first, so that no file is made when no agent can be reached.
-            client.ask(scope.node.as_deref(), &Filter { namespace: None, pod: Some(String::new()) }).await?;
-            let agents = client.agents(scope.node.as_deref()).await?;
-            let scope =
-                namespace.as_ref().map_or("every namespace".into(), |namespace| format!("namespace {namespace}"));
-            output::remark(&format!("recording {scope} from {}", count(agents.len(), "agent")));
-            let end = Instant::now() + duration;
-            return save(&out, async |collector| {
-                let following =
-                    agents.into_iter().map(|agent| follow(&client, agent, namespace.as_deref(), end, collector));
-                futures::future::try_join_all(following).await.map(drop)
-            })
-            .await;
-        }
+    if args.from.is_empty() && args.node_name.is_none() {
+        from_agents(args).await
+    } else {
+        from_this_machine(args).await
+    }
+}
+
+async fn from_agents(Args { duration, out, scope, client, .. }: Args) -> Result<()> {
+    let client = client.connect().await?;
+    let namespace = client.namespace(Some(&scope));
+    // Asked first, so that no file is made when no agent can be reached.
+    client.ask(scope.node.as_deref(), &Filter { namespace: None, pod: Some(String::new()) }).await?;
+    let agents = client.agents(scope.node.as_deref()).await?;
+    let scope = namespace.as_ref().map_or("every namespace".into(), |namespace| format!("namespace {namespace}"));
+    output::remark(&format!("recording {scope} from {}", count(agents.len(), "agent")));
+    let end = Instant::now() + duration;
+    save(&out, async |collector| {
+        let following = agents.into_iter().map(|agent| follow(&client, agent, namespace.as_deref(), end, collector));
+        futures::future::try_join_all(following).await.map(drop)
+    })
+    .await
+}
+
+#[cfg(not(target_os = "linux"))]
+async fn from_this_machine(_: Args) -> Result<()> {
+    bail!("--from and --node-name read this machine's cgroups, which only Linux has")
+}
+
+#[cfg(target_os = "linux")]
+async fn from_this_machine(args: Args) -> Result<()> {
+    use crate::agent::{Agent, Origin, Settings};
+
+    let Args { duration, out, from, node_name, cgroup_root, proc_root, sample_interval: interval, client, .. } = args;
+    let origin = match node_name {
+        Some(node) if from.is_empty() => Origin::Cluster { node, namespace: None },
+        node => Origin::Files { paths: from, node },
     };
     let agent =
         Agent::start(Settings { origin, cgroup_root, proc_root: Some(proc_root), interval, dry_run: true }).await?;

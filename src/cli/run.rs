@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 
 use super::flags;
-use crate::agent::{Agent, Origin, Settings, signalled};
+use super::signals::signalled;
+use crate::agent::{Agent, Origin, Settings};
 use crate::telemetry::{self, logs};
 
 #[derive(clap::Args)]

@@ -6,6 +6,7 @@ mod connection;
 mod credentials;
 mod events;
 mod failure;
+#[cfg(target_os = "linux")]
 mod inventory;
 mod leases;
 mod lists;
@@ -32,6 +33,7 @@ mod writer;
 pub use self::cluster::KubeCluster;
 pub use self::connection::{Connection, escape, get};
 pub use self::failure::Failure;
+#[cfg(target_os = "linux")]
 pub use self::inventory::{SOURCES, follow};
 pub use self::lists::next_chunk;
 pub use self::pause::follow_pause;
