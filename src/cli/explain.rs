@@ -43,7 +43,7 @@ pub async fn main(args: Args) -> Result<()> {
         Some((word, name)) if let Some(kind) = explain_workload::kind(word) => {
             // A namespace can have such a name too, and NAMESPACE/POD comes first.
             let may_be_namespace = client.flags.namespace.is_none() && is_dns_label(word);
-            let as_pod = if may_be_namespace { of_namespace_if_any(&client, word, name).await } else { None };
+            let as_pod = if may_be_namespace { of_namespace_if_any(&client, word, name).await? } else { None };
             match as_pod {
                 Some(explanation) => explanation,
                 None => return workload(&client, &kind, name, args.output).await,
@@ -61,12 +61,13 @@ pub async fn main(args: Args) -> Result<()> {
     output::lines(&paragraphs.join(&String::new()))
 }
 
-async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -> Option<Explanation> {
-    if let Some(api) = &client.cluster {
-        let has_pod = agents::locate(api, namespace, pod).await.ok()?.is_some();
-        (has_pod || !past::reaps(api, namespace, pod).await.is_empty()).then_some(())?;
+async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -> Result<Option<Explanation>> {
+    let gathered = gather(client, Some(namespace.into()), pod);
+    let Some(api) = &client.cluster else { return Ok(gathered.await.ok()) };
+    match agents::locate(api, namespace, pod).await {
+        Ok(found) if found.is_some() || !past::reaps(api, namespace, pod).await.is_empty() => gathered.await.map(Some),
+        _ => Ok(None),
     }
-    gather(client, Some(namespace.into()), pod).await.ok()
 }
 
 async fn workload(client: &AgentClient, kind: &ApiResource, name: &str, format: Output) -> Result<()> {

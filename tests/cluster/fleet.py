@@ -28,14 +28,18 @@ class Node:
 
 
 class Fleet:
-    def __init__(self, name):
-        """Pods are in the namespace `name`, and Leases in `home`."""
-        self.name, self.home = name, f"{name}-agents"
-        api.create_namespace(name)
-        grant(self.home)
+    def __init__(self, name, beside=None, exists=False):
+        """Pods are in the namespace `name`, and Leases in `home`. `beside` is a fleet whose nodes it shares."""
+        self.name, self.home, self.owns_nodes = name, beside.home if beside else f"{name}-agents", not beside
+        if not exists:
+            api.create_namespace(name)
         self.kubelet = Kubelet(name)
         self.hot, self.removals = self.kubelet.hot, self.kubelet.removals
-        self.nodes = []
+        self.nodes = beside.nodes if beside else []
+        if beside:
+            self.kubelet.roots = beside.kubelet.roots
+        else:
+            grant(self.home)
 
     def node(self, *flags, proxied=False, ready=True, **options):
         self.nodes.append(node := Node(self, proxied, flags, options))
@@ -126,12 +130,13 @@ class Fleet:
     def close(self):
         died = [node.name for node in self.nodes if node.agent.process.poll() is not None]
         self.kubelet.close()
-        for node in self.nodes:
+        nodes = self.nodes if self.owns_nodes else []
+        for node in nodes:
             node.agent.kill()
             if node.proxy:
                 node.proxy.close()
         for kind in "deployments", "statefulsets", "cronjobs", "pods":
             api.delete(kind, self.name, gracePeriodSeconds=0)
-        for node in self.nodes:
+        for node in nodes:
             api.delete("nodes", "", node.name)
         assert not died

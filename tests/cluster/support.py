@@ -38,7 +38,8 @@ def remove_crd():
 def install_crd(file):
     api.kubectl("apply", "-f", file)
 
-    until("the CRD", lambda: not refusal(lambda: api.items("cpureaperpolicies")))
+    for crd in yaml.safe_load_all(Path(file).read_text()):
+        until("the CRD", lambda crd=crd: not refusal(lambda: api.items(crd["spec"]["names"]["plural"])))
 
 
 def events(namespace, reason):

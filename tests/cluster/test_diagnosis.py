@@ -69,3 +69,6 @@ def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
     message = until("an Event", lambda: events(namespace, "Reaped"))[0]["message"]
     assert "Diagnosis: stuck" in message and thread in message and len(message.encode()) <= 1024
     assert thread in cli("explain", first["pod"], "-n", namespace)
+    # The other replicas were stuck too, and had to wait their turn.
+    story = cli("explain", "deploy/web", "-n", namespace)
+    assert thread in story and f"Pod {first['pod']} was reaped" in story and "was stuck, and held" in story

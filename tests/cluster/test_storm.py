@@ -19,8 +19,10 @@ def requests(fleet, since, to=float("inf")):
 
 
 def tell(what, counts):
+    """Four for each agent would be 20,000 at 5,000 nodes."""
     each = {kind: counts[kind] / NODES for kind in ("reads", "writes")}
     report(f"API requests per agent, {what}: {each['reads']:.2f} reads, {each['writes']:.2f} writes")
+    assert counts.total() <= 4 * NODES
 
 
 def calm_down(fleet):
