@@ -1,6 +1,96 @@
 # Each case has a series that must fire its alert, and a similar one that must not.
 rule_files: [alerts.yaml]
 tests:
+  - name: CpuReaperPodReaped, with an agent that restarts after the first reap
+    interval: 1m
+    input_series:
+      - series: >-
+          cpu_reaper_reap_timestamp_seconds{namespace="shop", workload="StatefulSet/db", pod="db-0", uid="1",
+          policy="cluster/all", diagnosis="stuck", dry_run="false", instance="old"}
+        values: _ 60 stale
+      - series: >-
+          cpu_reaper_reap_timestamp_seconds{namespace="shop", workload="StatefulSet/db", pod="db-0", uid="2",
+          policy="try", diagnosis="unknown", dry_run="true", instance="new"}
+        values: _x5 300x9 stale
+    alert_rule_test:
+      - alertname: CpuReaperPodReaped
+        eval_time: 1m
+        exp_alerts:
+          - &first
+            exp_labels: {severity: warning, namespace: shop, workload: StatefulSet/db, pod: db-0, uid: "1",
+                         policy: cluster/all, diagnosis: stuck}
+            exp_annotations:
+              summary: "A pod of StatefulSet/db in shop was reaped (diagnosis: stuck)."
+              description: Pod db-0 stayed over the CPU threshold of policy cluster/all.
+              runbook: docs/runbook.md#cpureaperpodreaped
+      - alertname: CpuReaperPodReaped
+        eval_time: 8m
+        exp_alerts:
+          - *first
+          - exp_labels: {severity: warning, namespace: shop, workload: StatefulSet/db, pod: db-0, uid: "2",
+                         policy: try, diagnosis: unknown, dry_run: "true"}
+            exp_annotations:
+              summary: "Dry run: A pod of StatefulSet/db in shop would have been reaped (diagnosis: unknown)."
+              description: Pod db-0 stayed over the CPU threshold of policy try.
+              runbook: docs/runbook.md#cpureaperpodreaped
+      - alertname: CpuReaperPodReaped
+        eval_time: 26m
+        exp_alerts: []
+  - name: CpuReaperStuckPodHeld
+    interval: 1m
+    input_series:
+      # Its guard changes, its agent restarts at 20m, and it is gone at 40m.
+      - series: >-
+          cpu_reaper_stuck_held{namespace="shop", workload="Deployment/web", pod="a", reason="cooldown",
+          diagnosis="stuck", dry_run="false", instance="old"}
+        values: 1x7 stale
+      - series: >-
+          cpu_reaper_stuck_held{namespace="shop", workload="Deployment/web", pod="a", reason="not_ready",
+          diagnosis="stuck", dry_run="false", instance="old"}
+        values: _x8 1x12 stale
+      - series: cpu_reaper_pod_window_filled_ratio{namespace="shop", pod="a"}
+        values: 1x20 stale _ 0.1x17 stale
+      # Held only briefly, though it stays hot.
+      - series: >-
+          cpu_reaper_stuck_held{namespace="shop", workload="Deployment/brief", pod="b", reason="cooldown",
+          diagnosis="stuck", dry_run="false", instance="old"}
+        values: 1x5 stale
+      - series: cpu_reaper_pod_window_filled_ratio{namespace="shop", pod="b"}
+        values: 1x60
+      # It begins to work again at 20m.
+      - series: >-
+          cpu_reaper_stuck_held{namespace="shop", workload="Deployment/try", pod="c", reason="spared",
+          diagnosis="stuck", dry_run="true", instance="old"}
+        values: 1x20 stale
+      - series: cpu_reaper_pod_window_filled_ratio{namespace="shop", pod="c"}
+        values: 1x60
+      - series: cpu_reaper_pod_diagnosis{namespace="shop", pod="c", diagnosis="working"}
+        values: _x21 1x40
+    alert_rule_test:
+      - alertname: CpuReaperStuckPodHeld
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: CpuReaperStuckPodHeld
+        eval_time: 16m
+        exp_alerts:
+          - &web
+            exp_labels: {severity: warning, namespace: shop, workload: Deployment/web, diagnosis: stuck}
+            exp_annotations:
+              summary: A pod of Deployment/web in shop is stuck, and a guard keeps it from being reaped.
+              description: It has been held for 15 minutes or more. Its report says by which guard.
+              runbook: docs/runbook.md#cpureaperstuckpodheld
+          - exp_labels: {severity: warning, namespace: shop, workload: Deployment/try, diagnosis: stuck,
+                         dry_run: "true"}
+            exp_annotations:
+              summary: "Dry run: A pod of Deployment/try in shop is stuck, and a guard keeps it from being reaped."
+              description: It has been held for 15 minutes or more. Its report says by which guard.
+              runbook: docs/runbook.md#cpureaperstuckpodheld
+      - alertname: CpuReaperStuckPodHeld
+        eval_time: 35m
+        exp_alerts: [*web]
+      - alertname: CpuReaperStuckPodHeld
+        eval_time: 47m
+        exp_alerts: []
   - name: CpuReaperKillLoop
     interval: 1m
     input_series:
@@ -22,12 +112,12 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, policy: reaping}
             exp_annotations:
               summary: Replacements of reaped pods turn hot too.
-              description: A workload under policy shop/reaping keeps turning hot.
+              description: A workload in shop keeps turning hot under policy reaping.
               runbook: docs/runbook.md#cpureaperkillloop
           - exp_labels: {severity: warning, namespace: shop, policy: holding}
             exp_annotations:
               summary: Replacements of reaped pods turn hot too.
-              description: A workload under policy shop/holding keeps turning hot.
+              description: A workload in shop keeps turning hot under policy holding.
               runbook: docs/runbook.md#cpureaperkillloop
   - name: CpuReaperOverloadHold
     interval: 1m
@@ -48,7 +138,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, policy: web}
             exp_annotations:
               summary: Too many of a workload's replicas are at their CPU limit.
-              description: Policy shop/web holds 2 overloaded pods.
+              description: Policy web holds 2 overloaded pods in shop.
               runbook: docs/runbook.md#cpureaperoverloadhold
   - name: CpuReaperEvictionsRefused
     interval: 1m
@@ -67,7 +157,7 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, policy: web, reason: disruption_budget}
             exp_annotations:
               summary: The API server refuses to remove a runaway.
-              description: Policy shop/web is refused (disruption_budget).
+              description: Policy web is refused in shop (disruption_budget).
               runbook: docs/runbook.md#cpureaperevictionsrefused
   - name: CpuReaperPodsUnmeasured
     interval: 1m
@@ -97,6 +187,8 @@ tests:
         values: 0x30
       - series: cpu_reaper_policy_valid{namespace="shop", policy="bad", node="n2"}
         values: 0x30
+      - series: cpu_reaper_policy_valid{policy="cluster/bad", node="n1"}
+        values: 0x30
       - series: cpu_reaper_policy_valid{namespace="shop", policy="good", node="n1"}
         values: 1x30
     alert_rule_test:
@@ -110,6 +202,11 @@ tests:
             exp_annotations:
               summary: A policy is invalid and does nothing.
               description: Policy shop/bad is invalid.
+              runbook: docs/runbook.md#cpureaperpolicyinvalid
+          - exp_labels: {severity: warning, policy: cluster/bad}
+            exp_annotations:
+              summary: A policy is invalid and does nothing.
+              description: Policy cluster/bad is invalid.
               runbook: docs/runbook.md#cpureaperpolicyinvalid
   - name: CpuReaperAgentStalled
     interval: 1m
@@ -181,39 +278,48 @@ tests:
               summary: Reaping has been paused for two hours.
               description: No runaway is removed while the ConfigMap cpu-reaper-pause exists.
               runbook: docs/runbook.md#cpureaperpaused
-  - name: A dry run's holds
+  - name: A dry run's holds, under a cluster-wide policy
     interval: 1m
     input_series:
-      - series: cpu_reaper_policy_dry_run{namespace="shop", policy="dry"}
+      - series: cpu_reaper_policy_dry_run{namespace="shop", policy="cluster/dry"}
         values: 1x30
-      - series: cpu_reaper_held{namespace="shop", pod="kill_loop", policy="dry", reason="kill_loop"}
+      - series: cpu_reaper_held{namespace="shop", pod="kill_loop", policy="cluster/dry", reason="kill_loop"}
         values: 1x30
-      - series: cpu_reaper_held{namespace="shop", pod="overload", policy="dry", reason="overload"}
+      - series: cpu_reaper_held{namespace="shop", pod="overload", policy="cluster/dry", reason="overload"}
         values: 1x30
-      - series: cpu_reaper_held{namespace="shop", pod="denied", policy="dry", reason="denied"}
+      - series: cpu_reaper_held{namespace="shop", pod="denied", policy="cluster/dry", reason="denied"}
         values: 1x30
+      - series: cpu_reaper_policy_dry_run{namespace="left", policy="cluster/dry"}
+        values: 1x10 stale
+      - series: cpu_reaper_held{namespace="left", pod="kill_loop", policy="cluster/dry", reason="kill_loop"}
+        values: 1x10 stale
     alert_rule_test:
       - alertname: CpuReaperKillLoop
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: shop, policy: dry, dry_run: "true"}
+          - exp_labels: {severity: warning, namespace: shop, policy: cluster/dry, dry_run: "true"}
             exp_annotations:
               summary: "Dry run: Replacements of reaped pods turn hot too."
-              description: A workload under policy shop/dry keeps turning hot.
+              description: A workload in shop keeps turning hot under policy cluster/dry.
+              runbook: docs/runbook.md#cpureaperkillloop
+          - exp_labels: {severity: warning, namespace: left, policy: cluster/dry, dry_run: "true"}
+            exp_annotations:
+              summary: "Dry run: Replacements of reaped pods turn hot too."
+              description: A workload in left keeps turning hot under policy cluster/dry.
               runbook: docs/runbook.md#cpureaperkillloop
       - alertname: CpuReaperOverloadHold
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: shop, policy: dry, dry_run: "true"}
+          - exp_labels: {severity: warning, namespace: shop, policy: cluster/dry, dry_run: "true"}
             exp_annotations:
               summary: "Dry run: Too many of a workload's replicas are at their CPU limit."
-              description: Policy shop/dry holds 1 overloaded pods.
+              description: Policy cluster/dry holds 1 overloaded pods in shop.
               runbook: docs/runbook.md#cpureaperoverloadhold
       - alertname: CpuReaperEvictionsRefused
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: shop, policy: dry, dry_run: "true", reason: denied}
+          - exp_labels: {severity: warning, namespace: shop, policy: cluster/dry, dry_run: "true", reason: denied}
             exp_annotations:
               summary: "Dry run: The API server refuses to remove a runaway."
-              description: Policy shop/dry is refused (denied).
+              description: Policy cluster/dry is refused in shop (denied).
               runbook: docs/runbook.md#cpureaperevictionsrefused

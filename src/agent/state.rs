@@ -90,9 +90,11 @@ impl AgentView for AgentState {
             None => tokio::time::timeout(SNAPSHOT_TIMEOUT, self.sampler.snapshot()).await.ok().flatten(),
             Some(_) => None,
         };
+        let mut shared = self.history.borrow_mut();
+        let history = Rc::make_mut(&mut shared);
+        history.recent.expire(clock::now());
         if let Some(snapshot) = &snapshot {
-            let valid = snapshot.report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok());
-            Rc::make_mut(&mut self.history.borrow_mut()).set_policies(valid, clock::now());
+            history.set_policies(&snapshot.report, clock::now());
         }
         let queue = self.queue.borrow();
         CurrentState {
@@ -101,7 +103,7 @@ impl AgentView for AgentState {
             paused: self.feed.paused.get(),
             since_last_sample: self.since_last_sample(),
             held: queue.holds().map(|(candidate, hold)| (candidate.key(), Held::new(candidate, hold))).collect(),
-            history: self.history.borrow().clone(),
+            history: shared.clone(),
             sources: self.feed.sources.borrow().clone(),
         }
     }

@@ -10,15 +10,13 @@ use prometheus::{Histogram, HistogramOpts};
 use tokio::sync::mpsc;
 
 use super::history::DecisionHistory;
+use crate::api::diagnosis::Verdict;
 use crate::detect::report::Report;
 use crate::feed::Source;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
-use crate::model::policy::{Checked, Policy, PolicyId};
-
-/// Of one namespace. There is no limit on how many a tenant writes.
-const MAX_INVALID_LISTED: usize = 2000;
+use crate::model::policy::Policy;
 
 /// What is fixed when the agent starts.
 #[derive(Clone, Debug)]
@@ -61,26 +59,19 @@ pub struct Snapshot {
     pub stats: LoopStats,
 }
 
-/// The policies that are listed one by one: all but the invalid ones past a limit.
-pub fn listed(policies: &[(PolicyId, Checked)]) -> impl Iterator<Item = &(PolicyId, Checked)> {
-    let mut invalid: BTreeMap<&str, usize> = BTreeMap::new();
-    policies.iter().filter(move |(id, policy)| {
-        policy.is_ok()
-            || *invalid.entry(&id.namespace).and_modify(|count| *count += 1).or_insert(1) <= MAX_INVALID_LISTED
-    })
-}
-
 /// A pod that a policy holds.
 #[derive(Debug)]
 pub struct Held {
     pub pod: Arc<Pod>,
     pub policy: Arc<Policy>,
     pub hold: Hold,
+    pub diagnosis: Verdict,
 }
 
 impl Held {
     pub fn new(candidate: &Candidate, hold: &Hold) -> Held {
-        Held { pod: candidate.pod.clone(), policy: candidate.policy.clone(), hold: hold.clone() }
+        let diagnosis = candidate.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict).unwrap_or_default();
+        Held { pod: candidate.pod.clone(), policy: candidate.policy.clone(), hold: hold.clone(), diagnosis }
     }
 }
 

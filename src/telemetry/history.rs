@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::policies::policy_scopes;
+use super::recent_reaps::RecentReaps;
 use crate::api::spec::Action;
 use crate::api::status::Reap;
+use crate::detect::report::Report;
 use crate::model::decision::Decision;
-use crate::model::policy::{Policy, PolicyId};
+use crate::model::policy::Policy;
 use crate::model::units::Now;
 
 const REAPS_REMEMBERED: usize = 100;
@@ -35,7 +38,9 @@ pub struct ReapCounts {
 
 #[derive(Clone, Debug, Default)]
 pub struct DecisionHistory {
-    pub counts: BTreeMap<(PolicyId, Action), ReapCounts>,
+    /// By the pod's namespace, the policy's name and its action.
+    pub counts: BTreeMap<(String, String, Action), ReapCounts>,
+    pub recent: RecentReaps,
     pub holds_begun: BTreeMap<&'static str, u64>,
     /// Newest first.
     pub reaps: VecDeque<Arc<PastReap>>,
@@ -50,12 +55,13 @@ impl DecisionHistory {
             *self.holds_begun.entry(hold.reason.name()).or_default() += 1;
         }
         if let Some(result) = decision.result() {
-            let counts = self.counts_of(policy, now);
+            let counts = self.counts_of(&decision.candidate.pod.namespace, policy, now);
             counts.results[result as usize] += 1;
             counts.replacements += u64::from(decision.replacements_reaped().is_some());
         }
         if let Some(reap) = decision.status_entry(node, now.wall) {
             let (namespace, name) = (decision.candidate.pod.namespace.clone(), policy.id.name.clone());
+            self.recent.add(decision, now);
             self.reaps.truncate(REAPS_REMEMBERED - 1);
             self.reaps.push_front(Arc::new(PastReap { namespace, policy: name, reap }));
         }
@@ -63,9 +69,9 @@ impl DecisionHistory {
 
     /// Starts each policy's counters at zero, so that its first reap shows as an increase, and drops
     /// those of policies that have left.
-    pub fn set_policies<'a>(&mut self, policies: impl Iterator<Item = &'a Arc<Policy>>, now: Now) {
-        for policy in policies {
-            self.counts_of(policy, now);
+    pub fn set_policies(&mut self, report: &Report, now: Now) {
+        for (namespace, policy) in policy_scopes(report).into_iter().filter(|(namespace, _)| !namespace.is_empty()) {
+            self.counts_of(namespace, policy, now);
         }
         self.counts.retain(|_, counts| {
             let age = now.mono - counts.last_seen;
@@ -73,8 +79,8 @@ impl DecisionHistory {
         });
     }
 
-    fn counts_of(&mut self, policy: &Policy, now: Now) -> &mut ReapCounts {
-        let counts = self.counts.entry((policy.id.clone(), policy.spec.action)).or_default();
+    fn counts_of(&mut self, namespace: &str, policy: &Policy, now: Now) -> &mut ReapCounts {
+        let counts = self.counts.entry((namespace.into(), policy.id.name.clone(), policy.spec.action)).or_default();
         counts.last_seen = now.mono;
         counts
     }

@@ -1,13 +1,12 @@
 //! The series of `/metrics`. They are collected from the current state, so a series leaves with its pod.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use super::current::{CurrentState, Held, LoopStats, Snapshot, listed};
+use super::current::{CurrentState, LoopStats, Snapshot};
 use super::families::Families;
-use super::{log_queue, process};
+use super::policies::{listed, policy_scopes};
+use super::{decision_metrics, log_queue, process};
 use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
-use crate::model::decision::ReapResult;
 use crate::model::policy::PolicyId;
 use crate::model::units::seconds;
 
@@ -27,7 +26,7 @@ pub fn write(state: &CurrentState, out: &mut dyn Write) -> io::Result<()> {
         policies(&mut page, report, state.info.dry_run);
         sampling(&mut page, stats);
     }
-    decisions(&mut page, state);
+    decision_metrics::collect(&mut page, state);
     agent(&mut page, state);
     process::collect(&mut page);
     page.finish()
@@ -37,8 +36,9 @@ fn pod_labels(report: &PodReport) -> [Label<'_>; 2] {
     [("namespace", &report.pod.namespace), ("pod", &report.pod.name)]
 }
 
-fn policy_labels(id: &PolicyId) -> [Label<'_>; 2] {
-    [("namespace", &id.namespace), ("policy", &id.name)]
+/// An empty `namespace` is written out, so that Prometheus does not put the agent's own in its place.
+fn policy_labels<'a>(namespace: &'a str, id: &'a PolicyId) -> [Label<'a>; 2] {
+    [("namespace", namespace), ("policy", &id.name)]
 }
 
 fn with<'a>([first, second]: [Label<'a>; 2], third: Label<'a>) -> [Label<'a>; 3] {
@@ -138,15 +138,16 @@ fn policies(page: &mut Families, report: &Report, dry_run: bool) {
     let mut family =
         page.family("cpu_reaper_policy_valid", "Whether the policy is valid, for namespaces with a pod on this node.");
     for (id, policy) in listed(&report.policies) {
-        family.series(&policy_labels(id), policy.is_ok());
+        family.series(&policy_labels(&id.namespace, id), policy.is_ok());
     }
+    let scopes = policy_scopes(report);
     let mut family = page.family("cpu_reaper_policy_threshold_ratio", "The policy's threshold; 1 is the basis.");
-    for policy in report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok()) {
-        family.series(&policy_labels(&policy.id), policy.spec.threshold_percent.ratio());
+    for (namespace, policy) in &scopes {
+        family.series(&policy_labels(namespace, &policy.id), policy.spec.threshold_percent.ratio());
     }
     let mut family = page.family("cpu_reaper_policy_dry_run", "1 if the policy or this agent is set to a dry run.");
-    for policy in report.policies.iter().filter_map(|(_, policy)| policy.as_ref().ok()) {
-        family.series(&policy_labels(&policy.id), dry_run || policy.spec.dry_run);
+    for (namespace, policy) in &scopes {
+        family.series(&policy_labels(namespace, &policy.id), dry_run || policy.spec.dry_run);
     }
 }
 
@@ -162,35 +163,8 @@ fn sampling(page: &mut Families, stats: &LoopStats) {
     }
 }
 
-fn decisions(page: &mut Families, CurrentState { history, held, .. }: &CurrentState) {
-    let mut family = page.family("cpu_reaper_reaps_total", "Requests to remove a pod, by what came of them.");
-    for ((id, action), counts) in &history.counts {
-        let [namespace, policy] = policy_labels(id);
-        for (result, count) in ReapResult::ALL.into_iter().zip(counts.results) {
-            family.series(&[namespace, policy, ("action", action.name()), ("result", result.name())], count as f64);
-        }
-    }
-    let mut family =
-        page.family("cpu_reaper_replacements_reaped_total", "Reaps of pods that had themselves replaced a reaped one.");
-    for ((id, action), counts) in &history.counts {
-        family.series(&with(policy_labels(id), ("action", action.name())), counts.replacements as f64);
-    }
-    let mut family = page.family("cpu_reaper_held", "1 for a pod that violates a policy and is left alone.");
-    let held = held.values().map(|Held { pod, policy, hold, .. }| -> [Label; 4] {
-        let policy = &policy.id.name;
-        [("namespace", &pod.namespace), ("pod", &pod.name), ("policy", policy), ("reason", hold.reason.name())]
-    });
-    for labels in held.collect::<BTreeSet<_>>() {
-        family.series(&labels, 1);
-    }
-    let mut family = page.family("cpu_reaper_holds_total", "Holds that have begun.");
-    for (reason, count) in &history.holds_begun {
-        family.series(&[("reason", reason)], *count as f64);
-    }
-}
-
 fn agent(page: &mut Families, CurrentState { info, sources, since_last_sample, paused, .. }: &CurrentState) {
-    let dry_run = if info.dry_run { "true" } else { "false" };
+    let dry_run = decision_metrics::flag(info.dry_run);
     page.family("cpu_reaper_build_info", "The agent's version and mode.")
         .series(&[("version", env!("CARGO_PKG_VERSION")), ("cgroup", info.cgroup_version), ("dry_run", dry_run)], 1);
     page.family("cpu_reaper_paused", "1 while the pause switch stops all reaping.").series(&[], *paused);

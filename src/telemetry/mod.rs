@@ -1,6 +1,7 @@
 //! Logs, metrics, health and the HTTP server. Nothing here changes what the agent does.
 
 mod current;
+mod decision_metrics;
 mod downloads;
 mod families;
 mod history;
@@ -10,10 +11,13 @@ pub mod logs;
 mod metrics;
 mod page;
 mod pages;
+mod policies;
 mod process;
+mod recent_reaps;
 mod routes;
 mod server;
 pub mod state;
+mod workload;
 
 pub use self::current::{AgentInfo, AgentView, CurrentState, Health, Held, LoopStats, Snapshot};
 pub use self::history::{DecisionHistory, PastReap};

@@ -7,9 +7,10 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::current::{CurrentState, listed};
+use super::current::CurrentState;
 use super::history::PastReap;
 use super::json::PrintableJson;
+use super::policies::listed;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::THRESHOLD_CPU;
 use crate::detect::basis::Unknown;

@@ -16,13 +16,13 @@ const CALM_SAMPLES: u32 = 50;
 const STEP: Duration = Duration::from_millis(100);
 
 /// A node whose pods have a process each, which gives so many answers in each step.
-struct Services {
-    node: Node,
+pub struct Services {
+    pub node: Node,
     processes: Arc<Mutex<BTreeMap<String, (FakeProcess, u64)>>>,
 }
 
 impl Services {
-    fn new() -> Services {
+    pub fn new() -> Services {
         let services = Services { node: Node::new(PLAIN), processes: Arc::default() };
         let (root, processes) = (services.node.path("proc"), Arc::downgrade(&services.processes));
         FakeProcess { pid: 1, cgroup: "init.scope".into(), ..FakeProcess::default() }.write(&root).unwrap();
@@ -41,7 +41,7 @@ impl Services {
         services
     }
 
-    fn start(&self, name: &str) -> Value {
+    pub fn start(&self, name: &str) -> Value {
         let mut processes = self.processes.lock().unwrap();
         let process = FakeProcess {
             pid: 10_000 * (processes.len() as u32 + 1),
@@ -57,7 +57,7 @@ impl Services {
         pod
     }
 
-    fn agent(&self, objects: &[Value]) -> Agent {
+    pub fn agent(&self, objects: &[Value]) -> Agent {
         let agent = Agent::start(&self.node, objects, &["--proc-root", self.node.path("proc").to_str().unwrap()]);
         agent.samples(CALM_SAMPLES);
         agent
@@ -68,7 +68,7 @@ impl Services {
     }
 
     /// With no answers, its requests wait unread.
-    fn heat(&self, name: &str, answers: u64) {
+    pub fn heat(&self, name: &str, answers: u64) {
         let mut processes = self.processes.lock().unwrap();
         let service = processes.get_mut(name).unwrap();
         (service.0.unread, service.1) = (if answers == 0 { 150 } else { 0 }, answers);
@@ -82,7 +82,7 @@ impl Services {
     }
 }
 
-fn only_if_stuck(more: Value) -> Value {
+pub fn only_if_stuck(more: Value) -> Value {
     let mut spec = json!({"onlyIfStuck": true, "forSeconds": 9, "checkIntervalSeconds": 3});
     spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     policy(spec)

@@ -13,6 +13,7 @@ mod http;
 mod layers;
 mod layouts;
 mod log;
+mod metrics;
 mod node;
 mod replace;
 mod selection;

@@ -1,14 +1,51 @@
-# An alert about a hold has the label dry_run="true", and says so, if the policy or the agent is set to a dry run.
+# An alert about a reap or a hold has the label dry_run="true", and says so, if the policy or the agent is set to a dry
+# run. Its namespace is the pod's, also under a cluster-wide policy.
 groups:
   - name: cpu-reaper
     rules:
+      # One alert for each reap. The range keeps it firing when the agent restarts and forgets the reap.
+      - alert: CpuReaperPodReaped
+        expr: |
+          max by (cluster, namespace, workload, pod, uid, policy, diagnosis, dry_run) (
+            label_replace(max_over_time(cpu_reaper_reap_timestamp_seconds[10m]), "dry_run", "", "dry_run", "false")
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
+            {{ if $labels.dry_run }}would have been{{ else }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}).
+          description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{ $labels.policy }}.
+          runbook: docs/runbook.md#cpureaperpodreaped
+      # An agent that restarts has to judge the pod again. So once this fires, it lasts while the pod stays hot.
+      - alert: CpuReaperStuckPodHeld
+        expr: |
+          count by (cluster, namespace, workload, diagnosis, dry_run) (
+            label_replace(cpu_reaper_stuck_held, "dry_run", "", "dry_run", "false")
+          )
+          or count by (cluster, namespace, workload, diagnosis, dry_run) (
+            label_replace(max_over_time(cpu_reaper_stuck_held[1d]), "dry_run", "", "dry_run", "false")
+            and on (cluster, namespace, pod) max_over_time(cpu_reaper_pod_window_filled_ratio[5m])
+            unless on (cluster, namespace, pod) cpu_reaper_pod_diagnosis{diagnosis="working"}
+          )
+          and on (cluster, namespace, workload, dry_run) ALERTS{alertname="CpuReaperStuckPodHeld", alertstate="firing"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
+            is {{ $labels.diagnosis }}, and a guard keeps it from being reaped.
+          description: It has been held for 15 minutes or more. Its report says by which guard.
+          runbook: docs/runbook.md#cpureaperstuckpodheld
       - alert: CpuReaperKillLoop
         expr: |
           sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0
           or count by (cluster, namespace, policy, dry_run) (
             label_replace(
               max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
-              and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
+              and on (cluster, instance, namespace, policy) last_over_time(cpu_reaper_policy_dry_run[15m]) == 1,
+              "dry_run", "true", "", ""
             )
             or ignoring (dry_run) max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
           )
@@ -18,7 +55,7 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}Replacements of reaped pods turn hot too.
-          description: A workload under policy {{ $labels.namespace }}/{{ $labels.policy }} keeps turning hot.
+          description: A workload in {{ $labels.namespace }} keeps turning hot under policy {{ $labels.policy }}.
           runbook: docs/runbook.md#cpureaperkillloop
       - alert: CpuReaperOverloadHold
         expr: |
@@ -35,7 +72,7 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}Too many of a workload's replicas are at their CPU limit.
-          description: Policy {{ $labels.namespace }}/{{ $labels.policy }} holds {{ $value }} overloaded pods.
+          description: Policy {{ $labels.policy }} holds {{ $value }} overloaded pods in {{ $labels.namespace }}.
           runbook: docs/runbook.md#cpureaperoverloadhold
       - alert: CpuReaperEvictionsRefused
         expr: |
@@ -52,7 +89,7 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}The API server refuses to remove a runaway.
-          description: Policy {{ $labels.namespace }}/{{ $labels.policy }} is refused ({{ $labels.reason }}).
+          description: Policy {{ $labels.policy }} is refused in {{ $labels.namespace }} ({{ $labels.reason }}).
           runbook: docs/runbook.md#cpureaperevictionsrefused
       - alert: CpuReaperPaused
         expr: max by (cluster) (cpu_reaper_paused) == 1
@@ -79,7 +116,7 @@ groups:
           severity: warning
         annotations:
           summary: A policy is invalid and does nothing.
-          description: Policy {{ $labels.namespace }}/{{ $labels.policy }} is invalid.
+          description: Policy {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.policy }} is invalid.
           runbook: docs/runbook.md#cpureaperpolicyinvalid
       - alert: CpuReaperAgentStalled
         expr: |

@@ -1,0 +1,87 @@
+//! The series that tell of reaps and holds. Their `namespace` is the pod's, also under a cluster-wide policy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::current::{CurrentState, Held};
+use super::families::Families;
+use super::history::DecisionHistory;
+use super::workload;
+use crate::api::diagnosis::Verdict;
+use crate::model::decision::ReapResult;
+use crate::model::hold::Reason;
+
+pub fn collect(page: &mut Families, state: &CurrentState) {
+    reaps(page, &state.history);
+    holds(page, state);
+    stuck(page, state);
+}
+
+pub fn flag(value: bool) -> &'static str {
+    if value { "true" } else { "false" }
+}
+
+fn reaps(page: &mut Families, history: &DecisionHistory) {
+    let counters = history.counts.iter().map(|((namespace, policy, action), counts)| {
+        ([("namespace", namespace.as_str()), ("policy", policy), ("action", action.name())], counts)
+    });
+    let mut family = page.family("cpu_reaper_reaps_total", "Requests to remove a pod, by what came of them.");
+    for ([namespace, policy, action], counts) in counters.clone() {
+        for (result, count) in ReapResult::ALL.into_iter().zip(counts.results) {
+            family.series(&[namespace, policy, action, ("result", result.name())], count as f64);
+        }
+    }
+    let mut family =
+        page.family("cpu_reaper_replacements_reaped_total", "Reaps of pods that had themselves replaced a reaped one.");
+    for (labels, counts) in counters {
+        family.series(&labels, counts.replacements as f64);
+    }
+    let mut family = page.family("cpu_reaper_reap_timestamp_seconds", "The time of each reap of the last ten minutes.");
+    for reap in history.recent.iter() {
+        let labels = [
+            ("namespace", reap.namespace.as_str()),
+            ("workload", &reap.workload),
+            ("pod", &reap.pod),
+            ("uid", &reap.uid),
+            ("policy", &reap.policy),
+            ("diagnosis", reap.diagnosis.name()),
+            ("dry_run", flag(reap.dry_run)),
+        ];
+        family.series(&labels, reap.at.wall.as_second() as f64);
+    }
+}
+
+fn holds(page: &mut Families, CurrentState { history, held, .. }: &CurrentState) {
+    let mut family = page.family("cpu_reaper_held", "1 for a pod that violates a policy and is left alone.");
+    let held =
+        held.values().map(|held| (&held.pod.namespace, &held.pod.name, &held.policy.id.name, held.hold.reason.name()));
+    for (namespace, pod, policy, reason) in held.collect::<BTreeSet<_>>() {
+        family.series(&[("namespace", namespace), ("pod", pod), ("policy", policy), ("reason", reason)], 1);
+    }
+    let mut family = page.family("cpu_reaper_holds_total", "Holds that have begun.");
+    for (reason, count) in &history.holds_begun {
+        family.series(&[("reason", reason)], *count as f64);
+    }
+}
+
+/// One series for a pod, however many policies hold it. A policy that enforces is named before a dry run.
+fn stuck(page: &mut Families, CurrentState { info, held, .. }: &CurrentState) {
+    let is_reaped = |reason| matches!(reason, Reason::Terminating | Reason::Replacing | Reason::Kept | Reason::DryRun);
+    let mut pods: BTreeMap<(&str, &str), &Held> = BTreeMap::new();
+    for held in held.values().filter(|held| held.diagnosis == Verdict::Stuck && !is_reaped(held.hold.reason)) {
+        let shown = pods.entry((&held.pod.namespace, &held.pod.name)).or_insert(held);
+        *shown = std::cmp::min_by_key(*shown, held, |held| (held.policy.spec.dry_run, &held.policy.id));
+    }
+    let mut family = page.family("cpu_reaper_stuck_held", "1 for a stuck pod that a guard keeps from being reaped.");
+    for Held { pod, policy, hold, diagnosis } in pods.into_values() {
+        let labels = [
+            ("namespace", pod.namespace.as_str()),
+            ("workload", &workload::label(pod, None)),
+            ("pod", &pod.name),
+            ("policy", &policy.id.name),
+            ("reason", hold.reason.name()),
+            ("diagnosis", diagnosis.name()),
+            ("dry_run", flag(info.dry_run || policy.spec.dry_run)),
+        ];
+        family.series(&labels, 1);
+    }
+}
