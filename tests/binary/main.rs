@@ -15,6 +15,7 @@ mod layouts;
 mod log;
 mod metrics;
 mod node;
+mod readers;
 mod replace;
 mod selection;
 mod zoo;
