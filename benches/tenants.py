@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 import urllib.parse
+from collections import Counter
 
 from testbed import AGENT, STATE, Json, api, until
 from testbed.agent import Agent, fetch
@@ -129,12 +130,29 @@ def policies() -> None:
         read_state("1,000 policies", agent)
 
 
-def hold_all(namespace: str, numbers: range, agent: Agent) -> None:
+def hold_all(namespace: str, numbers: range) -> None:
     """Adds policies under which every pod is held, as overloaded or as waiting for a replacement to be Ready."""
     for number in numbers:
         budget = {"maxHotPercent": 10} if number % 2 else {"cooldownSeconds": 1}
         api.create("cpureaperpolicies", namespace, policy(f"p{number}", **HOT, budget=budget))
-    until("violations", lambda: len(agent.series("cpu_reaper_held", namespace=namespace)) > 0, every=1)
+
+
+def wait_for_holds(agent: Agent, namespace: str, policies: int) -> None:
+    """Goes on after two minutes, so that an agent that is too slow still gives the other figures."""
+
+    def all_held() -> bool:
+        pods = {item["metadata"]["name"] for item in api.items("pods", namespace) if is_running(item)}
+        holds = agent.series("cpu_reaper_held", namespace=namespace)
+        return sum(labels["pod"] in pods for labels, _ in holds) >= len(pods) * policies
+
+    try:
+        until("every pod to be held", all_held, 120, every=2)
+    except TimeoutError as error:
+        print(f"  NOT REACHED: {error}", flush=True)
+
+
+def is_running(item: Json) -> bool:
+    return item["status"]["phase"] == "Running" and "deletionTimestamp" not in item["metadata"]
 
 
 def reap(bare: BareNode, namespace: str, uid: str) -> tuple[float, float]:
@@ -200,18 +218,22 @@ def holds() -> None:
 
         bare.work(held)
         began = time.time()
-        hold_all(tenant, range(10), agent)
+        hold_all(tenant, range(10))
         behind_a_budget(few, 5)
         behind_a_budget(many, 20)
         minute = time.time()
-        time.sleep(30)
+        wait_for_holds(agent, tenant, 10)
         known = time.time()
-        show(f"{PODS} pods under 10 policies: holds after {known - began:.0f} s", len(held_pods(agent, tenant)), "pods")
+        show(f"{PODS} pods under 10 policies: every hold is known after", known - began, "s")
         cpu = millicores({"agent": agent.process.pid}, 30)["agent"]
-        requests = sum(1 for _ in bare.requests(known, known + 30))
-        show("from then on", requests / 30, "requests a second", 1)
+        made = (entry for entry in bare.requests(known, known + 30) if f"/{silenced}/" not in entry["requestURI"])
+        requests = Counter(entry["objectRef"]["resource"] for entry in made)
+        show("in the next 30 s", requests.total() / 30, "requests a second", 1)
+        for resource, count in requests.most_common():
+            show(f"of them for {resource}", count / 30)
         show("CPU", cpu, "millicores")
 
+        time.sleep(max(0, minute + 60 - time.time()))
         listed = {}
         for replicas, its_node in (5, few), (20, many):
             lists = (entry for entry in its_node.requests(minute, minute + 60) if entry["verb"] == "list")
@@ -220,12 +242,8 @@ def holds() -> None:
         # One list more or less can fall within the minute.
         show("listed for four times the replicas", listed[20], most=4 * (listed[5] + 5))
 
-        hold_all(tenant, range(10, 30), agent)
-        agent.wait_samples(3)
+        hold_all(tenant, range(10, 30))
+        agent.wait_samples(5)
         late = reap(bare, other, runaways.pop())[0] - usual
         show("under 30 policies, another namespace's runaway is late by", late, "s", 2)
         show_peak("all along", agent.process.pid)
-
-
-def held_pods(agent: Agent, namespace: str) -> set[str]:
-    return {labels["pod"] for labels, _ in agent.series("cpu_reaper_held", namespace=namespace)}
