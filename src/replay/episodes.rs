@@ -52,6 +52,8 @@ pub struct Episode {
     /// Which of the policy's windows has been hot for longest, and for how many nanoseconds.
     window: usize,
     over: u64,
+    /// The cgroups whose use that window adds up. Use that falls because one of them has stopped has not calmed down.
+    cgroups: Vec<usize>,
     /// The pod's own `forSeconds`, in nanoseconds.
     allowed: u64,
     violated: bool,
@@ -76,6 +78,7 @@ impl Episode {
             trace: basis.map(|basis| Trace::new(&longest.plot, basis.cpu, seconds(age))),
             window,
             over: age,
+            cgroups: Vec::new(),
             allowed: selected.timing.window,
             violated: false,
             doubted: false,
@@ -90,7 +93,7 @@ impl Episode {
     fn measure<'a>(&self, tracker: &'a PodTracker) -> Option<(&'a Basis, CounterDelta)> {
         let selected = tracker.policies.iter().find(|selected| selected.policy.id == self.policy.id)?;
         let basis = selected.windows.get(self.window)?.basis.as_ref().ok()?;
-        Some((basis, basis.delta(&tracker.deltas)?))
+        Some((basis, basis.delta(&tracker.deltas)?)).filter(|_| basis.cgroups == self.cgroups)
     }
 
     fn extend_trace(&mut self, tracker: &PodTracker) -> Option<&Trace> {
@@ -102,6 +105,7 @@ impl Episode {
 
     /// A streak outlasts its last hot sample by up to a check interval, which is not counted.
     fn lengthen(&mut self, tracker: &PodTracker, selected: &PolicyWindows) {
+        selected.windows[self.window].basis.iter().for_each(|basis| self.cgroups.clone_from(&basis.cgroups));
         let Some((basis, delta)) = self.measure(tracker) else { return };
         let threshold = basis.cpu.cores() * basis.threshold_percent() / 100.0;
         if delta.throttled > 0 || delta.used as f64 >= SURELY_COOL * threshold * tracker.length as f64 {
@@ -115,12 +119,16 @@ impl Episode {
         }
     }
 
-    /// How it ended, if its pod could no longer be measured. History does not tell a Job that finished from one that
-    /// was killed, and the doubt goes to the pod.
-    fn ending_unseen(&self) -> Ending {
-        let is_job = self.pod.owner.as_ref().is_some_and(|owner| owner.kind == "Job");
-        let is_initializing = self.pod.containers.last().is_some_and(|container| !container.running);
-        if is_job || is_initializing { Ending::ByItself } else { Ending::Interrupted }
+    /// Whether its program came to an end. `later` is the pod afterwards, if it is still there. History does not tell
+    /// a Job that finished from one that was killed, and the doubt goes to the pod.
+    fn has_finished(&self, later: Option<&Pod>) -> bool {
+        let runs = |pod: &Pod, name: &str| pod.running().any(|(_, container)| container.name == name);
+        let has_initialized = later.is_some_and(|later| {
+            let awaits_next = !self.pod.ready && self.pod.containers.last().is_some_and(|last| !last.running);
+            self.pod.running().any(|(_, container)| !runs(later, &container.name))
+                && (awaits_next || later.running().any(|(_, container)| !runs(&self.pod, &container.name)))
+        });
+        has_initialized || self.pod.owner.as_ref().is_some_and(|owner| owner.kind == "Job")
     }
 
     /// The least `forSeconds` under which it is not reaped. There is none if any would do.
@@ -190,11 +198,25 @@ pub struct Episodes {
     pub with_findings: Vec<Episode>,
     pub tallies: BTreeMap<(WorkloadName, PolicyId), Tally>,
     traced: bool,
+    /// From this time on, samples that stop show the end of the history and not that of a pod.
+    last_moments: Option<Timestamp>,
 }
 
 impl Episodes {
-    pub fn new(traced: bool) -> Episodes {
-        Episodes { traced, ..Episodes::default() }
+    /// If `traced`, each episode keeps its use for a chart.
+    pub fn new(traced: bool, last_moments: Option<Timestamp>) -> Episodes {
+        Episodes { traced, last_moments, ..Episodes::default() }
+    }
+
+    /// How an episode ended that could no longer be measured.
+    fn ending_unseen(&self, episode: &Episode, later: Option<&Pod>, now: Timestamp) -> Ending {
+        if self.last_moments.is_some_and(|from| now >= from) {
+            Ending::StillHot
+        } else if episode.has_finished(later) {
+            Ending::ByItself
+        } else {
+            Ending::Interrupted
+        }
     }
 
     /// Takes a pod's latest sample.
@@ -213,7 +235,8 @@ impl Episodes {
         };
         for mut episode in open.hot.extract_if(.., has_ended) {
             let has_cooled = episode.measure(tracker).is_some() && !tracker.pod.terminating;
-            episode.ending = if has_cooled { Ending::ByItself } else { episode.ending_unseen() };
+            episode.ending =
+                if has_cooled { Ending::ByItself } else { self.ending_unseen(&episode, Some(&tracker.pod), now) };
             open.cooling.extend(self.count(episode));
         }
         let is_drawn = |episode: &mut Episode| {
@@ -225,8 +248,8 @@ impl Episodes {
             let Some((over, window)) = longest(selected) else { continue };
             if let Some(episode) = open.under(&selected.policy.id) {
                 (episode.window, episode.over) = (window, over.max(episode.over));
-                episode.extend_trace(tracker);
                 episode.lengthen(tracker, selected);
+                episode.extend_trace(tracker);
             } else if over > 0 {
                 let mut episode = Episode::begin(tracker, selected, window, now, self.traced);
                 episode.lengthen(tracker, selected);
@@ -235,10 +258,10 @@ impl Episodes {
         }
     }
 
-    /// For a pod that has gone, or else one whose history ends here.
-    pub fn close(&mut self, open: OpenEpisodes, has_gone: bool) {
+    /// For a pod that went at the time `gone`, or else one whose history ends here.
+    pub fn close(&mut self, open: OpenEpisodes, gone: Option<Timestamp>) {
         for mut episode in open.hot {
-            episode.ending = if has_gone { episode.ending_unseen() } else { Ending::StillHot };
+            episode.ending = gone.map_or(Ending::StillHot, |now| self.ending_unseen(&episode, None, now));
             let kept = self.count(episode);
             self.with_findings.extend(kept);
         }

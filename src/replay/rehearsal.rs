@@ -92,9 +92,9 @@ impl Rehearsal {
         }
     }
 
-    /// One that keeps [`Details`] too, and if `traced`, each episode's use for its chart.
-    pub fn with_details(policies: &[Arc<Policy>], traced: bool) -> Rehearsal {
-        let details = Details { episodes: Episodes::new(traced), ..Details::default() };
+    /// One that keeps [`Details`] too.
+    pub fn with_details(policies: &[Arc<Policy>], episodes: Episodes) -> Rehearsal {
+        let details = Details { episodes, ..Details::default() };
         Rehearsal { details: Some(details), diagnoses: true, ..Rehearsal::new(policies) }
     }
 
@@ -120,7 +120,7 @@ impl Rehearsal {
             (Entry::Pod(pod, then), _) => self.set_pod(stream, pod, *then),
             (Entry::Gone(uid), Some(node)) => {
                 if let Some((entry, details)) = node.detector.entry(uid).zip(self.details.as_mut()) {
-                    details.episodes.close(std::mem::take(&mut entry.cgroups.episodes), true);
+                    details.episodes.close(std::mem::take(&mut entry.cgroups.episodes), Some(wall));
                 }
                 node.detector.apply(Change::PodGone(uid.clone()), now);
                 self.cluster.apply(&Change::PodGone(uid.clone()));
@@ -182,7 +182,7 @@ impl Rehearsal {
         for PodEntry { tracker, cgroups: state } in node.detector.entries {
             self.cluster.apply(&Change::PodGone(tracker.pod.uid.clone()));
             if let Some(details) = &mut self.details {
-                details.episodes.close(state.episodes, false);
+                details.episodes.close(state.episodes, None);
             }
         }
     }

@@ -60,6 +60,9 @@ pub struct Suggestion {
     /// The longest first.
     pub exceptions: Vec<Exception>,
     pub yaml: String,
+    /// What the workloads without an exception need, if any of their episodes ended by itself.
+    #[serde(skip)]
+    needed: Option<i64>,
 }
 
 impl Suggestion {
@@ -92,6 +95,7 @@ impl Suggestion {
             spared: tallies.iter().map(|(_, tally)| tally.ended_by_themselves).sum(),
             caught: caught.count(),
             exceptions,
+            needed,
             yaml: serde_saphyr::to_string(&manifest(given, &spec))?,
         })
     }
@@ -113,11 +117,19 @@ impl Suggestion {
 
     /// Whole sentences. If there are exceptions, the last one introduces them.
     pub fn reasons(&self) -> Vec<String> {
-        let margin = "It leaves no margin for a longer one.";
-        let spared = match self.spared {
-            0 => "No episode that it could reap ended by itself, so this history gives no reason for another.".into(),
-            1 => format!("That is the shortest that spares the one episode that ended by itself. {margin}"),
-            all => format!("That is the shortest that spares all {all} episodes that ended by themselves. {margin}"),
+        let all = match self.spared {
+            1 => "the one episode that ended by itself".into(),
+            all => format!("all {all} episodes that ended by themselves"),
+        };
+        let spared = match self.needed {
+            None if self.spared == 0 => {
+                "No episode that it could reap ended by itself, so there is no reason to change it.".into()
+            }
+            None => format!("The exceptions alone spare {all}."),
+            Some(needed) if needed < self.for_seconds => {
+                format!("That spares {all}, and is the shortest that this replay can test.")
+            }
+            Some(_) => format!("That is the shortest that spares {all}, so it leaves no margin."),
         };
         let caught = match self.caught {
             0 => "No other episode lasted that long.".into(),

@@ -6,13 +6,13 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::detect::basis::BasisSource;
-use crate::model::units::{Cpu, seconds};
+use crate::model::units::Cpu;
 use crate::replay::episodes::{Ending, Episode};
 
 /// Twice the size at which it is shown, as plotters rounds to whole pixels.
 const SIZE: (u32, u32) = (960, 400);
 const FONT: (&str, u32) = ("sans-serif", 30);
-// The style sheet has these colours too, for the legend and for the dashes.
+// The style sheet has some of these too, and dashes the threshold by its colour.
 const USE: RGBColor = RGBColor(0x25, 0x63, 0xeb);
 const LIMIT: RGBColor = RGBColor(0x1f, 0x29, 0x37);
 const THRESHOLD: RGBColor = RGBColor(0xb4, 0x53, 0x09);
@@ -33,26 +33,26 @@ pub fn render(episode: &Episode) -> Result<String> {
     let points = episode.trace.iter().flat_map(|trace| &trace.points);
     let points = points.map(|(at, cores)| (f64::from(*at), f64::from(*cores) * 1000.0));
     let mut points = Vec::from_iter(points.take_while(|(at, _)| *at <= until));
-    let to = points.last().map_or(0.0, |(at, _)| *at).max(marked).max(seconds(episode.length).min(until)).max(1.0);
+    let to = points.last().map_or(0.0, |(at, _)| *at).max(marked).max(1.0);
     let from = points.first().map_or(0.0, |(at, _)| *at).clamp(-to / 3.0, 0.0);
     points.retain(|(at, _)| *at >= from);
     let (unit, suffix) = match to {
         ..180.0 => (1.0, "s"),
-        ..10_800.0 => (60.0, "m"),
+        ..10_800.0 => (60.0, "min"),
         _ => (3600.0, "h"),
     };
     points.iter_mut().for_each(|(at, _)| *at /= unit);
-    let levels = episode.basis.map(|(cpu, _)| cpu).into_iter().chain([episode.threshold]).map(millicores);
-    let top = 1.3 * points.iter().map(|(_, used)| *used).chain(levels).fold(1.0, f64::max);
+    let levels = levels(episode);
+    let top = 1.3 * points.iter().map(|(_, used)| *used).fold(millicores(levels[0].0).max(1.0), f64::max);
 
     let mut svg = String::new();
     let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
     let mut chart = ChartBuilder::on(&area)
         .margin(10)
-        .margin_right(30)
+        .margin_right(45)
         .x_label_area_size(40)
         .y_label_area_size(100)
-        .build_cartesian_2d(from / unit..to * 1.02 / unit, 0.0..top)?;
+        .build_cartesian_2d(from / unit..to / unit, 0.0..top)?;
     chart
         .configure_mesh()
         .disable_x_mesh()
@@ -65,20 +65,28 @@ pub fn render(episode: &Episode) -> Result<String> {
         .x_label_formatter(&|at| format!("{}{suffix}", tidy(*at)))
         .y_label_formatter(&|used| format!("{}m", tidy(*used)))
         .draw()?;
-    chart.draw_series(AreaSeries::new(points, 0.0, USE.mix(0.14)).border_style(USE.stroke_width(4)))?;
-    draw_levels(&mut chart, episode)?;
+    for (cpu, _, colour) in &levels {
+        let line = [(from / unit, millicores(*cpu)), (to / unit, millicores(*cpu))];
+        chart.draw_series(LineSeries::new(line, colour.stroke_width(2)))?;
+    }
+    chart.draw_series(AreaSeries::new(points, 0.0, USE.mix(0.14)).border_style(USE.stroke_width(5)))?;
     let (word, colour) = if episode.reap().is_some() { ("reap", REAP) } else { ("hold", HOLD) };
     let moment = marked / unit;
     chart.draw_series(LineSeries::new([(moment, 0.0), (moment, top)], colour.stroke_width(4)))?;
-    let (side, offset) = if marked > 0.85 * to { (HPos::Right, -10) } else { (HPos::Left, 10) };
+    let (side, offset) = if marked > 0.6 * to { (HPos::Right, -10) } else { (HPos::Left, 10) };
     label(&chart, word.into(), colour, ((moment, 0.0), (offset, -10)), Pos::new(side, VPos::Bottom))?;
+    // The higher line has its label above it, and the lower one below, so that they cannot overlap.
+    for ((cpu, name, colour), (side, offset)) in levels.into_iter().zip([(VPos::Bottom, -10), (VPos::Top, 12)]) {
+        let place = ((to / unit, millicores(cpu)), (-6, offset));
+        label(&chart, format!("{name} {cpu}"), colour, place, Pos::new(HPos::Right, side))?;
+    }
     area.present()?;
     drop((chart, area));
     Ok(svg)
 }
 
-/// The higher line has its label above it, and the lower one below, so that they cannot overlap.
-fn draw_levels(chart: &mut Chart, episode: &Episode) -> Result<()> {
+/// The threshold and any limit, the higher first.
+fn levels(episode: &Episode) -> Vec<(Cpu, &'static str, RGBColor)> {
     let basis = episode.basis.map(|(cpu, source)| match source {
         BasisSource::Request | BasisSource::PodRequest => (cpu, "request", LIMIT),
         BasisSource::Mixed => (cpu, "limits and requests", LIMIT),
@@ -86,13 +94,7 @@ fn draw_levels(chart: &mut Chart, episode: &Episode) -> Result<()> {
     });
     let mut levels = Vec::from_iter(basis.into_iter().chain([(episode.threshold, "threshold", THRESHOLD)]));
     levels.sort_by_key(|(cpu, ..)| std::cmp::Reverse(*cpu));
-    let time = chart.x_range();
-    for ((cpu, name, colour), (side, offset)) in levels.into_iter().zip([(VPos::Bottom, -10), (VPos::Top, 12)]) {
-        let level = millicores(cpu);
-        chart.draw_series(LineSeries::new([(time.start, level), (time.end, level)], colour.stroke_width(3)))?;
-        label(chart, format!("{name} {cpu}"), colour, ((time.end, level), (0, offset)), Pos::new(HPos::Right, side))?;
-    }
-    Ok(())
+    levels
 }
 
 /// `place` is a point of the chart, and the pixels from there.

@@ -22,6 +22,7 @@ use super::sweep::{self, Sweep};
 use super::{check, flags, output};
 use crate::api::status::whole_second;
 use crate::model::policy::Policy;
+use crate::replay::episodes::Episodes;
 use crate::replay::namespaces::in_every_namespace;
 use crate::replay::prometheus::{Matchers, NamePattern, Scope, Source};
 use crate::replay::recording;
@@ -72,8 +73,8 @@ pub struct Args {
 }
 
 impl Args {
-    fn begin(&self, policies: &[Arc<Policy>]) -> Result<Replay> {
-        let given = Rehearsal::with_details(policies, self.output == Format::Html);
+    fn begin(&self, policies: &[Arc<Policy>], last_moments: Option<Timestamp>) -> Result<Replay> {
+        let given = Rehearsal::with_details(policies, Episodes::new(self.output == Format::Html, last_moments));
         Ok(Replay::new(given, Sweep::new(&self.sweep, policies)?))
     }
 }
@@ -110,7 +111,7 @@ pub async fn main(args: Args) -> Result<()> {
 }
 
 fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<Replay> {
-    let mut replay = args.begin(policies)?;
+    let mut replay = args.begin(policies, None)?;
     let played = File::open(path).map_err(Into::into).and_then(|file| {
         recording::play(progress::reading(file), &mut |stream, at, entry| replay.play(stream, at, entry))
     });
@@ -123,7 +124,8 @@ async fn from_prometheus(args: &Args, config: kube::Config, policies: &[Arc<Poli
     let from = to.checked_sub(args.since).context("--since is too long")?;
     let scope = Scope { matchers: Matchers::join(&args.matchers), pod_pattern: args.pod_pattern.as_ref(), from, to };
     let source = Source::open(config, policies, scope).await?;
-    let (mut replay, mut progress) = (args.begin(&source.policies())?, Progress::new("Prometheus"));
+    let (mut replay, mut progress) =
+        (args.begin(&source.policies(), Some(source.last_moments()?))?, Progress::new("Prometheus"));
     let played =
         source.play(&mut |stream, at, entry| replay.play(stream, at, entry), |done| progress.show(done)).await?;
     (replay.flaw, replay.warning) = (source.flaw(), source.warning());

@@ -1,7 +1,7 @@
 //! `replay -o html`: what goes on the page, and in which words.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use askama::Template;
@@ -30,13 +30,16 @@ pub fn render(report: &Report) -> Result<String> {
     let Report { findings, coverage, episodes, workloads, suggestions, .. } = report;
     let needless = episodes.iter().filter(|each| each.reap().is_some() && each.ending == Ending::ByItself).count();
     let most_reaps = workloads.first().map_or(0, |first| first.reaps).max(1);
+    let reaped_in = Vec::from_iter(workloads.iter().filter(|each| each.reaps > 0).map(|each| title(&each.name)));
+    let pods = |findings: &[Finding]| BTreeSet::from_iter(findings.iter().map(|finding| finding.uid.clone()));
     let page = Page {
-        headline: headline(report),
+        headline: headline(report, reaped_in.len()),
+        reaped_in: first_few(&reaped_in),
         scope: scope(report),
         warnings: report.warnings.iter().map(|warning| sentence(warning)).collect(),
         reaps: findings.reaps.len(),
         needless,
-        holds: findings.holds.len(),
+        held: pods(&findings.holds).difference(&pods(&findings.reaps)).count(),
         evaluated: coverage.evaluated(),
         selected: coverage.selected(),
         advice: Shown::first(suggestions, MAX_SUGGESTIONS, advice),
@@ -67,8 +70,7 @@ fn time(at: Timestamp) -> String {
     at.strftime("%-d %b %Y, %H:%M:%S UTC").to_string()
 }
 
-fn headline(report: &Report) -> String {
-    let workloads = report.workloads.iter().filter(|workload| workload.reaps > 0).count();
+fn headline(report: &Report, workloads: usize) -> String {
     match (report.coverage.selected(), report.coverage.evaluated(), report.findings.reaps.len()) {
         (_, _, reaps @ 1..) => {
             format!("{} in {} would have been reaped", count(reaps, "pod"), count(workloads, "workload"))
@@ -157,7 +159,7 @@ fn card(episode: &Episode, last: &Finding) -> Result<Card> {
         Ending::Interrupted => {
             format!("Left alone, it stayed hot for {length}, until it went, restarted or was not measured.")
         }
-        Ending::StillHot => format!("Left alone, it was still hot after {length}, when the history ends."),
+        Ending::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
     };
     let holds = episode
         .findings

@@ -43,10 +43,10 @@ pub struct Row {
     source = r#"<article class="episode">
 <header>
   <h3>{{ pod }}</h3>
-  {% if is_reap %}<span class="tag reap">Reaped</span>{% else %}<span class="tag hold">Held</span>{% endif %}
+  {% if is_reap %}<span class="tag reap">Would reap</span>{% else %}<span class="tag hold">Would hold</span>{% endif %}
   {% if ended_by_itself %}<span class="tag calm">Ended by itself</span>{% endif %}
 </header>
-<p class="quiet">{{ workload }} · policy {{ policy }} · {{ time }}</p>
+<p class="quiet">{{ workload }} · policy {{ policy }} · <time>{{ time }}</time></p>
 <div role="img" aria-label="CPU use against the limit and the threshold">{{ svg|safe }}</div>
 <p><strong>{{ ending }}</strong></p>
 {% for fact in facts %}<p class="quiet">{{ fact }}</p>{% endfor %}
@@ -82,12 +82,13 @@ pub struct Card {
 <header id="answer">
   <p class="product">cpu-reaper replay</p>
   <h1>{{ headline }}</h1>
+  {% if !reaped_in.is_empty() %}<p class="lead">In {{ reaped_in }}.</p>{% endif %}
   <p class="quiet">{{ scope }} To reap a pod is to remove it, so that a fresh one takes its place.</p>
   {% for warning in warnings %}<p class="warning">{{ warning }}</p>{% endfor %}
   <ul class="figures">
     <li><b class="reap">{{ reaps }}</b> would have been reaped</li>
     <li><b class="calm">{{ needless }}</b> of those calmed down by themselves later</li>
-    <li><b class="hold">{{ holds }}</b> held back by a guard</li>
+    <li><b class="hold">{{ held }}</b> more stayed hot, and were held by a guard</li>
     <li><b>{{ evaluated }}</b> of {{ selected }} selected pods evaluated</li>
   </ul>
 </header>
@@ -124,6 +125,7 @@ pub struct Card {
 {% if !workloads.items.is_empty() %}
 <section id="workloads">
   <h2>In which workloads</h2>
+  <p class="quiet">Episodes count here if they lasted long enough for a reap.</p>
   <table>
     <thead><tr>
       <th>Workload</th><th>Reaps</th><th>Holds</th><th>Episodes</th><th>Ended by themselves</th><th>Longest</th>
@@ -178,12 +180,15 @@ pub struct Card {
 )]
 pub struct Page {
     pub headline: String,
+    /// The workloads with the most reaps.
+    pub reaped_in: String,
     pub scope: String,
     pub warnings: Vec<String>,
     pub reaps: usize,
     /// The reaps in episodes that ended by themselves.
     pub needless: usize,
-    pub holds: usize,
+    /// The pods that were held and never reaped.
+    pub held: usize,
     pub evaluated: usize,
     pub selected: usize,
     pub advice: Shown<Advice>,

@@ -48,6 +48,8 @@ use crate::text::first_few;
 
 /// Gaps, restarts and wrong timestamps show only with the samples of this many milliseconds before and after.
 const CONTEXT_MILLIS: i64 = 20 * 60_000;
+/// Prometheus itself takes a series to go on for this long after a sample.
+const STALE_AFTER_MILLIS: i64 = 5 * 60_000;
 
 /// Which series to read.
 pub struct Scope<'a> {
@@ -94,6 +96,11 @@ impl Source {
     /// The policies to rehearse in place of the given ones.
     pub fn policies(&self) -> Vec<Arc<Policy>> {
         self.selections.iter().map(|selection| selection.policy.clone()).collect()
+    }
+
+    /// From when on a series that stops may only be waiting for its next scrape.
+    pub fn last_moments(&self) -> Result<Timestamp> {
+        Ok(Timestamp::from_millisecond(self.queries.range.1 - STALE_AFTER_MILLIS)?)
     }
 
     /// `progress` is called with the share that is done.
