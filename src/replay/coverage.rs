@@ -73,6 +73,8 @@ pub struct Coverage {
     pub policies: BTreeSet<PolicyId>,
     /// The pods that a cluster-wide policy may or may not select, each as `namespace/name`.
     undecided: HashMap<Uid, String>,
+    /// The policies that passed a limit on some node, with the first cause.
+    refused: BTreeMap<PolicyId, String>,
 }
 
 impl Coverage {
@@ -99,6 +101,20 @@ impl Coverage {
                 self.add(uid, name, Cause::NO_NAMESPACE_LABELS);
             }
         }
+    }
+
+    pub fn refuse(&mut self, policy: &PolicyId, cause: &str) {
+        if !self.refused.contains_key(policy) {
+            self.refused.insert(policy.clone(), cause.into());
+        }
+    }
+
+    pub fn refused_warning(&self) -> Option<String> {
+        let cause = self.refused.values().next()?;
+        Some(format!(
+            "an agent would refuse {}, so reaps may be missing: {cause}",
+            policies_phrase(self.refused.keys())
+        ))
     }
 
     pub fn undecided_warning(&self) -> Option<String> {

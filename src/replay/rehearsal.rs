@@ -119,8 +119,8 @@ impl Rehearsal {
             (Entry::Node(facts), _) => self.set_node(stream, facts, now),
             (Entry::Pod(pod, then), _) => self.set_pod(stream, pod, *then),
             (Entry::Gone(uid), Some(node)) => {
-                if let Some((entry, details)) = node.detector.entry(uid).zip(self.details.as_mut()) {
-                    details.episodes.close(std::mem::take(&mut entry.cgroups.episodes), Some(wall));
+                if let Some((state, details)) = node.detector.cgroups(uid).zip(self.details.as_mut()) {
+                    details.episodes.close(std::mem::take(&mut state.episodes), Some(wall));
                 }
                 node.detector.apply(Change::PodGone(uid.clone()), now);
                 self.cluster.apply(&Change::PodGone(uid.clone()));
@@ -167,15 +167,16 @@ impl Rehearsal {
         }
         self.cluster.apply(&Change::Pod(pod.clone()));
         node.detector.apply(Change::Pod(pod.clone()), then);
+        if let Some(state) = node.detector.cgroups(&pod.uid) {
+            state.reaped = self.past.get(&pod.uid).is_some_and(|past| past.reaped);
+        }
         if let Some(details) = &mut self.details {
             let labels = node.detector.node.as_ref();
             let is_undecided = self.policies.iter().any(|policy| lacks_namespace_labels(policy, pod, labels));
             details.coverage.set_undecided(pod, is_undecided);
             details.seen.insert(pod.uid.clone());
+            node.detector.entry(&pod.uid).into_iter().for_each(|entry| details.coverage.select(&entry.tracker));
         }
-        let Some(PodEntry { tracker, cgroups: state }) = node.detector.entry(&pod.uid) else { return };
-        state.reaped = self.past.get(&pod.uid).is_some_and(|past| past.reaped);
-        self.details.iter_mut().for_each(|details| details.coverage.select(tracker));
     }
 
     fn close(&mut self, node: Node) {
@@ -206,7 +207,7 @@ impl Rehearsal {
                 _ => continue,
             };
             let finding = Finding::new(&decision, &node.facts.name, now.wall);
-            if let Some(PodEntry { cgroups: state, .. }) = node.detector.entry(&pod.uid) {
+            if let Some(state) = node.detector.cgroups(&pod.uid) {
                 state.reaped = past.reaped;
                 state.episodes.add_finding(&policy.id, &finding);
             }
@@ -228,6 +229,11 @@ impl Node {
         mut details: Option<&mut Details>,
         now: Timestamp,
     ) -> Vec<Candidate> {
+        self.detector.select();
+        if let Some(details) = &mut details {
+            let refused = self.detector.refused.iter();
+            refused.for_each(|(id, cause)| details.coverage.refuse(id, cause));
+        }
         let (gap, mut candidates) = (nanos(max_gap(self.facts.interval())), Vec::new());
         for (index, (uid, sample)) in samples.iter().enumerate() {
             // Samples mostly come in the detector's own order, which saves hashing each UID.
@@ -254,8 +260,8 @@ impl Node {
 
     fn decide(&mut self, candidates: &[Candidate], cluster: &InMemoryCluster, now: Now) -> Vec<Decision> {
         let mut decisions = Vec::new();
+        let mut step = self.queue.step(candidates, now);
         loop {
-            let step = self.queue.step(candidates, now);
             decisions.extend(step.decisions);
             if step.tasks.is_empty() {
                 return decisions;
@@ -265,6 +271,7 @@ impl Node {
                 let finished = run_task(cluster, task, &|_| true).now_or_never();
                 self.queue.finish(finished.expect("a cluster in memory answers at once"), now);
             }
+            step = self.queue.next_step(now);
         }
     }
 }

@@ -88,7 +88,8 @@ impl Report {
         let Replay { given, sweep, flaw, warning, notes, shortest_window } = replay;
         let (findings, Details { coverage, episodes, .. }) = given.finish();
         let complete = flaw.is_none();
-        let warnings = [flaw, warning, coverage.undecided_warning(), undiagnosed_note(&findings)];
+        let warnings =
+            [flaw, warning, coverage.undecided_warning(), coverage.refused_warning(), undiagnosed_note(&findings)];
         let warnings = Vec::from_iter(warnings.into_iter().flatten());
         let notes = (warnings.iter().cloned())
             .chain(coverage.not_evaluated().iter().map(NotEvaluated::sentence))
