@@ -1,4 +1,4 @@
-"""Replays made-up recordings of 110 pods, sampled every second."""
+"""Replays made-up recordings: of one node that is sampled every second, and of a cluster's week."""
 
 import json
 import subprocess
@@ -13,6 +13,8 @@ from testbed.objects import policy
 from .meter import show
 
 PODS = 110
+NODES, PODS_OF_A_NODE, NAMESPACES = 50, 100, 200
+MINUTES_OF_A_WEEK = 7 * 24 * 60
 START_MILLIS = 1_700_000_000_000
 # Tags of a slot; docs/rehearsing.md has the format.
 ABSENT, WHOLE, GROWTH = 0, 2, 3
@@ -28,14 +30,14 @@ def numbers(*values: int) -> bytes:
     return bytes(out)
 
 
-def frame(kind: bytes, second: int, payload: bytes) -> bytes:
-    body = kind + numbers(0, START_MILLIS + second * 1000) + payload
+def frame(kind: bytes, second: int, payload: bytes, node: int = 0) -> bytes:
+    body = kind + numbers(node, START_MILLIS + second * 1000) + payload
     return len(body).to_bytes(4, "little") + body + zlib.crc32(body).to_bytes(4, "little")
 
 
-def samples(slots: list[list[int]]) -> bytes:
-    """All pods are read at the same moment, a second after the last."""
-    return b"".join(numbers(0 if at else 2 * 1_000_000, ABSENT, *slot) for at, slot in enumerate(slots))
+def samples(slots: list[list[int]], every: int = 1) -> bytes:
+    """All pods are read at the same moment, `every` seconds after the last."""
+    return b"".join(numbers(0 if at else 2 * every * 1_000_000, ABSENT, *slot) for at, slot in enumerate(slots))
 
 
 def recording(seconds: int) -> Iterator[bytes]:
@@ -58,14 +60,62 @@ def recording(seconds: int) -> Iterator[bytes]:
     yield frame(b"E", seconds, b"")
 
 
-def play(file: Path, what: str, for_seconds: int, most: float | None = None) -> None:
-    (rules := STATE / "replay.json").write_text(json.dumps(policy("p", forSeconds=for_seconds)))
-    command = ["time", "--format=%M", str(AGENT), "replay", str(rules), "--recording", str(file), "-ojson"]
+def cluster_pod(number: int) -> bytes:
+    """One of a Deployment's five replicas."""
+    deployment = number % (NODES * PODS_OF_A_NODE // 5)
+    pod = {
+        "uid": f"00000000-0000-0000-0000-{number:012}",
+        "namespace": f"team-{deployment % NAMESPACES}",
+        "name": f"app-{deployment}-5d8f7c9b6d-{number:05}",
+        "labels": {"app": f"app-{deployment}", "pod-template-hash": "5d8f7c9b6d"},
+        "owner": {"kind": "ReplicaSet", "name": f"app-{deployment}-5d8f7c9b6d"},
+        "containers": [{"name": "app", "running": True, "id": f"{number:064}", "limit": 100_000}],
+        "ready": True,
+    }
+    return json.dumps({"pod": pod, "monoNanos": 0, "wall": "2023-11-14T22:13:20Z"}).encode()
+
+
+def week() -> Iterator[bytes]:
+    """A sample a minute. Every pod is pinned for 2 to 11 minutes of every four hours, and one of each node's pods
+    from the half-way point on."""
+    yield b"cpu-reaper recording 1\n"
+    for node in range(NODES):
+        yield frame(b"N", 0, json.dumps({"name": f"node-{node}", "intervalMillis": 60_000}).encode(), node)
+        yield from (frame(b"P", 0, cluster_pod(node * PODS_OF_A_NODE + at), node) for at in range(PODS_OF_A_NODE))
+        yield frame(b"S", 0, samples([[WHOLE, 1, 10_000, 100_000, 1, 0, 0, 0]] * PODS_OF_A_NODE), node)
+    pinned, calm = [GROWTH, 6_000_000_000, 600, 600, 0], [GROWTH, 1_200_000_000, 600, 0, 0]
+    halves = [
+        [samples([pinned if at < runaways or (minute + at * 7) % 240 < 2 + at % 10 else calm
+                  for at in range(PODS_OF_A_NODE)], 60)
+         for minute in range(240)]
+        for runaways in (0, 1)
+    ]  # fmt: skip
+    for minute in range(1, MINUTES_OF_A_WEEK):
+        half = halves[minute * 2 // MINUTES_OF_A_WEEK]
+        yield from (frame(b"S", minute * 60, half[(minute + node) % 240], node) for node in range(NODES))
+    yield frame(b"E", MINUTES_OF_A_WEEK * 60, b"")
+
+
+def run(file: Path, for_seconds: int, *flags: str) -> tuple[bytes, float, float]:
+    """Gives the output, the seconds that it took, and the peak of resident memory in MiB."""
+    (rules := file.with_suffix(".json")).write_text(json.dumps(policy("p", forSeconds=for_seconds)))
+    command = ["time", "--format=%M", str(AGENT), "replay", str(rules), "--recording", str(file), *flags]
     began = time.monotonic()
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    show(f"{what}, forSeconds {for_seconds}: {len(json.loads(done.stdout)['reaps'])} reaps in",
-         time.monotonic() - began, "s", most)  # fmt: skip
-    show("peak resident", int(done.stderr) / 1024, "MiB")
+    done = subprocess.run(command, capture_output=True, check=True)
+    return done.stdout, time.monotonic() - began, int(done.stderr) / 1024
+
+
+def play(file: Path, what: str, for_seconds: int, most: float | None = None) -> None:
+    output, seconds, memory = run(file, for_seconds, "-ojson")
+    show(f"{what}, forSeconds {for_seconds}: {len(json.loads(output)['reaps'])} reaps in", seconds, "s", most)
+    show("peak resident", memory, "MiB")
+
+
+def page(file: Path, *flags: str) -> None:
+    output, seconds, memory = run(file, 300, "-A", "-ohtml", *flags)
+    show(" ".join(["a week of 5,000 pods, -A -o html", *flags]), seconds, "s")
+    show("peak resident", memory, "MiB", most=500)
+    show(f"the page, with {output.count(b'<svg')} charts", len(output) / 1e6, "MB", most=5)
 
 
 def replay() -> None:
@@ -76,4 +126,8 @@ def replay() -> None:
     show("a day's recording", file.stat().st_size / 2**20, "MiB")
     play(file, "a day", 60, most=10)
     play(file, "a day", 86_400, most=10)
+    with file.open("wb") as out:
+        out.writelines(week())
+    page(file)
+    page(file, "--sweep")
     file.unlink()
