@@ -6,7 +6,7 @@ import pytest
 from fleet import Fleet
 from support import disruption_budget, events, seconds
 
-from testbed import api, objects, until
+from testbed import api, until
 
 pytestmark = pytest.mark.alone
 
