@@ -131,7 +131,8 @@ impl<'a> Statuses<'a> {
             let mut status = before.clone();
             {
                 let (timers, generation) = (self.timers.borrow(), object.metadata.generation);
-                if reap.is_none() || !timers.is_refused_elsewhere(&before, generation) {
+                // Another node's refusal is overwritten only by the timer that was set for that very refusal.
+                if !timers.is_refused_elsewhere(&before, generation) || reap.is_none() && timers.has_seen_refusal(id) {
                     status.observe(
                         &timers.on_this_node(id, &object.check()),
                         generation,

@@ -84,6 +84,11 @@ impl StatusTimers {
         status.refusing_node(generation).is_some_and(|node| node != self.node)
     }
 
+    /// Whether the watch has shown that another node refuses it.
+    pub fn has_seen_refusal(&self, id: &PolicyId) -> bool {
+        self.known.get(id).is_some_and(|known| known.refused_elsewhere)
+    }
+
     /// `refusal` is the limit of its namespace that it is past, if any.
     pub fn note(&mut self, object: &PolicyObject, policy: &Checked, refusal: Option<&str>) {
         let (id, generation) = (object.id(), object.metadata.generation);
