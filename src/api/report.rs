@@ -128,3 +128,40 @@ impl ReportStatus {
         self.incidents.sort_by_key(|known| std::cmp::Reverse(known.time));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn incident(second: i64, result: &str) -> Incident {
+        let hold = (result == "held").then(|| json!({"reason": "cooldown"}));
+        serde_json::from_value(json!({
+            "time": Timestamp::from_second(second).unwrap(), "result": result, "dryRun": result == "dry_run", "hold": hold,
+            "uid": second.to_string(), "summary": "", "policy": "", "pod": "", "node": "", "action": "", "evidence": {},
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    fn holds_never_push_out_a_reap_and_nothing_counts_twice() {
+        let mut status = ReportStatus::default();
+        let holds = (2..30).map(|second| incident(second, "held"));
+        for incident in [incident(1, "dry_run"), incident(0, "done")].into_iter().chain(holds) {
+            status.record(&incident);
+            status.record(&incident);
+        }
+        status.record(&Incident { time: Timestamp::MAX, ..incident(29, "held") });
+        assert_eq!((status.reaps, status.dry_runs, status.stuck_holds), (1, 1, 28));
+        let times = Vec::from_iter(status.incidents.iter().map(|incident| incident.time.as_second()));
+        assert_eq!(times, [29, 28, 27, 26, 25, 24, 23, 22, 1, 0]);
+    }
+
+    #[test]
+    fn every_workload_has_a_valid_name_of_its_own() {
+        assert_eq!(report_name("StatefulSet", "db.v2"), "statefulset-db.v2");
+        let odd = [report_name("Job", &"a".repeat(253)), report_name("Job", &"a".repeat(252)), report_name("-", "A:b")];
+        assert!(odd.iter().all(|name| is_dns_subdomain(name)) && odd[0] != odd[1]);
+    }
+}

@@ -270,3 +270,30 @@ impl PodObject {
         init.chain(main).chain(ephemeral).map(read).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::policy;
+
+    #[test]
+    fn a_pod_over_a_limit_is_kept_small_and_selected_by_no_policy() {
+        let labels =
+            |count: usize, length| Value::from_iter((0..count).map(|key| (key.to_string(), "v".repeat(length))));
+        for (labels, containers, limit) in [
+            (labels(200, 63), 128, None),
+            (labels(201, 1), 1, Some("200 labels")),
+            (labels(100, 300), 1, Some("16 KiB of labels")),
+            (labels(1, 1), 129, Some("128 containers")),
+        ] {
+            let containers = vec![json!({"image": "i".repeat(9000)}); containers];
+            let object =
+                json!({"metadata": {"namespace": "shop", "labels": labels}, "spec": {"containers": containers}});
+            let pod = PodObject::deserialize(&object).unwrap().into_pod();
+            assert_eq!((pod.over_limit.as_deref(), policy(json!({})).selects(&pod, None)), (limit, limit.is_none()));
+            assert!(json!(pod).to_string().len() < if limit.is_some() { 1000 } else { 100_000 });
+        }
+    }
+}

@@ -54,8 +54,10 @@ impl Shares {
     pub fn allows(&mut self, attempt: &Attempt, work: Work, running: usize, now: Duration) -> bool {
         let (limits_requests, share) = (self.limits_requests, self.of(attempt));
         let has_room = share.running == 0 || share.running < MAX_RUNNING_IN_SHARE && running < MAX_RUNNING;
-        let has_requests =
-            share.requests.wait(now).is_zero() && (work != Work::Retry || share.retries.wait(now).is_zero());
+        // Those in flight may all end in a hold.
+        let mut retries = share.retries;
+        retries.spend(share.running as u32, now);
+        let has_requests = share.requests.wait(now).is_zero() && (work != Work::Retry || retries.wait(now).is_zero());
         has_room && (has_requests || !limits_requests)
     }
 

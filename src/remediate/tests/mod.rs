@@ -2,3 +2,4 @@ mod guards;
 mod network;
 mod queue;
 mod simulation;
+mod tenants;

@@ -1,0 +1,143 @@
+//! What one namespace can make the queue do, and what it cannot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::api::evidence::Evidence;
+use crate::api::units::Seconds;
+use crate::fixtures::{EPOCH, at, named_policy, policy, replica};
+use crate::model::candidate::Candidate;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::Pod;
+use crate::model::policy::{Policy, PolicyId};
+use crate::model::units::ServerTime;
+use crate::remediate::budget::WorkloadBudget;
+use crate::remediate::queue::RemediationQueue;
+use crate::remediate::shared_holds::applies;
+use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
+
+fn candidate(pod: Pod, policy: &Arc<Policy>) -> Candidate {
+    Candidate { pod: Arc::new(pod), policy: policy.clone(), violating: true, evidence: Evidence::default() }
+}
+
+fn cluster_policy() -> Arc<Policy> {
+    Arc::new(Policy { id: PolicyId::cluster("all"), uid: "all".into(), ..Policy::clone(&policy(json!({}))) })
+}
+
+/// So many unrelated pods, each under so many policies.
+fn tenant(pods: u32, policies: u32) -> Vec<Candidate> {
+    let policies = Vec::from_iter((0..policies).map(|index| named_policy(&format!("p{index}"), json!({}))));
+    let pod = |index| Pod { labels: [("app".into(), format!("{index}"))].into(), ..replica(&format!("w{index}"), 0) };
+    (0..pods).flat_map(|index| policies.iter().map(move |policy| candidate(pod(index), policy))).collect()
+}
+
+fn queue() -> RemediationQueue {
+    let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
+    queue.limit_requests();
+    queue
+}
+
+/// Ends every attempt of these seconds in `hold`, and gives their number.
+fn attempts(
+    queue: &mut RemediationQueue,
+    candidates: &[Candidate],
+    seconds: std::ops::Range<u64>,
+    hold: &Hold,
+) -> usize {
+    let mut count = 0;
+    for now in seconds.map(|second| at(Duration::from_secs(second))) {
+        let mut tasks = queue.step(candidates, now).tasks;
+        while let Some(Task::Reap(attempt)) = tasks.pop() {
+            count += 1;
+            queue.finish(Finished::Attempt(attempt, TaskResult::Held(hold.clone())), now);
+            tasks.extend(queue.next_step(now).tasks);
+        }
+    }
+    count
+}
+
+#[test]
+fn holds_that_are_known_are_seldom_asked_about_again() {
+    let candidates = tenant(30, 4);
+    for (reason, most_at_first, most_later) in [
+        (Reason::Paused, 12, 15),
+        (Reason::HourlyBudget, 30, 7),
+        (Reason::DisruptionBudget, 45, 7),
+        (Reason::Unconfirmed, 130, 7),
+    ] {
+        let (mut queue, hold) = (queue(), Hold::new(reason, ""));
+        let at_first = attempts(&mut queue, &candidates, 0..45, &hold);
+        assert_eq!(queue.holds().count(), 120, "{reason:?}");
+        let later = attempts(&mut queue, &candidates, 45..141, &hold);
+        assert!(at_first <= most_at_first && (1..=most_later).contains(&later), "{reason:?}: {at_first}, {later}");
+    }
+}
+
+#[test]
+fn a_namespace_whose_requests_hang_delays_neither_another_nor_a_cluster_wide_policy() {
+    let (mut queue, mut candidates, now) = (queue(), tenant(30, 4), at(Duration::ZERO));
+    assert_eq!(queue.step(&candidates, now).tasks.len(), 4);
+    candidates.push(candidate(Pod { namespace: "other".into(), ..replica("web", 0) }, &policy(json!({}))));
+    candidates.push(candidate(replica("api", 0), &cluster_policy()));
+    let name = |task| if let Task::Reap(attempt) = task { attempt.candidate.pod.name.clone() } else { String::new() };
+    assert_eq!(Vec::from_iter(queue.step(&candidates, now).tasks.into_iter().map(name)), ["api-5d8f-0", "web-5d8f-0"]);
+}
+
+#[test]
+fn the_end_of_a_cooldown_or_a_pause_is_not_missed_when_the_retries_are_used_up() {
+    let (mut queue, mut candidates) = (queue(), tenant(30, 1));
+    attempts(&mut queue, &candidates, 0..20, &Hold::new(Reason::Denied, ""));
+    candidates.push(candidate(replica("web", 0), &policy(json!({}))));
+    candidates.drain(..30);
+    assert_eq!(attempts(&mut queue, &candidates, 20..23, &Hold::new(Reason::Cooldown, "").lapsing_in(Seconds(3))), 1);
+    assert_eq!(attempts(&mut queue, &candidates, 23..24, &Hold::paused()), 1);
+    queue.end_pause(at(Duration::from_secs(23)));
+    assert_eq!(attempts(&mut queue, &candidates, 23..24, &Hold::paused()), 1);
+}
+
+#[test]
+fn a_hold_is_shared_only_with_those_that_it_must_apply_to() {
+    let attempt = |pod, policy: &Arc<Policy>, dry_run| Attempt {
+        candidate: candidate(pod, policy),
+        dry_run,
+        workload: None,
+        tries: 0,
+        preflight: false,
+    };
+    let (ours, deletes) = (policy(json!({})), named_policy("other", json!({"action": "Delete"})));
+    let others = [
+        attempt(replica("web", 1), &ours, false),
+        attempt(Pod { ready: false, ..replica("web", 1) }, &ours, false),
+        attempt(Pod { labels: [].into(), ..replica("api", 0) }, &ours, false),
+        attempt(replica("web", 0), &deletes, false),
+        attempt(replica("web", 1), &ours, true),
+        attempt(Pod { namespace: "other".into(), ..replica("web", 1) }, &ours, false),
+    ];
+    for (reason, expected) in [
+        (Reason::Paused, "111111"),
+        (Reason::HourlyBudget, "111001"),
+        (Reason::Cooldown, "110000"),
+        (Reason::NotReady, "100000"),
+        (Reason::DisruptionBudget, "100000"),
+        (Reason::Denied, "000000"),
+        (Reason::Unconfirmed, "000000"),
+    ] {
+        let asked = attempt(replica("web", 0), &ours, false);
+        let shared = others.iter().map(|other| if applies(&Hold::new(reason, ""), &asked, other) { '1' } else { '0' });
+        assert_eq!(String::from_iter(shared), expected, "{reason:?}");
+    }
+}
+
+#[test]
+fn a_namespaces_own_cooldown_does_not_hold_up_a_cluster_wide_policy() {
+    let (own, then) = (policy(json!({"budget": {"cooldownSeconds": 1_000_000}})), ServerTime(EPOCH));
+    let last = WorkloadBudget::default().next(&replica("web", 0), &own, then, then).ok();
+    let allows = |policy: &Policy, later| {
+        let budget = WorkloadBudget { last: last.clone(), ..WorkloadBudget::default() };
+        budget.next(&replica("web", 1), policy, then, then + Seconds(later)).is_ok()
+    };
+    assert!(allows(&cluster_policy(), 100) && !allows(&cluster_policy(), 50));
+    assert!(!allows(&named_policy("other", json!({})), 100));
+}
