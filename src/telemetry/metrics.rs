@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::current::{CurrentState, LoopStats, Snapshot};
 use super::families::Families;
-use super::policies::{listed, policy_scopes};
+use super::policies::policy_scopes;
 use super::{decision_metrics, log_queue, process};
 use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
 use crate::model::policy::PolicyId;
@@ -137,7 +137,7 @@ fn windows(page: &mut Families, pods: &[&PodReport]) {
 fn policies(page: &mut Families, report: &Report, dry_run: bool) {
     let mut family =
         page.family("cpu_reaper_policy_valid", "Whether the policy is valid, for namespaces with a pod on this node.");
-    for (id, policy) in listed(&report.policies) {
+    for (id, policy) in &report.policies {
         family.series(&policy_labels(&id.namespace, id), policy.is_ok());
     }
     let scopes = policy_scopes(report);

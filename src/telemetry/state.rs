@@ -10,14 +10,12 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::current::CurrentState;
 use super::history::PastReap;
 use super::json::PrintableJson;
-use super::policies::listed;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::THRESHOLD_CPU;
 use crate::detect::basis::Unknown;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
-use crate::model::policy::{Checked, PolicyId};
 use crate::model::units::seconds;
 use crate::remediate::local_guards::local_guards;
 use crate::text::truncate;
@@ -52,9 +50,6 @@ pub struct PodState {
     /// The namespace's other policies; only when one pod is asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passed_over: Vec<PassedOver>,
-    /// How many invalid policies `passed_over` leaves out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub more_invalid_policies: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -165,20 +160,16 @@ impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
 
 fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item = PodState>> {
     let report = &state.snapshot.as_ref()?.report;
-    let pod = move |pod_report @ PodReport { pod, utilization, policies, .. }: &PodReport| {
-        let (passed_over, left_out) = if filter.pod.is_some() { passed_over(report, pod) } else { (Vec::new(), 0) };
-        PodState {
-            namespace: pod.namespace.clone(),
-            pod: pod.name.clone(),
-            uid: pod.uid.to_string(),
-            node: state.info.node.clone(),
-            utilization: UtilizationState::new(utilization, pod_report.cores),
-            pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),
-            diagnosis: pod_report.diagnosis().cloned(),
-            policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
-            passed_over,
-            more_invalid_policies: (left_out > 0).then_some(left_out),
-        }
+    let pod = move |pod_report @ PodReport { pod, utilization, policies, .. }: &PodReport| PodState {
+        namespace: pod.namespace.clone(),
+        pod: pod.name.clone(),
+        uid: pod.uid.to_string(),
+        node: state.info.node.clone(),
+        utilization: UtilizationState::new(utilization, pod_report.cores),
+        pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),
+        diagnosis: pod_report.diagnosis().cloned(),
+        policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
+        passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
     };
     Some(report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name)).map(pod))
 }
@@ -187,11 +178,9 @@ fn reaps<'a>(state: &'a CurrentState, filter: &Filter) -> impl Iterator<Item = &
     state.history.reaps.iter().map(|past| &**past).filter(|past| filter.admits(&past.namespace, &past.reap.pod))
 }
 
-/// Also gives the number of invalid policies that are left out.
-fn passed_over(report: &Report, pod: &Pod) -> (Vec<PassedOver>, usize) {
-    let is_nearby = |(id, _): &&(PolicyId, Checked)| id.may_cover(&pod.namespace);
-    let nearby: Vec<_> = listed(&report.policies).filter(is_nearby).collect();
-    let reasons = nearby.iter().filter_map(|(id, policy)| {
+fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
+    let nearby = report.policies.iter().filter(|(id, _)| id.may_cover(&pod.namespace));
+    let reasons = nearby.filter_map(|(id, policy)| {
         let why = match policy {
             Ok(policy) => policy.passes_over(pod, report.node.as_ref())?,
             Err(why) => format!("it is invalid: {why}"),
@@ -199,7 +188,7 @@ fn passed_over(report: &Report, pod: &Pod) -> (Vec<PassedOver>, usize) {
         let why = if why.len() > MAX_WHY_BYTES { format!("{}…", truncate(&why, MAX_WHY_BYTES)) } else { why };
         Some(PassedOver { policy: id.name.clone(), why })
     });
-    (reasons.collect(), report.policies.iter().filter(is_nearby).count() - nearby.len())
+    reasons.collect()
 }
 
 impl PolicyState {
