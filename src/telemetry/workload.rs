@@ -8,15 +8,15 @@ const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 /// How long after its scheduled time a CronJob's pod may be created, allowing for skewed clocks.
 const MINUTES_LATE: Range<i64> = -60..30 * 24 * 60;
 
-/// As [`Workload::title`] has it. Without `known`, it goes by the names that controllers give to what they create.
+/// As reports have it. Without `known`, it goes by the names that controllers give to what they create.
 pub fn label(pod: &Pod, known: Option<&Workload>) -> String {
-    let workload = known.cloned().unwrap_or_else(|| Workload::guess(&pod.before_swap()));
-    let above = workload.top.name.rsplit_once('-').and_then(|(stem, suffix)| match workload.top.kind.as_str() {
+    let top = known.map_or_else(|| Workload::guess(&pod.before_swap()).subject(pod), |known| known.subject(pod));
+    let above = top.name.rsplit_once('-').and_then(|(stem, suffix)| match top.kind.as_str() {
         "Job" if is_scheduled_time(suffix, pod) => Some(format!("CronJob/{stem}")),
         "ReplicaSet" if pod.labels.get(ROLLOUT_HASH)? == suffix => Some(format!("Rollout/{stem}")),
         _ => None,
     });
-    above.unwrap_or_else(|| workload.title())
+    above.unwrap_or_else(|| Workload::title_of(&top))
 }
 
 /// The name of a CronJob's Job ends in its scheduled time, in minutes since 1970.
