@@ -69,11 +69,16 @@ def prometheus(daemon_set, tmp_path_factory):
         "tls_config": client | {"insecure_skip_verify": True},
         "static_configs": [{"targets": [f"{ADDRESS}:10250"]}],
     })  # fmt: skip
-    config |= {"global": {"scrape_interval": "2s"}, "rule_files": [str(ROOT / "dashboards/alerts.yaml")]}
+    config |= {
+        "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
+        "rule_files": [str(ROOT / "dashboards/alerts.yaml")],
+    }
 
     api.create_namespace(NAMESPACE)
     api.create("cpureaperpolicies", NAMESPACE, REHEARSED)
-    api.create("cpureaperpolicies", NAMESPACE, policy("quick", podSelector=apps("victim", "ignored"), forSeconds=12))
+    here = {"matchLabels": {"kubernetes.io/metadata.name": NAMESPACE}}
+    quick = policy("quick", namespaceSelector=here, podSelector=apps("victim", "ignored"), forSeconds=12)
+    api.create("clustercpureaperpolicies", "", quick | {"kind": "ClusterCpuReaperPolicy"})
     with Prometheus(tmp_path_factory.mktemp("prometheus"), config) as server:
         until("both jobs to scrape", lambda: len(server.query("cpu_reaper_build_info")) == 2)
         for name, script in {"runaway": BUSY, "victim": BUSY, "spike": spike(15), "calm": "sleep 9999"}.items():
@@ -83,6 +88,7 @@ def prometheus(daemon_set, tmp_path_factory):
         running(NAMESPACE, "app=runaway")
         until("both jobs to see a reap", lambda: len(server.query('cpu_reaper_reaps_total{result="done"} > 0')) == 2)
         yield server
+    api.delete("clustercpureaperpolicies", "", "quick")
     api.delete("pods", NAMESPACE)
 
 
@@ -120,6 +126,18 @@ def test_every_panel_has_data(prometheus, cluster):
         until(f"data for {expression}", lambda e=expression, n=name: prometheus.query(fill(e, n)), 10)
     (reaped,) = (panel for panel in DASHBOARDS["cpu-reaper-fleet"]["panels"] if panel["title"] == "Reaped")
     assert prometheus.query(fill(reaped["targets"][0]["expr"], ""))[0]["value"][1] == "1"
+
+
+@pytest.mark.parametrize("cluster", ["", "operator"], ids=["plain scrape config", "PodMonitor"])
+def test_a_cluster_policy_never_gets_the_agents_namespace(prometheus, cluster):
+    def namespaces(name):
+        found = prometheus.query(f'{name}{{cluster="{cluster}", policy="cluster/quick"}}')
+        return {each["metric"].get("namespace") for each in found}
+
+    assert namespaces("cpu_reaper_policy_valid") == {None}
+    assert namespaces("cpu_reaper_policy_dry_run") == {None, NAMESPACE}
+    assert namespaces("cpu_reaper_reaps_total") == {NAMESPACE}
+    assert until("the reap's alert", lambda: namespaces("ALERTS")) == {NAMESPACE}
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
