@@ -11,6 +11,15 @@ impl Curve {
         self.0.extend(points.filter(|(_, value)| value.is_finite() && *value >= 0.0));
         self.0.sort_by_key(|(at, _)| *at);
         self.0.dedup_by_key(|(at, _)| *at);
+        self.0.shrink_to_fit();
+    }
+
+    /// For a gauge, which reads the same without the samples that repeat a value. The last sample stays too.
+    pub fn keep_only_changes(&mut self) {
+        let last = self.0.pop();
+        self.0.dedup_by_key(|(_, value)| *value);
+        self.0.extend(last);
+        self.0.shrink_to_fit();
     }
 
     pub fn points(&self) -> &[Point] {

@@ -77,6 +77,11 @@ impl Metric {
         }
     }
 
+    pub fn is_counter(self) -> bool {
+        use Metric::*;
+        matches!(self, Usage | Periods | ThrottledPeriods | ThrottledSeconds | Sent | Received)
+    }
+
     pub fn is_traffic(self) -> bool {
         matches!(self, Metric::Sent | Metric::Received)
     }

@@ -1,6 +1,7 @@
 //! The series that have been read and are still needed, by pod and container.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::client::Series;
 use super::curve::Curve;
@@ -28,13 +29,13 @@ pub fn cgroup_uid(labels: &Labels) -> Option<String> {
     label(labels, "id").split(['/', ':']).find_map(|folder| pod_keys(folder).next())
 }
 
-/// The series of one container, or of a pod as a whole.
+/// The series of one container, or of a pod as a whole. Many have the same labels, and share them.
 #[derive(Default)]
-pub struct SeriesSet(BTreeMap<Metric, BTreeMap<Labels, Curve>>);
+pub struct SeriesSet(BTreeMap<Metric, BTreeMap<Rc<Labels>, Curve>>);
 
 impl SeriesSet {
     pub fn all(&self, metric: Metric) -> impl Iterator<Item = (&Labels, &Curve)> + Clone {
-        self.0.get(&metric).into_iter().flatten()
+        self.0.get(&metric).into_iter().flatten().map(|(labels, curve)| (&**labels, curve))
     }
 
     pub fn has(&self, metric: Metric) -> bool {
@@ -42,7 +43,7 @@ impl SeriesSet {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = &Labels> {
-        self.0.values().flat_map(BTreeMap::keys)
+        self.0.values().flat_map(BTreeMap::keys).map(Rc::as_ref)
     }
 
     /// Of the series that `fits`, the one with samples nearest to `at`.
@@ -99,7 +100,12 @@ impl Store {
             name => pod.containers.entry(name.into()).or_default(),
         };
         let points = series.values.into_iter().chain(series.value).map(|sample| sample.0);
-        set.0.entry(metric).or_default().entry(labels).or_default().extend(points);
+        let known = set.0.values().find_map(|series| Some(series.get_key_value(&labels)?.0.clone()));
+        let curve = set.0.entry(metric).or_default().entry(known.unwrap_or_else(|| Rc::new(labels))).or_default();
+        curve.extend(points);
+        if !metric.is_counter() {
+            curve.keep_only_changes();
+        }
     }
 
     pub fn forget_before(&mut self, at: i64) {

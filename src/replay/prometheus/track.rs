@@ -221,5 +221,6 @@ fn with_edges(readings: &[Reading]) -> Vec<Reading> {
     });
     let mut all = Vec::from_iter(readings.iter().copied().chain(edges));
     all.sort_by_key(|reading| reading.at);
+    all.shrink_to_fit();
     all
 }
