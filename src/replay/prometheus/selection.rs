@@ -17,6 +17,7 @@ use crate::model::pod::Labels;
 use crate::model::policy::Policy;
 use crate::replay::namespaces::EVERY_NAMESPACE;
 use crate::text::tag;
+use std::collections::btree_map::Entry;
 
 /// Labels whose value a workload's pods are usually named after.
 const NAMING_LABELS: [&str; 3] = ["app.kubernetes.io/name", "app", "k8s-app"];
@@ -78,10 +79,11 @@ impl Selection {
                 (_, Some(pattern)) => Method::Pattern(pattern.clone()),
                 (Some(selector), None) if selector.keys().next().is_none() => Method::Everything,
                 (Some(selector), None) => {
-                    if !stored.contains_key(&namespace) {
-                        stored.insert(namespace, queries.pod_label_names(namespace).await?);
-                    }
-                    by_labels_or_name(policy, selector, &stored[&namespace])?
+                    let names = match stored.entry(namespace) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => new.insert(queries.pod_label_names(namespace).await?),
+                    };
+                    by_labels_or_name(policy, selector, names)?
                 }
             };
             selections.push(Selection::new(policy, method, namespaces.covered_by(policy)?));
