@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::current::{CurrentState, LoopStats, Snapshot};
 use super::families::Families;
 use super::policies::policy_scopes;
-use super::{decision_metrics, log_queue, process};
+use super::{decision_metrics, log_queue};
 use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
 use crate::model::policy::PolicyId;
 use crate::model::units::seconds;
@@ -28,7 +28,8 @@ pub fn write(state: &CurrentState, out: &mut dyn Write) -> io::Result<()> {
     }
     decision_metrics::collect(&mut page, state);
     agent(&mut page, state);
-    process::collect(&mut page);
+    #[cfg(target_os = "linux")]
+    super::process::collect(&mut page);
     page.finish()
 }
 

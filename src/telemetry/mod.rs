@@ -12,6 +12,7 @@ mod metrics;
 mod page;
 mod pages;
 mod policies;
+#[cfg(target_os = "linux")]
 mod process;
 mod recent_reaps;
 mod routes;
