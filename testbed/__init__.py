@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parent.parent
 IMAGES = ROOT / "target/images"
-LOGS = ROOT / "target/testbed-logs"
+LOGS = Path(os.environ.get("TESTBED_LOGS", ROOT / "target/testbed-logs"))
 AGENT = Path(os.environ.get("TESTBED_AGENT", IMAGES / "cpu-reaper"))
 # On a tmpfs that only the cluster's mount namespace has.
 STATE = Path("/run/testbed")
