@@ -22,7 +22,11 @@ fn judges_rightly(layout: Layout) {
     agent.reaps("late");
     assert_eq!(agent.reaped(), ["hot", "late"]);
     assert!(agent.metric("pod_cpu_utilization_ratio", "\"calm\"").is_some());
-    until("series to leave with their pod", || (!agent.metrics().contains("pod=\"late\"")).then_some(()));
+    until("all of its series but that of the reap to leave with the pod", || {
+        let metrics = agent.metrics();
+        let left = metrics.lines().filter(|line| line.contains("pod=\"late\""));
+        left.map(|line| line.split('{').next()).eq([Some("cpu_reaper_reap_timestamp_seconds")]).then_some(())
+    });
 }
 
 macro_rules! layouts {
