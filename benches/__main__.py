@@ -24,6 +24,7 @@ APART = {
     "scale": scale.scale,
     "window": scale.window,
     "replay": replay.replay,
+    "replay-prometheus": replay.from_prometheus,
     "diagnosis-hot": diagnosis.hot,
     "tenant-files": tenants.files,
     "tenant-selectors": tenants.selectors,

@@ -1,4 +1,4 @@
-"""Replays made-up recordings: of one node that is sampled every second, and of a cluster's week."""
+"""Replays made-up history: of one node that is sampled every second, and of a large cluster."""
 
 import json
 import subprocess
@@ -10,6 +10,7 @@ from pathlib import Path
 from testbed import AGENT, STATE
 from testbed.objects import policy
 
+from . import made_up_prometheus
 from .meter import show
 
 PODS = 110
@@ -96,24 +97,24 @@ def week() -> Iterator[bytes]:
     yield frame(b"E", MINUTES_OF_A_WEEK * 60, b"")
 
 
-def run(file: Path, for_seconds: int, *flags: str) -> tuple[bytes, float, float]:
+def run(for_seconds: int, *flags: str) -> tuple[bytes, float, float]:
     """Gives the output, the seconds that it took, and the peak of resident memory in MiB."""
-    (rules := file.with_suffix(".json")).write_text(json.dumps(policy("p", forSeconds=for_seconds)))
-    command = ["time", "--format=%M", str(AGENT), "replay", str(rules), "--recording", str(file), *flags]
+    (rules := STATE / "replayed.json").write_text(json.dumps(policy("p", forSeconds=for_seconds)))
+    command = ["time", "--format=%M", str(AGENT), "replay", str(rules), *flags]
     began = time.monotonic()
     done = subprocess.run(command, capture_output=True, check=True)
     return done.stdout, time.monotonic() - began, int(done.stderr) / 1024
 
 
 def play(file: Path, what: str, for_seconds: int, most: float | None = None) -> None:
-    output, seconds, memory = run(file, for_seconds, "-ojson")
+    output, seconds, memory = run(for_seconds, f"--recording={file}", "-ojson")
     show(f"{what}, forSeconds {for_seconds}: {len(json.loads(output)['reaps'])} reaps in", seconds, "s", most)
     show("peak resident", memory, "MiB")
 
 
-def page(file: Path, *flags: str) -> None:
-    output, seconds, memory = run(file, 300, "-A", "-ohtml", *flags)
-    show(" ".join(["a week of 5,000 pods, -A -o html", *flags]), seconds, "s")
+def page(what: str, *flags: str) -> None:
+    output, seconds, memory = run(300, "-A", "-ohtml", *flags)
+    show(f"5,000 pods, -A -o html: {what}", seconds, "s")
     show("peak resident", memory, "MiB", most=500)
     show(f"the page, with {output.count(b'<svg')} charts", len(output) / 1e6, "MB", most=5)
 
@@ -128,6 +129,11 @@ def replay() -> None:
     play(file, "a day", 86_400, most=10)
     with file.open("wb") as out:
         out.writelines(week())
-    page(file)
-    page(file, "--sweep")
+    page("a week's recording", f"--recording={file}")
+    page("the same with --sweep", f"--recording={file}", "--sweep")
     file.unlink()
+
+
+def from_prometheus() -> None:
+    with made_up_prometheus.serving() as url:
+        page("six hours from Prometheus, with --sweep", f"--prometheus={url}", "--since=6h", "--sweep")
