@@ -1,4 +1,4 @@
-//! Decisions that are waiting to be written. Each namespace has a line of its own, so that writes which are slow or
+//! Decisions that are waiting to be written. Each namespace has a queue of its own, so that writes which are slow or
 //! refused in one delay no other.
 
 use std::cell::{Cell, RefCell};
@@ -42,7 +42,7 @@ pub enum Written {
     PutOff(Duration),
 }
 
-struct Line {
+struct Queue {
     waiting: VecDeque<Pending>,
     is_busy: bool,
     last_write: Instant,
@@ -54,12 +54,12 @@ struct Line {
 pub struct Backlog {
     /// Its name in the log and in `cpu_reaper_source_up`.
     pub source: &'static str,
-    lines: RefCell<BTreeMap<String, Line>>,
+    queues: RefCell<BTreeMap<String, Queue>>,
     changed: Notify,
     is_flushing: Cell<bool>,
 }
 
-impl Line {
+impl Queue {
     /// The write to send next, and when. Reaps go before holds, and new writes before retries.
     fn next(&self, is_flushing: bool) -> Option<(usize, Instant)> {
         let now = Instant::now();
@@ -77,25 +77,25 @@ impl Line {
 
 impl Backlog {
     pub fn new(source: &'static str) -> Backlog {
-        Backlog { source, lines: RefCell::default(), changed: Notify::new(), is_flushing: Cell::new(false) }
+        Backlog { source, queues: RefCell::default(), changed: Notify::new(), is_flushing: Cell::new(false) }
     }
 
     pub fn push(&self, decision: &Decision, at: Timestamp, feed: &Feed) {
-        let (lines, now) = (&mut *self.lines.borrow_mut(), Instant::now());
-        let line = lines.entry(decision.candidate.pod.namespace.clone()).or_insert_with(|| Line {
+        let (queues, now) = (&mut *self.queues.borrow_mut(), Instant::now());
+        let queue = queues.entry(decision.candidate.pod.namespace.clone()).or_insert_with(|| Queue {
             waiting: VecDeque::new(),
             is_busy: false,
             last_write: now.checked_sub(PACE).unwrap_or(now),
             next_retry: now,
             backoff: Backoff::default(),
         });
-        if line.waiting.len() >= CROWDED && line.waiting.iter().any(|other| other.decision.is_same_hold(decision)) {
+        if queue.waiting.len() >= CROWDED && queue.waiting.iter().any(|other| other.decision.is_same_hold(decision)) {
             return;
         }
         let decision = decision.clone();
-        line.waiting.push_back(Pending { decision, at, was_put_off: false, not_before: now, has_failed: false });
-        let in_all: usize = lines.values().map(|line| line.waiting.len()).sum();
-        let longest = lines.values_mut().map(|line| &mut line.waiting).max_by_key(|waiting| waiting.len());
+        queue.waiting.push_back(Pending { decision, at, was_put_off: false, not_before: now, has_failed: false });
+        let in_all: usize = queues.values().map(|queue| queue.waiting.len()).sum();
+        let longest = queues.values_mut().map(|queue| &mut queue.waiting).max_by_key(|waiting| waiting.len());
         if let Some(waiting) = longest.filter(|waiting| waiting.len() > MAX_IN_NAMESPACE || in_all > MAX_IN_ALL) {
             let newest_hold = waiting.iter().rposition(|pending| !pending.decision.is_reap());
             waiting.remove(newest_hold.unwrap_or(waiting.len() - 1));
@@ -106,40 +106,40 @@ impl Backlog {
 
     /// Takes a write that is due, from the namespace that has waited longest. Otherwise gives the time of the next.
     fn take(&self) -> Result<Pending, Option<Instant>> {
-        let (lines, now) = (&mut *self.lines.borrow_mut(), Instant::now());
-        lines.retain(|_, line| line.is_busy || !line.waiting.is_empty());
-        let next = lines.values_mut().filter_map(|line| Some((line.next(self.is_flushing.get())?, line)));
-        let ((index, due), line) =
-            next.min_by_key(|((_, due), line)| ((*due).max(now), line.last_write)).ok_or(None)?;
+        let (queues, now) = (&mut *self.queues.borrow_mut(), Instant::now());
+        queues.retain(|_, queue| queue.is_busy || !queue.waiting.is_empty());
+        let next = queues.values_mut().filter_map(|queue| Some((queue.next(self.is_flushing.get())?, queue)));
+        let ((index, due), queue) =
+            next.min_by_key(|((_, due), queue)| ((*due).max(now), queue.last_write)).ok_or(None)?;
         if due > Instant::now() {
             return Err(Some(due));
         }
-        line.is_busy = true;
-        line.waiting.remove(index).ok_or(None)
+        queue.is_busy = true;
+        queue.waiting.remove(index).ok_or(None)
     }
 
     fn finish(&self, mut pending: Pending, result: Result<Written, Failure>, feed: &Feed) {
-        let (lines, now) = (&mut *self.lines.borrow_mut(), Instant::now());
-        let Some(line) = lines.get_mut(&pending.decision.candidate.pod.namespace) else { return };
-        (line.is_busy, line.last_write) = (false, now);
+        let (queues, now) = (&mut *self.queues.borrow_mut(), Instant::now());
+        let Some(queue) = queues.get_mut(&pending.decision.candidate.pod.namespace) else { return };
+        (queue.is_busy, queue.last_write) = (false, now);
         match result {
             Ok(Written::Done) => {
                 if pending.has_failed {
-                    (line.backoff, line.next_retry) = (Backoff::default(), now);
+                    (queue.backoff, queue.next_retry) = (Backoff::default(), now);
                 }
                 feed.healthy(self.source);
             }
             Ok(Written::PutOff(wait)) => {
                 (pending.was_put_off, pending.has_failed, pending.not_before) = (true, false, now + wait);
-                line.waiting.push_back(pending);
+                queue.waiting.push_back(pending);
             }
             Err(failure) => {
                 feed.failed(self.source, failure.to_string());
-                line.next_retry = now + line.backoff.next_wait(&failure);
+                queue.next_retry = now + queue.backoff.next_wait(&failure);
                 let can_succeed = !matches!(failure.code, Some(400 | 404 | 413 | 422));
                 if can_succeed && now < pending.not_before + GIVE_UP_AFTER {
                     pending.has_failed = true;
-                    line.waiting.push_back(pending);
+                    queue.waiting.push_back(pending);
                 }
             }
         }
@@ -170,9 +170,9 @@ impl Backlog {
         self.changed.notify_one();
     }
 
-    /// Whether every write has been sent, apart from those that have failed if `tries_once`.
-    pub fn is_empty(&self, tries_once: bool) -> bool {
-        let is_done = |line: &Line| line.waiting.iter().all(|pending| tries_once && pending.has_failed);
-        self.lines.borrow().values().all(|line| !line.is_busy && is_done(line))
+    /// Whether every write has been sent, apart from those that have failed if `ignoring_failed`.
+    pub fn is_empty(&self, ignoring_failed: bool) -> bool {
+        let is_done = |queue: &Queue| queue.waiting.iter().all(|pending| ignoring_failed && pending.has_failed);
+        self.queues.borrow().values().all(|queue| !queue.is_busy && is_done(queue))
     }
 }

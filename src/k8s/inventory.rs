@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::cluster::KubeCluster;
 use super::policies::Policies;
 use super::watch::{Seen, Watch};
-use super::watch_service::Patience;
+use super::watch_service::Timeouts;
 use super::writer::DecisionWriter;
 use crate::feed::Feed;
 use crate::model::change::Change;
@@ -93,8 +93,8 @@ impl Inventory<'_> {
             }
             Seen::Watching => {}
         };
-        let (missing, patience) = (NOT_KUBERNETES, Patience::SHORT);
-        let watch = Watch { source: "pods", namespace: None, fields, missing, patience, optional: false };
+        let (missing, timeouts) = (NOT_KUBERNETES, Timeouts::SHORT);
+        let watch = Watch { source: "pods", namespace: None, fields, missing, timeouts, optional: false };
         watch.run::<core::Pod, _>(&self.cluster.connection, self.feed, on).await;
     }
 
@@ -154,8 +154,8 @@ impl Inventory<'_> {
                 Seen::Listed | Seen::Watching => {}
             }
         };
-        let (missing, patience) = (NOT_KUBERNETES, Patience::LONG);
-        let watch = Watch { source: "namespaces", namespace: None, fields: None, missing, patience, optional: true };
+        let (missing, timeouts) = (NOT_KUBERNETES, Timeouts::LONG);
+        let watch = Watch { source: "namespaces", namespace: None, fields: None, missing, timeouts, optional: true };
         watch.run::<Namespace, _>(&self.cluster.connection, self.feed, on).await;
     }
 
@@ -179,8 +179,8 @@ impl Inventory<'_> {
                 self.feed.send(Change::Node(labels.clone()));
             }
         };
-        let (missing, patience) = (NOT_KUBERNETES, Patience::LONG);
-        let watch = Watch { source: "node", namespace: None, fields, missing, patience, optional: false };
+        let (missing, timeouts) = (NOT_KUBERNETES, Timeouts::LONG);
+        let watch = Watch { source: "node", namespace: None, fields, missing, timeouts, optional: false };
         watch.run::<Node, _>(&self.cluster.connection, self.feed, on).await;
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::cluster::{KubeCluster, PAUSE};
 use super::watch::{Seen, Watch};
-use super::watch_service::Patience;
+use super::watch_service::Timeouts;
 use super::writer::DecisionWriter;
 use crate::feed::Feed;
 use crate::objects::meta::Object;
@@ -32,7 +32,7 @@ pub async fn follow_pause(cluster: &KubeCluster, feed: &Feed, writer: &DecisionW
         namespace: Some(&cluster.namespace),
         fields: Some(format!("metadata.name={PAUSE}")),
         missing: "the server has no ConfigMaps",
-        patience: Patience::LONG,
+        timeouts: Timeouts::LONG,
         optional: true,
     };
     watch.run::<ConfigMap, _>(&cluster.connection, feed, on).await;

@@ -17,7 +17,7 @@ use super::connection::Connection;
 use super::retry::Backoff;
 use super::status::Statuses;
 use super::watch::{Seen, Watch};
-use super::watch_service::Patience;
+use super::watch_service::Timeouts;
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::feed::Feed;
 use crate::model::change::Change;
@@ -33,7 +33,7 @@ const RELIST_AFTER: Duration = Duration::from_secs(10);
 
 /// The policies of one namespace, or the cluster-wide ones.
 #[derive(Default)]
-struct Group {
+struct PolicySet {
     /// What the detector has been given, by name.
     policies: HashMap<String, Checked>,
     limits: NamespaceLimits<String>,
@@ -42,11 +42,11 @@ struct Group {
 #[derive(Default)]
 struct Known {
     /// The cluster-wide policies are under the empty name.
-    groups: HashMap<String, Group>,
+    sets: HashMap<String, PolicySet>,
     /// Namespaces whose policies are to be listed, and when.
     unlisted: BTreeMap<String, Instant>,
     /// While one is being listed: the policies that the watch has reported since, whose listed version is older.
-    overtaken: Option<HashSet<PolicyId>>,
+    changed_since_list: Option<HashSet<PolicyId>>,
 }
 
 pub struct Policies<'a> {
@@ -60,14 +60,14 @@ pub struct Policies<'a> {
 
 impl<'a> Policies<'a> {
     pub fn new(connection: &'a Connection, feed: &'a Feed, statuses: Option<&'a Statuses<'a>>) -> Policies<'a> {
-        let known = Known { groups: [(String::new(), Group::default())].into(), ..Known::default() };
+        let known = Known { sets: [(String::new(), PolicySet::default())].into(), ..Known::default() };
         Policies { connection, feed, statuses, known: RefCell::new(known), list_wanted: Notify::new() }
     }
 
     /// The namespace has its first pod on this node.
     pub fn add_namespace(&self, namespace: &str) {
         let known = &mut *self.known.borrow_mut();
-        known.groups.entry(namespace.into()).or_default();
+        known.sets.entry(namespace.into()).or_default();
         known.unlisted.insert(namespace.into(), Instant::now());
         self.list_wanted.notify_one();
     }
@@ -75,7 +75,7 @@ impl<'a> Policies<'a> {
     pub fn remove_namespace(&self, namespace: &str) {
         let known = &mut *self.known.borrow_mut();
         known.unlisted.remove(namespace);
-        for name in known.groups.remove(namespace).into_iter().flat_map(|group| group.policies.into_keys()) {
+        for name in known.sets.remove(namespace).into_iter().flat_map(|set| set.policies.into_keys()) {
             self.feed.send(Change::PolicyGone(PolicyId { namespace: namespace.into(), name }));
         }
         self.statuses.iter().for_each(|statuses| statuses.update_timers(|timers| timers.lift_refusals(namespace)));
@@ -83,36 +83,38 @@ impl<'a> Policies<'a> {
 
     /// Never returns.
     pub async fn follow(&self) {
-        let watch = |source, missing, patience, optional| Watch {
+        let watch = |source, missing, timeouts, optional| Watch {
             source,
             namespace: None,
             fields: None,
             missing,
-            patience,
+            timeouts,
             optional,
         };
         tokio::join!(
-            self.watch::<CpuReaperPolicy>(watch("policies", NO_CRD, Patience::SHORT, false), false),
-            self.watch::<ClusterCpuReaperPolicy>(watch("cluster_policies", NO_CLUSTER_CRD, Patience::LONG, true), true),
+            self.watch::<CpuReaperPolicy>(watch("policies", NO_CRD, Timeouts::SHORT, false), false),
+            self.watch::<ClusterCpuReaperPolicy>(watch("cluster_policies", NO_CLUSTER_CRD, Timeouts::LONG, true), true),
             self.list_namespaces(),
         );
     }
 
     async fn watch<K: Resource<DynamicType = ()>>(&self, watch: Watch<'_>, is_cluster: bool) {
         let mut unseen: HashSet<PolicyId> = HashSet::new();
-        let noticed = |id: PolicyId| self.known.borrow_mut().overtaken.as_mut().map(|overtaken| overtaken.insert(id));
+        let noticed = |id: PolicyId| {
+            self.known.borrow_mut().changed_since_list.as_mut().map(|changed_since_list| changed_since_list.insert(id))
+        };
         let on = |seen: Seen<PolicyObject>| match seen {
             Seen::Listing => {
                 let known = &mut *self.known.borrow_mut();
                 unseen.clear();
-                for (namespace, group) in known.groups.iter_mut().filter(|(name, _)| name.is_empty() == is_cluster) {
-                    group.limits.reconsider();
+                for (namespace, set) in known.sets.iter_mut().filter(|(name, _)| name.is_empty() == is_cluster) {
+                    set.limits.reconsider();
                     let id = |name: &String| PolicyId { namespace: namespace.clone(), name: name.clone() };
-                    unseen.extend(group.policies.keys().map(id));
+                    unseen.extend(set.policies.keys().map(id));
                 }
                 // This list's items are yet to come, so it covers every namespace that is wanted by now.
                 if !is_cluster {
-                    (known.unlisted, known.overtaken) = Default::default();
+                    (known.unlisted, known.changed_since_list) = Default::default();
                 }
             }
             Seen::Put(object) => {
@@ -137,36 +139,36 @@ impl<'a> Policies<'a> {
         }
         let (policy, known) = (object.check(), &mut *self.known.borrow_mut());
         let mut refusal = None;
-        if let Some(group) = known.groups.get_mut(&id.namespace) {
+        if let Some(set) = known.sets.get_mut(&id.namespace) {
             if !id.is_cluster() {
                 let age = (object.metadata.creation_timestamp, id.name.clone());
-                if group.limits.may_make_room(&age.1, Some(object.size())) {
+                if set.limits.may_make_room(&age.1, Some(object.size())) {
                     self.list_later(&mut known.unlisted, &id.namespace);
                 }
-                for name in group.limits.put(age.clone(), object.size()).into_iter().filter(|name| *name != id.name) {
-                    let (id, why) = (PolicyId { name, ..id.clone() }, group.limits.cause().map(String::from));
-                    self.give(group, id.clone(), Err(why.clone().unwrap_or_default()));
+                for name in set.limits.put(age.clone(), object.size()).into_iter().filter(|name| *name != id.name) {
+                    let (id, why) = (PolicyId { name, ..id.clone() }, set.limits.cause().map(String::from));
+                    self.send_if_changed(set, id.clone(), Err(why.clone().unwrap_or_default()));
                     self.statuses
                         .iter()
                         .for_each(|statuses| statuses.update_timers(|timers| timers.refuse(&id, why.as_deref())));
                 }
-                refusal = group.limits.refusal(&age).map(String::from);
+                refusal = set.limits.refusal(&age).map(String::from);
             }
-            self.give(group, id.clone(), refusal.clone().map_or_else(|| policy.clone(), Err));
+            self.send_if_changed(set, id.clone(), refusal.clone().map_or_else(|| policy.clone(), Err));
         }
         if let Some(statuses) = self.statuses {
             statuses.update_timers(|timers| timers.note(object, &policy, refusal.as_deref()));
         }
     }
 
-    fn give(&self, group: &mut Group, id: PolicyId, policy: Checked) {
-        let is_news = match group.policies.get(&id.name) {
+    fn send_if_changed(&self, set: &mut PolicySet, id: PolicyId, policy: Checked) {
+        let is_news = match set.policies.get(&id.name) {
             Some(known) => *known != policy,
             // Past as many invalid policies as there can be valid ones, only their status tells of them.
-            None => policy.is_ok() || group.policies.len() < 2 * MAX_POLICIES,
+            None => policy.is_ok() || set.policies.len() < 2 * MAX_POLICIES,
         };
         if is_news {
-            group.policies.insert(id.name.clone(), policy.clone());
+            set.policies.insert(id.name.clone(), policy.clone());
             self.feed.send(Change::Policy(id, policy));
         }
     }
@@ -174,12 +176,12 @@ impl<'a> Policies<'a> {
     fn remove(&self, id: PolicyId) {
         self.statuses.iter().for_each(|statuses| statuses.update_timers(|timers| timers.forget(&id)));
         let known = &mut *self.known.borrow_mut();
-        let Some(group) = known.groups.get_mut(&id.namespace) else { return };
-        if group.limits.may_make_room(&id.name, None) {
+        let Some(set) = known.sets.get_mut(&id.namespace) else { return };
+        if set.limits.may_make_room(&id.name, None) {
             self.list_later(&mut known.unlisted, &id.namespace);
         }
-        group.limits.remove(&id.name);
-        if group.policies.remove(&id.name).is_some() {
+        set.limits.remove(&id.name);
+        if set.policies.remove(&id.name).is_some() {
             self.feed.send(Change::PolicyGone(id));
         }
     }
@@ -208,17 +210,23 @@ impl<'a> Policies<'a> {
             {
                 let known = &mut *self.known.borrow_mut();
                 known.unlisted.remove(&namespace);
-                known.overtaken = Some(HashSet::new());
-                known.groups.get_mut(&namespace).into_iter().for_each(|group| group.limits.reconsider());
+                known.changed_since_list = Some(HashSet::new());
+                known.sets.get_mut(&namespace).into_iter().for_each(|set| set.limits.reconsider());
             }
             let each = |object: PolicyObject| {
-                if self.known.borrow().overtaken.as_ref().is_some_and(|overtaken| !overtaken.contains(&object.id())) {
+                if self
+                    .known
+                    .borrow()
+                    .changed_since_list
+                    .as_ref()
+                    .is_some_and(|changed_since_list| !changed_since_list.contains(&object.id()))
+                {
                     self.put(&object);
                 }
             };
             let listed =
                 self.connection.list::<CpuReaperPolicy, _>(Some(&namespace), &ListParams::default(), each).await;
-            self.known.borrow_mut().overtaken = None;
+            self.known.borrow_mut().changed_since_list = None;
             match listed {
                 Ok(()) if !failing => {}
                 Ok(()) => {

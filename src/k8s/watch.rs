@@ -14,7 +14,7 @@ use super::connection::{Connection, escape};
 use super::failure::Failure;
 use super::retry::{Backoff, LONGEST_WAIT};
 use super::slim::Slim;
-use super::watch_service::{Patience, WatchService};
+use super::watch_service::{Timeouts, WatchService};
 use crate::feed::Feed;
 use crate::objects::meta::Meta;
 
@@ -37,7 +37,7 @@ pub struct Watch<'a> {
     pub fields: Option<String>,
     /// What a 404 means.
     pub missing: &'a str,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     /// Whether the agent goes on without it, as it must before its CRD and its rights are installed.
     pub optional: bool,
 }
@@ -49,9 +49,9 @@ impl Watch<'_> {
         K: Resource<DynamicType = ()>,
         T: AsRef<Meta> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let Watch { source, namespace, fields, missing, patience, optional } = self;
+        let Watch { source, namespace, fields, missing, timeouts, optional } = self;
         let (service, resource) =
-            (WatchService::new(connection.transport.clone(), patience), ApiResource::erase::<K>(&()));
+            (WatchService::new(connection.transport.clone(), timeouts), ApiResource::erase::<K>(&()));
         let api: Api<Slim<T>> = match namespace {
             Some(namespace) => Api::namespaced_with(service.client(), &escape(namespace), &resource),
             None => Api::all_with(service.client(), &resource),

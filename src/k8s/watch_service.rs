@@ -33,7 +33,7 @@ use crate::remediate::REQUEST_TIMEOUT;
 /// The API server sends a bookmark every minute, but only if some object of the kind has changed. So a
 /// watch that is silent for longer may be dead or merely quiet, and opening it again tells which.
 #[derive(Clone, Debug)]
-pub struct Patience {
+pub struct Timeouts {
     silence_seconds: Range<u64>,
     /// How often the version of a watch that stays quiet is checked.
     check_every: Duration,
@@ -41,20 +41,20 @@ pub struct Patience {
     checks_at_once: bool,
 }
 
-impl Patience {
+impl Timeouts {
     /// For pods and policies.
-    pub const SHORT: Patience =
-        Patience { silence_seconds: 80..110, check_every: Duration::from_secs(600), checks_at_once: true };
+    pub const SHORT: Timeouts =
+        Timeouts { silence_seconds: 80..110, check_every: Duration::from_secs(600), checks_at_once: true };
     /// For what seldom changes. It is just under the silence that kube's watcher allows.
-    pub const LONG: Patience =
-        Patience { silence_seconds: 270..290, check_every: Duration::from_secs(3600), checks_at_once: false };
+    pub const LONG: Timeouts =
+        Timeouts { silence_seconds: 270..290, check_every: Duration::from_secs(3600), checks_at_once: false };
 }
 
 type Events = BoxStream<'static, Result<Bytes, Failure>>;
 
 pub struct WatchService {
     transport: Transport,
-    patience: Patience,
+    timeouts: Timeouts,
     /// Notified whenever the server accepts a watch.
     pub opened: Notify,
     version_check: Mutex<VersionCheck>,
@@ -74,8 +74,8 @@ fn parameter(uri: &Uri, name: &str) -> Option<String> {
 }
 
 impl WatchService {
-    pub fn new(transport: Transport, patience: Patience) -> Arc<WatchService> {
-        Arc::new(WatchService { transport, patience, opened: Notify::new(), version_check: Mutex::default() })
+    pub fn new(transport: Transport, timeouts: Timeouts) -> Arc<WatchService> {
+        Arc::new(WatchService { transport, timeouts, opened: Notify::new(), version_check: Mutex::default() })
     }
 
     pub fn client(self: &Arc<Self>) -> Client {
@@ -120,7 +120,7 @@ impl WatchService {
 
     /// What stands for the time of the last check while there has been none.
     fn unchecked(&self) -> Option<Instant> {
-        (!self.patience.checks_at_once).then(Instant::now)
+        (!self.timeouts.checks_at_once).then(Instant::now)
     }
 
     fn version_check(&self) -> MutexGuard<'_, VersionCheck> {
@@ -148,7 +148,7 @@ impl WatchService {
         let body =
             self.transport.get(&path, REQUEST_TIMEOUT * 2).await.inspect_err(|_| self.version_check().due = true)?;
         self.opened.notify_one();
-        let silence = Duration::from_secs(fastrand::u64(self.patience.silence_seconds.clone()));
+        let silence = Duration::from_secs(fastrand::u64(self.timeouts.silence_seconds.clone()));
         let chunks = stream::try_unfold((body, self), move |(mut body, this)| async move {
             match timeout(silence, body.frame()).await {
                 Ok(Some(frame)) => {
@@ -159,7 +159,7 @@ impl WatchService {
                 Err(_) => {
                     let version_check = &mut *this.version_check();
                     version_check.due =
-                        version_check.last.is_none_or(|last| last.elapsed() > this.patience.check_every);
+                        version_check.last.is_none_or(|last| last.elapsed() > this.timeouts.check_every);
                 }
             }
             // A server that closes every watch at once must not be asked in a tight loop.

@@ -34,8 +34,8 @@ impl Size {
         self.entries > MAX_OF_POLICY.entries || self.bytes > MAX_OF_POLICY.bytes
     }
 
-    /// One that is too large by itself is invalid, and takes none.
-    fn room(self) -> Size {
+    /// One that is too large by itself is invalid, and does not count towards its namespace's limits.
+    fn counted(self) -> Size {
         if self.is_too_large() { Size::default() } else { self }
     }
 
@@ -79,7 +79,7 @@ impl<T: Clone + Ord + std::hash::Hash> NamespaceLimits<T> {
         if self.refusal(&age).is_some() {
             return Vec::new();
         }
-        let size = size.room();
+        let size = size.counted();
         self.used = Size { entries: self.used.entries + size.entries, bytes: self.used.bytes + size.bytes };
         self.created.insert(age.1.clone(), age.0);
         self.admitted.insert(age, size);
@@ -120,8 +120,8 @@ impl<T: Clone + Ord + std::hash::Hash> NamespaceLimits<T> {
     pub fn may_make_room(&self, policy: &T, size: Option<Size>) -> bool {
         let Some(((_, first_refused), _)) = &self.cutoff else { return false };
         match self.created.get(policy).and_then(|created| self.admitted.get(&(*created, policy.clone()))) {
-            Some(before) => size.is_none_or(|size| size.room() != *before),
-            None => policy == first_refused && size.is_none_or(|size| size.room() != self.first_refused_size),
+            Some(before) => size.is_none_or(|size| size.counted() != *before),
+            None => policy == first_refused && size.is_none_or(|size| size.counted() != self.first_refused_size),
         }
     }
 

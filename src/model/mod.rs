@@ -1,6 +1,5 @@
 //! The types that every other part shares: pods, policies, counters and decisions.
 
-pub mod allowance;
 pub mod candidate;
 pub mod change;
 pub mod conditions;
@@ -15,4 +14,5 @@ pub mod policy;
 pub mod reading;
 pub mod schedule;
 pub mod swap;
+pub mod token_bucket;
 pub mod units;

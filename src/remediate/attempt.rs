@@ -64,7 +64,7 @@ async fn mark(cluster: &impl Cluster, attempt: &mut Attempt) -> Result<HotMarker
 
 async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_>) -> Result<TaskResult, Hold> {
     let workload = workload(cluster, attempt).await?;
-    let marked = not_plainly_overloaded(cluster, attempt, &workload).await?;
+    let marked = markers_show_no_overload(cluster, attempt, &workload).await?;
     let mut turn = Turn::read(cluster, attempt.candidate.clone(), workload, attempt.dry_run).await?;
     let Candidate { pod, policy, evidence, .. } = &turn.candidate;
     let hot_since = turn.budget.now() + Seconds(-(evidence.duration_seconds as i64));
@@ -150,7 +150,7 @@ fn lacks_marker(candidate: &Candidate, marked: &HotReplicas) -> bool {
 
 /// When every replica of a large workload turns hot, every node gets here at once. So its first attempt goes by the
 /// number of replicas that came with the workload, and reads nothing but the markers. It can only hold the pod.
-async fn not_plainly_overloaded(
+async fn markers_show_no_overload(
     cluster: &impl Cluster,
     attempt: &Attempt,
     workload: &Workload,

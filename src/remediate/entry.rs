@@ -185,8 +185,8 @@ impl Entry {
     /// Takes over the hold that another entry's attempt ended in, unless this one has a different hold of its own.
     pub fn share_hold(&mut self, hold: &Hold, due: Duration, now: Duration, decisions: &mut Vec<Decision>) {
         let is_free = self.phase == Phase::Waiting && self.attempt.candidate.violating && self.local_hold.is_none();
-        let is_contested = |held: &Hold| held.reason == Reason::Cooldown && held.lapses_in.is_none();
-        if is_free && self.hold.as_ref().is_none_or(|held| held.reason == hold.reason || is_contested(held)) {
+        let awaits_another_claim = |held: &Hold| held.reason == Reason::Cooldown && held.lapses_in.is_none();
+        if is_free && self.hold.as_ref().is_none_or(|held| held.reason == hold.reason || awaits_another_claim(held)) {
             self.keep(hold.clone(), now, decisions);
             self.due = self.due.max(due);
         }

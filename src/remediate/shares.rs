@@ -6,18 +6,18 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::task::Attempt;
-use crate::model::allowance::Allowance;
+use crate::model::token_bucket::TokenBucket;
 
 /// Tasks in flight at once, on the node and in one share. A share with none in flight may always start one.
 pub const MAX_RUNNING: usize = 8;
 const MAX_RUNNING_IN_SHARE: usize = 4;
 
 /// Counted in requests. It is half of the agent's own cap.
-const REQUESTS: Allowance = Allowance::new(Duration::from_millis(40), 200);
+const REQUESTS: TokenBucket = TokenBucket::new(Duration::from_millis(40), 200);
 const REQUESTS_OF_ATTEMPT: u32 = 10;
 const REQUESTS_OF_MARKER: u32 = 2;
 /// Counted in attempts that end in a hold. One takes at most eight requests, which makes half a request a second.
-const RETRIES: Allowance = Allowance::new(Duration::from_secs(16), 20);
+const RETRIES: TokenBucket = TokenBucket::new(Duration::from_secs(16), 20);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
@@ -31,8 +31,8 @@ pub enum Work {
 #[derive(Debug)]
 struct Share {
     running: usize,
-    requests: Allowance,
-    retries: Allowance,
+    requests: TokenBucket,
+    retries: TokenBucket,
 }
 
 #[derive(Debug, Default)]

@@ -19,7 +19,7 @@ struct Made {
 
 pub struct Pages<A> {
     agent: Rc<A>,
-    /// Each route has its own line of requests, so that a scrape waits for one `/v1/state` at most.
+    /// Each route has its own queue of requests, so that a scrape waits for one `/v1/state` at most.
     metrics: Mutex<Option<Made>>,
     state: Mutex<Option<Made>>,
     /// Held while there is a copy of the agent's state.

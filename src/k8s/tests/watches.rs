@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::server::{Answer, PODS, Sent, Server, pod, status};
 use crate::feed::Feed;
 use crate::k8s::watch::{Seen, Watch};
-use crate::k8s::watch_service::Patience;
+use crate::k8s::watch_service::Timeouts;
 use crate::objects::pod::PodObject;
 
 fn is_watch(sent: &Sent) -> bool {
@@ -45,7 +45,7 @@ async fn watch(server: &Server, seconds: u64) -> (String, u64) {
         namespace: Some("shop"),
         fields: Some("spec.nodeName=node".into()),
         missing: "",
-        patience: Patience::SHORT,
+        timeouts: Timeouts::SHORT,
         optional: false,
     };
     let run = server.run(async |cluster| watch.run::<Pod, _>(&cluster.connection, &feed, on).await);

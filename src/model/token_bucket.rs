@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
+pub struct TokenBucket {
     /// The time that one token takes to come back.
     refill: Duration,
     burst: u32,
     full_at: Duration,
 }
 
-impl Allowance {
-    pub const fn new(refill: Duration, burst: u32) -> Allowance {
-        Allowance { refill, burst, full_at: Duration::ZERO }
+impl TokenBucket {
+    pub const fn new(refill: Duration, burst: u32) -> TokenBucket {
+        TokenBucket { refill, burst, full_at: Duration::ZERO }
     }
 
     /// How long until there is a token.
