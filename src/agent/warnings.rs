@@ -18,7 +18,7 @@ pub fn log_and_forward(sampler: Sampler) -> impl Fn(Change) {
                         namespace = pod.namespace,
                         pod = pod.name,
                         limit,
-                        "pod over a limit; no policy selects it"
+                        "pod over a limit; only an empty podSelector selects it"
                     );
                 }
             }

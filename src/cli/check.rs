@@ -35,13 +35,12 @@ pub fn main(args: &Args) -> Result<()> {
             .chain(policy.unused_field());
         let warnings = warnings.chain(policy.judges_requests());
         let warnings: String = warnings.map(|warning| format!("; warning: {warning}")).collect();
-        let everything = policy.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none());
-        let reach = match (everything, policy.id.is_cluster(), &policy.namespace_selector) {
+        let reach = match (policy.selects_every_pod(), policy.id.is_cluster(), &policy.namespace_selector) {
             (true, false, _) => "; it selects every pod of its namespace",
             (true, true, Some(namespaces)) if namespaces.keys().next().is_none() => {
                 "; it selects every pod of every namespace but kube-system and the agents' own"
             }
-            (true, true, Some(_)) => "; it selects every pod of the namespaces that it selects",
+            (true, true, Some(_)) => "; it selects every pod in the namespaces that match its namespaceSelector",
             _ => "",
         };
         let cpu = policy.threshold_cpu.map(|cpu| format!("; any use of {cpu} or more is hot")).unwrap_or_default();

@@ -68,6 +68,7 @@ pub enum Unknown {
     NoCgroup,
     Unreadable,
     Inseparable,
+    TooLarge,
     StartupGrace,
 }
 
@@ -79,6 +80,7 @@ impl Unknown {
             Unknown::NoCgroup => "no_cgroup",
             Unknown::Unreadable => "unreadable",
             Unknown::Inseparable => "inseparable",
+            Unknown::TooLarge => "too_large",
             Unknown::StartupGrace => "startup_grace",
         }
     }
@@ -90,13 +92,14 @@ impl Unknown {
             Unknown::NoCgroup => "its cgroup was not found",
             Unknown::Unreadable => "its cgroup cannot be read",
             Unknown::Inseparable => "only the pod's total is known, and it includes containers that do not count",
+            Unknown::TooLarge => "it has more containers than the agent follows in one pod",
             Unknown::StartupGrace => "a container is within startupGraceSeconds",
         }
     }
 
     /// Whether the pod should have a figure, and the agent failed to get it.
     pub fn is_fault(self) -> bool {
-        matches!(self, Unknown::NoCgroup | Unknown::Unreadable | Unknown::Inseparable)
+        matches!(self, Unknown::NoCgroup | Unknown::Unreadable | Unknown::Inseparable | Unknown::TooLarge)
     }
 }
 
@@ -162,7 +165,8 @@ fn members<'a>(
     only: Option<usize>,
 ) -> Result<Vec<Member<'a>>, Unknown> {
     let mut running = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
-    running.peek().ok_or(Unknown::NotRunning)?;
+    let is_too_large = pod.over_limit.is_some() && pod.containers.is_empty();
+    running.peek().ok_or(if is_too_large { Unknown::TooLarge } else { Unknown::NotRunning })?;
     let threshold = policy.map_or(Percent(100), |policy| policy.spec.threshold_percent);
     let member = |(index, container): (usize, &'a Container)| {
         let entry = policy.and_then(|policy| policy.container(&container.name));

@@ -10,7 +10,7 @@ const MAX_OF_NAMESPACE: Size = Size { entries: 100_000, bytes: 2 << 20 };
 
 pub const MAX_POD_LABELS: usize = 200;
 pub const MAX_POD_LABEL_BYTES: usize = 16 << 10;
-pub const MAX_POD_CONTAINERS: usize = 128;
+pub const MAX_POD_CONTAINERS: usize = 64;
 
 /// Of a policy's spec. One with every default has about 20 entries and 300 bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -120,16 +120,20 @@ impl Policy {
     pub fn selects(&self, pod: &Pod, node: Option<&Labels>) -> bool {
         let Spec { pod_selector, node_selector, .. } = &self.spec;
         self.id.may_cover(&pod.namespace)
-            && pod.over_limit.is_none()
+            && (pod.over_limit.is_none() || self.selects_every_pod())
             && pod_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
             && self.passes_over_namespace(pod).is_none()
             && node_selector.as_ref().is_none_or(|selector| node.is_some_and(|node| selector.matches(node)))
     }
 
+    pub fn selects_every_pod(&self) -> bool {
+        self.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none())
+    }
+
     /// Why a pod that it may cover is not selected.
     pub fn passes_over(&self, pod: &Pod, node: Option<&Labels>) -> Option<String> {
-        if let Some(limit) = &pod.over_limit {
-            return Some(format!("the pod is over the limit of {limit}"));
+        if let Some(limit) = pod.over_limit.as_ref().filter(|_| !self.selects_every_pod()) {
+            return Some(format!("the pod is over the limit of {limit}, so only an empty podSelector selects it"));
         }
         if let Some(why) = self.passes_over_namespace(pod) {
             return Some(why);

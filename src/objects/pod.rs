@@ -170,15 +170,19 @@ impl PodObject {
     }
 
     fn over_limit(&self) -> Option<String> {
-        let (labels, spec) = (&self.metadata.labels, &self.spec);
+        let labels = &self.metadata.labels;
         if labels.len() > MAX_POD_LABELS {
             Some(format!("{MAX_POD_LABELS} labels"))
         } else if labels.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_POD_LABEL_BYTES {
             Some(format!("{} KiB of labels", MAX_POD_LABEL_BYTES >> 10))
         } else {
-            let containers = spec.containers.len() + spec.init_containers.len() + spec.ephemeral_containers.len();
-            (containers > MAX_POD_CONTAINERS).then(|| format!("{MAX_POD_CONTAINERS} containers"))
+            self.has_too_many_containers().then(|| format!("{MAX_POD_CONTAINERS} containers"))
         }
+    }
+
+    fn has_too_many_containers(&self) -> bool {
+        let spec = &self.spec;
+        spec.containers.len() + spec.init_containers.len() + spec.ephemeral_containers.len() > MAX_POD_CONTAINERS
     }
 
     pub fn into_pod(mut self) -> Pod {
@@ -186,7 +190,7 @@ impl PodObject {
         if over_limit.is_some() {
             self.metadata.labels.clear();
         }
-        let containers = if over_limit.is_some() { Vec::new() } else { self.containers() };
+        let containers = if self.has_too_many_containers() { Vec::new() } else { self.containers() };
         let PodObject { metadata: meta, spec, status } = self;
         let owner = meta.controller();
         let annotations = &meta.annotations;
@@ -276,24 +280,30 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::detect::basis::{Basis, Unknown};
     use crate::fixtures::policy;
 
     #[test]
-    fn a_pod_over_a_limit_is_kept_small_and_selected_by_no_policy() {
+    fn a_pod_over_a_limit_is_kept_small_and_selected_only_by_an_empty_selector() {
         let labels =
             |count: usize, length| Value::from_iter((0..count).map(|key| (key.to_string(), "v".repeat(length))));
-        for (labels, containers, limit) in [
-            (labels(200, 63), 128, None),
+        for (labels, count, limit) in [
+            (labels(200, 63), 64, None),
             (labels(201, 1), 1, Some("200 labels")),
             (labels(100, 300), 1, Some("16 KiB of labels")),
-            (labels(1, 1), 129, Some("128 containers")),
+            (labels(1, 1), 65, Some("64 containers")),
         ] {
-            let containers = vec![json!({"image": "i".repeat(9000)}); containers];
+            let containers = vec![json!({"image": "i".repeat(9000)}); count];
             let object =
                 json!({"metadata": {"namespace": "shop", "labels": labels}, "spec": {"containers": containers}});
             let pod = PodObject::deserialize(&object).unwrap().into_pod();
-            assert_eq!((pod.over_limit.as_deref(), policy(json!({})).selects(&pod, None)), (limit, limit.is_none()));
-            assert!(json!(pod).to_string().len() < if limit.is_some() { 1000 } else { 100_000 });
+            let unless_safe =
+                json!({"podSelector": {"matchExpressions": [{"key": "safe", "operator": "DoesNotExist"}]}});
+            assert_eq!((pod.over_limit.as_deref(), policy(unless_safe).selects(&pod, None)), (limit, limit.is_none()));
+            assert!(policy(json!({})).selects(&pod, None));
+            let is_too_large = Basis::new(&pod, &[], None, None) == Err(Unknown::TooLarge);
+            assert_eq!((pod.containers.is_empty(), is_too_large), (count > 64, count > 64));
+            assert!(json!(pod).to_string().len() < if limit.is_some() { 1500 } else { 50_000 });
         }
     }
 }

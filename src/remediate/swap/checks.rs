@@ -20,6 +20,8 @@ pub async fn obstacle(cluster: &impl Cluster, pod: &Pod, workload: &Workload) ->
     let of_replica_set = pod.owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet");
     if workload.is_bare_pod() {
         Ok(Some("it has no controller to start another".into()))
+    } else if let Some(limit) = &pod.over_limit {
+        Ok(Some(format!("it is over the limit of {limit}")))
     } else if workload.top.kind != "Deployment" || !of_replica_set || !pod.labels.contains_key(TEMPLATE_HASH) {
         Ok(Some(format!("only a Deployment can start a second pod, and it belongs to {}", workload.title())))
     } else {
