@@ -13,6 +13,7 @@ use super::store::{HotMarker, HotReplicas};
 use super::swap::checks::obstacle;
 use super::swap::resume::resume;
 use super::swap::steps::draft;
+use super::task::Mode;
 use super::task::{Attempt, Finished, Task, TaskResult};
 use super::versioned::{Versioned, hot_replicas_name, workload_budget_name};
 use crate::api::spec::Action;
@@ -138,7 +139,8 @@ async fn cooldown_allows(cluster: &impl Cluster, turn: &Turn, hot_since: ServerT
     let record = turn.budget.state.next(pod, policy, hot_since, turn.budget.now())?;
     if turn.dry_run {
         // Had it been enforced, it would have had to wait for the real policies' reaps too.
-        let real = Versioned::<WorkloadBudget>::open(cluster, workload_budget_name(&turn.workload, false)).await?;
+        let real =
+            Versioned::<WorkloadBudget>::open(cluster, workload_budget_name(&turn.workload, Mode::Enforced)).await?;
         real.state.next(pod, policy, hot_since, real.now())?;
     }
     Ok(record)

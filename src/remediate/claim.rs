@@ -10,6 +10,7 @@ use super::error::ApiError;
 use super::reader::ClusterReader;
 use super::store::BudgetStore;
 use super::swap::backoff::UndoneSwap;
+use super::task::Mode;
 use super::versioned::{Versioned, hourly_budget_name, workload_budget_name};
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
@@ -50,7 +51,7 @@ impl Turn {
         dry_run: bool,
     ) -> Result<Turn, ApiError> {
         let read_at = cluster.clock();
-        let budget = Versioned::open(cluster, workload_budget_name(&workload, dry_run)).await?;
+        let budget = Versioned::open(cluster, workload_budget_name(&workload, Mode::of(&candidate, dry_run))).await?;
         Ok(Turn { candidate, workload, dry_run, obstacle: None, budget, read_at })
     }
 

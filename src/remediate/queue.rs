@@ -148,9 +148,9 @@ impl RemediationQueue {
         });
     }
 
-    /// A pod has at most one real attempt and one dry run under way, however many policies select it.
+    /// A pod has at most one attempt of each mode under way, however many policies select it.
     fn start_attempts(&mut self, tasks: &mut Vec<Task>, now: Now) {
-        let pod_and_mode = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.dry_run);
+        let pod_and_mode = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.mode());
         let mut under_way: HashSet<_> =
             self.entries.values().filter(|entry| entry.phase == Phase::Running).map(pod_and_mode).collect();
         let mut swaps: HashMap<String, usize> = HashMap::new();
@@ -274,11 +274,11 @@ impl RemediationQueue {
         }
     }
 
-    /// A real reap ends all of the pod's entries, and a dry run's reap ends those of other dry runs.
+    /// A real reap ends all of the pod's entries, and a dry run's reap ends those of the same mode.
     fn set_reaped(&mut self, attempt: &Attempt) {
         resume(&mut self.entries, attempt);
         for ((pod, _), entry) in &mut self.entries {
-            if *pod == attempt.candidate.pod.uid && (entry.attempt.dry_run || !attempt.dry_run) {
+            if *pod == attempt.candidate.pod.uid && (entry.attempt.mode() == attempt.mode() || !attempt.dry_run) {
                 entry.set_reaped(attempt.dry_run);
             }
         }

@@ -11,6 +11,24 @@ use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Hold;
 use crate::model::pod::{Pod, Uid, Workload};
 
+/// Attempts of one mode share a workload's budget. A namespace's dry run must not hide what a cluster-wide one would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    Enforced,
+    DryRun,
+    ClusterDryRun,
+}
+
+impl Mode {
+    pub fn of(candidate: &Candidate, dry_run: bool) -> Mode {
+        match (dry_run, candidate.policy.id.is_cluster()) {
+            (false, _) => Mode::Enforced,
+            (true, false) => Mode::DryRun,
+            (true, true) => Mode::ClusterDryRun,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub candidate: Candidate,
@@ -33,6 +51,10 @@ impl Attempt {
             policy = policy.id.name,
             dry_run = self.dry_run
         )
+    }
+
+    pub fn mode(&self) -> Mode {
+        Mode::of(&self.candidate, self.dry_run)
     }
 
     pub fn may_swap(&self) -> bool {

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::budget::{decode, encode};
 use super::error::ApiError;
 use super::store::{BudgetStore, Stored};
+use super::task::Mode;
 use crate::model::pod::Workload;
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
@@ -17,8 +18,9 @@ fn name(kind: &str, dry_run: bool, parts: &[&str]) -> String {
     format!("{dry}{kind}-{}-{:016x}", slug(&parts.join("-"), 80), digest(parts))
 }
 
-pub fn workload_budget_name(workload: &Workload, dry_run: bool) -> String {
-    name("turns", dry_run, &[&workload.namespace, &workload.top.kind, &workload.top.name])
+pub fn workload_budget_name(workload: &Workload, mode: Mode) -> String {
+    let kind = if mode == Mode::ClusterDryRun { "cluster-turns" } else { "turns" };
+    name(kind, mode != Mode::Enforced, &[&workload.namespace, &workload.top.kind, &workload.top.name])
 }
 
 pub fn hourly_budget_name(policy: &Policy, dry_run: bool) -> String {
@@ -68,7 +70,10 @@ mod tests {
     #[test]
     fn names_stay_as_released() {
         let (workload, policy) = (Workload::guess(&replica("web", 1)), policy(serde_json::json!({})));
-        assert_eq!(workload_budget_name(&workload, false), "turns-shop-deployment-web-5ff1d849c806608e");
+        assert_eq!(workload_budget_name(&workload, Mode::Enforced), "turns-shop-deployment-web-5ff1d849c806608e");
+        assert_eq!(workload_budget_name(&workload, Mode::DryRun), "dry-turns-shop-deployment-web-5ff1d849c806608e");
+        let of_cluster = workload_budget_name(&workload, Mode::ClusterDryRun);
+        assert_eq!(of_cluster, "dry-cluster-turns-shop-deployment-web-5ff1d849c806608e");
         assert_eq!(hourly_budget_name(&policy, true), "dry-hourly-shop-hot-9c282d0e9cb24686");
         assert_eq!(hot_replicas_name(&workload, &policy), "hot-shop-deployment-web-hot-d1e23ebde7daf14b");
     }

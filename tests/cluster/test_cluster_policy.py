@@ -123,3 +123,15 @@ def test_without_the_new_crds_an_agent_says_so_goes_on_and_recovers(fleet, polic
     policy("later", namespaceSelector={}, podSelector=objects.apps("job"))
     fleet.hot.add(fleet.pod("job")["uid"])
     fleet.removed(2)
+
+
+def test_a_namespaces_own_dry_run_does_not_hide_what_the_cluster_wide_one_would_reap(fleet, policy):
+    fleet.node()
+    fleet.policy(dryRun=True, budget={"cooldownSeconds": 3600})
+    fleet.hot.add(fleet.deploy("web")[0]["uid"])
+    until("the namespace's dry run", lambda: fleet.status().get("dryRuns"))
+    only_here = {"matchLabels": {"kubernetes.io/metadata.name": fleet.name}}
+    policy("trial", namespaceSelector=only_here, dryRun=True)
+    until("the cluster-wide dry run", lambda: status("trial").get("dryRuns"))
+    fleet.let_pass(3)
+    assert (status("trial")["dryRuns"], fleet.status()["dryRuns"], fleet.removals) == (1, 1, [])

@@ -18,6 +18,7 @@ use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
 use crate::remediate::budget::ReplicaCount;
 use crate::remediate::in_memory::InMemoryCluster;
+use crate::remediate::task::Mode;
 use crate::remediate::versioned::workload_budget_name;
 use crate::remediate::{
     ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
@@ -174,7 +175,8 @@ impl Network {
 
     fn check(&self, claim: &Claim) {
         let (seed, turn) = (self.seed, claim.turn());
-        let claimed = self.written.borrow()[&workload_budget_name(&turn.workload, turn.dry_run)];
+        let claimed =
+            self.written.borrow()[&workload_budget_name(&turn.workload, Mode::of(&turn.candidate, turn.dry_run))];
         assert!(
             self.paused_since.get().is_none_or(|since| since > claimed || turn.swaps()),
             "seed {seed}: it was paused before the claim"
