@@ -108,7 +108,7 @@ impl Agent {
                     let report_refusals = async {
                         let mut refused = state.sampler.refused.clone();
                         while refused.changed().await.is_ok() {
-                            writer.set_crowded_out(refused.borrow_and_update().clone().into_iter().collect());
+                            writer.set_refused_on_node(refused.borrow_and_update().clone().into_iter().collect());
                         }
                     };
                     tokio::select! {

@@ -49,7 +49,7 @@ pub struct StatusTimers {
     known: HashMap<Arc<PolicyId>, Known>,
     due: BTreeSet<(Instant, Arc<PolicyId>)>,
     /// The policies that the detector refuses, and why.
-    crowded_out: HashMap<PolicyId, String>,
+    refused_on_node: HashMap<PolicyId, String>,
     /// Thousands of policies can have the same one.
     last_refusal: Arc<str>,
 }
@@ -66,7 +66,7 @@ impl StatusTimers {
             node: node.into(),
             known: HashMap::new(),
             due: BTreeSet::new(),
-            crowded_out: HashMap::new(),
+            refused_on_node: HashMap::new(),
             last_refusal: "".into(),
         }
     }
@@ -74,7 +74,7 @@ impl StatusTimers {
     /// The policy as this node has it, given what its spec alone makes of it.
     pub fn on_this_node(&self, id: &PolicyId, policy: &Checked) -> Checked {
         let refusal = self.known.get(id).and_then(|known| known.refusal.as_deref());
-        match refusal.or(self.crowded_out.get(id).map(String::as_str)) {
+        match refusal.or(self.refused_on_node.get(id).map(String::as_str)) {
             Some(why) if policy.is_ok() => Err(refused_on(&self.node, why)),
             _ => policy.clone(),
         }
@@ -163,10 +163,10 @@ impl StatusTimers {
         Vec::from_iter(refused.map(|(id, _)| id.clone())).iter().for_each(|id| self.refuse(id, None));
     }
 
-    pub fn set_crowded_out(&mut self, now: HashMap<PolicyId, String>) {
-        let before = std::mem::take(&mut self.crowded_out);
+    pub fn set_refused_on_node(&mut self, now: HashMap<PolicyId, String>) {
+        let before = std::mem::take(&mut self.refused_on_node);
         before.keys().chain(now.keys()).filter(|id| before.get(id) != now.get(id)).for_each(|id| self.look_again(id));
-        self.crowded_out = now;
+        self.refused_on_node = now;
     }
 
     pub fn forget(&mut self, id: &PolicyId) {
@@ -247,7 +247,7 @@ mod tests {
         let (mut a, mut b, mut object) =
             (StatusTimers::new("a", false), StatusTimers::new("b", false), written_by(false, false));
         note(&mut a, &object);
-        a.set_crowded_out([(object.id(), "too many".into())].into());
+        a.set_refused_on_node([(object.id(), "too many".into())].into());
         assert_eq!(wait(&a), Some(0));
         let mut status = Status::default();
         status.observe(&a.on_this_node(&object.id(), &object.check()), 1, a.mode, Timestamp::now());
@@ -255,7 +255,7 @@ mod tests {
         [&mut a, &mut b].into_iter().for_each(|timers| note(timers, &object));
         assert_eq!((wait(&a), wait(&b)), (None, Some(3600)));
         b.note(&object, &object.check(), Some("too many here too"));
-        a.set_crowded_out(HashMap::new());
+        a.set_refused_on_node(HashMap::new());
         assert_eq!((wait(&a), wait(&b)), (Some(0), None));
     }
 }

@@ -50,8 +50,8 @@ impl<'a> DecisionWriter<'a> {
     }
 
     /// Takes the policies that the detector refuses, and why.
-    pub fn set_crowded_out(&self, policies: HashMap<PolicyId, String>) {
-        self.statuses.update_timers(|timers| timers.set_crowded_out(policies));
+    pub fn set_refused_on_node(&self, policies: HashMap<PolicyId, String>) {
+        self.statuses.update_timers(|timers| timers.set_refused_on_node(policies));
     }
 
     /// Looks up the workload, and says how long to put a hold off. Every replica may be held at the same moment,

@@ -18,7 +18,7 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Uid;
 use crate::model::units::Now;
 
-/// Swaps under way at once in one namespace. Each asks the API server every few seconds.
+/// No swap starts while this many of the same share are waiting. Each asks the API server every few seconds.
 const MAX_SWAPS: usize = 8;
 /// An entry that takes over another's hold is due this much later, by when that one has asked again.
 const SHARED_HOLD_LAG: Duration = Duration::from_secs(2);
@@ -153,9 +153,11 @@ impl RemediationQueue {
         let pod_and_mode = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.mode());
         let mut under_way: HashSet<_> =
             self.entries.values().filter(|entry| entry.phase == Phase::Running).map(pod_and_mode).collect();
-        let mut swaps: HashMap<String, usize> = HashMap::new();
-        for (Attempt { candidate, .. }, ..) in self.remedies.iter().filter(|(attempt, ..)| attempt.may_swap()) {
-            *swaps.entry(candidate.pod.namespace.clone()).or_default() += 1;
+        let share =
+            |Attempt { candidate, .. }: &Attempt| (candidate.pod.namespace.clone(), candidate.policy.id.is_cluster());
+        let mut swaps: HashMap<_, usize> = HashMap::new();
+        for (attempt, ..) in self.remedies.iter().filter(|(attempt, ..)| attempt.may_swap()) {
+            *swaps.entry(share(attempt)).or_default() += 1;
         }
         let mut due =
             Vec::from_iter(self.entries.values_mut().filter_map(|entry| Some((entry.due_work(now.mono)?, entry))));
@@ -169,8 +171,8 @@ impl RemediationQueue {
             if !self.shares.allows(&entry.attempt, work, self.running + tasks.len(), now.mono) {
                 continue;
             }
-            let namespace = &entry.attempt.candidate.pod.namespace;
-            if work != Work::Marker && entry.attempt.may_swap() && swaps.get(namespace) >= Some(&MAX_SWAPS) {
+            if work != Work::Marker && entry.attempt.may_swap() && swaps.get(&share(&entry.attempt)) >= Some(&MAX_SWAPS)
+            {
                 let detail = format!("{MAX_SWAPS} pods of its namespace are being replaced on this node already");
                 let hold = Hold::new(Reason::Cooldown, detail).with_advice("Wait: it goes after one of them.");
                 entry.due = entry.set_hold(hold, now.mono, &mut self.decisions);
