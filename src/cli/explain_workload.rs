@@ -68,10 +68,13 @@ impl Explanation {
         let Explanation { namespace, workload, status: ReportStatus { reaps, dry_runs, stuck_holds, incidents } } =
             self;
         if incidents.is_empty() {
-            return vec![vec![format!(
-                "{workload} in namespace {namespace} has no report: none of its pods has been reaped, reported by a \
+            return vec![vec![
+                format!(
+                    "{workload} in namespace {namespace} has no report: none of its pods has been reaped, reported by a \
                  dry run, or held while stuck."
-            )]];
+                ),
+                "For a pod that is hot now, run `top`, or `explain` with the pod's name.".into(),
+            ]];
         }
         let totals = format!(
             "{workload} in namespace {namespace}: {} reaped, {dry_runs} that a dry run would have reaped, and {} of a \

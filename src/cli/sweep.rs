@@ -39,6 +39,8 @@ pub struct Cell {
     holds: usize,
     /// The pods that would be reaped too if they were found stuck.
     undiagnosed: usize,
+    /// No pod could have violated, so the counts say nothing.
+    longer_than_history: bool,
 }
 
 #[derive(Default)]
@@ -94,6 +96,11 @@ impl Sweep {
             reaps: findings.reaps.len(),
             holds: findings.holds.len(),
             undiagnosed: findings.undiagnosed().len(),
+            longer_than_history: findings.reaps.is_empty()
+                && findings
+                    .from
+                    .zip(findings.to)
+                    .is_none_or(|(from, to)| to.duration_since(from).as_secs() < *for_seconds),
         };
         self.rehearsals.iter().map(cell).collect()
     }
@@ -105,6 +112,7 @@ impl Sweep {
         let headings = ["Threshold".to_owned()].into_iter().chain(durations.map(|duration| format!("For {duration}")));
         let row = |row: &[Cell]| {
             let counts = row.iter().map(|cell| match cell.undiagnosed {
+                _ if cell.longer_than_history => "history too short".into(),
                 0 => cell.reaps.to_string(),
                 undiagnosed => format!("{} (+{undiagnosed} undiagnosed)", cell.reaps),
             });

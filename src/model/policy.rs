@@ -223,12 +223,15 @@ impl Policy {
 
     /// A warning, if the policy is valid but can never reap.
     pub fn idle(&self) -> Option<&'static str> {
+        let has_no_budget = self.spec.budget.max_per_hour == 0;
+        self.missing_selector().or(has_no_budget.then_some("budget.maxPerHour is 0, so it never reaps"))
+    }
+
+    pub fn missing_selector(&self) -> Option<&'static str> {
         if self.id.is_cluster() && self.namespace_selector.is_none() {
             Some("it has no namespaceSelector, so it selects no namespace; {} selects all")
-        } else if self.spec.pod_selector.is_none() {
-            Some("it has no podSelector, so it selects no pod; {} selects all")
         } else {
-            (self.spec.budget.max_per_hour == 0).then_some("budget.maxPerHour is 0, so it never reaps")
+            self.spec.pod_selector.is_none().then_some("it has no podSelector, so it selects no pod; {} selects all")
         }
     }
 }

@@ -53,7 +53,8 @@ pub struct NotEvaluated<'a> {
 impl NotEvaluated<'_> {
     pub fn sentence(&self) -> String {
         let (pods, names) = (count(self.pods.len(), "pod"), first_few(&self.pods));
-        format!("{pods} ({names}) could not be evaluated: {}", self.cause.detail)
+        let each = if self.pods.len() > 1 { "for each, " } else { "" };
+        format!("{pods} ({names}) could not be evaluated: {each}{}", self.cause.detail)
     }
 }
 

@@ -21,6 +21,17 @@ def test_the_text_counts_the_pods_and_says_what_is_not_applied(prometheus):
     assert "disruption budgets are not applied" in text and "too coarse for the sweep" in text
 
 
+def test_a_duration_that_is_longer_than_the_history_is_not_counted_as_no_reaps(prometheus):
+    cells = prometheus.report("--sweep-for=5m,1h", "--sweep-threshold=90")["sweep"]
+    assert [(cell["reaps"], cell["longerThanHistory"]) for cell in cells] == [(1, False), (0, True)]
+    assert prometheus.run("--sweep-for=5m,1h").stdout.count("history too short") == 3
+
+
+def test_a_policy_that_lacks_a_selector_is_told_so(prometheus):
+    nothing = policy("nothing", podSelector=None)
+    assert "it has no podSelector" in prometheus.report(policies=[nothing, policy("p")])["notes"][0]
+
+
 def test_many_policies_give_few_notes(prometheus):
     def selecting(number, label):
         return policy(f"{label}{number}", podSelector={"matchLabels": {label: f"team{number}"}}, nodeSelector={})

@@ -44,7 +44,7 @@ pub struct Args {
     /// A file made by `record`
     #[arg(long, value_name = "FILE", group = "history")]
     recording: Option<PathBuf>,
-    /// The namespace of policies that name none
+    /// The namespace of each CpuReaperPolicy that names none. It does not narrow -A or a cluster-wide policy
     #[arg(short, long, value_name = "NAME", default_value = "default")]
     namespace: String,
     /// Rehearse each CpuReaperPolicy as if every namespace had a copy of it

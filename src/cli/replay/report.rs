@@ -144,7 +144,9 @@ fn undiagnosed_note(findings: &Findings) -> Option<String> {
 }
 
 fn unused_policies_note(policies: &[Arc<Policy>], coverage: &Coverage) -> Option<String> {
-    let unused = Vec::from_iter(policies.iter().map(|policy| &policy.id).filter(|id| !coverage.is_used(id)));
-    (!unused.is_empty())
-        .then(|| format!("no pod was selected by {}; check the namespace and the selector", policies_phrase(unused)))
+    let unused = Vec::from_iter(policies.iter().filter(|policy| !coverage.is_used(&policy.id)));
+    let cause = unused.first()?.missing_selector();
+    let cause = cause.filter(|_| unused.iter().all(|policy| policy.missing_selector() == cause));
+    let names = policies_phrase(unused.iter().map(|policy| &policy.id));
+    Some(format!("no pod was selected by {names}; {}", cause.unwrap_or("check the namespace and the selector")))
 }
