@@ -1,6 +1,7 @@
 """The chart's policies and pause, through installs, upgrades and uninstalls. No agent runs."""
 
 import re
+from itertools import accumulate
 
 import pytest
 import yaml
@@ -46,13 +47,15 @@ def release(no_crd, namespace, tmp_path):
 
 
 def rollout():
-    """The values of the manual's rollout, step by step."""
+    """The values of the manual's rollout, step by step. Each block adds to those before it."""
     section = (ROOT / "docs/install.md").read_text().split("## From a dry run to enforcement")[1].split("\n## ")[0]
-    return [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)]
+    return [yaml.safe_load(text) for text in accumulate(re.findall(r"```yaml\n(.*?) *```", section, re.DOTALL))]
 
 
 def test_the_first_install_brings_policies_and_a_pause_that_later_upgrades_own(release):
     dry_run, canary = rollout()
+    example = yaml.safe_load((MANIFESTS / "examples/cluster.yaml").read_text())
+    assert dry_run["clusterPolicies"] == {example["metadata"]["name"]: example["spec"]}
     ours = {release.namespace: {"kept": WEB, "changed": WEB | {"dryRun": True}, "dropped": WEB}}
     notes = release.helm("install", paused=True, policies=ours, **dry_run)
     assert "WARNING: image.repository" in notes and "PAUSED" in notes and release.is_paused()
