@@ -13,7 +13,7 @@ from testbed import ROOT, api, until
 pytestmark = pytest.mark.alone
 
 CHART = MANIFESTS / "chart"
-FIRST_RELEASE = "94cd0b9"
+FIRST_RELEASE = ROOT / "tests/cluster/first-release-chart.tgz"
 WEB = {"podSelector": {"matchLabels": {"app": "web"}}, "onlyIfStuck": True}
 
 
@@ -84,11 +84,8 @@ def test_the_first_install_brings_policies_and_a_pause_that_later_upgrades_own(r
     assert release.is_paused()
 
 
-def test_an_upgrade_from_the_first_release_brings_policies_and_leaves_a_pause_made_by_hand(release, tmp_path):
-    api.run("git", "-C", ROOT, "archive", "--output", tmp_path / "old.tar", f"{FIRST_RELEASE}:manifests/chart")
-    (tmp_path / "old").mkdir()
-    api.run("tar", "-xf", tmp_path / "old.tar", "-C", tmp_path / "old")
-    release.helm("install", chart=tmp_path / "old")
+def test_an_upgrade_from_the_first_release_brings_policies_and_leaves_a_pause_made_by_hand(release):
+    release.helm("install", chart=FIRST_RELEASE)
     api.kubectl("-n", release.namespace, "create", "configmap", "cpu-reaper-pause")
 
     release.helm("upgrade", "--reuse-values", paused=True, policies={release.namespace: {"web": WEB}}, **rollout()[0])
