@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 import pytest
-from support import report, seconds
+from support import events, report, seconds
 
 from testbed import api, until
 
@@ -71,6 +71,8 @@ def test_storm(fleet):
     fleet.removed(24)
     assert all(later.time - earlier.time >= 2 for earlier, later in pairwise(fleet.removals[20:]))
     calm_down(fleet)
+    # They are spread over half a minute, and must not be counted as the overload's.
+    until("the storms' Events", lambda: len(events(fleet.name, "ReapHeld")) >= len(fleet.logs("held")), every=1)
 
     fleet.edit(forSeconds=2, budget={"cooldownSeconds": 1, "maxHotPercent": 50})
     began, before = time.time(), len(fleet.removals)
