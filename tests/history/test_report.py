@@ -29,7 +29,8 @@ def test_a_duration_that_is_longer_than_the_history_is_not_counted_as_no_reaps(p
 
 def test_a_policy_that_lacks_a_selector_is_told_so(prometheus):
     nothing = policy("nothing", podSelector=None)
-    assert "it has no podSelector" in prometheus.report(policies=[nothing, policy("p")])["notes"][0]
+    notes = prometheus.report(policies=[nothing, policy("p")])["notes"]
+    assert sum("shop/nothing" in note and "it has no podSelector" in note for note in notes) == 1, notes
 
 
 def test_many_policies_give_few_notes(prometheus):
