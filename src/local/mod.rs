@@ -3,7 +3,7 @@
 mod ambiguity;
 pub mod demo;
 mod documents;
-mod fake_proc;
+pub mod fake_proc;
 mod files;
 pub mod manifest;
 mod metadata;

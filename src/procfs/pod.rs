@@ -14,6 +14,8 @@ const ENDED: &str = "its processes ended while they were being read";
 const COMPARED: usize = 32;
 /// A calm pod's sockets are worth a look once it has written this many segments since the last observation.
 const SEGMENTS_OF_A_SERVER: u64 = 20;
+/// The kernel of an idle pod sends a few packets of its own, for ARP and IPv6. These bytes hold at most four segments.
+const BYTES_OF_AN_IDLE_POD: u64 = 256;
 
 /// What is kept from one observation of a pod to the next.
 #[derive(Debug, Default)]
@@ -22,6 +24,7 @@ pub struct PodReader {
     containers: Vec<(usize, String)>,
     /// The process through which the pod's network is read, and its container's id.
     network_process: Option<(u32, String)>,
+    /// As it was when all of its counters were last read.
     traffic: Option<Traffic>,
     /// How many sockets the pod had when its table was last read while it was calm.
     calm_sockets: Option<u32>,
@@ -56,7 +59,7 @@ impl PodReader {
         if pod.host_network {
             return Ok(());
         }
-        if let Some(traffic) = self.unchanged_traffic(&host.processes).filter(|_| !observation.hot) {
+        if let Some(traffic) = (!observation.hot).then(|| self.idle_traffic(&host.processes)).flatten() {
             observation.traffic = traffic;
             return Ok(());
         }
@@ -67,11 +70,12 @@ impl PodReader {
         })
     }
 
-    /// An idle pod costs this one file.
-    fn unchanged_traffic(&self, list: &ProcessList) -> Option<Traffic> {
-        let (traffic, (pid, _)) = (self.traffic?, self.network_process.as_ref()?);
-        let bytes = network::bytes(&Process::new_with_root(list.folder(*pid)).ok()?).ok()?;
-        (bytes == (traffic.sent_bytes, traffic.received_bytes)).then_some(traffic)
+    /// An idle pod costs this one file. What it receives does not count, as that includes its neighbours' broadcasts.
+    fn idle_traffic(&self, list: &ProcessList) -> Option<Traffic> {
+        let (known, (pid, _)) = (self.traffic?, self.network_process.as_ref()?);
+        let (sent_bytes, received_bytes) = network::bytes(&Process::new_with_root(list.folder(*pid)).ok()?).ok()?;
+        let is_idle = sent_bytes.checked_sub(known.sent_bytes)? <= BYTES_OF_AN_IDLE_POD;
+        is_idle.then_some(Traffic { sent_bytes, received_bytes, ..known })
     }
 
     /// The oldest process is the least likely to end, or to have a network namespace of its own.
@@ -117,4 +121,38 @@ impl PodReader {
 fn members<'a>(found: &[(u32, usize)], containers: &'a [(usize, String)]) -> Vec<Member<'a>> {
     let id_of = |index: usize| containers.iter().find(|(known, _)| *known == index).map(|(_, id)| id.as_str());
     found.iter().filter_map(|(pid, index)| Some((*pid, *index, id_of(*index)?))).take(MAX_THREADS + 1).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::fixtures::replica;
+    use crate::local::fake_proc::FakeProcess;
+
+    #[test]
+    fn a_calm_pods_tcp_counters_are_read_again_only_once_it_has_sent_more_than_an_idle_pod_does() {
+        let (root, pod) = (tempfile::tempdir().unwrap(), replica("web", 1));
+        let threads = vec![(b"main".to_vec(), Default::default())];
+        FakeProcess { pid: 7, cgroup: "app".into(), threads, ..FakeProcess::default() }.write(root.path()).unwrap();
+        let (mut host, mut reader) = (HostProc::new(root.path().into()), PodReader::default());
+        let mut segments_seen = |hot: bool, sent: u64, received: u64, segments: u64| {
+            let device = format!("\n\neth0: {received} 0 0 0 0 0 0 0 {sent} 0 0 0 0 0 0 0\n");
+            fs::write(root.path().join("7/net/dev"), device).unwrap();
+            fs::write(root.path().join("7/net/netstat"), format!("TcpExt: TCPOrigDataSent\nTcpExt: {segments}\n"))
+                .unwrap();
+            let mut observation = Observation { hot, ..Observation::default() };
+            reader.observe(&mut host, &pod, &mut observation);
+            assert_eq!(observation.failure, None);
+            assert_eq!((observation.traffic.sent_bytes, observation.traffic.received_bytes), (sent, received));
+            observation.traffic.tcp.unwrap().written_segments
+        };
+        assert_eq!(segments_seen(false, 1000, 1000, 1), 1);
+        assert_eq!(segments_seen(false, 1000, 90_000, 2), 1, "it only received");
+        assert_eq!(segments_seen(false, 1200, 90_000, 3), 1, "it sent little");
+        assert_eq!(segments_seen(false, 1400, 90_000, 4), 4, "small amounts add up");
+        assert_eq!(segments_seen(true, 1400, 90_000, 5), 5, "it is hot");
+        assert_eq!(segments_seen(false, 0, 0, 0), 0, "its counters were reset");
+    }
 }
