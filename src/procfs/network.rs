@@ -1,8 +1,9 @@
 //! The counters and the sockets of a process's network namespace, which is its pod's.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use ::procfs::net::{InterfaceDeviceStatus, TcpNetEntries, TcpNetEntry, TcpState};
@@ -15,7 +16,9 @@ use crate::model::observation::{Connection, ConnectionState, TcpCounters};
 /// A longer table, sockets in `TIME_WAIT` included, is not read.
 pub(super) const MAX_SOCKETS: u32 = 8000;
 /// The longest row of `net/tcp6`.
-const ROW_BYTES: u64 = 200;
+const ROW_BYTES: usize = 200;
+/// The kernel hands a table over a page at a time, and no page is smaller.
+const PAGE_BYTES: usize = 4096;
 
 /// Bytes sent and received, loopback included: a pod's containers may serve each other.
 pub(super) fn bytes(process: &Process) -> ProcResult<(u64, u64)> {
@@ -57,12 +60,8 @@ impl Sockets {
         }
         let mut rows = Vec::new();
         for (path, _) in [("net/tcp", self.ipv4), ("net/tcp6", self.ipv6)].into_iter().filter(|(_, count)| *count > 0) {
-            let mut table = process.open_relative(path)?.take(u64::from(MAX_SOCKETS) * ROW_BYTES);
-            let parsed = TcpNetEntries::from_read(&mut table, current_system_info());
-            if table.limit() == 0 {
-                return Ok(None);
-            }
-            rows.extend(parsed?.0);
+            let Some(table) = read_table(process.open_relative(path)?)? else { return Ok(None) };
+            rows.extend(TcpNetEntries::from_read(&table[..], current_system_info())?.0);
         }
         let listeners = rows.iter().filter(|row| row.state == TcpState::Listen);
         let ports: HashSet<u16> = listeners.map(|row| row.local_address.port()).collect();
@@ -72,6 +71,20 @@ impl Sockets {
         connections.dedup_by_key(|connection| connection.id);
         Ok(Some(connections))
     }
+}
+
+/// None if it is too long. This stops at the first page with room for another row, as a read past the end has the
+/// kernel walk over all of the node's sockets a second time.
+fn read_table(mut file: File) -> io::Result<Option<Vec<u8>>> {
+    let (mut table, mut page) = (Vec::new(), [0; PAGE_BYTES]);
+    while table.len() < MAX_SOCKETS as usize * ROW_BYTES {
+        let length = file.read(&mut page)?;
+        table.extend(&page[..length]);
+        if length + ROW_BYTES < PAGE_BYTES {
+            return Ok(Some(table));
+        }
+    }
+    Ok(None)
 }
 
 fn connection(row: &TcpNetEntry, listening_ports: &HashSet<u16>) -> Option<Connection> {
@@ -123,5 +136,29 @@ impl TableAllowance {
         let allowed = self.spent < if first_time { Self::AT_ONCE } else { Self::AT_ONCE / 2 };
         self.spent += u64::from(allowed);
         allowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    fn the_kernels_table_is_read_whole_wherever_its_last_page_ends() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let mut clients = Vec::new();
+        for _ in 0..60 {
+            clients.push(TcpStream::connect(address).unwrap());
+            // Other tests open and close sockets, which can move a row from one page to another.
+            let is_whole = |_| {
+                let table = read_table(File::open("/proc/self/net/tcp").unwrap()).unwrap().unwrap();
+                let rows = TcpNetEntries::from_read(&table[..], current_system_info()).unwrap().0;
+                rows.iter().filter(|row| row.remote_address == address).count() == clients.len()
+            };
+            assert!((0..10).any(is_whole), "{} clients", clients.len());
+        }
     }
 }
