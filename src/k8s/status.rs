@@ -151,6 +151,7 @@ impl<'a> Statuses<'a> {
             patch["status"]["lastReapTime"] = json!(status.last_reap_time);
             call(policies.patch_status(id.object_name(), &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
         };
-        read_and_write.retry(AFTER_CONFLICT).when(|failure| failure.is(409)).await
+        // After a 404, the next read finds that the policy has been deleted.
+        read_and_write.retry(AFTER_CONFLICT).when(|failure| failure.is(409) || failure.is(404)).await
     }
 }

@@ -4,4 +4,5 @@ mod answers;
 mod guards;
 mod leases;
 mod server;
+mod statuses;
 mod watches;
