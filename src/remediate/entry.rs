@@ -182,11 +182,13 @@ impl Entry {
         }
     }
 
-    /// Takes over the hold that another entry's attempt ended in, unless this one has a different hold of its own.
+    /// Takes over the hold that another entry's attempt ended in, unless a different hold of its own still stands.
     pub fn share_hold(&mut self, hold: &Hold, due: Duration, now: Duration, decisions: &mut Vec<Decision>) {
         let is_free = self.phase == Phase::Waiting && self.attempt.candidate.violating && self.local_hold.is_none();
         let awaits_another_claim = |held: &Hold| held.reason == Reason::Cooldown && held.lapses_in.is_none();
-        if is_free && self.hold.as_ref().is_none_or(|held| held.reason == hold.reason || awaits_another_claim(held)) {
+        let has_lapsed = self.lapses_at.is_some_and(|at| at <= now);
+        let gives_way = |held: &Hold| held.reason == hold.reason || awaits_another_claim(held) || has_lapsed;
+        if is_free && self.hold.as_ref().is_none_or(gives_way) {
             self.keep(hold.clone(), now, decisions);
             self.due = self.due.max(due);
         }
