@@ -161,11 +161,12 @@ impl RemediationQueue {
         }
         let mut due =
             Vec::from_iter(self.entries.values_mut().filter_map(|entry| Some((entry.due_work(now.mono)?, entry))));
-        // Retries take turns. Otherwise real policies go first, cluster-wide ones first among them, and then the pod
-        // that has been hot for longest.
+        // Markers go first, as an attempt must see them to tell an overload. Retries go last, and take turns. Otherwise
+        // real policies go first, cluster-wide ones first among them, and then the pod that has been hot for longest.
         due.sort_by_key(|(work, Entry { attempt: Attempt { candidate, dry_run, .. }, due, .. })| {
             let turn = (*work == Work::Retry).then_some(*due);
-            (turn, *dry_run, !candidate.policy.id.is_cluster(), Reverse(candidate.evidence.duration_seconds))
+            let longest = Reverse(candidate.evidence.duration_seconds);
+            (*work != Work::Marker, turn, *dry_run, !candidate.policy.id.is_cluster(), longest)
         });
         for (work, entry) in due {
             if !self.shares.allows(&entry.attempt, work, self.running + tasks.len(), now.mono) {

@@ -16,6 +16,7 @@ use crate::model::units::ServerTime;
 use crate::remediate::budget::WorkloadBudget;
 use crate::remediate::queue::RemediationQueue;
 use crate::remediate::shared_holds::applies;
+use crate::remediate::store::HotMarker;
 use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
 
 fn candidate(pod: Pod, policy: &Arc<Policy>) -> Candidate {
@@ -95,6 +96,34 @@ fn the_end_of_a_cooldown_or_a_pause_is_not_missed_when_the_retries_are_used_up()
     assert_eq!(attempts(&mut queue, &candidates, 23..24, &Hold::paused()), 1);
     queue.end_pause(at(Duration::from_secs(23)));
     assert_eq!(attempts(&mut queue, &candidates, 23..24, &Hold::paused()), 1);
+}
+
+#[test]
+fn replicas_whose_cooldown_has_ended_share_the_next_hold() {
+    let (mut queue, policy) = (queue(), policy(json!({})));
+    let candidates = Vec::from_iter((0..20).map(|index| candidate(replica("web", index), &policy)));
+    attempts(&mut queue, &candidates, 0..1, &Hold::new(Reason::Cooldown, "").lapsing_in(Seconds(3)));
+    let asked = attempts(&mut queue, &candidates, 10..11, &Hold::new(Reason::Overload, ""));
+    assert!(asked <= 4, "only those that start together ask, and not {asked}");
+    assert_eq!(queue.holds().filter(|(_, hold)| hold.reason == Reason::Overload).count(), 20);
+}
+
+#[test]
+fn no_attempt_starts_while_the_markers_that_it_must_see_wait_for_their_turn() {
+    let (mut queue, policy) = (queue(), policy(json!({"budget": {"maxHotPercent": 50}})));
+    let candidates = Vec::from_iter((0..300).map(|index| candidate(replica("web", index), &policy)));
+    let mut marked = 0;
+    for now in (0..60).map(|second| at(Duration::from_secs(second))) {
+        let mut tasks = queue.step(&candidates, now).tasks;
+        while let Some(task) = tasks.pop() {
+            let Task::Mark(attempt) = task else { return assert!(marked > 296, "only {marked} were marked") };
+            let marker = HotMarker { lease: String::new(), tag: marked.to_string(), keep_for: Duration::ZERO };
+            marked += 1;
+            queue.finish(Finished::Mark(attempt, Ok(marker)), now);
+            tasks.splice(..0, queue.next_step(now).tasks);
+        }
+    }
+    panic!("no attempt ever started");
 }
 
 #[test]
