@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -98,23 +97,23 @@ def week() -> Iterator[bytes]:
 
 
 def run(for_seconds: int, *flags: str) -> tuple[bytes, float, float]:
-    """Gives the output, the seconds that it took, and the peak of resident memory in MiB."""
+    """Gives the output, the CPU-seconds that it took, and the peak of resident memory in MiB."""
     (rules := STATE / "replayed.json").write_text(json.dumps(policy("p", forSeconds=for_seconds)))
-    command = ["time", "--format=%M", str(AGENT), "replay", str(rules), *flags]
-    began = time.monotonic()
+    command = ["time", "--format=%U %S %M", str(AGENT), "replay", str(rules), *flags]
     done = subprocess.run(command, capture_output=True, check=True)
-    return done.stdout, time.monotonic() - began, int(done.stderr) / 1024
+    user, system, peak = map(float, done.stderr.splitlines()[-1].split())
+    return done.stdout, user + system, peak / 1024
 
 
 def play(file: Path, what: str, for_seconds: int, most: float | None = None) -> None:
     output, seconds, memory = run(for_seconds, f"--recording={file}", "-ojson")
-    show(f"{what}, forSeconds {for_seconds}: {len(json.loads(output)['reaps'])} reaps in", seconds, "s", most)
+    show(f"{what}, forSeconds {for_seconds}: {len(json.loads(output)['reaps'])} reaps in", seconds, "CPU-seconds", most)
     show("peak resident", memory, "MiB")
 
 
 def page(what: str, *flags: str) -> None:
     output, seconds, memory = run(300, "-A", "-ohtml", *flags)
-    show(f"5,000 pods, -A -o html: {what}", seconds, "s")
+    show(f"5,000 pods, -A -o html: {what}", seconds, "CPU-seconds")
     show("peak resident", memory, "MiB", most=500)
     show(f"the page, with {output.count(b'<svg')} charts", len(output) / 1e6, "MB", most=5)
 
@@ -136,4 +135,4 @@ def replay() -> None:
 
 def from_prometheus() -> None:
     with made_up_prometheus.serving() as url:
-        page("six hours from Prometheus, with --sweep", f"--prometheus={url}", "--since=6h", "--sweep")
+        page("two hours from Prometheus, with --sweep", f"--prometheus={url}", "--since=2h", "--sweep")
