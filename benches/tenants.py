@@ -151,6 +151,15 @@ def wait_for_holds(agent: Agent, namespace: str, policies: int) -> None:
         print(f"  NOT REACHED: {error}", flush=True)
 
 
+def wait_for_events(bare: BareNode, namespace: str) -> None:
+    """Each hold gets one Event, and those of a namespace are paced."""
+
+    def none_for_five_seconds() -> bool:
+        return not any(f"/{namespace}/events" in entry["requestURI"] for entry in bare.requests(time.time() - 5))
+
+    until("the holds' Events", none_for_five_seconds, 180, every=2)
+
+
 def is_running(item: Json) -> bool:
     return item["status"]["phase"] == "Running" and "deletionTimestamp" not in item["metadata"]
 
@@ -223,8 +232,10 @@ def holds() -> None:
         behind_a_budget(many, 20)
         minute = time.time()
         wait_for_holds(agent, tenant, 10)
+        show(f"{PODS} pods under 10 policies: every hold is known after", time.time() - began, "s")
+        wait_for_events(bare, tenant)
         known = time.time()
-        show(f"{PODS} pods under 10 policies: every hold is known after", known - began, "s")
+        show("and has its Event after", known - began, "s")
         cpu = millicores({"agent": agent.process.pid}, 30)["agent"]
         made = (entry for entry in bare.requests(known, known + 30) if f"/{silenced}/" not in entry["requestURI"])
         requests = Counter(entry["objectRef"]["resource"] for entry in made)
