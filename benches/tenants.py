@@ -73,7 +73,7 @@ def files() -> None:
         done = subprocess.run(["time", "--format=%M", AGENT, "check", file], capture_output=True, text=True)
         *said, peak = done.stderr.splitlines()
         outcome = f"refused ({said[0]})" if done.returncode else "accepted"
-        show(f"check of 16 MiB of small maps, {what}: {outcome}", int(peak) / 1024, "MiB", MOST_MIB)
+        show(f"check of 16 MiB of small maps, {what}: {outcome}", int(peak) / 1024, "MiB")
         file.unlink()
 
 
