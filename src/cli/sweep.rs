@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::api::spec::Spec;
 use crate::api::units::{Percent, Seconds};
 use crate::model::policy::Policy;
-use crate::replay::rehearsal::Rehearsal;
+use crate::replay::rehearsal::{Counts, Rehearsal};
 use crate::text::span;
 
 const MAX_CELLS: usize = 100;
@@ -90,17 +90,10 @@ impl Sweep {
     }
 
     pub fn cells(&self) -> Vec<Cell> {
-        let cell = |((threshold_percent, for_seconds), Rehearsal { findings, .. }): &((i64, i64), Rehearsal)| Cell {
-            threshold_percent: *threshold_percent,
-            for_seconds: *for_seconds,
-            reaps: findings.reaps.len(),
-            holds: findings.holds.len(),
-            undiagnosed: findings.undiagnosed().len(),
-            longer_than_history: findings.reaps.is_empty()
-                && findings
-                    .from
-                    .zip(findings.to)
-                    .is_none_or(|(from, to)| to.duration_since(from).as_secs() < *for_seconds),
+        let cell = |&((threshold_percent, for_seconds), ref rehearsal): &((i64, i64), Rehearsal)| {
+            let Counts { reaps, holds, undiagnosed } = rehearsal.counts();
+            let longer_than_history = reaps == 0 && rehearsal.seconds().is_none_or(|seconds| seconds < for_seconds);
+            Cell { threshold_percent, for_seconds, reaps, holds, undiagnosed, longer_than_history }
         };
         self.rehearsals.iter().map(cell).collect()
     }

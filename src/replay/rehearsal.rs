@@ -19,6 +19,7 @@ use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::decision::{Decision, Outcome};
+use crate::model::hold::Reason;
 use crate::model::observation::Observation;
 use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
@@ -33,6 +34,21 @@ use crate::remediate::run_task;
 struct Past {
     reaped: bool,
     holds: HashSet<(String, &'static str)>,
+}
+
+impl Past {
+    /// Whether only the lack of a diagnosis kept the pod from being reaped.
+    fn is_undiagnosed(&self) -> bool {
+        !self.reaped && self.holds.iter().any(|(_, reason)| *reason == Reason::Undiagnosed.name())
+    }
+}
+
+/// How many findings a rehearsal has made.
+pub struct Counts {
+    pub reaps: usize,
+    pub holds: usize,
+    /// The pods that would be reaped too if they were found stuck.
+    pub undiagnosed: usize,
 }
 
 /// What each sample of a pod needs. A reaped pod is still measured, to see how its episode would have ended.
@@ -68,11 +84,12 @@ pub struct Rehearsal {
     cluster: InMemoryCluster,
     clock: Rc<Cell<Now>>,
     details: Option<Details>,
-    pub findings: Findings,
+    /// Its reaps and holds are listed only along with `details`.
+    findings: Findings,
 }
 
 impl Rehearsal {
-    /// One that only finds reaps and holds. The policies act as if enforced: that is the question that it answers.
+    /// One that only counts reaps and holds. The policies act as if enforced: that is the question that it answers.
     pub fn new(policies: &[Arc<Policy>]) -> Rehearsal {
         let enforced = |policy: &Arc<Policy>| {
             Arc::new(Policy { spec: Spec { dry_run: false, ..policy.spec.clone() }, ..Policy::clone(policy) })
@@ -100,6 +117,19 @@ impl Rehearsal {
 
     pub fn coverage(&mut self) -> Option<&mut Coverage> {
         Some(&mut self.details.as_mut()?.coverage)
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts {
+            reaps: self.past.values().filter(|past| past.reaped).count(),
+            holds: self.past.values().map(|past| past.holds.len()).sum(),
+            undiagnosed: self.past.values().filter(|past| past.is_undiagnosed()).count(),
+        }
+    }
+
+    /// The whole seconds from the first sample to the last.
+    pub fn seconds(&self) -> Option<i64> {
+        Some(self.findings.to?.duration_since(self.findings.from?).as_secs())
     }
 
     pub fn finish(mut self) -> (Findings, Details) {
@@ -206,12 +236,12 @@ impl Rehearsal {
                 }
                 _ => continue,
             };
-            let finding = Finding::new(&decision, &node.facts.name, now.wall);
+            let finding = self.details.is_some().then(|| Finding::new(&decision, &node.facts.name, now.wall));
             if let Some(state) = node.detector.cgroups(&pod.uid) {
                 state.reaped = past.reaped;
-                state.episodes.add_finding(&policy.id, &finding);
+                finding.iter().for_each(|finding| state.episodes.add_finding(&policy.id, finding));
             }
-            list.push(finding);
+            list.extend(finding);
         }
     }
 }
