@@ -1,7 +1,7 @@
 //! A cluster with no API server, for `run --from` and for replay.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +29,8 @@ pub struct InMemoryCluster {
     now: Box<dyn Fn() -> Now>,
     node: RefCell<Option<Labels>>,
     pub pods: RefCell<BTreeMap<Uid, Arc<Pod>>>,
+    /// The pods of each namespace, so that a workload's replicas are found without a look at every pod.
+    namespaces: RefCell<HashMap<String, BTreeSet<Uid>>>,
     policies: RefCell<HashMap<PolicyId, Arc<Policy>>>,
     leases: RefCell<Leases>,
     /// Whether a removed pod still counts as a replica, standing in for its replacement.
@@ -41,6 +43,7 @@ impl InMemoryCluster {
             now: Box::new(now),
             node: RefCell::default(),
             pods: RefCell::default(),
+            namespaces: RefCell::default(),
             policies: RefCell::default(),
             leases: RefCell::default(),
             replaces,
@@ -49,11 +52,21 @@ impl InMemoryCluster {
 
     pub fn apply(&self, change: &Change) {
         match change {
-            Change::Pod(pod) => drop(self.pods.borrow_mut().insert(pod.uid.clone(), pod.clone())),
-            Change::PodGone(uid) => drop(self.pods.borrow_mut().remove(uid)),
+            Change::Pod(pod) => {
+                self.namespaces.borrow_mut().entry(pod.namespace.clone()).or_default().insert(pod.uid.clone());
+                self.pods.borrow_mut().insert(pod.uid.clone(), pod.clone());
+            }
+            Change::PodGone(uid) => self.forget(uid),
             Change::Policy(id, Ok(policy)) => drop(self.policies.borrow_mut().insert(id.clone(), policy.clone())),
             Change::Policy(id, Err(_)) | Change::PolicyGone(id) => drop(self.policies.borrow_mut().remove(id)),
             Change::Node(labels) => drop(self.node.replace(labels.clone())),
+        }
+    }
+
+    fn forget(&self, uid: &Uid) {
+        let Some(pod) = self.pods.borrow_mut().remove(uid) else { return };
+        if let Some(uids) = self.namespaces.borrow_mut().get_mut(&pod.namespace) {
+            uids.remove(uid);
         }
     }
 
@@ -104,8 +117,9 @@ impl ClusterReader for InMemoryCluster {
     }
 
     async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError> {
-        let pods = self.pods.borrow();
-        let members = pods.values().filter(|pod| workload.includes(pod) && !pod.terminating);
+        let (pods, namespaces) = (self.pods.borrow(), self.namespaces.borrow());
+        let nearby = namespaces.get(&workload.namespace).into_iter().flatten().filter_map(|uid| pods.get(uid));
+        let members = nearby.filter(|pod| workload.includes(pod) && !pod.terminating);
         Ok(members.cloned().collect())
     }
 }
@@ -165,7 +179,7 @@ impl PodActuator for InMemoryCluster {
         let Candidate { pod, policy, .. } = &claim.turn().candidate;
         let reply = self.try_removal(pod, policy).await;
         if !claim.turn().dry_run && !self.replaces {
-            self.pods.borrow_mut().remove(&pod.uid);
+            self.forget(&pod.uid);
         }
         reply
     }
