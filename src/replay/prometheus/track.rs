@@ -40,6 +40,26 @@ impl Reading {
     }
 }
 
+/// A [`Reading`] in two thirds of the memory, as a large cluster has millions at once. An unknown counter is NaN.
+#[derive(Clone, Copy)]
+struct PackedReading {
+    at: i64,
+    used: f64,
+    periods: f64,
+    throttled: f64,
+}
+
+impl PackedReading {
+    fn new(&Reading { at, used, periods, throttled }: &Reading) -> PackedReading {
+        PackedReading { at, used, periods: periods.unwrap_or(f64::NAN), throttled: throttled.unwrap_or(f64::NAN) }
+    }
+
+    fn unpack(self) -> Reading {
+        let known = |counter: f64| (!counter.is_nan()).then_some(counter);
+        Reading { at: self.at, used: self.used, periods: known(self.periods), throttled: known(self.throttled) }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Timestamps {
     Original,
@@ -58,7 +78,7 @@ pub struct Track<'a> {
     pub end: i64,
     /// The last reading in which the use had grown.
     pub last_growth: Option<i64>,
-    readings: Vec<Reading>,
+    readings: Vec<PackedReading>,
 }
 
 impl<'a> Track<'a> {
@@ -85,7 +105,7 @@ impl<'a> Track<'a> {
                     start,
                     end,
                     last_growth,
-                    readings,
+                    readings: readings.iter().map(PackedReading::new).collect(),
                 });
             }
         }
@@ -99,15 +119,15 @@ impl<'a> Track<'a> {
     /// The counters at `at`, or at the track's nearest end.
     pub fn reading(&self, at: i64) -> Reading {
         let after = self.readings.partition_point(|reading| reading.at <= at);
-        let from = self.readings[after.saturating_sub(1)];
-        self.readings.get(after).filter(|_| at > from.at).map_or(from, |to| from.towards(to, at))
+        let from = self.readings[after.saturating_sub(1)].unpack();
+        self.readings.get(after).filter(|_| at > from.at).map_or(from, |to| from.towards(&to.unpack(), at))
     }
 
     /// The best of `tracks` for the time from `from` to `at`.
     pub fn best<'t>(tracks: impl Iterator<Item = &'t Track<'a>>, from: i64, at: i64) -> Option<&'t Track<'a>> {
         tracks.filter(|track| track.covers(at)).max_by_key(|track| {
             let is_alive = track.last_growth > Some(from);
-            let detail = (track.readings[0].throttled.is_some(), track.pod_uid.is_some());
+            let detail = (track.readings[0].unpack().throttled.is_some(), track.pod_uid.is_some());
             (is_alive, track.covers(from), detail, track.last_growth, track.start)
         })
     }
@@ -221,6 +241,5 @@ fn with_edges(readings: &[Reading]) -> Vec<Reading> {
     });
     let mut all = Vec::from_iter(readings.iter().copied().chain(edges));
     all.sort_by_key(|reading| reading.at);
-    all.shrink_to_fit();
     all
 }
