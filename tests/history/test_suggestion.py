@@ -43,6 +43,13 @@ def test_workloads_are_summed_up(tmp_path):
     assert table[1].split() == ["shop", "Deployment/web", "2", "0", "2", "0", "25m"]
 
 
+def test_a_sweep_counts_what_a_replay_of_the_same_policy_lists(tmp_path):
+    rules = [policy(thresholdPercent=90, forSeconds=60)]
+    found = report(save(tmp_path, shop()), rules, "-A", "--sweep-threshold=90", "--sweep-for=1m")
+    (cell,) = found["sweep"]
+    assert (cell["reaps"], cell["holds"]) == (len(found["reaps"]), len(found["holds"])) == (5, 1)
+
+
 @pytest.mark.parametrize(
     ("rules", "flags"),
     [(policy(namespace="shop"), []), (policy(forSeconds=500), ["-A"]), (cluster_policy({}), [])],
