@@ -135,4 +135,5 @@ def replay() -> None:
 
 def from_prometheus() -> None:
     with made_up_prometheus.serving() as url:
-        page("two hours from Prometheus, with --sweep", f"--prometheus={url}", "--since=2h", "--sweep")
+        page("two hours from Prometheus", f"--prometheus={url}", "--since=2h")
+        page("the same with --sweep", f"--prometheus={url}", "--since=2h", "--sweep")
