@@ -11,6 +11,7 @@ from testbed.objects import apps, policy
 
 from . import cgroups
 from .bare_node import TINY_REQUEST
+from .diagnosis import EARLY_SECONDS
 from .meter import memory, millicores, scraping, show
 
 PODS_PER_POLICY = 11
@@ -52,7 +53,7 @@ def scale() -> None:
         }
         for agent in agents.values():
             stack.enter_context(scraping(agent.url))
-        time.sleep(5)
+        time.sleep(EARLY_SECONDS)
         cpu = millicores({name: agent.process.pid for name, agent in agents.items()}, 30)
         resident = {name: memory(agent.process.pid) for name, agent in agents.items()}
         for name, agent in agents.items():
