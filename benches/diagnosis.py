@@ -12,7 +12,7 @@ from testbed.objects import pod, policy
 from testbed.zoo import programs
 from testbed.zoo.clients import keep_alive
 
-from .meter import millicores, scraping, show
+from .meter import millicores, scraping, show, thread_seconds
 
 NAMESPACE = "diagnosed"
 HOT_PODS = 4
@@ -63,7 +63,10 @@ def serving() -> None:
     def compare() -> None:
         with two_agents() as agents:
             time.sleep(EARLY_SECONDS)
+            before = thread_seconds(agents["on"].process.pid, "observer")
             show_added("calm pods that serve requests", measure(agents, 90))
+            used = thread_seconds(agents["on"].process.pid, "observer") - before
+            show("CPU of the thread that reads /proc", used * 1000 / 90, "millicores")
 
     async def ask(servers: list[Json]) -> None:
         client = keep_alive("/", 1, 0.2)

@@ -25,6 +25,12 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
+def thread_seconds(pid: int, name: str) -> float:
+    """The CPU time of the process's one thread of that name."""
+    (task,) = (task for task in Path(f"/proc/{pid}/task").iterdir() if (task / "comm").read_text() == f"{name}\n")
+    return int((task / "schedstat").read_text().split()[0]) / 1e9
+
+
 def memory(pid: int, field: str = "VmRSS") -> float:
     """In MiB."""
     statuses = (Path(f"/proc/{member}/status").read_text() for member in family(pid))
