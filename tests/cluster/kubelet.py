@@ -36,7 +36,8 @@ class Kubelet:
     def follow(self):
         while not self.closed:
             with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(api.connect(True)) as link:
-                link.request("GET", api.path("pods", self.namespace) + "?watch=true")
+                # With no version, this old etcd makes the server refuse the watch unless a pod changes meanwhile.
+                link.request("GET", api.path("pods", self.namespace) + "?watch=true&resourceVersion=0")
                 answer = link.getresponse()
                 while answer.status == 200 and not self.closed and (line := answer.readline()):
                     event = json.loads(line)
