@@ -5,6 +5,7 @@ import signal
 import statistics
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from support import (
@@ -28,6 +29,7 @@ from testbed.objects import BUSY, apps, container, controller, pod, policy, spik
 
 pytestmark = pytest.mark.alone
 RULE = {"thresholdPercent": 100, "forSeconds": 30, "checkIntervalSeconds": 10}
+MOST_CPU_SHARES = 262_144
 
 
 @pytest.fixture
@@ -51,6 +53,18 @@ def elsewhere(name):
     api.create_namespace(other := f"{name}-other")
     yield other
     api.delete("pods", other)
+
+
+@pytest.fixture
+def pods_come_first():
+    """Weights the cluster's own cgroup and its pods' so that a pod gets a whole CPU, however loaded the machine is."""
+    files = [file for cgroup in ("*", "*/kubepods") for file in Path("/sys/fs/cgroup").glob(f"{cgroup}/cpu.shares")]
+    weights = {file: file.read_text() for file in files}
+    for file in files:
+        file.write_text(str(MOST_CPU_SHARES))
+    yield
+    for file, weight in weights.items():
+        file.write_text(weight)
 
 
 def test_a_runaway_goes_after_30_to_33_seconds_and_nothing_else_does(crd, namespace, elsewhere, agent, tmp_path):
@@ -108,7 +122,7 @@ def test_a_runaway_goes_after_30_to_33_seconds_and_nothing_else_does(crd, namesp
     assert all(abs(seconds(reap["time"]) - seconds(live[reap["pod"]]["timestamp"])) <= 1 for reap in replayed)
 
 
-def test_one_thread_under_a_limit_of_one_core_is_caught(namespace, agent):
+def test_one_thread_under_a_limit_of_one_core_is_caught(namespace, agent, pods_come_first):
     api.create("cpureaperpolicies", namespace, policy("hot", forSeconds=5, checkIntervalSeconds=5))
     api.create("pods", namespace, pod("thread", container(BUSY, "1")))
     (line,) = until("the reap", lambda: agent.logs("reaped"), every=1)
