@@ -55,9 +55,9 @@ def elsewhere(name):
     api.delete("pods", other)
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def pods_come_first():
-    """Weights the cluster's own cgroup and its pods' so that a pod gets a whole CPU, however loaded the machine is."""
+    """Weights the cluster's own cgroup and its pods' so that a pod reaches its limit, however loaded the machine is."""
     files = [file for cgroup in ("*", "*/kubepods") for file in Path("/sys/fs/cgroup").glob(f"{cgroup}/cpu.shares")]
     weights = {file: file.read_text() for file in files}
     for file in files:
@@ -122,7 +122,7 @@ def test_a_runaway_goes_after_30_to_33_seconds_and_nothing_else_does(crd, namesp
     assert all(abs(seconds(reap["time"]) - seconds(live[reap["pod"]]["timestamp"])) <= 1 for reap in replayed)
 
 
-def test_one_thread_under_a_limit_of_one_core_is_caught(namespace, agent, pods_come_first):
+def test_one_thread_under_a_limit_of_one_core_is_caught(namespace, agent):
     api.create("cpureaperpolicies", namespace, policy("hot", forSeconds=5, checkIntervalSeconds=5))
     api.create("pods", namespace, pod("thread", container(BUSY, "1")))
     (line,) = until("the reap", lambda: agent.logs("reaped"), every=1)
