@@ -64,11 +64,13 @@ pub struct Hold {
     pub advice: &'static str,
     /// How long until it lapses, if time alone ends it.
     pub lapses_in: Option<Seconds>,
+    /// The UID of the pod whose unsettled claim causes it. That pod itself is not held by it.
+    pub claimed_by: Option<String>,
 }
 
 impl Hold {
     pub fn new(reason: Reason, detail: impl Into<String>) -> Hold {
-        Hold { reason, detail: detail.into(), advice: reason.advice(), lapses_in: None }
+        Hold { reason, detail: detail.into(), advice: reason.advice(), lapses_in: None, claimed_by: None }
     }
 
     pub fn paused() -> Hold {

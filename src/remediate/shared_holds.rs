@@ -11,7 +11,7 @@ pub fn applies(hold: &Hold, asked: &Attempt, other: &Attempt) -> bool {
     if hold.reason == Reason::Paused {
         return true;
     }
-    if asked.dry_run != other.dry_run {
+    if asked.dry_run != other.dry_run || hold.claimed_by.as_deref() == Some(&*theirs.pod.uid) {
         return false;
     }
     let same_policy = policy.uid == theirs.policy.uid;

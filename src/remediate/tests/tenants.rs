@@ -13,7 +13,7 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
-use crate::remediate::budget::WorkloadBudget;
+use crate::remediate::budget::{ReapRecord, ReplicaCount, WorkloadBudget};
 use crate::remediate::queue::RemediationQueue;
 use crate::remediate::shared_holds::applies;
 use crate::remediate::store::HotMarker;
@@ -21,6 +21,10 @@ use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
 
 fn candidate(pod: Pod, policy: &Arc<Policy>) -> Candidate {
     Candidate { pod: Arc::new(pod), policy: policy.clone(), violating: true, evidence: Evidence::default() }
+}
+
+fn attempt(pod: Pod, policy: &Arc<Policy>, dry_run: bool) -> Attempt {
+    Attempt { candidate: candidate(pod, policy), dry_run, workload: None, tries: 0, preflight: false }
 }
 
 fn cluster_policy() -> Arc<Policy> {
@@ -108,6 +112,28 @@ fn replicas_whose_cooldown_has_ended_share_the_next_hold() {
     assert_eq!(queue.holds().filter(|(_, hold)| hold.reason == Reason::Overload).count(), 20);
 }
 
+/// As when an agent is killed just after its claim.
+#[test]
+fn a_pod_does_not_take_over_the_holds_that_its_own_claim_causes() {
+    let (policy, then) = (policy(json!({"budget": {"cooldownSeconds": 600}})), ServerTime(EPOCH));
+    let claim = WorkloadBudget::default().next(&replica("web", 1), &policy, then, then).unwrap();
+    let budget = WorkloadBudget { claim: Some(ReapRecord { ready: 3, ..claim }), ..WorkloadBudget::default() };
+    let attempt = |index| attempt(replica("web", index), &policy, false);
+    let (sibling, later) = (replica("web", 0), then + Seconds(30));
+    let replacement = Pod { created: Some(at(Duration::from_secs(25)).wall), ..sibling.clone() };
+    let holds = [
+        budget.next(&sibling, &policy, then, then).unwrap_err(),
+        budget.next(&sibling, &policy, then, later).unwrap_err(),
+        budget.next(&replacement, &policy, then, later).unwrap_err(),
+        budget.replicas_allow(&sibling, &policy, ReplicaCount { replicas: 3, ready: 2 }, 0, later).unwrap_err(),
+    ];
+    let reasons = holds.each_ref().map(|hold| hold.reason);
+    assert_eq!(reasons, [Reason::Cooldown, Reason::Cooldown, Reason::KillLoop, Reason::NotReady]);
+    for hold in holds {
+        assert!(!applies(&hold, &attempt(0), &attempt(1)) && applies(&hold, &attempt(0), &attempt(2)), "{hold:?}");
+    }
+}
+
 #[test]
 fn no_attempt_starts_while_the_markers_that_it_must_see_wait_for_their_turn() {
     let (mut queue, policy) = (queue(), policy(json!({"budget": {"maxHotPercent": 50}})));
@@ -128,13 +154,6 @@ fn no_attempt_starts_while_the_markers_that_it_must_see_wait_for_their_turn() {
 
 #[test]
 fn a_hold_is_shared_only_with_those_that_it_must_apply_to() {
-    let attempt = |pod, policy: &Arc<Policy>, dry_run| Attempt {
-        candidate: candidate(pod, policy),
-        dry_run,
-        workload: None,
-        tries: 0,
-        preflight: false,
-    };
     let (ours, deletes) = (policy(json!({})), named_policy("other", json!({"action": "Delete"})));
     let others = [
         attempt(replica("web", 1), &ours, false),
