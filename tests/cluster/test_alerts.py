@@ -20,8 +20,8 @@ def shop():
 
 def test_each_reap_gives_its_team_one_notification_and_a_restart_gives_none(shop, fleet, tmp_path):
     node, other_node = shop.node(), fleet.node("--dry-run")
-    shop.policy(budget={"cooldownSeconds": 0, "maxCooldownSeconds": 0})
-    fleet.policy()
+    for each in shop, fleet:
+        each.policy(budget={"cooldownSeconds": 0, "maxCooldownSeconds": 0})
     first, second, third = shop.deploy("web", 3, node)
     (rehearsed,) = fleet.deploy("db", 1, other_node, kind="statefulsets")
 
@@ -53,11 +53,14 @@ def test_each_reap_gives_its_team_one_notification_and_a_restart_gives_none(shop
             notified(2)
             fleet.hot.add(rehearsed["uid"])
             notified(3)
+            fleet.hot.clear()
             for each in node, other_node:
                 each.agent.kill()
                 each.agent.start()
             scrape_the_agents()
             until("the old series to end", lambda: not prometheus.query("cpu_reaper_reap_timestamp_seconds"))
+            # The new agent reports the same pod again, which must not notify again.
+            fleet.hot.add(rehearsed["uid"])
             fleet.held(rehearsed, "dry_run", event=False)
             shop.hot.add(third["uid"])
             notified(4)
