@@ -64,7 +64,7 @@ pub struct Hold {
     pub advice: &'static str,
     /// How long until it lapses, if time alone ends it.
     pub lapses_in: Option<Seconds>,
-    /// The UID of the pod whose unsettled claim causes it. That pod itself is not held by it.
+    /// The UID of the pod that has claimed the workload's turn. The hold is never shared with that pod.
     pub claimed_by: Option<String>,
 }
 

@@ -107,8 +107,8 @@ impl WorkloadBudget {
         self.claim.as_ref().filter(|claim| *claim.uid != *pod.uid).or(self.last.as_ref())
     }
 
-    /// Names the pod that has an unsettled claim, if one has, in a hold that rests on the previous reap.
-    fn with_claim(&self, hold: Hold) -> Hold {
+    /// Other replicas count a claim as a reap, but the pod that made it does not. So their holds name that pod.
+    fn with_claimed_by(&self, hold: Hold) -> Hold {
         Hold { claimed_by: self.claim.as_ref().map(|claim| claim.uid.clone()), ..hold }
     }
 
@@ -118,7 +118,7 @@ impl WorkloadBudget {
             return Err(match *claim.uid == *pod.uid {
                 true => Hold::new(Reason::Unconfirmed, "the outcome of an earlier attempt is not known")
                     .lapsing_in(claim.at - now),
-                false => self.with_claim(Hold::new(Reason::Cooldown, format!("it is the turn of {}", claim.pod))),
+                false => self.with_claimed_by(Hold::new(Reason::Cooldown, format!("it is the turn of {}", claim.pod))),
             });
         }
         let (mut strikes, mut since) = (0, now);
@@ -148,7 +148,7 @@ impl WorkloadBudget {
                         format!("replacements turn hot too ({strikes} so far), so the cooldown is now {wait}"),
                     ),
                 };
-                return Err(self.with_claim(hold).lapsing_in(left));
+                return Err(self.with_claimed_by(hold).lapsing_in(left));
             }
         }
         let budget = &policy.spec.budget;
@@ -182,7 +182,7 @@ impl WorkloadBudget {
         // Removing a pod that is not Ready costs no availability, and it may be the very one that is missing.
         if let Some(last) = awaited.filter(|_| pod.ready) {
             let detail = format!("{ready} replicas are Ready, and {} were before {} was reaped", last.ready, last.pod);
-            return Err(self.with_claim(Hold::new(Reason::NotReady, detail)));
+            return Err(self.with_claimed_by(Hold::new(Reason::NotReady, detail)));
         }
         Ok(awaited.map_or(ready, |last| last.ready))
     }

@@ -36,7 +36,8 @@ class Kubelet:
     def follow(self):
         while not self.closed:
             with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(api.connect(True)) as link:
-                # With no version, this old etcd makes the server refuse the watch unless a pod changes meanwhile.
+                # With no resourceVersion the API server first waits for its cache to be current. With etcd 3.4 that
+                # wait times out unless some pod changes.
                 link.request("GET", api.path("pods", self.namespace) + "?watch=true&resourceVersion=0")
                 answer = link.getresponse()
                 while answer.status == 200 and not self.closed and (line := answer.readline()):

@@ -56,8 +56,8 @@ def elsewhere(name):
 
 
 @pytest.fixture(autouse=True)
-def pods_come_first():
-    """Weights the cluster's own cgroup and its pods' so that a pod reaches its limit, however loaded the machine is."""
+def highest_cpu_weight():
+    """Raises cpu.shares of the test cluster and its kubepods, so that pods reach their limits on a loaded machine."""
     files = [file for cgroup in ("*", "*/kubepods") for file in Path("/sys/fs/cgroup").glob(f"{cgroup}/cpu.shares")]
     weights = {file: file.read_text() for file in files}
     for file in files:
