@@ -84,12 +84,11 @@ impl Observer {
                 continue;
             }
             let observed = self.pods.entry(tracker.pod.uid.clone()).or_default();
-            let at = tracker.sample.at;
-            let Some(hot) =
-                (!observed.waiting).then(|| observed.schedule.due(heat, at, tracker.used_nanos, is_round)).flatten()
-            else {
+            if observed.waiting {
                 continue;
-            };
+            }
+            let (at, gaps) = (tracker.sample.at, tracker.hot_gaps(recording));
+            let Some(hot) = observed.schedule.due(heat, gaps, at, tracker.used_nanos, is_round) else { continue };
             observed.waiting = true;
             requests.push(Request {
                 pod: tracker.pod.clone(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::Scope;
-use crate::detect::diagnosis::{Diagnoses, Heat, History, Question};
+use crate::detect::diagnosis::{Diagnoses, Heat, History, HotGaps, Question};
 use crate::detect::rule::JITTER;
 use crate::detect::series::PodSeries;
 use crate::detect::window::UsageWindow;
@@ -13,6 +13,9 @@ use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta, Sample};
 use crate::model::units::{Now, SECOND, nanos};
+
+/// A recording has enough observations of a hot pod for a replay with this `forSeconds`.
+const REPLAYED_WINDOW: u64 = 20 * SECOND;
 
 #[derive(Debug)]
 pub struct PolicyWindows {
@@ -166,6 +169,12 @@ impl PodTracker {
             }
         }
         heat
+    }
+
+    /// They suit the shortest `forSeconds` that the diagnosis may be asked about.
+    pub fn hot_gaps(&self, recording: bool) -> HotGaps {
+        let windows = self.policies.iter().map(|selected| selected.timing.window);
+        HotGaps::new(windows.chain(recording.then_some(REPLAYED_WINDOW)).min().unwrap_or(u64::MAX), self.length)
     }
 
     /// A pod has one under a policy once it has stayed hot for a check interval, or half of `forSeconds`.

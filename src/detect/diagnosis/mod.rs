@@ -11,7 +11,7 @@ mod stretch;
 mod threads;
 
 pub use self::history::History;
-pub use self::schedule::{Heat, Schedule, calm_round};
+pub use self::schedule::{Heat, HotGaps, Schedule, calm_round};
 use self::stretch::Stretch;
 use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::model::pod::Pod;

@@ -1,15 +1,16 @@
-//! When a pod is observed: seldom while it is calm, at once when it turns hot, and then less and less often.
+//! When a pod is observed: seldom while it is calm, at once when it turns hot, and then as often as `forSeconds` needs.
 
 use std::cmp::Ordering;
 
 use super::history::written;
+use super::stretch::needed_for;
 use crate::model::observation::{ConnectionState, Observation, Traffic};
 use crate::model::units::{SECOND, seconds};
 
-/// The time between two observations of a hot pod grows from the first of these to the second.
+/// The time between two observations of a hot pod lies between these.
 const MIN_HOT_GAP: u64 = 3 * SECOND;
 pub(super) const MAX_HOT_GAP: u64 = 15 * SECOND;
-/// It starts again from the first when a pod begins to look stuck, but no more often than this.
+/// It is short again when a pod begins to look stuck, but no more often than this.
 const SUSPECT_AGAIN_AFTER: u64 = 120 * SECOND;
 /// A shorter pause does not end a heat.
 const PAUSE: u64 = 10 * SECOND;
@@ -34,6 +35,26 @@ pub enum Heat {
     AboutToViolate,
 }
 
+/// The times between a hot pod's observations, until the signs of a stuck pod can have lasted as long as `needed`.
+#[derive(Clone, Copy, Debug)]
+pub struct HotGaps {
+    first: u64,
+    later: u64,
+    needed: u64,
+    half_sample: u64,
+}
+
+impl HotGaps {
+    /// The first observation may catch a pod just before it hangs. So the second comes early enough for what it shows
+    /// to have lasted as long as needed by the last one before `window` ends.
+    pub fn new(window: u64, sample_length: u64) -> HotGaps {
+        let needed = needed_for(window);
+        let first = window.saturating_sub(needed).saturating_sub(sample_length.saturating_mul(3));
+        let [first, later] = [first, window / 5 * 2].map(|gap| gap.clamp(MIN_HOT_GAP, MAX_HOT_GAP));
+        HotGaps { first, later, needed, half_sample: sample_length / 2 }
+    }
+}
+
 /// Times are in monotonic nanoseconds.
 #[derive(Debug, Default)]
 pub struct Schedule {
@@ -52,7 +73,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// Whether to observe the pod now, and if so whether as a hot one.
-    pub fn due(&mut self, heat: Heat, now: u64, used_nanos: u64, is_round: bool) -> Option<bool> {
+    pub fn due(&mut self, heat: Heat, gaps: HotGaps, now: u64, used_nanos: u64, is_round: bool) -> Option<bool> {
         let ongoing = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE || heat == Heat::Pausing);
         let due = match (heat, ongoing) {
             (Heat::Calm | Heat::Pausing, Some((began, last))) => {
@@ -67,13 +88,21 @@ impl Schedule {
                 let began = ongoing.map_or(now, |(began, _)| began);
                 (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
                 let last = self.last_observed.filter(|last| *last >= began);
-                let from = began.max(self.suspected.unwrap_or(0));
-                let gap = |last: u64| (last.saturating_sub(from) / 2).clamp(MIN_HOT_GAP, MAX_HOT_GAP) - SECOND / 10;
+                let gap = |last: u64| self.hot_gap(gaps, began, last).saturating_sub(gaps.half_sample);
                 heat == Heat::AboutToViolate || last.is_none_or(|last| now.saturating_sub(last) >= gap(last))
             }
         };
         self.last_observed = if due { Some(now) } else { self.last_observed };
         due.then_some(heat >= Heat::Hot)
+    }
+
+    fn hot_gap(&self, gaps: HotGaps, began: u64, last_observed: u64) -> u64 {
+        let watched_since = began.max(self.suspected.unwrap_or(0));
+        match last_observed.saturating_sub(watched_since) < gaps.needed {
+            true if last_observed == began => gaps.first,
+            true => gaps.later,
+            false => MAX_HOT_GAP,
+        }
     }
 
     /// Takes the result, which decides when the next observation is due.

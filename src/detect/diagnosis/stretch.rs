@@ -122,7 +122,7 @@ impl Stretch<'_> {
         let first_hot = all.iter().position(|point| Some(point.at) == history.hot_since && last.at >= oldest);
         let first_hot = first_hot.ok_or("its threads and its traffic have not been read since it turned hot")?;
         let heat = &all[first_hot..];
-        let needed = ((window_so_far(history, window) as f64 * SHARE_OF_WINDOW) as u64).max(SHORTEST);
+        let needed = needed_for(window_so_far(history, window));
         let start = heat.iter().rposition(|point| length(point, last) >= needed).unwrap_or(0);
         let points = &heat[start..];
         let rates = Rates::between(&points[0], last);
@@ -180,6 +180,11 @@ impl Stretch<'_> {
         });
         self.history.threads.past_share(thread.key, early_millis)
     }
+}
+
+/// How long the signs of a stuck pod must have lasted.
+pub(super) fn needed_for(window: u64) -> u64 {
+    ((window as f64 * SHARE_OF_WINDOW) as u64).max(SHORTEST)
 }
 
 /// As much of `forSeconds` as counts for now.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::{Diagnosis, HotThread, Verdict};
 use crate::api::evidence::Evidence;
-use crate::detect::diagnosis::{Heat, History, Question, Schedule, diagnose};
+use crate::detect::diagnosis::{Heat, History, HotGaps, Question, Schedule, diagnose};
 use crate::fixtures::{policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
@@ -151,13 +151,53 @@ fn old_observations_and_other_containers_threads_give_no_verdict() {
 }
 
 #[test]
-fn a_hot_pod_is_observed_at_once_and_then_less_often() {
+fn a_hot_pod_is_observed_at_once_and_then_as_often_as_for_seconds_needs() {
+    let observed = |for_seconds| observed_while_hot(&mut Schedule::default(), for_seconds, 1, 70);
+    assert_eq!(observed(8), [0, 3, 6, 21, 36, 51, 66]);
+    assert_eq!(observed(20), [0, 3, 11, 18, 33, 48, 63]);
+    assert_eq!(observed(60), [0, 15, 30, 45, 58]);
+    assert_eq!(observed(600), [0, 15, 30, 45, 60]);
     let mut schedule = Schedule::default();
-    let heat = |second| if second == 59 { Heat::AboutToViolate } else { Heat::Hot };
-    let observed: Vec<u64> =
-        (0..90).filter(|at| schedule.due(heat(*at), at * SECOND, 0, false) == Some(true)).collect();
-    assert_eq!(observed, [0, 3, 6, 9, 14, 21, 32, 47, 59, 74, 89]);
-    assert_eq!([95, 110].map(|at| schedule.due(Heat::Calm, at * SECOND, 0, true)), [None, Some(false)]);
+    observed_while_hot(&mut schedule, 60, 1, 90);
+    assert_eq!([95, 110].map(|at| schedule.due(Heat::Calm, gaps(60), at * SECOND, 0, true)), [None, Some(false)]);
+}
+
+#[test]
+fn a_server_that_hangs_just_after_its_first_observation_is_stuck_when_for_seconds_ends() {
+    for (sample, shortest) in [(1, 17), (2, 28), (5, 50)] {
+        for for_seconds in (shortest..=200).step_by(sample as usize) {
+            let (mut server, mut last) = (Server::new(), None);
+            for at in observed_while_hot(&mut Schedule::default(), for_seconds, sample, for_seconds - sample) {
+                let since = last.replace(at);
+                let answers = u64::from(since.is_none_or(|since| since == 0));
+                server.step(since.map_or(1, |since| at - since), true, answers, IGNORED);
+            }
+            assert_eq!(server.verdict(for_seconds), Verdict::Stuck, "forSeconds: {for_seconds}, every {sample} s");
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_falls_silent_late_in_its_heat_is_observed_more_often_again() {
+    let (mut schedule, mut seen) = (Schedule::default(), Observation { hot: true, ..Observation::default() });
+    let mut is_observed = |second: &u64| {
+        seen.at = second * SECOND;
+        seen.traffic.tcp = Some(TcpCounters { written_segments: 50.min(*second) + 1, ..TcpCounters::default() });
+        schedule.due(Heat::Hot, gaps(20), seen.at, 0, false).inspect(|_| schedule.observed(&seen)).is_some()
+    };
+    assert_eq!(Vec::from_iter((0..120).filter(&mut is_observed)), [0, 3, 11, 19, 34, 49, 64, 79, 87, 95, 110]);
+}
+
+fn gaps(for_seconds: u64) -> HotGaps {
+    HotGaps::new(for_seconds * SECOND, SECOND)
+}
+
+/// The seconds, up to `end`, at which a hot pod is observed. At second 0 it has been hot for one sample.
+fn observed_while_hot(schedule: &mut Schedule, for_seconds: u64, sample: u64, end: u64) -> Vec<u64> {
+    let heat = |second| if second + 2 * sample == for_seconds { Heat::AboutToViolate } else { Heat::Hot };
+    let gaps = HotGaps::new(for_seconds * SECOND, sample * SECOND);
+    let samples = (0..end).step_by(sample as usize);
+    samples.filter(|at| schedule.due(heat(*at), gaps, at * SECOND, 0, false) == Some(true)).collect()
 }
 
 #[test]
@@ -172,7 +212,10 @@ fn a_calm_pod_is_observed_seldom_until_its_use_changes() {
         };
         (seen.at, seen.used_nanos) = (round * 15 * SECOND, seen.used_nanos + load * 32_000_000);
         seen.traffic.sent_bytes += load * 100_000;
-        schedule.due(Heat::Calm, seen.at, seen.used_nanos, true).inspect(|_| schedule.observed(&seen)).is_some()
+        schedule
+            .due(Heat::Calm, gaps(60), seen.at, seen.used_nanos, true)
+            .inspect(|_| schedule.observed(&seen))
+            .is_some()
     };
     assert_eq!(Vec::from_iter((0..70).filter(&mut is_observed)), [0, 1, 2, 3, 11, 19, 20, 21, 22, 23, 55, 60]);
 }
