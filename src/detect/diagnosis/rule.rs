@@ -121,13 +121,14 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     // A loop does not let the pod cool down, so a socket that outlasted a calm spell was only forgotten.
     let oldest = abandoned().map(|(_, since)| since).min()?;
     let leaks = abandoned().any(|(connection, _)| connection.leaked) || hot.has_cooled_since(oldest, calm);
+    let may_have_leaked = !connections.seen_calm && Some(oldest) <= hot.history.hot_since;
     // One that was abandoned only just now may be about to be closed.
     let (unfinished, just_left): (Vec<_>, Vec<_>) =
         abandoned().filter(|(connection, _)| connection.latest.unread == 0).partition(|(_, since)| *since < hot.end);
     let few_and_old = unfinished.len().max(just_left.len()) <= MAX_UNFINISHED
         && unfinished.iter().all(|(connection, _)| hot.has_lasted(connection.first_seen, 1.0));
     let (first, abandoned_since) = *unfinished.iter().min_by_key(|(connection, _)| connection.first_seen)?;
-    if overloaded || leaks || !few_and_old || hot.rates.written_segments == Some(0.0) {
+    if overloaded || leaks || may_have_leaked || !few_and_old || hot.rates.written_segments == Some(0.0) {
         return None;
     }
     // A socket can also be left open by mistake, so something must tie that request to the CPU use.

@@ -20,6 +20,7 @@ struct Server {
     latest: Observation,
     /// Turns its one thread into those that are observed.
     threads: fn(ThreadReading) -> Vec<ThreadReading>,
+    has_calm_table: bool,
 }
 
 impl Server {
@@ -28,11 +29,16 @@ impl Server {
     }
 
     fn with_sockets(calm: &[(u64, ConnectionState, u32)]) -> Server {
+        Server::after_calm(calm, true)
+    }
+
+    fn after_calm(calm: &[(u64, ConnectionState, u32)], has_calm_table: bool) -> Server {
         let mut server = Server {
             pod: replica("web", 1),
             history: History::default(),
             latest: Observation::default(),
             threads: |thread| vec![thread],
+            has_calm_table,
         };
         (0..5).for_each(|_| server.step(15, false, 20, calm));
         server
@@ -46,8 +52,8 @@ impl Server {
         latest.traffic.received_bytes += seconds * (answers * 100 + 60);
         let tcp = latest.traffic.tcp.get_or_insert(TcpCounters::default());
         (tcp.written_segments, tcp.sockets) = (tcp.written_segments + seconds * answers, sockets.len() as u32);
-        latest.connections =
-            Some(sockets.iter().map(|&(id, state, unread)| Connection { id, state, unread }).collect());
+        let table = sockets.iter().map(|&(id, state, unread)| Connection { id, state, unread });
+        latest.connections = (hot || self.has_calm_table).then(|| table.collect());
         let details = Some(ThreadDetails { waits: Some(tcp.written_segments), ..ThreadDetails::default() });
         let thread = ThreadReading { user_millis: latest.used_nanos / 1_000_000, details, ..ThreadReading::default() };
         latest.threads = if hot { (self.threads)(thread) } else { Vec::new() };
@@ -113,6 +119,19 @@ fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat() {
     let (usual, new_client) = (&UNFINISHED[..2], [UNFINISHED, &[(4, Open, 0)]].concat());
     assert_eq!(Server::new().hot_for(60, 20, usual).hot_for(60, 20, UNFINISHED).verdict(30), Verdict::Unknown);
     assert_eq!(Server::new().hot_for(30, 20, &new_client).verdict(30), Verdict::Unknown);
+}
+
+#[test]
+fn a_socket_that_may_have_leaked_unseen_is_no_sign() {
+    fn one_more_thread(all: ThreadReading) -> Vec<ThreadReading> {
+        let costly = ThreadReading { host_id: 2, user_millis: all.user_millis - 750, ..all.clone() };
+        vec![ThreadReading { user_millis: 750, ..all }, costly]
+    }
+    let unseen = |calm| Server { threads: one_more_thread, ..Server::after_calm(calm, false) };
+    let (usual, new_client) = (&UNFINISHED[..2], [UNFINISHED, &[(4, Open, 0)]].concat());
+    assert_eq!(unseen(UNFINISHED).hot_for(30, 20, &new_client).verdict(30), Verdict::Unknown);
+    let still_waiting = [usual, &[(3, Open, 0)]].concat();
+    assert_eq!(unseen(usual).hot_for(3, 20, &still_waiting).hot_for(27, 20, UNFINISHED).verdict(30), Verdict::Stuck);
 }
 
 #[test]
