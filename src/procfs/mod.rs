@@ -30,7 +30,7 @@ pub struct HostProc {
 
 impl HostProc {
     pub fn new(root: PathBuf) -> HostProc {
-        HostProc { processes: ProcessList::new(root), tables: TableAllowance::default() }
+        HostProc { processes: ProcessList::new(root), tables: TableAllowance::new() }
     }
 
     /// The pods that are read from now on share one listing of the processes. `now` is monotonic.

@@ -116,25 +116,34 @@ fn sockstat_value(text: &str, line: &str, name: &str) -> Option<u32> {
     words.skip_while(|word| *word != name).nth(1)?.parse().ok()
 }
 
-/// Limits how many calm pods' tables the node reads: 64 at once, and then one a minute.
-#[derive(Debug, Default)]
+/// Limits how many calm pods' tables the node reads. Of each kind, it is so many at once and then one a minute.
+#[derive(Debug)]
 pub(super) struct TableAllowance {
-    spent: u64,
+    first_reads: u64,
+    repeats: u64,
     minute: u64,
 }
 
 impl TableAllowance {
-    const AT_ONCE: u64 = 64;
+    /// Enough for a full node when the agent starts.
+    const FIRST_READS: u64 = 256;
+    const REPEATS: u64 = 32;
+
+    pub fn new() -> TableAllowance {
+        TableAllowance { first_reads: Self::FIRST_READS, repeats: Self::REPEATS, minute: 0 }
+    }
 
     pub fn refill(&mut self, now: Duration) {
         let minute = now.as_secs() / 60;
-        self.spent = self.spent.saturating_sub(minute.saturating_sub(std::mem::replace(&mut self.minute, minute)));
+        let passed = minute.saturating_sub(std::mem::replace(&mut self.minute, minute));
+        self.first_reads = Self::FIRST_READS.min(self.first_reads + passed);
+        self.repeats = Self::REPEATS.min(self.repeats + passed);
     }
 
-    /// Half is kept for pods whose table has never been read.
     pub fn take(&mut self, first_time: bool) -> bool {
-        let allowed = self.spent < if first_time { Self::AT_ONCE } else { Self::AT_ONCE / 2 };
-        self.spent += u64::from(allowed);
+        let left = if first_time { &mut self.first_reads } else { &mut self.repeats };
+        let allowed = *left > 0;
+        *left -= u64::from(allowed);
         allowed
     }
 }
@@ -144,6 +153,16 @@ mod tests {
     use std::net::{TcpListener, TcpStream};
 
     use super::*;
+
+    #[test]
+    fn a_full_nodes_first_reads_leave_room_for_repeats_and_both_refill_slowly() {
+        let mut allowance = TableAllowance::new();
+        let mut allowed_at = |minute: u64| {
+            allowance.refill(Duration::from_secs(minute * 60));
+            [true, false].map(|first_time| (0..1000).filter(|_| allowance.take(first_time)).count())
+        };
+        assert_eq!([7, 7, 10, 10_000].map(&mut allowed_at), [[256, 32], [0, 0], [3, 3], [256, 32]]);
+    }
 
     #[test]
     fn the_kernels_table_is_read_whole_wherever_its_last_page_ends() {
