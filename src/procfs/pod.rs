@@ -26,6 +26,8 @@ pub struct PodReader {
     network_process: Option<(u32, String)>,
     /// As it was when all of its counters were last read.
     traffic: Option<Traffic>,
+    /// Whether it had sent more than an idle pod does by then, since the time before.
+    was_sending: bool,
     /// How many sockets the pod had when its table was last read while it was calm.
     calm_sockets: Option<u32>,
     threads: ThreadReader,
@@ -59,7 +61,9 @@ impl PodReader {
         if pod.host_network {
             return Ok(());
         }
-        if let Some(traffic) = (!observation.hot).then(|| self.idle_traffic(&host.processes)).flatten() {
+        if let Some(traffic) =
+            (!observation.hot && !self.was_sending).then(|| self.idle_traffic(&host.processes)).flatten()
+        {
             observation.traffic = traffic;
             return Ok(());
         }
@@ -103,7 +107,10 @@ impl PodReader {
         let ((sent_bytes, received_bytes), sockets) = (network::bytes(process)?, Sockets::read(process)?);
         let tcp = sockets.counters;
         into.traffic = Traffic { sent_bytes, received_bytes, tcp: Some(tcp) };
-        let before = self.traffic.replace(into.traffic).and_then(|traffic| traffic.tcp).unwrap_or_default();
+        let before = self.traffic.replace(into.traffic);
+        self.was_sending =
+            before.is_some_and(|before| sent_bytes.saturating_sub(before.sent_bytes) > BYTES_OF_AN_IDLE_POD);
+        let before = before.and_then(|traffic| traffic.tcp).unwrap_or_default();
         // A calm pod's table is read only to learn whether it leaks sockets, which would show as more of them.
         let may_have_leaked = tcp.written_segments.saturating_sub(before.written_segments) >= SEGMENTS_OF_A_SERVER
             && self.calm_sockets.is_none_or(|known| tcp.sockets > known);
@@ -152,7 +159,9 @@ mod tests {
         assert_eq!(segments_seen(false, 1000, 90_000, 2), 1, "it only received");
         assert_eq!(segments_seen(false, 1200, 90_000, 3), 1, "it sent little");
         assert_eq!(segments_seen(false, 1400, 90_000, 4), 4, "small amounts add up");
-        assert_eq!(segments_seen(true, 1400, 90_000, 5), 5, "it is hot");
+        assert_eq!(segments_seen(false, 1400, 90_000, 5), 5, "it was sending the last time");
+        assert_eq!(segments_seen(false, 1400, 90_000, 6), 5, "it is idle again");
+        assert_eq!(segments_seen(true, 1400, 90_000, 7), 7, "it is hot");
         assert_eq!(segments_seen(false, 0, 0, 0), 0, "its counters were reset");
     }
 }
