@@ -12,12 +12,12 @@ from . import programs
 from .cases import CALM_SECONDS, Case
 from .clients import is_answering
 
+# The cases' times are for this. With a longer one they are watched for that much longer.
 FOR_SECONDS = 20
 # The threshold is low so that a pod stays hot on a machine that cannot always give it its limit.
-POLICY = policy("stuck", onlyIfStuck=True, dryRun=True, thresholdPercent=70, forSeconds=FOR_SECONDS)
-POLICY["spec"] |= {"scope": "Container", "budget": {"maxPerHour": 1000}}
-# Cases begin this many seconds apart, which keeps the hot ones to about one core.
-SPACING = 5
+RULES: Json = {"onlyIfStuck": True, "dryRun": True, "thresholdPercent": 70, "scope": "Container"}
+# This many cases begin in each `forSeconds`, which keeps the hot ones to about one core.
+CASES_PER_WINDOW = 4
 
 
 @dataclass
@@ -39,23 +39,26 @@ def manifest(case: Case) -> Json:
 
 
 class Run:
-    def __init__(self, agent_url: str, namespace: str, cases: list[Case]) -> None:
+    def __init__(self, agent_url: str, namespace: str, cases: list[Case], for_seconds: int = FOR_SECONDS) -> None:
         self.state_url = f"{agent_url}/v1/state?namespace={namespace}"
         self.namespace = namespace
+        self.for_seconds = for_seconds
         self.results = {case.name: Result(case) for case in cases}
         self.hot_seconds: dict[str, float] = {}
         self.finished: set[str] = set()
 
     def run(self) -> list[Result]:
         programs.build({result.case.command.split()[0] for result in self.results.values()})
-        api.create("cpureaperpolicies", self.namespace, POLICY)
+        rules = policy("stuck", **RULES, forSeconds=self.for_seconds, budget={"maxPerHour": 1000})
+        api.create("cpureaperpolicies", self.namespace, rules)
         asyncio.run(self.run_all())
         return list(self.results.values())
 
     async def run_all(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             watcher = tasks.create_task(self.watch())
-            cases = (self.run_case(result.case, index * SPACING) for index, result in enumerate(self.results.values()))
+            spacing = self.for_seconds / CASES_PER_WINDOW
+            cases = (self.run_case(result.case, index * spacing) for index, result in enumerate(self.results.values()))
             await asyncio.gather(*cases)
             watcher.cancel()
 
@@ -97,7 +100,8 @@ class Run:
             await asyncio.sleep(CALM_SECONDS * case.is_ever_calm)
             if not case.calm_goes_on:
                 calm.cancel()
-            hot, enough = clients.create_task(case.hot(address)), case.delay + case.watched_for
+            hot = clients.create_task(case.hot(address))
+            enough = case.delay + case.watched_for + self.for_seconds - FOR_SECONDS
             # A pod that never stays hot has no diagnosis, which fails its case.
             deadline = time.monotonic() + enough + 30
             while self.hot_seconds.get(case.name, 0) < enough and time.monotonic() < deadline:
