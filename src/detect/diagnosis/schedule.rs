@@ -39,19 +39,38 @@ pub enum Heat {
 #[derive(Clone, Copy, Debug)]
 pub struct HotGaps {
     first: u64,
+    second: u64,
     later: u64,
     needed: u64,
     half_sample: u64,
 }
 
 impl HotGaps {
-    /// The first observation may catch a pod just before it hangs. So the second comes early enough for what it shows
-    /// to have lasted as long as needed by the last one before `window` ends.
+    /// The first observation may catch a pod just before it hangs. The last one before `window` ends comes a little
+    /// more than `needed` after the second. Some signs need only half of that time, and the third is for those.
     pub fn new(window: u64, sample_length: u64) -> HotGaps {
         let needed = needed_for(window);
         let first = window.saturating_sub(needed).saturating_sub(sample_length.saturating_mul(3));
-        let [first, later] = [first, window / 5 * 2].map(|gap| gap.clamp(MIN_HOT_GAP, MAX_HOT_GAP));
-        HotGaps { first, later, needed, half_sample: sample_length / 2 }
+        let gaps = [first, needed / 2, (needed / 2).saturating_add(sample_length)];
+        let [first, second, later] = gaps.map(|gap| gap.clamp(MIN_HOT_GAP, MAX_HOT_GAP));
+        HotGaps { first, second, later, needed, half_sample: sample_length / 2 }
+    }
+}
+
+/// One way in which a hot pod can look stuck.
+#[derive(Debug, Default)]
+struct Suspicion {
+    /// When it last began to look so, and whether it still does.
+    began: Option<u64>,
+    holds: bool,
+}
+
+impl Suspicion {
+    fn update(&mut self, holds: bool, now: u64) {
+        let held = std::mem::replace(&mut self.holds, holds);
+        if holds && !held && self.began.is_none_or(|at| now >= at + SUSPECT_AGAIN_AFTER) {
+            self.began = Some(now);
+        }
     }
 }
 
@@ -63,9 +82,8 @@ pub struct Schedule {
     last_observed: Option<u64>,
     rounds: CalmRounds,
     early_rounds_done: u8,
-    /// When a hot pod last began to look stuck, and whether it still does.
-    suspected: Option<u64>,
-    is_suspect: bool,
+    silence: Suspicion,
+    abandoned_socket: Suspicion,
     has_traffic: bool,
     /// The time and the counters of the last result.
     last_result: (u64, Traffic),
@@ -97,11 +115,12 @@ impl Schedule {
     }
 
     fn hot_gap(&self, gaps: HotGaps, began: u64, last_observed: u64) -> u64 {
-        let watched_since = began.max(self.suspected.unwrap_or(0));
-        match last_observed.saturating_sub(watched_since) < gaps.needed {
-            true if last_observed == began => gaps.first,
-            true => gaps.later,
-            false => MAX_HOT_GAP,
+        let suspected = self.silence.began.max(self.abandoned_socket.began).unwrap_or(0);
+        match last_observed.saturating_sub(began) {
+            0 => gaps.first,
+            hot_for if hot_for < gaps.needed / 2 => gaps.second,
+            _ if last_observed.saturating_sub(began.max(suspected)) < gaps.needed => gaps.later,
+            _ => MAX_HOT_GAP,
         }
     }
 
@@ -113,12 +132,9 @@ impl Schedule {
         let (at, before) = std::mem::replace(&mut self.last_result, (observation.at, observation.traffic));
         if observation.hot {
             let mut connections = observation.connections.iter().flatten();
-            let is_suspect = written(&before) == written(&observation.traffic)
-                || connections.any(|connection| connection.state == ConnectionState::Abandoned);
-            let may_start_again = self.suspected.is_none_or(|at| observation.at >= at + SUSPECT_AGAIN_AFTER);
-            if !std::mem::replace(&mut self.is_suspect, is_suspect) && is_suspect && may_start_again {
-                self.suspected = Some(observation.at);
-            }
+            let is_abandoned = connections.any(|connection| connection.state == ConnectionState::Abandoned);
+            self.abandoned_socket.update(is_abandoned, observation.at);
+            self.silence.update(written(&before) == written(&observation.traffic), observation.at);
             return;
         }
         let sent = observation.traffic.sent_bytes.saturating_sub(before.sent_bytes);

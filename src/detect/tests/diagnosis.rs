@@ -173,7 +173,7 @@ fn old_observations_and_other_containers_threads_give_no_verdict() {
 fn a_hot_pod_is_observed_at_once_and_then_as_often_as_for_seconds_needs() {
     let observed = |for_seconds| observed_while_hot(&mut Schedule::default(), for_seconds, 1, 70);
     assert_eq!(observed(8), [0, 3, 6, 21, 36, 51, 66]);
-    assert_eq!(observed(20), [0, 3, 11, 18, 33, 48, 63]);
+    assert_eq!(observed(20), [0, 3, 10, 18, 33, 48, 63]);
     assert_eq!(observed(60), [0, 15, 30, 45, 58]);
     assert_eq!(observed(600), [0, 15, 30, 45, 60]);
     let mut schedule = Schedule::default();
@@ -202,9 +202,10 @@ fn a_pod_that_falls_silent_late_in_its_heat_is_observed_more_often_again() {
     let mut is_observed = |second: &u64| {
         seen.at = second * SECOND;
         seen.traffic.tcp = Some(TcpCounters { written_segments: 50.min(*second) + 1, ..TcpCounters::default() });
+        seen.connections = Some(vec![Connection { state: Abandoned, ..Connection::default() }]);
         schedule.due(Heat::Hot, gaps(20), seen.at, 0, false).inspect(|_| schedule.observed(&seen)).is_some()
     };
-    assert_eq!(Vec::from_iter((0..120).filter(&mut is_observed)), [0, 3, 11, 19, 34, 49, 64, 79, 87, 95, 110]);
+    assert_eq!(Vec::from_iter((0..120).filter(&mut is_observed)), [0, 3, 10, 18, 33, 48, 63, 78, 86, 94, 109]);
 }
 
 fn gaps(for_seconds: u64) -> HotGaps {
