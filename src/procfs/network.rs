@@ -116,26 +116,27 @@ fn sockstat_value(text: &str, line: &str, name: &str) -> Option<u32> {
     words.skip_while(|word| *word != name).nth(1)?.parse().ok()
 }
 
-/// Limits how many calm pods' tables the node reads. Of each kind, it is so many at once and then one a minute.
+/// Limits how many calm pods' tables the node reads. Of each kind, it is so many at once and then one in each period.
 #[derive(Debug)]
 pub(super) struct TableAllowance {
     first_reads: u64,
     repeats: u64,
-    minute: u64,
+    period: u64,
 }
 
 impl TableAllowance {
     /// Enough for a full node when the agent starts.
     const FIRST_READS: u64 = 256;
-    const REPEATS: u64 = 32;
+    const REPEATS: u64 = 64;
+    const PERIOD_SECONDS: u64 = 240;
 
     pub fn new() -> TableAllowance {
-        TableAllowance { first_reads: Self::FIRST_READS, repeats: Self::REPEATS, minute: 0 }
+        TableAllowance { first_reads: Self::FIRST_READS, repeats: Self::REPEATS, period: 0 }
     }
 
     pub fn refill(&mut self, now: Duration) {
-        let minute = now.as_secs() / 60;
-        let passed = minute.saturating_sub(std::mem::replace(&mut self.minute, minute));
+        let period = now.as_secs() / Self::PERIOD_SECONDS;
+        let passed = period.saturating_sub(std::mem::replace(&mut self.period, period));
         self.first_reads = Self::FIRST_READS.min(self.first_reads + passed);
         self.repeats = Self::REPEATS.min(self.repeats + passed);
     }
@@ -161,7 +162,7 @@ mod tests {
             allowance.refill(Duration::from_secs(minute * 60));
             [true, false].map(|first_time| (0..1000).filter(|_| allowance.take(first_time)).count())
         };
-        assert_eq!([7, 7, 10, 10_000].map(&mut allowed_at), [[256, 32], [0, 0], [3, 3], [256, 32]]);
+        assert_eq!([8, 9, 20, 10_000].map(&mut allowed_at), [[256, 64], [0, 0], [3, 3], [256, 64]]);
     }
 
     #[test]

@@ -111,9 +111,9 @@ impl PodReader {
         self.was_sending =
             before.is_some_and(|before| sent_bytes.saturating_sub(before.sent_bytes) > BYTES_OF_AN_IDLE_POD);
         let before = before.and_then(|traffic| traffic.tcp).unwrap_or_default();
-        // A calm pod's table is read only to learn whether it leaks sockets, which would show as more of them.
+        // A calm pod's table is read only to learn whether it leaks sockets, which changes their number.
         let may_have_leaked = tcp.written_segments.saturating_sub(before.written_segments) >= SEGMENTS_OF_A_SERVER
-            && self.calm_sockets.is_none_or(|known| tcp.sockets > known);
+            && self.calm_sockets != Some(tcp.sockets);
         if into.hot {
             into.connections = sockets.connections(process)?;
         } else if may_have_leaked && tables.take(self.calm_sockets.is_none()) {

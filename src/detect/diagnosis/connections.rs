@@ -5,6 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::observation::{Connection, ConnectionState, Observation};
+use crate::model::units::SECOND;
+
+/// A calm pod's table with more open connections is not remembered.
+const MAX_CALM_CONNECTIONS: usize = 256;
+/// A table that was read this shortly before a heat may already have the request that began it.
+const JUST_BEFORE: u64 = 5 * SECOND;
 
 /// Times are those of observations.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,8 +31,10 @@ pub(super) struct FollowedConnection {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Connections {
     by_id: BTreeMap<u64, FollowedConnection>,
-    /// Whether the table has been read while the pod was calm, so that leaked sockets are known.
+    /// Whether the last calm observation had as many sockets as `calm_table`, so that leaked sockets are known.
     pub seen_calm: bool,
+    #[serde(default)]
+    calm_table: Option<CalmTable>,
     /// The last observation at which the program had taken up a request that had been waiting.
     pub last_taken_up: Option<u64>,
     /// The last one at which it had closed a connection that had been abandoned for a while.
@@ -34,9 +42,25 @@ pub(super) struct Connections {
     last_read: u64,
 }
 
+/// The table as it was last read while the pod was calm.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CalmTable {
+    at: u64,
+    sockets: Option<u32>,
+    /// The ids of the connections from clients.
+    inbound: Vec<u64>,
+}
+
 impl Connections {
     pub fn iter(&self) -> impl Iterator<Item = &FollowedConnection> {
         self.by_id.values()
+    }
+
+    /// Whether a connection that was first seen abandoned at `since` is known not to have been so while the pod was calm.
+    pub fn left_after_calm(&self, connection: &Connection, since: u64) -> bool {
+        let Some(table) = self.calm_table.as_ref().filter(|_| self.seen_calm) else { return false };
+        since.saturating_sub(table.at) <= JUST_BEFORE || !table.inbound.contains(&connection.id)
     }
 
     /// Gives the number of sockets in use that were there the last time too, if the table was read.
@@ -46,10 +70,21 @@ impl Connections {
             self.by_id.retain(|_, followed| followed.abandoned_since.is_some());
         }
         if !observation.hot {
-            self.seen_calm |= lasting.is_some();
+            self.remember_calm(observation);
             self.by_id.values_mut().for_each(|followed| followed.leaked = true);
         }
         lasting
+    }
+
+    fn remember_calm(&mut self, observation: &Observation) {
+        let sockets = observation.traffic.tcp.map(|tcp| tcp.sockets);
+        if let Some(table) = &observation.connections {
+            let inbound = table.iter().filter(|connection| connection.state != ConnectionState::Other);
+            let inbound: Vec<_> = inbound.map(|connection| connection.id).collect();
+            let at = observation.at;
+            self.calm_table = (inbound.len() <= MAX_CALM_CONNECTIONS).then_some(CalmTable { at, sockets, inbound });
+        }
+        self.seen_calm = self.calm_table.as_ref().is_some_and(|table| table.sockets == sockets);
     }
 
     fn follow(&mut self, table: &[Connection], observation: &Observation) -> u32 {

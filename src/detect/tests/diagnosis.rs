@@ -123,15 +123,37 @@ fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat() {
 
 #[test]
 fn a_socket_that_may_have_leaked_unseen_is_no_sign() {
+    const CALM_MILLIS: u64 = 1350;
     fn one_more_thread(all: ThreadReading) -> Vec<ThreadReading> {
-        let costly = ThreadReading { host_id: 2, user_millis: all.user_millis - 750, ..all.clone() };
-        vec![ThreadReading { user_millis: 750, ..all }, costly]
+        let costly = ThreadReading { host_id: 2, user_millis: all.user_millis - CALM_MILLIS, ..all.clone() };
+        vec![ThreadReading { user_millis: CALM_MILLIS, ..all }, costly]
     }
-    let unseen = |calm| Server { threads: one_more_thread, ..Server::after_calm(calm, false) };
-    let (usual, new_client) = (&UNFINISHED[..2], [UNFINISHED, &[(4, Open, 0)]].concat());
-    assert_eq!(unseen(UNFINISHED).hot_for(30, 20, &new_client).verdict(30), Verdict::Unknown);
-    let still_waiting = [usual, &[(3, Open, 0)]].concat();
-    assert_eq!(unseen(usual).hot_for(3, 20, &still_waiting).hot_for(27, 20, UNFINISHED).verdict(30), Verdict::Stuck);
+    let verdict = |mut server: Server, at_first: &[_]| {
+        server.threads = one_more_thread;
+        server.hot_for(3, 20, at_first).hot_for(27, 20, &[UNFINISHED, &[(4, Open, 0)]].concat()).verdict(30)
+    };
+    // The table is read with the first sockets, and the later calm observations only count theirs.
+    let after_calm = |read: Option<&[_]>, counted: &[_]| {
+        let mut server = Server::after_calm(read.unwrap_or(counted), read.is_some());
+        server.has_calm_table = false;
+        (0..4).for_each(|_| server.step(15, false, 20, counted));
+        server
+    };
+    let (usual, still_open) = (&UNFINISHED[..2], &[(1, Open, 0), (2, Open, 0), (3, Open, 0)]);
+    let many = Vec::from_iter((10..20).map(|id| (id, Open, 0)));
+    for (read, counted, why) in [
+        (None, UNFINISHED, "the table was never read"),
+        (Some(&still_open[..]), UNFINISHED, "its client left after the table was read"),
+        (Some(&many), UNFINISHED, "it came after the table was read, and others went"),
+    ] {
+        assert_eq!(verdict(after_calm(read, counted), UNFINISHED), Verdict::Unknown, "{why}");
+        assert_eq!(verdict(after_calm(read, still_open), still_open), Verdict::Stuck, "its client left in the heat");
+    }
+    assert_eq!(verdict(after_calm(Some(usual), usual), UNFINISHED), Verdict::Stuck, "it came after the calm");
+    let mut caught_early = after_calm(None, usual);
+    caught_early.has_calm_table = true;
+    caught_early.step(1, false, 20, still_open);
+    assert_eq!(verdict(caught_early, UNFINISHED), Verdict::Stuck, "its client was there just before the heat");
 }
 
 #[test]
