@@ -14,7 +14,6 @@ HEAVY = keep_alive("/heavy", 3, 0.02)
 SOME_SLOW = together(USUAL, keep_alive("/", 2, 1))
 SOME_HEAVY = together(USUAL, keep_alive("/heavy", 2, 0, patience=30))
 STICK = once("/stick")
-IMPATIENT = arrivals("/heavy", 8, patience=1)
 PROBE = {"readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1}}
 
 
@@ -41,6 +40,8 @@ class Case:
 
 def server(program: str, *more: str) -> list[Case]:
     """The three cases that every server has, and those of `more`."""
+    # Java has twice the limit, and is faster.
+    impatient = arrivals("/heavy", 24 if program == "java" else 8, patience=1)
     cases = {
         "flood": Case("", program, False, flood),
         "heavy": Case("", program, False, HEAVY),
@@ -51,7 +52,7 @@ def server(program: str, *more: str) -> list[Case]:
         "collapse": Case("", program, False, arrivals("/heavy", 40, 1), calm_goes_on=False, watched_for=40),
         "spin": Case("", program, True, once("/spin")),
         "one-heavy-client": Case("", program, False, keep_alive("/heavy", 1, 0, patience=30)),
-        "clients-give-up": Case("", program, False, IMPATIENT),
+        "clients-give-up": Case("", program, False, impatient),
         "all-turn-heavy": Case("", program, False, keep_alive("/heavy", 2, 0, patience=30), calm_goes_on=False),
         "some-turn-heavy": Case("", program, False, SOME_HEAVY, calm=SOME_SLOW, calm_goes_on=False),
         "stick-per-request": Case("", program, True, STICK, calm=PER_REQUEST),
