@@ -171,7 +171,7 @@ impl PodTracker {
         heat
     }
 
-    /// They suit the shortest `forSeconds` that the diagnosis may be asked about.
+    /// The gaps for the shortest `forSeconds` that the diagnosis may be asked about.
     pub fn hot_gaps(&self, recording: bool) -> HotGaps {
         let windows = self.policies.iter().map(|selected| selected.timing.window);
         HotGaps::new(windows.chain(recording.then_some(REPLAYED_WINDOW)).min().unwrap_or(u64::MAX), self.length)

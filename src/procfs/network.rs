@@ -116,7 +116,8 @@ fn sockstat_value(text: &str, line: &str, name: &str) -> Option<u32> {
     words.skip_while(|word| *word != name).nth(1)?.parse().ok()
 }
 
-/// Limits how many calm pods' tables the node reads. Of each kind, it is so many at once and then one in each period.
+/// Limits how many calm pods' tables the node reads. First reads and repeats each have a stock, which regains one
+/// in each period.
 #[derive(Debug)]
 pub(super) struct TableAllowance {
     first_reads: u64,

@@ -26,7 +26,7 @@ pub struct PodReader {
     network_process: Option<(u32, String)>,
     /// As it was when all of its counters were last read.
     traffic: Option<Traffic>,
-    /// Whether it had sent more than an idle pod does by then, since the time before.
+    /// Whether it sent more than an idle pod does between the last two readings of its counters.
     was_sending: bool,
     /// How many sockets the pod had when its table was last read while it was calm.
     calm_sockets: Option<u32>,
@@ -112,11 +112,11 @@ impl PodReader {
             before.is_some_and(|before| sent_bytes.saturating_sub(before.sent_bytes) > BYTES_OF_AN_IDLE_POD);
         let before = before.and_then(|traffic| traffic.tcp).unwrap_or_default();
         // A calm pod's table is read only to learn whether it leaks sockets, which changes their number.
-        let may_have_leaked = tcp.written_segments.saturating_sub(before.written_segments) >= SEGMENTS_OF_A_SERVER
+        let table_is_wanted = tcp.written_segments.saturating_sub(before.written_segments) >= SEGMENTS_OF_A_SERVER
             && self.calm_sockets != Some(tcp.sockets);
         if into.hot {
             into.connections = sockets.connections(process)?;
-        } else if may_have_leaked && tables.take(self.calm_sockets.is_none()) {
+        } else if table_is_wanted && tables.take(self.calm_sockets.is_none()) {
             into.connections = sockets.connections(process)?;
             self.calm_sockets = Some(tcp.sockets);
         }
@@ -137,6 +137,22 @@ mod tests {
     use super::*;
     use crate::fixtures::replica;
     use crate::local::fake_proc::FakeProcess;
+
+    #[test]
+    fn a_calm_servers_table_is_read_again_only_when_its_number_of_sockets_changes() {
+        let (root, pod) = (tempfile::tempdir().unwrap(), replica("web", 1));
+        let threads = vec![(b"main".to_vec(), Default::default())];
+        let mut process = FakeProcess { pid: 7, cgroup: "app".into(), threads, ..FakeProcess::default() };
+        let (mut host, mut reader) = (HostProc::new(root.path().into()), PodReader::default());
+        let is_read = [5, 5, 6, 6, 2, 2].map(|connections| {
+            (process.answers, process.connections) = (process.answers + 100, connections);
+            process.write(root.path()).unwrap();
+            let mut observation = Observation::default();
+            reader.observe(&mut host, &pod, &mut observation);
+            observation.connections.is_some()
+        });
+        assert_eq!(is_read, [true, false, true, false, true, false]);
+    }
 
     #[test]
     fn a_calm_pods_tcp_counters_are_read_again_only_once_it_has_sent_more_than_an_idle_pod_does() {

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::model::observation::{Connection, ConnectionState, Observation};
 use crate::model::units::SECOND;
 
-/// A calm pod's table with more open connections is not remembered.
+/// A calm pod's table with more rows is not remembered.
 const MAX_CALM_CONNECTIONS: usize = 256;
 /// A table that was read this shortly before a heat may already have the request that began it.
 const JUST_BEFORE: u64 = 5 * SECOND;
+/// In a table older than this, a socket may have been replaced by one that then leaked.
+const RECENT: u64 = 8 * 60 * SECOND;
 
 /// Times are those of observations.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,7 +34,8 @@ pub(super) struct FollowedConnection {
 pub(super) struct Connections {
     by_id: BTreeMap<u64, FollowedConnection>,
     /// Whether the last calm observation had as many sockets as `calm_table`, so that leaked sockets are known.
-    pub seen_calm: bool,
+    #[serde(rename = "seenCalm")]
+    pub calm_table_is_current: bool,
     #[serde(default)]
     calm_table: Option<CalmTable>,
     /// The last observation at which the program had taken up a request that had been waiting.
@@ -48,8 +51,7 @@ pub(super) struct Connections {
 struct CalmTable {
     at: u64,
     sockets: Option<u32>,
-    /// The ids of the connections from clients.
-    inbound: Vec<u64>,
+    ids: Vec<u64>,
 }
 
 impl Connections {
@@ -57,10 +59,12 @@ impl Connections {
         self.by_id.values()
     }
 
-    /// Whether a connection that was first seen abandoned at `since` is known not to have been so while the pod was calm.
+    /// Whether the calm pod's table speaks against a leak, for a connection that was first seen abandoned at `since`.
     pub fn left_after_calm(&self, connection: &Connection, since: u64) -> bool {
-        let Some(table) = self.calm_table.as_ref().filter(|_| self.seen_calm) else { return false };
-        since.saturating_sub(table.at) <= JUST_BEFORE || !table.inbound.contains(&connection.id)
+        let Some(table) = self.calm_table.as_ref().filter(|_| self.calm_table_is_current) else { return false };
+        let age = since.saturating_sub(table.at);
+        let is_unchanged = age <= RECENT || table.ids.iter().all(|id| self.by_id.contains_key(id));
+        age <= JUST_BEFORE || is_unchanged && !table.ids.contains(&connection.id)
     }
 
     /// Gives the number of sockets in use that were there the last time too, if the table was read.
@@ -79,12 +83,11 @@ impl Connections {
     fn remember_calm(&mut self, observation: &Observation) {
         let sockets = observation.traffic.tcp.map(|tcp| tcp.sockets);
         if let Some(table) = &observation.connections {
-            let inbound = table.iter().filter(|connection| connection.state != ConnectionState::Other);
-            let inbound: Vec<_> = inbound.map(|connection| connection.id).collect();
-            let at = observation.at;
-            self.calm_table = (inbound.len() <= MAX_CALM_CONNECTIONS).then_some(CalmTable { at, sockets, inbound });
+            let remembered =
+                || CalmTable { at: observation.at, sockets, ids: table.iter().map(|row| row.id).collect() };
+            self.calm_table = (table.len() <= MAX_CALM_CONNECTIONS).then(remembered);
         }
-        self.seen_calm = self.calm_table.as_ref().is_some_and(|table| table.sockets == sockets);
+        self.calm_table_is_current = self.calm_table.as_ref().is_some_and(|table| table.sockets == sockets);
     }
 
     fn follow(&mut self, table: &[Connection], observation: &Observation) -> u32 {

@@ -137,7 +137,7 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     // A socket can also be left open by mistake, so something must tie that request to the CPU use.
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
     let began_the_heat = first.first_seen <= hot.onset
-        && (connections.seen_calm || abandoned_since > first.first_seen)
+        && (connections.calm_table_is_current || abandoned_since > first.first_seen)
         && lasting <= calm.most_sockets
         && !has_more_traffic(hot, calm);
     let (top, rest) = hot.threads.split_at_checked(unfinished.len()).unwrap_or((&hot.threads, &[]));

@@ -19,7 +19,7 @@ struct Server {
     history: History,
     latest: Observation,
     /// Turns its one thread into those that are observed.
-    threads: fn(ThreadReading) -> Vec<ThreadReading>,
+    threads: Box<dyn Fn(ThreadReading) -> Vec<ThreadReading>>,
     has_calm_table: bool,
 }
 
@@ -37,7 +37,7 @@ impl Server {
             pod: replica("web", 1),
             history: History::default(),
             latest: Observation::default(),
-            threads: |thread| vec![thread],
+            threads: Box::new(|thread| vec![thread]),
             has_calm_table,
         };
         (0..5).for_each(|_| server.step(15, false, 20, calm));
@@ -63,6 +63,15 @@ impl Server {
     fn hot_for(&mut self, seconds: u64, answers: u64, sockets: &[(u64, ConnectionState, u32)]) -> &mut Server {
         (0..seconds / 3).for_each(|_| self.step(3, true, answers, sockets));
         self
+    }
+
+    /// From now on a second thread uses all of the CPU.
+    fn hand_over_to_a_new_thread(&mut self) {
+        let so_far = self.latest.used_nanos / 1_000_000;
+        self.threads = Box::new(move |all| {
+            let new = ThreadReading { host_id: 2, user_millis: all.user_millis - so_far, ..all.clone() };
+            vec![ThreadReading { user_millis: so_far, ..all }, new]
+        });
     }
 
     fn verdict(&self, for_seconds: u64) -> Verdict {
@@ -123,35 +132,33 @@ fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat() {
 
 #[test]
 fn a_socket_that_may_have_leaked_unseen_is_no_sign() {
-    const CALM_MILLIS: u64 = 1350;
-    fn one_more_thread(all: ThreadReading) -> Vec<ThreadReading> {
-        let costly = ThreadReading { host_id: 2, user_millis: all.user_millis - CALM_MILLIS, ..all.clone() };
-        vec![ThreadReading { user_millis: CALM_MILLIS, ..all }, costly]
-    }
     let verdict = |mut server: Server, at_first: &[_]| {
-        server.threads = one_more_thread;
+        server.hand_over_to_a_new_thread();
         server.hot_for(3, 20, at_first).hot_for(27, 20, &[UNFINISHED, &[(4, Open, 0)]].concat()).verdict(30)
     };
-    // The table is read with the first sockets, and the later calm observations only count theirs.
-    let after_calm = |read: Option<&[_]>, counted: &[_]| {
+    // Its table is read once, if at all. Its sockets are then only counted, for so many minutes.
+    let server = |read: Option<&[_]>, counted: &[_], minutes: u64| {
         let mut server = Server::after_calm(read.unwrap_or(counted), read.is_some());
         server.has_calm_table = false;
-        (0..4).for_each(|_| server.step(15, false, 20, counted));
+        (0..minutes).for_each(|_| server.step(60, false, 20, counted));
         server
     };
     let (usual, still_open) = (&UNFINISHED[..2], &[(1, Open, 0), (2, Open, 0), (3, Open, 0)]);
-    let many = Vec::from_iter((10..20).map(|id| (id, Open, 0)));
-    for (read, counted, why) in [
-        (None, UNFINISHED, "the table was never read"),
-        (Some(&still_open[..]), UNFINISHED, "its client left after the table was read"),
-        (Some(&many), UNFINISHED, "it came after the table was read, and others went"),
+    let open = |count: u64| Vec::from_iter((10..10 + count).map(|id| (id, Open, 0)));
+    for (read, counted, minutes, why) in [
+        (None, UNFINISHED, 1, "the table was never read"),
+        (Some(&still_open[..]), UNFINISHED, 1, "its client left after the table was read"),
+        (Some(&open(10)), UNFINISHED, 1, "it came after the table was read, and others went"),
+        (Some(&open(3)), UNFINISHED, 10, "it took another's place, long after the table was read"),
+        (Some(&open(257)), &open(257), 1, "the table was too long to remember"),
     ] {
-        assert_eq!(verdict(after_calm(read, counted), UNFINISHED), Verdict::Unknown, "{why}");
-        assert_eq!(verdict(after_calm(read, still_open), still_open), Verdict::Stuck, "its client left in the heat");
+        assert_eq!(verdict(server(read, counted, minutes), UNFINISHED), Verdict::Unknown, "{why}");
+        assert_eq!(verdict(server(read, counted, minutes), still_open), Verdict::Stuck, "its client left in the heat");
     }
-    assert_eq!(verdict(after_calm(Some(usual), usual), UNFINISHED), Verdict::Stuck, "it came after the calm");
-    let mut caught_early = after_calm(None, usual);
-    caught_early.has_calm_table = true;
+    for (calm, minutes) in [(usual, 10), (&open(256), 1)] {
+        assert_eq!(verdict(server(Some(calm), calm, minutes), UNFINISHED), Verdict::Stuck, "it came after the calm");
+    }
+    let mut caught_early = Server { has_calm_table: true, ..server(None, usual, 1) };
     caught_early.step(1, false, 20, still_open);
     assert_eq!(verdict(caught_early, UNFINISHED), Verdict::Stuck, "its client was there just before the heat");
 }
@@ -163,7 +170,9 @@ fn endless_system_calls_are_a_sign_only_in_the_thread_that_served() {
         let details = Some(ThreadDetails { waits: Some(7), ..ThreadDetails::default() });
         ThreadReading { host_id, user_millis, system_millis, details, ..ThreadReading::default() }
     }
-    let verdict = |threads| Server { threads, ..Server::new() }.hot_for(30, 20, &UNFINISHED[..2]).verdict(30);
+    let verdict = |threads: fn(ThreadReading) -> Vec<ThreadReading>| {
+        Server { threads: Box::new(threads), ..Server::new() }.hot_for(30, 20, &UNFINISHED[..2]).verdict(30)
+    };
     assert_eq!(verdict(|all| vec![in_kernel(1, CALM_MILLIS, all.user_millis - CALM_MILLIS)]), Verdict::Stuck);
     let beside =
         |all: ThreadReading| vec![in_kernel(1, CALM_MILLIS, 0), in_kernel(2, 0, all.user_millis - CALM_MILLIS)];
