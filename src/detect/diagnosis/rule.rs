@@ -142,7 +142,8 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
         && !has_more_traffic(hot, calm);
     let (top, rest) = hot.threads.split_at_checked(unfinished.len()).unwrap_or((&hot.threads, &[]));
     let next = rest.first().map_or(0.0, |thread| thread.share);
-    let took_over = top.iter().map(|thread| thread.share).sum::<f64>() >= 0.4
+    let took_over = hot.knows_threads_before(first.first_seen)
+        && top.iter().map(|thread| thread.share).sum::<f64>() >= 0.4
         && top.iter().all(|thread| {
             thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, first.first_seen, calm)
         });

@@ -166,6 +166,14 @@ impl Stretch<'_> {
         Some((Rates::between(from, to), to.lasting_sockets?))
     }
 
+    /// Whether it is known what the threads did just before `time`. The first gap of a heat may hide that.
+    pub fn knows_threads_before(&self, time: u64) -> bool {
+        match self.earlier(time) {
+            [only] => time.saturating_sub(only.at) <= SHORTEST,
+            _ => true,
+        }
+    }
+
     /// A thread's share of the CPU time before `time`: earlier in this heat if that was observed, or else before it.
     pub fn share_before(&self, thread: &ThreadShare, time: u64, calm: &Calm) -> f64 {
         let (before, heat) = self.history.points.split_at(self.first_hot);

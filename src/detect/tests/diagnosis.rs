@@ -163,6 +163,31 @@ fn a_socket_that_may_have_leaked_unseen_is_no_sign() {
     assert_eq!(verdict(caught_early, UNFINISHED), Verdict::Stuck, "its client was there just before the heat");
 }
 
+/// The verdict when `for_seconds` ends, on a server that is observed on schedule, and has these sockets at each second.
+fn verdict_on_schedule(
+    mut server: Server,
+    for_seconds: u64,
+    state_at: impl Fn(u64) -> (u64, Vec<(u64, ConnectionState, u32)>),
+) -> Verdict {
+    let mut last = None;
+    for at in observed_while_hot(&mut Schedule::default(), for_seconds, 1, for_seconds - 1) {
+        let (answers, sockets) = state_at(at);
+        server.step(last.replace(at).map_or(1, |since| at - since), true, answers, &sockets);
+    }
+    server.verdict(for_seconds)
+}
+
+#[test]
+fn a_thread_that_may_have_been_hot_before_the_unfinished_request_came_is_no_sign() {
+    let verdict = |comes_at: u64| {
+        let mut server = Server::new();
+        server.hand_over_to_a_new_thread();
+        let sockets = |at| [&UNFINISHED[..if at < comes_at { 2 } else { 3 }], &[(4, Open, 0)]].concat();
+        verdict_on_schedule(server, 60, |at| (20, sockets(at)))
+    };
+    assert_eq!([0, 10].map(verdict), [Verdict::Stuck, Verdict::Unknown]);
+}
+
 #[test]
 fn endless_system_calls_are_a_sign_only_in_the_thread_that_served() {
     const CALM_MILLIS: u64 = 750;
@@ -214,6 +239,7 @@ fn a_hot_pod_is_observed_at_once_and_then_as_often_as_for_seconds_needs() {
 
 #[test]
 fn a_server_that_hangs_just_after_its_first_observation_is_stuck_when_for_seconds_ends() {
+    // Under a shorter `forSeconds`, the 30% that a sign need not last is less than three samples.
     for (sample, shortest) in [(1, 17), (2, 28), (5, 50)] {
         for for_seconds in (shortest..=200).step_by(sample as usize) {
             let (mut server, mut last) = (Server::new(), None);
