@@ -117,7 +117,8 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     let abandoned = || connections.iter().filter_map(|connection| Some((connection, connection.abandoned_since?)));
     // Under overload clients keep giving up, and the program keeps closing what they left.
     let overloaded = abandoned().any(|(_, since)| since < hot.end && !hot.has_lasted(since, 0.5))
-        || connections.last_released.is_some_and(|at| !hot.has_lasted(at, 1.0));
+        || connections.last_released.is_some_and(|at| !hot.has_lasted(at, 1.0))
+        || connections.last_released_soon == Some(hot.end) && abandoned().any(|(_, since)| since == hot.end);
     // A loop does not let the pod cool down, so a socket that outlasted a calm spell was only forgotten.
     let oldest = abandoned().map(|(_, since)| since).min()?;
     let leaks = abandoned().any(|(connection, _)| connection.leaked) || hot.has_cooled_since(oldest, calm);

@@ -189,6 +189,18 @@ fn a_thread_that_may_have_been_hot_before_the_unfinished_request_came_is_no_sign
 }
 
 #[test]
+fn an_unfinished_request_is_no_sign_while_others_are_given_up_and_closed_between_observations() {
+    for for_seconds in [20, 60, 300] {
+        let verdict = |others_give_up: fn(u64) -> bool| {
+            let left = |at| Vec::from_iter(others_give_up(at).then_some((100 + at, Abandoned, 0)));
+            verdict_on_schedule(Server::new(), for_seconds, |at| (20, [UNFINISHED, &left(at)].concat()))
+        };
+        assert_eq!(verdict(|at| at > 0), Verdict::Unknown, "forSeconds: {for_seconds}");
+        assert_eq!(verdict(|at| at == 18 || at == 58), Verdict::Stuck, "forSeconds: {for_seconds}");
+    }
+}
+
+#[test]
 fn endless_system_calls_are_a_sign_only_in_the_thread_that_served() {
     const CALM_MILLIS: u64 = 750;
     fn in_kernel(host_id: u32, user_millis: u64, system_millis: u64) -> ThreadReading {
