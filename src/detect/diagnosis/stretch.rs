@@ -162,7 +162,11 @@ impl Stretch<'_> {
 
     /// The rates and the lasting sockets just before `time`, if the pod was already hot then.
     pub fn just_before(&self, time: u64) -> Option<(Rates, u32)> {
-        let [.., from, _, to] = self.earlier(time) else { return None };
+        let (from, to) = match self.earlier(time) {
+            [.., from, _, to] => (from, to),
+            [from, to] if length(from, to) >= SHORTEST => (from, to),
+            _ => return None,
+        };
         Some((Rates::between(from, to), to.lasting_sockets?))
     }
 

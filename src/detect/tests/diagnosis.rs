@@ -201,6 +201,15 @@ fn an_unfinished_request_is_no_sign_while_others_are_given_up_and_closed_between
 }
 
 #[test]
+fn a_request_that_cuts_the_output_of_a_flood_is_a_sign_from_its_second_observation_on() {
+    let mut server = Server::new();
+    let flooded = Vec::from_iter((10..20).map(|id| (id, Open, 0)));
+    [1, 15].into_iter().for_each(|seconds| server.step(seconds, true, 400, &flooded));
+    (0..4).for_each(|_| server.step(15, true, 100, &[&flooded, &UNFINISHED[2..]].concat()));
+    assert_eq!(server.verdict(60), Verdict::Stuck);
+}
+
+#[test]
 fn endless_system_calls_are_a_sign_only_in_the_thread_that_served() {
     const CALM_MILLIS: u64 = 750;
     fn in_kernel(host_id: u32, user_millis: u64, system_millis: u64) -> ThreadReading {
