@@ -7,10 +7,10 @@ use super::stretch::needed_for;
 use crate::model::observation::{ConnectionState, Observation, Traffic};
 use crate::model::units::{SECOND, seconds};
 
-/// The time between two observations of a hot pod lies between these.
+/// The time between two observations of a hot pod lies between these. Only the first gap of a heat can be shorter.
 const MIN_HOT_GAP: u64 = 3 * SECOND;
 pub(super) const MAX_HOT_GAP: u64 = 15 * SECOND;
-/// It is short again when a pod begins to look stuck, but no more often than this.
+/// A pod that begins to look stuck is observed more often for a while, but no more than once in this time.
 const SUSPECT_AGAIN_AFTER: u64 = 120 * SECOND;
 /// A shorter pause does not end a heat.
 const PAUSE: u64 = 10 * SECOND;
@@ -38,22 +38,26 @@ pub enum Heat {
 /// The times between a hot pod's observations, until the signs of a stuck pod can have lasted as long as `needed`.
 #[derive(Clone, Copy, Debug)]
 pub struct HotGaps {
-    first: u64,
-    second: u64,
-    later: u64,
+    after_first: u64,
+    after_second: u64,
+    after_others: u64,
     needed: u64,
     half_sample: u64,
 }
 
 impl HotGaps {
-    /// The first observation may catch a pod just before it hangs. The last one before `window` ends comes a little
-    /// more than `needed` after the second. Some signs need only half of that time, and the third is for those.
+    /// The first observation may catch a pod just before it hangs. So the second comes in time for what it shows to
+    /// last for `needed` before `window` ends, and the third in time for the signs that need only half of that.
     pub fn new(window: u64, sample_length: u64) -> HotGaps {
         let needed = needed_for(window);
-        let first = window.saturating_sub(needed).saturating_sub(sample_length.saturating_mul(3));
-        let gaps = [first, needed / 2, (needed / 2).saturating_add(sample_length)];
-        let [first, second, later] = gaps.map(|gap| gap.clamp(MIN_HOT_GAP, MAX_HOT_GAP));
-        HotGaps { first, second, later, needed, half_sample: sample_length / 2 }
+        let spare = window.saturating_sub(needed).saturating_sub(sample_length.saturating_mul(3));
+        HotGaps {
+            after_first: spare.clamp(SECOND, MAX_HOT_GAP),
+            after_second: (needed / 2).clamp(MIN_HOT_GAP, MAX_HOT_GAP),
+            after_others: (needed / 2).saturating_add(sample_length).clamp(MIN_HOT_GAP, MAX_HOT_GAP),
+            needed,
+            half_sample: sample_length / 2,
+        }
     }
 }
 
@@ -117,9 +121,9 @@ impl Schedule {
     fn hot_gap(&self, gaps: HotGaps, began: u64, last_observed: u64) -> u64 {
         let suspected = self.silence.began.max(self.abandoned_socket.began).unwrap_or(0);
         match last_observed.saturating_sub(began) {
-            0 => gaps.first,
-            hot_for if hot_for < gaps.needed / 2 => gaps.second,
-            _ if last_observed.saturating_sub(began.max(suspected)) < gaps.needed => gaps.later,
+            0 => gaps.after_first,
+            hot_for if hot_for < gaps.needed / 2 => gaps.after_second,
+            _ if last_observed.saturating_sub(began.max(suspected)) < gaps.needed => gaps.after_others,
             _ => MAX_HOT_GAP,
         }
     }

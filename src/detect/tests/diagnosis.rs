@@ -249,7 +249,7 @@ fn old_observations_and_other_containers_threads_give_no_verdict() {
 #[test]
 fn a_hot_pod_is_observed_at_once_and_then_as_often_as_for_seconds_needs() {
     let observed = |for_seconds| observed_while_hot(&mut Schedule::default(), for_seconds, 1, 70);
-    assert_eq!(observed(8), [0, 3, 6, 21, 36, 51, 66]);
+    assert_eq!(observed(8), [0, 1, 4, 6, 21, 36, 51, 66]);
     assert_eq!(observed(20), [0, 3, 10, 18, 33, 48, 63]);
     assert_eq!(observed(60), [0, 15, 30, 45, 58]);
     assert_eq!(observed(600), [0, 15, 30, 45, 60]);
@@ -261,7 +261,7 @@ fn a_hot_pod_is_observed_at_once_and_then_as_often_as_for_seconds_needs() {
 #[test]
 fn a_server_that_hangs_just_after_its_first_observation_is_stuck_when_for_seconds_ends() {
     // Under a shorter `forSeconds`, the 30% that a sign need not last is less than three samples.
-    for (sample, shortest) in [(1, 17), (2, 28), (5, 50)] {
+    for (sample, shortest) in [(1, 10), (2, 20), (5, 50)] {
         for for_seconds in (shortest..=200).step_by(sample as usize) {
             let (mut server, mut last) = (Server::new(), None);
             for at in observed_while_hot(&mut Schedule::default(), for_seconds, sample, for_seconds - sample) {
