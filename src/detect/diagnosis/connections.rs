@@ -42,9 +42,6 @@ pub(super) struct Connections {
     pub last_taken_up: Option<u64>,
     /// The last one at which it had closed a connection that had been abandoned for a while.
     pub last_released: Option<u64>,
-    /// The last one at which it had closed a connection that only the observation before had found abandoned.
-    #[serde(default)]
-    pub last_released_soon: Option<u64>,
     last_read: u64,
 }
 
@@ -109,9 +106,6 @@ impl Connections {
         }
         let mut reset = 0;
         for (id, gone) in before {
-            if gone.abandoned_since == Some(self.last_read) {
-                self.last_released_soon = Some(at);
-            }
             let long_abandoned = gone.abandoned_since.is_some_and(|since| since < self.last_read);
             // A keepalive probe to a client that has left resets the socket. It then leaves the
             // table, and counts among the other sockets for as long as the program holds it.

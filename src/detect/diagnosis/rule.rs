@@ -20,7 +20,7 @@ const PROBE_BYTES: f64 = 300.0;
 /// Traffic has risen once it is this many times what it was.
 const RISEN: f64 = 1.5;
 /// More unfinished requests than this are a burst that takes long, not a request that hangs.
-const MAX_UNFINISHED: usize = 4;
+pub(super) const MAX_UNFINISHED: usize = 4;
 /// A program that hangs begins no more requests than a pool has threads.
 const MAX_BEGUN: usize = 32;
 /// An overloaded server that answers at all does so more often than this.
@@ -117,8 +117,7 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     let abandoned = || connections.iter().filter_map(|connection| Some((connection, connection.abandoned_since?)));
     // Under overload clients keep giving up, and the program keeps closing what they left.
     let overloaded = abandoned().any(|(_, since)| since < hot.end && !hot.has_lasted(since, 0.5))
-        || connections.last_released.is_some_and(|at| !hot.has_lasted(at, 1.0))
-        || connections.last_released_soon == Some(hot.end) && abandoned().any(|(_, since)| since == hot.end);
+        || connections.last_released.is_some_and(|at| !hot.has_lasted(at, 1.0));
     // A loop does not let the pod cool down, so a socket that outlasted a calm spell was only forgotten.
     let oldest = abandoned().map(|(_, since)| since).min()?;
     let leaks = abandoned().any(|(connection, _)| connection.leaked) || hot.has_cooled_since(oldest, calm);

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use super::history::written;
+use super::rule::MAX_UNFINISHED;
 use super::stretch::needed_for;
 use crate::model::observation::{ConnectionState, Observation, Traffic};
 use crate::model::units::{SECOND, seconds};
@@ -78,6 +79,25 @@ impl Suspicion {
     }
 }
 
+/// Under overload a program closes sockets seconds after their clients gave up, and otherwise at once. The usual gaps
+/// are too long to tell which, so a table with a few abandoned sockets is read again soon.
+#[derive(Debug, Default)]
+struct Recheck {
+    /// The time of the latest observation, if it had such a table.
+    wanted_since: Option<u64>,
+    last_made: Option<u64>,
+}
+
+impl Recheck {
+    fn is_due(&mut self, gaps: HotGaps, now: u64) -> bool {
+        let is_allowed = |since: &u64| self.last_made.is_none_or(|made| *since > made + gaps.needed / 2);
+        let wanted_since = self.wanted_since.filter(is_allowed);
+        let due = wanted_since.is_some_and(|since| now.saturating_add(gaps.half_sample) >= since + MIN_HOT_GAP);
+        self.last_made = if due { Some(now) } else { self.last_made };
+        due
+    }
+}
+
 /// Times are in monotonic nanoseconds.
 #[derive(Debug, Default)]
 pub struct Schedule {
@@ -88,6 +108,7 @@ pub struct Schedule {
     early_rounds_done: u8,
     silence: Suspicion,
     abandoned_socket: Suspicion,
+    recheck: Recheck,
     has_traffic: bool,
     /// The time and the counters of the last result.
     last_result: (u64, Traffic),
@@ -111,7 +132,11 @@ impl Schedule {
                 (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
                 let last = self.last_observed.filter(|last| *last >= began);
                 let gap = |last: u64| self.hot_gap(gaps, began, last).saturating_sub(gaps.half_sample);
-                heat == Heat::AboutToViolate || last.is_none_or(|last| now.saturating_sub(last) >= gap(last))
+                let due = heat == Heat::AboutToViolate || last.is_none_or(|last| now.saturating_sub(last) >= gap(last));
+                if self.recheck.is_due(gaps, now) && !due {
+                    return Some(true);
+                }
+                due
             }
         };
         self.last_observed = if due { Some(now) } else { self.last_observed };
@@ -135,9 +160,11 @@ impl Schedule {
         }
         let (at, before) = std::mem::replace(&mut self.last_result, (observation.at, observation.traffic));
         if observation.hot {
-            let mut connections = observation.connections.iter().flatten();
-            let is_abandoned = connections.any(|connection| connection.state == ConnectionState::Abandoned);
-            self.abandoned_socket.update(is_abandoned, observation.at);
+            let connections = observation.connections.iter().flatten();
+            let abandoned = connections.filter(|connection| connection.state == ConnectionState::Abandoned).count();
+            self.abandoned_socket.update(abandoned > 0, observation.at);
+            // With more, the rule sees an overload anyway.
+            self.recheck.wanted_since = (2..=2 * MAX_UNFINISHED).contains(&abandoned).then_some(observation.at);
             self.silence.update(written(&before) == written(&observation.traffic), observation.at);
             return;
         }

@@ -163,18 +163,21 @@ fn a_socket_that_may_have_leaked_unseen_is_no_sign() {
     assert_eq!(verdict(caught_early, UNFINISHED), Verdict::Stuck, "its client was there just before the heat");
 }
 
-/// The verdict when `for_seconds` ends, on a server that is observed on schedule, and has these sockets at each second.
-fn verdict_on_schedule(
+/// Observes a hot server on schedule up to `end`, and gives the verdict after each observation, with its second.
+fn verdicts_on_schedule(
     mut server: Server,
-    for_seconds: u64,
-    state_at: impl Fn(u64) -> (u64, Vec<(u64, ConnectionState, u32)>),
-) -> Verdict {
-    let mut last = None;
-    for at in observed_while_hot(&mut Schedule::default(), for_seconds, 1, for_seconds - 1) {
-        let (answers, sockets) = state_at(at);
-        server.step(last.replace(at).map_or(1, |since| at - since), true, answers, &sockets);
-    }
-    server.verdict(for_seconds)
+    (for_seconds, end): (u64, u64),
+    sockets_at: impl Fn(u64) -> Vec<(u64, ConnectionState, u32)>,
+) -> Vec<(u64, Verdict)> {
+    let (mut schedule, began) = (Schedule::default(), server.latest.at / SECOND + 1);
+    let observe = |at: u64| {
+        let heat = if at + 2 == for_seconds { Heat::AboutToViolate } else { Heat::Hot };
+        schedule.due(heat, gaps(for_seconds), (began + at) * SECOND, 0, false)?;
+        server.step(began + at - server.latest.at / SECOND, true, 20, &sockets_at(at));
+        schedule.observed(&server.latest);
+        Some((at, server.verdict(for_seconds)))
+    };
+    (0..end).filter_map(observe).collect()
 }
 
 #[test]
@@ -183,20 +186,25 @@ fn a_thread_that_may_have_been_hot_before_the_unfinished_request_came_is_no_sign
         let mut server = Server::new();
         server.hand_over_to_a_new_thread();
         let sockets = |at| [&UNFINISHED[..if at < comes_at { 2 } else { 3 }], &[(4, Open, 0)]].concat();
-        verdict_on_schedule(server, 60, |at| (20, sockets(at)))
+        verdicts_on_schedule(server, (60, 60), sockets).last().unwrap().1
     };
     assert_eq!([0, 10].map(verdict), [Verdict::Stuck, Verdict::Unknown]);
 }
 
 #[test]
-fn an_unfinished_request_is_no_sign_while_others_are_given_up_and_closed_between_observations() {
+fn an_unfinished_request_is_no_sign_while_other_sockets_are_closed_seconds_after_their_clients_left() {
     for for_seconds in [20, 60, 300] {
-        let verdict = |others_give_up: fn(u64) -> bool| {
-            let left = |at| Vec::from_iter(others_give_up(at).then_some((100 + at, Abandoned, 0)));
-            verdict_on_schedule(Server::new(), for_seconds, |at| (20, [UNFINISHED, &left(at)].concat()))
+        // Another client leaves in each second.
+        let verdicts = |closed_after: u64| {
+            let left = |at: u64| Vec::from_iter((at..at + closed_after).map(|id| (100 + id, Abandoned, 0)));
+            let sockets = |at| [UNFINISHED, &if at > 0 { left(at) } else { Vec::new() }].concat();
+            verdicts_on_schedule(Server::new(), (for_seconds, 1000), sockets)
         };
-        assert_eq!(verdict(|at| at > 0), Verdict::Unknown, "forSeconds: {for_seconds}");
-        assert_eq!(verdict(|at| at == 18 || at == 58), Verdict::Stuck, "forSeconds: {for_seconds}");
+        let (overloaded, stuck) = (verdicts(4), verdicts(1));
+        let mut in_violation = overloaded.iter().filter(|(at, _)| at + 2 >= for_seconds);
+        assert!(in_violation.all(|(_, verdict)| *verdict != Verdict::Stuck), "{for_seconds}: {overloaded:?}");
+        assert!(stuck.contains(&(for_seconds - 2, Verdict::Stuck)), "{for_seconds}: {stuck:?}");
+        assert!(overloaded.len() < 2 * 1000 / 15 + 5);
     }
 }
 
