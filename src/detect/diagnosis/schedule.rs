@@ -8,9 +8,11 @@ use super::stretch::needed_for;
 use crate::model::observation::{ConnectionState, Observation, Traffic};
 use crate::model::units::{SECOND, seconds};
 
-/// The time between two observations of a hot pod lies between these. Only the first gap of a heat can be shorter.
+/// The usual time between two observations of a hot pod lies between these.
 const MIN_HOT_GAP: u64 = 3 * SECOND;
 pub(super) const MAX_HOT_GAP: u64 = 15 * SECOND;
+/// The second observation shows how a busy pod behaves before one of its requests hangs, so it comes early.
+const MAX_FIRST_GAP: u64 = 6 * SECOND;
 /// A pod that begins to look stuck is observed more often for a while, but no more than once in this time.
 const SUSPECT_AGAIN_AFTER: u64 = 120 * SECOND;
 /// A shorter pause does not end a heat.
@@ -43,6 +45,8 @@ pub struct HotGaps {
     after_second: u64,
     after_others: u64,
     needed: u64,
+    /// The time from the first observation to the last one before `forSeconds` ends.
+    until_last: u64,
     half_sample: u64,
 }
 
@@ -53,10 +57,11 @@ impl HotGaps {
         let needed = needed_for(window);
         let spare = window.saturating_sub(needed).saturating_sub(sample_length.saturating_mul(3));
         HotGaps {
-            after_first: spare.clamp(SECOND, MAX_HOT_GAP),
+            after_first: spare.clamp(SECOND, MAX_FIRST_GAP),
             after_second: (needed / 2).clamp(MIN_HOT_GAP, MAX_HOT_GAP),
             after_others: (needed / 2).saturating_add(sample_length).clamp(MIN_HOT_GAP, MAX_HOT_GAP),
             needed,
+            until_last: window.saturating_sub(sample_length.saturating_mul(2)),
             half_sample: sample_length / 2,
         }
     }
@@ -145,12 +150,16 @@ impl Schedule {
 
     fn hot_gap(&self, gaps: HotGaps, began: u64, last_observed: u64) -> u64 {
         let suspected = self.silence.began.max(self.abandoned_socket.began).unwrap_or(0);
-        match last_observed.saturating_sub(began) {
+        let hot_for = last_observed.saturating_sub(began);
+        let gap = match hot_for {
             0 => gaps.after_first,
-            hot_for if hot_for < gaps.needed / 2 => gaps.after_second,
+            _ if hot_for < gaps.needed / 2 => gaps.after_second,
             _ if last_observed.saturating_sub(began.max(suspected)) < gaps.needed => gaps.after_others,
             _ => MAX_HOT_GAP,
-        }
+        };
+        // An observation that would come shortly before the last one is left out.
+        let until_last = gaps.until_last.saturating_sub(hot_for);
+        if (gap..gap + gap / 2).contains(&until_last) { until_last } else { gap }
     }
 
     /// Takes the result, which decides when the next observation is due.

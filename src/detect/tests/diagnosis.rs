@@ -188,7 +188,7 @@ fn a_thread_that_may_have_been_hot_before_the_unfinished_request_came_is_no_sign
         let sockets = |at| [&UNFINISHED[..if at < comes_at { 2 } else { 3 }], &[(4, Open, 0)]].concat();
         verdicts_on_schedule(server, (60, 60), sockets).last().unwrap().1
     };
-    assert_eq!([0, 10].map(verdict), [Verdict::Stuck, Verdict::Unknown]);
+    assert_eq!([0, 4, 10].map(verdict), [Verdict::Stuck, Verdict::Unknown, Verdict::Unknown]);
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn an_unfinished_request_is_no_sign_while_other_sockets_are_closed_seconds_after
 fn a_request_that_cuts_the_output_of_a_flood_is_a_sign_from_its_second_observation_on() {
     let mut server = Server::new();
     let flooded = Vec::from_iter((10..20).map(|id| (id, Open, 0)));
-    [1, 15].into_iter().for_each(|seconds| server.step(seconds, true, 400, &flooded));
+    [1, 6].into_iter().for_each(|seconds| server.step(seconds, true, 400, &flooded));
     (0..4).for_each(|_| server.step(15, true, 100, &[&flooded, &UNFINISHED[2..]].concat()));
     assert_eq!(server.verdict(60), Verdict::Stuck);
 }
@@ -259,8 +259,8 @@ fn a_hot_pod_is_observed_at_once_and_then_as_often_as_for_seconds_needs() {
     let observed = |for_seconds| observed_while_hot(&mut Schedule::default(), for_seconds, 1, 70);
     assert_eq!(observed(8), [0, 1, 4, 6, 21, 36, 51, 66]);
     assert_eq!(observed(20), [0, 3, 10, 18, 33, 48, 63]);
-    assert_eq!(observed(60), [0, 15, 30, 45, 58]);
-    assert_eq!(observed(600), [0, 15, 30, 45, 60]);
+    assert_eq!(observed(60), [0, 6, 21, 36, 58]);
+    assert_eq!(observed(600), [0, 6, 21, 36, 51, 66]);
     let mut schedule = Schedule::default();
     observed_while_hot(&mut schedule, 60, 1, 90);
     assert_eq!([95, 110].map(|at| schedule.due(Heat::Calm, gaps(60), at * SECOND, 0, true)), [None, Some(false)]);
