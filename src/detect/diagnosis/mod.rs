@@ -5,13 +5,15 @@
 
 mod connections;
 mod history;
+mod hot_pace;
 mod rule;
 mod schedule;
 mod stretch;
 mod threads;
 
 pub use self::history::History;
-pub use self::schedule::{Heat, HotGaps, Schedule, calm_round};
+pub use self::hot_pace::HotGaps;
+pub use self::schedule::{Heat, Schedule, calm_round};
 use self::stretch::Stretch;
 use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::model::pod::Pod;
@@ -50,7 +52,7 @@ impl<'a> Diagnoses<'a> {
 pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
     let oldest = question
         .now
-        .saturating_sub((2 * schedule::MAX_HOT_GAP).saturating_add(question.sample_length.saturating_mul(3)));
+        .saturating_sub((2 * hot_pace::MAX_HOT_GAP).saturating_add(question.sample_length.saturating_mul(3)));
     let stretch = Stretch::latest(history, question.window, question.sample_length, oldest);
     let (mut verdict, mut reason) = match &stretch {
         _ if question.pod.host_network => {
