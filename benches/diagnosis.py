@@ -4,18 +4,20 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from testbed import NODE, Json, api, until
 from testbed.agent import Agent, fetch
 from testbed.objects import pod, policy
 from testbed.zoo import programs
-from testbed.zoo.clients import keep_alive
+from testbed.zoo.clients import Client, after, keep_alive, together
 
-from .meter import millicores, scraping, show, thread_seconds
+from .meter import cpu_seconds, millicores, scraping, show, thread_seconds
 
 NAMESPACE = "diagnosed"
 HOT_PODS = 4
+THREADS = 200
 # Of the pods that fill the node.
 CALM_NAMESPACE = "bench"
 # Pods are observed more often in an agent's first minute.
@@ -43,15 +45,31 @@ def measure(agents: dict[str, Agent], seconds: float) -> dict[str, float]:
 
 
 @contextlib.contextmanager
-def pods(command: str, count: int) -> Iterator[None]:
-    container = programs.container(command) | {"resources": {"requests": {"cpu": "5m"}, "limits": {"cpu": "100m"}}}
+def pods(count: int, *commands: str) -> Iterator[list[Json]]:
+    """Each has a container for each command."""
+    resources = {"resources": {"requests": {"cpu": "5m"}, "limits": {"cpu": "100m"}}}
+    containers = [programs.container(command, command.split()[0]) | resources for command in commands]
     try:
         for number in range(count):
-            api.create("pods", NAMESPACE, pod(f"pod-{number}", container, volumes=programs.VOLUMES))
+            api.create("pods", NAMESPACE, pod(f"pod-{number}", *containers, volumes=programs.VOLUMES))
         api.kubectl("-n", NAMESPACE, "wait", "--for=condition=Ready", "pods", "--all", "--timeout=170s")
-        yield
+        yield api.items("pods", NAMESPACE)
     finally:
         api.kubectl("-n", NAMESPACE, "delete", "pods", "--all")
+
+
+def while_asked(servers: list[Json], clients: dict[int, Client], work: Callable[[], None]) -> None:
+    """`clients` are by port."""
+
+    async def ask() -> None:
+        addresses = [(server["status"]["podIP"], port) for server in servers for port in clients]
+        asking = asyncio.gather(*(clients[port]((host, port)) for host, port in addresses))
+        await asyncio.to_thread(work)
+        asking.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asking
+
+    asyncio.run(ask())
 
 
 def show_added(what: str, cpu: dict[str, float]) -> None:
@@ -68,26 +86,45 @@ def serving() -> None:
             used = thread_seconds(agents["on"].process.pid, "observer") - before
             show("CPU of the thread that reads /proc", used * 1000 / 90, "millicores")
 
-    async def ask(servers: list[Json]) -> None:
-        client = keep_alive("/", 1, 0.2)
-        clients = asyncio.gather(*(client((server["status"]["podIP"], 8080)) for server in servers))
-        await asyncio.to_thread(compare)
-        clients.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await clients
+    while_asked(api.items("pods", CALM_NAMESPACE), {8080: keep_alive("/", 1, 0.2)}, compare)
 
-    asyncio.run(ask(api.items("pods", CALM_NAMESPACE)))
+
+def crowded_processes() -> int:
+    processes = api.run("pgrep", "--full", "^/usr/bin/python3 /zoo/").split()
+    return sum(len(list(Path(f"/proc/{pid}/task").iterdir())) >= THREADS for pid in processes)
+
+
+def hot_pods(what: str, for_seconds: int, commands: list[str], clients: dict[int, Client], minutes: int = 1) -> None:
+    """The pods are hot before the agents start, so the first minute includes the agents' start."""
+
+    def compare() -> None:
+        until(f"each pod to have {THREADS} threads", lambda: crowded_processes() == HOT_PODS, 120, 1)
+        with two_agents() as agents:
+            time.sleep(60)
+            used = {setting: cpu_seconds(pid) * 1000 / 60 for setting, pid in pids(agents).items()}
+            if len(found := reasons(agents["on"])) != HOT_PODS:
+                raise RuntimeError(f"not every pod is hot and has a diagnosis: {found}")
+            show(f"{what}, minute 1", (used["on"] - used["off"]) / HOT_PODS, "millicores", most=1)
+            for minute in range(2, minutes + 1):
+                used = measure(agents, 60)
+                show(f"{what}, minute {minute}", (used["on"] - used["off"]) / HOT_PODS, "millicores", most=1)
+
+    api.patch("cpureaperpolicies", NAMESPACE, "all", {"spec": {"forSeconds": for_seconds}})
+    with pods(HOT_PODS, *commands) as servers:
+        while_asked(servers, clients, compare)
 
 
 def hot() -> None:
     programs.build(set())
     api.create_namespace(NAMESPACE)
-    api.create("cpureaperpolicies", NAMESPACE, policy("all", thresholdPercent=70, forSeconds=3600))
-    with pods("jobs crowd 200 50", HOT_PODS), two_agents() as agents:
-        for what, seconds in ("its first minute", 60), ("after that", 30):
-            cpu = measure(agents, seconds)
-            show(f"each hot pod of 200 threads, {what}", (cpu["on"] - cpu["off"]) / HOT_PODS, "millicores", most=1)
-    with pods("jobs crowd 10000 50000", 1), two_agents() as agents:
+    api.create("cpureaperpolicies", NAMESPACE, policy("all", thresholdPercent=70, scope="Container", dryRun=True))
+    # They come one by one, as the server's queue of new connections is short.
+    crowd = together(*(after(number / 20, keep_alive("/", 1, 0.1, patience=60)) for number in range(THREADS)))
+    hot_pods("one of 200 threads computes", 60, [f"jobs crowd {THREADS} 50"], {})
+    hot_pods("each of 200 threads serves", 60, ["python"], {8080: crowd}, minutes=2)
+    hot_pods("the same with forSeconds: 20", 20, ["python"], {8080: crowd})
+    hot_pods("the same with a sidecar on IPv6", 60, ["python", "proxy"], {8080: crowd, 8081: keep_alive("/", 1, 1)})
+    with pods(1, "jobs crowd 10000 50000"), two_agents() as agents:
         until("too many threads", lambda: "more than 2000 threads" in str(reasons(agents["on"])), 300, 2)
         cpu = measure(agents, 30)
         show("a hot pod of 10,000 threads and 50,000 sockets", cpu["on"] - cpu["off"], "millicores")
