@@ -23,7 +23,7 @@ pub struct HotGaps {
     needed: u64,
     /// The time from the first observation to the last one before `forSeconds` ends.
     until_last: u64,
-    pub(super) half_sample: u64,
+    half_sample: u64,
 }
 
 impl HotGaps {
@@ -63,14 +63,14 @@ impl Suspicion {
 /// Under overload a program closes sockets seconds after their clients gave up, and otherwise at once. The usual gaps
 /// are too long to tell which, so a table with a few abandoned sockets is read again soon.
 #[derive(Debug, Default)]
-pub(super) struct Recheck {
+struct Recheck {
     /// The time of the latest observation, if it had such a table.
     wanted_since: Option<u64>,
     last_made: Option<u64>,
 }
 
 impl Recheck {
-    pub fn is_due(&mut self, gaps: HotGaps, now: u64) -> bool {
+    fn take(&mut self, gaps: HotGaps, now: u64) -> bool {
         let is_allowed = |since: &u64| self.last_made.is_none_or(|made| *since > made + gaps.needed / 2);
         let wanted_since = self.wanted_since.filter(is_allowed);
         let due = wanted_since.is_some_and(|since| now.saturating_add(gaps.half_sample) >= since + MIN_HOT_GAP);
@@ -83,11 +83,21 @@ impl Recheck {
 pub(super) struct HotPace {
     silence: Suspicion,
     abandoned_socket: Suspicion,
-    pub recheck: Recheck,
+    recheck: Recheck,
 }
 
 impl HotPace {
-    pub fn gap(&self, gaps: HotGaps, began: u64, last_observed: u64) -> u64 {
+    /// Whether a regular observation is due. `began` is when the pod turned hot.
+    pub fn is_due(&self, gaps: HotGaps, began: u64, last_observed: u64, now: u64) -> bool {
+        now.saturating_sub(last_observed) >= self.gap(gaps, began, last_observed).saturating_sub(gaps.half_sample)
+    }
+
+    /// Whether a [`Recheck`] is due. If so, it counts as made.
+    pub fn take_recheck(&mut self, gaps: HotGaps, now: u64) -> bool {
+        self.recheck.take(gaps, now)
+    }
+
+    fn gap(&self, gaps: HotGaps, began: u64, last_observed: u64) -> u64 {
         let suspected = self.silence.began.max(self.abandoned_socket.began).unwrap_or(0);
         let hot_for = last_observed.saturating_sub(began);
         let gap = match hot_for {
@@ -96,7 +106,7 @@ impl HotPace {
             _ if last_observed.saturating_sub(began.max(suspected)) < gaps.needed => gaps.after_others,
             _ => MAX_HOT_GAP,
         };
-        // An observation that would come shortly before the last one is left out.
+        // An observation that would come shortly before the one at the end of `forSeconds` is left out.
         let until_last = gaps.until_last.saturating_sub(hot_for);
         if (gap..gap + gap / 2).contains(&until_last) { until_last } else { gap }
     }

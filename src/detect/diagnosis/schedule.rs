@@ -60,9 +60,10 @@ impl Schedule {
                 let began = ongoing.map_or(now, |(began, _)| began);
                 (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
                 let last = self.last_observed.filter(|last| *last >= began);
-                let gap = |last: u64| self.hot_pace.gap(gaps, began, last).saturating_sub(gaps.half_sample);
-                let due = heat == Heat::AboutToViolate || last.is_none_or(|last| now.saturating_sub(last) >= gap(last));
-                if self.hot_pace.recheck.is_due(gaps, now) && !due {
+                let due = heat == Heat::AboutToViolate
+                    || last.is_none_or(|last| self.hot_pace.is_due(gaps, began, last, now));
+                // A recheck leaves `last_observed` alone, so that the regular observations keep their times.
+                if self.hot_pace.take_recheck(gaps, now) && !due {
                     return Some(true);
                 }
                 due
