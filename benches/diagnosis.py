@@ -1,17 +1,16 @@
 """What the diagnosis adds to the agent's CPU. Two agents watch the same pods at once, one with it turned off."""
 
-import asyncio
 import contextlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from testbed import NODE, Json, api, until
 from testbed.agent import Agent, fetch
 from testbed.objects import pod, policy
 from testbed.zoo import programs
-from testbed.zoo.clients import Client, after, keep_alive, together
+from testbed.zoo.clients import Client, after, keep_alive, together, while_asked
 
 from .meter import cpu_seconds, millicores, scraping, show, thread_seconds
 
@@ -46,7 +45,7 @@ def measure(agents: dict[str, Agent], seconds: float) -> dict[str, float]:
 
 @contextlib.contextmanager
 def pods(count: int, *commands: str) -> Iterator[list[Json]]:
-    """Each has a container for each command."""
+    """Each pod has a container for each command."""
     resources = {"resources": {"requests": {"cpu": "5m"}, "limits": {"cpu": "100m"}}}
     containers = [programs.container(command, command.split()[0]) | resources for command in commands]
     try:
@@ -56,20 +55,6 @@ def pods(count: int, *commands: str) -> Iterator[list[Json]]:
         yield api.items("pods", NAMESPACE)
     finally:
         api.kubectl("-n", NAMESPACE, "delete", "pods", "--all")
-
-
-def while_asked(servers: list[Json], clients: dict[int, Client], work: Callable[[], None]) -> None:
-    """`clients` are by port."""
-
-    async def ask() -> None:
-        addresses = [(server["status"]["podIP"], port) for server in servers for port in clients]
-        asking = asyncio.gather(*(clients[port]((host, port)) for host, port in addresses))
-        await asyncio.to_thread(work)
-        asking.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await asking
-
-    asyncio.run(ask())
 
 
 def show_added(what: str, cpu: dict[str, float]) -> None:

@@ -5,6 +5,8 @@ import contextlib
 import re
 from collections.abc import Callable, Coroutine
 
+from .. import Json
+
 Address = tuple[str, int]
 Client = Callable[[Address], Coroutine[None, None, None]]
 FAILURES = (OSError, EOFError, TimeoutError)
@@ -112,3 +114,17 @@ def after(seconds: float, client: Client) -> Client:
         await client(address)
 
     return ask
+
+
+def while_asked(servers: list[Json], clients: dict[int, Client], work: Callable[[], object]) -> None:
+    """Runs `work` while each of the pods `servers` is asked by `clients`, which are keyed by port."""
+
+    async def ask() -> None:
+        addresses = [(server["status"]["podIP"], port) for server in servers for port in clients]
+        asking = asyncio.gather(*(clients[port]((host, port)) for host, port in addresses))
+        await asyncio.to_thread(work)
+        asking.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asking
+
+    asyncio.run(ask())

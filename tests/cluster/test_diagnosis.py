@@ -1,6 +1,5 @@
 """Real programs that are stuck or only busy, under the shipped DaemonSet."""
 
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +10,7 @@ from testbed import BUSYBOX, api, until
 from testbed.objects import apps, controller, pod, policy
 from testbed.zoo import programs
 from testbed.zoo.cases import CALM_SECONDS, CASES, STICK, USUAL
-from testbed.zoo.clients import after, together
+from testbed.zoo.clients import after, together, while_asked
 from testbed.zoo.run import Run
 
 pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("daemon_set")]
@@ -27,14 +26,11 @@ def hang_every_replica(namespace):
     rules = policy("web", podSelector=apps("web"), onlyIfStuck=True, thresholdPercent=70, forSeconds=15, budget=budget)
     api.create("cpureaperpolicies", namespace, rules)
     replicas = running(namespace, "app=web", 3)
-
-    async def ask():
-        client = together(USUAL, after(CALM_SECONDS, STICK))
-        clients = asyncio.gather(*(client((replica["status"]["podIP"], 8080)) for replica in replicas))
-        await asyncio.to_thread(until, "two reaps", lambda: len(reaps(namespace)) >= 2, CALM_SECONDS + 90, 1)
-        clients.cancel()
-
-    asyncio.run(ask())
+    while_asked(
+        replicas,
+        {8080: together(USUAL, after(CALM_SECONDS, STICK))},
+        lambda: until("two reaps", lambda: len(reaps(namespace)) >= 2, CALM_SECONDS + 90, 1),
+    )
     return replicas
 
 
