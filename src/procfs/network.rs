@@ -116,13 +116,13 @@ fn sockstat_value(text: &str, line: &str, name: &str) -> Option<u32> {
     words.skip_while(|word| *word != name).nth(1)?.parse().ok()
 }
 
-/// Limits how many calm pods' tables the node reads. First reads and repeats each have a stock, which regains one
-/// in each period.
+/// Limits how many calm pods' tables the node reads. It counts the first reads and the repeats that are still allowed,
+/// and allows one more of each every four minutes.
 #[derive(Debug)]
 pub(super) struct TableAllowance {
     first_reads: u64,
     repeats: u64,
-    period: u64,
+    last_refilled_period: u64,
 }
 
 impl TableAllowance {
@@ -132,12 +132,12 @@ impl TableAllowance {
     const PERIOD_SECONDS: u64 = 240;
 
     pub fn new() -> TableAllowance {
-        TableAllowance { first_reads: Self::FIRST_READS, repeats: Self::REPEATS, period: 0 }
+        TableAllowance { first_reads: Self::FIRST_READS, repeats: Self::REPEATS, last_refilled_period: 0 }
     }
 
     pub fn refill(&mut self, now: Duration) {
         let period = now.as_secs() / Self::PERIOD_SECONDS;
-        let passed = period.saturating_sub(std::mem::replace(&mut self.period, period));
+        let passed = period.saturating_sub(std::mem::replace(&mut self.last_refilled_period, period));
         self.first_reads = Self::FIRST_READS.min(self.first_reads + passed);
         self.repeats = Self::REPEATS.min(self.repeats + passed);
     }

@@ -61,8 +61,9 @@ impl PodReader {
         if pod.host_network {
             return Ok(());
         }
-        if let Some(traffic) =
-            (!observation.hot && !self.was_sending).then(|| self.idle_traffic(&host.processes)).flatten()
+        if !observation.hot
+            && !self.was_sending
+            && let Some(traffic) = self.idle_traffic(&host.processes)
         {
             observation.traffic = traffic;
             return Ok(());

@@ -12,7 +12,7 @@ from . import programs
 from .cases import CALM_SECONDS, Case
 from .clients import is_answering
 
-# The cases' times are for this. With a longer one they are watched for that much longer.
+# Each case's `watched_for` suits this `forSeconds`. Under a longer one, it is watched for that much longer.
 FOR_SECONDS = 20
 # The threshold is low so that a pod stays hot on a machine that cannot always give it its limit.
 RULES: Json = {"onlyIfStuck": True, "dryRun": True, "thresholdPercent": 70, "scope": "Container"}

@@ -12,7 +12,7 @@ const MAX_CALM_CONNECTIONS: usize = 256;
 /// A table that was read this shortly before a heat may already have the request that began it.
 const JUST_BEFORE: u64 = 5 * SECOND;
 /// In a table older than this, a socket may have been replaced by one that then leaked.
-const RECENT: u64 = 8 * 60 * SECOND;
+const MAX_TRUSTED_AGE: u64 = 8 * 60 * SECOND;
 
 /// Times are those of observations.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,11 +59,11 @@ impl Connections {
         self.by_id.values()
     }
 
-    /// Whether the calm pod's table speaks against a leak, for a connection that was first seen abandoned at `since`.
+    /// Whether `calm_table` shows that a connection, first seen abandoned at `since`, did not leak while the pod was calm.
     pub fn left_after_calm(&self, connection: &Connection, since: u64) -> bool {
         let Some(table) = self.calm_table.as_ref().filter(|_| self.calm_table_is_current) else { return false };
         let age = since.saturating_sub(table.at);
-        let is_unchanged = age <= RECENT || table.ids.iter().all(|id| self.by_id.contains_key(id));
+        let is_unchanged = age <= MAX_TRUSTED_AGE || table.ids.iter().all(|id| self.by_id.contains_key(id));
         age <= JUST_BEFORE || is_unchanged && !table.ids.contains(&connection.id)
     }
 
