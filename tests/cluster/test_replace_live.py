@@ -79,6 +79,7 @@ def test_a_singleton_behind_a_budget_is_swapped_with_no_outage(namespace, keep):
         assert "stick" in api.kubectl("-n", namespace, "exec", name, "--", "sh", "-c", "echo /*")
         until("the kept pod to go", lambda: not is_alive(old))
     until("the Events", lambda: len(events(namespace, "Reaped")) == 3)
+    until("the status to count it", lambda: api.get("cpureaperpolicies", namespace, "hot")["status"]["reaps"])
     assert is_alive(new) and api.get("cpureaperpolicies", namespace, "hot")["status"]["reaps"] == 1
 
 
