@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::schedule::MAX_CALM_GAP;
 use crate::model::observation::{Connection, ConnectionState, Observation};
 use crate::model::units::SECOND;
 
@@ -12,7 +13,7 @@ const MAX_CALM_CONNECTIONS: usize = 256;
 /// A table that was read this shortly before a heat may already have the request that began it.
 const JUST_BEFORE: u64 = 5 * SECOND;
 /// In a table older than this, a socket may have been replaced by one that then leaked.
-const MAX_TRUSTED_AGE: u64 = 8 * 60 * SECOND;
+const MAX_TRUSTED_AGE: u64 = MAX_CALM_GAP;
 
 /// Times are those of observations.
 #[derive(Clone, Debug, Serialize, Deserialize)]

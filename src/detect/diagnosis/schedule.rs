@@ -12,10 +12,13 @@ const PAUSE: u64 = 10 * SECOND;
 const EARLY_ROUNDS: u8 = 4;
 /// Bytes a second. Less is no traffic.
 const IDLE_RATE: f64 = 50.0;
+const LONGEST_ROUND: u64 = 15 * SECOND;
+/// The longest time between two observations of a calm pod that has traffic.
+pub(super) const MAX_CALM_GAP: u64 = SERVING.latest as u64 * LONGEST_ROUND;
 
 /// Calm pods are observed together, in rounds. This is the time between two, for a sample interval.
 pub fn calm_round(interval: u64) -> u64 {
-    (15 * interval).min(15 * SECOND)
+    (15 * interval).min(LONGEST_ROUND)
 }
 
 /// What a pod's latest sample shows.
