@@ -1,9 +1,10 @@
 //! Finds a container's processes. `cgroup.procs` reads as empty from another PID namespace, so this
 //! goes by each process's own `cgroup` file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ::procfs::process::Process;
 use ::procfs::{FromRead, ProcessCGroup, ProcessCGroups};
@@ -11,23 +12,29 @@ use ::procfs::{FromRead, ProcessCGroup, ProcessCGroups};
 use super::read_text;
 use crate::model::pod_cgroup::container_ids;
 
+/// One listing reads the `cgroup` files of at most this many processes. The others wait for the next.
+const MAX_READS_PER_LISTING: usize = 20_000;
+/// A runtime starts a process and only then moves it to its container, so its `cgroup` is read in two listings.
+const READS_PER_PROCESS: u8 = 2;
+
 struct Listed {
     /// Of its folder. It changes when the PID is used again.
     inode: u64,
-    cgroup: Option<Box<str>>,
-    /// A runtime starts a process and only then moves it to its container, so each is read twice.
-    read_twice: bool,
+    cgroup: Option<Arc<str>>,
+    reads: u8,
 }
 
 pub(super) struct ProcessList {
     root: PathBuf,
     by_pid: BTreeMap<u32, Listed>,
+    /// Each cgroup's path is stored once, however many processes it has.
+    cgroups: HashSet<Arc<str>>,
     is_current: bool,
 }
 
 impl ProcessList {
     pub fn new(root: PathBuf) -> ProcessList {
-        ProcessList { root, by_pid: BTreeMap::new(), is_current: false }
+        ProcessList { root, by_pid: BTreeMap::new(), cgroups: HashSet::new(), is_current: false }
     }
 
     pub fn folder(&self, pid: u32) -> PathBuf {
@@ -41,7 +48,8 @@ impl ProcessList {
     /// The PIDs of these containers, each with its container's index. There is at least one.
     pub fn find(&mut self, containers: &[(usize, String)]) -> Result<Vec<(u32, usize)>, String> {
         if !self.is_current {
-            self.list().map_err(|error| format!("{} cannot be read: {error}", self.root.display()))?;
+            let listed = self.list(MAX_READS_PER_LISTING);
+            listed.map_err(|error| format!("{} cannot be read: {error}", self.root.display()))?;
             self.is_current = true;
         }
         let container_of = |(pid, listed): (&u32, &Listed)| {
@@ -52,6 +60,9 @@ impl ProcessList {
         let root = self.root.display();
         match self.by_pid.get(&1) {
             _ if !found.is_empty() => Ok(found),
+            _ if self.by_pid.values().any(|listed| listed.reads == 0) => {
+                Err("the node has too many new processes to list at once".into())
+            }
             Some(Listed { cgroup: Some(_), .. }) => Err(format!(
                 "{root} shows none of its processes: it runs in a sandbox, or that is not the host's /proc"
             )),
@@ -65,19 +76,27 @@ impl ProcessList {
         is_in_container(&cpu_cgroup(&process)?, container_id).then_some(process)
     }
 
-    fn list(&mut self) -> std::io::Result<()> {
+    fn list(&mut self, mut reads_left: usize) -> std::io::Result<()> {
         let mut before = std::mem::take(&mut self.by_pid);
         for (pid, inode) in numbered_entries(&self.root)? {
-            let listed = match before.remove(&pid).filter(|known| known.inode == inode) {
-                Some(known) if known.read_twice => known,
-                known => {
-                    let cgroup = Process::new_with_root(self.folder(pid)).ok().as_ref().and_then(cpu_cgroup);
-                    Listed { inode, cgroup: cgroup.map(Box::from), read_twice: known.is_some() }
-                }
-            };
+            let known = before.remove(&pid).filter(|known| known.inode == inode);
+            let mut listed = known.unwrap_or(Listed { inode, cgroup: None, reads: 0 });
+            if listed.reads < READS_PER_PROCESS && reads_left > 0 {
+                (listed.cgroup, listed.reads) = (self.read_cgroup(pid), listed.reads + 1);
+                reads_left -= 1;
+            }
             self.by_pid.insert(pid, listed);
         }
+        drop(before);
+        self.cgroups.retain(|path| Arc::strong_count(path) > 1);
         Ok(())
+    }
+
+    fn read_cgroup(&mut self, pid: u32) -> Option<Arc<str>> {
+        let path = cpu_cgroup(&Process::new_with_root(self.folder(pid)).ok()?)?;
+        let shared = self.cgroups.get(path.as_str()).cloned().unwrap_or_else(|| path.into());
+        self.cgroups.insert(shared.clone());
+        Some(shared)
     }
 }
 
@@ -97,4 +116,30 @@ fn cpu_cgroup(process: &Process) -> Option<String> {
 
 fn is_in_container(cgroup: &str, id: &str) -> bool {
     cgroup.contains(id) && cgroup.split('/').flat_map(container_ids).any(|found| found == id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::local::fake_proc::FakeProcess;
+
+    #[test]
+    fn processes_past_one_listings_cap_are_found_by_later_listings() {
+        let root = tempfile::tempdir().unwrap();
+        for pid in 1..=5 {
+            FakeProcess { pid, cgroup: "app".into(), ..FakeProcess::default() }.write(root.path()).unwrap();
+        }
+        let mut list = ProcessList { is_current: true, ..ProcessList::new(root.path().into()) };
+        let mut list_again = || {
+            list.list(3).unwrap();
+            let mut find = |id: &str| list.find(&[(0, id.into())]);
+            (find("app").unwrap().len(), find("other").unwrap_err().contains("too many new processes"))
+        };
+        assert_eq!([(); 3].map(|()| list_again()), [(3, true), (3, true), (5, false)]);
+        assert_eq!(list.cgroups.len(), 1);
+
+        (1..=5).for_each(|pid| std::fs::remove_dir_all(list.folder(pid)).unwrap());
+        list.list(3).unwrap();
+        assert!(list.cgroups.is_empty());
+    }
 }
