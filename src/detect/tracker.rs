@@ -191,6 +191,7 @@ impl PodTracker {
             containers: &basis.containers,
             hottest_container: window.hottest_container(),
             window: policy.timing.window,
+            violating: window.streak.violating(),
             now: self.sample.at,
             sample_length: self.length,
         };

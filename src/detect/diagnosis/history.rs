@@ -47,6 +47,11 @@ impl History {
         self.points.is_empty() && self.failure.is_none()
     }
 
+    /// The time from the first observation of the present heat to the latest.
+    pub(super) fn hot_for(&self) -> u64 {
+        self.points.last().zip(self.hot_since).map_or(0, |(last, since)| last.at.saturating_sub(since))
+    }
+
     pub fn push(&mut self, observation: &Observation) {
         self.failure.clone_from(&observation.failure);
         if self.failure.is_some() {

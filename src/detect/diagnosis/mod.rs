@@ -17,6 +17,10 @@ pub use self::schedule::{Heat, Schedule, calm_round};
 use self::stretch::Stretch;
 use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::model::pod::Pod;
+use crate::model::units::SECOND;
+
+/// Until `forSeconds` has passed, the time that the pod has been hot stands in for it, or this if it is longer.
+const SHORTEST_EARLY_WINDOW: u64 = 20 * SECOND;
 
 /// One policy's view of a hot pod. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug)]
@@ -27,9 +31,18 @@ pub struct Question<'a> {
     pub hottest_container: Option<usize>,
     /// The policy's `forSeconds`.
     pub window: u64,
+    /// Whether it has passed.
+    pub violating: bool,
     /// When the latest sample was taken, and the time since the one before it.
     pub now: u64,
     pub sample_length: u64,
+}
+
+impl Question<'_> {
+    /// As much of `forSeconds` as counts for now. A gap in the observations never shortens it for a pod that can be reaped.
+    fn window_so_far(&self, history: &History) -> u64 {
+        if self.violating { self.window } else { self.window.min(history.hot_for().max(SHORTEST_EARLY_WINDOW)) }
+    }
 }
 
 /// One pod's diagnoses after one sample, so that policies that ask the same question share the work.
@@ -38,8 +51,9 @@ pub struct Diagnoses<'a>(Vec<(Question<'a>, Diagnosis)>);
 
 impl<'a> Diagnoses<'a> {
     pub fn get(&mut self, history: &History, question: Question<'a>) -> Diagnosis {
-        let question = Question { window: stretch::window_so_far(history, question.window), ..question };
-        let key = |question: &Question<'a>| (question.window, question.hottest_container, question.containers);
+        let key = |question: &Question<'a>| {
+            (question.window_so_far(history), question.hottest_container, question.containers)
+        };
         if let Some((_, known)) = self.0.iter().find(|(asked, _)| key(asked) == key(&question)) {
             return known.clone();
         }
@@ -53,7 +67,7 @@ pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
     let oldest = question
         .now
         .saturating_sub((2 * hot_pace::MAX_HOT_GAP).saturating_add(question.sample_length.saturating_mul(3)));
-    let stretch = Stretch::latest(history, question.window, question.sample_length, oldest);
+    let stretch = Stretch::latest(history, question.window_so_far(history), question.sample_length, oldest);
     let (mut verdict, mut reason) = match &stretch {
         _ if question.pod.host_network => {
             (Verdict::Unknown, "it uses the host's network, where its traffic cannot be told apart".into())

@@ -9,8 +9,6 @@ use crate::model::units::{SECOND, seconds};
 const SHARE_OF_WINDOW: f64 = 0.7;
 /// However short `forSeconds` is, they must have lasted this long.
 pub(super) const SHORTEST: u64 = 5 * SECOND + SECOND / 2;
-/// Until `forSeconds` has passed, the time that the pod has been hot stands in for it, or this if it is longer.
-const SHORTEST_EARLY_WINDOW: u64 = 20 * SECOND;
 /// Less calm than this many samples is no past. A sample counts as at most a second.
 const CALM_SAMPLES_NEEDED: u64 = 20;
 /// Older calm is not looked at.
@@ -122,7 +120,7 @@ impl Stretch<'_> {
         let first_hot = all.iter().position(|point| Some(point.at) == history.hot_since && last.at >= oldest);
         let first_hot = first_hot.ok_or("its threads and its traffic have not been read since it turned hot")?;
         let heat = &all[first_hot..];
-        let needed = needed_for(window_so_far(history, window));
+        let needed = needed_for(window);
         let start = heat.iter().rposition(|point| length(point, last) >= needed).unwrap_or(0);
         let points = &heat[start..];
         let rates = Rates::between(&points[0], last);
@@ -197,12 +195,6 @@ impl Stretch<'_> {
 /// How long the signs of a stuck pod must have lasted.
 pub(super) fn needed_for(window: u64) -> u64 {
     ((window as f64 * SHARE_OF_WINDOW) as u64).max(SHORTEST)
-}
-
-/// As much of `forSeconds` as counts for now.
-pub(super) fn window_so_far(history: &History, window: u64) -> u64 {
-    let hot_for = history.points.last().zip(history.hot_since).map_or(0, |(last, since)| last.at.saturating_sub(since));
-    window.min(hot_for.max(SHORTEST_EARLY_WINDOW))
 }
 
 fn shares(points: &[Point]) -> Vec<ThreadShare> {

@@ -80,7 +80,15 @@ impl Server {
 
     fn question(&self, for_seconds: u64) -> Question<'_> {
         let (window, now) = (for_seconds * SECOND, self.latest.at);
-        Question { pod: &self.pod, containers: &[0], hottest_container: Some(0), window, now, sample_length: SECOND }
+        Question {
+            pod: &self.pod,
+            containers: &[0],
+            hottest_container: Some(0),
+            window,
+            violating: true,
+            now,
+            sample_length: SECOND,
+        }
     }
 }
 
@@ -95,6 +103,30 @@ fn a_late_stall_must_last_most_of_for_seconds_however_long_the_heat() {
     assert_eq!(server.hot_for(60, 0, IGNORED).verdict(300), Verdict::Stuck);
     assert!(serde_json::to_vec(&server.history).unwrap().len() < 30_000);
     assert_ne!(server.hot_for(3, 1, IGNORED).verdict(300), Verdict::Stuck);
+}
+
+#[test]
+fn a_gap_in_the_observations_does_not_shorten_for_seconds() {
+    for gap in [Some("its processes ended".to_owned()), None] {
+        let mut server = Server::new();
+        server.hot_for(3000, 200, &UNFINISHED[..2]);
+        match gap {
+            Some(_) => server.history.push(&Observation { failure: gap, ..Observation::default() }),
+            None => server.step(3, false, 200, &UNFINISHED[..2]),
+        }
+        assert_ne!(server.hot_for(180, 0, IGNORED).verdict(300), Verdict::Stuck);
+        assert_eq!(server.hot_for(60, 0, IGNORED).verdict(300), Verdict::Stuck);
+    }
+}
+
+#[test]
+fn until_for_seconds_has_passed_the_time_that_the_pod_has_been_hot_stands_in_for_it() {
+    let mut server = Server::new();
+    let mut verdict_after = |seconds| {
+        server.hot_for(seconds, 0, IGNORED);
+        diagnose(&server.history, &Question { violating: false, ..server.question(300) }).verdict
+    };
+    assert_eq!([verdict_after(15), verdict_after(3)], [Verdict::Unknown, Verdict::Stuck]);
 }
 
 #[test]
