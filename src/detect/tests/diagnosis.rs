@@ -283,6 +283,20 @@ fn a_thread_is_new_only_if_it_began_well_after_those_that_did_the_work() {
 }
 
 #[test]
+fn sockets_that_are_reset_and_never_closed_do_not_grow_the_history() {
+    let mut server = Server::new();
+    let mut size_after = |rounds: std::ops::Range<u64>| {
+        for round in rounds {
+            server.hot_for(6, 20, &Vec::from_iter((0..500).map(|id| (100_000 - round * 1000 + id, Abandoned, 0))));
+            server.latest.traffic.tcp.as_mut().unwrap().other_sockets += 500;
+            assert_ne!(server.verdict(20), Verdict::Stuck);
+        }
+        serde_json::to_vec(&server.history).unwrap().len()
+    };
+    assert!(size_after(1..5) * 3 / 2 > size_after(5..20));
+}
+
+#[test]
 fn a_socket_that_was_reset_counts_until_the_program_closes_it() {
     for (other_sockets, is_stuck) in [(1, true), (0, false)] {
         let mut server = Server::new();
