@@ -4,6 +4,7 @@
 //! is something that a program does not do while it makes progress, however slowly.
 
 use super::connections::FollowedConnection;
+use super::hot_pace::MAX_HOT_GAP;
 use super::stretch::{Calm, SHORTEST, Stretch};
 use crate::api::diagnosis::Verdict;
 use crate::model::pod::Pod;
@@ -23,6 +24,8 @@ const RISEN: f64 = 1.5;
 pub(super) const MAX_UNFINISHED: usize = 4;
 /// A program that hangs begins no more requests than a pool has threads.
 const MAX_BEGUN: usize = 32;
+/// No client is taken to have waited longer for an answer: two minutes, and the time until the next observation.
+const LONGEST_WAIT: u64 = 120 * SECOND + MAX_HOT_GAP;
 /// An overloaded server that answers at all does so more often than this.
 const LONG_SILENCE: u64 = 30 * SECOND;
 
@@ -129,25 +132,26 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     let (unfinished, just_left): (Vec<_>, Vec<_>) =
         abandoned().filter(|(connection, _)| connection.latest.unread == 0).partition(|(_, since)| *since < hot.end);
     let few_and_old = unfinished.len().max(just_left.len()) <= MAX_UNFINISHED
-        && unfinished.iter().all(|(connection, _)| hot.has_lasted(connection.first_seen, 1.0));
+        && unfinished.iter().all(|(connection, since)| request_has_lasted(hot, connection.first_seen, *since));
     let (first, abandoned_since) = *unfinished.iter().min_by_key(|(connection, _)| connection.first_seen)?;
     if overloaded || leaks || may_have_leaked || !few_and_old || hot.rates.written_segments == Some(0.0) {
         return None;
     }
     // A socket can also be left open by mistake, so something must tie that request to the CPU use.
+    let came = first.first_seen.max(abandoned_since.saturating_sub(LONGEST_WAIT));
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
-    let began_the_heat = first.first_seen <= hot.onset
+    let began_the_heat = came <= hot.onset
         && (connections.calm_table_is_current || abandoned_since > first.first_seen)
         && lasting <= calm.most_sockets
         && !has_more_traffic(hot, calm);
     let (top, rest) = hot.threads.split_at_checked(unfinished.len()).unwrap_or((&hot.threads, &[]));
     let next = rest.first().map_or(0.0, |thread| thread.share);
-    let took_over = hot.knows_threads_before(first.first_seen)
+    let took_over = hot.knows_threads_before(came)
         && top.iter().map(|thread| thread.share).sum::<f64>() >= 0.4
-        && top.iter().all(|thread| {
-            thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, first.first_seen, calm)
-        });
-    let cut_the_output = hot.just_before(first.first_seen).is_some_and(|(before, sockets)| {
+        && top
+            .iter()
+            .all(|thread| thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, came, calm));
+    let cut_the_output = hot.just_before(came).is_some_and(|(before, sockets)| {
         lasting <= sockets && hot.rates.sent / hot.rates.cores <= before.sent / before.cores * 0.6
     });
     let link = match (began_the_heat, took_over, cut_the_output) {
@@ -158,6 +162,12 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     };
     let left = time_since(hot, abandoned_since);
     Some(format!("it has not finished a request whose client left {left} ago, and {link}"))
+}
+
+/// A connection that was open for long may have carried many requests, so its last is timed from when the client left.
+fn request_has_lasted(hot: &Stretch, first_seen: u64, abandoned_since: u64) -> bool {
+    let was_open_for_long = abandoned_since.saturating_sub(first_seen) > hot.needed;
+    hot.has_lasted(if was_open_for_long { abandoned_since } else { first_seen }, 1.0)
 }
 
 /// One thread takes the CPU without once waiting for input, and the pod serves just what it served before.

@@ -241,6 +241,27 @@ fn an_unfinished_request_is_no_sign_while_other_sockets_are_closed_seconds_after
 }
 
 #[test]
+fn an_old_connection_is_not_taken_for_an_old_request() {
+    // The pod is hot throughout. A client leaves its connection, and the program closes it so many seconds later.
+    let is_ever_stuck = |leaves_at: u64, closed_after: u64| {
+        let sockets = |at: u64| match at.checked_sub(leaves_at) {
+            None => vec![(1, Open, 0), (2, Open, 0)],
+            Some(since) if since < closed_after => vec![(1, Open, 0), (2, Abandoned, 0), (3, Open, 0)],
+            Some(_) => vec![(1, Open, 0), (3, Open, 0)],
+        };
+        let verdicts = verdicts_on_schedule(Server::new(), (60, leaves_at + 300), sockets);
+        verdicts.iter().any(|(_, verdict)| *verdict == Verdict::Stuck)
+    };
+    for leaves_at in 0..=120 {
+        assert!(is_ever_stuck(leaves_at, u64::MAX), "a client that waited {leaves_at} s for the request that hangs");
+    }
+    for leaves_at in (60..120).chain(600..615) {
+        assert!(!is_ever_stuck(leaves_at, 41), "a slow request at {leaves_at} s");
+    }
+    assert!(!is_ever_stuck(600, u64::MAX), "a socket that leaks long after the heat began");
+}
+
+#[test]
 fn a_request_that_cuts_the_output_of_a_flood_is_a_sign_from_its_second_observation_on() {
     let mut server = Server::new();
     let flooded = Vec::from_iter((10..20).map(|id| (id, Open, 0)));
