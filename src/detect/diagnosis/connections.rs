@@ -62,12 +62,18 @@ impl Connections {
         self.by_id.values()
     }
 
-    /// Whether `calm_table` shows that a connection, first seen abandoned at `since`, did not leak while the pod was calm.
-    pub fn left_after_calm(&self, connection: &Connection, since: u64) -> bool {
-        let Some(table) = self.calm_table.as_ref().filter(|_| self.calm_table_is_current) else { return false };
-        let age = since.saturating_sub(table.at);
-        let is_unchanged = age <= MAX_TRUSTED_AGE || table.ids.iter().all(|id| self.by_id.contains_key(id));
-        age <= JUST_BEFORE || is_unchanged && !table.ids.contains(&connection.id)
+    /// Whether a connection that was already abandoned at `hot_since` may have leaked while the pod was calm. The kernel
+    /// does not say when a client left, so only `calm_table` can show that it did not.
+    pub fn may_have_leaked_before(&self, hot_since: u64) -> bool {
+        let was_abandoned = |followed: &FollowedConnection| followed.abandoned_since.is_some_and(|at| at <= hot_since);
+        if !self.iter().any(was_abandoned) {
+            return false;
+        }
+        let Some(table) = self.calm_table.as_ref().filter(|_| self.calm_table_is_current) else { return true };
+        let age = hot_since.saturating_sub(table.at);
+        let still_there = || table.ids.iter().filter_map(|id| self.by_id.get(id));
+        let is_trusted = age <= MAX_TRUSTED_AGE || still_there().count() == table.ids.len();
+        age > JUST_BEFORE && (!is_trusted || still_there().any(was_abandoned))
     }
 
     /// Gives the number of sockets in use that were there the last time too, if the table was read.

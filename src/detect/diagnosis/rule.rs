@@ -124,16 +124,13 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     // A loop does not let the pod cool down, so a socket that outlasted a calm spell was only forgotten.
     let oldest = abandoned().map(|(_, since)| since).min()?;
     let leaks = abandoned().any(|(connection, _)| connection.leaked) || hot.has_cooled_since(oldest, calm);
-    // The table does not say when a client left, so one that had left when the heat began may have left long before.
-    let may_have_leaked = abandoned().any(|(connection, since)| {
-        Some(since) <= hot.history.hot_since && !connections.left_after_calm(&connection.latest, since)
-    });
     // One that was abandoned only just now may be about to be closed.
     let (unfinished, just_left): (Vec<_>, Vec<_>) =
         abandoned().filter(|(connection, _)| connection.latest.unread == 0).partition(|(_, since)| *since < hot.end);
     let few_and_old = unfinished.len().max(just_left.len()) <= MAX_UNFINISHED
         && unfinished.iter().all(|(connection, since)| request_has_lasted(hot, connection.first_seen, *since));
     let (first, abandoned_since) = *unfinished.iter().min_by_key(|(connection, _)| connection.first_seen)?;
+    let may_have_leaked = hot.history.hot_since.is_some_and(|began| connections.may_have_leaked_before(began));
     if overloaded || leaks || may_have_leaked || !few_and_old || hot.rates.written_segments == Some(0.0) {
         return None;
     }
