@@ -304,6 +304,17 @@ fn a_thread_is_new_only_if_it_began_well_after_those_that_did_the_work() {
 }
 
 #[test]
+fn a_recorded_history_without_a_calm_table_keeps_its_past() {
+    let mut server = Server::new();
+    let mut recorded = serde_json::to_value(&server.history).unwrap();
+    recorded["connections"] = serde_json::json!({
+        "byId": {}, "seenCalm": true, "lastTakenUp": null, "lastReleased": null, "lastRead": 75 * SECOND
+    });
+    server.history = serde_json::from_value(recorded).unwrap();
+    assert_eq!(server.hot_for(30, 0, IGNORED).verdict(30), Verdict::Stuck);
+}
+
+#[test]
 fn sockets_that_are_reset_and_never_closed_do_not_grow_the_history() {
     let mut server = Server::new();
     let mut size_after = |rounds: std::ops::Range<u64>| {
