@@ -5,7 +5,8 @@
 
 use super::connections::FollowedConnection;
 use super::hot_pace::MAX_HOT_GAP;
-use super::stretch::{Calm, SHORTEST, Stretch};
+use super::stretch::{Calm, Rates, SHORTEST, Stretch};
+use super::threads::ThreadShare;
 use crate::api::diagnosis::Verdict;
 use crate::model::pod::Pod;
 use crate::model::units::{SECOND, seconds};
@@ -134,22 +135,30 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     if overloaded || leaks || may_have_leaked || !few_and_old || hot.rates.written_segments == Some(0.0) {
         return None;
     }
-    // A socket can also be left open by mistake, so something must tie that request to the CPU use.
+    // A socket can also be left open by mistake, so something must tie that request to the CPU use. It must already
+    // show just after the client left, as a later change has another cause.
+    let (rates_then, threads_then) = hot.just_after(unfinished.iter().map(|(_, since)| *since).max()?)?;
     let came = first.first_seen.max(abandoned_since.saturating_sub(LONGEST_WAIT));
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
     let began_the_heat = came <= hot.onset
+        && rates_then.cores >= hot.rates.cores * 0.6
         && (connections.calm_table_is_current || abandoned_since > first.first_seen)
         && lasting <= calm.most_sockets
         && !has_more_traffic(hot, calm);
     let (top, rest) = hot.threads.split_at_checked(unfinished.len()).unwrap_or((&hot.threads, &[]));
     let next = rest.first().map_or(0.0, |thread| thread.share);
+    let was_hot_then = |thread: &ThreadShare| {
+        threads_then.iter().any(|then| then.key == thread.key && then.share >= thread.share / 2.0)
+    };
     let took_over = hot.knows_threads_before(came)
+        && top.iter().all(was_hot_then)
         && top.iter().map(|thread| thread.share).sum::<f64>() >= 0.4
         && top
             .iter()
             .all(|thread| thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, came, calm));
     let cut_the_output = hot.just_before(came).is_some_and(|(before, sockets)| {
-        lasting <= sockets && hot.rates.sent / hot.rates.cores <= before.sent / before.cores * 0.6
+        let part_left = |rates: Rates| (rates.sent / rates.cores) / (before.sent / before.cores);
+        lasting <= sockets && part_left(hot.rates) <= 0.6 && part_left(rates_then) <= 0.75
     });
     let link = match (began_the_heat, took_over, cut_the_output) {
         (true, ..) => "its CPU use rose when that request came",

@@ -168,6 +168,12 @@ impl Stretch<'_> {
         Some((Rates::between(from, to), to.lasting_sockets?))
     }
 
+    /// The rates and the hottest threads between the observation at `time` and the next.
+    pub fn just_after(&self, time: u64) -> Option<(Rates, Vec<ThreadShare>)> {
+        let pair = self.history.points.windows(2).find(|pair| pair[1].at > time)?;
+        Some((Rates::between(&pair[0], &pair[1]), shares(pair)))
+    }
+
     /// Whether it is known what the threads did just before `time`. The first gap of a heat may hide that.
     pub fn knows_threads_before(&self, time: u64) -> bool {
         match self.earlier(time) {

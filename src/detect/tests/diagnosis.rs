@@ -271,6 +271,32 @@ fn a_request_that_cuts_the_output_of_a_flood_is_a_sign_from_its_second_observati
 }
 
 #[test]
+fn a_change_that_comes_long_after_a_socket_was_left_open_is_no_sign() {
+    // Ten minutes into a flood, a client leaves a socket that stays open. The change comes so many seconds later.
+    let verdict = |change: fn(&mut Server) -> u64, was_kept_alive: bool, later: u64| {
+        let (mut server, usual) = (Server::new(), &UNFINISHED[..2]);
+        let before = [usual, if was_kept_alive { &[(3, Open, 0)] } else { &[] }].concat();
+        (0..40).for_each(|_| server.step(15, true, 400, &before));
+        (0..later / 15).for_each(|_| server.step(15, true, 400, UNFINISHED));
+        let answers = change(&mut server);
+        (0..5).for_each(|_| server.step(15, true, answers, UNFINISHED));
+        server.verdict(60)
+    };
+    let output_falls = |_: &mut Server| 100;
+    let another_thread_takes_over = |server: &mut Server| {
+        server.hand_over_to_a_new_thread();
+        400
+    };
+    for change in [output_falls, another_thread_takes_over] {
+        for was_kept_alive in [false, true] {
+            assert_eq!(verdict(change, was_kept_alive, 0), Verdict::Stuck);
+            assert_ne!(verdict(change, was_kept_alive, 60), Verdict::Stuck);
+            assert_ne!(verdict(change, was_kept_alive, 600), Verdict::Stuck);
+        }
+    }
+}
+
+#[test]
 fn endless_system_calls_are_a_sign_only_in_the_thread_that_served() {
     const CALM_MILLIS: u64 = 750;
     fn in_kernel(host_id: u32, user_millis: u64, system_millis: u64) -> ThreadReading {
