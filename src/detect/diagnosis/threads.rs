@@ -13,7 +13,7 @@ use crate::text::{printable, truncate};
 const KEPT: usize = 8;
 /// 30 s, at the 100 ticks a second in which `/proc` counts.
 const STARTUP_TICKS: u64 = 3000;
-/// The share of the past CPU time that must belong to threads that are so much older than a new one.
+/// A thread is new only if those that began `STARTUP_TICKS` before it have this share of the other threads' CPU time.
 const OLDER_THREADS_SHARE: f64 = 0.95;
 /// The kernel's names have 15 bytes, and an invalid one is read as three.
 const MAX_NAME_BYTES: usize = 45;
@@ -98,13 +98,16 @@ impl Threads {
         ThreadUse::hottest(uses.iter())
     }
 
-    /// Whether a thread began well after those that did nearly all of the work before this heat. One older thread is
-    /// not enough, as a sidecar or a start script can be much older than the program.
+    /// Whether a thread began well after those that do nearly all of the other work, both before this heat and in it.
+    /// One older thread is not enough, as a sidecar or a start script can be much older than the program. Nor is the
+    /// past alone, as an old sidecar can have used more in its life than a program that was restarted.
     pub fn began_late(&self, (host_id, started): (u32, u64)) -> bool {
         let others = || self.by_host_id.iter().filter(|(id, _)| **id != host_id).map(|(_, thread)| thread);
-        let older = others().filter(|thread| started.saturating_sub(thread.started) >= STARTUP_TICKS);
-        let past_millis = |thread: &FollowedThread| thread.past_millis as f64;
-        older.map(past_millis).sum::<f64>() > others().map(past_millis).sum::<f64>() * OLDER_THREADS_SHARE
+        let older = || others().filter(|thread| started.saturating_sub(thread.started) >= STARTUP_TICKS);
+        let past = |thread: &FollowedThread| thread.past_millis as f64;
+        let in_heat = |thread: &FollowedThread| thread.user_millis as f64 + thread.system_millis as f64 - past(thread);
+        older().map(past).sum::<f64>() > others().map(past).sum::<f64>() * OLDER_THREADS_SHARE
+            && older().map(in_heat).sum::<f64>() >= others().map(in_heat).sum::<f64>() * OLDER_THREADS_SHARE
     }
 
     /// A thread's share of all that the pod's threads had used before this heat. The first

@@ -314,19 +314,21 @@ fn endless_system_calls_are_a_sign_only_in_the_thread_that_served() {
 
 #[test]
 fn a_thread_is_new_only_if_it_began_well_after_those_that_did_the_work() {
-    // A sidecar or a start script, which uses little, began at tick 0.
-    let verdict = |server_began: u64, worker_began: u64| {
+    // A sidecar or a start script began at tick 0, and is idle now.
+    let verdict = |sidecar_millis: u64, server_began: u64, worker_began: u64| {
         let threads = move |all: ThreadReading| {
             let hot_millis = all.user_millis - 750;
             let thread = |host_id, started, user_millis| ThreadReading { host_id, started, user_millis, ..all.clone() };
             let details = Some(ThreadDetails { waits: Some(7), ..ThreadDetails::default() });
             let worker = ThreadReading { details, ..thread(3, worker_began, hot_millis * 9 / 10) };
-            vec![thread(1, 0, 250), thread(2, server_began, 500 + hot_millis / 10), worker]
+            vec![thread(1, 0, sidecar_millis), thread(2, server_began, 500 + hot_millis / 10), worker]
         };
         Server { threads: Box::new(threads), ..Server::new() }.hot_for(30, 20, &UNFINISHED[..2]).verdict(30)
     };
-    assert_eq!([verdict(0, 0), verdict(3000, 3000)], [Verdict::Unknown; 2]);
-    assert_eq!([verdict(0, 3000), verdict(3000, 6000)], [Verdict::Stuck; 2]);
+    for sidecar_millis in [250, 3_600_000] {
+        assert_eq!([verdict(sidecar_millis, 0, 0), verdict(sidecar_millis, 3000, 3000)], [Verdict::Unknown; 2]);
+        assert_eq!([verdict(sidecar_millis, 0, 3000), verdict(sidecar_millis, 3000, 6000)], [Verdict::Stuck; 2]);
+    }
 }
 
 #[test]
