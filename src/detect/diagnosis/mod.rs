@@ -31,8 +31,8 @@ pub struct Question<'a> {
     pub hottest_container: Option<usize>,
     /// The policy's `forSeconds`.
     pub window: u64,
-    /// Whether it has passed.
-    pub violating: bool,
+    /// Whether the pod has been hot for that long.
+    pub window_has_passed: bool,
     /// When the latest sample was taken, and the time since the one before it.
     pub now: u64,
     pub sample_length: u64,
@@ -41,7 +41,7 @@ pub struct Question<'a> {
 impl Question<'_> {
     /// As much of `forSeconds` as counts for now. A gap in the observations never shortens it for a pod that can be reaped.
     fn window_so_far(&self, history: &History) -> u64 {
-        if self.violating { self.window } else { self.window.min(history.hot_for().max(SHORTEST_EARLY_WINDOW)) }
+        if self.window_has_passed { self.window } else { self.window.min(history.hot_for().max(SHORTEST_EARLY_WINDOW)) }
     }
 }
 

@@ -85,7 +85,7 @@ impl Server {
             containers: &[0],
             hottest_container: Some(0),
             window,
-            violating: true,
+            window_has_passed: true,
             now,
             sample_length: SECOND,
         }
@@ -124,7 +124,7 @@ fn until_for_seconds_has_passed_the_time_that_the_pod_has_been_hot_stands_in_for
     let mut server = Server::new();
     let mut verdict_after = |seconds| {
         server.hot_for(seconds, 0, IGNORED);
-        diagnose(&server.history, &Question { violating: false, ..server.question(300) }).verdict
+        diagnose(&server.history, &Question { window_has_passed: false, ..server.question(300) }).verdict
     };
     assert_eq!([verdict_after(15), verdict_after(3)], [Verdict::Unknown, Verdict::Stuck]);
 }
