@@ -65,15 +65,17 @@ impl Connections {
     /// Whether a connection that was already abandoned at `hot_since` may have leaked while the pod was calm. The kernel
     /// does not say when a client left, so only `calm_table` can show that it did not.
     pub fn may_have_leaked_before(&self, hot_since: u64) -> bool {
-        let was_abandoned = |followed: &FollowedConnection| followed.abandoned_since.is_some_and(|at| at <= hot_since);
-        if !self.iter().any(was_abandoned) {
+        let abandoned_at = |followed: &FollowedConnection| followed.abandoned_since.filter(|at| *at <= hot_since);
+        let Some(last_abandoned) = self.iter().filter_map(abandoned_at).max() else { return false };
+        let Some(table) = self.calm_table.as_ref().filter(|_| self.calm_table_is_current) else { return true };
+        let age = last_abandoned.saturating_sub(table.at);
+        if age <= JUST_BEFORE {
             return false;
         }
-        let Some(table) = self.calm_table.as_ref().filter(|_| self.calm_table_is_current) else { return true };
-        let age = hot_since.saturating_sub(table.at);
         let still_there = || table.ids.iter().filter_map(|id| self.by_id.get(id));
         let is_trusted = age <= MAX_TRUSTED_AGE || still_there().count() == table.ids.len();
-        age > JUST_BEFORE && (!is_trusted || still_there().any(was_abandoned))
+        let was_in_calm_table = still_there().any(|followed| abandoned_at(followed).is_some());
+        !is_trusted || was_in_calm_table
     }
 
     /// Gives the number of sockets in use that were there the last time too, if the table was read.

@@ -195,6 +195,15 @@ fn a_socket_that_may_have_leaked_unseen_is_no_sign() {
     assert_eq!(verdict(caught_early, UNFINISHED), Verdict::Stuck, "its client was there just before the heat");
 }
 
+#[test]
+fn a_failed_observation_does_not_make_an_unfinished_request_an_old_leak() {
+    // Its usual clients' connections are not those that it had while calm.
+    let mut server = Server::with_sockets(&[(8, Open, 0), (9, Open, 0)]);
+    assert_eq!(server.hot_for(600, 20, UNFINISHED).verdict(30), Verdict::Stuck);
+    server.history.push(&Observation { failure: Some("its processes ended".into()), ..Observation::default() });
+    assert_eq!(server.hot_for(30, 20, UNFINISHED).verdict(30), Verdict::Stuck);
+}
+
 /// Observes a hot server on schedule up to `end`, and gives the verdict after each observation, with its second.
 fn verdicts_on_schedule(
     mut server: Server,
