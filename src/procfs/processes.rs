@@ -59,10 +59,10 @@ impl ProcessList {
         let found: Vec<_> = self.by_pid.iter().filter_map(container_of).collect();
         let root = self.root.display();
         match self.by_pid.get(&1) {
-            _ if !found.is_empty() => Ok(found),
             _ if self.by_pid.values().any(|listed| listed.reads == 0) => {
                 Err("the node has too many new processes to list at once".into())
             }
+            _ if !found.is_empty() => Ok(found),
             Some(Listed { cgroup: Some(_), .. }) => Err(format!(
                 "{root} shows none of its processes: it runs in a sandbox, or that is not the host's /proc"
             )),
@@ -124,7 +124,7 @@ mod tests {
     use crate::local::fake_proc::FakeProcess;
 
     #[test]
-    fn processes_past_one_listings_cap_are_found_by_later_listings() {
+    fn a_container_has_no_processes_until_all_of_the_nodes_are_listed() {
         let root = tempfile::tempdir().unwrap();
         for pid in 1..=5 {
             FakeProcess { pid, cgroup: "app".into(), ..FakeProcess::default() }.write(root.path()).unwrap();
@@ -132,10 +132,10 @@ mod tests {
         let mut list = ProcessList { is_current: true, ..ProcessList::new(root.path().into()) };
         let mut list_again = || {
             list.list(3).unwrap();
-            let mut find = |id: &str| list.find(&[(0, id.into())]);
-            (find("app").unwrap().len(), find("other").unwrap_err().contains("too many new processes"))
+            let found = list.find(&[(0, "app".into())]);
+            found.map(|pids| pids.len()).map_err(|cause| cause.contains("too many new processes"))
         };
-        assert_eq!([(); 3].map(|()| list_again()), [(3, true), (3, true), (5, false)]);
+        assert_eq!([(); 3].map(|()| list_again()), [Err(true), Err(true), Ok(5)]);
         assert_eq!(list.cgroups.len(), 1);
 
         (1..=5).for_each(|pid| std::fs::remove_dir_all(list.folder(pid)).unwrap());
