@@ -11,7 +11,7 @@ use crate::model::units::SECOND;
 /// A calm pod's table with more rows is not remembered.
 const MAX_CALM_CONNECTIONS: usize = 256;
 /// Sockets that were reset and have left the table. Any more count as closed.
-const MAX_RESET: u32 = 256;
+const MAX_RESET_SOCKETS: u32 = 256;
 /// A table that was read this shortly before a heat may already have the request that began it.
 const JUST_BEFORE: u64 = 5 * SECOND;
 /// In a table older than this, a socket may have been replaced by one that then leaked.
@@ -120,7 +120,7 @@ impl Connections {
             let long_abandoned = gone.abandoned_since.is_some_and(|since| since < self.last_read);
             // A keepalive probe to a client that has left resets the socket. It then leaves the
             // table, and counts among the other sockets for as long as the program holds it.
-            if long_abandoned && reset < MAX_RESET && other_sockets > gone.other_sockets.saturating_add(reset) {
+            if long_abandoned && reset < MAX_RESET_SOCKETS && other_sockets > gone.other_sockets.saturating_add(reset) {
                 reset += 1;
                 self.by_id.insert(id, gone);
             } else if long_abandoned {

@@ -48,7 +48,7 @@ impl History {
     }
 
     /// The time from the first observation of the present heat to the latest.
-    pub(super) fn hot_for(&self) -> u64 {
+    pub(super) fn observed_hot_for(&self) -> u64 {
         self.points.last().zip(self.hot_since).map_or(0, |(last, since)| last.at.saturating_sub(since))
     }
 

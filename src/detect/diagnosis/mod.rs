@@ -19,7 +19,7 @@ use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::model::pod::Pod;
 use crate::model::units::SECOND;
 
-/// Until `forSeconds` has passed, the time that the pod has been hot stands in for it, or this if it is longer.
+/// Until `forSeconds` has passed, a pod is judged over the time that it has been hot, but over no less than this.
 const SHORTEST_EARLY_WINDOW: u64 = 20 * SECOND;
 
 /// One policy's view of a hot pod. Times are in nanoseconds.
@@ -41,7 +41,11 @@ pub struct Question<'a> {
 impl Question<'_> {
     /// As much of `forSeconds` as counts for now. A gap in the observations never shortens it for a pod that can be reaped.
     fn window_so_far(&self, history: &History) -> u64 {
-        if self.window_has_passed { self.window } else { self.window.min(history.hot_for().max(SHORTEST_EARLY_WINDOW)) }
+        if self.window_has_passed {
+            self.window
+        } else {
+            self.window.min(history.observed_hot_for().max(SHORTEST_EARLY_WINDOW))
+        }
     }
 }
 

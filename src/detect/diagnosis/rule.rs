@@ -26,7 +26,7 @@ pub(super) const MAX_UNFINISHED: usize = 4;
 /// A program that hangs begins no more requests than a pool has threads.
 const MAX_BEGUN: usize = 32;
 /// No client is taken to have waited longer for an answer: two minutes, and the time until the next observation.
-const LONGEST_WAIT: u64 = 120 * SECOND + MAX_HOT_GAP;
+const MAX_CLIENT_TIMEOUT: u64 = 120 * SECOND + MAX_HOT_GAP;
 /// An overloaded server that answers at all does so more often than this.
 const LONG_SILENCE: u64 = 30 * SECOND;
 
@@ -138,9 +138,9 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     // A socket can also be left open by mistake, so something must tie that request to the CPU use. It must already
     // show just after the client left, as a later change has another cause.
     let (rates_then, threads_then) = hot.just_after(unfinished.iter().map(|(_, since)| *since).max()?)?;
-    let came = first.first_seen.max(abandoned_since.saturating_sub(LONGEST_WAIT));
+    let earliest_start = first.first_seen.max(abandoned_since.saturating_sub(MAX_CLIENT_TIMEOUT));
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
-    let began_the_heat = came <= hot.onset
+    let began_the_heat = earliest_start <= hot.onset
         && rates_then.cores >= hot.rates.cores * 0.6
         && (connections.calm_table_is_current || abandoned_since > first.first_seen)
         && lasting <= calm.most_sockets
@@ -150,13 +150,13 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     let was_hot_then = |thread: &ThreadShare| {
         threads_then.iter().any(|then| then.key == thread.key && then.share >= thread.share / 2.0)
     };
-    let took_over = hot.knows_threads_before(came)
+    let took_over = hot.knows_threads_before(earliest_start)
         && top.iter().all(was_hot_then)
         && top.iter().map(|thread| thread.share).sum::<f64>() >= 0.4
-        && top
-            .iter()
-            .all(|thread| thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, came, calm));
-    let cut_the_output = hot.just_before(came).is_some_and(|(before, sockets)| {
+        && top.iter().all(|thread| {
+            thread.share >= 2.0 * next && thread.share >= 3.0 * hot.share_before(thread, earliest_start, calm)
+        });
+    let cut_the_output = hot.just_before(earliest_start).is_some_and(|(before, sockets)| {
         let part_left = |rates: Rates| (rates.sent / rates.cores) / (before.sent / before.cores);
         lasting <= sockets && part_left(hot.rates) <= 0.6 && part_left(rates_then) <= 0.75
     });
@@ -170,7 +170,8 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     Some(format!("it has not finished a request whose client left {left} ago, and {link}"))
 }
 
-/// A connection that was open for long may have carried many requests, so its last is timed from when the client left.
+/// A connection that was open for long may have carried many requests. Its last request is timed from when the client
+/// left.
 fn request_has_lasted(hot: &Stretch, first_seen: u64, abandoned_since: u64) -> bool {
     let was_open_for_long = abandoned_since.saturating_sub(first_seen) > hot.needed;
     hot.has_lasted(if was_open_for_long { abandoned_since } else { first_seen }, 1.0)
