@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::api::diagnosis::{Diagnosis, HotThread, Verdict};
 use crate::api::evidence::Evidence;
 use crate::detect::diagnosis::{Heat, History, HotGaps, Question, Schedule, diagnose};
-use crate::fixtures::{policy, replica};
+use crate::fixtures::{Harness, container, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::observation::ConnectionState::{Abandoned, Open, Queued};
@@ -127,6 +127,22 @@ fn until_for_seconds_has_passed_the_time_that_the_pod_has_been_hot_stands_in_for
         diagnose(&server.history, &Question { window_has_passed: false, ..server.question(300) }).verdict
     };
     assert_eq!([verdict_after(15), verdict_after(3)], [Verdict::Unknown, Verdict::Stuck]);
+}
+
+#[test]
+fn one_cooler_sample_after_for_seconds_does_not_change_the_verdict() {
+    let spec = serde_json::json!({"forSeconds": 300, "thresholdPercent": 90});
+    let mut harness = Harness::new(vec![container("app", 0, 100)], spec);
+    assert!((0..310).map(|_| harness.second(&[100])).last().unwrap());
+    // It has been observed hot, and silent, for only the last 30 s.
+    let mut server = Server::new();
+    server.step(205, false, 20, &UNFINISHED[..2]);
+    harness.detector.entries[0].tracker.history = server.hot_for(30, 0, IGNORED).history.clone();
+    for (millis, violates) in [(100, true), (50, false)] {
+        assert_eq!(harness.second(&[millis]), violates);
+        let diagnosis = harness.tracker().candidates().next().unwrap().evidence.diagnosis.unwrap();
+        assert_eq!(diagnosis.verdict, Verdict::Unknown, "{}", diagnosis.reason);
+    }
 }
 
 #[test]
