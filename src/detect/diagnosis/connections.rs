@@ -8,6 +8,8 @@ use super::schedule::MAX_CALM_GAP;
 use crate::model::observation::{Connection, ConnectionState, Observation};
 use crate::model::units::SECOND;
 
+/// More unfinished requests than this are a burst that takes long, not a request that hangs.
+pub(super) const MAX_UNFINISHED: usize = 4;
 /// A calm pod's table with more rows is not remembered.
 const MAX_CALM_CONNECTIONS: usize = 256;
 /// Sockets that were reset and have left the table. Any more count as closed.

@@ -1,7 +1,7 @@
 //! The time between a hot pod's observations. Each is costly, so there are as few as `forSeconds` allows.
 
+use super::connections::MAX_UNFINISHED;
 use super::history::written;
-use super::rule::MAX_UNFINISHED;
 use super::stretch::needed_for;
 use crate::model::observation::{ConnectionState, Observation, Traffic};
 use crate::model::units::SECOND;

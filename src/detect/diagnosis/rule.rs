@@ -3,7 +3,7 @@
 //! Less output for more CPU is no sign: costlier requests look the same. Each sign of a stuck pod
 //! is something that a program does not do while it makes progress, however slowly.
 
-use super::connections::FollowedConnection;
+use super::connections::{FollowedConnection, MAX_UNFINISHED};
 use super::hot_pace::MAX_HOT_GAP;
 use super::stretch::{Calm, Rates, SHORTEST, Stretch};
 use super::threads::ThreadShare;
@@ -21,8 +21,6 @@ const BACKGROUND_BYTES: f64 = 2000.0;
 const PROBE_BYTES: f64 = 300.0;
 /// Traffic has risen once it is this many times what it was.
 const RISEN: f64 = 1.5;
-/// More unfinished requests than this are a burst that takes long, not a request that hangs.
-pub(super) const MAX_UNFINISHED: usize = 4;
 /// A program that hangs begins no more requests than a pool has threads.
 const MAX_BEGUN: usize = 32;
 /// No client is taken to have waited longer for an answer: two minutes, and the time until the next observation.
