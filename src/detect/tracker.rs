@@ -191,7 +191,7 @@ impl PodTracker {
             containers: &basis.containers,
             hottest_container: window.hottest_container(),
             window: policy.timing.window,
-            window_has_passed: window.streak.violating() || over + JITTER >= policy.timing.window,
+            window_has_passed: over + JITTER >= policy.timing.window,
             now: self.sample.at,
             sample_length: self.length,
         };
