@@ -5,7 +5,7 @@
 
 use super::connections::{FollowedConnection, MAX_UNFINISHED};
 use super::hot_pace::MAX_HOT_GAP;
-use super::stretch::{Calm, Rates, SHORTEST, Stretch};
+use super::stretch::{Calm, Rates, SHARE_OF_PRESENT_USE, SHORTEST, Stretch};
 use super::threads::ThreadShare;
 use crate::api::diagnosis::Verdict;
 use crate::model::pod::Pod;
@@ -139,7 +139,7 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     let earliest_start = first.first_seen.max(abandoned_since.saturating_sub(MAX_CLIENT_TIMEOUT));
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
     let began_the_heat = earliest_start <= hot.onset
-        && rates_then.cores >= hot.rates.cores * 0.6
+        && rates_then.cores >= hot.rates.cores * SHARE_OF_PRESENT_USE
         && (connections.calm_table_is_current || abandoned_since > first.first_seen)
         && lasting <= calm.most_sockets
         && !has_more_traffic(hot, calm);

@@ -9,6 +9,8 @@ use crate::model::units::{SECOND, seconds};
 const SHARE_OF_WINDOW: f64 = 0.7;
 /// However short `forSeconds` is, they must have lasted this long.
 pub(super) const SHORTEST: u64 = 5 * SECOND + SECOND / 2;
+/// CPU use under this share of the present use is from before the rise.
+pub(super) const SHARE_OF_PRESENT_USE: f64 = 0.6;
 /// Less calm than this many samples is no past. A sample counts as at most a second.
 const CALM_SAMPLES_NEEDED: u64 = 20;
 /// Older calm is not looked at.
@@ -124,7 +126,7 @@ impl Stretch<'_> {
         let start = heat.iter().rposition(|point| length(point, last) >= needed).unwrap_or(0);
         let points = &heat[start..];
         let rates = Rates::between(&points[0], last);
-        let is_lower = |pair: &[Point]| Rates::between(&pair[0], &pair[1]).cores < rates.cores * 0.6;
+        let is_lower = |pair: &[Point]| Rates::between(&pair[0], &pair[1]).cores < rates.cores * SHARE_OF_PRESENT_USE;
         let onset = first_hot + heat[..=start].windows(2).rposition(is_lower).map_or(0, |lower| lower + 1);
         Ok(Stretch {
             history,
