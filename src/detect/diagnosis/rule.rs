@@ -133,14 +133,27 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
     if overloaded || leaks || may_have_leaked || !few_and_old || hot.rates.written_segments == Some(0.0) {
         return None;
     }
-    // A socket can also be left open by mistake, so something must tie that request to the CPU use. It must already
-    // show just after the client left, as a later change has another cause.
+    let link = link_to_cpu_use(hot, calm, &unfinished, (first, abandoned_since))?;
+    let left = time_since(hot, abandoned_since);
+    Some(format!("it has not finished a request whose client left {left} ago, and {link}"))
+}
+
+/// A socket can also be left open by mistake, so some change must tie the unfinished requests to the CPU use. That
+/// change must already show just after their clients left, as a later one has another cause.
+///
+/// Each connection comes with the time when it was first seen abandoned. `first` is the oldest of them.
+fn link_to_cpu_use(
+    hot: &Stretch,
+    calm: &Calm,
+    unfinished: &[(&FollowedConnection, u64)],
+    (first, abandoned_since): (&FollowedConnection, u64),
+) -> Option<&'static str> {
     let (rates_then, threads_then) = hot.just_after(unfinished.iter().map(|(_, since)| *since).max()?)?;
     let earliest_start = first.first_seen.max(abandoned_since.saturating_sub(MAX_CLIENT_TIMEOUT));
     let lasting = hot.points[1..].iter().filter_map(|point| point.lasting_sockets).min()?;
     let began_the_heat = earliest_start <= hot.onset
         && rates_then.cores >= hot.rates.cores * SHARE_OF_PRESENT_USE
-        && (connections.calm_table_is_current || abandoned_since > first.first_seen)
+        && (hot.history.connections.calm_table_is_current || abandoned_since > first.first_seen)
         && lasting <= calm.most_sockets
         && !has_more_traffic(hot, calm);
     let (top, rest) = hot.threads.split_at_checked(unfinished.len()).unwrap_or((&hot.threads, &[]));
@@ -158,14 +171,12 @@ fn request_never_ends(hot: &Stretch, calm: &Calm) -> Option<String> {
         let part_left = |rates: Rates| (rates.sent / rates.cores) / (before.sent / before.cores);
         lasting <= sockets && part_left(hot.rates) <= 0.6 && part_left(rates_then) <= 0.75
     });
-    let link = match (began_the_heat, took_over, cut_the_output) {
-        (true, ..) => "its CPU use rose when that request came",
-        (_, true, _) => "a thread that did little before it now takes the most CPU",
-        (.., true) => "it has sent far less for the same CPU since that request",
-        _ => return None,
-    };
-    let left = time_since(hot, abandoned_since);
-    Some(format!("it has not finished a request whose client left {left} ago, and {link}"))
+    match (began_the_heat, took_over, cut_the_output) {
+        (true, ..) => Some("its CPU use rose when that request came"),
+        (_, true, _) => Some("a thread that did little before it now takes the most CPU"),
+        (.., true) => Some("it has sent far less for the same CPU since that request"),
+        _ => None,
+    }
 }
 
 /// A connection that was open for long may have carried many requests. Its last request is timed from when the client
