@@ -52,6 +52,9 @@ impl ProcessList {
             listed.map_err(|error| format!("{} cannot be read: {error}", self.root.display()))?;
             self.is_current = true;
         }
+        if self.by_pid.values().any(|listed| listed.reads == 0) {
+            return Err("the node has too many new processes to list at once".into());
+        }
         let container_of = |(pid, listed): (&u32, &Listed)| {
             let cgroup = listed.cgroup.as_deref()?;
             Some((*pid, containers.iter().find(|(_, id)| is_in_container(cgroup, id))?.0))
@@ -59,9 +62,6 @@ impl ProcessList {
         let found: Vec<_> = self.by_pid.iter().filter_map(container_of).collect();
         let root = self.root.display();
         match self.by_pid.get(&1) {
-            _ if self.by_pid.values().any(|listed| listed.reads == 0) => {
-                Err("the node has too many new processes to list at once".into())
-            }
             _ if !found.is_empty() => Ok(found),
             Some(Listed { cgroup: Some(_), .. }) => Err(format!(
                 "{root} shows none of its processes: it runs in a sandbox, or that is not the host's /proc"
@@ -87,6 +87,7 @@ impl ProcessList {
             }
             self.by_pid.insert(pid, listed);
         }
+        // Once the processes that ended are dropped, a path that only this set holds is no longer in use.
         drop(before);
         self.cgroups.retain(|path| Arc::strong_count(path) > 1);
         Ok(())
@@ -124,7 +125,7 @@ mod tests {
     use crate::local::fake_proc::FakeProcess;
 
     #[test]
-    fn a_container_has_no_processes_until_all_of_the_nodes_are_listed() {
+    fn finding_processes_fails_until_every_cgroup_file_has_been_read() {
         let root = tempfile::tempdir().unwrap();
         for pid in 1..=5 {
             FakeProcess { pid, cgroup: "app".into(), ..FakeProcess::default() }.write(root.path()).unwrap();
