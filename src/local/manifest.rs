@@ -11,7 +11,7 @@ use super::object::Object;
 use super::policies::Policies;
 use crate::api::report::REPORT_KIND;
 use crate::api::spec::{API_VERSION, CLUSTER_KIND, GROUP, KIND};
-use crate::model::namespace_selector::{NAME_LABEL, USUAL_AGENTS_NAMESPACE};
+use crate::model::namespace::{NAME_LABEL, USUAL_AGENTS_NAMESPACE};
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::Policy;
 use crate::objects::meta::{self, shortened};

@@ -6,7 +6,7 @@ pub mod conditions;
 pub mod decision;
 pub mod hold;
 pub mod limits;
-pub mod namespace_selector;
+pub mod namespace;
 pub mod observation;
 pub mod pod;
 pub mod pod_cgroup;

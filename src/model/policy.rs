@@ -13,7 +13,7 @@ use crate::api::spec::{
     Action, CLUSTER_KIND, ContainerSpec, KIND, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec,
 };
 use crate::api::units::{Percent, Seconds};
-use crate::model::namespace_selector;
+use crate::model::namespace;
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
 use crate::model::units::{Cpu, SECOND};
@@ -113,7 +113,7 @@ impl Policy {
 
     /// Why it is cluster-wide and does not select the pod's namespace.
     fn passes_over_namespace(&self, pod: &Pod) -> Option<String> {
-        self.id.is_cluster().then(|| namespace_selector::mismatch(self.namespace_selector.as_ref(), pod))?
+        self.id.is_cluster().then(|| namespace::mismatch(self.namespace_selector.as_ref(), pod))?
     }
 
     /// `node` is the labels of the pod's node, when they are known.

@@ -15,7 +15,7 @@ use super::store::HotReplicas;
 use crate::api::spec::Spare;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
-use crate::model::namespace_selector::needs_labels;
+use crate::model::namespace::needs_labels;
 use crate::model::pod::Pod;
 
 /// Whether the latest sample still finds this candidate in violation.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use crate::model::namespace_selector::{NAME_LABEL, needs_labels};
+use crate::model::namespace::{NAME_LABEL, needs_labels};
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::{Policy, PolicyId};
 

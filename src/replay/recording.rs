@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{Entry, Listener};
-use crate::model::namespace_selector::USUAL_AGENTS_NAMESPACE;
+use crate::model::namespace::USUAL_AGENTS_NAMESPACE;
 use crate::model::units::Now;
 use crate::replay::delta_codec::DeltaCodec;
 use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, check_header};

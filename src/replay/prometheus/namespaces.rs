@@ -9,7 +9,7 @@ use super::exported_labels::{first_missing, original};
 use super::metric::NAMESPACE_LABELS;
 use super::pages::Queries;
 use crate::api::selector::Selector;
-use crate::model::namespace_selector::{NAME_LABEL, USUAL_AGENTS_NAMESPACE, mismatch, needs_labels};
+use crate::model::namespace::{NAME_LABEL, USUAL_AGENTS_NAMESPACE, mismatch, needs_labels};
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::Policy;
 use crate::replay::namespaces::EVERY_NAMESPACE;

@@ -12,7 +12,7 @@ use super::namespaces::Namespaces;
 use super::pages::Queries;
 use crate::api::selector::{Operator, Requirement, Selector};
 use crate::api::spec::Spec;
-use crate::model::namespace_selector::NAME_LABEL;
+use crate::model::namespace::NAME_LABEL;
 use crate::model::pod::Labels;
 use crate::model::policy::Policy;
 use crate::replay::namespaces::EVERY_NAMESPACE;
