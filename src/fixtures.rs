@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::detect::detector::Detector;
 use crate::detect::tracker::PodTracker;
 use crate::model::change::Change;
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Container, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::reading::{CgroupReading, Counters, Quota, Sample};
@@ -58,6 +59,11 @@ pub fn replica(workload: &str, index: u32) -> Pod {
     }
 }
 
+/// The pod appears or changes, in a namespace whose labels are not known.
+pub fn arrival(pod: impl Into<Arc<Pod>>) -> Change {
+    Change::Pod(pod.into(), Namespace::default())
+}
+
 pub fn quota(millis: u64) -> Quota {
     Quota { micros: millis * 100, period_micros: NonZeroU32::new(100_000).unwrap() }
 }
@@ -77,7 +83,7 @@ impl Harness {
         let readings = [CgroupReading::Absent].into_iter().chain(containers.iter().map(reading)).collect();
         let mut harness = Harness { detector: Detector::default(), sample: Sample { at: SECOND, readings } };
         harness.set_policy(spec);
-        harness.apply(Change::Pod(Arc::new(Pod { containers, ..replica("web", 1) })));
+        harness.apply(arrival(Pod { containers, ..replica("web", 1) }));
         harness.observe();
         harness
     }
@@ -95,7 +101,7 @@ impl Harness {
     pub fn edit_pod(&mut self, edit: impl FnOnce(&mut Pod)) {
         let mut pod = Pod::clone(&self.tracker().pod);
         edit(&mut pod);
-        self.apply(Change::Pod(Arc::new(pod)));
+        self.apply(arrival(pod));
     }
 
     pub fn tracker(&self) -> &PodTracker {

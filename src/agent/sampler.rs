@@ -164,7 +164,7 @@ impl SampleLoop {
                 if let Change::PodGone(uid) = &change {
                     self.observer.forget(uid);
                 }
-                let arrived = if let Change::Pod(pod) = &change { Some(pod.clone()) } else { None };
+                let arrived = if let Change::Pod(pod, _) = &change { Some(pod.clone()) } else { None };
                 self.detector.apply(change, now);
                 if let Some((cgroups, pod)) = arrived.and_then(|pod| Some((self.detector.cgroups(&pod.uid)?, pod))) {
                     cgroups.follow(&pod);

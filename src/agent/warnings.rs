@@ -12,7 +12,7 @@ pub fn log_and_forward(sampler: Sampler) -> impl Fn(Change) {
     let reported: RefCell<HashSet<Uid>> = RefCell::default();
     move |change| {
         match &change {
-            Change::Pod(pod) if let Some(limit) = &pod.over_limit => {
+            Change::Pod(pod, _) if let Some(limit) = &pod.over_limit => {
                 if reported.borrow_mut().insert(pod.uid.clone()) {
                     tracing::warn!(
                         namespace = pod.namespace,
@@ -22,7 +22,7 @@ pub fn log_and_forward(sampler: Sampler) -> impl Fn(Change) {
                     );
                 }
             }
-            Change::Pod(pod) => match pod.unreadable_annotations().next() {
+            Change::Pod(pod, _) => match pod.unreadable_annotations().next() {
                 Some((annotation, value)) if reported.borrow_mut().insert(pod.uid.clone()) => tracing::warn!(
                     namespace = pod.namespace,
                     pod = pod.name,

@@ -64,13 +64,13 @@ impl<T: Default> Detector<T> {
 
     pub fn apply(&mut self, change: Change, now: Now) {
         match change {
-            Change::Pod(pod) => {
+            Change::Pod(pod, namespace) => {
                 let at = *self.index.entry(pod.uid.clone()).or_insert_with(|| {
                     self.entries.push(PodEntry { tracker: PodTracker::default(), cgroups: T::default() });
                     self.entries.len() - 1
                 });
                 self.changed.insert(pod.namespace.clone());
-                self.entries[at].tracker.update(pod, now);
+                self.entries[at].tracker.update(pod, namespace, now);
             }
             Change::PodGone(uid) => {
                 let Some(at) = self.index.remove(&uid) else { return };
@@ -114,15 +114,16 @@ impl<T: Default> Detector<T> {
         trackers.sort_by(|a, b| (&a.pod.namespace, &a.pod.name).cmp(&(&b.pod.namespace, &b.pod.name)));
         let (node, cluster_wide) = (self.node.as_ref(), oldest_first(&self.policies, EVERY_NAMESPACE));
         for trackers in trackers.chunk_by_mut(|a, b| a.pod.namespace == b.pod.namespace) {
-            let mut selection = Selection::new(trackers.iter().map(|tracker| tracker.pod.clone()));
+            let mut selection =
+                Selection::new(trackers.iter().map(|tracker| (tracker.pod.clone(), tracker.namespace.clone())));
             let own = oldest_first(&self.policies, &trackers[0].pod.namespace);
             for policy in own.into_iter().filter(|policy| !policy.id.is_cluster()) {
                 if let Err(cause) = selection.add(policy, node) {
                     self.refused.insert(policy.id.clone(), cause);
                 }
             }
-            for (tracker, (pod, mut policies)) in trackers.iter_mut().zip(selection.pods) {
-                policies.extend(cluster_wide.iter().filter(|policy| policy.selects(&pod, node)));
+            for (tracker, (pod, namespace, mut policies)) in trackers.iter_mut().zip(selection.pods) {
+                policies.extend(cluster_wide.iter().filter(|policy| policy.selects(&pod, &namespace, node)));
                 policies.sort_by_key(|policy| &policy.id);
                 tracker.select(policies.into_iter());
             }

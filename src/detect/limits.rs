@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::Policy;
 
@@ -9,21 +10,26 @@ const MAX_POLICIES_PER_POD: usize = 32;
 /// A policy has a threshold for each container of each pod that it selects, or two with `thresholdCpu`.
 const MAX_THRESHOLDS_PER_NAMESPACE: usize = 16_384;
 
-/// One namespace's pods, with the policies that each has been given so far.
+/// A pod, with the policies that it has been given so far.
+type Selected<'a> = (Arc<Pod>, Namespace, Vec<&'a Arc<Policy>>);
+
+/// One namespace's pods.
 pub struct Selection<'a> {
-    pub pods: Vec<(Arc<Pod>, Vec<&'a Arc<Policy>>)>,
+    pub pods: Vec<Selected<'a>>,
     thresholds: usize,
 }
 
 impl<'a> Selection<'a> {
-    pub fn new(pods: impl Iterator<Item = Arc<Pod>>) -> Selection<'a> {
-        Selection { pods: pods.map(|pod| (pod, Vec::new())).collect(), thresholds: 0 }
+    pub fn new(pods: impl Iterator<Item = (Arc<Pod>, Namespace)>) -> Selection<'a> {
+        Selection { pods: pods.map(|(pod, namespace)| (pod, namespace, Vec::new())).collect(), thresholds: 0 }
     }
 
     /// Gives the policy to every pod that it selects, or to none.
     pub fn add(&mut self, policy: &'a Arc<Policy>, node: Option<&Labels>) -> Result<(), String> {
         let (mut selected, mut thresholds) = (Vec::new(), self.thresholds);
-        for (pod, policies) in self.pods.iter_mut().filter(|(pod, _)| policy.selects(pod, node)) {
+        for (pod, _, policies) in
+            self.pods.iter_mut().filter(|(pod, namespace, _)| policy.selects(pod, namespace, node))
+        {
             let name = &pod.name;
             if policies.len() == MAX_POLICIES_PER_POD {
                 return Err(format!(

@@ -8,6 +8,7 @@ use crate::detect::diagnosis::Diagnoses;
 use crate::detect::plot::Plot;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
 use crate::detect::window::UsageWindow;
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::{Checked, Policy, PolicyId};
 use crate::model::reading::{CounterDelta, Counters};
@@ -71,6 +72,7 @@ fn cores_without_basis(
 #[derive(Debug)]
 pub struct PodReport {
     pub pod: Arc<Pod>,
+    pub namespace: Namespace,
     pub totals: Totals,
     pub utilization: Result<Utilization, Unknown>,
     /// The use in the last sample, where it was measured and there is nothing to compare it with.
@@ -130,7 +132,15 @@ impl PodReport {
             tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker, &mut diagnoses)),
         );
         let cores = cores_without_basis(tracker, &utilization, None, None);
-        PodReport { pod: pod.clone(), totals, utilization, cores, containers, policies }
+        PodReport {
+            pod: pod.clone(),
+            namespace: tracker.namespace.clone(),
+            totals,
+            utilization,
+            cores,
+            containers,
+            policies,
+        }
     }
 }
 

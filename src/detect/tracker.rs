@@ -9,6 +9,7 @@ use crate::detect::rule::JITTER;
 use crate::detect::series::PodSeries;
 use crate::detect::window::UsageWindow;
 use crate::model::candidate::Candidate;
+use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta, Sample};
@@ -47,6 +48,7 @@ fn within(delta: CounterDelta, reading: &CgroupReading, length: u64) -> CounterD
 #[derive(Debug, Default)]
 pub struct PodTracker {
     pub pod: Arc<Pod>,
+    pub namespace: Namespace,
     pub sample: Sample,
     /// How much each cgroup's counters grew in the last sample, and that sample's length in nanoseconds.
     pub deltas: Vec<Option<CounterDelta>>,
@@ -61,7 +63,7 @@ pub struct PodTracker {
 }
 
 impl PodTracker {
-    pub fn update(&mut self, pod: Arc<Pod>, now: Now) {
+    pub fn update(&mut self, pod: Arc<Pod>, namespace: Namespace, now: Now) {
         let count = pod.containers.len();
         self.sample.readings.resize(count + 1, CgroupReading::Absent);
         self.deltas.resize(count + 1, None);
@@ -83,7 +85,7 @@ impl PodTracker {
                 }
             }
         }
-        self.pod = pod;
+        (self.pod, self.namespace) = (pod, namespace);
     }
 
     /// Follows exactly these policies, keeping the windows that still count.

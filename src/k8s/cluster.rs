@@ -2,12 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::updates::PodUpdates;
+use crate::model::namespace::Namespace;
+use crate::model::pod::Labels;
 use crate::model::units::ServerTime;
 
 /// While a ConfigMap of this name exists in the agents' namespace, nothing is reaped.
@@ -39,5 +42,9 @@ impl KubeCluster {
             started: Instant::now(),
             updates: RefCell::default(),
         }
+    }
+
+    pub(super) fn namespace_facts(&self, name: &str, labels: Option<Arc<Labels>>) -> Namespace {
+        Namespace { labels, has_agents: name == self.namespace }
     }
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{self as core, Namespace, Node};
+use k8s_openapi::api::core::v1::{self as core, Node};
 use serde_json::json;
 use tokio::sync::Notify;
 
@@ -15,6 +15,7 @@ use super::watch_service::Timeouts;
 use super::writer::DecisionWriter;
 use crate::feed::Feed;
 use crate::model::change::Change;
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::objects::meta::Object;
 use crate::objects::pod::PodObject;
@@ -26,8 +27,8 @@ const NOT_KUBERNETES: &str = "the server is not a Kubernetes API server";
 #[derive(Default)]
 struct Known {
     pods: HashMap<Uid, Arc<Pod>>,
-    /// The number of pods in each namespace.
-    pod_counts: HashMap<String, usize>,
+    /// The namespaces of those pods, each with its number of them.
+    namespaces: HashMap<String, (Namespace, usize)>,
     /// The labels of every namespace of the cluster. They are kept as JSON, which takes a tenth of a map's memory.
     namespace_labels: HashMap<String, Box<str>>,
 }
@@ -57,17 +58,6 @@ fn own_pod_folder() -> Option<String> {
     mounts.into_iter().find(|mount| mount.mount_point.as_os_str() == "/etc/hosts").map(|mount| mount.root)
 }
 
-impl Known {
-    /// The pods of a namespace share them.
-    fn labels_of(&self, namespace: &str) -> Option<Arc<Labels>> {
-        let neighbour = self.pods.values().find(|pod| pod.namespace == namespace);
-        match neighbour {
-            Some(pod) => pod.namespace_labels.clone(),
-            None => serde_json::from_str(self.namespace_labels.get(namespace)?).ok(),
-        }
-    }
-}
-
 impl Inventory<'_> {
     async fn pods(&self) {
         let own_folder = own_pod_folder().unwrap_or_default();
@@ -79,8 +69,6 @@ impl Inventory<'_> {
                 let version = object.metadata.resource_version.clone();
                 let mut pod = object.into_pod();
                 pod.is_agent = own_folder.split('/').any(|part| part == &*pod.uid);
-                pod.in_agents_namespace = pod.namespace == self.cluster.namespace;
-                pod.namespace_labels = self.known.borrow().labels_of(&pod.namespace);
                 unseen.remove(&pod.uid);
                 if pod.node.as_ref() == Some(&self.cluster.node) {
                     self.put_pod(pod, version);
@@ -104,20 +92,19 @@ impl Inventory<'_> {
         if known.pods.get(&pod.uid).is_some_and(|old| old.containers == pod.containers) {
             self.cluster.updates.borrow_mut().note_update(&pod.uid, version);
         }
+        let (namespace, count) = known.namespaces.entry(pod.namespace.clone()).or_insert_with(|| {
+            self.policies.add_namespace(&pod.namespace);
+            let labels = known.namespace_labels.get(&pod.namespace).and_then(|text| serde_json::from_str(text).ok());
+            (self.cluster.namespace_facts(&pod.namespace, labels), 0)
+        });
         match known.pods.get(&pod.uid) {
             Some(old) if **old == pod => return,
             Some(_) => {}
-            None => {
-                let count = known.pod_counts.entry(pod.namespace.clone()).or_default();
-                *count += 1;
-                if *count == 1 {
-                    self.policies.add_namespace(&pod.namespace);
-                }
-            }
+            None => *count += 1,
         }
         let pod = Arc::new(pod);
         known.pods.insert(pod.uid.clone(), pod.clone());
-        self.feed.send(Change::Pod(pod));
+        self.feed.send(Change::Pod(pod, namespace.clone()));
     }
 
     fn drop_pod(&self, uid: &str) {
@@ -125,10 +112,10 @@ impl Inventory<'_> {
         let Some(pod) = known.pods.remove(uid) else { return };
         self.cluster.updates.borrow_mut().forget(uid);
         self.feed.send(Change::PodGone(pod.uid.clone()));
-        match known.pod_counts.get_mut(&pod.namespace) {
-            Some(count @ 2..) => *count -= 1,
+        match known.namespaces.get_mut(&pod.namespace) {
+            Some((_, count @ 2..)) => *count -= 1,
             _ => {
-                known.pod_counts.remove(&pod.namespace);
+                known.namespaces.remove(&pod.namespace);
                 self.policies.remove_namespace(&pod.namespace);
             }
         }
@@ -144,10 +131,11 @@ impl Inventory<'_> {
                 Seen::Put(Object { metadata }) => {
                     let labels = Some(Arc::new(metadata.labels));
                     known.namespace_labels.insert(metadata.name.clone(), json!(labels).to_string().into());
-                    for pod in known.pods.values_mut() {
-                        if pod.namespace == metadata.name && pod.namespace_labels != labels {
-                            Arc::make_mut(pod).namespace_labels.clone_from(&labels);
-                            self.feed.send(Change::Pod(pod.clone()));
+                    let here = known.namespaces.get_mut(&metadata.name);
+                    if let Some((namespace, _)) = here.filter(|(namespace, _)| namespace.labels != labels) {
+                        namespace.labels = labels;
+                        for pod in known.pods.values().filter(|pod| pod.namespace == metadata.name) {
+                            self.feed.send(Change::Pod(pod.clone(), namespace.clone()));
                         }
                     }
                 }
@@ -156,7 +144,7 @@ impl Inventory<'_> {
         };
         let (missing, timeouts) = (NOT_KUBERNETES, Timeouts::LONG);
         let watch = Watch { source: "namespaces", namespace: None, fields: None, missing, timeouts, optional: true };
-        watch.run::<Namespace, _>(&self.cluster.connection, self.feed, on).await;
+        watch.run::<core::Namespace, _>(&self.cluster.connection, self.feed, on).await;
     }
 
     async fn node(&self) {

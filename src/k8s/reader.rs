@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{self as core, ConfigMap, Namespace, Node};
+use k8s_openapi::api::core::v1::{self as core, ConfigMap, Node};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
 use kube::core::{ApiResource, Selector};
@@ -14,6 +14,7 @@ use serde::Deserialize;
 use super::cluster::{KubeCluster, PAUSE};
 use super::connection::get;
 use super::transport::within;
+use crate::model::namespace::{Namespace, needs_labels};
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
@@ -105,9 +106,12 @@ impl ClusterReader for KubeCluster {
             .map(|node| node.object.metadata.labels))
     }
 
-    async fn namespace(&self, pod: &Pod) -> Result<Option<Arc<Labels>>, ApiError> {
-        let found = get(&self.connection.read_as::<Namespace, Object>(None), &pod.namespace).await?;
-        Ok(found.map(|namespace| Arc::new(namespace.object.metadata.labels)))
+    async fn namespace(&self, pod: &Pod, policy: &Policy) -> Result<Namespace, ApiError> {
+        let found = match policy.namespace_selector.as_ref().is_some_and(needs_labels) {
+            true => get(&self.connection.read_as::<core::Namespace, Object>(None), &pod.namespace).await?,
+            false => None,
+        };
+        Ok(self.namespace_facts(&pod.namespace, found.map(|namespace| Arc::new(namespace.object.metadata.labels))))
     }
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {

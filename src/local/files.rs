@@ -113,16 +113,16 @@ impl Files {
         let old = self.current.borrow();
         let policies = new.policies.changes_since(&old.policies);
         let gone = old.pods.keys().filter(|uid| !new.pods.contains_key(*uid)).map(|uid| Change::PodGone(uid.clone()));
-        let pods = new
-            .pods
-            .iter()
-            .filter(|(uid, pod)| old.pods.get(*uid) != Some(pod))
-            .map(|(_, pod)| Change::Pod(pod.clone()));
+        let pods = new.pods.values().filter_map(|pod| {
+            let namespace = new.namespace(&pod.namespace);
+            let has_changed = old.pods.get(&pod.uid) != Some(pod) || old.namespace(&pod.namespace) != namespace;
+            has_changed.then(|| Change::Pod(pod.clone(), namespace))
+        });
         let node = Some(self.labels(&new)).filter(|labels| *labels != self.labels(&old)).map(Change::Node);
         for change in policies.into_iter().chain(node).chain(gone).chain(pods) {
             self.cluster.apply(&change);
             self.feed.send(match change {
-                Change::Pod(pod) if pod.node.is_some() && self.node.is_some() && pod.node != self.node => {
+                Change::Pod(pod, _) if pod.node.is_some() && self.node.is_some() && pod.node != self.node => {
                     Change::PodGone(pod.uid.clone())
                 }
                 change => change,

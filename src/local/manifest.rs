@@ -11,7 +11,7 @@ use super::object::Object;
 use super::policies::Policies;
 use crate::api::report::REPORT_KIND;
 use crate::api::spec::{API_VERSION, CLUSTER_KIND, GROUP, KIND};
-use crate::model::namespace::{NAME_LABEL, USUAL_AGENTS_NAMESPACE};
+use crate::model::namespace::{NAME_LABEL, Namespace};
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::Policy;
 use crate::objects::meta::{self, shortened};
@@ -42,9 +42,7 @@ pub struct Manifest {
 impl Manifest {
     /// For an agent, which goes on beside a policy or pod that is past a limit.
     pub fn everything(paths: &[PathBuf]) -> Result<Manifest> {
-        let mut manifest = Manifest::read(paths, Wanted::Everything).checked()?;
-        manifest.give_pods_their_namespaces();
-        Ok(manifest)
+        Manifest::read(paths, Wanted::Everything).checked()
     }
 
     /// Here a policy that is past a limit is an error. Those that name no namespace get `namespace`.
@@ -126,12 +124,9 @@ impl Manifest {
         }
     }
 
-    /// A pod has no namespace labels if its Namespace is not in the files.
-    fn give_pods_their_namespaces(&mut self) {
-        for pod in self.pods.values_mut().map(Arc::make_mut) {
-            pod.namespace_labels = self.namespaces.get(&pod.namespace).cloned();
-            pod.in_agents_namespace = pod.namespace == USUAL_AGENTS_NAMESPACE;
-        }
+    /// It has no labels if it is not in the files.
+    pub fn namespace(&self, name: &str) -> Namespace {
+        Namespace::offline(name, self.namespaces.get(name).cloned())
     }
 
     fn add_pod(&mut self, object: PodObject) -> Result<(), String> {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::{Checked, PolicyId};
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    Pod(Arc<Pod>),
+    Pod(Arc<Pod>, Namespace),
     PodGone(Uid),
     Policy(PolicyId, Checked),
     PolicyGone(PolicyId),

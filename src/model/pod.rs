@@ -21,11 +21,6 @@ pub const FOR_SECONDS_ANNOTATION: &str = "reaper.cpu.limit.check/for-seconds";
 pub struct Pod {
     pub uid: Uid,
     pub namespace: String,
-    /// Absent where they are not known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespace_labels: Option<Arc<Labels>>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub in_agents_namespace: bool,
     /// The limit that it is over, if any. Its labels and containers are then left out, and no policy selects it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub over_limit: Option<String>,

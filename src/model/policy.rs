@@ -13,7 +13,7 @@ use crate::api::spec::{
     Action, CLUSTER_KIND, ContainerSpec, KIND, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec,
 };
 use crate::api::units::{Percent, Seconds};
-use crate::model::namespace;
+use crate::model::namespace::{self, Namespace};
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
 use crate::model::units::{Cpu, SECOND};
@@ -112,17 +112,19 @@ impl Policy {
     }
 
     /// Why it is cluster-wide and does not select the pod's namespace.
-    fn passes_over_namespace(&self, pod: &Pod) -> Option<String> {
-        self.id.is_cluster().then(|| namespace::mismatch(self.namespace_selector.as_ref(), pod))?
+    fn passes_over_namespace(&self, pod: &Pod, namespace: &Namespace) -> Option<String> {
+        self.id
+            .is_cluster()
+            .then(|| namespace::mismatch(self.namespace_selector.as_ref(), &pod.namespace, namespace))?
     }
 
     /// `node` is the labels of the pod's node, when they are known.
-    pub fn selects(&self, pod: &Pod, node: Option<&Labels>) -> bool {
+    pub fn selects(&self, pod: &Pod, namespace: &Namespace, node: Option<&Labels>) -> bool {
         let Spec { pod_selector, node_selector, .. } = &self.spec;
         self.id.may_cover(&pod.namespace)
             && (pod.over_limit.is_none() || self.selects_every_pod())
             && pod_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
-            && self.passes_over_namespace(pod).is_none()
+            && self.passes_over_namespace(pod, namespace).is_none()
             && node_selector.as_ref().is_none_or(|selector| node.is_some_and(|node| selector.matches(node)))
     }
 
@@ -131,11 +133,11 @@ impl Policy {
     }
 
     /// Why a pod that it may cover is not selected.
-    pub fn passes_over(&self, pod: &Pod, node: Option<&Labels>) -> Option<String> {
+    pub fn passes_over(&self, pod: &Pod, namespace: &Namespace, node: Option<&Labels>) -> Option<String> {
         if let Some(limit) = pod.over_limit.as_ref().filter(|_| !self.selects_every_pod()) {
             return Some(format!("the pod is over the limit of {limit}, so only an empty podSelector selects it"));
         }
-        if let Some(why) = self.passes_over_namespace(pod) {
+        if let Some(why) = self.passes_over_namespace(pod, namespace) {
             return Some(why);
         }
         let Some(selector) = &self.spec.pod_selector else {

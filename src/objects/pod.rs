@@ -204,8 +204,6 @@ impl PodObject {
         Pod {
             uid: meta.uid.as_str().into(),
             namespace: meta.namespace_or_default(),
-            namespace_labels: None,
-            in_agents_namespace: false,
             over_limit,
             host_network: spec.host_network,
             probes_per_hour: spec.probes_per_hour(),
@@ -299,8 +297,11 @@ mod tests {
             let pod = PodObject::deserialize(&object).unwrap().into_pod();
             let unless_safe =
                 json!({"podSelector": {"matchExpressions": [{"key": "safe", "operator": "DoesNotExist"}]}});
-            assert_eq!((pod.over_limit.as_deref(), policy(unless_safe).selects(&pod, None)), (limit, limit.is_none()));
-            assert!(policy(json!({})).selects(&pod, None));
+            assert_eq!(
+                (pod.over_limit.as_deref(), policy(unless_safe).selects(&pod, &Default::default(), None)),
+                (limit, limit.is_none())
+            );
+            assert!(policy(json!({})).selects(&pod, &Default::default(), None));
             let is_too_large = Basis::new(&pod, &[], None, None) == Err(Unknown::TooLarge);
             assert_eq!((pod.containers.is_empty(), is_too_large), (count > 64, count > 64));
             assert!(json!(pod).to_string().len() < if limit.is_some() { 1500 } else { 50_000 });

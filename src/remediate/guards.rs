@@ -1,7 +1,5 @@
 //! The guards that read the cluster.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 
 use super::budget::ReplicaCount;
@@ -15,8 +13,9 @@ use super::store::HotReplicas;
 use crate::api::spec::Spare;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
-use crate::model::namespace::needs_labels;
-use crate::model::pod::Pod;
+use crate::model::namespace::Namespace;
+use crate::model::pod::{Labels, Pod};
+use crate::model::policy::Policy;
 
 /// Whether the latest sample still finds this candidate in violation.
 pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
@@ -59,6 +58,16 @@ pub async fn listed_replicas_allow(
     replicas_allow(turn, ReplicaCount { replicas: judged, ready }, hot)
 }
 
+/// What the policy's selectors need besides the pod itself.
+pub async fn namespace_and_node(
+    cluster: &impl ClusterReader,
+    pod: &Pod,
+    policy: &Policy,
+) -> Result<(Namespace, Option<Labels>), ApiError> {
+    let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
+    Ok((cluster.namespace(pod, policy).await?, node))
+}
+
 /// The last reads before a pod is touched. Gives the pod's resource version, or `None` if the pod has
 /// gone or the verdict is out of date.
 pub async fn last_check(
@@ -72,17 +81,14 @@ pub async fn last_check(
         Ok(None)
     };
     not_paused(cluster).await?;
-    let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
-    let by_labels = policy.namespace_selector.as_ref().is_some_and(needs_labels);
-    let namespace_labels = if by_labels { cluster.namespace(pod).await? } else { None };
+    let (namespace, node) = namespace_and_node(cluster, pod, policy).await?;
     let Some((fresh, version)) = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid) else {
         return out_of_date("the pod is gone");
     };
     if cluster.policy(policy).await?.is_none_or(|now| now != *policy) {
         return out_of_date("the policy has changed");
     }
-    let fresh = Pod { namespace_labels, in_agents_namespace: pod.in_agents_namespace, ..Arc::unwrap_or_clone(fresh) };
-    if !policy.selects(&fresh, node.as_ref()) {
+    if !policy.selects(&fresh, &namespace, node.as_ref()) {
         return out_of_date("the policy no longer selects the pod");
     }
     if policy.timing(&fresh) != policy.timing(pod)

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::swap::Swap;
@@ -29,8 +30,8 @@ pub struct InMemoryCluster {
     now: Box<dyn Fn() -> Now>,
     node: RefCell<Option<Labels>>,
     pub pods: RefCell<BTreeMap<Uid, Arc<Pod>>>,
-    /// The pods of each namespace, so that a workload's replicas are found without a look at every pod.
-    namespaces: RefCell<HashMap<String, BTreeSet<Uid>>>,
+    /// Each with its pods, so that a workload's replicas are found without a look at every pod.
+    namespaces: RefCell<HashMap<String, (Namespace, BTreeSet<Uid>)>>,
     policies: RefCell<HashMap<PolicyId, Arc<Policy>>>,
     leases: RefCell<Leases>,
     /// Whether a removed pod still counts as a replica, standing in for its replacement.
@@ -52,8 +53,11 @@ impl InMemoryCluster {
 
     pub fn apply(&self, change: &Change) {
         match change {
-            Change::Pod(pod) => {
-                self.namespaces.borrow_mut().entry(pod.namespace.clone()).or_default().insert(pod.uid.clone());
+            Change::Pod(pod, namespace) => {
+                let namespaces = &mut *self.namespaces.borrow_mut();
+                let (known, uids) = namespaces.entry(pod.namespace.clone()).or_default();
+                known.clone_from(namespace);
+                uids.insert(pod.uid.clone());
                 self.pods.borrow_mut().insert(pod.uid.clone(), pod.clone());
             }
             Change::PodGone(uid) => self.forget(uid),
@@ -65,7 +69,7 @@ impl InMemoryCluster {
 
     fn forget(&self, uid: &Uid) {
         let Some(pod) = self.pods.borrow_mut().remove(uid) else { return };
-        if let Some(uids) = self.namespaces.borrow_mut().get_mut(&pod.namespace) {
+        if let Some((_, uids)) = self.namespaces.borrow_mut().get_mut(&pod.namespace) {
             uids.remove(uid);
         }
     }
@@ -104,8 +108,8 @@ impl ClusterReader for InMemoryCluster {
         Ok(self.node.borrow().clone())
     }
 
-    async fn namespace(&self, pod: &Pod) -> Result<Option<Arc<Labels>>, ApiError> {
-        Ok(self.pods.borrow().get(&pod.uid).and_then(|pod| pod.namespace_labels.clone()))
+    async fn namespace(&self, pod: &Pod, _: &Policy) -> Result<Namespace, ApiError> {
+        Ok(self.namespaces.borrow().get(&pod.namespace).map(|(namespace, _)| namespace.clone()).unwrap_or_default())
     }
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
@@ -118,7 +122,8 @@ impl ClusterReader for InMemoryCluster {
 
     async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError> {
         let (pods, namespaces) = (self.pods.borrow(), self.namespaces.borrow());
-        let nearby = namespaces.get(&workload.namespace).into_iter().flatten().filter_map(|uid| pods.get(uid));
+        let nearby =
+            namespaces.get(&workload.namespace).into_iter().flat_map(|(_, uids)| uids).filter_map(|uid| pods.get(uid));
         let members = nearby.filter(|pod| workload.includes(pod) && !pod.terminating);
         Ok(members.cloned().collect())
     }

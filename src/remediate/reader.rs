@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::budget::ReplicaCount;
 use super::error::ApiError;
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
@@ -28,8 +29,8 @@ pub trait ClusterReader {
 
     async fn node(&self) -> Result<Option<Labels>, ApiError>;
 
-    /// The labels of the pod's namespace.
-    async fn namespace(&self, pod: &Pod) -> Result<Option<Arc<Labels>>, ApiError>;
+    /// As much of the pod's namespace as the policy needs.
+    async fn namespace(&self, pod: &Pod, policy: &Policy) -> Result<Namespace, ApiError>;
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError>;
 

@@ -22,6 +22,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::detect::diagnosis::History;
+use crate::model::namespace::Namespace;
 use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
@@ -48,7 +49,7 @@ pub enum Entry<'a> {
     /// A stream begins with this, and repeats it when the labels change.
     Node(NodeFacts),
     /// With the clocks of the pod's own node.
-    Pod(Arc<Pod>, Now),
+    Pod(Arc<Pod>, Namespace, Now),
     Gone(Uid),
     /// What the diagnosis of a pod goes by. It counts from the next samples on.
     Observation(Uid, Observation),

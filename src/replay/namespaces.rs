@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use crate::model::namespace::{NAME_LABEL, needs_labels};
+use crate::model::namespace::{NAME_LABEL, Namespace, needs_labels};
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::{Policy, PolicyId};
 
@@ -43,12 +43,12 @@ pub fn stands_for(id: &PolicyId, given: &PolicyId) -> bool {
 }
 
 /// Whether only the unknown labels of the pod's namespace keep a cluster-wide policy from deciding about the pod.
-pub fn lacks_namespace_labels(policy: &Policy, pod: &Pod, node: Option<&Labels>) -> bool {
+pub fn lacks_namespace_labels(policy: &Policy, pod: &Pod, namespace: &Namespace, node: Option<&Labels>) -> bool {
     let selector = policy.namespace_selector.as_ref();
-    selector.filter(|selector| pod.namespace_labels.is_none() && needs_labels(selector)).is_some_and(|selector| {
+    selector.filter(|selector| namespace.labels.is_none() && needs_labels(selector)).is_some_and(|selector| {
         let mut by_name = selector.clone();
         by_name.match_labels.retain(|key, _| key == NAME_LABEL);
         by_name.match_expressions.retain(|requirement| requirement.key == NAME_LABEL);
-        Policy { namespace_selector: Some(by_name), ..policy.clone() }.selects(pod, node)
+        Policy { namespace_selector: Some(by_name), ..policy.clone() }.selects(pod, namespace, node)
     })
 }

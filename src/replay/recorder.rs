@@ -25,9 +25,20 @@ const BACKLOG: usize = 64;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct PodRecord {
-    pub pod: Arc<Pod>,
+    pub pod: PodInNamespace,
     pub mono_nanos: u64,
     pub wall: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodInNamespace {
+    #[serde(flatten)]
+    pub pod: Arc<Pod>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_labels: Option<Arc<Labels>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_agents_namespace: bool,
 }
 
 /// `begin` and `samples` say whether the recording goes on.
@@ -59,8 +70,8 @@ impl Recorder {
         self.began = now.mono;
         self.node = NodeFacts { name: node.into(), interval_millis: interval.as_millis() as u32, labels: None };
         self.change(&Change::Node(labels), now);
-        for PodTracker { pod, history, .. } in pods {
-            self.change(&Change::Pod(pod.clone()), now);
+        for PodTracker { pod, namespace, history, .. } in pods {
+            self.change(&Change::Pod(pod.clone(), namespace.clone()), now);
             if self.covers(pod) && !history.is_empty() {
                 self.write(HISTORY, &json(&(&pod.uid, history)), now);
             }
@@ -71,13 +82,11 @@ impl Recorder {
     /// It goes out with the next sample.
     pub fn change(&mut self, change: &Change, now: Now) {
         match change {
-            Change::Pod(pod) if self.covers(pod) => {
+            Change::Pod(pod, namespace) if self.covers(pod) => {
                 self.codec.put(&pod.uid, pod.containers.len());
-                self.write(
-                    POD,
-                    &json(&PodRecord { pod: pod.clone(), mono_nanos: nanos(now.mono), wall: now.wall }),
-                    now,
-                );
+                let (namespace_labels, in_agents_namespace) = (namespace.labels.clone(), namespace.has_agents);
+                let pod = PodInNamespace { pod: pod.clone(), namespace_labels, in_agents_namespace };
+                self.write(POD, &json(&PodRecord { pod, mono_nanos: nanos(now.mono), wall: now.wall }), now);
             }
             Change::PodGone(uid) if self.codec.remove(uid).is_some() => self.write(GONE, uid.as_bytes(), now),
             Change::Node(labels) => {

@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{Entry, Listener};
-use crate::model::namespace::USUAL_AGENTS_NAMESPACE;
+use crate::model::namespace::Namespace;
 use crate::model::units::Now;
 use crate::replay::delta_codec::DeltaCodec;
 use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, check_header};
-use crate::replay::recorder::PodRecord;
+use crate::replay::recorder::{PodInNamespace, PodRecord};
 
 const PIECE: u64 = 256 << 10;
 
@@ -59,13 +58,15 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
             Entry::Node(serde_json::from_slice(frame.payload).ok()?)
         }
         POD => {
-            let PodRecord { mut pod, mono_nanos, wall } = serde_json::from_slice(frame.payload).ok()?;
-            // An agent that recorded nothing about namespaces did not say which was its own, either.
-            if pod.namespace_labels.is_none() && pod.namespace == USUAL_AGENTS_NAMESPACE {
-                Arc::make_mut(&mut pod).in_agents_namespace = true;
-            }
+            let PodRecord { pod, mono_nanos, wall } = serde_json::from_slice(frame.payload).ok()?;
+            let PodInNamespace { pod, namespace_labels, in_agents_namespace } = pod;
+            let namespace = match (namespace_labels, in_agents_namespace) {
+                // An agent that recorded nothing about namespaces did not say which was its own, either.
+                (None, false) => Namespace::offline(&pod.namespace, None),
+                (labels, has_agents) => Namespace { labels, has_agents },
+            };
             codecs.get_mut(&frame.stream)?.put(&pod.uid, pod.containers.len());
-            Entry::Pod(pod, Now { mono: Duration::from_nanos(mono_nanos), wall })
+            Entry::Pod(pod, namespace, Now { mono: Duration::from_nanos(mono_nanos), wall })
         }
         GONE => Entry::Gone(codecs.get_mut(&frame.stream)?.remove(str::from_utf8(frame.payload).ok()?)?),
         SAMPLES => {

@@ -20,6 +20,7 @@ use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Reason;
+use crate::model::namespace::Namespace;
 use crate::model::observation::Observation;
 use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
@@ -147,7 +148,7 @@ impl Rehearsal {
         self.clock.set(now);
         match (entry, self.nodes.get_mut(&stream)) {
             (Entry::Node(facts), _) => self.set_node(stream, facts, now),
-            (Entry::Pod(pod, then), _) => self.set_pod(stream, pod, *then),
+            (Entry::Pod(pod, namespace, then), _) => self.set_pod(stream, pod, namespace, *then),
             (Entry::Gone(uid), Some(node)) => {
                 if let Some((state, details)) = node.detector.cgroups(uid).zip(self.details.as_mut()) {
                     details.episodes.close(std::mem::take(&mut state.episodes), Some(wall));
@@ -189,20 +190,21 @@ impl Rehearsal {
         }
     }
 
-    fn set_pod(&mut self, stream: u64, pod: &Arc<Pod>, then: Now) {
+    fn set_pod(&mut self, stream: u64, pod: &Arc<Pod>, namespace: &Namespace, then: Now) {
         let Some(node) = self.nodes.get_mut(&stream) else { return };
         if node.namespaces.insert(pod.namespace.clone()) {
             let everywhere = self.policies.iter().filter(|policy| policy.id.namespace == EVERY_NAMESPACE);
             everywhere.for_each(|policy| node.add_policy(copy_in(policy, &pod.namespace), &self.cluster, then));
         }
-        self.cluster.apply(&Change::Pod(pod.clone()));
-        node.detector.apply(Change::Pod(pod.clone()), then);
+        self.cluster.apply(&Change::Pod(pod.clone(), namespace.clone()));
+        node.detector.apply(Change::Pod(pod.clone(), namespace.clone()), then);
         if let Some(state) = node.detector.cgroups(&pod.uid) {
             state.reaped = self.past.get(&pod.uid).is_some_and(|past| past.reaped);
         }
         if let Some(details) = &mut self.details {
             let labels = node.detector.node.as_ref();
-            let is_undecided = self.policies.iter().any(|policy| lacks_namespace_labels(policy, pod, labels));
+            let is_undecided =
+                self.policies.iter().any(|policy| lacks_namespace_labels(policy, pod, namespace, labels));
             details.coverage.set_undecided(pod, is_undecided);
             details.seen.insert(pod.uid.clone());
             node.detector.entry(&pod.uid).into_iter().for_each(|entry| details.coverage.select(&entry.tracker));

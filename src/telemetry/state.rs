@@ -169,7 +169,7 @@ fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item = Po
         pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),
         diagnosis: pod_report.diagnosis().cloned(),
         policies: policies.iter().map(|window| PolicyState::new(state, pod, window)).collect(),
-        passed_over: if filter.pod.is_some() { passed_over(report, pod) } else { Vec::new() },
+        passed_over: if filter.pod.is_some() { passed_over(report, pod_report) } else { Vec::new() },
     };
     Some(report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name)).map(pod))
 }
@@ -178,11 +178,11 @@ fn reaps<'a>(state: &'a CurrentState, filter: &Filter) -> impl Iterator<Item = &
     state.history.reaps.iter().map(|past| &**past).filter(|past| filter.admits(&past.namespace, &past.reap.pod))
 }
 
-fn passed_over(report: &Report, pod: &Pod) -> Vec<PassedOver> {
+fn passed_over(report: &Report, PodReport { pod, namespace, .. }: &PodReport) -> Vec<PassedOver> {
     let nearby = report.policies.iter().filter(|(id, _)| id.may_cover(&pod.namespace));
     let reasons = nearby.filter_map(|(id, policy)| {
         let why = match policy {
-            Ok(policy) => policy.passes_over(pod, report.node.as_ref())?,
+            Ok(policy) => policy.passes_over(pod, namespace, report.node.as_ref())?,
             Err(why) => format!("it is invalid: {why}"),
         };
         let why = if why.len() > MAX_WHY_BYTES { format!("{}…", truncate(&why, MAX_WHY_BYTES)) } else { why };

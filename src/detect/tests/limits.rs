@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::detect::detector::Detector;
-use crate::fixtures::{at, container, named_policy, replica};
+use crate::fixtures::{arrival, at, container, named_policy, replica};
 use crate::model::change::Change;
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
@@ -21,7 +21,7 @@ impl Node {
     fn pod(&mut self, app: &str, containers: usize) {
         let containers = (0..containers).map(|index| container(&format!("c{index}"), 100, 0)).collect();
         let pod = Pod { labels: [("app".into(), app.into())].into(), containers, ..replica(app, 1) };
-        self.apply(Change::Pod(Arc::new(pod)));
+        self.apply(arrival(pod));
     }
 
     fn policy(&mut self, name: &str, created: i64, spec: Value) {

@@ -12,7 +12,7 @@ use crate::model::units::ServerTime;
 use crate::remediate::claim::Claim;
 use crate::remediate::cluster::{Cluster, Reply};
 use crate::remediate::error::ApiError;
-use crate::remediate::guards::not_paused;
+use crate::remediate::guards::{namespace_and_node, not_paused};
 use crate::remediate::local_guards::local_guards;
 
 /// Why this pod cannot be swapped, if that is so.
@@ -39,16 +39,14 @@ pub async fn reason_to_undo(
     if let Err(hold) = not_paused(cluster).await {
         return if hold.reason == Reason::Paused { Ok(Some(Err(hold))) } else { Err(ApiError::new(hold.detail)) };
     }
-    let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
-    let still_wanted = |now: &Policy| {
-        now.uid == policy.uid
-            && now.spec.action == Action::Replace
-            && !now.spec.dry_run
-            && now.selects(&pod, node.as_ref())
-    };
-    let Some(policy) = cluster.policy(policy).await?.filter(|now| still_wanted(now)) else {
+    let still_swaps = |now: &Policy| now.uid == policy.uid && now.spec.action == Action::Replace && !now.spec.dry_run;
+    let Some(policy) = cluster.policy(policy).await?.filter(|now| still_swaps(now)) else {
         return Ok(Some(Ok(Reply::Changed)));
     };
+    let (namespace, node) = namespace_and_node(cluster, &pod, &policy).await?;
+    if !policy.selects(&pod, &namespace, node.as_ref()) {
+        return Ok(Some(Ok(Reply::Changed)));
+    }
     let now = Timestamp::from_second(claim.now(cluster).0).unwrap_or(Timestamp::MAX);
     Ok(local_guards(&pod, &policy, now).err().map(Err))
 }

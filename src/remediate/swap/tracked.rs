@@ -27,7 +27,7 @@ impl SwappedPods {
 
     pub fn apply(&mut self, change: &Change) {
         match change {
-            Change::Pod(pod) if pod.swap().is_some() && !pod.terminating => {
+            Change::Pod(pod, _) if pod.swap().is_some() && !pod.terminating => {
                 let tracked = self.0.entry(pod.uid.clone()).or_insert_with(|| Tracked {
                     pod: pod.clone(),
                     due: Some(Duration::ZERO),
@@ -37,7 +37,7 @@ impl SwappedPods {
                     tracked.due = tracked.due.map(|_| Duration::ZERO);
                 }
             }
-            Change::Pod(pod) => drop(self.0.remove(&pod.uid)),
+            Change::Pod(pod, _) => drop(self.0.remove(&pod.uid)),
             Change::PodGone(uid) => drop(self.0.remove(uid)),
             _ => {}
         }

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::fixtures::at;
+use crate::fixtures::{arrival, at};
 use crate::model::change::Change;
 use crate::model::hold::{Hold, Reason};
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Annotation, Labels, Pod, Uid, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
@@ -115,7 +116,7 @@ impl Network {
             annotated.iter().filter(is_ignored).for_each(|uid| self.set_ignored(uid, false));
         }
         for (pod, _) in self.starting.borrow_mut().extract_if(.., |(_, ready)| *ready <= now) {
-            self.memory.apply(&Change::Pod(Arc::new(pod)));
+            self.memory.apply(&arrival(pod));
         }
         for removal in self.sent.borrow_mut().extract_if(.., |removal| removal.lands <= now) {
             if removal.version.as_ref().is_some_and(|version| *version != self.version(&removal.pod.uid)) {
@@ -139,7 +140,7 @@ impl Network {
         let now = self.time.get();
         let slow = now < TROUBLED && self.faults > 0 && self.rng.borrow_mut().bool();
         let calm = Pod { uid: replacement(pod), ready: true, ..pod.clone() };
-        self.memory.apply(&Change::Pod(Arc::new(Pod { ready: !slow, ..calm.clone() })));
+        self.memory.apply(&arrival(Pod { ready: !slow, ..calm.clone() }));
         self.starting.borrow_mut().extend(slow.then_some((calm, now + Duration::from_secs(40))));
     }
 
@@ -168,7 +169,7 @@ impl Network {
                 old.before_swap()
             }
         };
-        self.memory.apply(&Change::Pod(Arc::new(new)));
+        self.memory.apply(&arrival(new));
         *self.versions.borrow_mut().entry(uid.clone()).or_default() += 1;
         Reply::Done(at(self.time.get()).wall.into())
     }
@@ -241,7 +242,7 @@ impl ClusterReader for Network {
     through_the_network! {
         policy(policy: &Policy) -> Option<Arc<Policy>>;
         node() -> Option<Labels>;
-        namespace(pod: &Pod) -> Option<Arc<Labels>>;
+        namespace(pod: &Pod, policy: &Policy) -> Namespace;
         workload(pod: &Pod) -> Workload;
         replicas(workload: &Workload) -> Vec<Arc<Pod>>;
     }

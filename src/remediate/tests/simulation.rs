@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::network::{Network, Removal, TROUBLED};
 use crate::api::evidence::Evidence;
-use crate::fixtures::{at, named_policy, replica};
+use crate::fixtures::{arrival, at, named_policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::pod::{Annotation, Pod};
@@ -47,7 +47,7 @@ fn run_for(length: Duration, seed: u64, faults: u8, workloads: &[(&str, u32)], p
     };
     let pods = workloads.iter().flat_map(|(name, count)| (0..*count).map(|index| Arc::new(replica(name, index))));
     let mut agents: Vec<Agent> = pods.map(start).collect();
-    agents.iter().for_each(|agent| cluster.memory.apply(&Change::Pod(agent.pod.clone())));
+    agents.iter().for_each(|agent| cluster.memory.apply(&arrival(agent.pod.clone())));
 
     let mut rng = Rng::with_seed(!seed);
     while cluster.clock() < length {
@@ -70,7 +70,7 @@ fn run_for(length: Duration, seed: u64, faults: u8, workloads: &[(&str, u32)], p
             // Its watch shows a swap, but not the ignore annotation.
             let current = cluster.memory.pods.borrow().get(&agent.pod.uid).cloned();
             let seen = current.map(|pod| Arc::new(Pod { ignore: Annotation::Absent, ..Pod::clone(&pod) }));
-            agent.queue.swapped.apply(&seen.clone().map_or(Change::PodGone(agent.pod.uid.clone()), Change::Pod));
+            agent.queue.swapped.apply(&seen.clone().map_or(Change::PodGone(agent.pod.uid.clone()), arrival));
             let candidate = |policy: &Arc<Policy>| {
                 Some(Candidate {
                     pod: seen.clone()?,

@@ -9,8 +9,8 @@ use super::exported_labels::{first_missing, original};
 use super::metric::NAMESPACE_LABELS;
 use super::pages::Queries;
 use crate::api::selector::Selector;
-use crate::model::namespace::{NAME_LABEL, USUAL_AGENTS_NAMESPACE, mismatch, needs_labels};
-use crate::model::pod::{Labels, Pod};
+use crate::model::namespace::{NAME_LABEL, Namespace, mismatch, needs_labels};
+use crate::model::pod::Labels;
 use crate::model::policy::Policy;
 use crate::replay::namespaces::EVERY_NAMESPACE;
 use crate::text::{count, first_few};
@@ -73,9 +73,7 @@ impl Namespaces {
             labels.insert(NAME_LABEL.into(), name.into());
             Arc::new(labels)
         });
-        let in_agents_namespace = name == USUAL_AGENTS_NAMESPACE;
-        let pod = Pod { namespace: name.into(), namespace_labels: labels, in_agents_namespace, ..Pod::default() };
-        mismatch(Some(selector), &pod).is_none()
+        mismatch(Some(selector), name, &Namespace::offline(name, labels)).is_none()
     }
 
     pub fn note(&self) -> Option<String> {

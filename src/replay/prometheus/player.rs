@@ -14,6 +14,7 @@ use super::metric::Metric;
 use super::pod::{PodState, PodTracks, Seen};
 use super::selection::Selection;
 use super::store::{PodName, PodSeries, Store};
+use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
 use crate::model::units::Now;
@@ -150,7 +151,7 @@ impl<'a> Player<'a> {
                         listener(0, wall, &Entry::Gone(earlier.uid.clone()));
                     }
                     let pod = Arc::new(pod);
-                    listener(0, wall, &Entry::Pod(pod.clone(), now));
+                    listener(0, wall, &Entry::Pod(pod.clone(), Namespace::default(), now));
                     pod
                 }
             };
