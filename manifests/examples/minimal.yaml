@@ -7,5 +7,3 @@ spec:
   podSelector:
     matchLabels:
       app: web
-  # Without this, a pod that has no limit is evicted for using more than its request.
-  requireLimits: true

@@ -147,7 +147,7 @@ impl Default for Spec {
             threshold_cpu: None,
             for_seconds: Seconds(60),
             check_interval_seconds: Seconds(10),
-            require_limits: false,
+            require_limits: true,
             only_if_stuck: None,
             action: Action::Evict,
             replace_timeout_seconds: None,

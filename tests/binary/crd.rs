@@ -35,7 +35,7 @@ fn only_the_fields_of_the_first_release_have_defaults() {
         ".spec.containers[].ignore": false,
         ".spec.dryRun": false,
         ".spec.forSeconds": 60,
-        ".spec.requireLimits": false,
+        ".spec.requireLimits": true,
         ".spec.scope": "Pod",
         ".spec.startupGraceSeconds": 0,
         ".spec.suspend": false,

@@ -228,10 +228,10 @@ fn a_cluster_policy_follows_the_labels_of_the_namespaces_in_the_files() {
 #[test]
 fn a_policy_that_compares_use_with_requests_gets_a_warning() {
     for (spec, warned) in [
-        (json!({}), true),
+        (json!({}), false),
         (json!({"requireLimits": false, "dryRun": true}), true),
         (json!({"requireLimits": true}), false),
-        (json!({"podSelector": null}), false),
+        (json!({"requireLimits": false, "podSelector": null}), false),
     ] {
         let ran = check(policy(spec).to_string());
         assert!(ran.ok && ran.out.contains("100% of its request") == warned, "{}", ran.out);

@@ -23,11 +23,11 @@ fn the_quota_comes_before_the_limit_and_the_limit_before_the_request() {
 }
 
 #[test]
-fn a_request_stands_in_unless_limits_are_required() {
+fn a_request_stands_in_only_if_the_policy_asks_for_that() {
     let lasts = |request, spec| Harness::new(vec![container("app", 0, request)], spec).lasts(&[900]);
-    assert_eq!(lasts(100, json!({})), Some(60));
-    assert_eq!(lasts(100, json!({"requireLimits": true})), None);
-    assert_eq!(lasts(0, json!({})), None);
+    assert_eq!(lasts(100, json!({})), None);
+    assert_eq!(lasts(100, json!({"requireLimits": false})), Some(60));
+    assert_eq!(lasts(0, json!({"requireLimits": false})), None);
 }
 
 #[test]
@@ -49,8 +49,10 @@ fn a_pinned_container_beside_an_idle_one() {
 
 #[test]
 fn only_running_containers_count() {
-    let mut harness =
-        Harness::new(vec![container("init", 2000, 0), container("app", 100, 0), container("b", 0, 50)], json!({}));
+    let mut harness = Harness::new(
+        vec![container("init", 2000, 0), container("app", 100, 0), container("b", 0, 50)],
+        json!({"requireLimits": false}),
+    );
     harness.edit_pod(|pod| pod.containers[0].running = false);
     assert_eq!(harness.lasts(&[0, 100, 50]), Some(60));
     assert_eq!(evidence(&harness), (150, "mixed".into(), Some("app".into())));
@@ -215,11 +217,11 @@ fn a_pod_level_limit_comes_before_a_containers_request() {
 
 #[test]
 fn a_pod_level_request_stands_in_for_a_missing_limit() {
-    let mut harness = with_pod_resources(&[(0, 10), (0, 0)], json!({}), 0, 500);
+    let mut harness = with_pod_resources(&[(0, 10), (0, 0)], json!({"requireLimits": false}), 0, 500);
     assert_eq!(harness.lasts(&[300, 100]), None);
     assert_eq!(harness.lasts(&[200, 300]), Some(60));
     assert_eq!(evidence(&harness), (500, "pod_request".into(), Some("b".into())));
-    for (containers, spec, limit, used, expected) in [
+    for (containers, mut spec, limit, used, expected) in [
         (&[(0, 0)][..], json!({"requireLimits": true}), 0, &[900][..], false),
         (&[(0, 0)], json!({"scope": "Container"}), 0, &[600], true),
         (&[(0, 0)], json!({"scope": "Container"}), 0, &[400], false),
@@ -229,6 +231,7 @@ fn a_pod_level_request_stands_in_for_a_missing_limit() {
         // The API server fills in the sum of the containers' requests, which says nothing new.
         (&[(0, 500), (0, 0)], json!({}), 0, &[100, 900], false),
     ] {
+        spec.as_object_mut().unwrap().entry("requireLimits").or_insert(json!(false));
         let violates = with_pod_resources(containers, spec.clone(), limit, 500).lasts(used).is_some();
         assert_eq!(violates, expected, "{containers:?} using {used:?} under {spec}");
     }

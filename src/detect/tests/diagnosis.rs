@@ -131,7 +131,7 @@ fn until_for_seconds_has_passed_the_time_that_the_pod_has_been_hot_stands_in_for
 
 #[test]
 fn one_cooler_sample_after_for_seconds_does_not_change_the_verdict() {
-    let spec = serde_json::json!({"forSeconds": 300, "thresholdPercent": 90});
+    let spec = serde_json::json!({"forSeconds": 300, "thresholdPercent": 90, "requireLimits": false});
     let mut harness = Harness::new(vec![container("app", 0, 100)], spec);
     assert!((0..310).map(|_| harness.second(&[100])).last().unwrap());
     // It has been observed hot, and silent, for only the last 30 s.
