@@ -115,10 +115,11 @@ pub struct Spec {
     #[schemars(length(max = MAX_ENTRIES))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub active_windows: Vec<WindowSpec>,
-    /// Kinds of pod that are never reaped.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// Kinds of pod that are never reaped. Absent means Job, and Unowned too if the policy is cluster-wide or its
+    /// podSelector is {}. An empty list spares none.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
-    pub spare: Vec<Spare>,
+    pub spare: Option<Vec<Spare>>,
     /// Let the pod annotation reaper.cpu.limit.check/for-seconds lengthen forSeconds.
     pub allow_pod_overrides: bool,
     /// Limits on reaping, shared by all nodes.
@@ -160,7 +161,7 @@ impl Default for Spec {
             containers: Vec::new(),
             node_selector: None,
             active_windows: Vec::new(),
-            spare: Vec::new(),
+            spare: None,
             allow_pod_overrides: false,
             budget: Budget::default(),
         }

@@ -108,6 +108,7 @@ impl Files {
 
     /// Pods of other nodes count as replicas, but are not measured.
     fn adopt(&self, mut new: Manifest) {
+        new.policies.stop_sparing_unowned_by_default();
         let mut reaped = self.reaped.borrow_mut();
         reaped.retain(|uid| new.pods.remove(uid).is_some());
         let old = self.current.borrow();

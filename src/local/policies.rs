@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::metadata;
 use super::object::Object;
-use crate::api::spec::CLUSTER_KIND;
+use crate::api::spec::{CLUSTER_KIND, Spare};
 use crate::model::change::Change;
 use crate::model::limits::{NamespaceLimits, Size};
 use crate::model::policy::{Checked, Policy, PolicyId};
@@ -61,6 +61,13 @@ impl Policies {
             if let Some((entry, cause)) = self.by_id.get_mut(&id).zip(limits.cause()) {
                 entry.checked = entry.checked.clone().and(Err(cause.into()));
             }
+        }
+    }
+
+    /// With no cluster no pod can be lost, and pods that are written by hand have no controller.
+    pub fn stop_sparing_unowned_by_default(&mut self) {
+        for policy in self.by_id.values_mut().filter_map(|entry| entry.checked.as_mut().ok()) {
+            Arc::make_mut(policy).spec.spare.get_or_insert_with(|| vec![Spare::Job]);
         }
     }
 

@@ -48,6 +48,9 @@ pub struct Pod {
     pub critical: bool,
     pub terminating: bool,
     pub local_storage: bool,
+    /// Whether its `restartPolicy` is other than `Always`, as that of a Job's pod is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runs_to_completion: bool,
     pub host_network: bool,
     /// How often the kubelet probes its containers, all probes together.
     pub probes_per_hour: u32,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::api::selector::Selector;
 use crate::api::spec::{
-    Action, CLUSTER_KIND, ContainerSpec, KIND, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spec,
+    Action, CLUSTER_KIND, ContainerSpec, KIND, MAX_ENTRIES, MAX_FOR_SECONDS, MAX_INTEGER, MAX_THRESHOLD, Spare, Spec,
 };
 use crate::api::units::{Percent, Seconds};
 use crate::model::namespace::{self, Namespace};
@@ -130,6 +130,15 @@ impl Policy {
 
     pub fn selects_every_pod(&self) -> bool {
         self.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none())
+    }
+
+    /// By default it throws away no job's work, and destroys no pod that nobody chose and nothing will bring back.
+    pub fn spared(&self) -> &[Spare] {
+        match &self.spec.spare {
+            Some(listed) => listed,
+            None if self.id.is_cluster() || self.selects_every_pod() => &[Spare::Job, Spare::Unowned],
+            None => &[Spare::Job],
+        }
     }
 
     /// Why a pod that it may cover is not selected.
@@ -269,9 +278,8 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
             1..=MAX_THRESHOLD,
         )?;
     }
-    if let Some((index, twice)) =
-        spec.spare.iter().enumerate().find(|(index, kind)| spec.spare[..*index].contains(kind))
-    {
+    let spare = spec.spare.as_deref().unwrap_or_default();
+    if let Some((index, twice)) = spare.iter().enumerate().find(|(index, kind)| spare[..*index].contains(kind)) {
         return Err(format!("spare[{index}]: {twice:?} is there twice"));
     }
     Schedule::new(&spec.active_windows)

@@ -39,6 +39,7 @@ struct Spec {
     termination_grace_period_seconds: Option<i64>,
     volumes: Vec<Volume>,
     host_network: bool,
+    restart_policy: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -229,6 +230,7 @@ impl PodObject {
                 || matches!(spec.priority_class_name.as_str(), "system-cluster-critical" | "system-node-critical"),
             terminating: meta.deletion_timestamp.is_some(),
             local_storage: spec.volumes.iter().any(|volume| volume.empty_dir.is_some() || volume.host_path.is_some()),
+            runs_to_completion: !matches!(spec.restart_policy.as_str(), "" | "Always"),
             ignore: annotation(annotations.ignore.as_ref(), go_bool),
             for_seconds: annotation(annotations.for_seconds.as_ref(), seconds),
             swap: swap(&meta),

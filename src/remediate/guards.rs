@@ -38,7 +38,7 @@ pub fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32,
     let Candidate { pod, policy, .. } = &turn.candidate;
     let awaited = logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))?;
     // A swap lets the pod go only once another is Ready.
-    let is_last = policy.spec.spare.contains(&Spare::LastReady) && pod.ready && count.ready <= 1 && !turn.swaps();
+    let is_last = policy.spared().contains(&Spare::LastReady) && pod.ready && count.ready <= 1 && !turn.swaps();
     let spared = || Hold::new(Reason::Spared, "the policy spares LastReady pods, and no other replica is Ready");
     logged("last ready", if is_last { Err(spared()) } else { Ok(awaited) })
 }

@@ -37,16 +37,20 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
         ));
     }
     let owner = pod.owner.as_ref().map(|owner| owner.kind.as_str());
-    let spared = spec.spare.iter().find(|spare| match spare {
+    let spared = policy.spared().iter().find(|spare| match spare {
         Spare::Unowned => owner.is_none(),
-        Spare::Job => owner == Some("Job"),
+        Spare::Job => owner == Some("Job") || owner.is_some() && pod.runs_to_completion,
         Spare::DaemonSet => owner == Some("DaemonSet"),
         Spare::LocalStorage => pod.local_storage,
         // That depends on the other replicas, so an attempt checks it.
         Spare::LastReady => false,
     });
     if let Some(spare) = spared {
-        return Err(Hold::new(Reason::Spared, format!("the policy spares {spare:?} pods")));
+        return Err(match spec.spare {
+            Some(_) => Hold::new(Reason::Spared, format!("the policy spares {spare:?} pods")),
+            None => Hold::new(Reason::Spared, format!("the policy has no spare list, so it spares {spare:?} pods"))
+                .with_advice("To allow it, give the policy a spare list without that entry, such as spare: []."),
+        });
     }
     let grace = pod.grace_period(policy.spec.grace_period_seconds).0;
     if policy.schedule.covers(now, SignedDuration::from_secs(grace)) {

@@ -97,7 +97,7 @@ fn held(agent: &Agent, pod: &str, reason: &str) -> Value {
 #[test]
 fn only_the_stuck_pod_is_reaped_and_the_evidence_is_everywhere() {
     let services = Services::new();
-    let (node, rules) = (&services.node, only_if_stuck(json!({})));
+    let (node, rules) = (&services.node, only_if_stuck(json!({"spare": []})));
     let objects = [services.start("stuck"), services.start("busy"), services.start("calm"), rules.clone()];
     services.edit("stuck", |process| {
         process.threads[1].0 = b"a) (\n\x1b[2J\xff\"".into();

@@ -16,6 +16,8 @@ fn released() -> PathBuf {
 fn replay(node: &Node, recording: &Path, namespace: &str, spec: Value, flags: &[&str]) -> Ran {
     let mut policy = policy(spec);
     policy["metadata"]["namespace"] = json!(namespace);
+    // The demo's pods have no controller.
+    policy["spec"]["spare"] = json!([]);
     let file = node.write("policy.json", &[policy]);
     let mut args: Vec<&dyn AsRef<std::ffi::OsStr>> = vec![&"replay", &file, &"--recording", &recording];
     args.extend(flags.iter().map(|flag| flag as &dyn AsRef<std::ffi::OsStr>));

@@ -37,7 +37,7 @@ fn a_stuck_pod_has_one_series_while_held_and_one_when_reaped_with_the_same_workl
         ignored(owned(services.start("manual"), "Job", "migrate-20260101")),
         rollout,
         services.start("busy"),
-        only_if_stuck(json!({})),
+        only_if_stuck(json!({"spare": []})),
         rehearsal,
     ]);
     for (name, answers) in [("held", 0), ("gone", 0), ("manual", 0), ("argo", 0), ("busy", 80)] {

@@ -33,7 +33,7 @@ fn replay(for_seconds: u64) -> BTreeMap<String, Option<u64>> {
     let node = Node::new(PLAIN);
     let mut rules = policy(json!({
         "onlyIfStuck": true, "scope": "Container", "thresholdPercent": 70, "forSeconds": for_seconds,
-        "checkIntervalSeconds": 10, "budget": {"maxPerHour": 1000},
+        "checkIntervalSeconds": 10, "spare": [], "budget": {"maxPerHour": 1000},
     }));
     rules["metadata"]["namespace"] = json!("zoo");
     let (rules, recording) = (node.write("policy.json", &[rules]), node.path("zoo.rec"));

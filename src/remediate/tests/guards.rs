@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -5,7 +6,8 @@ use serde_json::json;
 
 use crate::fixtures::{EPOCH, at, named_policy, policy, replica};
 use crate::model::hold::Reason;
-use crate::model::pod::{Annotation, Pod};
+use crate::model::pod::{Annotation, Owner, Pod};
+use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
 use crate::remediate::budget::{HourlyBudget, ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
 use crate::remediate::local_guards::local_guards;
@@ -32,7 +34,6 @@ fn local_guards_hold_what_is_never_reaped() {
         json!({"allowPodOverrides": true}),
         Some(Reason::BadAnnotation),
     );
-    check(|pod| pod.owner = None, json!({}), None);
     check(|pod| pod.owner = None, spare.clone(), Some(Reason::Spared));
     check(|pod| pod.owner.as_mut().unwrap().kind = "Job".into(), spare.clone(), Some(Reason::Spared));
     check(|pod| pod.owner.as_mut().unwrap().kind = "DaemonSet".into(), spare.clone(), Some(Reason::Spared));
@@ -41,6 +42,28 @@ fn local_guards_hold_what_is_never_reaped() {
     let minute = json!({"activeWindows": [{"name": "a", "begin": "08:00", "end": "08:01"}]});
     check(|pod| pod.grace_seconds = 60, minute.clone(), None);
     check(|pod| pod.grace_seconds = 61, minute, Some(Reason::OutsideWindow));
+}
+
+#[test]
+fn an_absent_spare_list_spares_jobs_and_the_unowned_pods_that_nobody_chose() {
+    let owned_by = |kind: &str, runs_to_completion| {
+        let owner = (!kind.is_empty()).then(|| Owner { kind: kind.into(), ..Owner::default() });
+        Pod { owner, runs_to_completion, ..replica("web", 1) }
+    };
+    let pods = [owned_by("ReplicaSet", false), owned_by("Workflow", true), owned_by("", false), owned_by("", true)];
+    let chosen = json!({"podSelector": {"matchLabels": {"app": "web"}}});
+    let cluster_wide = |spec| Arc::new(Policy { id: PolicyId::cluster("all"), ..Policy::clone(&policy(spec)) });
+    for (policy, expected) in [
+        (policy(json!({})), [false, true, true, true]),
+        (policy(chosen.clone()), [false, true, false, false]),
+        (cluster_wide(chosen), [false, true, true, true]),
+        (cluster_wide(json!({"spare": []})), [false; 4]),
+        (policy(json!({"spare": ["Unowned"]})), [false, false, true, true]),
+    ] {
+        let spared = pods.each_ref().map(|pod| local_guards(pod, &policy, at(Duration::ZERO).wall).is_err());
+        assert_eq!(spared, expected, "{policy:?}");
+    }
+    assert_eq!(json!(policy(json!({"spare": []})).spec)["spare"], json!([]));
 }
 
 /// Reaps a pod made at `born` and hot from then on as soon as the budget allows, and gives the time.
