@@ -14,6 +14,8 @@ use crate::model::units::Cpu;
 pub type Uid = Arc<str>;
 
 pub const IGNORE_ANNOTATION: &str = "reaper.cpu.limit.check/ignore";
+/// The cluster autoscaler's.
+pub const SAFE_TO_EVICT_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const FOR_SECONDS_ANNOTATION: &str = "reaper.cpu.limit.check/for-seconds";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +57,9 @@ pub struct Pod {
     /// How often the kubelet probes its containers, all probes together.
     pub probes_per_hour: u32,
     pub ignore: Annotation<bool>,
+    /// Another tool's annotation that forbids evicting it, as `key: "value"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub do_not_evict: Option<String>,
     pub for_seconds: Annotation<u32>,
     /// Not recorded: a replay makes its own decisions.
     #[serde(skip)]

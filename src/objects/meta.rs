@@ -52,6 +52,10 @@ pub struct Annotations {
     pub swap: Option<Value>,
     #[serde(rename = "reaper.cpu.limit.check/pod-template-hash")]
     pub template_hash: Option<String>,
+    #[serde(rename = "karpenter.sh/do-not-disrupt")]
+    pub do_not_disrupt: Option<Value>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
+    pub safe_to_evict: Option<Value>,
     /// On a ReplicaSet, those of its whole Deployment.
     #[serde(rename = "deployment.kubernetes.io/desired-replicas")]
     pub desired_replicas: Option<Value>,

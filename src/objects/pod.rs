@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::meta::{Meta, shortened};
+use super::meta::{Annotations, Meta, shortened};
 use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
 use crate::model::limits::{MAX_POD_CONTAINERS, MAX_POD_LABEL_BYTES, MAX_POD_LABELS};
-use crate::model::pod::{Annotation, Container, Pod};
+use crate::model::pod::{Annotation, Container, Pod, SAFE_TO_EVICT_ANNOTATION};
 use crate::model::swap::Swap;
 
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
@@ -149,6 +149,16 @@ fn swap(meta: &Meta) -> Annotation<Box<Swap>> {
     }
 }
 
+fn do_not_evict(annotations: &Annotations) -> Option<String> {
+    let forbidding = [
+        ("karpenter.sh/do-not-disrupt", &annotations.do_not_disrupt, true),
+        (SAFE_TO_EVICT_ANNOTATION, &annotations.safe_to_evict, false),
+    ];
+    forbidding.into_iter().find_map(|(key, given, forbids)| {
+        (go_bool(&text(given.as_ref()?)) == Some(forbids)).then(|| format!("{key}: \"{forbids}\""))
+    })
+}
+
 /// The spellings of Go's `strconv.ParseBool`.
 fn go_bool(text: &str) -> Option<bool> {
     match text {
@@ -232,6 +242,7 @@ impl PodObject {
             local_storage: spec.volumes.iter().any(|volume| volume.empty_dir.is_some() || volume.host_path.is_some()),
             runs_to_completion: !matches!(spec.restart_policy.as_str(), "" | "Always"),
             ignore: annotation(annotations.ignore.as_ref(), go_bool),
+            do_not_evict: do_not_evict(annotations),
             for_seconds: annotation(annotations.for_seconds.as_ref(), seconds),
             swap: swap(&meta),
             name: meta.name,
@@ -282,6 +293,18 @@ mod tests {
     use super::*;
     use crate::detect::basis::{Basis, Unknown};
     use crate::fixtures::policy;
+
+    fn read(object: Value) -> Pod {
+        PodObject::deserialize(&object).unwrap().into_pod()
+    }
+
+    #[test]
+    fn the_autoscalers_annotations_forbid_an_eviction_with_one_value_each() {
+        for (key, forbids) in [("karpenter.sh/do-not-disrupt", true), (SAFE_TO_EVICT_ANNOTATION, false)] {
+            let found = |value: bool| read(json!({"metadata": {"annotations": {key: value.to_string()}}})).do_not_evict;
+            assert_eq!((found(forbids), found(!forbids)), (Some(format!(r#"{key}: "{forbids}""#)), None));
+        }
+    }
 
     #[test]
     fn a_pod_over_a_limit_is_kept_small_and_selected_only_by_an_empty_selector() {

@@ -29,6 +29,10 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
     if let Some((_, reason, detail)) = never.into_iter().find(|(applies, ..)| *applies) {
         return Err(Hold::new(reason, detail));
     }
+    if let Some(annotation) = &pod.do_not_evict {
+        let hold = Hold::new(Reason::Ignored, format!("it has the annotation {annotation}"));
+        return Err(hold.with_advice("Remove that annotation to allow it."));
+    }
     let honoured = |(key, _): &(&str, &str)| *key != FOR_SECONDS_ANNOTATION || spec.allow_pod_overrides;
     if let Some((key, value)) = pod.unreadable_annotations().find(honoured) {
         return Err(Hold::new(

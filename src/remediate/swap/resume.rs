@@ -35,7 +35,7 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
         if left > Seconds(0) {
             return Ok(Resumed::Later(left.duration()));
         }
-        if dry_run || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
+        if dry_run || pod.do_not_evict.is_some() || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
             return Err(Hold::new(Reason::Kept, "it is annotated to be ignored, or the agent is in a dry run"));
         }
         not_paused(cluster).await?;

@@ -26,6 +26,7 @@ fn local_guards_hold_what_is_never_reaped() {
     check(|pod| pod.is_agent = true, json!({}), Some(Reason::Agent));
     check(|pod| pod.critical = true, json!({}), Some(Reason::Critical));
     check(|pod| pod.ignore = Annotation::Set(true), json!({}), Some(Reason::Ignored));
+    check(|pod| pod.do_not_evict = Some("a: b".into()), json!({}), Some(Reason::Ignored));
     check(|pod| pod.ignore = Annotation::Set(false), json!({}), None);
     check(|pod| pod.ignore = Annotation::Unreadable("yes".into()), json!({}), Some(Reason::BadAnnotation));
     check(|pod| pod.for_seconds = Annotation::Unreadable("5m".into()), json!({}), None);
