@@ -41,7 +41,7 @@ pub fn named_policy(name: &str, mut spec: Value) -> Arc<Policy> {
 /// 0 is none.
 pub fn container(name: &str, limit: u64, request: u64) -> Container {
     let [limit, request] = [limit, request].map(|millis| (millis > 0).then(|| Cpu::millis(millis)));
-    Container { name: name.into(), running: true, id: Some(name.into()), image: None, started: None, limit, request }
+    Container { name: name.into(), running: true, id: Some(name.into()), limit, request, ..Container::default() }
 }
 
 /// A Ready pod of a Deployment, limited to 100m.

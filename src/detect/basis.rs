@@ -69,6 +69,7 @@ pub enum Unknown {
     Unreadable,
     Inseparable,
     TooLarge,
+    Starting,
     StartupGrace,
 }
 
@@ -81,6 +82,7 @@ impl Unknown {
             Unknown::Unreadable => "unreadable",
             Unknown::Inseparable => "inseparable",
             Unknown::TooLarge => "too_large",
+            Unknown::Starting => "starting",
             Unknown::StartupGrace => "startup_grace",
         }
     }
@@ -93,6 +95,9 @@ impl Unknown {
             Unknown::Unreadable => "its cgroup cannot be read",
             Unknown::Inseparable => "only the pod's total is known, and it includes containers that do not count",
             Unknown::TooLarge => "it has more containers than the agent follows in one pod",
+            Unknown::Starting => {
+                "the pod is still Pending or in its init containers, or a startup probe has yet to pass"
+            }
             Unknown::StartupGrace => "a container is within startupGraceSeconds",
         }
     }

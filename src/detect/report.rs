@@ -64,7 +64,7 @@ fn cores_without_basis(
     policy: Option<&Policy>,
     only: Option<usize>,
 ) -> Option<f64> {
-    let Err(Unknown::NoBasis | Unknown::StartupGrace) = utilization else { return None };
+    let Err(Unknown::NoBasis | Unknown::Starting | Unknown::StartupGrace) = utilization else { return None };
     let any_basis = Basis::fixed(Cpu::MAX, &tracker.pod, &tracker.sample.readings, policy, only);
     Utilization::new(&any_basis, tracker).ok()?.cores
 }
@@ -150,9 +150,9 @@ impl PolicyReport {
         tracker: &'a PodTracker,
         diagnoses: &mut Diagnoses<'a>,
     ) -> Option<PolicyReport> {
-        let utilization = |window: &UsageWindow| match tracker.sample.at < window.counts_from {
-            true => Err(Unknown::StartupGrace),
-            false => Utilization::new(&window.basis, tracker),
+        let utilization = |window: &UsageWindow| match window.not_counted(tracker.sample.at) {
+            Some(why) => Err(why),
+            None => Utilization::new(&window.basis, tracker),
         };
         let percent = |window: &UsageWindow| window.basis.as_ref().map(Basis::threshold_percent).ok();
         // While none is over its threshold, the one that is nearest to it is shown.

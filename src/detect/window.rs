@@ -20,8 +20,10 @@ pub struct UsageWindow {
     pub basis: Result<Basis, Unknown>,
     pub streak: Streak,
     pub plot: Plot,
+    /// Whether one of the basis's containers is still starting.
+    is_starting: bool,
     /// Samples that begin before this monotonic time are in the startup grace.
-    pub counts_from: u64,
+    counts_from: u64,
     /// The CPU that each of the basis's cgroups has used in this streak.
     shares: Vec<u64>,
 }
@@ -35,6 +37,7 @@ impl UsageWindow {
             basis,
             streak: Streak::default(),
             plot: Plot::default(),
+            is_starting: false,
             counts_from: 0,
             shares: Vec::new(),
         }
@@ -46,7 +49,9 @@ impl UsageWindow {
             Some(cpu) => Basis::fixed(cpu, pod, readings, Some(policy), self.container),
             None => Basis::new(pod, readings, Some(policy), self.container),
         };
-        let latest = basis.iter().flat_map(|basis| &basis.containers).filter_map(|index| started.get(*index)).max();
+        let containers = || basis.iter().flat_map(|basis| &basis.containers);
+        self.is_starting = containers().any(|index| pod.containers[*index].starting);
+        let latest = containers().filter_map(|index| started.get(*index)).max();
         self.counts_from = match (latest, policy.spec.startup_grace_seconds.0) {
             (Some(started), grace @ 1..) => started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs(),
             _ => 0,
@@ -54,6 +59,15 @@ impl UsageWindow {
         if basis != self.basis {
             self.basis = basis;
             self.streak.restart();
+        }
+    }
+
+    /// Why use at this monotonic time does not count, if that is so.
+    pub fn not_counted(&self, at: u64) -> Option<Unknown> {
+        if self.is_starting {
+            Some(Unknown::Starting)
+        } else {
+            (at < self.counts_from).then_some(Unknown::StartupGrace)
         }
     }
 
@@ -69,7 +83,7 @@ impl UsageWindow {
         let measured = self.basis.as_ref().ok().and_then(|basis| Some((basis, basis.delta(deltas)?)));
         let (used, basis) = measured.map_or((None, Cpu(0)), |(basis, delta)| (Some(delta.used), basis.cpu));
         self.plot.push(length, used, basis, timing.window);
-        let Some((basis, delta)) = measured.filter(|_| from >= self.counts_from) else {
+        let Some((basis, delta)) = measured.filter(|_| self.not_counted(from).is_none()) else {
             return self.streak.restart();
         };
         let (continued, sample) = (self.streak.in_streak(), Usage { length, delta });

@@ -117,6 +117,9 @@ impl Pod {
 pub struct Container {
     pub name: String,
     pub running: bool,
+    /// Whether it runs while its pod is still Pending or initializing, or before its startup probe has passed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub starting: bool,
     /// Absent in a pod that was written by hand.
     pub id: Option<String>,
     pub image: Option<String>,

@@ -51,6 +51,7 @@ struct ContainerSpec {
     image: Option<String>,
     liveness_probe: Option<Probe>,
     readiness_probe: Option<Probe>,
+    startup_probe: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -103,6 +104,7 @@ struct ContainerStatus {
     #[serde(rename = "containerID")]
     id: String,
     state: State,
+    started: bool,
     resources: Resources,
 }
 
@@ -264,6 +266,11 @@ impl PodObject {
         let init = spec.init_containers.iter().map(|container| (container, container.restart_policy == "Always"));
         let main = spec.containers.iter().map(|container| (container, true));
         let ephemeral = spec.ephemeral_containers.iter().map(|container| (container, false));
+        // The API server evicts a Pending pod with no regard to its disruption budget. The init containers also run
+        // again, in the phase Running, when a pod gets a new sandbox.
+        let is_running = |name: &str| statuses().any(|status| status.name == name && status.state.running.is_some());
+        let pod_is_starting = status.phase == "Pending"
+            || init.clone().any(|(container, long_running)| !long_running && is_running(&container.name));
         let read = |(container, long_running): (&ContainerSpec, bool)| {
             let status = statuses().find(|status| status.name == container.name);
             let state = status.map(|status| &status.state);
@@ -272,9 +279,11 @@ impl PodObject {
             let reported = status.map(|status| status.resources).unwrap_or_default();
             let resources = container.resources.in_effect(reported, self.status.is_resizing());
             let id = status.and_then(|status| status.id.rsplit("://").next()).filter(|id| running && !id.is_empty());
+            let awaits_probe = container.startup_probe.is_some() && status.is_some_and(|status| !status.started);
             Container {
                 name: container.name.clone(),
                 running,
+                starting: running && (pod_is_starting || awaits_probe),
                 id: id.map(str::to_owned),
                 image: container.image.as_deref().map(shortened),
                 started: state.and_then(|state| state.running.as_ref()?.started_at),
@@ -303,6 +312,28 @@ mod tests {
         for (key, forbids) in [("karpenter.sh/do-not-disrupt", true), (SAFE_TO_EVICT_ANNOTATION, false)] {
             let found = |value: bool| read(json!({"metadata": {"annotations": {key: value.to_string()}}})).do_not_evict;
             assert_eq!((found(forbids), found(!forbids)), (Some(format!(r#"{key}: "{forbids}""#)), None));
+        }
+    }
+
+    #[test]
+    fn a_container_is_starting_until_its_pod_is_initialized_and_its_startup_probe_has_passed() {
+        let (runs, ended) = (json!({"running": {}}), json!({"terminated": {}}));
+        for (phase, init, probe_passed, expected) in [
+            ("Pending", &runs, true, [true, true, true]),
+            ("Pending", &ended, true, [false, true, true]),
+            ("Running", &runs, true, [true, true, true]),
+            ("Running", &ended, false, [false, true, false]),
+            ("Running", &ended, true, [false, false, false]),
+        ] {
+            let pod = read(json!({
+                "spec": {"initContainers": [{"name": "init"}], "containers": [{"name": "probed", "startupProbe": {}}, {"name": "plain"}]},
+                "status": {
+                    "phase": phase,
+                    "initContainerStatuses": [{"name": "init", "state": init}],
+                    "containerStatuses": [{"name": "probed", "state": runs, "started": probe_passed}, {"name": "plain", "state": runs}],
+                },
+            }));
+            assert_eq!(Vec::from_iter(pod.containers.iter().map(|container| container.starting)), expected, "{pod:?}");
         }
     }
 

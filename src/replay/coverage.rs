@@ -145,7 +145,7 @@ impl Coverage {
                 match &window.basis {
                     Err(Unknown::NotRunning) => {}
                     Err(unknown) => cause = Some((*unknown).into()),
-                    Ok(_) if tracker.sample.at < window.counts_from => cause = Some(Unknown::StartupGrace.into()),
+                    Ok(_) if let Some(why) = window.not_counted(tracker.sample.at) => cause = Some(why.into()),
                     Ok(basis) if basis.delta(&tracker.deltas).is_none() => cause = Some(Cause::TOO_SHORT),
                     Ok(_) => shortest_window = Some(selected.timing.window.min(shortest_window.unwrap_or(u64::MAX))),
                 }

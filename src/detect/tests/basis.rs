@@ -236,3 +236,13 @@ fn a_pod_level_request_stands_in_for_a_missing_limit() {
         assert_eq!(violates, expected, "{containers:?} using {used:?} under {spec}");
     }
 }
+
+#[test]
+fn a_container_that_is_starting_is_not_hot_and_gets_a_whole_window_afterwards() {
+    for spec in [json!({}), json!({"scope": "Container"}), json!({"thresholdCpu": "50m"})] {
+        let mut harness = Harness::new(vec![Container { starting: true, ..container("app", 100, 0) }], spec);
+        assert_eq!(harness.lasts(&[100]), None);
+        harness.edit_pod(|pod| pod.containers[0].starting = false);
+        assert_eq!(harness.lasts(&[100]), Some(60));
+    }
+}
