@@ -23,19 +23,16 @@ pub struct Amounts {
 }
 
 impl Resources {
-    /// What holds now, given this spec and its status. The status is the fact, but it can lack a value
-    /// or invent one. The spec fills a gap, except while `resizing`, when it is only a wish.
+    /// What holds now, given this spec and its status. The status can lack a value, invent one or keep an old one, and
+    /// while `resizing` the spec is only a wish. Where the two differ the higher counts, as that reaps no pod in error.
     pub fn in_effect(self, status: Resources, resizing: bool) -> Resources {
         let limit = status.limits.cpu;
         let request = status.requests.cpu.filter(|cpu| *cpu > LEAST_WEIGHT || self.requests.cpu <= Some(LEAST_WEIGHT));
-        let [limit, request] = match resizing {
-            // If a limit is wished for, the request must not stand in for it.
-            true => {
-                [limit, request.filter(|cpu| *cpu > LEAST_WEIGHT && (limit.is_some() || self.limits.cpu.is_none()))]
-            }
-            false => [(self.limits.cpu, limit), (self.requests.cpu, request)]
-                .map(|(wish, fact)| wish.map(|wish| fact.unwrap_or(wish))),
-        };
+        // If a limit is wished for, the request must not stand in for it.
+        let request =
+            request.filter(|cpu| !resizing || *cpu > LEAST_WEIGHT && (limit.is_some() || self.limits.cpu.is_none()));
+        let [limit, request] = [(self.limits.cpu, limit), (self.requests.cpu, request)]
+            .map(|(wish, fact)| if resizing { fact } else { wish }.and(wish.max(fact)));
         Resources { limits: Amounts { cpu: limit }, requests: Amounts { cpu: request } }
     }
 }
@@ -69,10 +66,13 @@ mod tests {
     }
 
     #[test]
-    fn the_status_is_the_fact_unless_it_lacks_a_value_or_invents_one() {
+    fn the_higher_of_the_spec_and_the_status_counts() {
         let condition = |name, status| json!({"conditions": [{"type": name, "status": status}]});
         for (spec, reported, mut status, expected) in [
-            ([500, 100], [200, 50], json!({}), [200, 50]),
+            ([500, 100], [200, 50], json!({}), [500, 100]),
+            ([200, 50], [500, 100], json!({}), [500, 100]),
+            ([500, 100], [200, 50], condition("PodResizeInProgress", "True"), [500, 100]),
+            ([200, 50], [500, 100], condition("PodResizeInProgress", "True"), [500, 100]),
             ([0, 0], [0, 2], json!({}), [0, 0]),
             ([0, 2], [0, 2], json!({}), [0, 2]),
             ([0, 500], [0, 2], json!({}), [0, 500]),
@@ -97,7 +97,7 @@ mod tests {
     #[test]
     fn pod_level_resources_are_read_the_same_way() {
         for (spec, reported, expected) in
-            [([0, 300], [0, 0], [0, 300]), ([900, 300], [600, 200], [600, 200]), ([0, 0], [600, 2], [0, 0])]
+            [([0, 300], [0, 0], [0, 300]), ([900, 300], [600, 400], [900, 400]), ([0, 0], [600, 2], [0, 0])]
         {
             let object = json!({"spec": {"resources": resources(spec)}, "status": {"resources": resources(reported)}});
             let pod = PodObject::deserialize(&object).unwrap().into_pod();
