@@ -158,7 +158,7 @@ impl<'a> Readings<'a> {
     }
 
     fn quota(self, position: usize) -> Option<Quota> {
-        self.get(position).reading()?.quota.filter(|quota| quota.cpu().0 > 0)
+        self.get(position).quota().filter(|quota| quota.cpu().0 > 0)
     }
 }
 
@@ -364,6 +364,13 @@ impl Basis {
         }
         // A sandbox always uses some CPU. A total that stands still means the containers run somewhere else.
         (sum.used > 0 || !self.sandboxed).then_some(sum)
+    }
+
+    /// Whether both compare the same cgroups with the same `thresholdCpu`, whatever their quotas are.
+    pub fn is_same_fixed_amount(&self, other: &Basis) -> bool {
+        self.source == BasisSource::ThresholdCpu
+            && (self.source, self.cpu, &self.cgroups) == (other.source, other.cpu, &other.cgroups)
+            && self.containers == other.containers
     }
 
     /// Bases with the same source have the same `delta`.

@@ -40,7 +40,7 @@ pub fn hot_after(timing: &Timing) -> u64 {
 
 /// A cgroup's periods can lag while its use is light, and then all arrive in one sample of this `length`.
 fn within(delta: CounterDelta, reading: &CgroupReading, length: u64) -> CounterDelta {
-    let Some(quota) = reading.reading().and_then(|reading| reading.quota) else { return delta };
+    let Some(quota) = reading.quota() else { return delta };
     let most = length.div_ceil(u64::from(quota.period_micros.get()) * 1000).max(delta.throttled);
     CounterDelta { periods: delta.periods.min(most), ..delta }
 }
@@ -124,7 +124,10 @@ impl PodTracker {
         for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {
             let next = sample.readings.get(index).unwrap_or(&CgroupReading::Absent);
             *delta = next.since(last).filter(|_| continuous).map(|delta| within(delta, next, self.length));
-            self.basis_is_current &= if delta.is_some() { next.is_unused() == last.is_unused() } else { next == last };
+            self.basis_is_current &= match delta {
+                Some(_) => (next.is_unused(), next.quota()) == (last.is_unused(), last.quota()),
+                None => next == last,
+            };
             *last = *next;
         }
         self.sample.at = sample.at;
@@ -155,8 +158,7 @@ impl PodTracker {
     pub fn heat(&self, recording: bool) -> Heat {
         let nearly = |used: u64, cores: f64| used as f64 >= 0.9 * cores * self.length as f64;
         let at_quota = self.sample.readings.iter().zip(&self.deltas).any(|(reading, delta)| {
-            let quota = reading.reading().and_then(|reading| reading.quota);
-            quota.zip(*delta).is_some_and(|(quota, delta)| nearly(delta.used, quota.cpu().cores()))
+            reading.quota().zip(*delta).is_some_and(|(quota, delta)| nearly(delta.used, quota.cpu().cores()))
         });
         let mut heat =
             if at_quota || recording && nearly(self.last_used_nanos(), 1.0) { Heat::Hot } else { Heat::Calm };

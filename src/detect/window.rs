@@ -20,6 +20,8 @@ pub struct UsageWindow {
     pub basis: Result<Basis, Unknown>,
     pub streak: Streak,
     pub plot: Plot,
+    /// Whether the latest sample ran partly under another basis.
+    basis_has_changed: bool,
     /// Whether one of the basis's containers is still starting.
     is_starting: bool,
     /// Samples that begin before this monotonic time are in the startup grace.
@@ -37,6 +39,7 @@ impl UsageWindow {
             basis,
             streak: Streak::default(),
             plot: Plot::default(),
+            basis_has_changed: false,
             is_starting: false,
             counts_from: 0,
             shares: Vec::new(),
@@ -56,9 +59,16 @@ impl UsageWindow {
             (Some(started), grace @ 1..) => started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs(),
             _ => 0,
         };
-        if basis != self.basis {
-            self.basis = basis;
-            self.streak.restart();
+        match (&mut self.basis, basis) {
+            (Ok(old), Ok(new)) if self.streak.in_streak() && old.is_same_fixed_amount(&new) => {
+                old.threshold = new.threshold
+            }
+            (old, new) if *old != new => {
+                self.basis_has_changed = old.is_ok();
+                *old = new;
+                self.streak.restart();
+            }
+            _ => {}
         }
     }
 
@@ -83,7 +93,8 @@ impl UsageWindow {
         let measured = self.basis.as_ref().ok().and_then(|basis| Some((basis, basis.delta(deltas)?)));
         let (used, basis) = measured.map_or((None, Cpu(0)), |(basis, delta)| (Some(delta.used), basis.cpu));
         self.plot.push(length, used, basis, timing.window);
-        let Some((basis, delta)) = measured.filter(|_| self.not_counted(from).is_none()) else {
+        let counts = !std::mem::take(&mut self.basis_has_changed) && self.not_counted(from).is_none();
+        let Some((basis, delta)) = measured.filter(|_| counts) else {
             return self.streak.restart();
         };
         let (continued, sample) = (self.streak.in_streak(), Usage { length, delta });

@@ -51,10 +51,14 @@ impl CgroupReading {
         matches!(self, CgroupReading::Absent | CgroupReading::Read(Counters { used_nanos: 0, .. }))
     }
 
+    pub fn quota(&self) -> Option<Quota> {
+        self.reading()?.quota
+    }
+
     /// What happened since `earlier`, if the two can be compared.
     pub fn since(&self, earlier: &CgroupReading) -> Option<CounterDelta> {
         let (now, then) = (self.reading()?, earlier.reading()?);
-        (now.epoch == then.epoch && now.quota == then.quota).then_some(CounterDelta {
+        (now.epoch == then.epoch).then_some(CounterDelta {
             used: now.used_nanos.checked_sub(then.used_nanos)?,
             periods: now.periods.checked_sub(then.periods)?,
             throttled: now.throttled_periods.checked_sub(then.throttled_periods)?,

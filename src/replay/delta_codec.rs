@@ -70,7 +70,9 @@ fn encode_cgroup(cgroup: &CgroupReading, last: &CgroupReading, out: &mut Vec<u8>
     match (cgroup, last) {
         (CgroupReading::Absent, _) => write(ABSENT, &[]),
         (CgroupReading::Unreadable, _) => write(UNREADABLE, &[]),
-        (CgroupReading::Read(now), CgroupReading::Read(then)) if cgroup.since(last).is_some() => {
+        (CgroupReading::Read(now), CgroupReading::Read(then))
+            if now.quota == then.quota && cgroup.since(last).is_some() =>
+        {
             match std::array::from_fn(|index| counters(now)[index].wrapping_sub(counters(then)[index])) {
                 [used, 0, 0, 0] => write(UNTHROTTLED, &[used]),
                 growth => write(GROWTH, &growth),

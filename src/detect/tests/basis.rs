@@ -54,7 +54,7 @@ fn only_running_containers_count() {
         json!({"requireLimits": false}),
     );
     harness.edit_pod(|pod| pod.containers[0].running = false);
-    assert_eq!(harness.lasts(&[0, 100, 50]), Some(60));
+    assert_eq!(harness.lasts(&[0, 100, 50]), Some(61), "the first sample began under another basis");
     assert_eq!(evidence(&harness), (150, "mixed".into(), Some("app".into())));
 }
 

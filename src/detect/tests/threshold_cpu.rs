@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::fixtures::{Harness, container, policy};
+use crate::fixtures::{Harness, container, policy, quota};
 use crate::model::conditions::{AgentMode, findings};
 use crate::model::reading::{CgroupReading, Counters};
 use crate::model::units::Cpu;
@@ -99,5 +99,19 @@ fn the_status_says_whether_it_can_be_reached() {
         let findings = findings(&policy, AgentMode { dry_run: false, paused: false });
         let (_, reachable, reason, _) = findings.iter().find(|finding| finding.0 == "ThresholdReachable").unwrap();
         assert_eq!((*reachable, *reason), expected);
+    }
+}
+
+#[test]
+fn a_quota_that_keeps_changing_does_not_restart_it() {
+    for (used, expected) in [(1000, Some(60)), (500, None)] {
+        let mut harness = harness(&[(4000, 0)], json!({}));
+        harness.sample.readings[0] = CgroupReading::Read(Counters::default());
+        let violates = (1..=300u64).find(|second| {
+            harness.reading(1).quota = Some(quota(4000 + second / 2 % 2 * 1000));
+            harness.reading(0).quota = (second % 3 == 0).then(|| quota(8000));
+            harness.second(&[used])
+        });
+        assert_eq!(violates, expected);
     }
 }
