@@ -10,6 +10,7 @@ use crate::text::span;
 
 /// The source of a basis that is the policy's `thresholdCpu`.
 pub const THRESHOLD_CPU: &str = "threshold_cpu";
+const ALLOWANCE: &str = "with the allowance for a pod at its limit";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,8 +22,12 @@ pub struct Evidence {
     /// Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed. It is
     /// threshold_cpu if the pod was hot by the policy's thresholdCpu, which is then the basis.
     pub basis_source: String,
-    /// The use in percent of the basis.
+    /// The use in percent of the basis, as it was judged.
     pub usage_percent: u64,
+    /// The use in percent of the basis as it was measured, if it met the threshold only with the allowance for a
+    /// pod at its limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measured_percent: Option<u64>,
     /// The threshold that applied.
     pub threshold_percent: u64,
     /// How long use had been over the threshold.
@@ -50,13 +55,18 @@ impl fmt::Display for Evidence {
             "mixed" => "limits and requests",
             other => other,
         };
-        if source == THRESHOLD_CPU {
-            write!(f, "used {used}m for {duration} (thresholdCpu {basis}m)")?;
-        } else {
-            write!(
-                f,
-                "used {used}m, {usage_percent}% of its {basis}m {source}, for {duration} (threshold {threshold_percent}%)"
-            )?;
+        write!(f, "used {used}m")?;
+        match (source == THRESHOLD_CPU, self.measured_percent) {
+            (true, None) => {}
+            (true, Some(_)) => {
+                write!(f, ", which counts as {}m {ALLOWANCE},", basis.saturating_mul(*usage_percent) / 100)?
+            }
+            (false, None) => write!(f, ", {usage_percent}% of its {basis}m {source},")?,
+            (false, Some(_)) => write!(f, ", which counts as {usage_percent}% of its {basis}m {source} {ALLOWANCE},")?,
+        }
+        match source {
+            THRESHOLD_CPU => write!(f, " for {duration} (thresholdCpu {basis}m)")?,
+            _ => write!(f, " for {duration} (threshold {threshold_percent}%)")?,
         }
         write!(f, ", throttled in {}% of periods", self.throttled_percent)?;
         self.hottest_container.iter().try_for_each(|name| write!(f, ", hottest container {name}"))

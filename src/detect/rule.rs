@@ -19,12 +19,24 @@ pub struct Threshold {
 }
 
 impl Threshold {
-    fn reached(&self, Usage { length, delta }: &Usage, credit: u64) -> bool {
+    /// The use with its credit, and the use that would be hot, in one unit.
+    fn used_and_needed(&self, Usage { length, delta }: &Usage, credit: u64) -> (u128, u128) {
         let (used, rate) = match delta.throttled {
             0 => (delta.used, self.unthrottled),
             _ => (delta.used.saturating_add(credit), self.throttled),
         };
-        u128::from(used) * 100_000_000 >= u128::from(*length) * u128::from(rate)
+        (u128::from(used) * 100_000_000, u128::from(*length) * u128::from(rate))
+    }
+
+    fn reached(&self, usage: &Usage, credit: u64) -> bool {
+        let (used, needed) = self.used_and_needed(usage, credit);
+        used >= needed
+    }
+
+    /// A whole window's use as it is judged, where 1 is the threshold.
+    pub fn judged_ratio(&self, usage: &Usage) -> f64 {
+        let (used, needed) = self.used_and_needed(usage, self.credit.min(usage.delta.used));
+        used as f64 / needed.max(1) as f64
     }
 
     pub fn hot(&self, usage: &Usage) -> bool {

@@ -121,12 +121,20 @@ impl UsageWindow {
     pub fn evidence(&self, pod: &Pod, diagnosis: Option<Diagnosis>) -> Option<Evidence> {
         let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
         let cores = usage.delta.used as f64 / usage.length as f64;
+        let [measured, judged, threshold_percent] = [
+            cores * 100.0 / basis.cpu.cores(),
+            basis.threshold.judged_ratio(&usage) * basis.threshold_percent(),
+            basis.threshold_percent(),
+        ]
+        .map(|percent| percent.round() as u64);
+        let needs_allowance = measured < threshold_percent && judged > measured;
         Some(Evidence {
             usage_millicores: (cores * 1000.0).round() as u64,
             basis_millicores: basis.cpu.0.div_ceil(1000),
             basis_source: basis.source.name().into(),
-            usage_percent: (cores * 100.0 / basis.cpu.cores()).round() as u64,
-            threshold_percent: basis.threshold_percent().round() as u64,
+            usage_percent: if needs_allowance { judged } else { measured },
+            measured_percent: needs_allowance.then_some(measured),
+            threshold_percent,
             duration_seconds: seconds(self.streak.over()).round() as u64,
             throttled_percent: (usage.delta.throttled * 100).checked_div(usage.delta.periods).unwrap_or(0).min(100),
             remedy: None,

@@ -52,6 +52,7 @@ pub fn decision(decision: &Decision) {
         replacements_reaped = decision.replacements_reaped(),
         usage_millicores = evidence.usage_millicores,
         usage_percent = evidence.usage_percent,
+        measured_percent = evidence.measured_percent,
         basis_millicores = evidence.basis_millicores,
         basis_source = evidence.basis_source,
         threshold_percent = evidence.threshold_percent,

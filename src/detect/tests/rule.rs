@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use serde_json::json;
 
+use crate::api::evidence::Evidence;
 use crate::detect::rule::{Streak, Threshold};
 use crate::detect::series::{PodSeries, Usage};
 use crate::fixtures::{Harness, container, quota, seeded};
@@ -242,4 +243,42 @@ fn periods_that_arrive_late_do_not_dilute_the_throttling_in_the_evidence() {
     harness.reading(1).periods += 500;
     assert_eq!(harness.lasts(&[100]), Some(5));
     assert_eq!(harness.tracker().candidates().next().unwrap().evidence.throttled_percent, 100);
+}
+
+/// The evidence of a violation, if a container that is throttled now and then gets there with this use.
+fn evidence_when_throttled(limit: u64, spec: serde_json::Value, millis: u64) -> Option<Evidence> {
+    let mut harness = Harness::new(vec![container("app", limit, 0)], spec);
+    let violates = (0..20).any(|_| {
+        harness.reading(1).throttled_periods += 1;
+        harness.second(&[millis])
+    });
+    harness.tracker().candidates().next().filter(|_| violates).map(|candidate| candidate.evidence)
+}
+
+#[test]
+fn the_evidence_names_an_allowance_that_decided_the_verdict() {
+    let evidence = |spec, millis| evidence_when_throttled(100, spec, millis).unwrap().to_string();
+    let by_percent = json!({"thresholdPercent": 80, "forSeconds": 1});
+    assert!(evidence(by_percent.clone(), 85).starts_with("used 85m, 85% of its 100m quota, for 1s (threshold 80%)"));
+    assert!(evidence(by_percent, 68).starts_with(
+        "used 68m, which counts as 88% of its 100m quota with the allowance for a pod at its limit, for 1s (threshold 80%)"
+    ));
+    assert!(
+        evidence(json!({"thresholdCpu": "50m", "forSeconds": 1}), 40).starts_with("used 40m, which counts as 60m with")
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn the_evidence_of_a_violation_meets_its_threshold(
+        limit in prop::sample::select(vec![10u64, 50, 100, 1000]),
+        (threshold, short_by, seconds) in (40..=100u64, 0..15u64, 1..10),
+    ) {
+        let spec = json!({"thresholdPercent": threshold, "forSeconds": seconds});
+        if let Some(evidence) = evidence_when_throttled(limit, spec, limit * (threshold - short_by) / 100) {
+            prop_assert!(evidence.usage_percent >= evidence.threshold_percent, "{evidence}");
+        }
+    }
 }
