@@ -38,7 +38,7 @@ impl<'a> DecisionWriter<'a> {
     pub fn announce(&self, decision: &Decision) {
         let shared = self.cluster.connection.server_time().ok().and_then(|now| Timestamp::from_second(now.0).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
-        if decision.is_reap() || decision.hold().is_some() {
+        if decision.is_reap() || decision.cause().is_some() {
             self.events.push(decision, at, self.feed);
         }
         if decision.is_reap() {

@@ -54,6 +54,8 @@ pub enum Outcome {
     Refused,
     /// The request to remove the pod went wrong.
     Failed,
+    /// The pod went back to its ReplicaSet, for this reason.
+    SwapUndone(Hold),
 }
 
 impl Decision {
@@ -64,7 +66,7 @@ impl Decision {
             Outcome::WouldReap => Some(ReapResult::DryRun),
             Outcome::Refused => Some(ReapResult::Refused),
             Outcome::Failed => Some(ReapResult::Failed),
-            Outcome::Held(_) => None,
+            Outcome::Held(_) | Outcome::SwapUndone(_) => None,
         }
     }
 
@@ -75,6 +77,11 @@ impl Decision {
 
     pub fn hold(&self) -> Option<&Hold> {
         if let Outcome::Held(hold) = &self.outcome { Some(hold) } else { None }
+    }
+
+    /// Why the pod is held, or why its swap was undone.
+    pub fn cause(&self) -> Option<&Hold> {
+        if let Outcome::Held(hold) | Outcome::SwapUndone(hold) = &self.outcome { Some(hold) } else { None }
     }
 
     /// Whether both hold one pod for one reason, under whatever policies.
@@ -100,6 +107,7 @@ impl Decision {
             Outcome::WouldReap => "would reap",
             Outcome::Held(_) => "held",
             Outcome::Refused | Outcome::Failed => "not reaped",
+            Outcome::SwapUndone(_) => "undid the swap",
         }
     }
 
@@ -115,6 +123,10 @@ impl Decision {
                 let repeated = |count| format!(" It had itself replaced a reaped pod (number {count} in a row).");
                 let repeated = self.replacements_reaped().map(repeated).unwrap_or_default();
                 ("Reaped", format!("{policy} reaped pod {pod} ({action}): it {evidence}.{repeated}"))
+            }
+            Outcome::SwapUndone(cause) => {
+                let why = truncate(&cause.detail, 300).trim_end_matches('.');
+                return Some(("SwapUndone", format!("{policy} gave pod {pod} back to its ReplicaSet: {why}.")));
             }
             Outcome::Held(hold) => {
                 let (reason, advice) = (hold.reason.name(), hold.advice);

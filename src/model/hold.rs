@@ -10,6 +10,7 @@ macro_rules! reasons {
         }
 
         impl Reason {
+            #[cfg(test)]
             pub const ALL: &[Reason] = &[$(Reason::$variant,)*];
 
             /// The word in logs, Events, metrics and `explain`.
@@ -47,6 +48,7 @@ reasons! {
     KillLoop "kill_loop" "It keeps coming back after a restart: find what turns the pods hot.",
     NotReady "not_ready" "Find out why the replacement is not Ready, or lower budget.maxCooldownSeconds.",
     NoReplacement "no_replacement" "Find out why a new pod does not turn Ready, or raise replaceTimeoutSeconds.",
+    SwapUndone "swap_undone" "Wait: the agent tries again by itself.",
     HourlyBudget "hourly_budget" "Wait, or raise budget.maxPerHour.",
     Overload "overload" "The workload needs more replicas or a higher CPU limit.",
     DisruptionBudget "disruption_budget" "Add replicas or relax the PodDisruptionBudget.",

@@ -82,6 +82,7 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
     if let Some(undone) = turn.budget.state.undone_swap.as_ref().filter(|_| turn.swaps()) {
         logged("undone swap", undone.allows(policy, turn.budget.now()))?;
     }
+    record.swap_began = (turn.swaps() && !turn.dry_run).then_some(turn.budget.now());
     let marked = match marked {
         None if policy.spec.budget.max_hot_percent.is_some() => {
             Some(cluster.hot_replicas(&hot_replicas_name(&turn.workload, policy)).await?)
@@ -92,7 +93,7 @@ async fn reap(cluster: &impl Cluster, attempt: &mut Attempt, confirm: Confirm<'_
         return mark(cluster, attempt).await.map(TaskResult::Marked);
     }
     let counted = replicas_seem_to_allow(cluster, &turn, marked.as_ref(), attempt).await?;
-    let hourly = logged("hourly budget", turn.hourly_budget(cluster, record.at).await)?;
+    let hourly = logged("hourly budget", turn.hourly_budget(cluster, &record).await)?;
     // A swap that could not end should not begin.
     if attempt.preflight || turn.swaps() {
         match preflight(cluster, &turn).await {
@@ -193,6 +194,7 @@ impl From<Progress> for TaskResult {
         match progress {
             Progress::Wait(remedy, wait) => TaskResult::InProgress(remedy, wait),
             Progress::Reaped { replacements, summary } => TaskResult::Reaped { replacements, summary },
+            Progress::Undone { cause, hold } => TaskResult::SwapUndone { cause, hold },
             Progress::Stopped(Err(hold)) => TaskResult::Held(hold),
             Progress::Stopped(Ok(Reply::Refused(hold))) => TaskResult::Refused(hold),
             Progress::Stopped(Ok(Reply::Failed(error) | Reply::Unknown(error))) => TaskResult::Failed(error.into()),

@@ -6,22 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
 use super::swap::backoff::UndoneSwap;
-use crate::api::spec::Budget;
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
-use crate::text::tag;
 
 pub const FORMAT: u32 = 1;
 /// A claimed turn lasts this long. Its holder never lets a request of its own land later.
 pub const CLAIM_LASTS: Seconds = Seconds(20);
 /// A pod that turns hot this soon after its start never ran well.
 const AT_ONCE: Seconds = Seconds(10);
-const HOUR: Seconds = Seconds(3600);
-/// Past this many, an hour's reaps are stored in groups.
-const MAX_CHARGES: usize = 128;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -67,6 +62,9 @@ pub struct ReapRecord {
     /// How many replacements have been reaped since `since`, the first reap of this series.
     pub strikes: u32,
     pub since: ServerTime,
+    /// When the turn was claimed, if that was for a swap. A swap spends the budgets however it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub swap_began: Option<ServerTime>,
 }
 
 impl ReapRecord {
@@ -102,9 +100,10 @@ pub struct ReplicaCount {
 }
 
 impl WorkloadBudget {
-    /// The reap whose cooldown `pod` must wait for. The pod's own expired claim does not count: it is still there.
+    /// The reap whose cooldown `pod` must wait for. The pod's own expired claim does not count, as the pod is
+    /// still there, unless it was for a swap, which may have started a replacement.
     pub fn before(&self, pod: &Pod) -> Option<&ReapRecord> {
-        self.claim.as_ref().filter(|claim| *claim.uid != *pod.uid).or(self.last.as_ref())
+        self.claim.as_ref().filter(|claim| *claim.uid != *pod.uid || claim.swap_began.is_some()).or(self.last.as_ref())
     }
 
     /// Other replicas count a claim as a reap, but the pod that made it does not. So their holds name that pod.
@@ -137,6 +136,9 @@ impl WorkloadBudget {
             let left = last.at + wait - now;
             if left > Seconds(0) {
                 let hold = match strikes {
+                    0 if *last.uid == *pod.uid => {
+                        Hold::new(Reason::Cooldown, format!("the last attempt on it was less than {wait} ago"))
+                    }
                     0 => Hold::new(
                         Reason::Cooldown,
                         format!("{} of the same workload was reaped less than {wait} ago", last.pod),
@@ -162,6 +164,7 @@ impl WorkloadBudget {
             ceiling: budget.ceiling(),
             strikes,
             since,
+            swap_began: None,
         })
     }
 
@@ -219,56 +222,5 @@ fn kill_loop(pod: &Pod, policy: &Policy, hot_since: ServerTime, detail: String) 
         hold.with_advice("Restarting does not help: fix the workload or raise its CPU limit.")
     } else {
         hold
-    }
-}
-
-/// One policy's reaps in the last hour, oldest first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct HourlyBudget {
-    /// The time, the number of reaps, and the pod's tag if it is one reap.
-    reaps: Vec<(ServerTime, u32, String)>,
-}
-
-impl HourlyBudget {
-    /// Counts a reap of `pod` at up to `at`. Counting a pod twice counts it once.
-    pub fn charge(&mut self, pod: &Pod, budget: &Budget, at: ServerTime, now: ServerTime) -> Result<(), Hold> {
-        self.refund(pod);
-        self.reaps.retain(|(at, ..)| *at + HOUR > now);
-        let spent: i64 = self.reaps.iter().map(|(_, count, _)| i64::from(*count)).sum();
-        if spent >= budget.max_per_hour {
-            let detail = format!(
-                "the policy has reaped {spent} in the last hour, and budget.maxPerHour is {}",
-                budget.max_per_hour
-            );
-            // No countdown: a reap in progress on another node may yet be refunded.
-            return Err(Hold::new(Reason::HourlyBudget, detail));
-        }
-        self.add(pod, at);
-        Ok(())
-    }
-
-    pub fn add(&mut self, pod: &Pod, at: ServerTime) {
-        self.reaps.push((at, 1, tag(&pod.uid)));
-        self.reaps.sort();
-        if self.reaps.len() > MAX_CHARGES {
-            // Join the two older entries that are nearest in time. They take the later time, which errs towards holding.
-            let delay = |index: &usize| {
-                let (at, count, _) = self.reaps[index - 1];
-                (self.reaps[*index].0 - at).0.saturating_mul(count.into())
-            };
-            let later = (1..MAX_CHARGES * 3 / 4).min_by_key(delay).unwrap_or(1);
-            let (_, count, _) = self.reaps.remove(later - 1);
-            let joined = &mut self.reaps[later - 1];
-            (joined.1, joined.2) = (joined.1.saturating_add(count), String::new());
-        }
-    }
-
-    pub fn refund(&mut self, pod: &Pod) {
-        let ours = tag(&pod.uid);
-        self.reaps.retain(|(.., pod)| *pod != ours);
-    }
-
-    pub fn expires(&self) -> ServerTime {
-        self.reaps.last().map_or(ServerTime(0), |(at, ..)| *at + HOUR)
     }
 }

@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-use super::budget::{CLAIM_LASTS, HourlyBudget, ReapRecord, WorkloadBudget};
+use super::budget::{CLAIM_LASTS, ReapRecord, WorkloadBudget};
 use super::error::ApiError;
+use super::hourly::{Charge, HourlyBudget};
 use super::reader::ClusterReader;
 use super::store::BudgetStore;
 use super::swap::backoff::UndoneSwap;
@@ -73,13 +74,13 @@ impl Turn {
     pub async fn hourly_budget(
         &self,
         store: &impl BudgetStore,
-        at: ServerTime,
+        record: &ReapRecord,
     ) -> Result<Versioned<HourlyBudget>, Hold> {
         let Candidate { pod, policy, .. } = &self.candidate;
         let mut hourly = Versioned::<HourlyBudget>::open(store, hourly_budget_name(policy, self.dry_run)).await?;
         let now = hourly.now();
-        let at = if self.swaps() { at + policy.replace_timeout() + CLAIM_LASTS } else { at };
-        hourly.state.charge(pod, &policy.spec.budget, at, now)?;
+        let at = if self.swaps() { record.at + policy.replace_timeout() + CLAIM_LASTS } else { record.at };
+        hourly.state.charge(&Charge::new(pod, record.swap_began), &policy.spec.budget, at, now)?;
         Ok(hourly)
     }
 
@@ -115,7 +116,7 @@ impl Claim {
             if hourly.save(store, hourly.state.expires()).await? {
                 return Ok(());
             }
-            hourly = self.turn.hourly_budget(store, self.record.at).await?;
+            hourly = self.turn.hourly_budget(store, &self.record).await?;
         }
         let lease = hourly_budget_name(&self.turn.candidate.policy, self.turn.dry_run);
         let hold =
@@ -142,11 +143,16 @@ impl Claim {
         Ok(saved)
     }
 
-    /// Notes that the swap is being undone, to be stored when the claim is given back. Gives the hold that follows.
-    pub fn note_undone_swap(&mut self, cause: Hold, now: ServerTime) -> Hold {
+    /// Records that the swap was undone, and gives the hold that follows. It has started a pod and made the
+    /// ReplicaSet delete one, so it stays in the hourly budget.
+    pub async fn record_undone_swap(mut self, cluster: &(impl ClusterReader + BudgetStore), cause: &Hold) -> Hold {
+        let now = self.now(cluster) + Seconds(1);
+        self.correct_charge(cluster, Some(now)).await;
         let (state, policy) = (&mut self.turn.budget.state, &self.turn.candidate.policy);
-        let undone = UndoneSwap::after(state.undone_swap.as_ref(), &cause, policy, now);
-        state.undone_swap.insert(undone).allows(policy, now).err().unwrap_or(cause)
+        let undone = UndoneSwap::after(state.undone_swap.as_ref(), cause, policy, now);
+        let hold = state.undone_swap.insert(undone).hold(policy, now);
+        self.end(cluster).await;
+        hold
     }
 
     /// Records that the pod was removed in the second `at`.
@@ -156,7 +162,7 @@ impl Claim {
             self.correct_charge(store, Some(at + Seconds(1))).await;
         }
         self.turn.budget.state.undone_swap = None;
-        self.turn.budget.state.last = Some(ReapRecord { at: at + Seconds(1), ..self.record.clone() });
+        self.turn.budget.state.last = Some(ReapRecord { at: at + Seconds(1), swap_began: None, ..self.record.clone() });
         self.end(store).await;
     }
 
@@ -180,12 +186,13 @@ impl Claim {
     /// Moves this pod's charge to the time `at`, or takes it back. If that fails, the charge stays as it is.
     async fn correct_charge(&self, store: &impl BudgetStore, at: Option<ServerTime>) {
         let Candidate { pod, policy, .. } = &self.turn.candidate;
+        let charge = Charge::new(pod, self.record.swap_began);
         for _ in 0..HOURLY_TRIES {
             let name = hourly_budget_name(policy, self.turn.dry_run);
             let Ok(mut hourly) = Versioned::<HourlyBudget>::open(store, name).await else { return };
             let before = hourly.state.clone();
-            hourly.state.refund(pod);
-            at.into_iter().for_each(|at| hourly.state.add(pod, at));
+            hourly.state.refund(&charge);
+            at.into_iter().for_each(|at| hourly.state.add(&charge, at));
             if hourly.state == before || hourly.save(store, hourly.state.expires()).await != Ok(false) {
                 return;
             }

@@ -9,6 +9,7 @@ mod entry;
 mod error;
 mod guards;
 mod hot_replicas;
+mod hourly;
 pub mod in_memory;
 pub mod local_guards;
 pub mod queue;

@@ -205,6 +205,10 @@ impl RemediationQueue {
             Finished::Resume(uid, Resumed::Blocked(hold, wait)) => {
                 self.swapped.look_again(&uid, now.mono + wait, Some(hold))
             }
+            Finished::Resume(uid, Resumed::Undone(decision, wait)) => {
+                self.swapped.look_again(&uid, now.mono + wait, None);
+                self.decisions.push(*decision);
+            }
             Finished::Resume(uid, Resumed::Remedy(attempt, remedy)) => {
                 self.swapped.look_again(&uid, now.mono, None);
                 self.entries
@@ -238,6 +242,12 @@ impl RemediationQueue {
                     Some(entry) => (entry.marker, entry.due) = (Some(marker), now.mono + self.wait_for_markers),
                     None => self.adopt(marker, now),
                 };
+            }
+            TaskResult::SwapUndone { cause, hold } => {
+                let was_refused =
+                    matches!(cause.reason, Reason::DisruptionBudget | Reason::ConflictingBudgets | Reason::Denied);
+                self.decisions.push(attempt.decision(Outcome::SwapUndone(cause)));
+                (Some(hold), was_refused.then_some(Outcome::Refused))
             }
             TaskResult::Stale => (None, None),
             TaskResult::Held(hold) => (Some(hold), None),

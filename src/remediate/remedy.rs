@@ -8,7 +8,7 @@ use super::claim::Claim;
 use super::cluster::{Cluster, Reply};
 use super::guards::Confirm;
 use super::removal::Removal;
-use super::swap::steps::Swapping;
+use super::swap::steps::{End, Swapping};
 use crate::api::units::Seconds;
 use crate::model::hold::Hold;
 
@@ -32,6 +32,8 @@ pub enum Progress {
         /// For the evidence, under `Replace`.
         summary: Option<String>,
     },
+    /// A swap was undone for this cause, and the hold follows.
+    Undone { cause: Hold, hold: Hold },
     /// A guard stopped it, or this was the answer to its request.
     Stopped(Result<Reply, Hold>),
 }
@@ -64,7 +66,14 @@ impl Remedy {
                 Ok(step) => step.map_break(Ok),
                 Err(hold) => Break(Err(hold)),
             },
-            Kind::Swap(swap) => swap.step(cluster, &mut self.claim, confirm).await,
+            Kind::Swap(swap) => match swap.step(cluster, &mut self.claim, confirm).await {
+                Continue(wait) => Continue(wait),
+                Break(End::NotStarted(end)) => Break(end),
+                Break(End::Finished(reply)) => Break(Ok(reply)),
+                Break(End::Undone(cause)) => {
+                    return Progress::Undone { hold: self.claim.record_undone_swap(cluster, &cause).await, cause };
+                }
+            },
         };
         let end = match step {
             Continue(wait) => return Progress::Wait(self, wait),

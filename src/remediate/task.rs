@@ -93,6 +93,11 @@ pub enum TaskResult {
     Refused(Hold),
     /// The request to remove the pod went wrong.
     Failed(Hold),
+    /// The pod went back to its ReplicaSet, and is now held.
+    SwapUndone {
+        cause: Hold,
+        hold: Hold,
+    },
     /// A dry run has reported this pod already.
     AlreadyReported,
     /// Something changed since the verdict; look again.
@@ -102,7 +107,14 @@ pub enum TaskResult {
 
 impl TaskResult {
     pub fn is_hold(&self) -> bool {
-        matches!(self, TaskResult::Held(_) | TaskResult::Refused(_) | TaskResult::Failed(_) | TaskResult::Stale)
+        matches!(
+            self,
+            TaskResult::Held(_)
+                | TaskResult::Refused(_)
+                | TaskResult::Failed(_)
+                | TaskResult::SwapUndone { .. }
+                | TaskResult::Stale
+        )
     }
 }
 
@@ -120,4 +132,6 @@ pub enum Resumed {
     /// Look again after this long, if the pod still carries its swap.
     Later(Duration),
     Blocked(Hold, Duration),
+    /// The swap could not be taken up, and the pod went back to its ReplicaSet.
+    Undone(Box<Decision>, Duration),
 }

@@ -7,6 +7,7 @@ use super::families::Families;
 use super::history::DecisionHistory;
 use super::workload;
 use crate::api::diagnosis::Verdict;
+use crate::api::spec::Action;
 use crate::model::decision::ReapResult;
 use crate::model::hold::Reason;
 
@@ -34,6 +35,12 @@ fn reaps(page: &mut Families, history: &DecisionHistory) {
         page.family("cpu_reaper_replacements_reaped_total", "Reaps of pods that had themselves replaced a reaped one.");
     for (labels, counts) in counters {
         family.series(&labels, counts.replacements as f64);
+    }
+    let mut family =
+        page.family("cpu_reaper_swaps_undone_total", "Swaps in which the old pod went back to its ReplicaSet.");
+    for ((namespace, policy, _), counts) in history.counts.iter().filter(|((.., action), _)| *action == Action::Replace)
+    {
+        family.series(&[("namespace", namespace), ("policy", policy)], counts.undone_swaps as f64);
     }
     let mut family = page.family("cpu_reaper_reap_timestamp_seconds", "The time of each reap of the last ten minutes.");
     for reap in history.recent.iter() {

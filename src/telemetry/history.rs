@@ -11,7 +11,7 @@ use super::recent_reaps::RecentReaps;
 use crate::api::spec::Action;
 use crate::api::status::Reap;
 use crate::detect::report::Report;
-use crate::model::decision::Decision;
+use crate::model::decision::{Decision, Outcome};
 use crate::model::policy::Policy;
 use crate::model::units::Now;
 
@@ -33,6 +33,7 @@ pub struct ReapCounts {
     /// In the order of `ReapResult::ALL`.
     pub results: [u64; 4],
     pub replacements: u64,
+    pub undone_swaps: u64,
     last_seen: Duration,
 }
 
@@ -59,6 +60,9 @@ impl DecisionHistory {
             counts.results[result as usize] += 1;
             counts.replacements += u64::from(decision.replacements_reaped().is_some());
         }
+        if let Outcome::SwapUndone(_) = decision.outcome {
+            self.counts_of(&decision.candidate.pod.namespace, policy, now).undone_swaps += 1;
+        }
         if let Some(reap) = decision.status_entry(node, now.wall) {
             let (namespace, name) = (decision.candidate.pod.namespace.clone(), policy.id.name.clone());
             self.recent.add(decision, now);
@@ -75,7 +79,7 @@ impl DecisionHistory {
         }
         self.counts.retain(|_, counts| {
             let age = now.mono - counts.last_seen;
-            age.is_zero() || counts.results != [0; 4] && age < COUNTS_KEPT_FOR
+            age.is_zero() || (counts.results != [0; 4] || counts.undone_swaps > 0) && age < COUNTS_KEPT_FOR
         });
     }
 

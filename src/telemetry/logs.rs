@@ -36,7 +36,7 @@ pub fn init(format: Format, level: Level) {
 /// Text fields are passed as strings, never through `%`, so that the formatter quotes and escapes them.
 pub fn decision(decision: &Decision) {
     let (pod, policy, evidence) = (&decision.candidate.pod, &decision.candidate.policy, &decision.candidate.evidence);
-    let (hold, diagnosis) = (decision.hold(), evidence.diagnosis.as_ref());
+    let (hold, diagnosis) = (decision.cause(), evidence.diagnosis.as_ref());
     let threads = diagnosis.map(|diagnosis| &diagnosis.threads).filter(|threads| !threads.is_empty());
     tracing::info!(
         namespace = pod.namespace,

@@ -8,7 +8,17 @@ use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::text::truncate;
 
-/// The last swap that was undone at its deadline or after a refusal.
+/// The causes that probably still apply while the workload waits. After any other it is held as `swap_undone`.
+const LASTING: [Reason; 6] = [
+    Reason::NoReplacement,
+    Reason::DisruptionBudget,
+    Reason::ConflictingBudgets,
+    Reason::Denied,
+    Reason::Unconfirmed,
+    Reason::Spared,
+];
+
+/// The workload's last swap that was undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UndoneSwap {
@@ -32,14 +42,20 @@ impl UndoneSwap {
     }
 
     /// The wait starts at the time-out or the cooldown, whichever is longer, and doubles up to `maxCooldownSeconds`.
-    pub fn allows(&self, policy: &Policy, now: ServerTime) -> Result<(), Hold> {
+    fn next_swap(&self, policy: &Policy) -> ServerTime {
         let first = policy.replace_timeout().max(policy.spec.budget.cooldown_seconds);
         let wait =
             Seconds(first.0 << self.count.saturating_sub(1).min(20)).min(policy.spec.budget.ceiling().max(first));
-        let reason =
-            Reason::ALL.iter().copied().find(|reason| reason.name() == self.reason).unwrap_or(Reason::NoReplacement);
-        let detail =
-            format!("{}; the swap was undone, and the next is at {}", self.cause.trim_end_matches('.'), self.at + wait);
-        if now < self.at + wait { Err(Hold::new(reason, detail).lapsing_in(self.at + wait - now)) } else { Ok(()) }
+        self.at + wait
+    }
+
+    pub fn allows(&self, policy: &Policy, now: ServerTime) -> Result<(), Hold> {
+        if now < self.next_swap(policy) { Err(self.hold(policy, now)) } else { Ok(()) }
+    }
+
+    pub fn hold(&self, policy: &Policy, now: ServerTime) -> Hold {
+        let reason = LASTING.into_iter().find(|reason| reason.name() == self.reason).unwrap_or(Reason::SwapUndone);
+        let (cause, next) = (self.cause.trim_end_matches('.'), self.next_swap(policy));
+        Hold::new(reason, format!("{cause}; the swap was undone, and the next is at {next}")).lapsing_in(next - now)
     }
 }

@@ -10,7 +10,7 @@ use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
 use crate::remediate::claim::Claim;
-use crate::remediate::cluster::{Cluster, Reply};
+use crate::remediate::cluster::Cluster;
 use crate::remediate::error::ApiError;
 use crate::remediate::guards::{namespace_and_node, not_paused};
 use crate::remediate::local_guards::local_guards;
@@ -30,25 +30,21 @@ pub async fn obstacle(cluster: &impl Cluster, pod: &Pod, workload: &Workload) ->
 }
 
 /// Whether the pod is still hot does not count: the decision was made, and a restarted agent could not tell.
-pub async fn reason_to_undo(
-    cluster: &impl Cluster,
-    claim: &Claim,
-    pod: &Pod,
-) -> Result<Option<Result<Reply, Hold>>, ApiError> {
+pub async fn reason_to_undo(cluster: &impl Cluster, claim: &Claim, pod: &Pod) -> Result<Option<Hold>, ApiError> {
     let (policy, pod) = (&claim.turn().candidate.policy, pod.before_swap());
     if let Err(hold) = not_paused(cluster).await {
-        return if hold.reason == Reason::Paused { Ok(Some(Err(hold))) } else { Err(ApiError::new(hold.detail)) };
+        return if hold.reason == Reason::Paused { Ok(Some(hold)) } else { Err(ApiError::new(hold.detail)) };
     }
     let still_swaps = |now: &Policy| now.uid == policy.uid && now.spec.action == Action::Replace && !now.spec.dry_run;
     let Some(policy) = cluster.policy(policy).await?.filter(|now| still_swaps(now)) else {
-        return Ok(Some(Ok(Reply::Changed)));
+        return Ok(Some(Hold::new(Reason::SwapUndone, "the policy is gone, or no longer replaces pods")));
     };
     let (namespace, node) = namespace_and_node(cluster, &pod, &policy).await?;
-    if !policy.selects(&pod, &namespace, node.as_ref()) {
-        return Ok(Some(Ok(Reply::Changed)));
+    if let Some(why) = policy.passes_over(&pod, &namespace, node.as_ref()) {
+        return Ok(Some(Hold::new(Reason::SwapUndone, format!("the policy no longer selects the pod: {why}"))));
     }
     let now = Timestamp::from_second(claim.now(cluster).0).unwrap_or(Timestamp::MAX);
-    Ok(local_guards(&pod, &policy, now).err().map(Err))
+    Ok(local_guards(&pod, &policy, now).err())
 }
 
 /// `None` if the Deployment wants no pod any more.

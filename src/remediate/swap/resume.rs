@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::steps::Swapping;
+use super::steps::{Swapping, lost_turn};
 use crate::api::spec::Spec;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
+use crate::model::decision::Outcome;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Annotation, Pod};
 use crate::model::policy::{Policy, PolicyId};
@@ -39,7 +40,10 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
             return Err(Hold::new(Reason::Kept, "it is annotated to be ignored, or the agent is in a dry run"));
         }
         not_paused(cluster).await?;
-        return done(cluster.evict_kept(pod, swap).await, "evicted a kept pod");
+        if took_effect(cluster.evict_kept(pod, swap).await)? {
+            tracing::info!("evicted a kept pod");
+        }
+        return Ok(Resumed::Later(RETRY));
     }
     let candidate = candidate(cluster, pod, swap).await?;
     let workload = cluster.workload(&candidate.pod).await?;
@@ -55,10 +59,13 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
         Some(claim) => {
             Ok(Resumed::Remedy(Box::new(attempt), Remedy::of_swap(claim, Swapping::resumed(cluster.clock()))))
         }
-        None => done(
-            cluster.change(pod, PodChange::Restore(swap), Some(version), false).await,
-            "undid a swap that has no claim",
-        ),
+        None => {
+            let cause =
+                if dry_run { Hold::new(Reason::SwapUndone, "the agent now runs with --dry-run") } else { lost_turn() };
+            let undone = attempt.decision(Outcome::SwapUndone(cause));
+            let is_restored = took_effect(cluster.change(pod, PodChange::Restore(swap), Some(version), false).await)?;
+            Ok(if is_restored { Resumed::Undone(Box::new(undone), RETRY) } else { Resumed::Later(RETRY) })
+        }
     }
 }
 
@@ -71,12 +78,11 @@ async fn candidate(cluster: &impl Cluster, pod: &Pod, swap: &Swap) -> Result<Can
     Ok(Candidate { pod: Arc::new(pod.before_swap()), policy, violating: true, evidence: swap.evidence.clone() })
 }
 
-fn done(reply: Reply, message: &str) -> Result<Resumed, Hold> {
+fn took_effect(reply: Reply) -> Result<bool, Hold> {
     match reply {
-        Reply::Done(_) => tracing::info!("{message}"),
-        Reply::Gone | Reply::Changed => {}
-        Reply::Refused(hold) => return Err(hold),
-        Reply::Failed(error) | Reply::Unknown(error) => return Err(error.into()),
+        Reply::Done(_) => Ok(true),
+        Reply::Gone | Reply::Changed => Ok(false),
+        Reply::Refused(hold) => Err(hold),
+        Reply::Failed(error) | Reply::Unknown(error) => Err(error.into()),
     }
-    Ok(Resumed::Later(RETRY))
 }

@@ -23,8 +23,17 @@ const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 const LIST_EVERY: u32 = 5;
 const STARTED_FIRST: &str = "Its replacement was Ready first.";
 
-/// The time until the next step, or the end: the last answer, or the guard that stopped the swap.
-type Step = ControlFlow<Result<Reply, Hold>, Duration>;
+pub enum End {
+    /// The pod never left its ReplicaSet. This is the API server's answer, or the guard that stopped the swap.
+    NotStarted(Result<Reply, Hold>),
+    /// The pod has gone, or is kept.
+    Finished(Reply),
+    /// The pod is back in its ReplicaSet, for this reason.
+    Undone(Hold),
+}
+
+/// The time until the next step, or the end.
+type Step = ControlFlow<End, Duration>;
 
 /// The old pod as it was just read, with its resource version and its swap.
 type Found<'a> = (&'a Pod, &'a str, &'a Swap);
@@ -35,8 +44,8 @@ enum Phase {
     Start,
     /// The pod has left its ReplicaSet.
     Waiting,
-    /// The pod is to go back to its ReplicaSet, and then the swap ends with this result.
-    Undoing(Result<Reply, Hold>),
+    /// The pod is to go back to its ReplicaSet, for this reason.
+    Undoing(Hold),
 }
 
 #[derive(Debug, Default)]
@@ -75,6 +84,10 @@ pub fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
     }
 }
 
+pub fn lost_turn() -> Hold {
+    Hold::new(Reason::SwapUndone, "the workload's turn is no longer its own")
+}
+
 impl Swapping {
     /// For a swap that an earlier run of the agent began. That run's last request may still be on its way.
     pub fn resumed(now: Duration) -> Swapping {
@@ -92,7 +105,7 @@ impl Swapping {
 
     pub async fn step(&mut self, cluster: &impl Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step {
         if let Phase::Start = self.phase {
-            return self.start(cluster, claim, confirm).await.unwrap_or_else(|hold| Break(Err(hold)));
+            return self.start(cluster, claim, confirm).await.unwrap_or_else(|hold| Break(End::NotStarted(Err(hold))));
         }
         // The pod must not be left as it is, so no failure ends the swap.
         self.follow(cluster, claim).await.unwrap_or_else(|error| {
@@ -106,7 +119,9 @@ impl Swapping {
         let Candidate { pod, policy, .. } = &turn.candidate;
         let replicas = cluster.replicas(&turn.workload).await?;
         let others_ready = replicas.iter().filter(|other| other.ready && other.uid != pod.uid).count();
-        let Some(version) = last_check(cluster, claim, confirm).await? else { return Ok(Break(Ok(Reply::Changed))) };
+        let Some(version) = last_check(cluster, claim, confirm).await? else {
+            return Ok(Break(End::NotStarted(Ok(Reply::Changed))));
+        };
         let swap = Swap {
             ready_needed: others_ready as u32 + 1,
             newest_replica: replicas.iter().filter_map(|replica| replica.created).max(),
@@ -122,12 +137,12 @@ impl Swapping {
             self.summary = Some(format!("Its replacement would be started first{}.", kept.unwrap_or_default()));
         }
         if !C::STARTS_PODS {
-            return Ok(Break(Ok(cluster.remove(claim, Some(&version)).await)));
+            return Ok(Break(End::Finished(cluster.remove(claim, Some(&version)).await)));
         }
         match cluster.change(pod, PodChange::Detach(&swap, &turn.workload.top), Some(&version), turn.dry_run).await {
             Reply::Done(_) if !turn.dry_run => {}
             Reply::Unknown(_) => self.in_flight_until = cluster.clock() + LANDS_WITHIN,
-            reply => return Ok(Break(Ok(reply))),
+            reply => return Ok(Break(End::NotStarted(Ok(reply)))),
         }
         tracing::info!(deadline = swap.deadline.to_string(), "starting a replacement");
         self.phase = Phase::Waiting;
@@ -141,19 +156,23 @@ impl Swapping {
         let done = Reply::Done(claim.now(cluster) + Seconds(1));
         let nothing_in_flight = began >= self.in_flight_until;
         let (pod, version, swap) = match (&found, &self.phase) {
-            (None, _) if self.evicting => return Ok(Break(Ok(done))),
+            (None, _) if self.evicting => return Ok(Break(End::Finished(done))),
             (Some((pod, version)), _) if let Some(swap) = pod.swap() => (pod, version, swap),
             // Its ReplicaSet may delete the pod as soon as it has it back.
-            (_, Phase::Undoing(end)) => return Ok(Break(end.clone())),
-            (None, _) => return Ok(Break(Ok(Reply::Gone))),
-            _ => return Ok(if nothing_in_flight { Break(Ok(Reply::Changed)) } else { Continue(POLL) }),
+            (_, Phase::Undoing(cause)) => return Ok(Break(End::Undone(cause.clone()))),
+            (None, _) => return Ok(Break(End::Finished(Reply::Gone))),
+            _ if nothing_in_flight => {
+                let why = "the patch that begins a swap was lost, or something else reverted it";
+                return Ok(Break(End::Undone(Hold::new(Reason::SwapUndone, why))));
+            }
+            _ => return Ok(Continue(POLL)),
         };
         if swap.kept_until.is_some() {
-            return Ok(Break(Ok(done)));
+            return Ok(Break(End::Finished(done)));
         }
-        if let Phase::Undoing(end) = self.phase.clone() {
+        if let Phase::Undoing(cause) = self.phase.clone() {
             return Ok(if nothing_in_flight {
-                self.restore(cluster, (pod, version, swap), end).await
+                self.restore(cluster, (pod, version, swap), cause).await
             } else {
                 Continue(POLL)
             });
@@ -168,8 +187,8 @@ impl Swapping {
         let timeout = claim.turn().candidate.policy.replace_timeout();
         let no_replacement =
             || Hold::new(Reason::NoReplacement, format!("no replacement turned Ready within {timeout}"));
-        let hold = claim.note_undone_swap(self.obstacle.take().unwrap_or_else(no_replacement), now);
-        Ok(self.undo(if hold.reason == Reason::DisruptionBudget { Ok(Reply::Refused(hold)) } else { Err(hold) }))
+        let cause = self.obstacle.take().unwrap_or_else(no_replacement);
+        Ok(self.undo(cause))
     }
 
     async fn wait_or_finish(
@@ -181,10 +200,10 @@ impl Swapping {
     ) -> Result<Step, ApiError> {
         let (pod, _, swap) = found;
         if claim.record.at < swap.deadline + CLAIM_LASTS && !claim.renew(cluster, swap.deadline + CLAIM_LASTS).await? {
-            return Ok(self.undo(Ok(Reply::Changed)));
+            return Ok(self.undo(lost_turn()));
         }
-        if let Some(end) = reason_to_undo(cluster, claim, pod).await? {
-            return Ok(self.undo(end));
+        if let Some(cause) = reason_to_undo(cluster, claim, pod).await? {
+            return Ok(self.undo(cause));
         }
         self.looks += 1;
         let list_anyway = self.looks.is_multiple_of(LIST_EVERY) || claim.now(cluster) > swap.deadline;
@@ -194,18 +213,13 @@ impl Swapping {
                 self.obstacle = None;
                 Ok(Continue(POLL))
             }
-            None => Ok(self.undo(Ok(Reply::Changed))),
+            None => Ok(self.undo(Hold::new(Reason::SwapUndone, "its Deployment is gone, or was scaled to zero"))),
         }
     }
 
-    async fn restore(
-        &mut self,
-        cluster: &impl Cluster,
-        (pod, version, swap): Found<'_>,
-        end: Result<Reply, Hold>,
-    ) -> Step {
+    async fn restore(&mut self, cluster: &impl Cluster, (pod, version, swap): Found<'_>, cause: Hold) -> Step {
         match cluster.change(pod, PodChange::Restore(swap), Some(version), false).await {
-            Reply::Done(_) => Break(end),
+            Reply::Done(_) => Break(End::Undone(cause)),
             Reply::Refused(hold) => {
                 if self.obstacle.replace(hold.clone()).is_none() {
                     tracing::warn!(cause = hold.detail, "cannot give the pod back to its ReplicaSet");
@@ -216,9 +230,9 @@ impl Swapping {
         }
     }
 
-    fn undo(&mut self, end: Result<Reply, Hold>) -> Step {
-        tracing::info!("undoing the swap");
-        (self.phase, self.obstacle) = (Phase::Undoing(end), None);
+    fn undo(&mut self, cause: Hold) -> Step {
+        tracing::info!(detail = cause.detail, "undoing the swap");
+        (self.phase, self.obstacle) = (Phase::Undoing(cause), None);
         Continue(Duration::ZERO)
     }
 
@@ -234,7 +248,7 @@ impl Swapping {
         // To a disruption budget, a pod that leaves its Services is as good as evicted.
         match cluster.try_removal(pod, &policy).await {
             Reply::Done(_) => {}
-            reply => return Ok(self.after(reply, cluster, claim)),
+            reply => return Ok(self.after(reply, cluster)),
         }
         let keep = match policy.spec.keep_seconds.filter(|keep| keep.0 > 0) {
             Some(_) if let Some(refusal) = &self.keep_refused => {
@@ -252,7 +266,7 @@ impl Swapping {
         };
         // A short claim, so that a crash just after the request does not block the workload until the deadline.
         if !claim.renew(cluster, claim.now(cluster) + CLAIM_LASTS).await? {
-            return Ok(self.undo(Ok(Reply::Changed)));
+            return Ok(self.undo(lost_turn()));
         }
         if cluster.clock() + LANDS_WITHIN + Duration::from_secs(1) > began + CLAIM_LASTS.duration() {
             return Ok(Continue(Duration::ZERO));
@@ -277,18 +291,15 @@ impl Swapping {
             self.evicting |= matches!(reply, Reply::Unknown(_));
             reply
         };
-        Ok(self.after(reply, cluster, claim))
+        Ok(self.after(reply, cluster))
     }
 
-    fn after(&mut self, reply: Reply, cluster: &impl Cluster, claim: &mut Claim) -> Step {
+    fn after(&mut self, reply: Reply, cluster: &impl Cluster) -> Step {
         match reply {
-            Reply::Done(_) => return Break(Ok(reply)),
+            Reply::Done(_) => return Break(End::Finished(reply)),
             // The budget's own count may not include the replacement yet.
             Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget => self.obstacle = Some(hold),
-            Reply::Refused(hold) => {
-                let hold = claim.note_undone_swap(hold, claim.now(cluster));
-                return self.undo(Ok(Reply::Refused(hold)));
-            }
+            Reply::Refused(hold) => return self.undo(hold),
             Reply::Unknown(error) => {
                 (self.in_flight_until, self.obstacle) = (cluster.clock() + LANDS_WITHIN, Some(error.into()))
             }

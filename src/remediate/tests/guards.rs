@@ -9,7 +9,8 @@ use crate::model::hold::Reason;
 use crate::model::pod::{Annotation, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
-use crate::remediate::budget::{HourlyBudget, ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
+use crate::remediate::budget::{ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
+use crate::remediate::hourly::{Charge, HourlyBudget};
 use crate::remediate::local_guards::local_guards;
 
 #[test]
@@ -129,7 +130,11 @@ fn a_large_hourly_budget_holds_in_a_small_lease() {
     let budget = policy(json!({"budget": {"maxPerHour": 1000}})).spec.budget.clone();
     let mut hourly = HourlyBudget::default();
     let times: Vec<i64> = (0..8000)
-        .filter(|now| hourly.charge(&replica("web", *now as u32), &budget, ServerTime(*now), ServerTime(*now)).is_ok())
+        .filter(|now| {
+            hourly
+                .charge(&Charge::new(&replica("web", *now as u32), None), &budget, ServerTime(*now), ServerTime(*now))
+                .is_ok()
+        })
         .collect();
     assert!(times.windows(1001).all(|run| run[1000] - run[0] >= 3600));
     assert!(times.len() > 2500, "{}", times.len());

@@ -39,10 +39,14 @@ pub struct Removal {
 pub struct Network {
     pub memory: InMemoryCluster,
     time: Rc<Cell<Duration>>,
-    seed: u64,
+    pub seed: u64,
     rng: RefCell<Rng>,
     /// Faults in a hundred requests.
-    faults: u8,
+    pub faults: u8,
+    /// In a hundred reads during a swap, the answers that make it stop, such as a policy that is gone.
+    pub spoilers: u8,
+    /// When each swap started its replacement.
+    pub swaps: RefCell<Vec<Duration>>,
     paused_since: Cell<Option<Duration>>,
     /// When each Lease was last written.
     written: RefCell<HashMap<String, Duration>>,
@@ -70,13 +74,33 @@ impl Network {
         let time = Rc::new(Cell::new(Duration::ZERO));
         let shared = time.clone();
         let memory = InMemoryCluster::new(move || at(shared.get()), false);
-        let (paused_since, written, versions, starting, sent, removed, met) = Default::default();
+        let (paused_since, written, versions, starting, sent, removed, swaps, met) = Default::default();
         let rng = RefCell::new(Rng::with_seed(seed));
-        Network { memory, time, seed, rng, faults, paused_since, written, versions, starting, sent, removed, met }
+        Network {
+            memory,
+            time,
+            seed,
+            rng,
+            faults,
+            spoilers: 0,
+            paused_since,
+            written,
+            versions,
+            starting,
+            sent,
+            removed,
+            swaps,
+            met,
+        }
     }
 
     fn unlucky(&self) -> bool {
         self.time.get() < TROUBLED && self.rng.borrow_mut().u8(..100) < self.faults
+    }
+
+    fn spoils_swap(&self) -> bool {
+        let is_swapping = || self.memory.pods.borrow().values().any(|pod| pod.swap().is_some());
+        self.spoilers > 0 && is_swapping() && self.rng.borrow_mut().u8(..100) < self.spoilers
     }
 
     fn meet(&self, trouble: &'static str, happened: bool) {
@@ -154,6 +178,7 @@ impl Network {
         let new = match change {
             PodChange::Detach(swap, deployment) => {
                 self.start_replacement(&old);
+                self.swaps.borrow_mut().push(self.time.get());
                 Pod { owner: Some(deployment.clone()), labels: Labels::new(), ..with(swap) }
             }
             PodChange::Keep(swap, _) => {
@@ -225,6 +250,11 @@ impl ClusterReader for Network {
     async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError> {
         let annotate = || self.unlucky().then(|| self.set_ignored(&pod.uid, true));
         annotate();
+        // Something else gives the pod back to its ReplicaSet.
+        let swap = self.memory.pods.borrow().get(&pod.uid).and_then(|pod| pod.swap().cloned());
+        if let Some(swap) = swap.filter(|_| self.spoils_swap()) {
+            self.patch(&pod.uid, PodChange::Restore(&swap), None);
+        }
         let read = async { Ok(self.memory.pod(pod).await?.map(|(pod, _)| (pod.clone(), self.version(&pod.uid)))) };
         let answer = self.request(read).await;
         self.meet("a failed last read", answer.is_err());
@@ -239,8 +269,11 @@ impl ClusterReader for Network {
         Ok(Some(ReplicaCount { replicas: pods.len() as u32, ready: pods.len() as u32 }))
     }
 
+    async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, ApiError> {
+        Ok(self.request(self.memory.policy(policy)).await?.filter(|_| !self.spoils_swap()))
+    }
+
     through_the_network! {
-        policy(policy: &Policy) -> Option<Arc<Policy>>;
         node() -> Option<Labels>;
         namespace(pod: &Pod, policy: &Policy) -> Namespace;
         workload(pod: &Pod) -> Workload;
@@ -273,6 +306,9 @@ impl BudgetStore for Network {
 
 impl PodActuator for Network {
     async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
+        if self.spoils_swap() {
+            return Reply::Refused(Hold::new(Reason::Denied, "refused"));
+        }
         self.request(async { Ok(self.memory.try_removal(pod, policy).await) }).await.unwrap_or_else(Reply::Failed)
     }
 
@@ -308,7 +344,7 @@ impl PodSwapper for Network {
     }
 
     async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
-        let count = self.replica_count(workload).await?;
+        let count = self.replica_count(workload).await?.filter(|_| !self.spoils_swap());
         Ok(count.map(|count| DeploymentCount {
             wanted: count.replicas,
             available: count.ready,

@@ -35,9 +35,13 @@ fn run(seed: u64, faults: u8, workloads: &[(&str, u32)], policies: &[Arc<Policy>
     run_for(TROUBLED, seed, faults, workloads, policies).removed.take()
 }
 
-/// Every pod is hot from the start, one to a node, and all of `policies` select it.
 fn run_for(length: Duration, seed: u64, faults: u8, workloads: &[(&str, u32)], policies: &[Arc<Policy>]) -> Network {
-    let cluster = Network::new(seed, faults);
+    run_on(Network::new(seed, faults), length, workloads, policies)
+}
+
+/// Every pod is hot from the start, one to a node, and all of `policies` select it.
+fn run_on(cluster: Network, length: Duration, workloads: &[(&str, u32)], policies: &[Arc<Policy>]) -> Network {
+    let Network { seed, faults, .. } = cluster;
     policies.iter().for_each(|policy| cluster.memory.apply(&Change::Policy(policy.id.clone(), Ok(policy.clone()))));
     let start = |pod: Arc<Pod>| Agent {
         pod,
@@ -177,4 +181,23 @@ fn every_swap_is_finished_or_undone_and_spends_one_turn() {
         undone += cluster.met.take().remove("an undone swap").unwrap_or(0);
     }
     assert!(undone > 200, "only {undone} swaps were undone");
+}
+
+#[test]
+fn no_sequence_of_answers_starts_swaps_faster_than_the_budget_allows_reaps() {
+    let (mut undone, mut exhausted) = (0, 0);
+    for seed in 0..600 {
+        let (cooldown, per_hour) = [(COOLDOWN, 100), (0, PER_HOUR)][seed as usize % 2];
+        let budget = json!({"cooldownSeconds": cooldown, "maxCooldownSeconds": 45, "maxPerHour": per_hour});
+        let policy = named_policy("a", json!({"action": "Replace", "replaceTimeoutSeconds": 5, "budget": budget}));
+        let mut cluster = Network::new(seed, [0, 3, 8][seed as usize % 3]);
+        cluster.spoilers = [20, 50, 50, 80, 100][seed as usize % 5];
+        let cluster = run_on(cluster, TROUBLED * 2, &[("web", 1 + seed as u32 % 4)], &[policy]);
+        let starts = cluster.swaps.take();
+        assert!(starts.len() <= per_hour, "seed {seed}: {starts:?}");
+        assert!(starts.windows(2).all(|two| (two[1] - two[0]).as_secs() >= cooldown), "seed {seed}: {starts:?}");
+        undone += cluster.met.take().remove("an undone swap").unwrap_or(0);
+        exhausted += usize::from(starts.len() == per_hour);
+    }
+    assert!(undone > 1000 && exhausted > 200, "{undone} undone, {exhausted} budgets spent: too few to show anything");
 }
