@@ -17,6 +17,7 @@ mod reader;
 mod removal;
 mod reports;
 mod retry;
+mod second_pod;
 mod slim;
 mod status;
 mod status_timers;

@@ -1,9 +1,7 @@
 //! The reads and patches of a swap.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim, Service};
+use k8s_openapi::api::core::v1::{self as core, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ListParams, Patch, PatchParams};
@@ -14,41 +12,26 @@ use serde_json::{Value, json};
 use super::cluster::KubeCluster;
 use super::connection::{call, get};
 use super::failure::Failure;
+use super::second_pod;
 use crate::api::selector::Selector;
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::hold::Reason;
 use crate::model::pod::{Labels, Owner, Pod, TEMPLATE_HASH, Workload};
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
-use crate::objects::meta::{Meta, Object};
+use crate::objects::meta::{Meta, Object, shortened};
 use crate::objects::pod::PodObject;
 use crate::remediate::{ApiError, DeploymentCount, PodChange, PodSwapper, Reply, Surroundings};
 
-/// Kinds of volume in a pod's own spec that are a disk, which only one node can attach for writing.
-const DISKS: [&str; 13] = [
-    "awsElasticBlockStore",
-    "azureDisk",
-    "cinder",
-    "fc",
-    "flocker",
-    "gcePersistentDisk",
-    "iscsi",
-    "photonPersistentDisk",
-    "portworxVolume",
-    "rbd",
-    "scaleIO",
-    "storageos",
-    "vsphereVolume",
-];
 const NEEDS_REPLACE: &str = "Add Replace to the chart's rbac.actions, or check the cluster's admission policies.";
 
 /// Any object, with these parts of its spec and its status.
 #[derive(Clone, Debug, Deserialize)]
-struct Parts<S> {
+pub struct Parts<S> {
     metadata: Meta,
-    spec: S,
+    pub spec: S,
     #[serde(default)]
-    status: Available,
+    pub status: DeploymentStatus,
 }
 
 impl<S> AsRef<Meta> for Parts<S> {
@@ -59,28 +42,33 @@ impl<S> AsRef<Meta> for Parts<S> {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Available {
+pub struct DeploymentStatus {
     available_replicas: u32,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct DeploymentSpec {
-    min_ready_seconds: Seconds,
-    replicas: u32,
-    strategy: Value,
+    conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Volumes {
-    volumes: Vec<BTreeMap<String, Value>>,
+struct Condition {
+    r#type: String,
+    message: String,
+}
+
+impl DeploymentStatus {
+    /// A ReplicaSet that cannot create a pod passes the API server's refusal on to its Deployment.
+    pub fn full_quota(&self) -> Option<String> {
+        let failure = self.conditions.iter().find(|condition| condition.r#type == "ReplicaFailure")?;
+        let (quota, _) = failure.message.split_once("exceeded quota: ")?.1.split_once(',')?;
+        Some(format!("the ResourceQuota {} has no room for another pod", shortened(quota)))
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct AccessModes {
-    access_modes: Vec<String>,
+pub struct DeploymentSpec {
+    min_ready_seconds: Seconds,
+    replicas: u32,
+    pub strategy: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,7 +89,7 @@ struct BudgetSpec {
     selector: Option<Selector>,
 }
 
-fn with_advice(failure: Failure) -> ApiError {
+pub fn with_advice(failure: Failure) -> ApiError {
     ApiError { advice: failure.is(403).then_some(NEEDS_REPLACE), ..failure.into() }
 }
 
@@ -133,7 +121,7 @@ fn patch(pod: &Pod, change: PodChange<'_>) -> Value {
 }
 
 impl KubeCluster {
-    async fn read_deployment(&self, workload: &Workload) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
+    pub(super) async fn read_deployment(&self, workload: &Workload) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
         let deployments = self.connection.read_as::<Deployment, Parts<DeploymentSpec>>(Some(&workload.namespace));
         let found = get(&deployments, &workload.top.name).await?.map(|slim| slim.object);
         Ok(found.filter(|found| found.metadata.uid == workload.top.uid && found.metadata.deletion_timestamp.is_none()))
@@ -142,32 +130,7 @@ impl KubeCluster {
 
 impl PodSwapper for KubeCluster {
     async fn second_pod_obstacle(&self, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
-        match self.read_deployment(workload).await? {
-            None => return Ok(Some("its Deployment is gone".into())),
-            Some(deployment) if deployment.spec.strategy["type"] == "Recreate" => {
-                return Ok(Some("its Deployment has the Recreate strategy".into()));
-            }
-            Some(_) => {}
-        }
-        let namespace = Some(pod.namespace.as_str());
-        let found = get(&self.connection.read_as::<core::Pod, Parts<Volumes>>(namespace), &pod.name).await?;
-        for volume in found.into_iter().flat_map(|pod| pod.object.spec.volumes) {
-            if let Some(kind) = DISKS.iter().find(|kind| volume.contains_key(**kind)) {
-                return Ok(Some(format!("it mounts a volume of the kind {kind}, which only one node may mount")));
-            }
-            let Some(name) = volume.get("persistentVolumeClaim").and_then(|claim| claim["claimName"].as_str()) else {
-                continue;
-            };
-            let claim = get(&self.connection.read_as::<PersistentVolumeClaim, Parts<AccessModes>>(namespace), name)
-                .await
-                .map_err(with_advice)?;
-            let shared = |mode: &String| mode == "ReadWriteMany";
-            let modes = claim.map(|claim| claim.object.spec.access_modes).unwrap_or_default();
-            if !modes.iter().any(shared) && modes != ["ReadOnlyMany"] {
-                return Ok(Some(format!("only one node or pod may mount its PersistentVolumeClaim {name}")));
-            }
-        }
-        Ok(None)
+        second_pod::obstacle(self, pod, workload).await
     }
 
     async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
@@ -175,6 +138,7 @@ impl PodSwapper for KubeCluster {
             wanted: found.spec.replicas,
             min_ready: found.spec.min_ready_seconds,
             available: found.status.available_replicas,
+            full_quota: found.status.full_quota(),
         };
         Ok(self.read_deployment(workload).await?.map(count))
     }

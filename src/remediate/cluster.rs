@@ -50,6 +50,8 @@ pub struct DeploymentCount {
     pub wanted: u32,
     pub available: u32,
     pub min_ready: Seconds,
+    /// Says which ResourceQuota keeps it from creating a pod, if one does.
+    pub full_quota: Option<String>,
 }
 
 pub trait PodSwapper {

@@ -38,9 +38,16 @@ pub fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32,
     let Candidate { pod, policy, .. } = &turn.candidate;
     let awaited = logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))?;
     // A swap lets the pod go only once another is Ready.
-    let is_last = policy.spared().contains(&Spare::LastReady) && pod.ready && count.ready <= 1 && !turn.swaps();
+    if !turn.swaps() {
+        not_last_ready(pod, policy, count.ready > 1)?;
+    }
+    Ok(awaited)
+}
+
+pub fn not_last_ready(pod: &Pod, policy: &Policy, another_is_ready: bool) -> Result<(), Hold> {
+    let is_last = policy.spared().contains(&Spare::LastReady) && pod.ready && !another_is_ready;
     let spared = || Hold::new(Reason::Spared, "the policy spares LastReady pods, and no other replica is Ready");
-    logged("last ready", if is_last { Err(spared()) } else { Ok(awaited) })
+    logged("last ready", if is_last { Err(spared()) } else { Ok(()) })
 }
 
 /// The same, from a list of the pods.

@@ -8,7 +8,7 @@ use super::claim::Claim;
 use super::cluster::{Cluster, Reply};
 use super::guards::Confirm;
 use super::removal::Removal;
-use super::swap::steps::{End, Swapping};
+use super::swap::steps::{End, Swapping, evicted_instead};
 use crate::api::units::Seconds;
 use crate::model::hold::Hold;
 
@@ -84,12 +84,7 @@ impl Remedy {
                 let replacements = self.claim.record.strikes;
                 let summary = match self.kind {
                     Kind::Swap(swap) => swap.summary,
-                    Kind::Removal(_) => self
-                        .claim
-                        .turn()
-                        .obstacle
-                        .as_ref()
-                        .map(|why| format!("No replacement could be started first, as {why}.")),
+                    Kind::Removal(_) => self.claim.turn().obstacle.as_deref().map(evicted_instead),
                 };
                 self.claim.settle(cluster, at).await;
                 return Progress::Reaped { replacements, summary };

@@ -37,7 +37,7 @@ impl UndoneSwap {
         let count =
             earlier.filter(|earlier| at < earlier.forget_at).map_or(1, |earlier| earlier.count.saturating_add(1));
         let longest = policy.spec.budget.ceiling().max(policy.replace_timeout());
-        let (reason, cause) = (hold.reason.name().into(), truncate(&hold.detail, 200).into());
+        let (reason, cause) = (hold.reason.name().into(), truncate(&hold.detail, 300).into());
         UndoneSwap { at, count, reason, cause, forget_at: at + longest + longest + policy.replace_timeout() }
     }
 

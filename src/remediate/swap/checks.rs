@@ -47,22 +47,42 @@ pub async fn reason_to_undo(cluster: &impl Cluster, claim: &Claim, pod: &Pod) ->
     Ok(local_guards(&pod, &policy, now).err())
 }
 
-/// `None` if the Deployment wants no pod any more.
-pub async fn replacement_is_ready(
+pub enum Replacement {
+    Ready,
+    Awaited,
+    /// It cannot be created, for this reason. So many other replicas are Ready.
+    Impossible {
+        why: String,
+        others_ready: usize,
+    },
+    /// The Deployment wants no pod any more.
+    Unwanted,
+}
+
+pub async fn replacement(
     cluster: &impl Cluster,
     workload: &Workload,
     swap: &Swap,
     list_anyway: bool,
-) -> Result<Option<bool>, ApiError> {
-    let Some(count) = cluster.deployment(workload).await?.filter(|count| count.wanted > 0) else { return Ok(None) };
+) -> Result<Replacement, ApiError> {
+    let Some(count) = cluster.deployment(workload).await?.filter(|count| count.wanted > 0) else {
+        return Ok(Replacement::Unwanted);
+    };
     let needed = swap.ready_needed.min(count.wanted);
     // The Deployment's count is cheap, but it can lag, and it stays short if another replica has turned unready.
-    if count.available < needed && !list_anyway {
-        return Ok(Some(false));
+    if count.available < needed && count.full_quota.is_none() && !list_anyway {
+        return Ok(Replacement::Awaited);
     }
     let (pods, now) = (cluster.replicas(workload).await?, cluster.server_time()?);
     let has_lasted =
         |since: Timestamp| count.min_ready == Seconds(0) || ServerTime::from(since) + count.min_ready <= now;
-    let available: Vec<_> = pods.iter().filter(|pod| pod.ready && pod.ready_since.is_none_or(has_lasted)).collect();
-    Ok(Some(available.len() >= needed as usize || available.iter().any(|pod| pod.created > swap.newest_replica)))
+    let available = Vec::from_iter(pods.iter().filter(|pod| pod.ready && pod.ready_since.is_none_or(has_lasted)));
+    let is_new = |pod: &Pod| pod.created > swap.newest_replica;
+    Ok(match count.full_quota {
+        _ if available.len() >= needed as usize || available.iter().any(|pod| is_new(pod)) => Replacement::Ready,
+        Some(why) if !pods.iter().any(|pod| is_new(pod)) => {
+            Replacement::Impossible { why, others_ready: pods.iter().filter(|pod| pod.ready).count() }
+        }
+        _ => Replacement::Awaited,
+    })
 }

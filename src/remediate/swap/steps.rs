@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use super::checks::{reason_to_undo, replacement_is_ready};
+use super::checks::{Replacement, reason_to_undo, replacement};
 use super::keep::instructions;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
@@ -14,7 +14,7 @@ use crate::remediate::budget::CLAIM_LASTS;
 use crate::remediate::claim::Claim;
 use crate::remediate::cluster::{Cluster, PodChange, Reply};
 use crate::remediate::error::{ApiError, LANDS_WITHIN};
-use crate::remediate::guards::{Confirm, last_check};
+use crate::remediate::guards::{Confirm, last_check, not_last_ready};
 use crate::text::truncate;
 
 const POLL: Duration = Duration::from_secs(2);
@@ -82,6 +82,11 @@ pub fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
         grace_seconds: policy.spec.grace_period_seconds,
         evidence: evidence.clone(),
     }
+}
+
+/// For the evidence.
+pub fn evicted_instead(why: &str) -> String {
+    format!("No replacement could be started first, as {why}.")
 }
 
 pub fn lost_turn() -> Hold {
@@ -207,13 +212,29 @@ impl Swapping {
         }
         self.looks += 1;
         let list_anyway = self.looks.is_multiple_of(LIST_EVERY) || claim.now(cluster) > swap.deadline;
-        match replacement_is_ready(cluster, &claim.turn().workload, swap, list_anyway).await? {
-            Some(true) => self.finish(cluster, claim, found, began).await,
-            Some(false) => {
+        match replacement(cluster, &claim.turn().workload, swap, list_anyway).await? {
+            Replacement::Ready => self.finish(cluster, claim, found, began, None).await,
+            Replacement::Impossible { why, others_ready } => {
+                let step = match not_last_ready(pod, &claim.turn().candidate.policy, others_ready > 0) {
+                    Ok(()) => self.finish(cluster, claim, found, began, Some(&why)).await?,
+                    Err(hold) => self.undo(hold),
+                };
+                // With no replacement on its way, a disruption budget has no reason to change its answer.
+                if let Some(hold) = self.obstacle.take_if(|hold| hold.reason == Reason::DisruptionBudget) {
+                    let _ = self.undo(hold);
+                }
+                if let Phase::Undoing(cause) = &mut self.phase {
+                    cause.detail = format!("{why}, and it cannot be evicted instead: {}", cause.detail);
+                }
+                Ok(step)
+            }
+            Replacement::Awaited => {
                 self.obstacle = None;
                 Ok(Continue(POLL))
             }
-            None => Ok(self.undo(Hold::new(Reason::SwapUndone, "its Deployment is gone, or was scaled to zero"))),
+            Replacement::Unwanted => {
+                Ok(self.undo(Hold::new(Reason::SwapUndone, "its Deployment is gone, or was scaled to zero")))
+            }
         }
     }
 
@@ -236,13 +257,14 @@ impl Swapping {
         Continue(Duration::ZERO)
     }
 
-    /// Evicts the pod or keeps it. `began` is when this step's reads did.
+    /// Evicts the pod or keeps it. `began` is when this step's reads did. `no_room` says why it has no replacement.
     async fn finish(
         &mut self,
         cluster: &impl Cluster,
         claim: &mut Claim,
         (pod, version, swap): Found<'_>,
         began: Duration,
+        no_room: Option<&str>,
     ) -> Result<Step, ApiError> {
         let policy = claim.turn().candidate.policy.clone();
         // To a disruption budget, a pod that leaves its Services is as good as evicted.
@@ -250,7 +272,7 @@ impl Swapping {
             Reply::Done(_) => {}
             reply => return Ok(self.after(reply, cluster)),
         }
-        let keep = match policy.spec.keep_seconds.filter(|keep| keep.0 > 0) {
+        let keep = match policy.spec.keep_seconds.filter(|keep| keep.0 > 0 && no_room.is_none()) {
             Some(_) if let Some(refusal) = &self.keep_refused => {
                 Some(Err(format!("the API server refused that ({refusal})")))
             }
@@ -286,7 +308,9 @@ impl Swapping {
             }
         } else {
             let not_kept = keep.and_then(Result::err).map(|why| format!(" It was not kept, as {why}."));
-            self.summary = Some(format!("{STARTED_FIRST}{}", not_kept.unwrap_or_default()));
+            self.summary = Some(
+                no_room.map_or_else(|| format!("{STARTED_FIRST}{}", not_kept.unwrap_or_default()), evicted_instead),
+            );
             let reply = cluster.remove(claim, Some(version)).await;
             self.evicting |= matches!(reply, Reply::Unknown(_));
             reply

@@ -349,6 +349,7 @@ impl PodSwapper for Network {
             wanted: count.replicas,
             available: count.ready,
             min_ready: Default::default(),
+            full_quota: None,
         }))
     }
 
