@@ -4,6 +4,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{self as core, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -21,8 +22,19 @@ use crate::model::pod::{Labels, Owner, Pod, TEMPLATE_HASH, Workload};
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
 use crate::objects::meta::{Meta, Object, shortened};
 use crate::objects::pod::PodObject;
-use crate::remediate::{ApiError, DeploymentCount, PodChange, PodSwapper, Reply, Surroundings};
+use crate::remediate::{ApiError, DeploymentCount, PodChange, PodSwapper, REQUEST_TIMEOUT, Reply, Surroundings};
 
+/// The API groups of products that confine pods by their labels, with policies of their own kinds.
+const POLICY_ENGINES: [(&str, &str); 8] = [
+    ("cilium.io", "Cilium"),
+    ("crd.antrea.io", "Antrea"),
+    ("crd.projectcalico.org", "Calico"),
+    ("kuma.io", "Kuma"),
+    ("policy.linkerd.io", "Linkerd"),
+    ("policy.networking.k8s.io", "AdminNetworkPolicy"),
+    ("projectcalico.org", "Calico"),
+    ("security.istio.io", "Istio"),
+];
 const NEEDS_REPLACE: &str = "Add Replace to the chart's rbac.actions, or check the cluster's admission policies.";
 
 /// Any object, with these parts of its spec and its status.
@@ -161,6 +173,9 @@ impl PodSwapper for KubeCluster {
             found.network_policies.push((metadata.name, spec.pod_selector))
         };
         self.connection.list::<NetworkPolicy, _>(namespace, &all, policy).await.map_err(with_advice)?;
+        let APIGroupList { groups } = self.connection.fetch("/apis", REQUEST_TIMEOUT).await?;
+        let installed = POLICY_ENGINES.iter().find(|(name, _)| groups.iter().any(|group| group.name == *name));
+        found.policy_engine = installed.map(|(_, product)| *product);
         let pod = |object: PodObject| {
             let pod = Some(object).filter(|object| !object.finished()).map(PodObject::into_pod);
             let is_kept = |pod: &Pod| {

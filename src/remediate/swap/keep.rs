@@ -11,6 +11,8 @@ pub struct Surroundings {
     /// healthy, and so let the last pod that serves be evicted.
     pub must_leave: Vec<(String, Selector)>,
     pub network_policies: Vec<(String, Selector)>,
+    /// An installed product whose own policies select pods by label, such as Cilium. The agent cannot read those.
+    pub policy_engine: Option<&'static str>,
     /// A pod of the workload that is kept now.
     pub kept: Option<String>,
 }
@@ -34,6 +36,9 @@ impl Surroundings {
     fn leave(&self, selector: &Selector, labels: &mut Labels) -> Result<(), String> {
         if !selector.matches(labels) {
             return Ok(());
+        }
+        if let Some(engine) = self.policy_engine {
+            return Err(format!("without a label it might leave the policies of {engine} that confine it"));
         }
         let mut why = "it selects the pod whatever labels are removed".to_owned();
         for key in selector.keys() {
@@ -82,9 +87,20 @@ mod tests {
                 .iter()
                 .map(|selector| ("np".into(), from_value(selector.clone()).unwrap()))
                 .collect(),
-            kept: None,
+            ..Surroundings::default()
         };
         surroundings.labels_to_remove(&pod, &Workload::new(&pod, None, [("app".into(), "web".into())].into()))
+    }
+
+    #[test]
+    fn under_another_products_policies_a_pod_is_kept_only_with_all_its_labels() {
+        let pod = Pod { labels: [("app".into(), "web".into())].into(), ..replica("web", 0) };
+        let workload = Workload::new(&pod, None, pod.labels.clone());
+        let mut surroundings = Surroundings { policy_engine: Some("Cilium"), ..Surroundings::default() };
+        assert_eq!(surroundings.labels_to_remove(&pod, &workload), Ok(Vec::new()));
+        let selector = Selector { match_labels: pod.labels.clone(), ..Selector::default() };
+        surroundings.must_leave.push(("Service web".into(), selector));
+        assert!(surroundings.labels_to_remove(&pod, &workload).unwrap_err().contains("Cilium"));
     }
 
     #[test]
