@@ -18,7 +18,7 @@ use crate::api::selector::Selector;
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::hold::Reason;
-use crate::model::pod::{Labels, Owner, Pod, TEMPLATE_HASH, Workload};
+use crate::model::pod::{Labels, Owner, Pod, SAFE_TO_EVICT_ANNOTATION, TEMPLATE_HASH, Workload};
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
 use crate::objects::meta::{Meta, Object, shortened};
 use crate::objects::pod::PodObject;
@@ -120,9 +120,10 @@ fn patch(pod: &Pod, change: PodChange<'_>) -> Value {
             "annotations": {SWAP_ANNOTATION: json!(swap).to_string(), HASH_ANNOTATION: swap.template_hash},
             "ownerReferences": hand_to(deployment),
         }),
+        // The cluster autoscaler does not know a Deployment as a pod's controller, and would keep the node for it.
         PodChange::Keep(swap, labels) => json!({
             "labels": Value::from_iter(labels.iter().map(|key| (key, Value::Null))),
-            "annotations": {SWAP_ANNOTATION: json!(swap).to_string()},
+            "annotations": {SWAP_ANNOTATION: json!(swap).to_string(), SAFE_TO_EVICT_ANNOTATION: "true"},
         }),
         PodChange::Restore(swap) => json!({
             "labels": {TEMPLATE_HASH: swap.template_hash},

@@ -24,6 +24,8 @@ spec:
       expression: "'reaper.cpu.limit.check/swap'"
     - name: hash
       expression: "'reaper.cpu.limit.check/pod-template-hash'"
+    - name: safeToEvict
+      expression: "'cluster-autoscaler.kubernetes.io/safe-to-evict'"
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: oldLabels
@@ -44,8 +46,10 @@ spec:
         && object.metadata.?finalizers == oldObject.metadata.?finalizers
         && object.metadata.?generateName == oldObject.metadata.?generateName
         && [variables.annotations, variables.oldAnnotations].all(annotations, annotations.all(key,
-          key in [variables.swap, variables.hash] || variables.annotations[?key] == variables.oldAnnotations[?key]))
-      message: cpu-reaper may patch only a pod's labels, its owners and its own two annotations
+          key in [variables.swap, variables.hash] || variables.annotations[?key] == variables.oldAnnotations[?key]
+          || key == variables.safeToEvict && !(key in variables.oldAnnotations)
+            && variables.annotations[key] == 'true' && variables.swap in variables.oldAnnotations))
+      message: cpu-reaper may patch only a pod's labels, its owners and the annotations of a swap
       reason: Forbidden
     - expression: >-
         request.operation != 'UPDATE'

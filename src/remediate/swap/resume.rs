@@ -9,7 +9,7 @@ use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::decision::Outcome;
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Annotation, Pod};
+use crate::model::pod::{Annotation, Labels, Pod, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::swap::Swap;
 use crate::remediate::claim::Turn;
@@ -20,6 +20,8 @@ use crate::remediate::remedy::Remedy;
 use crate::remediate::task::{Attempt, Resumed};
 
 const RETRY: Duration = Duration::from_secs(10);
+/// Whether its Deployment has been scaled to zero.
+const CHECK_KEPT_EVERY: Duration = Duration::from_secs(20);
 
 /// An agent in a dry run undoes a swap, and leaves a kept pod alone.
 pub async fn resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Resumed {
@@ -33,8 +35,10 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
     };
     if let Some(until) = swap.kept_until {
         let left = until - cluster.server_time()?;
-        if left > Seconds(0) {
-            return Ok(Resumed::Later(left.duration()));
+        // Its controller is the Deployment, which scales only its ReplicaSets.
+        let workload = Workload::new(pod, None, Labels::new());
+        if left > Seconds(0) && cluster.deployment(&workload).await?.is_some_and(|count| count.wanted > 0) {
+            return Ok(Resumed::Later(left.duration().min(CHECK_KEPT_EVERY)));
         }
         if dry_run || pod.do_not_evict.is_some() || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
             return Err(Hold::new(Reason::Kept, "it is annotated to be ignored, or the agent is in a dry run"));

@@ -346,7 +346,7 @@ impl PodSwapper for Network {
     async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
         let count = self.replica_count(workload).await?.filter(|_| !self.spoils_swap());
         Ok(count.map(|count| DeploymentCount {
-            wanted: count.replicas,
+            wanted: count.replicas.max(1),
             available: count.ready,
             min_ready: Default::default(),
             full_quota: None,
