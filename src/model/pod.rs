@@ -171,8 +171,10 @@ pub struct Workload {
 const MANY_REPLICAS: u32 = 10;
 
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// Argo Rollouts' name for it.
+pub const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 /// Labels that tell one revision of a workload from the next.
-pub const REVISION_LABELS: [&str; 2] = [TEMPLATE_HASH, "rollouts-pod-template-hash"];
+pub const REVISION_LABELS: [&str; 2] = [TEMPLATE_HASH, ROLLOUT_HASH];
 
 impl Workload {
     /// `above` is the controller of the pod's controller.

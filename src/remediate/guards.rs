@@ -14,7 +14,7 @@ use crate::api::spec::Spare;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::namespace::Namespace;
-use crate::model::pod::{Labels, Pod};
+use crate::model::pod::{Labels, Pod, ROLLOUT_HASH};
 use crate::model::policy::Policy;
 
 /// Whether the latest sample still finds this candidate in violation.
@@ -38,9 +38,7 @@ pub fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32,
     let Candidate { pod, policy, .. } = &turn.candidate;
     let awaited = logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))?;
     // A swap lets the pod go only once another is Ready.
-    if !turn.swaps() {
-        not_last_ready(pod, policy, count.ready > 1)?;
-    }
+    not_last_ready(pod, policy, count.ready > 1 || turn.swaps())?;
     Ok(awaited)
 }
 
@@ -62,7 +60,14 @@ pub async fn listed_replicas_allow(
         None => Count::default(),
     };
     let ready = replicas.iter().filter(|replica| replica.ready).count() as u32;
-    replicas_allow(turn, ReplicaCount { replicas: judged, ready }, hot)
+    let awaited = replicas_allow(turn, ReplicaCount { replicas: judged, ready }, hot)?;
+    // An Argo Rollout sends its traffic to one revision, so a Ready pod of another may be a preview that serves nobody.
+    let Candidate { pod, policy, .. } = &turn.candidate;
+    if let Some(revision) = pod.labels.get(ROLLOUT_HASH) {
+        let mut same_revision = replicas.iter().filter(|replica| replica.labels.get(ROLLOUT_HASH) == Some(revision));
+        not_last_ready(pod, policy, same_revision.any(|replica| replica.ready && replica.uid != pod.uid))?;
+    }
+    Ok(awaited)
 }
 
 /// What the policy's selectors need besides the pod itself.
