@@ -98,6 +98,7 @@ impl KubeCluster {
     pub(super) fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
         match answer.and_then(|_| self.connection.server_time()).map_or_else(meaning, Reply::Done) {
             Reply::Unknown(error) if dry_run => Reply::Failed(error),
+            Reply::TakenOver(hold) if dry_run => Reply::Refused(hold),
             Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget && !pod.ready => {
                 Reply::Refused(hold.with_advice(
                     "It is not Ready: set unhealthyPodEvictionPolicy: AlwaysAllow in the PodDisruptionBudget.",
@@ -116,6 +117,10 @@ fn meaning(failure: Failure) -> Reply {
     let refused = |reason| Reply::Refused(Hold::new(reason, failure.message.clone()));
     match failure.code {
         Some(429) if failure.has_cause("DisruptionBudget") => refused(Reason::DisruptionBudget),
+        Some(429) if failure.message.starts_with("admission webhook ") => Reply::TakenOver(
+            Hold::new(Reason::Denied, failure.message)
+                .with_advice("The webhook's controller may be moving it instead. If it stays hot, restart it by hand."),
+        ),
         Some(500) if failure.message.contains("more than one PodDisruptionBudget") => {
             refused(Reason::ConflictingBudgets)
         }

@@ -196,7 +196,7 @@ impl From<Progress> for TaskResult {
             Progress::Reaped { replacements, summary } => TaskResult::Reaped { replacements, summary },
             Progress::Undone { cause, hold } => TaskResult::SwapUndone { cause, hold },
             Progress::Stopped(Err(hold)) => TaskResult::Held(hold),
-            Progress::Stopped(Ok(Reply::Refused(hold))) => TaskResult::Refused(hold),
+            Progress::Stopped(Ok(Reply::Refused(hold) | Reply::TakenOver(hold))) => TaskResult::Refused(hold),
             Progress::Stopped(Ok(Reply::Failed(error) | Reply::Unknown(error))) => TaskResult::Failed(error.into()),
             Progress::Stopped(Ok(Reply::Done(_) | Reply::Gone | Reply::Changed)) => TaskResult::Stale,
         }

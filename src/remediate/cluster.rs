@@ -20,6 +20,8 @@ pub enum Reply {
     /// The pod is no longer as it was read.
     Changed,
     Refused(Hold),
+    /// A webhook refused the eviction and may be moving the workload itself, as KubeVirt does with a virtual machine.
+    TakenOver(Hold),
     /// It certainly had no effect.
     Failed(ApiError),
     /// It may have had an effect, or may have one until the request times out.

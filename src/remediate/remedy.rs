@@ -94,6 +94,11 @@ impl Remedy {
                 let at = self.claim.now(cluster) + Seconds(1);
                 self.claim.settle(cluster, at).await;
             }
+            // That disturbs the workload as a reap does.
+            Ok(Reply::TakenOver(_)) => {
+                let at = self.claim.now(cluster) + Seconds(1);
+                self.claim.settle(cluster, at).await;
+            }
             // The pod may yet go, so the claim stands until it lapses.
             Ok(Reply::Unknown(_)) => {}
             _ => self.claim.give_back(cluster).await,

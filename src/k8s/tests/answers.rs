@@ -165,3 +165,12 @@ async fn the_advice_fits_the_cause() {
         assert!(message.contains(advice), "{advice} in {message}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_eviction_that_a_webhook_turns_into_a_migration_spends_the_budgets_and_is_sent_once() {
+    let server = answering(|| status(429, r#"admission webhook "kubevirt.io" denied the request: evacuation began"#));
+    assert!(words(&server.attempts(&[0, 30, 100, 200]).await).starts_with("refused, denied"));
+    assert_eq!(server.count(|sent| sent.is_removal() && !sent.query.contains("dryRun=All")), 1);
+    assert_eq!(server.state(TURNS)["last"]["uid"], "uid-0");
+    assert_eq!(server.state(HOURLY)["reaps"].as_array().unwrap().len(), 1);
+}

@@ -86,7 +86,7 @@ fn took_effect(reply: Reply) -> Result<bool, Hold> {
     match reply {
         Reply::Done(_) => Ok(true),
         Reply::Gone | Reply::Changed => Ok(false),
-        Reply::Refused(hold) => Err(hold),
+        Reply::Refused(hold) | Reply::TakenOver(hold) => Err(hold),
         Reply::Failed(error) | Reply::Unknown(error) => Err(error.into()),
     }
 }

@@ -323,7 +323,7 @@ impl Swapping {
             Reply::Done(_) => return Break(End::Finished(reply)),
             // The budget's own count may not include the replacement yet.
             Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget => self.obstacle = Some(hold),
-            Reply::Refused(hold) => return self.undo(hold),
+            Reply::Refused(hold) | Reply::TakenOver(hold) => return self.undo(hold),
             Reply::Unknown(error) => {
                 (self.in_flight_until, self.obstacle) = (cluster.clock() + LANDS_WITHIN, Some(error.into()))
             }
