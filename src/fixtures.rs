@@ -8,8 +8,10 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
+use crate::api::evidence::Evidence;
 use crate::detect::detector::Detector;
 use crate::detect::tracker::PodTracker;
+use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Container, Owner, Pod};
@@ -62,6 +64,10 @@ pub fn replica(workload: &str, index: u32) -> Pod {
 /// The pod appears or changes, in a namespace whose labels are not known.
 pub fn arrival(pod: impl Into<Arc<Pod>>) -> Change {
     Change::Pod(pod.into(), Namespace::default())
+}
+
+pub fn candidate(pod: Pod, policy: &Arc<Policy>) -> Candidate {
+    Candidate { pod: Arc::new(pod), policy: policy.clone(), violating: true, evidence: Evidence::default() }
 }
 
 pub fn quota(millis: u64) -> Quota {

@@ -34,6 +34,13 @@ impl Candidate {
         self.evidence.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.verdict == Verdict::Stuck)
     }
 
+    /// The cooldown protects a workload's capacity, and a pod that is not Ready gives none. But one that is known to be
+    /// working may have failed its probe only from load.
+    pub fn skips_cooldown(&self) -> bool {
+        self.pod.unready
+            && self.evidence.diagnosis.as_ref().is_none_or(|diagnosis| diagnosis.verdict != Verdict::Working)
+    }
+
     /// The hold that `onlyIfStuck` puts on it, if any.
     pub fn diagnosis_hold(&self) -> Option<Hold> {
         self.policy.spec.only_if_stuck.filter(|only| *only)?;

@@ -44,6 +44,9 @@ pub struct Pod {
     pub owner: Option<Owner>,
     pub grace_seconds: u32,
     pub ready: bool,
+    /// Whether its status says that it is not Ready. That of a pod written by hand may say neither.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unready: bool,
     pub ready_since: Option<Timestamp>,
     pub is_static: bool,
     pub is_agent: bool,

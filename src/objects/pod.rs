@@ -235,6 +235,7 @@ impl PodObject {
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
             overhead: spec.overhead.cpu,
             ready: ready.is_some(),
+            unready: ready.is_none() && status.conditions.iter().any(|condition| condition.r#type == "Ready"),
             ready_since: ready.and_then(|condition| condition.last_transition_time),
             is_static,
             is_agent: false,

@@ -135,13 +135,12 @@ async fn preflight(cluster: &impl Cluster, turn: &Turn) -> Reply {
 
 /// Gives the record of the reap that is about to be claimed.
 async fn cooldown_allows(cluster: &impl Cluster, turn: &Turn, hot_since: ServerTime) -> Result<ReapRecord, Hold> {
-    let Candidate { pod, policy, .. } = &turn.candidate;
-    let record = turn.budget.state.next(pod, policy, hot_since, turn.budget.now())?;
+    let record = turn.budget.state.next(&turn.candidate, hot_since, turn.budget.now())?;
     if turn.dry_run {
         // Had it been enforced, it would have had to wait for the real policies' reaps too.
         let real =
             Versioned::<WorkloadBudget>::open(cluster, workload_budget_name(&turn.workload, Mode::Enforced)).await?;
-        real.state.next(pod, policy, hot_since, real.now())?;
+        real.state.next(&turn.candidate, hot_since, real.now())?;
     }
     Ok(record)
 }

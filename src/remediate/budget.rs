@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::ApiError;
 use super::swap::backoff::UndoneSwap;
 use crate::api::units::Seconds;
+use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
@@ -111,8 +112,9 @@ impl WorkloadBudget {
         Hold { claimed_by: self.claim.as_ref().map(|claim| claim.uid.clone()), ..hold }
     }
 
-    /// The turn that `pod`, hot since `hot_since`, may take at `now`. Its `ready` is left to fill in.
-    pub fn next(&self, pod: &Pod, policy: &Policy, hot_since: ServerTime, now: ServerTime) -> Result<ReapRecord, Hold> {
+    /// The turn that the candidate, hot since `hot_since`, may take at `now`. Its `ready` is left to fill in.
+    pub fn next(&self, candidate: &Candidate, hot_since: ServerTime, now: ServerTime) -> Result<ReapRecord, Hold> {
+        let Candidate { pod, policy, .. } = candidate;
         if let Some(claim) = self.claim.as_ref().filter(|claim| now < claim.at) {
             return Err(match *claim.uid == *pod.uid {
                 true => Hold::new(Reason::Unconfirmed, "the outcome of an earlier attempt is not known")
@@ -134,7 +136,8 @@ impl WorkloadBudget {
                 Seconds(cooldown.0.max(1).saturating_mul(1 << strikes.min(32))).min(ceiling)
             };
             let left = last.at + wait - now;
-            if left > Seconds(0) {
+            let is_exempt = strikes == 0 && *last.uid != *pod.uid && candidate.skips_cooldown();
+            if left > Seconds(0) && !is_exempt {
                 let hold = match strikes {
                     0 if *last.uid == *pod.uid => {
                         Hold::new(Reason::Cooldown, format!("the last attempt on it was less than {wait} ago"))

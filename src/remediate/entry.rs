@@ -69,11 +69,15 @@ impl Entry {
         self.reported.iter().any(|(known, _)| *known == reason)
     }
 
-    /// Takes the candidate as the latest sample found it. An edit to its policy makes it due at once.
+    /// Takes the candidate as the latest sample found it. It is due at once if its policy was edited, or if it
+    /// no longer has to wait for the cooldown.
     pub fn update(&mut self, candidate: &Candidate, dry_run: bool, now: Now) {
         let policy = &self.attempt.candidate.policy;
         if !Arc::ptr_eq(policy, &candidate.policy) && *policy != candidate.policy {
             (self.due, self.attempt.tries) = (now.mono, 0);
+        }
+        if candidate.skips_cooldown() && !self.attempt.candidate.skips_cooldown() && self.lapses_at.is_some() {
+            (self.due, self.lapses_at) = (now.mono, Some(now.mono));
         }
         if self.attempt.dry_run != dry_run {
             (self.attempt.dry_run, self.hold) = (dry_run, None);

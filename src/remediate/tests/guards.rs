@@ -4,7 +4,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::fixtures::{EPOCH, at, named_policy, policy, replica};
+use crate::api::diagnosis::{Diagnosis, Verdict};
+use crate::fixtures::{EPOCH, at, candidate, named_policy, policy, replica};
 use crate::model::hold::Reason;
 use crate::model::pod::{Annotation, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
@@ -73,7 +74,9 @@ fn reap(turns: &mut WorkloadBudget, index: u32, born: i64) -> i64 {
     let policy = policy(json!({"budget": {"cooldownSeconds": 60, "maxCooldownSeconds": 600}}));
     let pod = Pod { created: Timestamp::from_second(born).ok(), ..replica("web", index) };
     let (now, turn) = (born + 1..)
-        .find_map(|now| Some((now, turns.next(&pod, &policy, ServerTime(born), ServerTime(now)).ok()?)))
+        .find_map(|now| {
+            Some((now, turns.next(&candidate(pod.clone(), &policy), ServerTime(born), ServerTime(now)).ok()?))
+        })
         .unwrap();
     turns.last = Some(ReapRecord { at: ServerTime(now), ..turn });
     now
@@ -99,10 +102,13 @@ fn an_older_replica_waits_one_cooldown_which_no_other_policy_shortens() {
     let first = reap(&mut turns, 0, EPOCH);
     let eager = named_policy("eager", json!({"budget": {"cooldownSeconds": 0}}));
     assert_eq!(
-        turns.next(&replica("web", 1), &eager, ServerTime(EPOCH), ServerTime(first + 59)).unwrap_err().reason,
+        turns
+            .next(&candidate(replica("web", 1), &eager), ServerTime(EPOCH), ServerTime(first + 59))
+            .unwrap_err()
+            .reason,
         Reason::Cooldown
     );
-    assert!(turns.next(&replica("web", 1), &eager, ServerTime(EPOCH), ServerTime(first + 60)).is_ok());
+    assert!(turns.next(&candidate(replica("web", 1), &eager), ServerTime(EPOCH), ServerTime(first + 60)).is_ok());
 }
 
 #[test]
@@ -169,5 +175,23 @@ fn an_unready_pod_waits_for_no_replica_and_the_next_reap_still_does() {
     for ready in [2, 0] {
         let policy = policy(json!({"spare": ["LastReady"]}));
         assert_eq!(turns.replicas_allow(&hung, &policy, ReplicaCount { replicas: 3, ready }, 0, now), Ok(3));
+    }
+}
+
+#[test]
+fn an_unready_pod_skips_the_cooldown_unless_it_is_working_or_a_replacement() {
+    let mut turns = WorkloadBudget::default();
+    let now = ServerTime(reap(&mut turns, 0, EPOCH) + 1);
+    for (ready, verdict, created, expected) in [
+        (true, Verdict::Stuck, EPOCH - 9, Some(Reason::Cooldown)),
+        (false, Verdict::Stuck, EPOCH - 9, None),
+        (false, Verdict::Unknown, EPOCH - 9, None),
+        (false, Verdict::Working, EPOCH - 9, Some(Reason::Cooldown)),
+        (false, Verdict::Stuck, now.0, Some(Reason::KillLoop)),
+    ] {
+        let pod = Pod { ready, unready: !ready, created: Timestamp::from_second(created).ok(), ..replica("web", 1) };
+        let mut candidate = candidate(pod, &policy(json!({})));
+        candidate.evidence.diagnosis = Some(Diagnosis { verdict, ..Diagnosis::default() });
+        assert_eq!(turns.next(&candidate, now, now).err().map(|hold| hold.reason), expected, "{candidate:?}");
     }
 }

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::api::evidence::Evidence;
 use crate::api::units::Seconds;
-use crate::fixtures::{EPOCH, at, named_policy, policy, replica};
+use crate::fixtures::{EPOCH, at, candidate, named_policy, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
@@ -18,10 +17,6 @@ use crate::remediate::queue::RemediationQueue;
 use crate::remediate::shared_holds::applies;
 use crate::remediate::store::HotMarker;
 use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
-
-fn candidate(pod: Pod, policy: &Arc<Policy>) -> Candidate {
-    Candidate { pod: Arc::new(pod), policy: policy.clone(), violating: true, evidence: Evidence::default() }
-}
 
 fn attempt(pod: Pod, policy: &Arc<Policy>, dry_run: bool) -> Attempt {
     Attempt { candidate: candidate(pod, policy), dry_run, workload: None, tries: 0, preflight: false }
@@ -116,15 +111,15 @@ fn replicas_whose_cooldown_has_ended_share_the_next_hold() {
 #[test]
 fn a_pod_does_not_take_over_the_holds_that_its_own_claim_causes() {
     let (policy, then) = (policy(json!({"budget": {"cooldownSeconds": 600}})), ServerTime(EPOCH));
-    let claim = WorkloadBudget::default().next(&replica("web", 1), &policy, then, then).unwrap();
+    let claim = WorkloadBudget::default().next(&candidate(replica("web", 1), &policy), then, then).unwrap();
     let budget = WorkloadBudget { claim: Some(ReapRecord { ready: 3, ..claim }), ..WorkloadBudget::default() };
     let attempt = |index| attempt(replica("web", index), &policy, false);
     let (sibling, later) = (replica("web", 0), then + Seconds(30));
     let replacement = Pod { created: Some(at(Duration::from_secs(25)).wall), ..sibling.clone() };
     let holds = [
-        budget.next(&sibling, &policy, then, then).unwrap_err(),
-        budget.next(&sibling, &policy, then, later).unwrap_err(),
-        budget.next(&replacement, &policy, then, later).unwrap_err(),
+        budget.next(&candidate(sibling.clone(), &policy), then, then).unwrap_err(),
+        budget.next(&candidate(sibling.clone(), &policy), then, later).unwrap_err(),
+        budget.next(&candidate(replacement.clone(), &policy), then, later).unwrap_err(),
         budget.replicas_allow(&sibling, &policy, ReplicaCount { replicas: 3, ready: 2 }, 0, later).unwrap_err(),
     ];
     let reasons = holds.each_ref().map(|hold| hold.reason);
@@ -181,10 +176,10 @@ fn a_hold_is_shared_only_with_those_that_it_must_apply_to() {
 #[test]
 fn a_namespaces_own_cooldown_does_not_hold_up_a_cluster_wide_policy() {
     let (own, then) = (policy(json!({"budget": {"cooldownSeconds": 1_000_000}})), ServerTime(EPOCH));
-    let last = WorkloadBudget::default().next(&replica("web", 0), &own, then, then).ok();
-    let allows = |policy: &Policy, later| {
+    let last = WorkloadBudget::default().next(&candidate(replica("web", 0), &own), then, then).ok();
+    let allows = |policy: &Arc<Policy>, later| {
         let budget = WorkloadBudget { last: last.clone(), ..WorkloadBudget::default() };
-        budget.next(&replica("web", 1), policy, then, then + Seconds(later)).is_ok()
+        budget.next(&candidate(replica("web", 1), policy), then, then + Seconds(later)).is_ok()
     };
     assert!(allows(&cluster_policy(), 100) && !allows(&cluster_policy(), 50));
     assert!(!allows(&named_policy("other", json!({})), 100));
