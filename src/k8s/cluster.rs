@@ -26,6 +26,8 @@ pub struct KubeCluster {
     pub(super) wrote: Notify,
     pub(super) started: Instant,
     pub(super) updates: RefCell<PodUpdates>,
+    /// Of every namespace, from the watch. They are kept as JSON, which takes a tenth of a map's memory.
+    pub(super) namespace_labels: RefCell<HashMap<String, Box<str>>>,
 }
 
 impl KubeCluster {
@@ -41,7 +43,14 @@ impl KubeCluster {
             wrote: Notify::new(),
             started: Instant::now(),
             updates: RefCell::default(),
+            namespace_labels: RefCell::default(),
         }
+    }
+
+    /// As the watch last showed it.
+    pub(super) fn known_namespace(&self, name: &str) -> Namespace {
+        let labels = self.namespace_labels.borrow().get(name).and_then(|text| serde_json::from_str(text).ok());
+        self.namespace_facts(name, labels)
     }
 
     pub(super) fn namespace_facts(&self, name: &str, labels: Option<Arc<Labels>>) -> Namespace {

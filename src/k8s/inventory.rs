@@ -29,8 +29,6 @@ struct Known {
     pods: HashMap<Uid, Arc<Pod>>,
     /// The namespaces of those pods, each with its number of them.
     namespaces: HashMap<String, (Namespace, usize)>,
-    /// The labels of every namespace of the cluster. They are kept as JSON, which takes a tenth of a map's memory.
-    namespace_labels: HashMap<String, Box<str>>,
 }
 
 struct Inventory<'a> {
@@ -94,8 +92,7 @@ impl Inventory<'_> {
         }
         let (namespace, count) = known.namespaces.entry(pod.namespace.clone()).or_insert_with(|| {
             self.policies.add_namespace(&pod.namespace);
-            let labels = known.namespace_labels.get(&pod.namespace).and_then(|text| serde_json::from_str(text).ok());
-            (self.cluster.namespace_facts(&pod.namespace, labels), 0)
+            (self.cluster.known_namespace(&pod.namespace), 0)
         });
         match known.pods.get(&pod.uid) {
             Some(old) if **old == pod => return,
@@ -123,14 +120,14 @@ impl Inventory<'_> {
 
     async fn namespaces(&self) {
         let on = |seen: Seen<Object>| {
-            let known = &mut *self.known.borrow_mut();
+            let (known, all) = (&mut *self.known.borrow_mut(), &mut *self.cluster.namespace_labels.borrow_mut());
             match seen {
                 // A namespace outlives its pods, so those that have gone need no notice.
-                Seen::Listing => known.namespace_labels.clear(),
-                Seen::Gone(Object { metadata }) => drop(known.namespace_labels.remove(&metadata.name)),
+                Seen::Listing => all.clear(),
+                Seen::Gone(Object { metadata }) => drop(all.remove(&metadata.name)),
                 Seen::Put(Object { metadata }) => {
                     let labels = Some(Arc::new(metadata.labels));
-                    known.namespace_labels.insert(metadata.name.clone(), json!(labels).to_string().into());
+                    all.insert(metadata.name.clone(), json!(labels).to_string().into());
                     let here = known.namespaces.get_mut(&metadata.name);
                     if let Some((namespace, _)) = here.filter(|(namespace, _)| namespace.labels != labels) {
                         namespace.labels = labels;

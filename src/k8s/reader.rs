@@ -114,6 +114,12 @@ impl ClusterReader for KubeCluster {
         Ok(self.namespace_facts(&pod.namespace, found.map(|namespace| Arc::new(namespace.object.metadata.labels))))
     }
 
+    fn selects_several_namespaces(&self, policy: &Policy) -> bool {
+        policy.selects_several(
+            self.namespace_labels.borrow().keys().map(|name| (name.as_str(), self.known_namespace(name))),
+        )
+    }
+
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
         let Some(owner) = &pod.owner else { return Ok(Workload::guess(pod)) };
         let Some(controller) = self.controller(&pod.namespace, owner).await? else { return Ok(Workload::guess(pod)) };

@@ -128,6 +128,14 @@ impl Policy {
             && node_selector.as_ref().is_none_or(|selector| node.is_some_and(|node| selector.matches(node)))
     }
 
+    /// Whether its `namespaceSelector` selects two of these, or is one that selects all.
+    pub fn selects_several<'a>(&self, namespaces: impl Iterator<Item = (&'a str, Namespace)>) -> bool {
+        let Some(selector) = &self.namespace_selector else { return false };
+        let mut selected =
+            namespaces.filter(|(name, facts)| namespace::mismatch(Some(selector), name, facts).is_none());
+        selector.keys().next().is_none() || selected.nth(1).is_some()
+    }
+
     pub fn selects_every_pod(&self) -> bool {
         self.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none())
     }

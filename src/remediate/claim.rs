@@ -73,14 +73,21 @@ impl Turn {
     /// The policy's hourly budget with this reap counted, but not yet stored.
     pub async fn hourly_budget(
         &self,
-        store: &impl BudgetStore,
+        store: &(impl ClusterReader + BudgetStore),
         record: &ReapRecord,
     ) -> Result<Versioned<HourlyBudget>, Hold> {
-        let Candidate { pod, policy, .. } = &self.candidate;
+        let policy = &self.candidate.policy;
         let mut hourly = Versioned::<HourlyBudget>::open(store, hourly_budget_name(policy, self.dry_run)).await?;
         let now = hourly.now();
         let at = if self.swaps() { record.at + policy.replace_timeout() + CLAIM_LASTS } else { record.at };
-        hourly.state.charge(&Charge::new(pod, record.swap_began), &policy.spec.budget, at, now)?;
+        let is_shared = || store.selects_several_namespaces(policy);
+        hourly.state.charge(
+            &Charge::new(&self.candidate, record.swap_began),
+            &policy.spec.budget,
+            is_shared,
+            at,
+            now,
+        )?;
         Ok(hourly)
     }
 
@@ -110,7 +117,11 @@ impl Claim {
     }
 
     /// Stores `hourly`, and reads it again whenever someone else wrote first.
-    pub async fn charge(&mut self, store: &impl BudgetStore, mut hourly: Versioned<HourlyBudget>) -> Result<(), Hold> {
+    pub async fn charge(
+        &mut self,
+        store: &(impl ClusterReader + BudgetStore),
+        mut hourly: Versioned<HourlyBudget>,
+    ) -> Result<(), Hold> {
         self.charged = true;
         for _ in 0..HOURLY_TRIES {
             if hourly.save(store, hourly.state.expires()).await? {
@@ -185,8 +196,8 @@ impl Claim {
 
     /// Moves this pod's charge to the time `at`, or takes it back. If that fails, the charge stays as it is.
     async fn correct_charge(&self, store: &impl BudgetStore, at: Option<ServerTime>) {
-        let Candidate { pod, policy, .. } = &self.turn.candidate;
-        let charge = Charge::new(pod, self.record.swap_began);
+        let policy = &self.turn.candidate.policy;
+        let charge = Charge::new(&self.turn.candidate, self.record.swap_began);
         for _ in 0..HOURLY_TRIES {
             let name = hourly_budget_name(policy, self.turn.dry_run);
             let Ok(mut hourly) = Versioned::<HourlyBudget>::open(store, name).await else { return };

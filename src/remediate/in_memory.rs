@@ -112,6 +112,10 @@ impl ClusterReader for InMemoryCluster {
         Ok(self.namespaces.borrow().get(&pod.namespace).map(|(namespace, _)| namespace.clone()).unwrap_or_default())
     }
 
+    fn selects_several_namespaces(&self, policy: &Policy) -> bool {
+        policy.selects_several(self.namespaces.borrow().iter().map(|(name, (facts, _))| (name.as_str(), facts.clone())))
+    }
+
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
         Ok(Workload::guess(pod))
     }

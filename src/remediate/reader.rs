@@ -32,6 +32,9 @@ pub trait ClusterReader {
     /// As much of the pod's namespace as the policy needs.
     async fn namespace(&self, pod: &Pod, policy: &Policy) -> Result<Namespace, ApiError>;
 
+    /// Whether a cluster-wide policy selects more than one namespace. This alone makes no request.
+    fn selects_several_namespaces(&self, policy: &Policy) -> bool;
+
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError>;
 
     /// The count in the controller's status, if it keeps one. It is cheap to read, but it can lag.

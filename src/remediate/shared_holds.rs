@@ -18,7 +18,7 @@ pub fn applies(hold: &Hold, asked: &Attempt, other: &Attempt) -> bool {
     let same_action = policy.spec.action == theirs.policy.spec.action;
     let is_sibling = || same_policy && are_siblings(&asked.candidate, theirs);
     match hold.reason {
-        Reason::HourlyBudget => same_policy,
+        Reason::HourlyBudget => same_policy && pod.namespace == theirs.pod.namespace,
         Reason::Cooldown => is_sibling() && (hold.lapses_in.is_none() || !theirs.skips_cooldown()),
         Reason::Overload | Reason::NoReplacement | Reason::SwapUndone => is_sibling(),
         // A pod that is newer than a replacement is one too.

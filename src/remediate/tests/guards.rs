@@ -131,20 +131,37 @@ fn replicas_hold_for_overload_and_for_readiness() {
     assert_eq!(verdict(&turns, json!({}), (3, 3, 0), reaped), None);
 }
 
+/// The seconds at which a pod of the namespace that `namespace` names for that second fits in the budget.
+fn charged(policy: &Arc<Policy>, is_shared: bool, namespace: fn(i64) -> &'static str) -> (Vec<i64>, HourlyBudget) {
+    let mut hourly = HourlyBudget::default();
+    let fits = |now: &i64| {
+        let pod = Pod { namespace: namespace(*now).into(), ..replica("web", *now as u32) };
+        let charge = Charge::new(&candidate(pod, policy), None);
+        hourly.charge(&charge, &policy.spec.budget, || is_shared, ServerTime(*now), ServerTime(*now)).is_ok()
+    };
+    ((0..4500).filter(fits).collect(), hourly)
+}
+
 #[test]
 fn a_large_hourly_budget_holds_in_a_small_lease() {
-    let budget = policy(json!({"budget": {"maxPerHour": 1000}})).spec.budget.clone();
-    let mut hourly = HourlyBudget::default();
-    let times: Vec<i64> = (0..8000)
-        .filter(|now| {
-            hourly
-                .charge(&Charge::new(&replica("web", *now as u32), None), &budget, ServerTime(*now), ServerTime(*now))
-                .is_ok()
-        })
-        .collect();
-    assert!(times.windows(1001).all(|run| run[1000] - run[0] >= 3600));
-    assert!(times.len() > 2500, "{}", times.len());
+    let (times, hourly) = charged(&policy(json!({"budget": {"maxPerHour": 300}})), false, |_| "shop");
+    assert!(times.windows(301).all(|run| run[300] - run[0] >= 3600));
+    assert_eq!(times.len(), 600);
     assert!(encode(&hourly).len() < 4096);
+}
+
+#[test]
+fn one_of_several_namespaces_gets_half_of_a_cluster_wide_budget_rounded_up() {
+    let noisy_first = |now| if now % 10 == 9 && now > 100 { "quiet" } else { "noisy" };
+    for (most, is_shared, expected) in
+        [(1, true, (1, 0)), (5, true, (3, 2)), (5, false, (5, 0)), (301, true, (151, 150))]
+    {
+        let policy =
+            Policy { id: PolicyId::cluster("all"), ..Policy::clone(&policy(json!({"budget": {"maxPerHour": most}}))) };
+        let (times, _) = charged(&Arc::new(policy), is_shared, noisy_first);
+        let count = |name| times.iter().filter(|now| **now < 3600 && noisy_first(**now) == name).count();
+        assert_eq!((count("noisy"), count("quiet")), expected, "{most}");
+    }
 }
 
 #[test]

@@ -237,6 +237,10 @@ impl ClusterReader for Network {
         "node"
     }
 
+    fn selects_several_namespaces(&self, policy: &Policy) -> bool {
+        self.memory.selects_several_namespaces(policy)
+    }
+
     async fn paused(&self) -> Result<bool, ApiError> {
         let paused = self.request(async { Ok(self.paused_since.get().is_some()) }).await?;
         self.meet("a pause", paused);

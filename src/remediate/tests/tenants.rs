@@ -160,7 +160,7 @@ fn a_hold_is_shared_only_with_those_that_it_must_apply_to() {
     ];
     for (reason, expected) in [
         (Reason::Paused, "111111"),
-        (Reason::HourlyBudget, "111001"),
+        (Reason::HourlyBudget, "111000"),
         (Reason::Cooldown, "110000"),
         (Reason::NotReady, "100000"),
         (Reason::DisruptionBudget, "100000"),
