@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::last_applied::{LastApplied, ManagedFields};
 use crate::model::pod::{Labels, Owner};
 use crate::text::truncate;
 
@@ -20,6 +21,7 @@ pub struct Meta {
     pub labels: Labels,
     pub annotations: Annotations,
     owner_references: Vec<OwnerReference>,
+    pub(super) managed_fields: Vec<ManagedFields>,
 }
 
 /// For text that the API server does not limit. No real name, hash or image is this long.
@@ -56,6 +58,8 @@ pub struct Annotations {
     pub do_not_disrupt: Option<Value>,
     #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
     pub safe_to_evict: Option<Value>,
+    #[serde(rename = "kubectl.kubernetes.io/last-applied-configuration", default)]
+    pub(super) last_applied: LastApplied,
     /// On a ReplicaSet, those of its whole Deployment.
     #[serde(rename = "deployment.kubernetes.io/desired-replicas")]
     pub desired_replicas: Option<Value>,

@@ -2,6 +2,7 @@
 //! Fields that are not named here are skipped without being stored.
 
 pub mod bounded;
+mod last_applied;
 pub mod meta;
 pub mod pod;
 pub mod policy;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bounded::Bounded;
+use super::last_applied::dropped_field;
 use super::meta::Meta;
 use crate::api::selector::Selector;
 use crate::api::spec::{CLUSTER_KIND, Spec};
@@ -79,6 +80,12 @@ impl PolicyObject {
     }
 
     fn read(&self) -> Checked {
+        if let Some(field) = dropped_field(&self.metadata, &self.spec.value) {
+            return Err(format!(
+                "spec.{field}: the last kubectl apply set this field, and the CRD dropped it; install the current CRD \
+                 and apply the policy again, or apply it without the field"
+            ));
+        }
         let mut given = self.spec.value.clone();
         let fields = given.as_object_mut().filter(|_| self.is_cluster());
         let namespace_selector = fields.and_then(|fields| fields.remove("namespaceSelector"));

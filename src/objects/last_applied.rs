@@ -1,0 +1,118 @@
+//! Fields that `kubectl apply` sent, and that the CRD of the time dropped without a word. A policy that has lost its
+//! `dryRun` or `onlyIfStuck` that way would reap pods that its author meant to leave alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+
+use super::bounded::Bounded;
+use super::meta::Meta;
+use crate::api::spec::Spec;
+use crate::text::truncate;
+
+/// The original operator's CRD keeps these, and no others.
+const ORIGINAL_FIELDS: [&str; 5] =
+    ["podSelector", "thresholdPercent", "forSeconds", "checkIntervalSeconds", "requireLimits"];
+/// Every CRD of ours gives this field a default.
+const OUR_FIELD: &str = "action";
+/// More than a policy has.
+const MAX_FIELDS: usize = 32;
+
+/// The fields of the spec that was last applied whose loss would change something.
+#[derive(Clone, Debug, Default)]
+pub struct LastApplied(Vec<String>);
+
+impl<'de> Deserialize<'de> for LastApplied {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<LastApplied, D::Error> {
+        #[derive(Deserialize)]
+        struct Applied {
+            spec: Bounded,
+        }
+        let text = Value::deserialize(deserializer)?;
+        let applied = text.as_str().and_then(|text| serde_json::from_str::<Applied>(text).ok());
+        let Some(Value::Object(fields)) = applied.map(|applied| applied.spec.value) else { return Ok(Self::default()) };
+        let defaults = json!(Spec { only_if_stuck: Some(false), ..Spec::default() });
+        let matters = |(key, value): &(&String, &Value)| {
+            !ORIGINAL_FIELDS.contains(&key.as_str()) && !is_default(value, &defaults[key])
+        };
+        let keys = fields.iter().filter(matters).take(MAX_FIELDS);
+        Ok(LastApplied(keys.map(|(key, _)| truncate(key, 63).into()).collect()))
+    }
+}
+
+fn is_default(value: &Value, default: &Value) -> bool {
+    match value {
+        Value::Object(fields) if default.is_object() => {
+            fields.iter().all(|(key, value)| is_default(value, &default[key]))
+        }
+        _ => value.is_null() || value == default,
+    }
+}
+
+/// An entry of `managedFields`: what one client has set.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ManagedFields {
+    #[serde(rename = "fieldsV1")]
+    fields: ManagedSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ManagedSpec {
+    #[serde(rename = "f:spec")]
+    spec: BTreeMap<String, IgnoredAny>,
+}
+
+/// A field that was applied and dropped, if there is one. `spec` is what the API server gives now.
+pub fn dropped_field<'a>(meta: &'a Meta, spec: &Value) -> Option<&'a str> {
+    let managed = meta.managed_fields.iter().flat_map(|entry| entry.fields.spec.keys());
+    let managed = BTreeSet::from_iter(managed.filter_map(|key| key.strip_prefix("f:")));
+    let is_absent = |field: &str| spec.get(field).is_none();
+    let was_dropped = |field: &&str| match managed.contains(OUR_FIELD) {
+        // What kubectl prints has no managedFields, and nor does a file that was edited since.
+        _ if managed.is_empty() => is_absent(OUR_FIELD) && is_absent(field),
+        // It was written under a CRD of ours. After the first generation, a patch may have removed the field.
+        true => meta.generation == 1 && is_absent(field),
+        // Our CRD may since have replaced the original's, and given the field a default that no client has set.
+        false => !managed.contains(field),
+    };
+    meta.annotations.last_applied.0.iter().map(String::as_str).find(was_dropped)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objects::policy::PolicyObject;
+
+    #[test]
+    fn a_policy_is_invalid_if_a_field_that_matters_was_dropped() {
+        let (original, ours) = (json!({"podSelector": {}}), json!(Spec::default()));
+        let (by_original, by_ours) = (&["podSelector"][..], &["podSelector", "action", "dryRun"][..]);
+        for (applied, stored, managed, generation, expected) in [
+            (json!({"forSeconds": 0}), &original, by_original, 1, None),
+            (json!({"dryRun": false, "budget": {"maxPerHour": 30}}), &original, by_original, 1, None),
+            (json!({"dryRun": true}), &original, by_original, 2, Some("dryRun")),
+            (json!({"budget": {"maxPerHour": 1}}), &original, by_original, 1, Some("budget")),
+            (json!({"dryRun": true}), &original, &[], 1, Some("dryRun")),
+            // Our CRD was installed over the original's.
+            (json!({"dryRun": true}), &ours, by_original, 1, Some("dryRun")),
+            // It was made under our CRD, and then patched.
+            (json!({"dryRun": true, "onlyIfStuck": true}), &ours, by_ours, 2, None),
+            (json!({"onlyIfStuck": true}), &ours, &[], 1, None),
+            (json!({"dryrun": true}), &ours, by_ours, 1, Some("dryrun")),
+        ] {
+            let managed = Value::from_iter(managed.iter().map(|field| (format!("f:{field}"), json!({}))));
+            let metadata = json!({
+                "generation": generation,
+                "annotations": {"kubectl.kubernetes.io/last-applied-configuration": json!({"spec": applied}).to_string()},
+                "managedFields": [{"fieldsV1": {"f:spec": managed}}],
+            });
+            let policy: PolicyObject = serde_json::from_value(json!({"metadata": metadata, "spec": stored})).unwrap();
+            let field = policy.check().err().map(|why| why.split([':', '.']).nth(1).unwrap().to_owned());
+            assert_eq!(field.as_deref(), expected, "{applied} as {stored}");
+        }
+    }
+}
