@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
@@ -16,8 +16,14 @@ const MAX_BYTES: usize = 64 << 20;
 /// What aliases may expand to, in YAML events.
 const MAX_ALIASED: usize = 250_000;
 
-/// Calls `each` for every object, in order. `-` is standard input.
-pub fn read(path: &Path, each: &mut dyn FnMut(Object)) -> Result<()> {
+/// A file's text.
+pub struct Text {
+    text: String,
+    is_utf8: bool,
+}
+
+/// `-` is standard input.
+pub fn read(path: &Path) -> Result<Text> {
     let too_large = "it is larger than the limit of 64 MiB";
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
@@ -32,8 +38,32 @@ pub fn read(path: &Path, each: &mut dyn FnMut(Object)) -> Result<()> {
     // Like kubectl, this follows a byte order mark, and replaces the bytes that are not valid.
     let (text, encoding, replaced) = encoding_rs::UTF_8.decode(&bytes);
     let is_utf8 = encoding == encoding_rs::UTF_8 && !replaced && !text.contains('\0');
-    objects(&text, each)
-        .map_err(|why| if is_utf8 { anyhow!(why) } else { anyhow!("{why}; the file is not UTF-8 text") })
+    // Files that were saved with a mark and then joined have one at the start of each part.
+    Ok(Text { text: text.replace("\n\u{feff}", "\n"), is_utf8 })
+}
+
+impl Text {
+    /// Calls `each` for every object, in order.
+    pub fn objects(&self, each: &mut dyn FnMut(Object)) -> Result<(), String> {
+        objects(&self.text, each)
+            .map_err(|why| if self.is_utf8 { why } else { format!("{why}; the file is not UTF-8 text") })
+    }
+
+    /// Names the first character outside a comment that looks like a space or like nothing, and is neither to YAML.
+    pub fn invisible_character(&self) -> Option<String> {
+        self.text.lines().zip(1..).find_map(|(line, number)| {
+            let mut named = line.chars().take_while(|c| *c != '#').filter_map(|c| match c {
+                '\u{a0}' | '\u{2007}' | '\u{202f}' => Some((c, "a no-break space")),
+                '\u{200b}'..='\u{200d}' | '\u{2060}' | '\u{feff}' => Some((c, "an invisible character")),
+                _ => (c.is_whitespace() && !c.is_ascii()).then_some((c, "an unusual space")),
+            });
+            let (character, name) = named.next()?;
+            Some(format!(
+                "line {number} has {name} (U+{:04X}), which YAML does not read as a space",
+                u32::from(character)
+            ))
+        })
+    }
 }
 
 fn objects(text: &str, each: &mut dyn FnMut(Object)) -> Result<(), String> {

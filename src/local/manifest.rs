@@ -1,12 +1,12 @@
 //! The pods, policies, namespaces and nodes in a set of files. Other kinds are passed over.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::documents;
+use super::documents::{self, Text};
 use super::object::Object;
 use super::policies::Policies;
 use crate::api::report::REPORT_KIND;
@@ -61,18 +61,28 @@ impl Manifest {
     fn read(paths: &[PathBuf], wanted: Wanted) -> Manifest {
         let mut manifest = Manifest::default();
         for (file, path) in paths.iter().enumerate() {
-            let mut number = 0;
-            let read = documents::read(path, &mut |object| {
-                number += 1;
-                if let Err(why) = manifest.add(&object, file, wanted) {
-                    manifest.report(format!("{}: {}: {why}", path.display(), title(&object, number)));
-                }
-            });
-            if let Err(error) = read {
-                manifest.report(format!("{}: {error}", path.display()));
+            match documents::read(path) {
+                Ok(text) => manifest.add_file(&text, path, file, wanted),
+                Err(error) => manifest.report(format!("{}: {error}", path.display())),
             }
         }
         manifest
+    }
+
+    fn add_file(&mut self, text: &Text, path: &Path, file: usize, wanted: Wanted) {
+        let (problems_before, mut number) = (self.problems.len(), 0);
+        let read = text.objects(&mut |object| {
+            number += 1;
+            if let Err(why) = self.add(&object, file, wanted) {
+                self.report(format!("{}: {}: {why}", path.display(), title(&object, number)));
+            }
+        });
+        if let Err(why) = read {
+            self.report(format!("{}: {why}", path.display()));
+        }
+        if let Some(first) = self.problems.get_mut(problems_before) {
+            first.extend(text.invisible_character().map(|hint| format!("; {hint}")));
+        }
     }
 
     fn report(&mut self, problem: String) {

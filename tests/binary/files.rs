@@ -114,6 +114,30 @@ fn a_file_is_read_as_kubectl_reads_it_or_refused_as_ambiguous() {
     }
 }
 
+const PLAIN_YAML: &str = "apiVersion: reaper.cpu.limit.check/v1alpha1\nkind: CpuReaperPolicy\nmetadata:\n  name: a\nspec:\n  podSelector: {}\n  dryRun: true\n";
+
+#[test]
+fn files_that_were_saved_on_windows_and_then_joined_are_read_whole() {
+    let [a, b] = [PLAIN_YAML.to_owned(), PLAIN_YAML.replace("name: a", "name: b")];
+    let expected = check(format!("{a}---\n{b}")).out;
+    assert_eq!(expected.matches(": valid").count(), 2);
+    for joined in [format!("\u{feff}{a}---\n\u{feff}{b}"), format!("\u{feff}---\n{a}\u{feff}---\n{b}")] {
+        assert_eq!(check(joined.replace('\n', "\r\n")).out, expected);
+    }
+}
+
+#[test]
+fn a_no_break_space_is_named_with_its_line() {
+    for (old, new, line) in [
+        ("  dryRun", "\u{a0}\u{a0}dryRun", "line 7"),
+        ("Run: ", "Run:\u{a0}", "line 7"),
+        ("kind: ", "kind:\u{a0}", "line 2"),
+    ] {
+        check(PLAIN_YAML.replace(old, new)).fails_with(&[line, "no-break space (U+00A0)"]);
+    }
+    assert!(check(format!("# a\u{a0}comment\n{PLAIN_YAML}")).ok);
+}
+
 #[test]
 fn input_past_a_limit_is_refused() {
     let large = tempfile::NamedTempFile::new().unwrap();
