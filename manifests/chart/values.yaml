@@ -108,7 +108,7 @@ dashboards:
 
 networkPolicy:
   enabled: false
-  # Who may reach the agents' port. Add the API server's addresses for top, explain and record.
+  # Who may scrape the agents. top, explain and record use a port-forward, which needs no entry.
   from:
     - namespaceSelector:
         matchLabels:

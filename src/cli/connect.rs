@@ -103,9 +103,8 @@ impl AgentClient {
     }
 
     pub async fn agents(&self, node: Option<&str>) -> Result<Vec<AgentLink>> {
-        let by_url = |url: &String| {
-            Ok(AgentLink { name: url.clone(), api: Rc::new(Connection::new(config_for(url)?)?), prefix: String::new() })
-        };
+        let by_url =
+            |url: &String| Ok(AgentLink { name: url.clone(), api: Rc::new(Connection::new(config_for(url)?)?) });
         match &self.cluster {
             Some(api) => agents::discover(api, self.flags.agent_namespace.as_deref(), node).await,
             None => self.flags.url.iter().map(by_url).collect(),

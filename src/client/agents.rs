@@ -1,4 +1,4 @@
-//! How the command line reaches agents: through the API server's pod proxy, or by URL.
+//! How the command line reaches agents: by a port-forward through the API server, or by URL.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -21,15 +21,13 @@ pub struct AgentLink {
     /// Its node, or its URL.
     pub name: String,
     pub api: Rc<Connection>,
-    /// Goes before an agent's own paths.
-    pub prefix: String,
 }
 
 impl AgentLink {
     /// Opens the stream of a recording.
     pub async fn record(&self, length: Duration, namespace: Option<&str>, timeout: Duration) -> Result<Body, Failure> {
         let namespace = namespace.map(|namespace| format!("&namespace={}", escape(namespace))).unwrap_or_default();
-        let path = format!("{}/v1/record?seconds={:.3}{namespace}", self.prefix, length.as_secs_f64());
+        let path = format!("/v1/record?seconds={:.3}{namespace}", length.as_secs_f64());
         self.api.open(&path, timeout).await
     }
 }
@@ -42,7 +40,8 @@ pub struct Silent {
 }
 
 fn role_hint(failure: &Failure) -> &'static str {
-    if failure.is(403) { "; ask to be bound to the Role cpu-reaper-inspect in the agents' namespace" } else { "" }
+    let is_from_rbac = failure.is(403) && failure.message.contains("is forbidden");
+    if is_from_rbac { "; ask to be bound to the Role cpu-reaper-inspect in the agents' namespace" } else { "" }
 }
 
 /// The agents' pods, on one node or on all. With no `namespace`, the usual one is tried first.
@@ -61,16 +60,15 @@ pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Optio
                 .into_iter()
                 .flatten()
                 .filter_map(|container| container["ports"].as_array());
-            let port = ports.flatten().find(|port| port["name"] == "http").map(|port| &port["containerPort"]);
+            let port = ports
+                .flatten()
+                .find(|port| port["name"] == "http")
+                .and_then(|port| port["containerPort"].as_u64()?.try_into().ok());
             if let Some(port) =
                 port.filter(|_| pod["metadata"]["deletionTimestamp"].is_null() && !text("/spec/nodeName").is_empty())
             {
-                let prefix = format!(
-                    "/api/v1/namespaces/{}/pods/{}:{port}/proxy",
-                    escape(text("/metadata/namespace")),
-                    escape(text("/metadata/name"))
-                );
-                agents.push(AgentLink { name: text("/spec/nodeName").into(), api: api.clone(), prefix });
+                let api = Rc::new(api.port_forward(text("/metadata/namespace"), text("/metadata/name"), port));
+                agents.push(AgentLink { name: text("/spec/nodeName").into(), api });
             }
         };
         match api.list::<Pod, _>(place, &params, each).await {
@@ -95,7 +93,7 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
     query.extend_pairs(filter.namespace.iter().map(|namespace| ("namespace", namespace)));
     let query = query.extend_pairs(filter.pod.iter().map(|pod| ("pod", pod))).finish();
     let asking = agents.iter().map(async |agent| {
-        let state = agent.api.fetch(&format!("{}/v1/state?{query}", agent.prefix), timeout).await;
+        let state = agent.api.fetch(&format!("/v1/state?{query}"), timeout).await;
         state.map_err(|failure| Silent { agent: agent.name.clone(), failure })
     });
     let (mut states, mut silent) = (Vec::new(), Vec::new());

@@ -114,7 +114,7 @@ impl Connection {
         Ok(())
     }
 
-    /// The body of any path, such as an agent's through the pod proxy.
+    /// The body of any path, such as an agent's.
     pub async fn open(&self, path: &str, limit: Duration) -> Result<Body, Failure> {
         self.transport.get(path, limit).await
     }

@@ -12,6 +12,7 @@ mod leases;
 mod lists;
 mod pause;
 mod policies;
+mod port_forward;
 mod rate_limit;
 mod reader;
 mod removal;

@@ -57,7 +57,7 @@ impl Transport {
         }))))
     }
 
-    #[cfg(test)]
+    /// For a client that needs no login.
     pub fn over(client: Client) -> Transport {
         Transport(Arc::new(Mutex::new(Shared { client, login: None, date: None, rate_limit: None })))
     }
@@ -111,7 +111,7 @@ impl Transport {
             self.shared().date = Some((date.into(), Instant::now()));
         }
         let status = head.status;
-        if status.is_success() {
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(Response::from_parts(head, body));
         }
         self.renew_login(status == StatusCode::UNAUTHORIZED);

@@ -26,6 +26,8 @@ type Answer = Response<Body>;
 
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
+const ONLY_LOCAL: &str =
+    "/v1/ is served only on loopback; use an up-to-date cpu-reaper without --url, or kubectl port-forward\n";
 const INDEX: &str = "cpu-reaper: /metrics /healthz /readyz /v1/state /v1/record\n";
 
 pub struct Routes<A> {
@@ -40,7 +42,12 @@ impl<A: AgentView> Routes<A> {
     }
 
     /// Also gives the time for which the answer is meant to keep flowing. `disconnect` closes the connection.
-    pub async fn answer(&self, request: Request<Incoming>, disconnect: &Rc<Notify>) -> (Answer, Duration) {
+    pub async fn answer(
+        &self,
+        request: Request<Incoming>,
+        is_local: bool,
+        disconnect: &Rc<Notify>,
+    ) -> (Answer, Duration) {
         let parameter = |name: &str| {
             let mut pairs = form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
             pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
@@ -54,6 +61,7 @@ impl<A: AgentView> Routes<A> {
                 answer.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
                 answer
             }
+            path if path.starts_with("/v1/") && !is_local => plain(StatusCode::FORBIDDEN, ONLY_LOCAL),
             "/metrics" => self.send(self.pages.metrics().await, METRICS, gzip, disconnect),
             "/healthz" | "/readyz" | "/v1/state" if let Some(age) = health.stalled_for => stalled(age),
             "/readyz" | "/v1/state" if !health.waiting_for.is_empty() => {

@@ -80,10 +80,15 @@ pub async fn serve(listener: TcpListener, agent: Rc<impl AgentView>) {
 async fn serve_connection(stream: TcpStream, routes: Rc<Routes<impl AgentView>>, deadline: Rc<Cell<Instant>>) {
     // Without this, the connection still works.
     let _ = stream.set_nodelay(true);
+    // In a pod, only a port-forward arrives on loopback, and the API server has authorized that. A service mesh's
+    // proxy may connect from loopback for anyone, but it connects to the pod's own address.
+    let is_local = [stream.local_addr(), stream.peer_addr()]
+        .iter()
+        .all(|address| address.as_ref().is_ok_and(|address| address.ip().to_canonical().is_loopback()));
     let disconnect = Rc::new(Notify::new());
     let service = service_fn(|request| async {
         deadline.set(Instant::now() + REQUEST_TIMEOUT);
-        let (response, lasts) = routes.answer(request, &disconnect).await;
+        let (response, lasts) = routes.answer(request, is_local, &disconnect).await;
         deadline.set(deadline.get() + lasts);
         Ok::<_, Infallible>(response)
     });

@@ -22,5 +22,5 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [""]
-    resources: [pods/proxy]
-    verbs: [get]
+    resources: [pods/portforward]
+    verbs: [get, create]
