@@ -26,11 +26,17 @@ pub struct Flags {
     /// The kubeconfig file to use
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The user to impersonate
+    #[arg(long = "as", value_name = "NAME")]
+    as_user: Option<String>,
+    /// A group to impersonate; can be repeated
+    #[arg(long, value_name = "NAME", requires = "as_user")]
+    as_group: Vec<String>,
     /// Where the agents run [default: cpu-reaper, else wherever they are found]
     #[arg(long, value_name = "NAME")]
     agent_namespace: Option<String>,
     /// Ask the agent at this address, with no cluster; can be repeated
-    #[arg(long, value_name = "URL", conflicts_with_all = ["context", "kubeconfig", "agent_namespace"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["context", "kubeconfig", "agent_namespace", "as_user"])]
     url: Vec<String>,
     /// How long to wait for each agent
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = flags::duration)]
@@ -76,13 +82,18 @@ pub fn config_for(url: &str) -> Result<Config> {
 impl Flags {
     pub async fn api(&self) -> Result<Connection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Connection::new(match (&self.kubeconfig, &self.context) {
+        let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => {
                 Config::infer().await.context("found no cluster: set KUBECONFIG, or give an agent's --url")?
             }
-        })
+        };
+        if let Some(user) = &self.as_user {
+            config.auth_info.impersonate = Some(user.clone());
+            config.auth_info.impersonate_groups = Some(self.as_group.clone());
+        }
+        Connection::new(config)
     }
 
     pub async fn connect(self) -> Result<AgentClient> {

@@ -24,7 +24,7 @@ const RETRY: Duration = Duration::from_secs(5);
 const STARTUP: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("local").multiple(true).conflicts_with_all(["url", "node", "context", "kubeconfig", "agent_namespace"]))]
+#[command(group = clap::ArgGroup::new("local").multiple(true).conflicts_with_all(["url", "node", "context", "kubeconfig", "agent_namespace", "as_user"]))]
 pub struct Args {
     /// How long to record; Ctrl-C ends it early and keeps the file
     #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
