@@ -12,7 +12,7 @@ use super::warnings::log_and_forward;
 use crate::clock;
 use crate::detect::detector::max_gap;
 use crate::feed::Feed;
-use crate::model::decision::Decision;
+use crate::model::decision::{Decision, Outcome};
 use crate::remediate::HotMarker;
 use crate::remediate::queue::RemediationQueue;
 use crate::replay::{MAX_DURATION, Recorder};
@@ -56,6 +56,9 @@ impl AgentState {
     }
 
     pub(super) fn log_and_count(&self, decision: &Decision) {
+        if matches!(decision.outcome, Outcome::StillHeld(_)) {
+            return;
+        }
         logs::decision(decision);
         Rc::make_mut(&mut self.history.borrow_mut()).add(decision, &self.info.node, clock::now());
     }

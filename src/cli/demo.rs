@@ -84,7 +84,7 @@ fn words(decision: &Decision) -> Vec<String> {
             [format!("      {pod} is reaped: it {evidence}")].into_iter().chain(diagnosis).collect()
         }
         Outcome::Held(hold) => vec![format!("      {pod} is held ({}): {}", hold.reason.name(), hold.detail)],
-        Outcome::WouldReap | Outcome::Refused | Outcome::Failed | Outcome::SwapUndone(_) => Vec::new(),
+        _ => Vec::new(),
     }
 }
 

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use kube::core::ApiResource;
 use serde::Serialize;
 
+use super::explain_events::{self, Written};
 use super::explain_workload::{self, evidence_lines};
 use super::flags::Output;
 use super::hints::hints;
@@ -34,6 +35,9 @@ struct Explanation {
     reaps: Vec<PastReap>,
     /// The text of its `Reaped` Events, when nothing else remembers.
     events: Vec<String>,
+    /// Only if the pod's agent could not be asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    written: Option<Written>,
 }
 
 pub async fn main(args: Args) -> Result<()> {
@@ -56,6 +60,7 @@ pub async fn main(args: Args) -> Result<()> {
         return output::json(&explanation);
     }
     let mut paragraphs: Vec<Vec<String>> = explanation.pods.iter().flat_map(present).collect();
+    paragraphs.extend(explanation.written.iter().map(Written::lines));
     paragraphs.extend(explanation.reaps.iter().map(|reap| past_reap(reap, &explanation.pods)));
     paragraphs.extend(explanation.events.iter().map(|event| vec![event.clone()]));
     output::lines(&paragraphs.join(&String::new()))
@@ -64,7 +69,7 @@ pub async fn main(args: Args) -> Result<()> {
 async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -> Result<Option<Explanation>> {
     let gathered = gather(client, Some(namespace.into()), pod);
     let Some(api) = &client.cluster else { return Ok(gathered.await.ok()) };
-    match agents::locate(api, namespace, pod).await {
+    match agents::read_pod(api, namespace, pod).await {
         Ok(found) if found.is_some() || !past::reaps(api, namespace, pod).await.is_empty() => gathered.await.map(Some),
         _ => Ok(None),
     }
@@ -83,14 +88,15 @@ async fn workload(client: &AgentClient, kind: &ApiResource, name: &str, format: 
 async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> Result<Explanation> {
     let mut explanation = Explanation::default();
     let in_cluster = client.cluster.as_deref().zip(namespace.as_deref());
-    let mut node = None;
+    let mut pod = None;
     if let Some((api, namespace)) = in_cluster {
-        match agents::locate(api, namespace, name).await.context("cannot read the pod")? {
-            Some(None) => bail!("pod {namespace}/{name} is on no node yet, so no agent measures it"),
-            found => node = found.flatten(),
+        pod = agents::read_pod(api, namespace, name).await.context("cannot read the pod")?;
+        if pod.as_ref().is_some_and(|pod| pod.node.is_none()) {
+            bail!("pod {namespace}/{name} is on no node yet, so no agent measures it");
         }
         explanation.reaps = past::reaps(api, namespace, name).await;
     }
+    let node = pod.as_ref().and_then(|pod| pod.node.clone());
     let mut unanswered = None;
     if node.is_some() || explanation.reaps.is_empty() {
         match client.ask(node.as_deref(), &Filter { namespace: namespace.clone(), pod: Some(name.into()) }).await {
@@ -102,18 +108,18 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
                     explanation.reaps.extend(state.reaps);
                 }
             }
-            // With a namespace's rights alone the agents are out of reach, but its past is not.
-            Err(error) if node.is_some() && !explanation.reaps.is_empty() => {
-                output::remark(&format!("warning: only the past is shown: {error:#}"));
+            Err(error) if let Some((api, pod)) = client.cluster.as_deref().zip(pod.as_ref()) => {
+                output::remark(&format!("warning: its present use is not shown: {error:#}"));
+                explanation.written = Some(explain_events::gather(api, pod).await?);
             }
-            Err(error) if node.is_some() => return Err(error),
             Err(error) => unanswered = Some(error),
         }
     }
     if let Some((api, namespace)) = in_cluster.filter(|_| explanation.pods.is_empty() && explanation.reaps.is_empty()) {
         explanation.events = past::reap_events(api, namespace, name).await.unwrap_or_default();
     }
-    if explanation.pods.is_empty() && explanation.reaps.is_empty() && explanation.events.is_empty() {
+    let Explanation { pods, reaps, events, written } = &explanation;
+    if pods.is_empty() && reaps.is_empty() && events.is_empty() && written.is_none() {
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         match (unanswered, node) {
             (Some(error), _) => return Err(error),

@@ -5,6 +5,7 @@ mod connect;
 #[cfg(target_os = "linux")]
 mod demo;
 mod explain;
+mod explain_events;
 mod explain_workload;
 mod flags;
 mod hints;

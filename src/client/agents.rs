@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
 use kube::client::Body;
 
 use crate::k8s::{Connection, Failure, escape, get};
+use crate::model::pod::Pod;
 use crate::objects::pod::PodObject;
 use crate::telemetry::state::{Filter, State};
 
@@ -71,7 +72,7 @@ pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Optio
                 agents.push(AgentLink { name: text("/spec/nodeName").into(), api });
             }
         };
-        match api.list::<Pod, _>(place, &params, each).await {
+        match api.list::<core::Pod, _>(place, &params, each).await {
             Ok(()) if agents.is_empty() => {}
             Ok(()) => return Ok(agents),
             Err(failure) if failure.is(403) => refusal = refusal.or(Some(failure)),
@@ -105,8 +106,7 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
     (states, silent)
 }
 
-/// Where a pod stands: `None` if there is none of this name, else its node, if it has one yet.
-pub async fn locate(api: &Connection, namespace: &str, pod: &str) -> Result<Option<Option<String>>, Failure> {
-    let pod = get(&api.read_as::<Pod, PodObject>(Some(namespace)), pod).await?;
-    Ok(pod.map(|pod| pod.object.into_pod().node))
+/// `None` if there is none of this name.
+pub async fn read_pod(api: &Connection, namespace: &str, name: &str) -> Result<Option<Pod>, Failure> {
+    Ok(get(&api.read_as::<core::Pod, PodObject>(Some(namespace)), name).await?.map(|pod| pod.object.into_pod()))
 }

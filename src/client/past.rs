@@ -1,12 +1,18 @@
-//! What the API server remembers of reaps: reports, the policies' status, and Events.
+//! What the API server remembers of reaps and holds: reports, the policies' status, and Events.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
+use kube::ResourceExt;
 use kube::api::ListParams;
+use serde::Serialize;
 
 use crate::api::report::{CpuReaperReport, Incident, report_name};
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::api::status::Reap;
-use crate::k8s::{Connection, Failure};
+use crate::k8s::{Connection, Failure, POLICY_ANNOTATION};
+use crate::model::pod::Pod;
 use crate::objects::policy::PolicyObject;
 use crate::telemetry::PastReap;
 
@@ -65,4 +71,31 @@ pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result
     };
     api.list::<Event, _>(Some(namespace), &params, each).await?;
     Ok(found)
+}
+
+/// A `ReapHeld` Event.
+#[derive(Serialize)]
+pub struct HoldEvent {
+    pub time: Timestamp,
+    pub message: String,
+}
+
+/// The latest for each policy that has held this very pod, newest first.
+pub async fn hold_events(api: &Connection, pod: &Pod) -> Result<Vec<HoldEvent>, Failure> {
+    let mut found = Vec::new();
+    let each = |event: Event| {
+        let is_of_pod = event.related.as_ref().is_some_and(|related| related.uid.as_deref() == Some(&pod.uid));
+        let policy = event.annotations().get(POLICY_ANNOTATION).cloned();
+        // Times are whole seconds. Within one, the Event that was stored later is the later.
+        let stored = event.resource_version().and_then(|version| version.parse::<u64>().ok());
+        if let Some((time, message)) = event.last_timestamp.zip(event.message).filter(|_| is_of_pod) {
+            found.push((stored, policy, HoldEvent { time: time.0, message }));
+        }
+    };
+    api.list::<Event, _>(Some(&pod.namespace), &ListParams::default().fields("reason=ReapHeld"), each).await?;
+    found.sort_by_key(|(stored, _, event)| (event.time, *stored));
+    let mut latest =
+        Vec::from_iter(BTreeMap::from_iter(found.into_iter().map(|(_, policy, event)| (policy, event))).into_values());
+    latest.sort_by_key(|event| std::cmp::Reverse(event.time));
+    Ok(latest)
 }

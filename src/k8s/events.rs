@@ -14,6 +14,8 @@ use crate::model::decision::Decision;
 use crate::model::pod::Owner;
 use crate::text::{digest, slug, truncate};
 
+/// On an Event, the policy that it tells of.
+pub const POLICY_ANNOTATION: &str = "reaper.cpu.limit.check/policy";
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// A hold goes on the workload. A reap goes on the pod, the workload and the policy, which outlive it.
@@ -51,7 +53,11 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
             digest(&[&subject.kind, &pod.uid, &message, &at.to_string()])
         );
         let event = Event {
-            metadata: ObjectMeta { name: Some(name.trim_start_matches('-').into()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(name.trim_start_matches('-').into()),
+                annotations: Some([(POLICY_ANNOTATION.into(), policy.id.name.clone())].into()),
+                ..ObjectMeta::default()
+            },
             involved_object: reference(subject),
             related: Some(reference(&itself)),
             type_: Some("Warning".into()),

@@ -34,6 +34,7 @@ mod writer;
 
 pub use self::cluster::KubeCluster;
 pub use self::connection::{Connection, escape, get};
+pub use self::events::POLICY_ANNOTATION;
 pub use self::failure::Failure;
 #[cfg(target_os = "linux")]
 pub use self::inventory::{SOURCES, follow};

@@ -62,7 +62,7 @@ impl<'a> DecisionWriter<'a> {
         }
         let replicas = decision.workload.as_ref().and_then(Workload::many_replicas)?.min(LONGEST_SPREAD);
         let wait = Duration::from_secs(replicas.into()).mul_f64(fastrand::f64());
-        (decision.hold().is_some() && !*was_put_off).then_some(Written::PutOff(wait))
+        (decision.cause().is_some() && !*was_put_off).then_some(Written::PutOff(wait))
     }
 
     /// Never returns.

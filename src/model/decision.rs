@@ -50,6 +50,8 @@ pub enum Outcome {
     WouldReap,
     /// A hold began.
     Held(Hold),
+    /// A hold that was reported before. It only gets another Event, for those who cannot ask the agent.
+    StillHeld(Hold),
     /// The API server refused to remove the pod.
     Refused,
     /// The request to remove the pod went wrong.
@@ -66,7 +68,7 @@ impl Decision {
             Outcome::WouldReap => Some(ReapResult::DryRun),
             Outcome::Refused => Some(ReapResult::Refused),
             Outcome::Failed => Some(ReapResult::Failed),
-            Outcome::Held(_) | Outcome::SwapUndone(_) => None,
+            Outcome::Held(_) | Outcome::StillHeld(_) | Outcome::SwapUndone(_) => None,
         }
     }
 
@@ -75,20 +77,24 @@ impl Decision {
         matches!(self.outcome, Outcome::Reaped { .. } | Outcome::WouldReap)
     }
 
+    /// The hold that has begun.
     pub fn hold(&self) -> Option<&Hold> {
         if let Outcome::Held(hold) = &self.outcome { Some(hold) } else { None }
     }
 
     /// Why the pod is held, or why its swap was undone.
     pub fn cause(&self) -> Option<&Hold> {
-        if let Outcome::Held(hold) | Outcome::SwapUndone(hold) = &self.outcome { Some(hold) } else { None }
+        match &self.outcome {
+            Outcome::Held(hold) | Outcome::StillHeld(hold) | Outcome::SwapUndone(hold) => Some(hold),
+            _ => None,
+        }
     }
 
     /// Whether both hold one pod for one reason, under whatever policies.
     pub fn is_same_hold(&self, other: &Decision) -> bool {
         self.candidate.pod.uid == other.candidate.pod.uid
             && self.dry_run == other.dry_run
-            && self.hold().zip(other.hold()).is_some_and(|(ours, theirs)| ours.reason == theirs.reason)
+            && self.cause().zip(other.cause()).is_some_and(|(ours, theirs)| ours.reason == theirs.reason)
     }
 
     /// Whether it belongs in the workload's report.
@@ -105,7 +111,7 @@ impl Decision {
         match self.outcome {
             Outcome::Reaped { .. } => "reaped",
             Outcome::WouldReap => "would reap",
-            Outcome::Held(_) => "held",
+            Outcome::Held(_) | Outcome::StillHeld(_) => "held",
             Outcome::Refused | Outcome::Failed => "not reaped",
             Outcome::SwapUndone(_) => "undid the swap",
         }
@@ -128,7 +134,7 @@ impl Decision {
                 let why = truncate(&cause.detail, 300).trim_end_matches('.');
                 return Some(("SwapUndone", format!("{policy} gave pod {pod} back to its ReplicaSet: {why}.")));
             }
-            Outcome::Held(hold) => {
+            Outcome::Held(hold) | Outcome::StillHeld(hold) => {
                 let (reason, advice) = (hold.reason.name(), hold.advice);
                 let detail = match hold.reason {
                     // Their detail is the diagnosis, which follows anyway.

@@ -16,6 +16,11 @@ use crate::model::pod::Workload;
 use crate::model::units::Now;
 use crate::text::digest;
 
+/// An Event lasts an hour, and its write can be put off by ten minutes.
+const REPEAT_EVENT_AFTER: Duration = Duration::from_secs(45 * 60);
+/// The same when the hold has gone back to an earlier reason, so that the latest Event is out of date.
+const CORRECT_EVENT_AFTER: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     /// Its next task starts when it is due.
@@ -38,6 +43,8 @@ pub struct Entry {
     lapses_at: Option<Duration>,
     /// The reasons that have had their log line and Event, and whether the pod was stuck then.
     reported: Vec<(Reason, bool)>,
+    /// The reason in its latest Event, and the time of that.
+    last_event: Option<(Reason, Duration)>,
     pub due: Duration,
     pub marker: Option<HotMarker>,
     pub mark_due: Duration,
@@ -54,6 +61,7 @@ impl Entry {
             hold: None,
             lapses_at: None,
             reported: Vec::new(),
+            last_event: None,
             due: Duration::ZERO,
             marker: None,
             mark_due: Duration::ZERO,
@@ -116,7 +124,7 @@ impl Entry {
         }
         self.local_hold = hold;
         if let Some(hold) = self.hold().cloned() {
-            self.report(&hold, decisions);
+            self.report(&hold, now.mono, decisions);
         }
     }
 
@@ -206,21 +214,29 @@ impl Entry {
     }
 
     fn keep(&mut self, hold: Hold, now: Duration, decisions: &mut Vec<Decision>) {
-        self.report(&hold, decisions);
+        self.report(&hold, now, decisions);
         let is_cooldown = matches!(hold.reason, Reason::Cooldown | Reason::KillLoop);
         self.lapses_at = hold.lapses_in.filter(|_| is_cooldown).map(|left| now + left.duration());
         self.hold = Some(hold);
     }
 
-    fn report(&mut self, hold: &Hold, decisions: &mut Vec<Decision>) {
+    fn report(&mut self, hold: &Hold, now: Duration, decisions: &mut Vec<Decision>) {
         // A held pod that turns out to be stuck is reported once more, so that its owners learn of that.
         let is_stuck = self.attempt.candidate.is_stuck();
-        if !self.reported.iter().any(|(reason, was_stuck)| *reason == hold.reason && (*was_stuck || !is_stuck))
-            && !matches!(hold.reason, Reason::Terminating | Reason::Replacing | Reason::Kept)
-        {
-            self.reported.push((hold.reason, is_stuck));
-            decisions.push(self.attempt.decision(Outcome::Held(hold.clone())));
-        }
+        let is_new =
+            !self.reported.iter().any(|(reason, was_stuck)| *reason == hold.reason && (*was_stuck || !is_stuck));
+        let event_is_old = self.last_event.is_some_and(|(reason, at)| {
+            now >= at + if reason == hold.reason { REPEAT_EVENT_AFTER } else { CORRECT_EVENT_AFTER }
+        });
+        let outcome = match hold.reason {
+            Reason::Terminating | Reason::Replacing | Reason::Kept => return,
+            _ if is_new => Outcome::Held(hold.clone()),
+            _ if event_is_old => Outcome::StillHeld(hold.clone()),
+            _ => return,
+        };
+        self.reported.extend(is_new.then_some((hold.reason, is_stuck)));
+        self.last_event = Some((hold.reason, now));
+        decisions.push(self.attempt.decision(outcome));
     }
 
     /// Doubles from a second up to `most`, less up to a quarter so that nodes drift apart.

@@ -7,17 +7,21 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Annotation, FOR_SECONDS_ANNOTATION, Pod};
 use crate::model::policy::Policy;
 
+/// The hold on a pod that is being replaced, or is kept.
+pub fn swap_hold(pod: &Pod) -> Option<Hold> {
+    let swap = pod.swap().filter(|_| !pod.terminating)?;
+    Some(match swap.kept_until {
+        Some(until) => {
+            Hold::new(Reason::Kept, format!("it has been replaced, and is kept for debugging until {until}"))
+        }
+        None => Hold::new(Reason::Replacing, format!("its replacement has until {} to turn Ready", swap.deadline)),
+    })
+}
+
 /// What would hold this pod if it violated now.
 pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Hold> {
     let spec = &policy.spec;
-    if let Some(swap) = pod.swap().filter(|_| !pod.terminating) {
-        return Err(match swap.kept_until {
-            Some(until) => {
-                Hold::new(Reason::Kept, format!("it has been replaced, and is kept for debugging until {until}"))
-            }
-            None => Hold::new(Reason::Replacing, format!("its replacement has until {} to turn Ready", swap.deadline)),
-        });
-    }
+    swap_hold(pod).map_or(Ok(()), Err)?;
     let never = [
         (pod.is_static, Reason::StaticPod, "it is a static pod"),
         (pod.terminating, Reason::Terminating, "it is already terminating"),

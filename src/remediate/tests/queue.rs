@@ -7,8 +7,9 @@ use serde_json::json;
 
 use crate::api::evidence::Evidence;
 use crate::api::units::Seconds;
-use crate::fixtures::{at, policy, replica};
+use crate::fixtures::{at, candidate, policy, replica};
 use crate::model::candidate::Candidate;
+use crate::model::decision::Outcome;
 use crate::model::hold::{Hold, Reason};
 use crate::remediate::queue::RemediationQueue;
 use crate::remediate::task::{Finished, Task, TaskResult};
@@ -36,4 +37,28 @@ fn a_turn_that_may_be_given_back_does_not_hide_what_the_replicas_showed() {
         assert_eq!(shown_after([Hold::new(reason, ""), contested().lapsing_in(Seconds(30))]), (Reason::Cooldown, 2));
     }
     assert_eq!(shown_after([Hold::new(Reason::Paused, ""), contested()]), (Reason::Cooldown, 2));
+}
+
+#[test]
+fn the_latest_event_of_a_held_pod_has_its_present_reason_and_never_expires() {
+    let candidates = [candidate(replica("web", 0), &policy(json!({})))];
+    let (mut queue, mut events) = (RemediationQueue::new(false, Duration::from_secs(1)), Vec::new());
+    for minute in 0..100 {
+        let now = at(Duration::from_secs(60 * minute));
+        let step = queue.step(&candidates, now);
+        let reason = if minute == 2 { Reason::Unconfirmed } else { Reason::DisruptionBudget };
+        for task in step.tasks {
+            let Task::Reap(attempt) = task else { panic!("{task:?}") };
+            queue.finish(Finished::Attempt(attempt, TaskResult::Held(Hold::new(reason, ""))), now);
+        }
+        for decision in step.decisions.into_iter().chain(queue.next_step(now).decisions) {
+            let is_repeat = matches!(decision.outcome, Outcome::StillHeld(_));
+            events.push((minute, decision.cause().unwrap().reason.name(), is_repeat));
+        }
+    }
+    let budget = "disruption_budget";
+    assert_eq!(
+        events,
+        [(0, budget, false), (2, "unconfirmed", false), (3, budget, true), (48, budget, true), (93, budget, true)]
+    );
 }

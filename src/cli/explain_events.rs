@@ -1,0 +1,48 @@
+//! `explain POD` for someone who cannot ask the pod's agent, as with a namespace's `view` role alone.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::client::past::{self, HoldEvent};
+use crate::k8s::Connection;
+use crate::model::pod::Pod;
+use crate::remediate::local_guards::swap_hold;
+use crate::telemetry::state::HoldState;
+
+/// What the agents have written to the API server about a pod that is still there.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Written {
+    namespace: String,
+    pod: String,
+    /// If it is being replaced, or is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    swap: Option<HoldState>,
+    hold_events: Vec<HoldEvent>,
+}
+
+pub async fn gather(api: &Connection, pod: &Pod) -> Result<Written> {
+    let hold_events = past::hold_events(api, pod).await.context("cannot read the pod's Events")?;
+    let swap = swap_hold(pod).as_ref().map(HoldState::from);
+    Ok(Written { namespace: pod.namespace.clone(), pod: pod.name.clone(), swap, hold_events })
+}
+
+impl Written {
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = vec![format!("Pod {}/{}, as the agents have written of it:", self.namespace, self.pod)];
+        if let Some(HoldState { reason, detail, advice }) = &self.swap {
+            lines.push(format!("  It is held ({reason}): {detail}. {advice}"));
+        } else if self.hold_events.is_empty() {
+            lines.push(
+                "  No policy has held it in the last hour. A hold begins once a pod has been hot for forSeconds."
+                    .into(),
+            );
+        } else {
+            lines.extend(self.hold_events.iter().map(|event| format!("  {}: {}", event.time, event.message)));
+            lines.push(
+                "  A hold that lasts is written again every 45 minutes. Nothing is written when one ends.".into(),
+            );
+        }
+        lines
+    }
+}
