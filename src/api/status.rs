@@ -15,7 +15,7 @@ const RECENT: usize = 10;
 pub struct Status {
     /// The generation of the spec that the conditions describe.
     pub observed_generation: i64,
-    /// Ready says what the policy does, and Stalled that it is invalid. ThresholdReachable and LimitsOnly are
+    /// Ready says what the policy does, and Stalled that it cannot work. ThresholdReachable and LimitsOnly are
     /// warnings when False.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -18,6 +18,7 @@ mod reader;
 mod removal;
 mod reports;
 mod retry;
+mod rights;
 mod second_pod;
 mod slim;
 mod status;

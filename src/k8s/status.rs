@@ -1,6 +1,7 @@
 //! Writes policies' status, by compare-and-swap.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use backon::Retryable;
@@ -16,16 +17,22 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::connection::{Connection, call, get};
 use super::failure::Failure;
 use super::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
+use super::rights;
 use super::status_timers::StatusTimers;
-use crate::api::spec::CpuReaperPolicy;
+use crate::api::spec::{Action, CpuReaperPolicy};
 use crate::api::status::Reap;
 use crate::feed::Feed;
+use crate::model::conditions::AgentMode;
 use crate::model::policy::PolicyId;
 use crate::objects::meta::Meta;
 
 /// Between writes, when many policies are behind at once.
 const PACE: Duration = Duration::from_millis(100);
 const AFTER_REFUSAL: Duration = Duration::from_secs(2);
+/// About how often RBAC is asked about an action while some status says that it is forbidden.
+const RIGHTS_TICK: Duration = Duration::from_secs(30);
+/// The same otherwise.
+const RIGHTS_LAST: Duration = Duration::from_secs(600);
 
 pub struct Statuses<'a> {
     connection: &'a Connection,
@@ -106,6 +113,25 @@ impl<'a> Statuses<'a> {
         }
     }
 
+    /// Never returns. No watch shows a change of the agent's own rights, so it asks about all at its start, and
+    /// then about those that policies need.
+    pub async fn follow_rights(&self) {
+        let mut asked: BTreeMap<Action, Instant> = BTreeMap::new();
+        let mut actions =
+            BTreeMap::from([Action::Evict, Action::Delete, Action::Replace].map(|action| (action, false)));
+        loop {
+            for (action, is_said_forbidden) in actions {
+                let is_due = asked.get(&action).is_none_or(|at| is_said_forbidden || at.elapsed() >= RIGHTS_LAST);
+                if is_due && let Ok(is_allowed) = rights::may(self.connection, action, "").await {
+                    asked.insert(action, Instant::now());
+                    self.update_timers(|timers| timers.set_right(action, is_allowed));
+                }
+            }
+            sleep(RIGHTS_TICK.mul_f64(0.5 + fastrand::f64())).await;
+            actions = self.timers.borrow().actions();
+        }
+    }
+
     async fn crd_stores_status(&self) -> Result<bool, Failure> {
         if let Some(stored) = self.stored.get() {
             return Ok(stored);
@@ -129,16 +155,18 @@ impl<'a> Statuses<'a> {
             let Some(object) = get(&policies, id.object_name()).await?.map(|slim| slim.object) else { return Ok(()) };
             let before = object.status().map_err(|why| Failure::with_code(422, &why))?;
             let mut status = before.clone();
+            let policy = object.check();
+            // A reap shows that the agent has the right.
+            let forbidden = match policy.as_ref().ok().filter(|_| reap.is_none()) {
+                Some(policy) => !rights::may(self.connection, policy.spec.action, &id.namespace).await?,
+                None => false,
+            };
             {
                 let (timers, generation) = (self.timers.borrow(), object.metadata.generation);
                 // Another node's refusal is overwritten only by the timer that was set for that very refusal.
                 if !timers.is_refused_elsewhere(&before, generation) || reap.is_none() && timers.has_seen_refusal(id) {
-                    status.observe(
-                        &timers.on_this_node(id, &object.check()),
-                        generation,
-                        timers.mode,
-                        Timestamp::now(),
-                    );
+                    let mode = AgentMode { forbidden, ..timers.mode };
+                    status.observe(&timers.on_this_node(id, &policy), generation, mode, Timestamp::now());
                 }
             }
             reap.into_iter().for_each(|reap| status.record(reap));

@@ -8,13 +8,14 @@
 //! A limit can make a policy invalid on one node only. That node's agent says so in the status, and the others
 //! leave that for an hour, in case the node is gone.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use crate::api::spec::Action;
 use crate::api::status::Status;
 use crate::model::conditions::{AgentMode, findings, refused_on};
 use crate::model::policy::{Checked, PolicyId};
@@ -40,6 +41,10 @@ struct Known {
     refused_elsewhere: bool,
     /// The limit of its namespace that it is past.
     refusal: Option<Arc<str>>,
+    /// Absent if it is invalid.
+    action: Option<Action>,
+    /// Whether the status says that the agents have no right to that action.
+    says_forbidden: bool,
     due: Option<Instant>,
 }
 
@@ -50,6 +55,8 @@ pub struct StatusTimers {
     due: BTreeSet<(Instant, Arc<PolicyId>)>,
     /// The policies that the detector refuses, and why.
     refused_on_node: HashMap<PolicyId, String>,
+    /// The actions that RBAC does not allow in all namespaces.
+    forbidden: BTreeSet<Action>,
     /// Thousands of policies can have the same one.
     last_refusal: Arc<str>,
 }
@@ -62,11 +69,12 @@ fn soon() -> Instant {
 impl StatusTimers {
     pub fn new(node: &str, dry_run: bool) -> StatusTimers {
         StatusTimers {
-            mode: AgentMode { dry_run, paused: false },
+            mode: AgentMode { dry_run, ..AgentMode::default() },
             node: node.into(),
             known: HashMap::new(),
             due: BTreeSet::new(),
             refused_on_node: HashMap::new(),
+            forbidden: BTreeSet::new(),
             last_refusal: "".into(),
         }
     }
@@ -95,8 +103,12 @@ impl StatusTimers {
         self.set_refusal(&id, refusal);
         let here = self.on_this_node(&id, policy);
         let is_refused = here.is_err() && policy.is_ok();
-        let mode = |paused| AgentMode { paused, ..self.mode };
         let stored = object.status();
+        // Whoever writes a status asks RBAC first, so the others take its word until `set_right` says otherwise.
+        let says_forbidden = stored.as_ref().is_ok_and(Status::says_forbidden);
+        let action = policy.as_ref().ok().map(|policy| policy.spec.action);
+        let forbidden = says_forbidden || action.is_some_and(|action| self.forbidden.contains(&action));
+        let mode = |paused| AgentMode { paused, forbidden, ..self.mode };
         let refused_elsewhere = stored.as_ref().is_ok_and(|stored| self.is_refused_elsewhere(stored, generation));
         let right = [false, true].map(|paused| {
             stored.as_ref().is_ok_and(|stored| {
@@ -105,12 +117,16 @@ impl StatusTimers {
                 wanted == *stored || is_refused && refused_elsewhere
             })
         });
-        let found = digest(&[&object.metadata.uid, &format!("{generation}{:?}", findings(&here, mode(false)))]);
+        let found = digest(&[
+            &object.metadata.uid,
+            &format!("{generation}{:?}", findings(&here, AgentMode { paused: false, ..self.mode })),
+        ]);
         let Some(known) = self.known.get_mut(&id) else { return };
         let changed = known.found != found;
         // A timer that another node's refusal made long is no longer needed once that is gone.
         let due = known.due.filter(|_| known.refused_elsewhere == refused_elsewhere);
         (known.found, known.right, known.refused_elsewhere) = (found, right, refused_elsewhere);
+        (known.action, known.says_forbidden) = (action, says_forbidden);
         if changed || is_refused {
             known.overwritten = 0;
         }
@@ -169,6 +185,28 @@ impl StatusTimers {
         self.refused_on_node = now;
     }
 
+    /// The actions that some policy has, each with whether some status says that it is forbidden.
+    pub fn actions(&self) -> BTreeMap<Action, bool> {
+        let mut actions = BTreeMap::new();
+        for (action, known) in self.known.values().filter_map(|known| Some((known.action?, known))) {
+            *actions.entry(action).or_default() |= known.says_forbidden;
+        }
+        actions
+    }
+
+    /// Takes RBAC's answer for all namespaces. A namespace may have the right by itself, so a refusal is followed up
+    /// only when it is new.
+    pub fn set_right(&mut self, action: Action, is_allowed: bool) {
+        if is_allowed {
+            self.forbidden.remove(&action);
+        } else if !self.forbidden.insert(action) {
+            return;
+        }
+        let wrong =
+            self.known.iter().filter(|(_, known)| known.action == Some(action) && known.says_forbidden == is_allowed);
+        Vec::from_iter(wrong.map(|(id, _)| id.clone())).iter().for_each(|id| self.look_again(id));
+    }
+
     pub fn forget(&mut self, id: &PolicyId) {
         self.cancel(id);
         self.known.remove(id);
@@ -214,7 +252,7 @@ mod tests {
         let mut object: PolicyObject =
             serde_json::from_value(json!({"metadata": {"generation": 1}, "spec": {"podSelector": {}}})).unwrap();
         let mut status = Status::default();
-        status.observe(&object.check(), 1, AgentMode { dry_run, paused }, Timestamp::now());
+        status.observe(&object.check(), 1, AgentMode { dry_run, paused, forbidden: false }, Timestamp::now());
         object.status = json!(status);
         object
     }
@@ -240,6 +278,23 @@ mod tests {
         assert_eq!(wait(&timers), Some(0));
         note(&mut timers, &written_by(false, true));
         assert_eq!(wait(&timers), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_of_the_agents_rights_makes_the_status_due() {
+        let (mut timers, mut object) = (StatusTimers::new("a", false), written_by(false, false));
+        note(&mut timers, &object);
+        timers.set_right(Action::Replace, false);
+        assert_eq!(wait(&timers), None);
+        timers.set_right(Action::Evict, false);
+        assert_eq!(wait(&timers), Some(0));
+        let mut status = Status::default();
+        status.observe(&object.check(), 1, AgentMode { forbidden: true, ..timers.mode }, Timestamp::now());
+        object.status = json!(status);
+        note(&mut timers, &object);
+        assert_eq!((wait(&timers), timers.actions()), (None, [(Action::Evict, true)].into()));
+        timers.set_right(Action::Evict, true);
+        assert_eq!(wait(&timers), Some(0));
     }
 
     #[tokio::test(start_paused = true)]

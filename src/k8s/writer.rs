@@ -84,6 +84,7 @@ impl<'a> DecisionWriter<'a> {
             self.reports.drain(self.feed, report),
             self.reaps.drain(self.feed, count),
             self.statuses.catch_up(self.feed),
+            self.statuses.follow_rights(),
         );
     }
 

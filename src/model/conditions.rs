@@ -9,11 +9,15 @@ use crate::model::policy::{Checked, Policy};
 /// Conditions of other types come from a later release, and are left alone.
 const TYPES: [&str; 4] = ["Ready", "Stalled", "ThresholdReachable", "LimitsOnly"];
 
-/// What applies to all policies of an agent.
+const FORBIDDEN: &str = "Forbidden";
+
+/// What decides a policy's state, besides its spec.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AgentMode {
     pub dry_run: bool,
     pub paused: bool,
+    /// Whether the agent lacks the right to the policy's action.
+    pub forbidden: bool,
 }
 
 /// A condition's type, status, reason and message.
@@ -36,7 +40,16 @@ pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
         // Flux and other users of kstatus wait on Ready until they time out, but fail at once on Stalled.
         Err(why) => return vec![("Ready", false, "Invalid", why.clone()), ("Stalled", true, "Invalid", why.clone())],
     };
-    let (reason, message) = state(policy, mode);
+    let ready = match state(policy, mode) {
+        (reason, _) if mode.forbidden && !matches!(reason, "Idle" | "Suspended") => {
+            let action = policy.spec.action.name();
+            let why = format!(
+                "it cannot reap, as the agents have no right to the action {action}; add {action} to the chart's rbac.actions"
+            );
+            vec![("Ready", false, FORBIDDEN, why.clone()), ("Stalled", true, FORBIDDEN, why)]
+        }
+        (reason, message) => vec![("Ready", true, reason, message.into())],
+    };
     let reachable = match (policy.unreachable_threshold(), policy.threshold_cpu) {
         (Some(why), None) => ("ThresholdReachable", false, "AboveLimit", why),
         (Some(why), Some(_)) => ("ThresholdReachable", false, "TooManyCores", why),
@@ -46,7 +59,7 @@ pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
         }
     };
     let requests = policy.judges_requests().map(|why| ("LimitsOnly", false, "RequestsCount", why));
-    [("Ready", true, reason, message.into()), reachable].into_iter().chain(requests).collect()
+    ready.into_iter().chain([reachable]).chain(requests).collect()
 }
 
 /// The message for a policy that is past a limit on this node.
@@ -55,6 +68,10 @@ pub fn refused_on(node: &str, why: &str) -> String {
 }
 
 impl Status {
+    pub fn says_forbidden(&self) -> bool {
+        self.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.reason == FORBIDDEN)
+    }
+
     /// The node that has put the message of [`refused_on`] there, for this generation of the spec.
     pub fn refusing_node(&self, generation: i64) -> Option<&str> {
         let ready =

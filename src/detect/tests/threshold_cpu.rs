@@ -96,7 +96,7 @@ fn the_status_says_whether_it_can_be_reached() {
         (json!(900), (false, "TooManyCores")),
     ] {
         let policy = Ok(policy(json!({"thresholdPercent": 1000, "thresholdCpu": cpu})));
-        let findings = findings(&policy, AgentMode { dry_run: false, paused: false });
+        let findings = findings(&policy, AgentMode::default());
         let (_, reachable, reason, _) = findings.iter().find(|finding| finding.0 == "ThresholdReachable").unwrap();
         assert_eq!((*reachable, *reason), expected);
     }

@@ -146,6 +146,9 @@ impl Server {
         let path = if sent.method == "POST" { &created } else { &sent.path };
         match (sent.method.as_str(), objects.get(path).cloned()) {
             _ if sent.is_removal() => status(201, ""),
+            _ if sent.path.ends_with("/selfsubjectaccessreviews") => {
+                Answer::Json(201, json!({"status": {"allowed": true}}))
+            }
             ("GET" | "PATCH", Some(object)) => Answer::Json(200, object),
             ("DELETE", Some(_)) => Answer::Json(200, objects.remove(path).unwrap()),
             ("POST", Some(_)) => status(409, "already exists"),
