@@ -180,6 +180,24 @@ tests:
               summary: The agent cannot measure some pods, so it would miss a runaway among them.
               description: On n1, 2 pods are not measured (no_cgroup).
               runbook: docs/runbook.md#cpureaperpodsunmeasured
+  - name: CpuReaperCannotDiagnose
+    interval: 1m
+    input_series:
+      - {series: 'cpu_reaper_diagnosis_pods{node="selinux", readable="false"}', values: 7x20}
+      - {series: 'cpu_reaper_diagnosis_pods{node="selinux", readable="true"}', values: 0x20}
+      - {series: 'cpu_reaper_diagnosis_pods{node="one-sandbox", readable="false"}', values: 1x20}
+      - {series: 'cpu_reaper_diagnosis_pods{node="one-sandbox", readable="true"}', values: 6x20}
+      - {series: 'cpu_reaper_diagnosis_pods{node="no-policy", readable="false"}', values: 0x20}
+      - {series: 'cpu_reaper_diagnosis_pods{node="no-policy", readable="true"}', values: 0x20}
+    alert_rule_test:
+      - alertname: CpuReaperCannotDiagnose
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: selinux}
+            exp_annotations:
+              summary: An agent cannot diagnose any pod, so onlyIfStuck reaps nothing on its node.
+              description: On selinux, /proc shows none of the 7 pods under such a policy.
+              runbook: docs/runbook.md#cpureapercannotdiagnose
   - name: CpuReaperPolicyInvalid
     interval: 1m
     input_series:

@@ -109,6 +109,17 @@ groups:
           summary: The agent cannot measure some pods, so it would miss a runaway among them.
           description: On {{ $labels.node }}, {{ $value }} pods are not measured ({{ $labels.reason }}).
           runbook: docs/runbook.md#cpureaperpodsunmeasured
+      - alert: CpuReaperCannotDiagnose
+        expr: |
+          max by (cluster, node) (cpu_reaper_diagnosis_pods{readable="false"}) > 0
+          unless max by (cluster, node) (cpu_reaper_diagnosis_pods{readable="true"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent cannot diagnose any pod, so onlyIfStuck reaps nothing on its node.
+          description: On {{ $labels.node }}, /proc shows none of the {{ $value }} pods under such a policy.
+          runbook: docs/runbook.md#cpureapercannotdiagnose
       - alert: CpuReaperPolicyInvalid
         expr: min by (cluster, namespace, policy) (cpu_reaper_policy_valid) == 0
         for: 10m

@@ -43,6 +43,10 @@ diagnosis:
   # Mounts the node's /proc read-only, to tell stuck pods from busy ones. Without it, onlyIfStuck reaps nothing.
   enabled: true
 
+# For the agents' pods. Under SELinux the usual type cannot read the node's /proc, and the diagnosis needs one that can:
+# {type: spc_t} on Fedora and RHEL, or {type: control_t} on Bottlerocket.
+seLinuxOptions: {}
+
 # docs/performance.md has the measurements. There is no CPU limit, as throttling would delay samples.
 resources:
   requests:

@@ -77,6 +77,8 @@ pub struct PodReport {
     pub utilization: Result<Utilization, Unknown>,
     /// The use in the last sample, where it was measured and there is nothing to compare it with.
     pub cores: Option<f64>,
+    /// Whether `/proc` showed it when that was last tried.
+    pub is_readable: Option<bool>,
     pub containers: Vec<ContainerReport>,
     pub policies: Vec<PolicyReport>,
 }
@@ -138,6 +140,7 @@ impl PodReport {
             totals,
             utilization,
             cores,
+            is_readable: tracker.history.is_readable(),
             containers,
             policies,
         }

@@ -23,6 +23,7 @@ pub fn write(state: &CurrentState, out: &mut dyn Write) -> io::Result<()> {
         pods(&mut page, &reports);
         containers(&mut page, &reports);
         windows(&mut page, &reports);
+        readable_pods(&mut page, &reports);
         policies(&mut page, report, state.info.dry_run);
         sampling(&mut page, stats);
     }
@@ -133,6 +134,23 @@ fn windows(page: &mut Families, pods: &[&PodReport]) {
         "How much of forSeconds has been hot. Absent while none has.",
         |window| (window.over_seconds > 0.0).then(|| (window.over_seconds / window.for_seconds).min(1.0)),
     );
+}
+
+fn readable_pods(page: &mut Families, pods: &[&PodReport]) {
+    // The agent can always see itself, and reads nothing of a calm pod on the node's network.
+    let needs_diagnosis = |report: &&&PodReport| {
+        !report.pod.is_agent
+            && !report.pod.host_network
+            && report.policies.iter().any(|window| window.policy.spec.only_if_stuck == Some(true))
+    };
+    let mut family = page.family(
+        "cpu_reaper_diagnosis_pods",
+        "Pods under an onlyIfStuck policy, by whether /proc shows their processes.",
+    );
+    for readable in [true, false] {
+        let count = pods.iter().filter(needs_diagnosis).filter(|pod| pod.is_readable == Some(readable)).count();
+        family.series(&[("readable", decision_metrics::flag(readable))], count as f64);
+    }
 }
 
 fn policies(page: &mut Families, report: &Report, dry_run: bool) {

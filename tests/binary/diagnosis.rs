@@ -128,6 +128,7 @@ fn only_the_stuck_pod_is_reaped_and_the_evidence_is_everywhere() {
 
     assert_eq!(agent.metric("pod_diagnosis", r#"pod="busy",diagnosis="working""#), Some(1.0));
     assert_eq!(agent.metric("pod_diagnosis", r#"pod="calm""#), None);
+    assert_eq!(agent.metric("diagnosis_pods", r#"readable="false""#), Some(0.0));
     let top = run(&[&"top", &"--url", &url]).out;
     assert!(top.contains("DIAGNOSIS") && top.matches("working").count() == 2, "{top}");
     assert!(run(&[&"explain", &"busy", &"--url", &url]).out.contains("Diagnosis: working, as what it sends rose"));
@@ -240,5 +241,7 @@ fn without_proc_only_the_diagnosis_is_lost() {
         assert!(line["detail"].as_str().unwrap().contains(cause), "{line}");
         agent.reaps("hot");
         assert_eq!((agent.reaped(), &agent.logged("reaped")[0]["diagnosis"]), (vec!["hot".into()], &json!("unknown")));
+        let pods = |readable| agent.metric("diagnosis_pods", &format!(r#"readable="{readable}""#));
+        assert_eq!([true, false].map(pods), [Some(0.0), Some(1.0)]);
     }
 }

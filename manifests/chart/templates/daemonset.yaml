@@ -38,6 +38,10 @@ spec:
         runAsGroup: 60917
         seccompProfile:
           type: RuntimeDefault
+        {{- with .Values.seLinuxOptions }}
+        seLinuxOptions:
+          {{- toYaml . | nindent 10 }}
+        {{- end }}
       containers:
         - name: cpu-reaper
           image: {{ list $image .Values.image.digest | compact | join "@" | quote }}

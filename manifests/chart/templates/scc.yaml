@@ -18,7 +18,10 @@ runAsUser:
   uid: 60917
 seLinuxContext:
   type: MustRunAs
-  {{- if include "cpu-reaper.diagnosis" $ }}
+  {{- if .Values.seLinuxOptions }}
+  seLinuxOptions:
+    {{- toYaml .Values.seLinuxOptions | nindent 4 }}
+  {{- else if include "cpu-reaper.diagnosis" $ }}
   # SELinux hides other containers' processes from a container of the usual type.
   seLinuxOptions:
     type: spc_t

@@ -47,6 +47,11 @@ impl History {
         self.points.is_empty() && self.failure.is_none()
     }
 
+    /// Whether the latest observation could be made, if one was tried.
+    pub fn is_readable(&self) -> Option<bool> {
+        (!self.is_empty()).then_some(self.failure.is_none())
+    }
+
     /// The time from the first observation of the present heat to the latest.
     pub(super) fn observed_hot_for(&self) -> u64 {
         self.points.last().zip(self.hot_since).map_or(0, |(last, since)| last.at.saturating_sub(since))
