@@ -18,7 +18,7 @@ use crate::text::span;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pod as NAME, pod/NAME or NAMESPACE/NAME; or a workload as deploy/NAME, sts/NAME, ds/NAME or cronjob/NAME
+    /// A pod as NAME, pod/NAME or NAMESPACE/NAME; or a workload as deploy/NAME, sts/NAME, ds/NAME, cronjob/NAME or Kind/NAME
     #[arg(value_name = "POD_OR_WORKLOAD")]
     pod: String,
     /// How to print it
@@ -43,15 +43,19 @@ struct Explanation {
 pub async fn main(args: Args) -> Result<()> {
     let client = args.client.connect().await?;
     let explanation = match args.pod.split_once('/') {
-        Some(("pod" | "pods" | "po", name)) => gather(&client, client.namespace(None), name).await?,
+        Some(("pod" | "pods" | "po" | "Pod", name)) => gather(&client, client.namespace(None), name).await?,
         Some((word, name)) if let Some(kind) = explain_workload::kind(word) => {
             // A namespace can have such a name too, and NAMESPACE/POD comes first.
             let may_be_namespace = client.flags.namespace.is_none() && is_dns_label(word);
             let as_pod = if may_be_namespace { of_namespace_if_any(&client, word, name).await? } else { None };
             match as_pod {
                 Some(explanation) => explanation,
-                None => return workload(&client, &kind, name, args.output).await,
+                None => return workload(&client, &kind.kind, Some(&kind), name, args.output).await,
             }
+        }
+        // Alerts name any controller in this way, and no namespace has a capital letter.
+        Some((kind, name)) if kind.starts_with(char::is_uppercase) => {
+            return workload(&client, kind, None, name, args.output).await;
         }
         Some((namespace, name)) => gather(&client, Some(namespace.into()), name).await?,
         None => gather(&client, client.namespace(None), &args.pod).await?,
@@ -75,10 +79,16 @@ async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -
     }
 }
 
-async fn workload(client: &AgentClient, kind: &ApiResource, name: &str, format: Output) -> Result<()> {
+async fn workload(
+    client: &AgentClient,
+    kind: &str,
+    built_in: Option<&ApiResource>,
+    name: &str,
+    format: Output,
+) -> Result<()> {
     let (api, namespace) = (client.cluster.as_deref().zip(client.namespace(None)))
         .context("a workload's report is kept in the cluster, so --url cannot reach it; name one of its pods")?;
-    let explanation = explain_workload::gather(api, &namespace, kind, name).await?;
+    let explanation = explain_workload::gather(api, &namespace, kind, built_in, name).await?;
     match format {
         Output::Json => output::json(&explanation),
         Output::Text => output::lines(&explanation.paragraphs().join(&String::new())),

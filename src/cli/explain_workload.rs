@@ -40,21 +40,28 @@ pub fn kind(word: &str) -> Option<ApiResource> {
     kinds.into_iter().find(is_meant).map(|(_, kind)| kind)
 }
 
-pub async fn gather(api: &Connection, namespace: &str, kind: &ApiResource, name: &str) -> Result<Explanation> {
-    let workload = format!("{}/{name}", kind.kind);
-    let report = match past::report(api, namespace, &kind.kind, name).await {
+/// Only for a `built_in` kind can it tell why there is no report.
+pub async fn gather(
+    api: &Connection,
+    namespace: &str,
+    kind: &str,
+    built_in: Option<&ApiResource>,
+    name: &str,
+) -> Result<Explanation> {
+    let workload = format!("{kind}/{name}");
+    let report = match past::report(api, namespace, kind, name).await {
         Err(failure) if failure.is(404) => bail!("there are no reports, as the CpuReaperReport CRD is not installed"),
         Err(failure) if failure.is(403) => {
             bail!("cannot read the report of {workload}: {failure}; the role view in namespace {namespace} allows it")
         }
         found => found.with_context(|| format!("cannot read the report of {workload}"))?,
     };
-    if report.is_none() {
-        let found = get(&api.slim::<Object>(kind, Some(namespace)), name).await;
+    if let Some(resource) = built_in.filter(|_| report.is_none()) {
+        let found = get(&api.slim::<Object>(resource, Some(namespace)), name).await;
         let Some(found) = found.with_context(|| format!("cannot read {workload}"))? else {
             bail!("there is no {workload} in namespace {namespace}, and a report goes with its workload");
         };
-        let above = found.object.metadata.controller().filter(|_| ["ReplicaSet", "Job"].contains(&&*kind.kind));
+        let above = found.object.metadata.controller().filter(|_| ["ReplicaSet", "Job"].contains(&kind));
         if let Some(top) = above {
             bail!("the report of {workload} is that of {}/{}, which controls it", top.kind, top.name);
         }
