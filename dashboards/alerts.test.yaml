@@ -22,7 +22,8 @@ tests:
             exp_annotations:
               summary: "A pod of StatefulSet/db in shop was reaped (diagnosis: stuck)."
               description: Pod db-0 stayed over the CPU threshold of policy cluster/all.
-              runbook: docs/runbook.md#cpureaperpodreaped
+              action: Run the command to see why, and which thread used the CPU.
+              command: kubectl cpu-reaper explain -n shop db-0
       - alertname: CpuReaperPodReaped
         eval_time: 8m
         exp_alerts:
@@ -32,7 +33,8 @@ tests:
             exp_annotations:
               summary: "Dry run: A pod of StatefulSet/db in shop would have been reaped (diagnosis: unknown)."
               description: Pod db-0 stayed over the CPU threshold of policy try.
-              runbook: docs/runbook.md#cpureaperpodreaped
+              action: Run the command to see why, and which thread used the CPU.
+              command: kubectl cpu-reaper explain -n shop db-0
       - alertname: CpuReaperPodReaped
         eval_time: 26m
         exp_alerts: []
@@ -78,13 +80,15 @@ tests:
             exp_annotations:
               summary: A pod of Deployment/web in shop is stuck, and a guard keeps it from being reaped.
               description: It has been held for 15 minutes or more. Its report says by which guard.
-              runbook: docs/runbook.md#cpureaperstuckpodheld
+              action: Lift the guard that the command names, or delete the pod by hand.
+              command: kubectl cpu-reaper explain -n shop Deployment/web
           - exp_labels: {severity: warning, namespace: shop, workload: Deployment/try, diagnosis: stuck,
                          dry_run: "true"}
             exp_annotations:
               summary: "Dry run: A pod of Deployment/try in shop is stuck, and a guard keeps it from being reaped."
               description: It has been held for 15 minutes or more. Its report says by which guard.
-              runbook: docs/runbook.md#cpureaperstuckpodheld
+              action: Lift the guard that the command names, or delete the pod by hand.
+              command: kubectl cpu-reaper explain -n shop Deployment/try
       - alertname: CpuReaperStuckPodHeld
         eval_time: 35m
         exp_alerts: [*web]
@@ -113,12 +117,14 @@ tests:
             exp_annotations:
               summary: Replacements of reaped pods turn hot too.
               description: A workload in shop keeps turning hot under policy reaping.
-              runbook: docs/runbook.md#cpureaperkillloop
+              action: Roll back the workload's last change, or raise its limit. The command lists the workloads.
+              command: kubectl get crr -n shop
           - exp_labels: {severity: warning, namespace: shop, policy: holding}
             exp_annotations:
               summary: Replacements of reaped pods turn hot too.
               description: A workload in shop keeps turning hot under policy holding.
-              runbook: docs/runbook.md#cpureaperkillloop
+              action: Roll back the workload's last change, or raise its limit. The command lists the workloads.
+              command: kubectl get crr -n shop
   - name: CpuReaperOverloadHold
     interval: 1m
     input_series:
@@ -139,7 +145,8 @@ tests:
             exp_annotations:
               summary: Too many of a workload's replicas are at their CPU limit.
               description: Policy web holds 2 overloaded pods in shop.
-              runbook: docs/runbook.md#cpureaperoverloadhold
+              action: Add replicas or raise the limit. The command lists the pods.
+              command: kubectl cpu-reaper top -n shop
   - name: CpuReaperEvictionsRefused
     interval: 1m
     input_series:
@@ -158,7 +165,8 @@ tests:
             exp_annotations:
               summary: The API server refuses to remove a runaway.
               description: Policy web is refused in shop (disruption_budget).
-              runbook: docs/runbook.md#cpureaperevictionsrefused
+              action: Find the pod with the command. Then kubectl cpu-reaper explain POD quotes the refusal.
+              command: kubectl cpu-reaper top -n shop
   - name: CpuReaperPodsUnmeasured
     interval: 1m
     input_series:
@@ -179,7 +187,8 @@ tests:
             exp_annotations:
               summary: The agent cannot measure some pods, so it would miss a runaway among them.
               description: On n1, 2 pods are not measured (no_cgroup).
-              runbook: docs/runbook.md#cpureaperpodsunmeasured
+              action: Find the pods with the command. Then kubectl cpu-reaper explain POD gives the cause.
+              command: kubectl cpu-reaper top --limit 0 --node n1
   - name: CpuReaperCannotDiagnose
     interval: 1m
     input_series:
@@ -197,7 +206,8 @@ tests:
             exp_annotations:
               summary: An agent cannot diagnose any pod, so onlyIfStuck reaps nothing on its node.
               description: On selinux, /proc shows none of the 7 pods under such a policy.
-              runbook: docs/runbook.md#cpureapercannotdiagnose
+              action: Under SELinux, set the chart's seLinuxOptions. Otherwise check its diagnosis.enabled.
+              command: kubectl cpu-reaper top --node selinux
   - name: CpuReaperPolicyInvalid
     interval: 1m
     input_series:
@@ -220,12 +230,14 @@ tests:
             exp_annotations:
               summary: A policy is invalid and does nothing.
               description: Policy shop/bad is invalid.
-              runbook: docs/runbook.md#cpureaperpolicyinvalid
+              action: Correct the field or the limit that its status names.
+              command: kubectl describe -n shop crp bad
           - exp_labels: {severity: warning, policy: cluster/bad}
             exp_annotations:
               summary: A policy is invalid and does nothing.
               description: Policy cluster/bad is invalid.
-              runbook: docs/runbook.md#cpureaperpolicyinvalid
+              action: Correct the field or the limit that its status names.
+              command: kubectl describe ccrp bad
   - name: CpuReaperAgentStalled
     interval: 1m
     input_series:
@@ -252,12 +264,18 @@ tests:
             exp_annotations:
               summary: An agent has stopped sampling or answering.
               description: Nothing watches the pods of stuck.
-              runbook: docs/runbook.md#cpureaperagentstalled
+              action: Check that the node is up, then read its agent's log.
+              command: >-
+                kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper
+                --field-selector spec.nodeName=stuck
           - exp_labels: {severity: warning, node: dead}
             exp_annotations:
               summary: An agent has stopped sampling or answering.
               description: Nothing watches the pods of dead.
-              runbook: docs/runbook.md#cpureaperagentstalled
+              action: Check that the node is up, then read its agent's log.
+              command: >-
+                kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper
+                --field-selector spec.nodeName=dead
   - name: CpuReaperSourceDown
     interval: 1m
     input_series:
@@ -276,7 +294,10 @@ tests:
             exp_annotations:
               summary: An agent cannot use the API server.
               description: The agent on n1 keeps failing on pods.
-              runbook: docs/runbook.md#cpureapersourcedown
+              action: Read the line "source failed" in the agent's log. The cause is usually RBAC or a CRD.
+              command: >-
+                kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper
+                --field-selector spec.nodeName=n1
   - name: CpuReaperPaused
     interval: 1m
     input_series:
@@ -295,7 +316,8 @@ tests:
             exp_annotations:
               summary: Reaping has been paused for two hours.
               description: No runaway is removed while the ConfigMap cpu-reaper-pause exists.
-              runbook: docs/runbook.md#cpureaperpaused
+              action: To resume, delete that ConfigMap. The command shows what would then be reaped.
+              command: kubectl cpu-reaper top -A
   - name: A dry run's holds, under a cluster-wide policy
     interval: 1m
     input_series:
@@ -319,12 +341,14 @@ tests:
             exp_annotations:
               summary: "Dry run: Replacements of reaped pods turn hot too."
               description: A workload in shop keeps turning hot under policy cluster/dry.
-              runbook: docs/runbook.md#cpureaperkillloop
+              action: Roll back the workload's last change, or raise its limit. The command lists the workloads.
+              command: kubectl get crr -n shop
           - exp_labels: {severity: warning, namespace: left, policy: cluster/dry, dry_run: "true"}
             exp_annotations:
               summary: "Dry run: Replacements of reaped pods turn hot too."
               description: A workload in left keeps turning hot under policy cluster/dry.
-              runbook: docs/runbook.md#cpureaperkillloop
+              action: Roll back the workload's last change, or raise its limit. The command lists the workloads.
+              command: kubectl get crr -n left
       - alertname: CpuReaperOverloadHold
         eval_time: 20m
         exp_alerts:
@@ -332,7 +356,8 @@ tests:
             exp_annotations:
               summary: "Dry run: Too many of a workload's replicas are at their CPU limit."
               description: Policy cluster/dry holds 1 overloaded pods in shop.
-              runbook: docs/runbook.md#cpureaperoverloadhold
+              action: Add replicas or raise the limit. The command lists the pods.
+              command: kubectl cpu-reaper top -n shop
       - alertname: CpuReaperEvictionsRefused
         eval_time: 20m
         exp_alerts:
@@ -340,4 +365,5 @@ tests:
             exp_annotations:
               summary: "Dry run: The API server refuses to remove a runaway."
               description: Policy cluster/dry is refused in shop (denied).
-              runbook: docs/runbook.md#cpureaperevictionsrefused
+              action: Find the pod with the command. Then kubectl cpu-reaper explain POD quotes the refusal.
+              command: kubectl cpu-reaper top -n shop

@@ -84,9 +84,12 @@ jobs:
           tags: ${{ env.IMAGE }}:${{ env.VERSION }}
           labels: org.opencontainers.image.source=${{ github.server_url }}/${{ github.repository }}
           push: true
-      - name: Push the chart, with that image as its default
+      - name: Push the chart, with that image and this tag's runbook as its defaults
+        env:
+          RUNBOOK: ${{ github.server_url }}/${{ github.repository }}/blob/${{ github.ref_name }}/docs/runbook.md
         run: |
           yq --inplace '.image.repository = strenv(IMAGE)' manifests/chart/values.yaml
+          yq --inplace '.prometheusRule.runbookUrl = strenv(RUNBOOK)' manifests/chart/values.yaml
           helm package manifests/chart --destination dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           helm push "dist/cpu-reaper-$VERSION.tgz" "oci://${IMAGE%/*}/charts"

@@ -103,6 +103,8 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where docs/runbook.md can be read. Each alert then links to its entry there, as runbook_url.
+  runbookUrl: ""
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboards:
