@@ -85,7 +85,7 @@ admissionPolicy:
   protectedNamespaces: []
 
 flowSchema:
-  # Gives the agents a small share of the API server of their own, so that they cannot crowd out its controllers.
+  # Ranks the agents' requests below those of the cluster's own controllers, in whatever namespace they run.
   enabled: true
 
 openshift:

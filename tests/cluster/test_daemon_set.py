@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -77,24 +76,17 @@ def test_the_agents_own_token_is_confined(namespace):
     api.delete("pods", namespace, gracePeriodSeconds=0)
 
 
-def test_the_agents_requests_get_a_smaller_share_of_the_api_server_than_its_controllers(namespace):
-    def level(account_namespace, account, path):
-        with contextlib.closing(api.connect(admin=False)) as connection:
-            connection.request(
-                "GET", path, headers={"Authorization": f"Bearer {api.token(account_namespace, account)}"}
-            )
-            return levels[connection.getresponse().getheader("X-Kubernetes-PF-PriorityLevel-UID")]
-
-    listed = api.call("GET", "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations")["items"]
-    levels = {entry["metadata"]["uid"]: entry["metadata"]["name"] for entry in listed}
+def test_the_agents_requests_rank_below_those_of_the_controllers(namespace):
+    schema = api.call("GET", "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/cpu-reaper")
+    levels = "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations"
+    level = api.call("GET", f"{levels}/workload-low")["metadata"]
+    assert level["annotations"]["apf.kubernetes.io/autoupdate-spec"], "the API server made it"
     for path in api.path("leases", HOME), api.path("pods", namespace), api.path("nodes"), "/version":
-        assert level(HOME, "cpu-reaper", path) == "cpu-reaper"
-    assert level(HOME, "default", api.path("pods", namespace)) == "workload-low"
-    pattern = r'flowcontrol_(nominal|upper)_limit_seats{priority_level="(.*)"} (\d+)'
-    seats = {
-        (kind, name): int(count) for kind, name, count in re.findall(pattern, api.kubectl("get", "--raw=/metrics"))
-    }
-    assert 0 < seats["upper", "cpu-reaper"] < seats["nominal", "workload-high"]
+        with contextlib.closing(api.connect(admin=False)) as connection:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {api.token(HOME, 'cpu-reaper')}"})
+            headers = connection.getresponse().headers
+        assert headers["X-Kubernetes-PF-FlowSchema-UID"] == schema["metadata"]["uid"]
+        assert headers["X-Kubernetes-PF-PriorityLevel-UID"] == level["uid"]
 
 
 def test_the_kubectl_plugin_works_with_the_shipped_roles(namespace, tmp_path, monkeypatch):

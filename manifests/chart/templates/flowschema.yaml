@@ -1,31 +1,16 @@
 {{- if dig "enabled" true (.Values.flowSchema | default dict) }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: PriorityLevelConfiguration
-{{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}
-spec:
-  type: Limited
-  limited:
-    # The cluster's own controllers have 40 shares, and other service accounts 100.
-    nominalConcurrencyShares: 20
-    lendablePercent: 50
-    borrowingLimitPercent: 50
-    limitResponse:
-      type: Queue
-      queuing:
-        queues: 64
-        handSize: 6
-        queueLengthLimit: 100
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 {{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}
 spec:
+  # A built-in level, as GKE refuses a FlowSchema whose level does not exist yet.
   priorityLevelConfiguration:
-    name: cpu-reaper
+    name: workload-low
   # Before 200, where the Leases of agents in kube-system would count as leader election.
   matchingPrecedence: 190
+  # All agents are one user, so together they get the share of one service account.
   distinguisherMethod:
-    type: ByNamespace
+    type: ByUser
   rules:
     - subjects:
         - kind: ServiceAccount
