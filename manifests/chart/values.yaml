@@ -75,8 +75,8 @@ crd:
   install: true
 
 rbac:
-  # The policy actions that the agent gets the right to. Only Delete can be confined to its node.
-  # Add Replace for action: Replace, which patches pods and evicts them.
+  # The policy actions that the agent gets the right to, besides those of the policies in these values.
+  # Only Delete can be confined to its node. Replace patches pods and evicts them.
   actions: [Evict, Delete]
 
 admissionPolicy:

@@ -1,4 +1,12 @@
 {{- $namespace := .Values.namespace }}
+{{- $actions := .Values.rbac.actions | default list }}
+{{- range $specs := append (values (.Values.policies | default dict)) .Values.clusterPolicies }}
+{{- range $spec := $specs }}
+{{- if not (kindIs "invalid" $spec) }}
+{{- $actions = append $actions ($spec.action | default "Evict") }}
+{{- end }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" $namespace) }}
@@ -10,17 +18,17 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes, namespaces]
     verbs: [get, list, watch]
-  {{- if or (has "Evict" .Values.rbac.actions) (has "Replace" .Values.rbac.actions) }}
+  {{- if or (has "Evict" $actions) (has "Replace" $actions) }}
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
   {{- end }}
-  {{- if has "Delete" .Values.rbac.actions }}
+  {{- if has "Delete" $actions }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
   {{- end }}
-  {{- if has "Replace" .Values.rbac.actions }}
+  {{- if has "Replace" $actions }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
