@@ -6,6 +6,8 @@ createNamespace: true
 commonLabels: {}
 
 image:
+  # It replaces the registry that the repository begins with, if any. global.imageRegistry wins over it.
+  registry: ""
   # No image is published: build the Dockerfile, push it, and name it here.
   repository: cpu-reaper
   # Empty means the chart's appVersion.
@@ -13,6 +15,7 @@ image:
   # Such as sha256:0f3a… It decides which image is pulled, whatever the tag.
   digest: ""
   pullPolicy: IfNotPresent
+# Names, or entries with a name. Those of global.imagePullSecrets are added.
 imagePullSecrets: []
 
 # The spec of each ClusterCpuReaperPolicy, by name. null removes one, though not under --reuse-values.

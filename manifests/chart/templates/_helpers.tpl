@@ -3,10 +3,38 @@
 app.kubernetes.io/name: cpu-reaper
 {{- end }}
 
+{{/* A value as text. Helm reads every number as a float, and would print 20261229 as 2.0261229e+07. */}}
+{{- define "cpu-reaper.text" -}}
+{{- if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
+{{/* A map of labels or annotations as YAML, with every value as text and with no null. */}}
+{{- define "cpu-reaper.strings" -}}
+{{- $strings := dict }}
+{{- range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $_ := set $strings $key (include "cpu-reaper.text" $value) }}
+{{- end }}
+{{- end }}
+{{- toYaml $strings }}
+{{- end }}
+
+{{/* A registry from the values replaces the one that the repository begins with. */}}
+{{- define "cpu-reaper.image" -}}
+{{- $image := .Values.image }}
+{{- $repository := $image.repository }}
+{{- with (.Values.global).imageRegistry | default $image.registry }}
+{{- $path := regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $repository "" }}
+{{- $repository = print (trimSuffix "/" .) "/" $path }}
+{{- end }}
+{{- $tag := include "cpu-reaper.text" ($image.tag | default .Chart.AppVersion) }}
+{{- list (print $repository ":" $tag) $image.digest | compact | join "@" }}
+{{- end }}
+
 {{/* Takes the root, and optionally labels, which win over commonLabels. */}}
 {{- define "cpu-reaper.labels" -}}
 {{- $fixed := include "cpu-reaper.label" . | fromYaml }}
-{{- merge $fixed (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml }}
+{{- merge $fixed (.labels | default dict) (.root.Values.commonLabels | default dict) | include "cpu-reaper.strings" }}
 {{- end }}
 
 {{/* Takes the root and the name, and optionally the namespace and more labels. */}}

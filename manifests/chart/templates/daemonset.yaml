@@ -1,5 +1,4 @@
 {{- $diagnosis := include "cpu-reaper.diagnosis" $ -}}
-{{- $image := print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" .Values.namespace) }}
@@ -16,7 +15,7 @@ spec:
         {{- include "cpu-reaper.labels" (dict "root" $ "labels" .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
+        {{- include "cpu-reaper.strings" . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: cpu-reaper
@@ -25,11 +24,23 @@ spec:
       terminationGracePeriodSeconds: 15
       affinity:
         {{- include "cpu-reaper.affinity" $ | nindent 8 }}
-      {{- range $field := list "tolerations" "nodeSelector" "imagePullSecrets" }}
-      {{- with get $.Values $field }}
-      {{ $field }}:
+      {{- with .Values.tolerations }}
+      tolerations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- include "cpu-reaper.strings" . | nindent 8 }}
+      {{- end }}
+      {{- with concat ((.Values.global).imagePullSecrets | default list) (.Values.imagePullSecrets | default list) }}
+      imagePullSecrets:
+        {{- $names := list }}
+        {{- range . }}
+        {{- if kindIs "string" . }}{{ $names = append $names . }}{{ else }}{{ $names = append $names .name }}{{ end }}
+        {{- end }}
+        {{- range uniq $names }}
+        - name: {{ . | quote }}
+        {{- end }}
       {{- end }}
       securityContext:
         runAsNonRoot: true
@@ -44,7 +55,7 @@ spec:
         {{- end }}
       containers:
         - name: cpu-reaper
-          image: {{ list $image .Values.image.digest | compact | join "@" | quote }}
+          image: {{ include "cpu-reaper.image" $ | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: {{ prepend (.Values.extraArgs | default list) "run" | toJson }}
           env:
