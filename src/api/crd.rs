@@ -68,6 +68,16 @@ fn definition<K: CustomResourceExt>(
         },
     }))?;
     let mut definition = K::crd();
+    // Deleting a CRD deletes all of its objects. So no tool should do that when it prunes or uninstalls.
+    let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
+    let labels = [("app.kubernetes.io/name", "cpu-reaper"), ("reaper.cpu.limit.check/keep", "true")];
+    let annotations = [
+        ("argocd.argoproj.io/sync-options", "Delete=false,Prune=false"),
+        ("helm.sh/resource-policy", "keep"),
+        ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ];
+    definition.metadata.labels = Some(labels.map(owned).into());
+    definition.metadata.annotations = Some(annotations.map(owned).into());
     definition.spec.versions[0].schema = Some(CustomResourceValidation { open_api_v3_schema: Some(schema) });
     Ok(definition)
 }
