@@ -131,8 +131,8 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [""]
-    resources: [pods/proxy]
-    verbs: [get]
+    resources: [pods/portforward]
+    verbs: [get, create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -273,12 +273,14 @@ metadata:
   labels:
     app.kubernetes.io/name: cpu-reaper
 spec:
+  # A built-in level, as GKE refuses a FlowSchema whose level does not exist yet.
   priorityLevelConfiguration:
-    name: cpu-reaper
+    name: workload-low
   # Before 200, where the Leases of agents in kube-system would count as leader election.
   matchingPrecedence: 190
+  # All agents are one user, so together they get the share of one service account.
   distinguisherMethod:
-    type: ByNamespace
+    type: ByUser
   rules:
     - subjects:
         - kind: ServiceAccount
@@ -294,26 +296,6 @@ spec:
       nonResourceRules:
         - verbs: ["*"]
           nonResourceURLs: ["*"]
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: PriorityLevelConfiguration
-metadata:
-  name: "cpu-reaper"
-  labels:
-    app.kubernetes.io/name: cpu-reaper
-spec:
-  type: Limited
-  limited:
-    # The cluster's own controllers have 40 shares, and other service accounts 100.
-    nominalConcurrencyShares: 20
-    lendablePercent: 50
-    borrowingLimitPercent: 50
-    limitResponse:
-      type: Queue
-      queuing:
-        queues: 64
-        handSize: 6
-        queueLengthLimit: 100
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -343,6 +325,8 @@ spec:
       expression: "'reaper.cpu.limit.check/swap'"
     - name: hash
       expression: "'reaper.cpu.limit.check/pod-template-hash'"
+    - name: safeToEvict
+      expression: "'cluster-autoscaler.kubernetes.io/safe-to-evict'"
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: oldLabels
@@ -363,8 +347,10 @@ spec:
         && object.metadata.?finalizers == oldObject.metadata.?finalizers
         && object.metadata.?generateName == oldObject.metadata.?generateName
         && [variables.annotations, variables.oldAnnotations].all(annotations, annotations.all(key,
-          key in [variables.swap, variables.hash] || variables.annotations[?key] == variables.oldAnnotations[?key]))
-      message: cpu-reaper may patch only a pod's labels, its owners and its own two annotations
+          key in [variables.swap, variables.hash] || variables.annotations[?key] == variables.oldAnnotations[?key]
+          || key == variables.safeToEvict && !(key in variables.oldAnnotations)
+            && variables.annotations[key] == 'true' && variables.swap in variables.oldAnnotations))
+      message: cpu-reaper may patch only a pod's labels, its owners and the annotations of a swap
       reason: Forbidden
     - expression: >-
         request.operation != 'UPDATE'

@@ -2,6 +2,13 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    reaper.cpu.limit.check/keep: "true"
   name: cpureaperpolicies.reaper.cpu.limit.check
 spec:
   group: reaper.cpu.limit.check
@@ -343,7 +350,7 @@ spec:
                 minimum: 1.0
                 type: integer
               requireLimits:
-                default: false
+                default: true
                 description: >-
                   If true, containers without a CPU limit are left out. If false, their request
                   stands in.
@@ -356,7 +363,9 @@ spec:
                 - Container
                 type: string
               spare:
-                description: Kinds of pod that are never reaped.
+                description: >-
+                  Kinds of pod that are never reaped. Absent means Job, and Unowned too if the
+                  policy is cluster-wide or its podSelector is {}. An empty list spares none.
                 items:
                   enum:
                   - Unowned
@@ -401,7 +410,7 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready says what the policy does, and Stalled that it is invalid.
+                  Ready says what the policy does, and Stalled that it cannot work.
                   ThresholdReachable and LimitsOnly are warnings when False.
                 items:
                   description: >-
@@ -542,6 +551,12 @@ spec:
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
                           type: string
+                        measuredPercent:
+                          description: >-
+                            The use in percent of the basis as it was measured, if it met the threshold
+                            only with the allowance for a pod at its limit.
+                          minimum: 0.0
+                          type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
@@ -558,7 +573,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         usagePercent:
-                          description: The use in percent of the basis.
+                          description: The use in percent of the basis, as it was judged.
                           minimum: 0.0
                           type: integer
                       type: object
@@ -606,6 +621,13 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    reaper.cpu.limit.check/keep: "true"
   name: clustercpureaperpolicies.reaper.cpu.limit.check
 spec:
   group: reaper.cpu.limit.check
@@ -1005,7 +1027,7 @@ spec:
                 minimum: 1.0
                 type: integer
               requireLimits:
-                default: false
+                default: true
                 description: >-
                   If true, containers without a CPU limit are left out. If false, their request
                   stands in.
@@ -1018,7 +1040,9 @@ spec:
                 - Container
                 type: string
               spare:
-                description: Kinds of pod that are never reaped.
+                description: >-
+                  Kinds of pod that are never reaped. Absent means Job, and Unowned too if the
+                  policy is cluster-wide or its podSelector is {}. An empty list spares none.
                 items:
                   enum:
                   - Unowned
@@ -1063,7 +1087,7 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready says what the policy does, and Stalled that it is invalid.
+                  Ready says what the policy does, and Stalled that it cannot work.
                   ThresholdReachable and LimitsOnly are warnings when False.
                 items:
                   description: >-
@@ -1204,6 +1228,12 @@ spec:
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
                           type: string
+                        measuredPercent:
+                          description: >-
+                            The use in percent of the basis as it was measured, if it met the threshold
+                            only with the allowance for a pod at its limit.
+                          minimum: 0.0
+                          type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
@@ -1220,7 +1250,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         usagePercent:
-                          description: The use in percent of the basis.
+                          description: The use in percent of the basis, as it was judged.
                           minimum: 0.0
                           type: integer
                       type: object
@@ -1268,6 +1298,13 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    reaper.cpu.limit.check/keep: "true"
   name: cpureaperreports.reaper.cpu.limit.check
 spec:
   group: reaper.cpu.limit.check
@@ -1417,6 +1454,12 @@ spec:
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
                           type: string
+                        measuredPercent:
+                          description: >-
+                            The use in percent of the basis as it was measured, if it met the threshold
+                            only with the allowance for a pod at its limit.
+                          minimum: 0.0
+                          type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
@@ -1433,7 +1476,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         usagePercent:
-                          description: The use in percent of the basis.
+                          description: The use in percent of the basis, as it was judged.
                           minimum: 0.0
                           type: integer
                       type: object

@@ -8,6 +8,9 @@ metadata:
     app.kubernetes.io/name: cpu-reaper
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/warn: privileged
+    reaper.cpu.limit.check/keep: "true"
   annotations:
     # The policies outlive an uninstall, so the pause switch and the budgets in this namespace must too.
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled

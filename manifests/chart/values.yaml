@@ -46,8 +46,8 @@ diagnosis:
   # Mounts the node's /proc read-only, to tell stuck pods from busy ones. Without it, onlyIfStuck reaps nothing.
   enabled: true
 
-# For the agents' pods. Under SELinux the usual type cannot read the node's /proc, and the diagnosis needs one that can:
-# {type: spc_t} on Fedora and RHEL, or {type: control_t} on Bottlerocket.
+# For the agents' pods. Under SELinux the usual type cannot read the node's /proc, so the diagnosis needs one that
+# can, as in {type: spc_t}.
 seLinuxOptions: {}
 
 # docs/performance.md has the measurements. There is no CPU limit, as throttling would delay samples.

@@ -15,7 +15,7 @@ WHOLLY_DERIVED = [CHART_FILES, Path("manifests/base"), Path("manifests/component
 def derived() -> Iterator[tuple[Path, str]]:
     """In order: the chart's files come before what is rendered from the chart."""
     crd = subprocess.check_output(["cargo", "run", "--quiet", "--", "crd"], text=True)
-    yield CHART_FILES / "crd.yaml", crd
+    yield kustomize.CHART_CRDS, crd
     yield CHART_FILES / "alerts.yaml", Path("dashboards/alerts.yaml").read_text()
     for name, text in dashboards.files():
         yield Path("dashboards") / name, text

@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 NOTICE = "# Generated from manifests/chart by python3 -m scripts.generate. Do not edit.\n"
+CHART_CRDS = Path("manifests/chart/charts/crd/crds/crd.yaml")
 OPTIONAL = ["podMonitor", "prometheusRule", "dashboards", "networkPolicy"]
 
 
@@ -22,7 +23,7 @@ def files() -> Iterator[tuple[Path, str]]:
     # The namespace is apart, so that deleting the agent leaves the pause switch.
     yield base / "namespace.yaml", render("--show-only=templates/namespace.yaml")
     yield base / "agent.yaml", render("--set=crd.install=false,createNamespace=false")
-    yield base / "crd.yaml", NOTICE + Path("manifests/chart/files/crd.yaml").read_text()
+    yield base / "crd.yaml", NOTICE + CHART_CRDS.read_text()
     yield base / "kustomization.yaml", NOTICE + "resources:\n  - crd.yaml\n  - namespace.yaml\n  - agent.yaml\n"
     for value in OPTIONAL:
         name = value.lower()

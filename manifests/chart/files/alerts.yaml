@@ -1,5 +1,6 @@
 # An alert about a reap or a hold has the label dry_run="true", and says so, if the policy or the agent is set to a dry
 # run. Its namespace is the pod's, also under a cluster-wide policy.
+# Each alert says what to do, so that it needs no link. The chart adds one to the runbook if it is given its address.
 groups:
   - name: cpu-reaper
     rules:
@@ -16,7 +17,8 @@ groups:
             {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
             {{ if $labels.dry_run }}would have been{{ else }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}).
           description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{ $labels.policy }}.
-          runbook: docs/runbook.md#cpureaperpodreaped
+          action: Run the command to see why, and which thread used the CPU.
+          command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod }}
       # An agent that restarts has to judge the pod again. So once this fires, it lasts while the pod stays hot.
       - alert: CpuReaperStuckPodHeld
         expr: |
@@ -37,7 +39,8 @@ groups:
             {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
             is {{ $labels.diagnosis }}, and a guard keeps it from being reaped.
           description: It has been held for 15 minutes or more. Its report says by which guard.
-          runbook: docs/runbook.md#cpureaperstuckpodheld
+          action: Lift the guard that the command names, or delete the pod by hand.
+          command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
       - alert: CpuReaperKillLoop
         expr: |
           sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0
@@ -56,7 +59,8 @@ groups:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}Replacements of reaped pods turn hot too.
           description: A workload in {{ $labels.namespace }} keeps turning hot under policy {{ $labels.policy }}.
-          runbook: docs/runbook.md#cpureaperkillloop
+          action: Roll back the workload's last change, or raise its limit. The command lists the workloads.
+          command: kubectl get crr -n {{ $labels.namespace }}
       - alert: CpuReaperOverloadHold
         expr: |
           count by (cluster, namespace, policy, dry_run) (
@@ -73,7 +77,8 @@ groups:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}Too many of a workload's replicas are at their CPU limit.
           description: Policy {{ $labels.policy }} holds {{ $value }} overloaded pods in {{ $labels.namespace }}.
-          runbook: docs/runbook.md#cpureaperoverloadhold
+          action: Add replicas or raise the limit. The command lists the pods.
+          command: kubectl cpu-reaper top -n {{ $labels.namespace }}
       - alert: CpuReaperEvictionsRefused
         expr: |
           count by (cluster, namespace, policy, reason, dry_run) (
@@ -90,7 +95,8 @@ groups:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}The API server refuses to remove a runaway.
           description: Policy {{ $labels.policy }} is refused in {{ $labels.namespace }} ({{ $labels.reason }}).
-          runbook: docs/runbook.md#cpureaperevictionsrefused
+          action: Find the pod with the command. Then kubectl cpu-reaper explain POD quotes the refusal.
+          command: kubectl cpu-reaper top -n {{ $labels.namespace }}
       - alert: CpuReaperPaused
         expr: max by (cluster) (cpu_reaper_paused) == 1
         for: 2h
@@ -99,7 +105,8 @@ groups:
         annotations:
           summary: Reaping has been paused for two hours.
           description: No runaway is removed while the ConfigMap cpu-reaper-pause exists.
-          runbook: docs/runbook.md#cpureaperpaused
+          action: To resume, delete that ConfigMap. The command shows what would then be reaped.
+          command: kubectl cpu-reaper top -A
       - alert: CpuReaperPodsUnmeasured
         expr: count by (cluster, node, reason) (cpu_reaper_pod_unmeasured and cpu_reaper_pod_unmeasured offset 5m)
         for: 10m
@@ -108,7 +115,20 @@ groups:
         annotations:
           summary: The agent cannot measure some pods, so it would miss a runaway among them.
           description: On {{ $labels.node }}, {{ $value }} pods are not measured ({{ $labels.reason }}).
-          runbook: docs/runbook.md#cpureaperpodsunmeasured
+          action: Find the pods with the command. Then kubectl cpu-reaper explain POD gives the cause.
+          command: kubectl cpu-reaper top --limit 0 --node {{ $labels.node }}
+      - alert: CpuReaperCannotDiagnose
+        expr: |
+          max by (cluster, node) (cpu_reaper_diagnosis_pods{readable="false"}) > 0
+          unless max by (cluster, node) (cpu_reaper_diagnosis_pods{readable="true"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent cannot diagnose any pod, so onlyIfStuck reaps nothing on its node.
+          description: On {{ $labels.node }}, /proc shows none of the {{ $value }} pods under such a policy.
+          action: Under SELinux, set the chart's seLinuxOptions. Otherwise check its diagnosis.enabled.
+          command: kubectl cpu-reaper top --node {{ $labels.node }}
       - alert: CpuReaperPolicyInvalid
         expr: min by (cluster, namespace, policy) (cpu_reaper_policy_valid) == 0
         for: 10m
@@ -117,7 +137,10 @@ groups:
         annotations:
           summary: A policy is invalid and does nothing.
           description: Policy {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.policy }} is invalid.
-          runbook: docs/runbook.md#cpureaperpolicyinvalid
+          action: Correct the field or the limit that its status names.
+          command: >-
+            kubectl describe {{ with $labels.namespace }}-n {{ . }} crp{{ else }}ccrp{{ end }}
+            {{ reReplaceAll "^cluster/" "" $labels.policy }}
       - alert: CpuReaperAgentStalled
         expr: |
           max by (cluster, node) (
@@ -130,7 +153,10 @@ groups:
         annotations:
           summary: An agent has stopped sampling or answering.
           description: Nothing watches the pods of {{ $labels.node }}.
-          runbook: docs/runbook.md#cpureaperagentstalled
+          action: Check that the node is up, then read its agent's log.
+          command: >-
+            kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper
+            --field-selector spec.nodeName={{ $labels.node }}
       - alert: CpuReaperSourceDown
         expr: min by (cluster, node, source) (cpu_reaper_source_up) == 0
         for: 15m
@@ -139,4 +165,7 @@ groups:
         annotations:
           summary: An agent cannot use the API server.
           description: The agent on {{ $labels.node }} keeps failing on {{ $labels.source }}.
-          runbook: docs/runbook.md#cpureapersourcedown
+          action: Read the line "source failed" in the agent's log. The cause is usually RBAC or a CRD.
+          command: >-
+            kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper
+            --field-selector spec.nodeName={{ $labels.node }}

@@ -48,29 +48,12 @@ metadata:
     {{- include "cpu-reaper.labels" . | nindent 4 }}
 {{- end }}
 
-{{/*
-The metadata of an object that a hook makes, marked so that a later install or upgrade can adopt it.
-Takes the root, the name, the namespace and the annotations.
-*/}}
-{{- define "cpu-reaper.hookMetadata" -}}
-{{ include "cpu-reaper.metadata" (merge (dict "labels" (dict "app.kubernetes.io/managed-by" "Helm")) .) }}
-  annotations:
-    meta.helm.sh/release-name: {{ .root.Release.Name | quote }}
-    meta.helm.sh/release-namespace: {{ .root.Release.Namespace | quote }}
-    {{- toYaml .annotations | nindent 4 }}
-{{- end }}
-
 {{/* Empty unless the object, from lookup, belongs to this release. Takes the root and the object. */}}
 {{- define "cpu-reaper.isOurs" -}}
 {{- $marks := .object.metadata.annotations | default dict }}
 {{- if eq (get $marks "meta.helm.sh/release-name") .root.Release.Name }}
 {{- if eq (get $marks "meta.helm.sh/release-namespace") .root.Release.Namespace }}true{{ end }}
 {{- end }}
-{{- end }}
-
-{{/* Empty under helm template, whose output goes to tools that do not run hooks as Helm does. */}}
-{{- define "cpu-reaper.hasCluster" -}}
-{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
 {{- end }}
 
 {{/* The value affinity, with Fargate and virtual nodes ruled out: they have no cgroups to mount. */}}

@@ -6,12 +6,9 @@
 apiVersion: v1
 kind: ConfigMap
 {{ include "cpu-reaper.metadata" $switch }}
-{{- if include "cpu-reaper.hasCluster" $ }}
-{{- /* The pause must outlive an uninstall. Helm's resource-policy "keep" would also make it outlive paused=false. */}}
----
-apiVersion: v1
-kind: ConfigMap
-{{ include "cpu-reaper.hookMetadata" (set $switch "annotations" (dict "helm.sh/hook" "post-delete")) }}
-{{- end }}
+  annotations:
+    # The pause must outlive an uninstall, and end with paused=false. Helm keeps an object with "keep" in both cases,
+    # and one with "Keep" only in the first.
+    helm.sh/resource-policy: Keep
 {{- end }}
 {{- end }}

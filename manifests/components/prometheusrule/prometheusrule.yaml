@@ -8,145 +8,185 @@ metadata:
   labels:
     app.kubernetes.io/name: cpu-reaper
 spec:
-  # An alert about a reap or a hold has the label dry_run="true", and says so, if the policy or the agent is set to a dry
-  # run. Its namespace is the pod's, also under a cluster-wide policy.
   groups:
-    - name: cpu-reaper
-      rules:
-        # One alert for each reap. The range keeps it firing when the agent restarts and forgets the reap.
-        - alert: CpuReaperPodReaped
-          expr: |
-            max by (cluster, namespace, workload, pod, uid, policy, diagnosis, dry_run) (
-              label_replace(max_over_time(cpu_reaper_reap_timestamp_seconds[10m]), "dry_run", "", "dry_run", "false")
-            )
-          labels:
-            severity: warning
-          annotations:
-            summary: >-
-              {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
-              {{ if $labels.dry_run }}would have been{{ else }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}).
-            description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{ $labels.policy }}.
-            runbook: docs/runbook.md#cpureaperpodreaped
-        # An agent that restarts has to judge the pod again. So once this fires, it lasts while the pod stays hot.
-        - alert: CpuReaperStuckPodHeld
-          expr: |
-            count by (cluster, namespace, workload, diagnosis, dry_run) (
-              label_replace(cpu_reaper_stuck_held, "dry_run", "", "dry_run", "false")
-            )
-            or count by (cluster, namespace, workload, diagnosis, dry_run) (
-              label_replace(max_over_time(cpu_reaper_stuck_held[1d]), "dry_run", "", "dry_run", "false")
-              and on (cluster, namespace, pod) max_over_time(cpu_reaper_pod_window_filled_ratio[5m])
-              unless on (cluster, namespace, pod) cpu_reaper_pod_diagnosis{diagnosis="working"}
-            )
-            and on (cluster, namespace, workload, dry_run) ALERTS{alertname="CpuReaperStuckPodHeld", alertstate="firing"}
-          for: 15m
-          labels:
-            severity: warning
-          annotations:
-            summary: >-
-              {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
-              is {{ $labels.diagnosis }}, and a guard keeps it from being reaped.
-            description: It has been held for 15 minutes or more. Its report says by which guard.
-            runbook: docs/runbook.md#cpureaperstuckpodheld
-        - alert: CpuReaperKillLoop
-          expr: |
-            sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0
-            or count by (cluster, namespace, policy, dry_run) (
-              label_replace(
-                max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
-                and on (cluster, instance, namespace, policy) last_over_time(cpu_reaper_policy_dry_run[15m]) == 1,
-                "dry_run", "true", "", ""
-              )
-              or ignoring (dry_run) max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
-            )
-          for: 5m
-          labels:
-            severity: warning
-          annotations:
-            summary: >-
-              {{ if $labels.dry_run }}Dry run: {{ end }}Replacements of reaped pods turn hot too.
-            description: A workload in {{ $labels.namespace }} keeps turning hot under policy {{ $labels.policy }}.
-            runbook: docs/runbook.md#cpureaperkillloop
-        - alert: CpuReaperOverloadHold
-          expr: |
-            count by (cluster, namespace, policy, dry_run) (
-              label_replace(
-                cpu_reaper_held{reason="overload"}
-                and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
-              )
-              or ignoring (dry_run) cpu_reaper_held{reason="overload"}
-            )
-          for: 10m
-          labels:
-            severity: warning
-          annotations:
-            summary: >-
-              {{ if $labels.dry_run }}Dry run: {{ end }}Too many of a workload's replicas are at their CPU limit.
-            description: Policy {{ $labels.policy }} holds {{ $value }} overloaded pods in {{ $labels.namespace }}.
-            runbook: docs/runbook.md#cpureaperoverloadhold
-        - alert: CpuReaperEvictionsRefused
-          expr: |
-            count by (cluster, namespace, policy, reason, dry_run) (
-              label_replace(
-                cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
-                and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
-              )
-              or ignoring (dry_run) cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
-            )
-          for: 15m
-          labels:
-            severity: warning
-          annotations:
-            summary: >-
-              {{ if $labels.dry_run }}Dry run: {{ end }}The API server refuses to remove a runaway.
-            description: Policy {{ $labels.policy }} is refused in {{ $labels.namespace }} ({{ $labels.reason }}).
-            runbook: docs/runbook.md#cpureaperevictionsrefused
-        - alert: CpuReaperPaused
-          expr: max by (cluster) (cpu_reaper_paused) == 1
-          for: 2h
-          labels:
-            severity: warning
-          annotations:
-            summary: Reaping has been paused for two hours.
-            description: No runaway is removed while the ConfigMap cpu-reaper-pause exists.
-            runbook: docs/runbook.md#cpureaperpaused
-        - alert: CpuReaperPodsUnmeasured
-          expr: count by (cluster, node, reason) (cpu_reaper_pod_unmeasured and cpu_reaper_pod_unmeasured offset 5m)
-          for: 10m
-          labels:
-            severity: warning
-          annotations:
-            summary: The agent cannot measure some pods, so it would miss a runaway among them.
-            description: On {{ $labels.node }}, {{ $value }} pods are not measured ({{ $labels.reason }}).
-            runbook: docs/runbook.md#cpureaperpodsunmeasured
-        - alert: CpuReaperPolicyInvalid
-          expr: min by (cluster, namespace, policy) (cpu_reaper_policy_valid) == 0
-          for: 10m
-          labels:
-            severity: warning
-          annotations:
-            summary: A policy is invalid and does nothing.
-            description: Policy {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.policy }} is invalid.
-            runbook: docs/runbook.md#cpureaperpolicyinvalid
-        - alert: CpuReaperAgentStalled
-          expr: |
-            max by (cluster, node) (
-              cpu_reaper_sample_age_seconds > 3 * cpu_reaper_sample_interval_seconds + 10
-              or up{job="cpu-reaper"} == 0
-            )
-          for: 5m
-          labels:
-            severity: warning
-          annotations:
-            summary: An agent has stopped sampling or answering.
-            description: Nothing watches the pods of {{ $labels.node }}.
-            runbook: docs/runbook.md#cpureaperagentstalled
-        - alert: CpuReaperSourceDown
-          expr: min by (cluster, node, source) (cpu_reaper_source_up) == 0
-          for: 15m
-          labels:
-            severity: warning
-          annotations:
-            summary: An agent cannot use the API server.
-            description: The agent on {{ $labels.node }} keeps failing on {{ $labels.source }}.
-            runbook: docs/runbook.md#cpureapersourcedown
+  - name: cpu-reaper
+    rules:
+    - alert: CpuReaperPodReaped
+      annotations:
+        action: Run the command to see why, and which thread used the CPU.
+        command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod
+          }}
+        description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{
+          $labels.policy }}.
+        summary: '{{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload
+          }} in {{ $labels.namespace }} {{ if $labels.dry_run }}would have been{{ else
+          }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}).'
+      expr: |
+        max by (cluster, namespace, workload, pod, uid, policy, diagnosis, dry_run) (
+          label_replace(max_over_time(cpu_reaper_reap_timestamp_seconds[10m]), "dry_run", "", "dry_run", "false")
+        )
+      labels:
+        severity: warning
+    - alert: CpuReaperStuckPodHeld
+      annotations:
+        action: Lift the guard that the command names, or delete the pod by hand.
+        command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload
+          }}
+        description: It has been held for 15 minutes or more. Its report says by which
+          guard.
+        summary: '{{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload
+          }} in {{ $labels.namespace }} is {{ $labels.diagnosis }}, and a guard keeps
+          it from being reaped.'
+      expr: |
+        count by (cluster, namespace, workload, diagnosis, dry_run) (
+          label_replace(cpu_reaper_stuck_held, "dry_run", "", "dry_run", "false")
+        )
+        or count by (cluster, namespace, workload, diagnosis, dry_run) (
+          label_replace(max_over_time(cpu_reaper_stuck_held[1d]), "dry_run", "", "dry_run", "false")
+          and on (cluster, namespace, pod) max_over_time(cpu_reaper_pod_window_filled_ratio[5m])
+          unless on (cluster, namespace, pod) cpu_reaper_pod_diagnosis{diagnosis="working"}
+        )
+        and on (cluster, namespace, workload, dry_run) ALERTS{alertname="CpuReaperStuckPodHeld", alertstate="firing"}
+      for: 15m
+      labels:
+        severity: warning
+    - alert: CpuReaperKillLoop
+      annotations:
+        action: Roll back the workload's last change, or raise its limit. The command
+          lists the workloads.
+        command: kubectl get crr -n {{ $labels.namespace }}
+        description: A workload in {{ $labels.namespace }} keeps turning hot under policy
+          {{ $labels.policy }}.
+        summary: '{{ if $labels.dry_run }}Dry run: {{ end }}Replacements of reaped pods
+          turn hot too.'
+      expr: |
+        sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0
+        or count by (cluster, namespace, policy, dry_run) (
+          label_replace(
+            max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
+            and on (cluster, instance, namespace, policy) last_over_time(cpu_reaper_policy_dry_run[15m]) == 1,
+            "dry_run", "true", "", ""
+          )
+          or ignoring (dry_run) max_over_time(cpu_reaper_held{reason="kill_loop"}[15m])
+        )
+      for: 5m
+      labels:
+        severity: warning
+    - alert: CpuReaperOverloadHold
+      annotations:
+        action: Add replicas or raise the limit. The command lists the pods.
+        command: kubectl cpu-reaper top -n {{ $labels.namespace }}
+        description: Policy {{ $labels.policy }} holds {{ $value }} overloaded pods
+          in {{ $labels.namespace }}.
+        summary: '{{ if $labels.dry_run }}Dry run: {{ end }}Too many of a workload''s
+          replicas are at their CPU limit.'
+      expr: |
+        count by (cluster, namespace, policy, dry_run) (
+          label_replace(
+            cpu_reaper_held{reason="overload"}
+            and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
+          )
+          or ignoring (dry_run) cpu_reaper_held{reason="overload"}
+        )
+      for: 10m
+      labels:
+        severity: warning
+    - alert: CpuReaperEvictionsRefused
+      annotations:
+        action: Find the pod with the command. Then kubectl cpu-reaper explain POD quotes
+          the refusal.
+        command: kubectl cpu-reaper top -n {{ $labels.namespace }}
+        description: Policy {{ $labels.policy }} is refused in {{ $labels.namespace
+          }} ({{ $labels.reason }}).
+        summary: '{{ if $labels.dry_run }}Dry run: {{ end }}The API server refuses to
+          remove a runaway.'
+      expr: |
+        count by (cluster, namespace, policy, reason, dry_run) (
+          label_replace(
+            cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
+            and on (cluster, instance, namespace, policy) cpu_reaper_policy_dry_run == 1, "dry_run", "true", "", ""
+          )
+          or ignoring (dry_run) cpu_reaper_held{reason=~"disruption_budget|conflicting_budgets|denied"}
+        )
+      for: 15m
+      labels:
+        severity: warning
+    - alert: CpuReaperPaused
+      annotations:
+        action: To resume, delete that ConfigMap. The command shows what would then
+          be reaped.
+        command: kubectl cpu-reaper top -A
+        description: No runaway is removed while the ConfigMap cpu-reaper-pause exists.
+        summary: Reaping has been paused for two hours.
+      expr: max by (cluster) (cpu_reaper_paused) == 1
+      for: 2h
+      labels:
+        severity: warning
+    - alert: CpuReaperPodsUnmeasured
+      annotations:
+        action: Find the pods with the command. Then kubectl cpu-reaper explain POD
+          gives the cause.
+        command: kubectl cpu-reaper top --limit 0 --node {{ $labels.node }}
+        description: On {{ $labels.node }}, {{ $value }} pods are not measured ({{ $labels.reason
+          }}).
+        summary: The agent cannot measure some pods, so it would miss a runaway among
+          them.
+      expr: count by (cluster, node, reason) (cpu_reaper_pod_unmeasured and cpu_reaper_pod_unmeasured
+        offset 5m)
+      for: 10m
+      labels:
+        severity: warning
+    - alert: CpuReaperCannotDiagnose
+      annotations:
+        action: Under SELinux, set the chart's seLinuxOptions. Otherwise check its diagnosis.enabled.
+        command: kubectl cpu-reaper top --node {{ $labels.node }}
+        description: On {{ $labels.node }}, /proc shows none of the {{ $value }} pods
+          under such a policy.
+        summary: An agent cannot diagnose any pod, so onlyIfStuck reaps nothing on its
+          node.
+      expr: |
+        max by (cluster, node) (cpu_reaper_diagnosis_pods{readable="false"}) > 0
+        unless max by (cluster, node) (cpu_reaper_diagnosis_pods{readable="true"}) > 0
+      for: 15m
+      labels:
+        severity: warning
+    - alert: CpuReaperPolicyInvalid
+      annotations:
+        action: Correct the field or the limit that its status names.
+        command: kubectl describe {{ with $labels.namespace }}-n {{ . }} crp{{ else
+          }}ccrp{{ end }} {{ reReplaceAll "^cluster/" "" $labels.policy }}
+        description: Policy {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.policy
+          }} is invalid.
+        summary: A policy is invalid and does nothing.
+      expr: min by (cluster, namespace, policy) (cpu_reaper_policy_valid) == 0
+      for: 10m
+      labels:
+        severity: warning
+    - alert: CpuReaperAgentStalled
+      annotations:
+        action: Check that the node is up, then read its agent's log.
+        command: kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector
+          spec.nodeName={{ $labels.node }}
+        description: Nothing watches the pods of {{ $labels.node }}.
+        summary: An agent has stopped sampling or answering.
+      expr: |
+        max by (cluster, node) (
+          cpu_reaper_sample_age_seconds > 3 * cpu_reaper_sample_interval_seconds + 10
+          or up{job="cpu-reaper"} == 0
+        )
+      for: 5m
+      labels:
+        severity: warning
+    - alert: CpuReaperSourceDown
+      annotations:
+        action: Read the line "source failed" in the agent's log. The cause is usually
+          RBAC or a CRD.
+        command: kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector
+          spec.nodeName={{ $labels.node }}
+        description: The agent on {{ $labels.node }} keeps failing on {{ $labels.source
+          }}.
+        summary: An agent cannot use the API server.
+      expr: min by (cluster, node, source) (cpu_reaper_source_up) == 0
+      for: 15m
+      labels:
+        severity: warning

@@ -1,6 +1,13 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    reaper.cpu.limit.check/keep: "true"
   name: cpureaperpolicies.reaper.cpu.limit.check
 spec:
   group: reaper.cpu.limit.check
@@ -342,7 +349,7 @@ spec:
                 minimum: 1.0
                 type: integer
               requireLimits:
-                default: false
+                default: true
                 description: >-
                   If true, containers without a CPU limit are left out. If false, their request
                   stands in.
@@ -355,7 +362,9 @@ spec:
                 - Container
                 type: string
               spare:
-                description: Kinds of pod that are never reaped.
+                description: >-
+                  Kinds of pod that are never reaped. Absent means Job, and Unowned too if the
+                  policy is cluster-wide or its podSelector is {}. An empty list spares none.
                 items:
                   enum:
                   - Unowned
@@ -400,7 +409,7 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready says what the policy does, and Stalled that it is invalid.
+                  Ready says what the policy does, and Stalled that it cannot work.
                   ThresholdReachable and LimitsOnly are warnings when False.
                 items:
                   description: >-
@@ -541,6 +550,12 @@ spec:
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
                           type: string
+                        measuredPercent:
+                          description: >-
+                            The use in percent of the basis as it was measured, if it met the threshold
+                            only with the allowance for a pod at its limit.
+                          minimum: 0.0
+                          type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
@@ -557,7 +572,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         usagePercent:
-                          description: The use in percent of the basis.
+                          description: The use in percent of the basis, as it was judged.
                           minimum: 0.0
                           type: integer
                       type: object
@@ -605,6 +620,13 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    reaper.cpu.limit.check/keep: "true"
   name: clustercpureaperpolicies.reaper.cpu.limit.check
 spec:
   group: reaper.cpu.limit.check
@@ -1004,7 +1026,7 @@ spec:
                 minimum: 1.0
                 type: integer
               requireLimits:
-                default: false
+                default: true
                 description: >-
                   If true, containers without a CPU limit are left out. If false, their request
                   stands in.
@@ -1017,7 +1039,9 @@ spec:
                 - Container
                 type: string
               spare:
-                description: Kinds of pod that are never reaped.
+                description: >-
+                  Kinds of pod that are never reaped. Absent means Job, and Unowned too if the
+                  policy is cluster-wide or its podSelector is {}. An empty list spares none.
                 items:
                   enum:
                   - Unowned
@@ -1062,7 +1086,7 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready says what the policy does, and Stalled that it is invalid.
+                  Ready says what the policy does, and Stalled that it cannot work.
                   ThresholdReachable and LimitsOnly are warnings when False.
                 items:
                   description: >-
@@ -1203,6 +1227,12 @@ spec:
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
                           type: string
+                        measuredPercent:
+                          description: >-
+                            The use in percent of the basis as it was measured, if it met the threshold
+                            only with the allowance for a pod at its limit.
+                          minimum: 0.0
+                          type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
@@ -1219,7 +1249,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         usagePercent:
-                          description: The use in percent of the basis.
+                          description: The use in percent of the basis, as it was judged.
                           minimum: 0.0
                           type: integer
                       type: object
@@ -1267,6 +1297,13 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+    reaper.cpu.limit.check/keep: "true"
   name: cpureaperreports.reaper.cpu.limit.check
 spec:
   group: reaper.cpu.limit.check
@@ -1416,6 +1453,12 @@ spec:
                         hottestContainer:
                           description: The container that used the most, if containers could be told apart.
                           type: string
+                        measuredPercent:
+                          description: >-
+                            The use in percent of the basis as it was measured, if it met the threshold
+                            only with the allowance for a pod at its limit.
+                          minimum: 0.0
+                          type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
@@ -1432,7 +1475,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         usagePercent:
-                          description: The use in percent of the basis.
+                          description: The use in percent of the basis, as it was judged.
                           minimum: 0.0
                           type: integer
                       type: object
