@@ -1,14 +1,16 @@
 """An agent as a process of the test's own."""
 
+import contextlib
 import json
 import os
 import re
 import subprocess
 import urllib.error
 import urllib.request
+from collections.abc import Iterator
 from pathlib import Path
 
-from . import ADDRESS, AGENT, LOGS, Json, until
+from . import AGENT, LOGS, Json, until
 
 SERIES = re.compile(r"^(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
 
@@ -28,11 +30,23 @@ def series(page: str, name: str, **labels: str) -> list[tuple[dict[str, str], fl
     return [(have, value) for have, value in lines if labels.items() <= have.items()]
 
 
+@contextlib.contextmanager
+def port_forward() -> Iterator[str]:
+    """Gives a URL at which the DaemonSet's agent serves /v1/."""
+    command = ["kubectl", "-n", "cpu-reaper", "port-forward", "daemonset/cpu-reaper", ":9479"]
+    output = LOGS / "port-forward.log"
+    with output.open("w") as log, subprocess.Popen(command, stdout=log) as forwarder:
+        try:
+            yield "http://" + until("the port-forward", lambda: re.findall(r"127\S+", output.read_text()))[0]
+        finally:
+            forwarder.terminate()
+
+
 class Agent:
     def __init__(self, name: str, *flags: object, command: list[str] | None = None, **environment: str) -> None:
         """`command` stands in for the binary."""
         self.log_file = LOGS / f"agent-{name}.log"
-        self.command = [*(command or [str(AGENT)]), "run", "--log-format=json", f"--listen={ADDRESS}:0"]
+        self.command = [*(command or [str(AGENT)]), "run", "--log-format=json", "--listen=127.0.0.1:0"]
         self.command += map(str, flags)
         self.environment = os.environ | environment
         self.start()

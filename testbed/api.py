@@ -27,9 +27,11 @@ GROUPS = {
     "daemonsets": "apps/v1",
     "deployments": "apps/v1",
     "endpointslices": "discovery.k8s.io/v1",
+    "jobs": "batch/v1",
     "leases": "coordination.k8s.io/v1",
     "networkpolicies": "networking.k8s.io/v1",
     "poddisruptionbudgets": "policy/v1",
+    "replicasets": "apps/v1",
     "statefulsets": "apps/v1",
 }
 THREAD = threading.local()

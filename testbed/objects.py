@@ -49,12 +49,12 @@ def controller(template: Json, replicas: int = 1, **spec: object) -> Json:
 
 
 def policy(name: str, **spec: object) -> Json:
-    """Selects every pod, unless told otherwise."""
+    """Selects every pod and spares none, unless told otherwise."""
     return {
         "apiVersion": "reaper.cpu.limit.check/v1alpha1",
         "kind": "CpuReaperPolicy",
         "metadata": {"name": name},
-        "spec": {"podSelector": {}} | spec,
+        "spec": {"podSelector": {}, "spare": []} | spec,
     }
 
 

@@ -11,18 +11,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import AGENT, LOGS, ROOT, api
+from ..agent import port_forward
 from .cases import CASES
 from .run import FOR_SECONDS, Result, Run
 
 
-def install() -> str:
-    """Gives the agent's URL."""
+def install() -> None:
     api.kubectl("apply", "-k", ROOT / "manifests")
     # The zoo can fill a small machine, and the agent is asked for every pod's state each second.
     api.kubectl("-n", "cpu-reaper", "set", "resources", "daemonset/cpu-reaper", "--requests=cpu=200m")
     api.kubectl("-n", "cpu-reaper", "rollout", "status", "daemonset/cpu-reaper")
-    (agent,) = (pod for pod in api.items("pods", "cpu-reaper") if "deletionTimestamp" not in pod["metadata"])
-    return f"http://{agent['status']['podIP']}:9479"
 
 
 @contextlib.contextmanager
@@ -47,9 +45,10 @@ def main() -> int:
     parser.add_argument("--trace", type=Path, help="keep the recording of the run in this file, gzipped")
     parser.add_argument("--for-seconds", type=int, default=FOR_SECONDS, help="of the policy [default: %(default)s]")
     arguments = parser.parse_args()
-    url, cases = install(), [case for case in CASES if re.search(arguments.pattern, case.name)]
+    install()
+    cases = [case for case in CASES if re.search(arguments.pattern, case.name)]
     api.create_namespace("zoo")
-    with recording(url, arguments.trace) if arguments.trace else contextlib.nullcontext():
+    with port_forward() as url, recording(url, arguments.trace) if arguments.trace else contextlib.nullcontext():
         results = Run(url, "zoo", cases, arguments.for_seconds).run()
     print("| Case | It is | Diagnosis | Called stuck after | Why |\n|---|---|---|---|---|")
     print(*map(row, results), sep="\n")

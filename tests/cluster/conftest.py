@@ -4,9 +4,10 @@ import os
 import pytest
 from fleet import Fleet
 from installs import Kustomize, agent_pod
-from support import OUR_CRD, install_crd, remove_crd
+from support import OUR_CRD, grant, install_crd, kubeconfig, remove_crd
 
-from testbed import STATE, api, until
+from testbed import NODE, STATE, api, until
+from testbed.agent import Agent
 
 NUMBERS = itertools.count()
 
@@ -41,6 +42,17 @@ def fleet(name):
 
 
 @pytest.fixture
+def agent(name, tmp_path):
+    """On the real node."""
+    grant(home := f"{name}-agents")
+    config = kubeconfig(tmp_path / "kube.conf", api.token(home, "cpu-reaper"))
+    agent = Agent(name, f"--namespace={home}", NODE_NAME=NODE, KUBECONFIG=config)
+    yield agent
+    agent.process.terminate()
+    assert agent.process.wait(15) == 0
+
+
+@pytest.fixture
 def no_crd():
     remove_crd()
     yield
@@ -55,4 +67,5 @@ def daemon_set():
     agent_pod()
     yield
     tool.uninstall()
+    remove_crd()
     install_crd(OUR_CRD)

@@ -27,10 +27,11 @@ class Kustomize:
         api.kubectl("apply", "-k", self.folder)
 
     def remove_agents(self):
-        api.kubectl("delete", "-f", MANIFESTS / "base/agent.yaml")
+        api.kubectl("delete", "--ignore-not-found", "-k", MANIFESTS, "-l", "!reaper.cpu.limit.check/keep")
 
     def uninstall(self):
-        api.kubectl("delete", "--ignore-not-found", "-k", MANIFESTS)
+        self.remove_agents()
+        api.kubectl("delete", "--ignore-not-found", "namespace", HOME)
 
 
 class Helm:

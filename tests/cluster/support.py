@@ -99,7 +99,7 @@ def disruption_budget(namespace, name, app, available):
 def grant_replace(role):
     """Gives this ClusterRole the rules that the chart has with Replace in rbac.actions."""
     text = api.run(
-        "helm", "template", ROOT / "manifests/chart", "--set=rbac.actions={Replace}", "-s=templates/rbac.yaml"
+        "helm", "template", ROOT / "manifests/chart", "--set=rbac.actions={Delete,Replace}", "-s=templates/rbac.yaml"
     )
     (rules,) = (item["rules"] for item in yaml.safe_load_all(text) if item["kind"] == "ClusterRole")
     api.patch("clusterroles", "", role, {"rules": rules})

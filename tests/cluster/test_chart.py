@@ -1,6 +1,7 @@
 """The chart's policies and pause, through installs, upgrades and uninstalls. No agent runs."""
 
 import re
+import shutil
 from itertools import accumulate
 
 import pytest
@@ -13,7 +14,7 @@ from testbed import ROOT, api, until
 pytestmark = pytest.mark.alone
 
 CHART = MANIFESTS / "chart"
-FIRST_RELEASE = ROOT / "tests/cluster/first-release-chart.tgz"
+CRD = "crd/cpureaperpolicies.reaper.cpu.limit.check"
 WEB = {"podSelector": {"matchLabels": {"app": "web"}}, "onlyIfStuck": True}
 
 
@@ -69,7 +70,7 @@ def test_the_first_install_brings_policies_and_a_pause_that_later_upgrades_own(r
     second = release.policies()
     assert second.keys() == {"stuck-pods", "stuck-pods-enforced", "kept", "changed", "by-hand"}
     assert not second["changed"]["spec"]["dryRun"] and not second["changed"]["spec"]["suspend"]
-    assert second["kept"]["metadata"]["uid"] == first["kept"]["metadata"]["uid"]
+    assert all(second[name]["metadata"]["uid"] == first[name]["metadata"]["uid"] for name in ("kept", "changed"))
 
     changes = "--set=clusterPolicies.stuck-pods.dryRun=false,clusterPolicies.stuck-pods-enforced=null,paused=true"
     release.helm("upgrade", "--reset-then-reuse-values", changes)
@@ -84,31 +85,37 @@ def test_the_first_install_brings_policies_and_a_pause_that_later_upgrades_own(r
     assert release.is_paused()
 
 
-def test_an_upgrade_from_the_first_release_brings_policies_and_leaves_a_pause_made_by_hand(release):
-    release.helm("install", chart=FIRST_RELEASE)
-    api.kubectl("-n", release.namespace, "create", "configmap", "cpu-reaper-pause")
+def test_an_upgrade_brings_the_crds_up_to_date_and_leaves_a_pause_made_by_hand(release):
+    def default():
+        return api.kubectl("get", CRD, "-o", "jsonpath={..requireLimits.default}")
 
-    release.helm("upgrade", "--reuse-values", paused=True, policies={release.namespace: {"web": WEB}}, **rollout()[0])
-    policies = release.policies()
-    assert policies["web"]["spec"]["onlyIfStuck"] and policies["stuck-pods"]["spec"]["onlyIfStuck"]
-    assert api.kubectl("get", "flowschema/cpu-reaper", "-o", "name")
-    release.helm("upgrade", "--reuse-values", paused=False)
-    assert release.is_paused() and release.policies().keys() == {"web", "stuck-pods"}
+    older = shutil.copytree(CHART, release.values.with_name("older"))
+    crds = older / "charts/crd/crds/crd.yaml"
+    crds.write_text(crds.read_text().replace("default: true", "default: false"))
+    release.helm("install", chart=older, policies={release.namespace: {"web": WEB}})
+    api.kubectl("-n", release.namespace, "create", "configmap", "cpu-reaper-pause")
+    assert default() == "false"
+
+    release.helm("upgrade", "--take-ownership", paused=True, policies={release.namespace: {"web": WEB}}, **rollout()[0])
+    assert default() == "true" and release.policies().keys() == {"web", "stuck-pods"}
+    release.helm("upgrade", paused=False)
+    assert release.is_paused()
     release.uninstall()
-    assert release.is_paused() and not release.policies()
+    assert release.is_paused() and default() == "true" and not release.policies()
+    release.helm("install", **rollout()[0])
+    assert release.policies().keys() == {"stuck-pods"}
 
 
 def test_an_uninstall_straight_after_the_first_install_removes_its_policies(release):
     release.helm("install", policies={release.namespace: {"web": WEB}}, **rollout()[0])
-    assert release.policies().keys() == {"web", "stuck-pods"}
+    assert release.policies().keys() == {"web", "stuck-pods"} and not api.run("helm", "get", "hooks", "values").strip()
     release.uninstall()
     assert not release.policies() and not release.is_paused()
 
 
 def test_the_rendered_chart_applies_with_kubectl(release):
     text = release.helm("template", paused=True, policies={release.namespace: {"web": WEB}}, **rollout()[0])
-    assert "helm.sh/hook" not in text
-    api.kubectl("apply", "-f-", stdin=release.helm("template", "--show-only=templates/crd.yaml"))
+    api.kubectl("apply", "-f-", stdin=api.run("helm", "show", "crds", CHART))
     until("the CRDs", lambda: not refusal(release.policies))
     try:
         api.kubectl("apply", "-f-", stdin=text)

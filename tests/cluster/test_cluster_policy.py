@@ -2,7 +2,7 @@
 
 import pytest
 from fleet import Fleet
-from support import OUR_CRD, cli, events, install_crd
+from support import OUR_CRD, cli, events, grant_replace, install_crd
 
 from testbed import api, objects, until
 
@@ -18,6 +18,8 @@ def policy():
 
     yield create
     api.delete(KIND, "")
+    for namespace in api.items("namespaces", labels="tier"):
+        label(namespace["metadata"]["name"], tier=None)
 
 
 @pytest.fixture
@@ -135,3 +137,50 @@ def test_a_namespaces_own_dry_run_does_not_hide_what_the_cluster_wide_one_would_
     until("the cluster-wide dry run", lambda: status("trial").get("dryRuns"))
     fleet.let_pass(3)
     assert (status("trial")["dryRuns"], fleet.status()["dryRuns"], fleet.removals) == (1, 1, [])
+
+
+@pytest.mark.parametrize("kind", ["namespaced", "cluster-wide"])
+def test_each_action_reaps_once_under_each_kind_of_policy_with_the_longest_names(fleet, policy, kind):
+    grant_replace(fleet.home)
+    node = fleet.node()
+    label(fleet.name, tier="apps")
+    variants = {
+        "evict": {"action": "Evict"},
+        "delete": {"action": "Delete"},
+        "replace": {"action": "Replace"},
+        "keep": {"action": "Replace", "keepSeconds": 2},
+    }
+    variants |= {f"dry-{app}": spec | {"dryRun": True} for app, spec in variants.items()}
+    for app, spec in variants.items():
+        name = f"{app}-".ljust(253, "x")
+        api.create("deployments", fleet.name, objects.controller(fleet.template(app)) | {"metadata": {"name": name}})
+        if kind == "namespaced":
+            fleet.policy(name, app, **spec)
+        else:
+            policy(name, podSelector=objects.apps(app), namespaceSelector={"matchLabels": {"tier": "apps"}}, **spec)
+    old = {app: fleet.running(app, 1)[0] for app in variants}
+    fleet.hot.update(pod["uid"] for pod in old.values())
+    until("every reap", lambda: len(fleet.logs("reaped")) == len(fleet.logs("would reap")) == 4)
+    assert set(fleet.removed(4)) == {pod["uid"] for app, pod in old.items() if "dry" not in app}
+    assert len(fleet.logs("starting a replacement")) == 2 and not fleet.logs("undid the swap")
+    until("every report", lambda: len(api.items("cpureaperreports", fleet.name)) == 8)
+    assert len(fleet.kubelet.pods) == 8 and not node.agent.logs("source failed")
+
+
+def test_one_of_several_namespaces_gets_half_of_the_hourly_budget(fleet, beside, policy):
+    fleet.node()
+    label(fleet.name, tier="apps")
+    policy("apps", namespaceSelector={"matchLabels": {"tier": "apps"}}, budget={"maxPerHour": 5})
+    other = beside(f"{fleet.name}-other")
+    label(other.name, tier="apps")
+    pods = [fleet.pod(f"noisy{number}") for number in range(5)]
+    fleet.hot.update(pod["uid"] for pod in pods)
+    gone = fleet.removed(3)
+    for pod in pods:
+        assert pod["uid"] in gone or "one namespace gets half" in fleet.held(pod, "hourly_budget")
+    other.hot.add(other.pod("quiet")["uid"])
+    other.removed(1)
+    assert len(fleet.removals) == 3
+    # Alone, it may use what is left.
+    label(other.name, tier=None)
+    fleet.removed(4)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from installs import HOME, LABEL, agent_pod, held
-from support import cli_json, is_alive, kubeconfig, refusal
+from installs import HOME, LABEL, agent_pod, agent_url, held
+from support import cli_json, is_alive, kubeconfig, refusal, running
 
 from testbed import AGENT, IMAGES, NODE, api, until
 from testbed.objects import BUSY, container, pod, policy
@@ -42,7 +42,7 @@ def test_the_image_is_one_small_file_that_runs_with_no_rights():
 
 def test_the_agent_never_reaps_itself():
     name = agent_pod()["metadata"]["name"]
-    api.create("cpureaperpolicies", HOME, policy("all", thresholdPercent=1, forSeconds=1))
+    api.create("cpureaperpolicies", HOME, policy("all", requireLimits=False, thresholdPercent=1, forSeconds=1))
     until("it to be held", lambda: held("agent"))
     api.call("PATCH", api.path("cpureaperpolicies", HOME, "all"), {"spec": {"forSeconds": 600}})
     until("explain", lambda: "it would be held (agent)" in api.run(AGENT, "explain", name, "-n", HOME))
@@ -124,6 +124,23 @@ def test_the_kubectl_plugin_works_with_the_shipped_roles(namespace, tmp_path, mo
     assert "403" in refusal(create)
     api.kubectl("-n", namespace, "create", "rolebinding", "admin", "--clusterrole=admin", account)
     until("an admin to be let in", lambda: not refusal(create))
+
+
+def test_a_pod_can_scrape_the_agent_but_not_read_its_state_or_record(namespace):
+    api.create("pods", namespace, pod("neighbour"))
+    running(namespace, "")
+
+    def status(path):
+        script = f"wget -qS -O/dev/null '{agent_url()}{path}' 2>&1; true"
+        return api.kubectl("-n", namespace, "exec", "neighbour", "--", "sh", "-c", script).split()[1]
+
+    assert [status(path) for path in ("/metrics", "/healthz", "/readyz")] == ["200"] * 3
+    assert [status(path) for path in ("/v1/state", "/v1/record?seconds=1")] == ["403"] * 2
+    with pytest.raises(RuntimeError, match="only on loopback"):
+        cli_json("top", "--url", agent_url())
+    with pytest.raises(RuntimeError, match="cpu-reaper-inspect"):
+        cli_json("top", "-A", "--as", "nobody")
+    assert "neighbour" in str(cli_json("top", "-n", namespace, "--as", "somebody", "--as-group", "system:masters"))
 
 
 def owner_of(namespace):

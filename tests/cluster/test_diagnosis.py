@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from installs import agent_url
 from support import cli, events, running, seconds
 
 from testbed import BUSYBOX, api, until
+from testbed.agent import port_forward
 from testbed.objects import apps, controller, pod, policy
 from testbed.zoo import programs
 from testbed.zoo.cases import CALM_SECONDS, CASES, STICK, USUAL
@@ -42,9 +42,9 @@ def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
     zoo = f"{namespace}-zoo"
     api.create_namespace(zoo)
     programs.build({"c", "go"})
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, port_forward() as url:
         hanging = pool.submit(hang_every_replica, namespace)
-        results = Run(agent_url(), zoo, [case for case in CASES if case.name in LIVE]).run()
+        results = Run(url, zoo, [case for case in CASES if case.name in LIVE]).run()
     assert {result.case.name: "stuck" in result.verdicts for result in results if result.diagnosis} == {
         name: name.endswith("stick") for name in LIVE
     }

@@ -1,5 +1,6 @@
 """Whatever fails: no wrong deletion, no budget exceeded, sampling goes on, the cause shows, and it recovers."""
 
+import json
 import os
 import re
 import signal
@@ -9,7 +10,7 @@ import time
 import pytest
 from support import ORIGINAL_CRD, OUR_CRD, events, install_crd, refusal
 
-from testbed import api, until
+from testbed import api, objects, until
 from testbed.agent import fetch
 from testbed.node import pid_of, start_api_server
 
@@ -373,20 +374,26 @@ def test_the_api_server_hung_then_down_then_restarted(fleet):
 @pytest.mark.alone
 def test_no_crd_at_the_start_then_the_originals_then_ours(no_crd, fleet):
     node = fleet.node(ready=False)
-    pods = fleet.deploy("web", 2)
+    pods, spared = fleet.deploy("web", 2), fleet.pod("spared")
     until("the cause to show", lambda: b"CRD is not installed" in fetch(f"{node.agent.url}/readyz")[1])
     until("sampling", lambda: node.agent.series("cpu_reaper_pod_cpu_utilization_ratio"))
 
     install_crd(ORIGINAL_CRD)
     fleet.policy("bad", thresholdPercent=-5)
-    fleet.policy()
-    fleet.hot.update(pod["uid"] for pod in pods)
+    fleet.policy("hot", "web")
+    dry = objects.policy("dry", podSelector=objects.apps("spared"), forSeconds=1, dryRun=True)
+    apply_dry_run = ["-n", fleet.name, "apply", "--validate=false", "-f-"]
+    api.kubectl(*apply_dry_run, stdin=json.dumps(dry))
+    fleet.hot.update(pod["uid"] for pod in [*pods, spared])
     gone = fleet.removed(1)
     fleet.held(next(pod for pod in pods if pod["uid"] not in gone), "cooldown")
+    assert "spec.dryRun: the last kubectl apply" in node.agent.logs("invalid policy", policy="dry")[0]["cause"]
     assert "thresholdPercent" in node.agent.logs("invalid policy")[0]["cause"]
     assert not any("/status" in entry["requestURI"] for entry in api.audit(fleet.home))
 
     install_crd(OUR_CRD)
-    for name, reason in ("bad", "Invalid"), ("hot", "Enforcing"):
+    for name, reason in ("bad", "Invalid"), ("hot", "Enforcing"), ("dry", "Invalid"):
         assert until("the status", lambda name=name: fleet.status(name))["conditions"][0]["reason"] == reason
+    api.kubectl(*apply_dry_run, stdin=json.dumps(dry))
+    fleet.held(spared, "dry_run", event=False)
     assert len(fleet.removals) == 1

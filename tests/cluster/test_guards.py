@@ -306,3 +306,71 @@ def test_a_cron_jobs_runs_are_one_workload(fleet):
     gone = fleet.removed(1)
     fleet.held(next(pod for pod in pods if pod["uid"] not in gone), "cooldown")
     assert [line["workload"] for line in fleet.logs("reaped")] == ["CronJob/nightly"]
+
+
+def test_a_replica_that_is_not_ready_skips_the_cooldown_but_not_the_kill_loop_backoff(fleet):
+    fleet.node()
+    first, hung, serving = fleet.deploy("web", 3)
+    fleet.policy(budget={"cooldownSeconds": 600})
+    fleet.kubelet.unready.add("web")
+    fleet.hot.add(first["uid"])
+    fleet.removed(1)
+    fleet.hot.update([hung["uid"], serving["uid"]])
+    fleet.held(hung, "cooldown"), fleet.held(serving, "cooldown")
+    fleet.set_ready(hung, False)
+    assert fleet.removed(2, seconds=15) == [first["uid"], hung["uid"]]
+    replacement = next(pod for pod in fleet.running("web", 3) if pod["uid"] not in fleet.hot)
+    fleet.hot.add(replacement["uid"])
+    fleet.held(replacement, "kill_loop"), fleet.held(serving, "cooldown")
+    assert len(fleet.removals) == 2
+
+
+def test_a_policy_for_every_pod_spares_unowned_pods_and_any_controllers_jobs_unless_told_not_to(fleet):
+    fleet.node()
+    step = fleet.template("step", restartPolicy="Never")
+    step["metadata"]["ownerReferences"] = [custom_owner(fleet, "workflow")]
+    api.create("pods", fleet.name, step)
+    spared, (web,) = [fleet.pod("bare"), *fleet.running("step", 1)], fleet.deploy("web")
+    fleet.policy(spare=None)
+    fleet.hot.update(pod["uid"] for pod in [*spared, web])
+    assert ["Unowned" in fleet.held(pod, "spared") for pod in spared] == [True, False]
+    assert fleet.removed(1) == [web["uid"]]
+    fleet.edit(spare=[])
+    assert set(fleet.removed(3)) == fleet.hot
+
+
+def custom_owner(fleet, name):
+    """Stands in for an operator's object. It has to exist, or its pods would be collected."""
+    uid = api.create("configmaps", fleet.name, {"metadata": {"name": name}})["metadata"]["uid"]
+    return {"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid, "controller": True}
+
+
+def test_a_rollouts_preview_pod_does_not_count_as_another_ready_replica(fleet):
+    fleet.node()
+    rollout = custom_owner(fleet, "web")
+    for revision in "active", "preview":
+        template = fleet.template("web")
+        template["metadata"]["labels"]["rollouts-pod-template-hash"] = revision
+        metadata = {"name": f"web-{revision}", "ownerReferences": [rollout]}
+        api.create("replicasets", fleet.name, objects.controller(template) | {"metadata": metadata})
+    (active,) = (pod for pod in fleet.running("web", 2) if "active" in pod["name"])
+    fleet.policy(spare=["LastReady"])
+    fleet.hot.add(active["uid"])
+    assert "LastReady" in fleet.held(active, "spared")
+    api.patch("replicasets", fleet.name, "web-active", {"spec": {"replicas": 2}})
+    assert fleet.removed(1) == [active["uid"]]
+    api.delete("replicasets", fleet.name)
+
+
+def test_an_eviction_that_a_webhook_turns_into_a_migration_starts_the_cooldown(fleet):
+    node = fleet.node(proxied=True)
+    message = 'admission webhook "virt-launcher-eviction-interceptor.kubevirt.io" denied the request: evacuation'
+    answer = (429, {}, json.dumps({"kind": "Status", "code": 429, "message": message}).encode())
+    node.proxy.before = lambda request: request.is_removal and answer
+    first, second = fleet.deploy("vm", 2)
+    fleet.policy()
+    fleet.hot.add(first["uid"])
+    assert "evacuation" in until("the hold", lambda: fleet.logs("held", reason="denied"))[0]["detail"]
+    fleet.hot.add(second["uid"])
+    fleet.held(second, "cooldown")
+    assert len(node.proxy.removals()) == 1

@@ -80,8 +80,8 @@ def test_upgrade_over_the_original_reap_roll_place_and_uninstall(tool, namespace
             until(f"{agents} agents with {key}={label}", lambda agents=agents: scheduled() == agents)
 
     tool.uninstall()
-    kinds = "namespaces,clusterroles,clusterrolebindings,priorityclasses,flowschemas,prioritylevelconfigurations"
+    kinds = "namespaces,clusterroles,clusterrolebindings,priorityclasses,flowschemas"
     kinds += ",validatingadmissionpolicies,validatingadmissionpolicybindings"
     assert not api.kubectl("get", kinds, "-l", LABEL, "-o", "name")
-    assert len(api.kubectl("get", "crds", "-l", LABEL, "-o", "name").split()) == (3 if isinstance(tool, Helm) else 0)
-    assert bool(api.get("cpureaperpolicies", namespace, "old")) == isinstance(tool, Helm)
+    assert len(api.kubectl("get", "crds", "-l", LABEL, "-o", "name").split()) == 3
+    assert api.get("cpureaperpolicies", namespace, "old")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -10,6 +11,8 @@ from support import cli, refusal
 
 from testbed import ROOT, api
 from testbed.objects import policy
+
+READING = {"get", "list", "watch"}
 
 
 def chart(*flags):
@@ -172,3 +175,53 @@ def test_proc_is_mounted_unless_the_diagnosis_is_turned_off(setting, is_mounted)
     environment = names(spec["containers"][0]["env"])
     assert ("proc" in names(spec["volumes"]), "CPU_REAPER_PROC_ROOT" in environment) == (is_mounted, is_mounted)
     assert environment.get("CPU_REAPER_DIAGNOSIS", {}).get("value") == (None if is_mounted else "false")
+
+
+def test_the_chart_grants_the_actions_of_its_own_policies():
+    def pod_verbs(setting):
+        rules = next(item for item in chart("--set=rbac.actions=null," + setting) if "rules" in item)["rules"]
+        return {verb for rule in rules if "pods" in rule["resources"][0] for verb in rule["verbs"]} - READING
+
+    assert pod_verbs("dryRun=false") == set()
+    assert pod_verbs("policies.a.b.forSeconds=9,policies.c.d.action=Delete") == {"create", "delete"}
+    assert pod_verbs("clusterPolicies.a.action=Replace,clusterPolicies.b=null") == {"create", "patch"}
+
+
+@pytest.mark.parametrize(
+    ("image", "registry", "expected"),
+    [
+        ({"repository": "team/reaper", "tag": 20261229}, None, "team/reaper:20261229"),
+        ({"repository": "team/reaper", "tag": "1.10"}, "mirror.example/", "mirror.example/team/reaper:1.10"),
+        ({"repository": "a.example:5000/team/reaper", "registry": "b.example"}, None, "b.example/team/reaper:0.1.0"),
+        ({"repository": "a.example/reaper", "registry": "b.example"}, "c.example", "c.example/reaper:0.1.0"),
+    ],
+)
+def test_as_a_subchart_it_follows_global_values_and_takes_numbers_as_text(tmp_path, image, registry, expected):
+    shutil.copytree(MANIFESTS / "chart", tmp_path / "charts/cpu-reaper")
+    dependency = {"name": "cpu-reaper", "version": "*", "condition": "cpu-reaper.enabled"}
+    parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(json.dumps(parent))
+    ours = {"enabled": True, "image": image, "imagePullSecrets": [{"name": "a"}, "b"], "paused": True}
+    ours |= {"podAnnotations": {"scrape": True}, "commonLabels": {"cost": 12345678}, "nodeSelector": {"pool": 7}}
+    ours |= {"clusterPolicies": {"a": {"thresholdPercent": 1000000}}, "seLinuxOptions": {"type": "spc_t"}}
+    values = {"global": {"imageRegistry": registry, "imagePullSecrets": ["a", {"name": "c"}]}, "cpu-reaper": ours}
+    text = api.run("helm", "template", tmp_path, "--include-crds", "--values=-", stdin=json.dumps(values))
+    items = [item for item in yaml.safe_load_all(text) if item]
+    assert len({(item["kind"], item["metadata"]["name"]) for item in items}) == len(items)
+    assert "helm.sh/hook" not in text
+    assert sum(item["kind"] == "CustomResourceDefinition" for item in items) == 3
+    assert only("ClusterCpuReaperPolicy", items)["spec"] == {"thresholdPercent": 1000000}
+    template = only("DaemonSet", items)["spec"]["template"]
+    metadata, spec = template["metadata"], template["spec"]
+    assert spec["containers"][0]["image"] == expected and list(names(spec["imagePullSecrets"])) == ["a", "c", "b"]
+    assert [metadata["annotations"]["scrape"], metadata["labels"]["cost"]] == ["true", "12345678"]
+    assert spec["nodeSelector"]["pool"] == "7" and spec["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
+
+
+@pytest.mark.parametrize("runbook", ["", "https://example.com/runbook.md"])
+def test_every_alert_says_what_to_do_and_has_no_link_that_cannot_be_opened(runbook):
+    rule = only("PrometheusRule", chart(f"--set=prometheusRule.enabled=true,prometheusRule.runbookUrl={runbook}"))
+    for entry in rule["spec"]["groups"][0]["rules"]:
+        notes = entry["annotations"]
+        assert notes["action"] and notes["command"].startswith("kubectl ") and "docs/" not in str(notes)
+        assert notes.get("runbook_url", "") == (runbook and f"{runbook}#{entry['alert'].lower()}")

@@ -75,6 +75,9 @@ def test_with_no_replacement_the_pod_is_put_back_and_retries_back_off(fleet, tro
     times = [seconds(line["timestamp"]) for line in node.agent.logs("starting a replacement")]
     assert all(later - earlier >= 4 + wait for (earlier, later), wait in zip(pairwise(times), [4, 8], strict=True))
     assert all("dryRun=All" in request.path for request in node.proxy.removals())
+    until("three to be counted", lambda: node.agent.total("cpu_reaper_swaps_undone_total", policy="hot") == 3)
+    assert len(node.agent.logs("undid the swap", reason="no_replacement")) == 3
+    until("an Event for each", lambda: len(events(fleet.name, "SwapUndone")) == 3)
 
 
 @pytest.mark.parametrize("meanwhile", ["a sibling hangs", "the agent is down past the deadline"])
@@ -165,6 +168,13 @@ def test_whatever_happens_in_mid_swap_every_pod_ends_owned_or_gone(fleet, change
     else:
         until("the claim to end", lambda: change == "dry-run agent" or '"claim"' not in str(fleet.leases()))
     assert len(fleet.logs("reaped")) == (change == "rollout")
+    why = {"pause": "paused", "policy deleted": "policy is gone", "ignored": "ignored", "dry-run agent": "--dry-run"}
+    if change in why:
+        assert why[change] in until("the reason", lambda: fleet.logs("undid the swap"))[0]["detail"]
+    if change == "pause":
+        fleet.resume()
+        fleet.held(old, "swap_undone")
+        assert len(fleet.logs("starting a replacement")) == 1
 
 
 def test_kill_9_after_each_write_of_a_swap(fleet):
@@ -192,6 +202,10 @@ def test_kill_9_after_each_write_of_a_swap(fleet):
         assert killed.wait(60)
         fleet.hot.add(pods[1]["uid"])
         node.agent.start()
+    # Up to the patch, the agent that comes back cannot know that no replacement was started, so the turn is spent.
+    unpatched, cast = cast[:2], cast[2:]
+    for _, _, pods, _ in unpatched:
+        assert all("held (cooldown)" in fleet.held(pod, "cooldown") and is_untouched(fleet, pod) for pod in pods)
     gone = fleet.removed(len(cast))
     for _, app, pods, _ in cast:
         assert pods[0]["uid"] in gone and len(fleet.running(app, 2)) == 2
@@ -207,12 +221,24 @@ def test_where_a_second_pod_is_unsafe_it_evicts_and_says_why(fleet):
         api.create("persistentvolumeclaims", fleet.name, {"metadata": {"name": name}, "spec": claim})
         fleet.deploy(name, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": name}}])
     api.create("deployments", fleet.name, objects.controller(fleet.template("once"), strategy={"type": "Recreate"}))
-    pods = [fleet.running(app, 1)[0] for app in ("own", "shared", "once")]
+    no_surge = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+    api.create("deployments", fleet.name, objects.controller(fleet.template("tight"), strategy=no_surge))
+    host = [{"name": "host", "hostPath": {"path": "/data"}}]
+    for app, more in {
+        "port": {"ports": [{"containerPort": 80, "hostPort": 8080}]},
+        "writer": {"volumeMounts": [{"name": "host", "mountPath": "/data"}]},
+        "shared-reader": {"volumeMounts": [{"name": "host", "mountPath": "/data", "readOnly": True}]},
+    }.items():
+        template = fleet.template(app, volumes=host)
+        template["spec"]["containers"][0] |= more
+        api.create("deployments", fleet.name, objects.controller(template))
+    pods = [fleet.running(app, 1)[0] for app in ("own", "shared", "once", "tight", "port", "writer", "shared-reader")]
     pods += [fleet.deploy("db", kind="statefulsets")[0], fleet.pod("bare")]
     fleet.policy(action="Replace")
     fleet.hot.update(pod["uid"] for pod in pods)
-    until("five reaps", lambda: len(fleet.logs("reaped")) == 5)
-    why = ["PersistentVolumeClaim own", "was Ready first", "Recreate", "StatefulSet/db", "no controller"]
+    until("every reap", lambda: len(fleet.logs("reaped")) == len(pods))
+    why = ["PersistentVolumeClaim own", "was Ready first", "Recreate", "maxSurge: 0", "hostPort 8080"]
+    why += ["hostPath volume host", "was Ready first", "StatefulSet/db", "no controller"]
     for pod, words in zip(pods, why, strict=True):
         assert words in fleet.logs("reaped", uid=pod["uid"])[0]["remedy"]
     assert all(
@@ -267,3 +293,56 @@ def test_a_dry_run_and_an_agent_without_the_right_touch_nothing(fleet):
     fleet.hot.add(denied["uid"])
     assert "rbac.actions" in fleet.held(denied, "denied")
     assert not fleet.removals and is_untouched(fleet, dry) and is_untouched(fleet, denied)
+
+
+@pytest.mark.parametrize("guard", [None, "spared", "disruption_budget"])
+def test_with_a_full_quota_it_evicts_under_the_usual_guards(fleet, guard):
+    fleet.node()
+    (old,) = fleet.deploy("web")
+    api.create("resourcequotas", fleet.name, {"metadata": {"name": "small"}, "spec": {"hard": {"pods": "1"}}})
+    until("the quota to count", lambda: api.get("resourcequotas", fleet.name, "small")["status"].get("used"))
+    if guard == "disruption_budget":
+        disruption_budget(fleet.name, "web", "web", 1)
+    fleet.policy(action="Replace", keepSeconds=600, spare=["LastReady"] if guard == "spared" else [])
+    fleet.hot.add(old["uid"])
+    if guard:
+        assert "ResourceQuota small" in until("the hold", lambda: fleet.logs("held", reason=guard))[0]["detail"]
+        assert is_untouched(fleet, old) and not fleet.removals
+    else:
+        assert "ResourceQuota small" in until("the reap", lambda: fleet.logs("reaped"))[0]["remedy"]
+        assert fleet.removed(1) == [old["uid"]] and fleet.running("web", 1)
+    assert len(fleet.logs("starting a replacement")) == 1
+
+
+def test_a_kept_pod_does_not_block_the_autoscaler_and_goes_when_its_deployment_is_scaled_to_zero(fleet):
+    fleet.node()
+    (old,) = fleet.deploy("web")
+    fleet.policy(action="Replace", keepSeconds=3600)
+    fleet.hot.add(old["uid"])
+    fleet.held(old, "kept", event=False)
+    assert now(fleet, old)["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "true"
+    api.kubectl("-n", fleet.name, "scale", "deployment/web", "--replicas=0")
+    until("every pod to go", lambda: not api.items("pods", fleet.name))
+
+
+# Every agent sees the API group.
+@pytest.mark.alone
+def test_under_cilium_a_pod_that_would_lose_a_label_is_not_kept(fleet):
+    version = {"name": "v2", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    names = {"kind": "CiliumNetworkPolicy", "plural": "ciliumnetworkpolicies"}
+    crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    crd["metadata"] = {"name": "ciliumnetworkpolicies.cilium.io"}
+    crd["spec"] = {"group": "cilium.io", "scope": "Namespaced", "names": names, "versions": [version]}
+    api.kubectl("create", "-f-", stdin=json.dumps(crd))
+    try:
+        fleet.node()
+        (served,), (worker,) = fleet.deploy("web"), fleet.deploy("worker")
+        service = {"metadata": {"name": "web"}, "spec": {"selector": {"app": "web"}, "clusterIP": "None"}}
+        api.create("services", fleet.name, service)
+        fleet.policy(action="Replace", keepSeconds=600)
+        fleet.hot.update([served["uid"], worker["uid"]])
+        assert "Cilium" in until("the reap", lambda: fleet.logs("reaped", uid=served["uid"]))[0]["remedy"]
+        fleet.held(worker, "kept", event=False)
+        assert fleet.removed(1) == [served["uid"]] and now(fleet, worker)["labels"] == {"app": "worker"}
+    finally:
+        api.kubectl("delete", "-f-", stdin=json.dumps(crd))

@@ -102,7 +102,11 @@ def test_the_right_to_patch_is_confined(namespace):
         assert "only a pod's labels" in patch(**metadata)
     for metadata in {"labels": {"new": "x"}}, {"labels": {"app": "x"}}, {"annotations": {held: "other"}}:
         assert "never had" in patch(**metadata)
-    assert not patch(labels={label: None}, annotations={held: "abc"})
+    safe = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+    assert "only a pod's labels" in patch(annotations={safe: "true"})
+    assert not patch(labels={label: None}, annotations={held: "abc", "reaper.cpu.limit.check/swap": "{}"})
+    assert "only a pod's labels" in patch(annotations={safe: "false"})
+    assert not patch(annotations={safe: "true"})
     assert "never had" in patch(labels={label: "other"})
     assert not patch(labels={label: "abc"}, annotations={held: None})
     api.delete("pods", namespace, gracePeriodSeconds=0)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from support import cli, kubeconfig, refusal
+from support import cli, disruption_budget, kubeconfig, refusal
 
 from testbed import ROOT, STATE, api, objects, until
 
@@ -62,6 +62,7 @@ def test_a_report_outlasts_the_events_and_goes_with_its_workload(fleet):
     assert "Pod db-0 would have been reaped in a dry run" in cli("explain", "sts/db", *owner)
     assert json.loads(cli("explain", "statefulsets.apps/db", "-ojson", *owner))["incidents"][0]["dryRun"]
     assert "was reaped at" in cli("explain", f"{fleet.name}/{pods[0]['name']}", *owner)
+    assert "Rollout/web in namespace" in cli("explain", "Rollout/web", *owner)
     assert "has no report" in cli("explain", "deploy/calm", *owner)
     with pytest.raises(RuntimeError, match="there is no CronJob/web"):
         cli("explain", "cronjob/web", *owner)
@@ -71,6 +72,25 @@ def test_a_report_outlasts_the_events_and_goes_with_its_workload(fleet):
     api.delete("deployments", fleet.name, "web")
     until("the report to go", lambda: not api.get("cpureaperreports", fleet.name, "deployment-web"), 90)
     assert api.get("cpureaperreports", fleet.name, "statefulset-db")
+
+
+def test_with_view_alone_explain_says_why_a_pod_is_held(fleet):
+    fleet.node()
+    (guarded,), calm = fleet.deploy("guarded"), fleet.pod("calm")
+    disruption_budget(fleet.name, "guarded", "guarded", 1)
+    fleet.policy()
+    fleet.hot.add("guarded")
+    fleet.held(guarded, "disruption_budget")
+    owner, token = viewer(fleet.name), api.token(fleet.name, "default")
+    until("the role", lambda: not refusal(lambda: api.call("GET", api.path("events", fleet.name), token=token)))
+    story = cli("explain", guarded["name"], *owner)
+    assert f"holds pod {guarded['name']} (disruption_budget)" in story and "Add replicas" in story
+    assert "No policy has held it" in cli("explain", "Pod/" + calm["name"], *owner)
+
+    fleet.edit(suspend=True)
+    fleet.held(guarded, "suspended")
+    story = cli("explain", guarded["name"], "-n", fleet.name, f"--as=system:serviceaccount:{fleet.name}:default")
+    assert "(suspended)" in story and "disruption_budget" not in story
 
 
 def test_a_report_that_cannot_be_written_delays_no_reap_and_is_written_later(fleet):

@@ -13,33 +13,20 @@ from support import (
     OUR_CRD,
     cli_json,
     events,
-    grant,
     install_crd,
     is_alive,
-    kubeconfig,
     report,
     running,
     seconds,
 )
 
-from testbed import AGENT, NODE, api, until
-from testbed.agent import Agent
+from testbed import AGENT, api, until
 from testbed.node import STATIC_PODS
 from testbed.objects import BUSY, apps, container, controller, pod, policy, spike, steady
 
 pytestmark = pytest.mark.alone
 RULE = {"thresholdPercent": 100, "forSeconds": 30, "checkIntervalSeconds": 10}
 MOST_CPU_SHARES = 262_144
-
-
-@pytest.fixture
-def agent(name, tmp_path):
-    grant(home := f"{name}-agents")
-    config = kubeconfig(tmp_path / "kube.conf", api.token(home, "cpu-reaper"))
-    agent = Agent(name, f"--namespace={home}", NODE_NAME=NODE, KUBECONFIG=config)
-    yield agent
-    agent.process.terminate()
-    assert agent.process.wait(15) == 0
 
 
 @pytest.fixture(params=[OUR_CRD, ORIGINAL_CRD], ids=["our CRD", "the original CRD"])

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from support import seconds
+from support import grant_replace, seconds
 
 from testbed import api, until
 
@@ -75,3 +75,17 @@ def test_agents_that_disagree_do_not_fight_and_the_one_that_stays_is_right(fleet
     api.delete("nodes", "", dry.name)
     state_becomes(fleet, "Enforcing")
     assert enforcing.agent.is_ready()
+
+
+def test_a_policy_whose_action_the_agents_have_no_right_to_says_so_until_they_have(fleet):
+    agent = fleet.node().agent
+    fleet.policy(action="Replace")
+    state_becomes(fleet, "Forbidden", within=15)
+    assert "rbac.actions" in conditions(fleet)["Ready"]["message"] and conditions(fleet)["Stalled"]["status"] == "True"
+    grant_replace(fleet.home)
+    state_becomes(fleet, "Enforcing")
+    rules = api.get("clusterroles", "", fleet.home)["rules"]
+    api.patch("clusterroles", "", fleet.home, {"rules": [rule for rule in rules if "eviction" not in str(rule)]})
+    agent.kill()
+    agent.start()
+    state_becomes(fleet, "Forbidden", within=15)
