@@ -4,6 +4,7 @@ mod backlog;
 mod cluster;
 mod connection;
 mod credentials;
+mod deployments;
 mod events;
 mod failure;
 #[cfg(target_os = "linux")]

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::cluster::KubeCluster;
 use super::connection::get;
-use super::swaps::{Parts, with_advice};
+use super::deployments::{Parts, with_advice};
 use crate::model::pod::{Pod, Workload};
 use crate::remediate::ApiError;
 

@@ -1,6 +1,5 @@
 //! The reads and patches of a swap.
 
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{self as core, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -11,16 +10,15 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::cluster::KubeCluster;
-use super::connection::{call, get};
-use super::failure::Failure;
+use super::connection::call;
+use super::deployments::{DeploymentSpec, NEEDS_REPLACE, Parts, with_advice};
 use super::second_pod;
 use crate::api::selector::Selector;
 use crate::api::spec::Action;
-use crate::api::units::Seconds;
 use crate::model::hold::Reason;
 use crate::model::pod::{Labels, Owner, Pod, SAFE_TO_EVICT_ANNOTATION, TEMPLATE_HASH, Workload};
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
-use crate::objects::meta::{Meta, Object, shortened};
+use crate::objects::meta::Object;
 use crate::objects::pod::PodObject;
 use crate::remediate::{ApiError, DeploymentCount, PodChange, PodSwapper, REQUEST_TIMEOUT, Reply, Surroundings};
 
@@ -35,53 +33,6 @@ const POLICY_ENGINES: [(&str, &str); 8] = [
     ("projectcalico.org", "Calico"),
     ("security.istio.io", "Istio"),
 ];
-const NEEDS_REPLACE: &str = "Add Replace to the chart's rbac.actions, or check the cluster's admission policies.";
-
-/// Any object, with these parts of its spec and its status.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Parts<S> {
-    metadata: Meta,
-    pub spec: S,
-    #[serde(default)]
-    pub status: DeploymentStatus,
-}
-
-impl<S> AsRef<Meta> for Parts<S> {
-    fn as_ref(&self) -> &Meta {
-        &self.metadata
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct DeploymentStatus {
-    available_replicas: u32,
-    conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    message: String,
-}
-
-impl DeploymentStatus {
-    /// A ReplicaSet that cannot create a pod passes the API server's refusal on to its Deployment.
-    pub fn full_quota(&self) -> Option<String> {
-        let failure = self.conditions.iter().find(|condition| condition.r#type == "ReplicaFailure")?;
-        let (quota, _) = failure.message.split_once("exceeded quota: ")?.1.split_once(',')?;
-        Some(format!("the ResourceQuota {} has no room for another pod", shortened(quota)))
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct DeploymentSpec {
-    min_ready_seconds: Seconds,
-    replicas: u32,
-    pub strategy: Value,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -99,10 +50,6 @@ struct NetworkPolicySpec {
 #[serde(default)]
 struct BudgetSpec {
     selector: Option<Selector>,
-}
-
-pub fn with_advice(failure: Failure) -> ApiError {
-    ApiError { advice: failure.is(403).then_some(NEEDS_REPLACE), ..failure.into() }
 }
 
 /// A strategic merge patch, in which owner references merge by UID, so that the pod keeps its other owners.
@@ -130,14 +77,6 @@ fn patch(pod: &Pod, change: PodChange<'_>) -> Value {
             "annotations": {SWAP_ANNOTATION: null, HASH_ANNOTATION: null},
             "ownerReferences": hand_to(&pod.before_swap().owner.unwrap_or_default()),
         }),
-    }
-}
-
-impl KubeCluster {
-    pub(super) async fn read_deployment(&self, workload: &Workload) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
-        let deployments = self.connection.read_as::<Deployment, Parts<DeploymentSpec>>(Some(&workload.namespace));
-        let found = get(&deployments, &workload.top.name).await?.map(|slim| slim.object);
-        Ok(found.filter(|found| found.metadata.uid == workload.top.uid && found.metadata.deletion_timestamp.is_none()))
     }
 }
 

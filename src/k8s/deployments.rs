@@ -1,0 +1,74 @@
+//! The parts of a Deployment, and of the objects around it, that a swap reads.
+
+use k8s_openapi::api::apps::v1::Deployment;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::cluster::KubeCluster;
+use super::connection::get;
+use super::failure::Failure;
+use crate::api::units::Seconds;
+use crate::model::pod::Workload;
+use crate::objects::meta::{Meta, shortened};
+use crate::remediate::ApiError;
+
+pub const NEEDS_REPLACE: &str = "Add Replace to the chart's rbac.actions, or check the cluster's admission policies.";
+
+/// Any object, with these parts of its spec and its status.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Parts<S> {
+    pub metadata: Meta,
+    pub spec: S,
+    #[serde(default)]
+    pub status: DeploymentStatus,
+}
+
+impl<S> AsRef<Meta> for Parts<S> {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DeploymentStatus {
+    pub available_replicas: u32,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    message: String,
+}
+
+impl DeploymentStatus {
+    /// A ReplicaSet that cannot create a pod passes the API server's refusal on to its Deployment.
+    pub fn full_quota(&self) -> Option<String> {
+        let failure = self.conditions.iter().find(|condition| condition.r#type == "ReplicaFailure")?;
+        let (quota, _) = failure.message.split_once("exceeded quota: ")?.1.split_once(',')?;
+        Some(format!("the ResourceQuota {} has no room for another pod", shortened(quota)))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DeploymentSpec {
+    pub min_ready_seconds: Seconds,
+    pub replicas: u32,
+    pub strategy: Value,
+}
+
+/// For the reads that only `Replace` has the right to.
+pub fn with_advice(failure: Failure) -> ApiError {
+    ApiError { advice: failure.is(403).then_some(NEEDS_REPLACE), ..failure.into() }
+}
+
+impl KubeCluster {
+    pub(super) async fn read_deployment(&self, workload: &Workload) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
+        let deployments = self.connection.read_as::<Deployment, Parts<DeploymentSpec>>(Some(&workload.namespace));
+        let found = get(&deployments, &workload.top.name).await?.map(|slim| slim.object);
+        Ok(found.filter(|found| found.metadata.uid == workload.top.uid && found.metadata.deletion_timestamp.is_none()))
+    }
+}
