@@ -67,7 +67,7 @@ def policy(name="p", kind="CpuReaperPolicy", namespace=None, **spec):
         "apiVersion": "reaper.cpu.limit.check/v1alpha1",
         "kind": kind,
         "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}),
-        "spec": {"podSelector": {}, "thresholdPercent": 90, "forSeconds": 60} | spec,
+        "spec": {"podSelector": {}, "thresholdPercent": 90, "forSeconds": 60, "spare": []} | spec,
     }
 
 

@@ -23,6 +23,7 @@ from series import (
 from server import Prometheus, reaped
 
 KSM = "kube_"
+REQUESTS = {"requireLimits": False}
 LIMITS = ("container_spec_", "kube_pod_container_resource_limits")
 THROTTLING = "container_cpu_cfs_"
 
@@ -250,7 +251,7 @@ CASES = {
     "scrape-time-under-the-limit": Case(
         Cluster(honor_timestamps=False).pods(hot=steady(0.92), busy=steady(0.88)), "hot", spec={"thresholdPercent": 90}
     ),
-    "scrape-time-without-quota": Case(without_quota(honor_timestamps=False), "greedy hot", "smoothed"),
+    "scrape-time-without-quota": Case(without_quota(honor_timestamps=False), "greedy hot", "smoothed", spec=REQUESTS),
     "scrape-time-without-throttling": Case(
         without(pair(Cluster(honor_timestamps=False)), THROTTLING), "hot", "smoothed"
     ),
@@ -261,9 +262,10 @@ CASES = {
             long=Container(between(635, 965, 8, 0.1), limit=None),
         ),
         "hot long",
+        spec=REQUESTS,
     ),
-    "without-quota": Case(as_kube_prometheus(without_quota()), "greedy hot"),
-    "request-from-shares": Case(without(without_quota(), KSM), "greedy", "container_spec_cpu_shares"),
+    "without-quota": Case(as_kube_prometheus(without_quota()), "greedy hot", spec=REQUESTS),
+    "request-from-shares": Case(without(without_quota(), KSM), "greedy", "container_spec_cpu_shares", spec=REQUESTS),
     "no-throttling": Case(without(fleet(), THROTTLING), "hot late waking", "no container_cpu_cfs_throttled_periods"),
     "no-throttled-periods": Case(without(pair(), f"{THROTTLING}throttled"), "hot", "taken to be throttled"),
     "throttled-seconds": Case(
@@ -276,7 +278,7 @@ CASES = {
         without(pair(), "container_spec_", KSM, THROTTLING), "", "", {NO_LIMIT: "busy hot"}, "container_spec_cpu_quota"
     ),
     "requests-but-no-limits": Case(without(pair(), *LIMITS), "", "", {NO_LIMIT: "busy hot"}, "CPU limit"),
-    "requests-alone": Case(without(pair(), *LIMITS, THROTTLING), "busy hot", "there may be a limit"),
+    "requests-alone": Case(without(pair(), *LIMITS, THROTTLING), "busy hot", "there may be a limit", spec=REQUESTS),
     "one-pod-without-limits": Case(
         lacking(as_kube_prometheus(pair()), KSM, pod="busy-0"), "hot", "no series gives", {NO_LIMIT: "busy"}
     ),
@@ -342,7 +344,7 @@ CASES = {
     ),
     "history-too-short": Case(pair(), "", "forSeconds", {"too_short": "busy hot"}, spec={"forSeconds": 3600}),
     "startup-grace": Case(warming_up(), "old", spec={"startupGraceSeconds": 600}),
-    "spared-job": Case(pair() + Cluster().pod("job-0", Container(PINNED), owner="Job"), "hot", spec={"spare": ["Job"]}),
+    "spared-job": Case(pair() + Cluster().pod("job-0", Container(PINNED), owner="Job"), "hot", spec={"spare": None}),
     "pod-without-labels": Case(
         lacking(Cluster().pods(hot=PINNED, other=PINNED), "kube_pod_labels", pod="other-0"),
         "hot",
