@@ -15,7 +15,7 @@ use super::failure::Failure;
 use super::retry::AFTER_CONFLICT;
 use crate::api::units::Seconds;
 use crate::model::units::ServerTime;
-use crate::remediate::budget::{decode, encode};
+use crate::remediate::budget::workload::{decode, encode};
 use crate::remediate::{ApiError, BudgetStore, HotReplicas, Stored};
 
 pub const LABEL: &str = "reaper.cpu.limit.check/ledger";

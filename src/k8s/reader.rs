@@ -20,7 +20,7 @@ use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
-use crate::remediate::budget::ReplicaCount;
+use crate::remediate::budget::workload::ReplicaCount;
 use crate::remediate::{ApiError, ClusterReader};
 
 #[derive(Clone, Debug, Default, Deserialize)]

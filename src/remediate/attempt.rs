@@ -2,19 +2,19 @@
 
 use tracing::Instrument;
 
-use super::budget::{ReapRecord, WorkloadBudget, not_overloaded};
-use super::claim::Turn;
-use super::cluster::{Cluster, PodChange, Reply};
-use super::error::ApiError;
-use super::guards::{Confirm, listed_replicas_allow, logged, not_paused, replicas_allow};
-use super::hot_replicas;
-use super::remedy::{Progress, Remedy};
-use super::store::{HotMarker, HotReplicas};
-use super::swap::checks::obstacle;
-use super::swap::resume::resume;
-use super::swap::steps::draft;
+use super::budget::claim::Turn;
+use super::budget::hot_replicas;
+use super::budget::lease::{Versioned, hot_replicas_name, workload_budget_name};
+use super::budget::workload::{ReapRecord, WorkloadBudget, not_overloaded};
+use super::cluster::error::ApiError;
+use super::cluster::store::{HotMarker, HotReplicas};
+use super::guards::replicas::{Confirm, listed_replicas_allow, logged, not_paused, replicas_allow};
+use super::remedies::actuator::{Cluster, PodChange, Reply};
+use super::remedies::remedy::{Progress, Remedy};
+use super::remedies::replace::checks::obstacle;
+use super::remedies::replace::resume::resume;
+use super::remedies::replace::steps::draft;
 use super::task::{Attempt, Finished, Mode, Task, TaskResult};
-use super::versioned::{Versioned, hot_replicas_name, workload_budget_name};
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;

@@ -5,6 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::budget::workload::ReplicaCount;
+use super::{
+    ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
+    Reply, Stored, Surroundings,
+};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::namespace::Namespace;
@@ -12,11 +17,6 @@ use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::swap::Swap;
 use crate::model::units::{Now, ServerTime};
-use crate::remediate::budget::ReplicaCount;
-use crate::remediate::{
-    ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
-    Reply, Stored, Surroundings,
-};
 
 #[derive(Debug, Default)]
 struct Leases {

@@ -3,32 +3,19 @@
 
 mod attempt;
 pub mod budget;
-mod claim;
 mod cluster;
-mod entry;
-mod error;
-mod guards;
-mod hot_replicas;
-mod hourly;
+pub mod guards;
 pub mod in_memory;
-pub mod local_guards;
 pub mod queue;
-mod reader;
-mod remedy;
-mod removal;
-mod shared_holds;
-mod shares;
-mod store;
-mod swap;
+mod remedies;
 mod task;
 #[cfg(test)]
 mod tests;
-mod versioned;
 
 pub use self::attempt::run_task;
-pub use self::claim::Claim;
-pub use self::cluster::{Cluster, DeploymentCount, PodActuator, PodChange, PodSwapper, Reply};
-pub use self::error::{ApiError, REQUEST_TIMEOUT};
-pub use self::reader::ClusterReader;
-pub use self::store::{BudgetStore, HotMarker, HotReplicas, Stored};
-pub use self::swap::keep::Surroundings;
+pub use self::budget::claim::Claim;
+pub use self::cluster::error::{ApiError, REQUEST_TIMEOUT};
+pub use self::cluster::reader::ClusterReader;
+pub use self::cluster::store::{BudgetStore, HotMarker, HotReplicas, Stored};
+pub use self::remedies::actuator::{Cluster, DeploymentCount, PodActuator, PodChange, PodSwapper, Reply};
+pub use self::remedies::replace::keep::Surroundings;

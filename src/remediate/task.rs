@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::remedy::Remedy;
-use super::store::HotMarker;
+use super::cluster::store::HotMarker;
+use super::remedies::remedy::Remedy;
 use crate::api::spec::Action;
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};

@@ -27,7 +27,7 @@ use crate::model::policy::Policy;
 use crate::model::reading::Sample;
 use crate::model::units::{Now, nanos};
 use crate::remediate::in_memory::InMemoryCluster;
-use crate::remediate::queue::RemediationQueue;
+use crate::remediate::queue::scheduler::RemediationQueue;
 use crate::remediate::run_task;
 
 /// What has happened to a pod. It is kept when the pod goes, which may only be a gap in the history.

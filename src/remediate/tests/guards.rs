@@ -10,9 +10,9 @@ use crate::model::hold::Reason;
 use crate::model::pod::{Annotation, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
-use crate::remediate::budget::{ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
-use crate::remediate::hourly::{Charge, HourlyBudget};
-use crate::remediate::local_guards::local_guards;
+use crate::remediate::budget::hourly::{Charge, HourlyBudget};
+use crate::remediate::budget::workload::{ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
+use crate::remediate::guards::local::local_guards;
 
 #[test]
 fn local_guards_hold_what_is_never_reaped() {

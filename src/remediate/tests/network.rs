@@ -17,10 +17,10 @@ use crate::model::pod::{Annotation, Labels, Pod, Uid, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
-use crate::remediate::budget::ReplicaCount;
+use crate::remediate::budget::lease::workload_budget_name;
+use crate::remediate::budget::workload::ReplicaCount;
 use crate::remediate::in_memory::InMemoryCluster;
 use crate::remediate::task::Mode;
-use crate::remediate::versioned::workload_budget_name;
 use crate::remediate::{
     ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
     REQUEST_TIMEOUT, Reply, Stored, Surroundings,

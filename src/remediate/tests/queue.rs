@@ -11,7 +11,7 @@ use crate::fixtures::{at, candidate, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::Outcome;
 use crate::model::hold::{Hold, Reason};
-use crate::remediate::queue::RemediationQueue;
+use crate::remediate::queue::scheduler::RemediationQueue;
 use crate::remediate::task::{Finished, Task, TaskResult};
 
 /// The reason shown after attempts that end in these holds, and how many decisions they gave.

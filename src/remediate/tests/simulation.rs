@@ -17,7 +17,7 @@ use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::pod::{Annotation, Pod};
 use crate::model::policy::Policy;
-use crate::remediate::queue::RemediationQueue;
+use crate::remediate::queue::scheduler::RemediationQueue;
 use crate::remediate::task::Finished;
 use crate::remediate::{ClusterReader, REQUEST_TIMEOUT, run_task};
 

@@ -12,10 +12,10 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
-use crate::remediate::budget::{ReapRecord, ReplicaCount, WorkloadBudget};
-use crate::remediate::queue::RemediationQueue;
-use crate::remediate::shared_holds::applies;
-use crate::remediate::store::HotMarker;
+use crate::remediate::budget::workload::{ReapRecord, ReplicaCount, WorkloadBudget};
+use crate::remediate::cluster::store::HotMarker;
+use crate::remediate::queue::scheduler::RemediationQueue;
+use crate::remediate::queue::shared_holds::applies;
 use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
 
 fn attempt(pod: Pod, policy: &Arc<Policy>, dry_run: bool) -> Attempt {

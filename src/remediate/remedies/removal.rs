@@ -3,13 +3,13 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use super::budget::CLAIM_LASTS;
-use super::claim::Claim;
-use super::cluster::{Cluster, Reply};
-use super::error::ApiError;
-use super::guards::{Confirm, last_check};
+use super::actuator::{Cluster, Reply};
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
+use crate::remediate::budget::claim::Claim;
+use crate::remediate::budget::workload::CLAIM_LASTS;
+use crate::remediate::cluster::error::ApiError;
+use crate::remediate::guards::replicas::{Confirm, last_check};
 
 const VERIFY_EVERY: Duration = Duration::from_secs(2);
 /// While the pod cannot be read. After this, its end could as well be someone else's doing.

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::guards::logged;
-use super::local_guards::local_guards;
-use super::shares::Work;
-use super::store::HotMarker;
-use super::task::{Attempt, Task};
+use super::pacing::Work;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Workload;
 use crate::model::units::Now;
+use crate::remediate::cluster::store::HotMarker;
+use crate::remediate::guards::local::local_guards;
+use crate::remediate::guards::replicas::logged;
+use crate::remediate::task::{Attempt, Task};
 use crate::text::digest;
 
 /// An Event lasts an hour, and its write can be put off by ten minutes.

@@ -5,20 +5,20 @@
 
 use std::time::Duration;
 
-use super::budget::{CLAIM_LASTS, ReapRecord, WorkloadBudget};
-use super::error::ApiError;
 use super::hourly::{Charge, HourlyBudget};
-use super::reader::ClusterReader;
-use super::store::BudgetStore;
-use super::swap::backoff::UndoneSwap;
-use super::task::Mode;
-use super::versioned::{Versioned, hourly_budget_name, workload_budget_name};
+use super::lease::{Versioned, hourly_budget_name, workload_budget_name};
+use super::undone_swap::UndoneSwap;
+use super::workload::{CLAIM_LASTS, ReapRecord, WorkloadBudget};
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Workload;
 use crate::model::units::ServerTime;
+use crate::remediate::cluster::error::ApiError;
+use crate::remediate::cluster::reader::ClusterReader;
+use crate::remediate::cluster::store::BudgetStore;
+use crate::remediate::task::Mode;
 
 /// Every workload of a policy shares its hourly Lease, so writers do collide.
 const HOURLY_TRIES: usize = 8;

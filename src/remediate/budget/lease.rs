@@ -3,13 +3,13 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::budget::{decode, encode};
-use super::error::ApiError;
-use super::store::{BudgetStore, Stored};
-use super::task::Mode;
+use super::workload::{decode, encode};
 use crate::model::pod::Workload;
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
+use crate::remediate::cluster::error::ApiError;
+use crate::remediate::cluster::store::{BudgetStore, Stored};
+use crate::remediate::task::Mode;
 use crate::text::{digest, slug};
 
 /// Agents of every release must agree on these names.

@@ -10,11 +10,11 @@ use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, TEMPLATE_HASH};
 use crate::model::swap::Swap;
-use crate::remediate::budget::CLAIM_LASTS;
-use crate::remediate::claim::Claim;
-use crate::remediate::cluster::{Cluster, PodChange, Reply};
-use crate::remediate::error::{ApiError, LANDS_WITHIN};
-use crate::remediate::guards::{Confirm, last_check, not_last_ready};
+use crate::remediate::budget::claim::Claim;
+use crate::remediate::budget::workload::CLAIM_LASTS;
+use crate::remediate::cluster::error::{ApiError, LANDS_WITHIN};
+use crate::remediate::guards::replicas::{Confirm, last_check, not_last_ready};
+use crate::remediate::remedies::actuator::{Cluster, PodChange, Reply};
 use crate::text::truncate;
 
 const POLL: Duration = Duration::from_secs(2);

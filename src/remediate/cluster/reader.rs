@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::budget::ReplicaCount;
 use super::error::ApiError;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
+use crate::remediate::budget::workload::ReplicaCount;
 
 pub trait ClusterReader {
     /// This agent's monotonic clock.

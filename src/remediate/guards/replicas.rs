@@ -2,20 +2,20 @@
 
 use jiff::Timestamp;
 
-use super::budget::ReplicaCount;
-use super::claim::{Claim, Turn};
-use super::cluster::Cluster;
-use super::error::{ApiError, LANDS_WITHIN};
-use super::hot_replicas::{self, Count};
-use super::local_guards::local_guards;
-use super::reader::ClusterReader;
-use super::store::HotReplicas;
+use super::local::local_guards;
 use crate::api::spec::Spare;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, ROLLOUT_HASH};
 use crate::model::policy::Policy;
+use crate::remediate::budget::claim::{Claim, Turn};
+use crate::remediate::budget::hot_replicas::{self, Count};
+use crate::remediate::budget::workload::ReplicaCount;
+use crate::remediate::cluster::error::{ApiError, LANDS_WITHIN};
+use crate::remediate::cluster::reader::ClusterReader;
+use crate::remediate::cluster::store::HotReplicas;
+use crate::remediate::remedies::actuator::Cluster;
 
 /// Whether the latest sample still finds this candidate in violation.
 pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;

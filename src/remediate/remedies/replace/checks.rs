@@ -9,11 +9,11 @@ use crate::model::pod::{Pod, TEMPLATE_HASH, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
-use crate::remediate::claim::Claim;
-use crate::remediate::cluster::Cluster;
-use crate::remediate::error::ApiError;
-use crate::remediate::guards::{namespace_and_node, not_paused};
-use crate::remediate::local_guards::local_guards;
+use crate::remediate::budget::claim::Claim;
+use crate::remediate::cluster::error::ApiError;
+use crate::remediate::guards::local::local_guards;
+use crate::remediate::guards::replicas::{namespace_and_node, not_paused};
+use crate::remediate::remedies::actuator::Cluster;
 
 /// Why this pod cannot be swapped, if that is so.
 pub async fn obstacle(cluster: &impl Cluster, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {

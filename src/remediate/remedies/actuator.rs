@@ -1,16 +1,16 @@
 //! What remedies do to pods, and the roles of a cluster together.
 
-use super::claim::Claim;
-use super::error::ApiError;
-use super::reader::ClusterReader;
-use super::store::BudgetStore;
-use super::swap::keep::Surroundings;
+use super::replace::keep::Surroundings;
 use crate::api::units::Seconds;
 use crate::model::hold::Hold;
 use crate::model::pod::{Owner, Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
+use crate::remediate::budget::claim::Claim;
+use crate::remediate::cluster::error::ApiError;
+use crate::remediate::cluster::reader::ClusterReader;
+use crate::remediate::cluster::store::BudgetStore;
 
 /// What came of a request to remove or to change a pod.
 #[derive(Clone, Debug, PartialEq)]

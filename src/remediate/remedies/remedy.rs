@@ -4,13 +4,13 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use super::claim::Claim;
-use super::cluster::{Cluster, Reply};
-use super::guards::Confirm;
+use super::actuator::{Cluster, Reply};
 use super::removal::Removal;
-use super::swap::steps::{End, Swapping, evicted_instead};
+use super::replace::steps::{End, Swapping, evicted_instead};
 use crate::api::units::Seconds;
 use crate::model::hold::Hold;
+use crate::remediate::budget::claim::Claim;
+use crate::remediate::guards::replicas::Confirm;
 
 #[derive(Debug)]
 enum Kind {

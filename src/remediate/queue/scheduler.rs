@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use super::entry::{Entry, Phase};
-use super::remedy::Remedy;
+use super::pacing::{MAX_RUNNING, Shares, Work};
 use super::shared_holds::{applies, are_siblings};
-use super::shares::{MAX_RUNNING, Shares, Work};
-use super::store::HotMarker;
-use super::swap::tracked::SwappedPods;
-use super::task::{Attempt, Finished, Resumed, Task, TaskResult};
 use crate::api::units::Seconds;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Uid;
 use crate::model::units::Now;
+use crate::remediate::cluster::store::HotMarker;
+use crate::remediate::remedies::remedy::Remedy;
+use crate::remediate::remedies::replace::tracked::SwappedPods;
+use crate::remediate::task::{Attempt, Finished, Resumed, Task, TaskResult};
 
 /// No swap starts while this many of the same share are waiting. Each asks the API server every few seconds.
 const MAX_SWAPS: usize = 8;

@@ -12,11 +12,11 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Annotation, Labels, Pod, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::swap::Swap;
-use crate::remediate::claim::Turn;
-use crate::remediate::cluster::{Cluster, PodChange, Reply};
-use crate::remediate::error::ApiError;
-use crate::remediate::guards::not_paused;
-use crate::remediate::remedy::Remedy;
+use crate::remediate::budget::claim::Turn;
+use crate::remediate::cluster::error::ApiError;
+use crate::remediate::guards::replicas::not_paused;
+use crate::remediate::remedies::actuator::{Cluster, PodChange, Reply};
+use crate::remediate::remedies::remedy::Remedy;
 use crate::remediate::task::{Attempt, Resumed};
 
 const RETRY: Duration = Duration::from_secs(10);

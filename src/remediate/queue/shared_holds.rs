@@ -1,9 +1,9 @@
 //! A hold is seldom about one pod under one policy. The other candidates that it must apply to take it over, and
 //! make no requests of their own.
 
-use super::task::Attempt;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
+use crate::remediate::task::Attempt;
 
 /// Whether `hold`, which the attempt `asked` ended in, applies to `other` too.
 pub fn applies(hold: &Hold, asked: &Attempt, other: &Attempt) -> bool {

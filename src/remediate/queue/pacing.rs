@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::task::Attempt;
 use crate::model::token_bucket::TokenBucket;
+use crate::remediate::task::Attempt;
 
 /// Tasks in flight at once, on the node and in one share. A share with none in flight may always start one.
 pub const MAX_RUNNING: usize = 8;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::claim::Turn;
-use super::error::ApiError;
-use super::reader::ClusterReader;
-use super::store::{BudgetStore, HotMarker, HotReplicas};
-use super::versioned::hot_replicas_name;
+use super::lease::hot_replicas_name;
 use crate::api::units::Seconds;
 use crate::detect::tracker::hot_after;
 use crate::model::candidate::Candidate;
 use crate::model::pod::{Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
+use crate::remediate::cluster::error::ApiError;
+use crate::remediate::cluster::reader::ClusterReader;
+use crate::remediate::cluster::store::{BudgetStore, HotMarker, HotReplicas};
 use crate::text::tag;
 
 /// On top of the time that a pod takes to count as hot again: enough for an agent to start.

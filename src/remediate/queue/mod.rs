@@ -1,0 +1,6 @@
+//! One node's candidates, and which task is due for each.
+
+pub mod entry;
+pub mod pacing;
+pub mod scheduler;
+pub mod shared_holds;
