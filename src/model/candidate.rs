@@ -31,14 +31,21 @@ impl Candidate {
     }
 
     pub fn is_stuck(&self) -> bool {
-        self.evidence.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.verdict == Verdict::Stuck)
+        self.verdict() == Verdict::Stuck
     }
 
-    /// The cooldown protects a workload's capacity, and a pod that is not Ready gives none. But one that is known to be
-    /// working may have failed its probe only from load.
+    pub fn verdict(&self) -> Verdict {
+        self.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict).unwrap_or_default()
+    }
+
+    /// The cooldown protects a workload's capacity, and a pod that is not Ready gives none. But one that is working may
+    /// have failed its probe only from load, and one that has never been Ready may be warming up.
     pub fn skips_cooldown(&self) -> bool {
-        self.pod.unready
-            && self.evidence.diagnosis.as_ref().is_none_or(|diagnosis| diagnosis.verdict != Verdict::Working)
+        self.pod.unready_since.is_some_and(|since| match self.verdict() {
+            Verdict::Stuck => true,
+            Verdict::Working => false,
+            Verdict::Unknown => self.pod.running().all(|(_, container)| container.started < Some(since)),
+        })
     }
 
     /// The hold that `onlyIfStuck` puts on it, if any.

@@ -44,9 +44,9 @@ pub struct Pod {
     pub owner: Option<Owner>,
     pub grace_seconds: u32,
     pub ready: bool,
-    /// Whether its status says that it is not Ready. That of a pod written by hand may say neither.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub unready: bool,
+    /// Absent for a Ready pod, and for one whose status does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unready_since: Option<Timestamp>,
     pub ready_since: Option<Timestamp>,
     pub is_static: bool,
     pub is_agent: bool,

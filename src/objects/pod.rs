@@ -123,9 +123,13 @@ struct Running {
 }
 
 impl Status {
+    fn find_condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    /// Only if it is true.
     fn condition(&self, name: &str) -> Option<&Condition> {
-        let found = self.conditions.iter().find(|condition| condition.r#type == name);
-        found.filter(|condition| text(&condition.status).eq_ignore_ascii_case("true"))
+        self.find_condition(name).filter(|condition| text(&condition.status).eq_ignore_ascii_case("true"))
     }
 
     fn is_resizing(&self) -> bool {
@@ -235,7 +239,10 @@ impl PodObject {
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
             overhead: spec.overhead.cpu,
             ready: ready.is_some(),
-            unready: ready.is_none() && status.conditions.iter().any(|condition| condition.r#type == "Ready"),
+            unready_since: status
+                .find_condition("Ready")
+                .filter(|_| ready.is_none())
+                .and_then(|condition| condition.last_transition_time),
             ready_since: ready.and_then(|condition| condition.last_transition_time),
             is_static,
             is_agent: false,

@@ -70,8 +70,12 @@ pub struct Held {
 
 impl Held {
     pub fn new(candidate: &Candidate, hold: &Hold) -> Held {
-        let diagnosis = candidate.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict).unwrap_or_default();
-        Held { pod: candidate.pod.clone(), policy: candidate.policy.clone(), hold: hold.clone(), diagnosis }
+        Held {
+            pod: candidate.pod.clone(),
+            policy: candidate.policy.clone(),
+            hold: hold.clone(),
+            diagnosis: candidate.verdict(),
+        }
     }
 }
 

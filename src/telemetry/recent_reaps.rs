@@ -43,7 +43,7 @@ impl RecentReaps {
             pod: pod.name.clone(),
             uid: pod.uid.clone(),
             policy: candidate.policy.id.name.clone(),
-            diagnosis: candidate.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict).unwrap_or_default(),
+            diagnosis: candidate.verdict(),
             dry_run,
             at: now,
         });

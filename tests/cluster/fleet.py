@@ -1,5 +1,7 @@
 """Real agents with the real RBAC on the real API server, each on a fake node."""
 
+from datetime import UTC, datetime
+
 from kubelet import Kubelet
 from proxy import Proxy
 from support import cli, events, grant, kubeconfig
@@ -89,7 +91,8 @@ class Fleet:
         api.patch("pods", self.name, f"{pod['name']}/status", {"status": {"containerStatuses": statuses}})
 
     def set_ready(self, pod, ready):
-        status = {"conditions": [{"type": "Ready", "status": str(ready)}]}
+        now = datetime.now(UTC).strftime("%FT%TZ")
+        status = {"conditions": [{"type": "Ready", "status": str(ready), "lastTransitionTime": now}]}
         api.patch("pods", self.name, f"{pod['name']}/status", {"status": status})
 
     def agent_of(self, pod):

@@ -196,17 +196,22 @@ fn an_unready_pod_waits_for_no_replica_and_the_next_reap_still_does() {
 }
 
 #[test]
-fn an_unready_pod_skips_the_cooldown_unless_it_is_working_or_a_replacement() {
+fn an_unready_pod_skips_the_cooldown_unless_it_is_working_warming_up_or_a_replacement() {
     let mut turns = WorkloadBudget::default();
     let now = ServerTime(reap(&mut turns, 0, EPOCH) + 1);
-    for (ready, verdict, created, expected) in [
-        (true, Verdict::Stuck, EPOCH - 9, Some(Reason::Cooldown)),
-        (false, Verdict::Stuck, EPOCH - 9, None),
-        (false, Verdict::Unknown, EPOCH - 9, None),
-        (false, Verdict::Working, EPOCH - 9, Some(Reason::Cooldown)),
-        (false, Verdict::Stuck, now.0, Some(Reason::KillLoop)),
+    let (old, never_ready, was_ready) = (EPOCH - 100, Some(EPOCH - 100), Some(EPOCH - 10));
+    for (unready_since, verdict, created, expected) in [
+        (None, Verdict::Stuck, old, Some(Reason::Cooldown)),
+        (never_ready, Verdict::Stuck, old, None),
+        (was_ready, Verdict::Unknown, old, None),
+        (never_ready, Verdict::Unknown, old, Some(Reason::Cooldown)),
+        (was_ready, Verdict::Working, old, Some(Reason::Cooldown)),
+        (was_ready, Verdict::Stuck, now.0, Some(Reason::KillLoop)),
     ] {
-        let pod = Pod { ready, unready: !ready, created: Timestamp::from_second(created).ok(), ..replica("web", 1) };
+        let [unready_since, created] =
+            [unready_since, Some(created)].map(|second| Timestamp::from_second(second?).ok());
+        let mut pod = Pod { ready: unready_since.is_none(), unready_since, created, ..replica("web", 1) };
+        pod.containers[0].started = created;
         let mut candidate = candidate(pod, &policy(json!({})));
         candidate.evidence.diagnosis = Some(Diagnosis { verdict, ..Diagnosis::default() });
         assert_eq!(turns.next(&candidate, now, now).err().map(|hold| hold.reason), expected, "{candidate:?}");
