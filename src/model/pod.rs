@@ -64,6 +64,9 @@ pub struct Pod {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub do_not_evict: Option<String>,
     pub for_seconds: Annotation<u32>,
+    /// Whether the scheduler finds no node for it, and names anti-affinity as a cause.
+    #[serde(skip)]
+    pub blocked_by_anti_affinity: bool,
     /// Not recorded: a replay makes its own decisions.
     #[serde(skip)]
     pub swap: Annotation<Box<Swap>>,

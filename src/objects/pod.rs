@@ -94,6 +94,7 @@ struct Status {
 struct Condition {
     r#type: String,
     status: Value,
+    message: String,
     last_transition_time: Option<Timestamp>,
 }
 
@@ -254,6 +255,9 @@ impl PodObject {
             ignore: annotation(annotations.ignore.as_ref(), go_bool),
             do_not_evict: do_not_evict(annotations),
             for_seconds: annotation(annotations.for_seconds.as_ref(), seconds),
+            blocked_by_anti_affinity: status
+                .find_condition("PodScheduled")
+                .is_some_and(|condition| condition.message.contains("anti-affinity")),
             swap: swap(&meta),
             name: meta.name,
             labels: meta.labels,

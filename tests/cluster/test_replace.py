@@ -346,3 +346,18 @@ def test_under_cilium_a_pod_that_would_lose_a_label_is_not_kept(fleet):
         assert fleet.removed(1) == [served["uid"]] and now(fleet, worker)["labels"] == {"app": "worker"}
     finally:
         api.kubectl("delete", "-f-", stdin=json.dumps(crd))
+
+
+def test_a_replacement_that_anti_affinity_leaves_with_no_node_ends_in_an_eviction(fleet):
+    fleet.node()
+    (old,) = fleet.deploy("web")
+    fleet.kubelet.unschedulable.add("web")
+    fleet.policy(action="Replace", replaceTimeoutSeconds=6)
+    fleet.let_pass(1)
+    fleet.hot.add(old["uid"])
+    (new,) = until("a new pod", lambda: [pod for pod in api.items("pods", fleet.name) if "nodeName" not in pod["spec"]])
+    message = "0/1 nodes are available: 1 node(s) didn't match pod anti-affinity rules."
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+    api.patch("pods", fleet.name, f"{new['metadata']['name']}/status", {"status": status})
+    assert "anti-affinity" in until("the reap", lambda: fleet.logs("reaped"))[0]["remedy"]
+    assert fleet.removed(1) == [old["uid"]] and not fleet.logs("undid the swap")

@@ -50,7 +50,7 @@ pub async fn reason_to_undo(cluster: &impl Cluster, claim: &Claim, pod: &Pod) ->
 pub enum Replacement {
     Ready,
     Awaited,
-    /// It cannot be created, for this reason. So many other replicas are Ready.
+    /// It cannot start while the old pod is there.
     Impossible {
         why: String,
         others_ready: usize,
@@ -78,10 +78,13 @@ pub async fn replacement(
         |since: Timestamp| count.min_ready == Seconds(0) || ServerTime::from(since) + count.min_ready <= now;
     let available = Vec::from_iter(pods.iter().filter(|pod| pod.ready && pod.ready_since.is_none_or(has_lasted)));
     let is_new = |pod: &Pod| pod.created > swap.newest_replica;
+    let impossible = |why| Replacement::Impossible { why, others_ready: pods.iter().filter(|pod| pod.ready).count() };
     Ok(match count.full_quota {
         _ if available.len() >= needed as usize || available.iter().any(|pod| is_new(pod)) => Replacement::Ready,
-        Some(why) if !pods.iter().any(|pod| is_new(pod)) => {
-            Replacement::Impossible { why, others_ready: pods.iter().filter(|pod| pod.ready).count() }
+        Some(why) if !pods.iter().any(|pod| is_new(pod)) => impossible(why),
+        // Until the deadline, an autoscaler may add a node.
+        _ if now >= swap.deadline && pods.iter().any(|pod| is_new(pod) && pod.blocked_by_anti_affinity) => {
+            impossible("its anti-affinity leaves no node for a second pod".into())
         }
         _ => Replacement::Awaited,
     })
