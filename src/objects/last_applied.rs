@@ -15,14 +15,19 @@ use crate::text::truncate;
 /// The original operator's CRD keeps these, and no others.
 const ORIGINAL_FIELDS: [&str; 5] =
     ["podSelector", "thresholdPercent", "forSeconds", "checkIntervalSeconds", "requireLimits"];
-/// Every CRD of ours gives this field a default.
-const OUR_FIELD: &str = "action";
+/// The original's CRD drops this field, so it tells under which CRD a policy was written.
+const DEFAULTED_BY_OUR_CRDS: &str = "action";
 /// More than a policy has.
 const MAX_FIELDS: usize = 32;
 
-/// The fields of the spec that was last applied whose loss would change something.
+/// What matters of the spec that was last applied.
 #[derive(Clone, Debug, Default)]
-pub struct LastApplied(Vec<String>);
+pub struct LastApplied {
+    /// The fields whose loss would change something.
+    fields: Vec<String>,
+    /// The path of a field that no CRD has, such as a misspelt one.
+    unknown: Option<String>,
+}
 
 impl<'de> Deserialize<'de> for LastApplied {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<LastApplied, D::Error> {
@@ -32,13 +37,20 @@ impl<'de> Deserialize<'de> for LastApplied {
         }
         let text = Value::deserialize(deserializer)?;
         let applied = text.as_str().and_then(|text| serde_json::from_str::<Applied>(text).ok());
-        let Some(Value::Object(fields)) = applied.map(|applied| applied.spec.value) else { return Ok(Self::default()) };
-        let defaults = json!(Spec { only_if_stuck: Some(false), ..Spec::default() });
+        let Some(Value::Object(mut fields)) = applied.map(|applied| applied.spec.value) else {
+            return Ok(Self::default());
+        };
+        let mut defaults = json!(Spec { only_if_stuck: Some(false), ..Spec::default() });
+        (defaults["containers"], defaults["activeWindows"]) = (json!([]), json!([]));
         let matters = |(key, value): &(&String, &Value)| {
             !ORIGINAL_FIELDS.contains(&key.as_str()) && !is_default(value, &defaults[key])
         };
         let keys = fields.iter().filter(matters).take(MAX_FIELDS);
-        Ok(LastApplied(keys.map(|(key, _)| truncate(key, 63).into()).collect()))
+        let names = keys.map(|(key, _)| truncate(key, 63).into()).collect();
+        fields.retain(|key, value| key != "namespaceSelector" && !value.is_null());
+        let error = serde_path_to_error::deserialize::<_, Spec>(Value::Object(fields)).err();
+        let unknown = error.filter(|error| error.inner().to_string().starts_with("unknown field"));
+        Ok(LastApplied { fields: names, unknown: unknown.map(|error| truncate(&error.path().to_string(), 200).into()) })
     }
 }
 
@@ -71,15 +83,16 @@ pub fn dropped_field<'a>(meta: &'a Meta, spec: &Value) -> Option<&'a str> {
     let managed = meta.managed_fields.iter().flat_map(|entry| entry.fields.spec.keys());
     let managed = BTreeSet::from_iter(managed.filter_map(|key| key.strip_prefix("f:")));
     let is_absent = |field: &str| spec.get(field).is_none();
-    let was_dropped = |field: &&str| match managed.contains(OUR_FIELD) {
+    let was_dropped = |field: &&str| match managed.contains(DEFAULTED_BY_OUR_CRDS) {
         // What kubectl prints has no managedFields, and nor does a file that was edited since.
-        _ if managed.is_empty() => is_absent(OUR_FIELD) && is_absent(field),
+        _ if managed.is_empty() => is_absent(DEFAULTED_BY_OUR_CRDS) && is_absent(field),
         // It was written under a CRD of ours. After the first generation, a patch may have removed the field.
         true => meta.generation == 1 && is_absent(field),
         // Our CRD may since have replaced the original's, and given the field a default that no client has set.
         false => !managed.contains(field),
     };
-    meta.annotations.last_applied.0.iter().map(String::as_str).find(was_dropped)
+    let LastApplied { fields, unknown } = &meta.annotations.last_applied;
+    fields.iter().map(String::as_str).find(was_dropped).or(unknown.as_deref().filter(|_| !managed.is_empty()))
 }
 
 #[cfg(test)]
@@ -93,7 +106,13 @@ mod tests {
         let (by_original, by_ours) = (&["podSelector"][..], &["podSelector", "action", "dryRun"][..]);
         for (applied, stored, managed, generation, expected) in [
             (json!({"forSeconds": 0}), &original, by_original, 1, None),
-            (json!({"dryRun": false, "budget": {"maxPerHour": 30}}), &original, by_original, 1, None),
+            (
+                json!({"dryRun": false, "activeWindows": [], "budget": {"maxPerHour": 30}}),
+                &original,
+                by_original,
+                1,
+                None,
+            ),
             (json!({"dryRun": true}), &original, by_original, 2, Some("dryRun")),
             (json!({"budget": {"maxPerHour": 1}}), &original, by_original, 1, Some("budget")),
             (json!({"dryRun": true}), &original, &[], 1, Some("dryRun")),
@@ -102,7 +121,9 @@ mod tests {
             // It was made under our CRD, and then patched.
             (json!({"dryRun": true, "onlyIfStuck": true}), &ours, by_ours, 2, None),
             (json!({"onlyIfStuck": true}), &ours, &[], 1, None),
-            (json!({"dryrun": true}), &ours, by_ours, 1, Some("dryrun")),
+            (json!({"onlyIfStuck": true}), &ours, by_ours, 1, Some("onlyIfStuck")),
+            (json!({"dryrun": true}), &ours, by_ours, 2, Some("dryrun")),
+            (json!({"budget": {"maxHotPercnt": 50}}), &ours, by_ours, 2, Some("budget")),
         ] {
             let managed = Value::from_iter(managed.iter().map(|field| (format!("f:{field}"), json!({}))));
             let metadata = json!({

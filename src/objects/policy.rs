@@ -80,12 +80,6 @@ impl PolicyObject {
     }
 
     fn read(&self) -> Checked {
-        if let Some(field) = dropped_field(&self.metadata, &self.spec.value) {
-            return Err(format!(
-                "spec.{field}: the last kubectl apply set this field, and the CRD dropped it; install the current CRD \
-                 and apply the policy again, or apply it without the field"
-            ));
-        }
         let mut given = self.spec.value.clone();
         let fields = given.as_object_mut().filter(|_| self.is_cluster());
         let namespace_selector = fields.and_then(|fields| fields.remove("namespaceSelector"));
@@ -96,6 +90,12 @@ impl PolicyObject {
             .try_for_each(Selector::validate)
             .map_err(|why| format!("spec.namespaceSelector.{why}"))?;
         let spec = if given.is_null() { Spec::default() } else { read_strictly(&given, "spec")? };
+        if let Some(field) = dropped_field(&self.metadata, &self.spec.value) {
+            return Err(format!(
+                "spec.{field}: the last kubectl apply set this field, and the CRD dropped it; check its spelling, \
+                 install the current CRD, and apply the policy again"
+            ));
+        }
         let id = self.id();
         let uid = match self.metadata.uid.as_str() {
             "" => format!("{}/{}", id.namespace, id.name).into(),
