@@ -10,7 +10,7 @@ image:
   registry: ""
   # No image is published: build the Dockerfile, push it, and name it here.
   repository: cpu-reaper
-  # Empty means the chart's appVersion.
+  # Empty means the chart's appVersion. Put it in quotes: YAML reads 0123456 as an octal number.
   tag: ""
   # Such as sha256:0f3a… It decides which image is pulled, whatever the tag.
   digest: ""

@@ -202,7 +202,7 @@ def test_as_a_subchart_it_follows_global_values_and_takes_numbers_as_text(tmp_pa
     parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
     (tmp_path / "Chart.yaml").write_text(json.dumps(parent))
     ours = {"enabled": True, "image": image, "imagePullSecrets": [{"name": "a"}, "b"], "paused": True}
-    ours |= {"podAnnotations": {"scrape": True}, "commonLabels": {"cost": 12345678}, "nodeSelector": {"pool": 7}}
+    ours |= {"podAnnotations": {"scrape": True}, "commonLabels": {"cost": 12345678}, "nodeSelector": {"pool": 700}}
     ours |= {"clusterPolicies": {"a": {"thresholdPercent": 1000000}}, "seLinuxOptions": {"type": "spc_t"}}
     values = {"global": {"imageRegistry": registry, "imagePullSecrets": ["a", {"name": "c"}]}, "cpu-reaper": ours}
     text = api.run("helm", "template", tmp_path, "--include-crds", "--values=-", stdin=json.dumps(values))
@@ -215,7 +215,13 @@ def test_as_a_subchart_it_follows_global_values_and_takes_numbers_as_text(tmp_pa
     metadata, spec = template["metadata"], template["spec"]
     assert spec["containers"][0]["image"] == expected and list(names(spec["imagePullSecrets"])) == ["a", "c", "b"]
     assert [metadata["annotations"]["scrape"], metadata["labels"]["cost"]] == ["true", "12345678"]
-    assert spec["nodeSelector"]["pool"] == "7" and spec["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
+    assert spec["nodeSelector"]["pool"] == "700" and spec["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
+
+
+@pytest.mark.parametrize("tag", ["1.0", "1.10", "1234e56"])
+def test_a_tag_that_lost_digits_as_a_number_is_refused(tag):
+    with pytest.raises(RuntimeError, match="in quotes|image/tag"):
+        chart(f"--set-json=image.tag={tag}")
 
 
 @pytest.mark.parametrize("runbook", ["", "https://example.com/runbook.md"])

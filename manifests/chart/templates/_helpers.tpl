@@ -3,9 +3,15 @@
 app.kubernetes.io/name: cpu-reaper
 {{- end }}
 
-{{/* A value as text. Helm reads every number as a float, and would print 20261229 as 2.0261229e+07. */}}
+{{/*
+A value as text. Helm reads every number as a float, and would print 20261229 as 2.0261229e+07. A small one may have
+been a version such as 1.0, and a very large one has lost digits.
+*/}}
 {{- define "cpu-reaper.text" -}}
-{{- if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- if not (kindIs "float64" .) }}{{ . }}
+{{- else if and (ge . 100.0) (lt . 1e15) }}{{ int64 . }}
+{{- else }}{{ fail (printf "put the value %v in quotes: read as a number, it may have lost digits" .) }}
+{{- end }}
 {{- end }}
 
 {{/* A map of labels or annotations as YAML, with every value as text and with no null. */}}
