@@ -10,7 +10,7 @@ use crate::text::span;
 
 /// The source of a basis that is the policy's `thresholdCpu`.
 pub const THRESHOLD_CPU: &str = "threshold_cpu";
-const ALLOWANCE: &str = "with the allowance for a pod at its limit";
+const ALLOWANCE: &str = "with the allowance for throttling";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use kube::core::ApiResource;
 use serde::Serialize;
 
-use super::explain_events::{self, Written};
+use super::explain_events::{self, StoredHolds};
 use super::explain_workload::{self, evidence_lines};
 use super::flags::Output;
 use super::hints::hints;
@@ -29,6 +29,7 @@ pub struct Args {
 }
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Explanation {
     /// More than one only when no namespace was named.
     pods: Vec<PodState>,
@@ -37,7 +38,7 @@ struct Explanation {
     events: Vec<String>,
     /// Only if the pod's agent could not be asked.
     #[serde(skip_serializing_if = "Option::is_none")]
-    written: Option<Written>,
+    stored_holds: Option<StoredHolds>,
 }
 
 pub async fn main(args: Args) -> Result<()> {
@@ -64,7 +65,7 @@ pub async fn main(args: Args) -> Result<()> {
         return output::json(&explanation);
     }
     let mut paragraphs: Vec<Vec<String>> = explanation.pods.iter().flat_map(present).collect();
-    paragraphs.extend(explanation.written.iter().map(Written::lines));
+    paragraphs.extend(explanation.stored_holds.iter().map(StoredHolds::lines));
     paragraphs.extend(explanation.reaps.iter().map(|reap| past_reap(reap, &explanation.pods)));
     paragraphs.extend(explanation.events.iter().map(|event| vec![event.clone()]));
     output::lines(&paragraphs.join(&String::new()))
@@ -120,7 +121,7 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
             }
             Err(error) if let Some((api, pod)) = client.cluster.as_deref().zip(pod.as_ref()) => {
                 output::remark(&format!("warning: its present use is not shown: {error:#}"));
-                explanation.written = Some(explain_events::gather(api, pod).await?);
+                explanation.stored_holds = Some(explain_events::gather(api, pod).await?);
             }
             Err(error) => unanswered = Some(error),
         }
@@ -128,8 +129,8 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
     if let Some((api, namespace)) = in_cluster.filter(|_| explanation.pods.is_empty() && explanation.reaps.is_empty()) {
         explanation.events = past::reap_events(api, namespace, name).await.unwrap_or_default();
     }
-    let Explanation { pods, reaps, events, written } = &explanation;
-    if pods.is_empty() && reaps.is_empty() && events.is_empty() && written.is_none() {
+    let Explanation { pods, reaps, events, stored_holds } = &explanation;
+    if pods.is_empty() && reaps.is_empty() && events.is_empty() && stored_holds.is_none() {
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         match (unanswered, node) {
             (Some(error), _) => return Err(error),

@@ -12,7 +12,7 @@ use crate::telemetry::state::HoldState;
 /// What the agents have written to the API server about a pod that is still there.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Written {
+pub struct StoredHolds {
     namespace: String,
     pod: String,
     /// If it is being replaced, or is kept.
@@ -21,20 +21,21 @@ pub struct Written {
     hold_events: Vec<HoldEvent>,
 }
 
-pub async fn gather(api: &Connection, pod: &Pod) -> Result<Written> {
+pub async fn gather(api: &Connection, pod: &Pod) -> Result<StoredHolds> {
     let hold_events = past::hold_events(api, pod).await.context("cannot read the pod's Events")?;
     let swap = swap_hold(pod).as_ref().map(HoldState::from);
-    Ok(Written { namespace: pod.namespace.clone(), pod: pod.name.clone(), swap, hold_events })
+    Ok(StoredHolds { namespace: pod.namespace.clone(), pod: pod.name.clone(), swap, hold_events })
 }
 
-impl Written {
+impl StoredHolds {
     pub fn lines(&self) -> Vec<String> {
-        let mut lines = vec![format!("Pod {}/{}, as the agents have written of it:", self.namespace, self.pod)];
+        let mut lines = vec![format!("Pod {}/{}, from its Events and annotations:", self.namespace, self.pod)];
         if let Some(HoldState { reason, detail, advice }) = &self.swap {
             lines.push(format!("  It is held ({reason}): {detail}. {advice}"));
         } else if self.hold_events.is_empty() {
             lines.push(
-                "  No policy has held it in the last hour. A hold begins once a pod has been hot for forSeconds."
+                "  No Event says that it is held. A hold begins once a pod has been hot for forSeconds, and in a large \
+                 workload its Event can take ten minutes more."
                     .into(),
             );
         } else {

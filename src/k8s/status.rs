@@ -31,8 +31,8 @@ const PACE: Duration = Duration::from_millis(100);
 const AFTER_REFUSAL: Duration = Duration::from_secs(2);
 /// About how often RBAC is asked about an action while some status says that it is forbidden.
 const RIGHTS_TICK: Duration = Duration::from_secs(30);
-/// The same otherwise.
-const RIGHTS_LAST: Duration = Duration::from_secs(600);
+/// How long an answer is trusted while no status says so.
+const RIGHTS_TRUSTED_FOR: Duration = Duration::from_secs(600);
 
 pub struct Statuses<'a> {
     connection: &'a Connection,
@@ -121,7 +121,8 @@ impl<'a> Statuses<'a> {
             BTreeMap::from([Action::Evict, Action::Delete, Action::Replace].map(|action| (action, false)));
         loop {
             for (action, is_said_forbidden) in actions {
-                let is_due = asked.get(&action).is_none_or(|at| is_said_forbidden || at.elapsed() >= RIGHTS_LAST);
+                let is_due =
+                    asked.get(&action).is_none_or(|at| is_said_forbidden || at.elapsed() >= RIGHTS_TRUSTED_FOR);
                 if is_due && let Ok(is_allowed) = rights::may(self.connection, action, "").await {
                     asked.insert(action, Instant::now());
                     self.update_timers(|timers| timers.set_right(action, is_allowed));

@@ -31,8 +31,11 @@ impl Resources {
         // If a limit is wished for, the request must not stand in for it.
         let request =
             request.filter(|cpu| !resizing || *cpu > LEAST_WEIGHT && (limit.is_some() || self.limits.cpu.is_none()));
-        let [limit, request] = [(self.limits.cpu, limit), (self.requests.cpu, request)]
-            .map(|(wish, fact)| if resizing { fact } else { wish }.and(wish.max(fact)));
+        let in_effect = |wish: Option<Cpu>, fact: Option<Cpu>| {
+            let is_set = if resizing { fact.is_some() } else { wish.is_some() };
+            wish.max(fact).filter(|_| is_set)
+        };
+        let (limit, request) = (in_effect(self.limits.cpu, limit), in_effect(self.requests.cpu, request));
         Resources { limits: Amounts { cpu: limit }, requests: Amounts { cpu: request } }
     }
 }

@@ -85,7 +85,7 @@ def test_with_view_alone_explain_says_why_a_pod_is_held(fleet):
     until("the role", lambda: not refusal(lambda: api.call("GET", api.path("events", fleet.name), token=token)))
     story = cli("explain", guarded["name"], *owner)
     assert f"holds pod {guarded['name']} (disruption_budget)" in story and "Add replicas" in story
-    assert "No policy has held it" in cli("explain", "Pod/" + calm["name"], *owner)
+    assert "No Event says that it is held" in cli("explain", "Pod/" + calm["name"], *owner)
 
     fleet.edit(suspend=True)
     fleet.held(guarded, "suspended")

@@ -261,7 +261,7 @@ fn the_evidence_names_an_allowance_that_decided_the_verdict() {
     let by_percent = json!({"thresholdPercent": 80, "forSeconds": 1});
     assert!(evidence(by_percent.clone(), 85).starts_with("used 85m, 85% of its 100m quota, for 1s (threshold 80%)"));
     assert!(evidence(by_percent, 68).starts_with(
-        "used 68m, which counts as 88% of its 100m quota with the allowance for a pod at its limit, for 1s (threshold 80%)"
+        "used 68m, which counts as 88% of its 100m quota with the allowance for throttling, for 1s (threshold 80%)"
     ));
     assert!(
         evidence(json!({"thresholdCpu": "50m", "forSeconds": 1}), 40).starts_with("used 40m, which counts as 60m with")

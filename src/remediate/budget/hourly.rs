@@ -56,10 +56,10 @@ impl HourlyBudget {
         self.reaps.retain(|(at, ..)| *at + HOUR > now);
         let (most, in_all, in_namespace) = (budget.max_per_hour, self.spent(""), self.spent(&charge.prefix));
         let detail = if in_all >= most {
-            format!("the policy has counted {in_all} in the last hour, and budget.maxPerHour is {most}")
+            format!("the policy has reaped or swapped {in_all} in the last hour, and budget.maxPerHour is {most}")
         } else if !charge.prefix.is_empty() && in_namespace * 2 >= most && is_shared() {
             format!(
-                "the policy has counted {in_namespace} in this namespace in the last hour, and one namespace gets half \
+                "the policy has reaped or swapped {in_namespace} in this namespace in the last hour, and one namespace gets half \
                  of budget.maxPerHour ({most})"
             )
         } else {

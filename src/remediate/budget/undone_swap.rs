@@ -9,7 +9,7 @@ use crate::model::units::ServerTime;
 use crate::text::truncate;
 
 /// The causes that probably still apply while the workload waits. After any other it is held as `swap_undone`.
-const LASTING: [Reason; 6] = [
+const LASTING_CAUSES: [Reason; 6] = [
     Reason::NoReplacement,
     Reason::DisruptionBudget,
     Reason::ConflictingBudgets,
@@ -54,7 +54,8 @@ impl UndoneSwap {
     }
 
     pub fn hold(&self, policy: &Policy, now: ServerTime) -> Hold {
-        let reason = LASTING.into_iter().find(|reason| reason.name() == self.reason).unwrap_or(Reason::SwapUndone);
+        let reason =
+            LASTING_CAUSES.into_iter().find(|reason| reason.name() == self.reason).unwrap_or(Reason::SwapUndone);
         let (cause, next) = (self.cause.trim_end_matches('.'), self.next_swap(policy));
         Hold::new(reason, format!("{cause}; the swap was undone, and the next is at {next}")).lapsing_in(next - now)
     }

@@ -18,7 +18,7 @@ use crate::text::digest;
 
 /// An Event lasts an hour, and its write can be put off by ten minutes.
 const REPEAT_EVENT_AFTER: Duration = Duration::from_secs(45 * 60);
-/// The same when the hold has gone back to an earlier reason, so that the latest Event is out of date.
+/// A hold that goes back to an earlier reason gets a new Event, but no sooner than this after the last.
 const CORRECT_EVENT_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -20,7 +20,7 @@ use crate::remediate::remedies::remedy::Remedy;
 use crate::remediate::task::{Attempt, Resumed};
 
 const RETRY: Duration = Duration::from_secs(10);
-/// Whether its Deployment has been scaled to zero.
+/// How often to look whether a kept pod's Deployment has been scaled to zero.
 const CHECK_KEPT_EVERY: Duration = Duration::from_secs(20);
 
 /// An agent in a dry run undoes a swap, and leaves a kept pod alone.
@@ -41,7 +41,7 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
             return Ok(Resumed::Later(left.duration().min(CHECK_KEPT_EVERY)));
         }
         if dry_run || pod.do_not_evict.is_some() || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
-            return Err(Hold::new(Reason::Kept, "it is annotated to be ignored, or the agent is in a dry run"));
+            return Err(Hold::new(Reason::Kept, "an annotation protects it, or the agent is in a dry run"));
         }
         not_paused(cluster).await?;
         if took_effect(cluster.evict_kept(pod, swap).await)? {

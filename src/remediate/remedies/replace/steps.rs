@@ -90,7 +90,7 @@ pub fn evicted_instead(why: &str) -> String {
 }
 
 pub fn lost_turn() -> Hold {
-    Hold::new(Reason::SwapUndone, "the workload's turn is no longer its own")
+    Hold::new(Reason::SwapUndone, "its claim in the workload's Lease was lost")
 }
 
 impl Swapping {
