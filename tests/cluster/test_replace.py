@@ -179,7 +179,7 @@ def test_whatever_happens_in_mid_swap_every_pod_ends_owned_or_gone(fleet, change
 
 def test_kill_9_after_each_write_of_a_swap(fleet):
     def is_write(request):
-        return request.method != "GET" and "/events" not in request.path and "/status" not in request.path
+        return request.method != "GET" and not any(word in request.path for word in ("/events", "/status", "reviews"))
 
     def kill_after(node, count, killed):
         def intercept(request):
