@@ -8,7 +8,6 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::bounded::Bounded;
-use super::meta::Meta;
 use crate::api::spec::Spec;
 use crate::text::truncate;
 
@@ -78,21 +77,23 @@ struct ManagedSpec {
     spec: BTreeMap<String, IgnoredAny>,
 }
 
-/// A field that was applied and dropped, if there is one. `spec` is what the API server gives now.
-pub fn dropped_field<'a>(meta: &'a Meta, spec: &Value) -> Option<&'a str> {
-    let managed = meta.managed_fields.iter().flat_map(|entry| entry.fields.spec.keys());
-    let managed = BTreeSet::from_iter(managed.filter_map(|key| key.strip_prefix("f:")));
-    let is_absent = |field: &str| spec.get(field).is_none();
-    let was_dropped = |field: &&str| match managed.contains(DEFAULTED_BY_OUR_CRDS) {
-        // What kubectl prints has no managedFields, and nor does a file that was edited since.
-        _ if managed.is_empty() => is_absent(DEFAULTED_BY_OUR_CRDS) && is_absent(field),
-        // It was written under a CRD of ours. After the first generation, a patch may have removed the field.
-        true => meta.generation == 1 && is_absent(field),
-        // Our CRD may since have replaced the original's, and given the field a default that no client has set.
-        false => !managed.contains(field),
-    };
-    let LastApplied { fields, unknown } = &meta.annotations.last_applied;
-    fields.iter().map(String::as_str).find(was_dropped).or(unknown.as_deref().filter(|_| !managed.is_empty()))
+impl LastApplied {
+    /// A field that was applied and dropped, if there is one. The arguments are what the API server gives now.
+    pub fn dropped_field(&self, spec: &Value, managed: &[ManagedFields], generation: i64) -> Option<&str> {
+        let managed = managed.iter().flat_map(|entry| entry.fields.spec.keys());
+        let managed = BTreeSet::from_iter(managed.filter_map(|key| key.strip_prefix("f:")));
+        let is_absent = |field: &str| spec.get(field).is_none();
+        let was_dropped = |field: &&str| match managed.contains(DEFAULTED_BY_OUR_CRDS) {
+            // What kubectl prints has no managedFields, and nor does a file that was edited since.
+            _ if managed.is_empty() => is_absent(DEFAULTED_BY_OUR_CRDS) && is_absent(field),
+            // It was written under a CRD of ours. After the first generation, a patch may have removed the field.
+            true => generation == 1 && is_absent(field),
+            // Our CRD may since have replaced the original's, and given the field a default that no client has set.
+            false => !managed.contains(field),
+        };
+        let unknown = self.unknown.as_deref().filter(|_| !managed.is_empty());
+        self.fields.iter().map(String::as_str).find(was_dropped).or(unknown)
+    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bounded::Bounded;
-use super::last_applied::dropped_field;
 use super::meta::Meta;
 use crate::api::selector::Selector;
 use crate::api::spec::{CLUSTER_KIND, Spec};
@@ -90,7 +89,8 @@ impl PolicyObject {
             .try_for_each(Selector::validate)
             .map_err(|why| format!("spec.namespaceSelector.{why}"))?;
         let spec = if given.is_null() { Spec::default() } else { read_strictly(&given, "spec")? };
-        if let Some(field) = dropped_field(&self.metadata, &self.spec.value) {
+        let Meta { annotations, managed_fields, generation, .. } = &self.metadata;
+        if let Some(field) = annotations.last_applied.dropped_field(&self.spec.value, managed_fields, *generation) {
             return Err(format!(
                 "spec.{field}: the last kubectl apply set this field, and the CRD dropped it; check its spelling, \
                  install the current CRD, and apply the policy again"
