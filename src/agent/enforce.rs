@@ -18,7 +18,7 @@ use crate::remediate::{Cluster, run_task};
 const TICK: Duration = Duration::from_secs(1);
 
 /// Returns once `stopping` is notified and the tasks under way have finished.
-pub async fn enforce(cluster: &impl Cluster, state: &AgentState, stopping: &Notify, on_decision: impl Fn(&Decision)) {
+pub async fn enforce(cluster: &dyn Cluster, state: &AgentState, stopping: &Notify, on_decision: impl Fn(&Decision)) {
     let mut latest = state.sampler.candidates.clone();
     // After a freeze or a stall, the last candidates describe the past.
     let is_recent = |found: &Candidates| clock::mono().saturating_sub(found.at) <= max_gap(state.info.interval);

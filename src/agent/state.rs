@@ -14,7 +14,7 @@ use crate::detect::detector::max_gap;
 use crate::feed::Feed;
 use crate::model::decision::{Decision, Outcome};
 use crate::remediate::HotMarker;
-use crate::remediate::queue::scheduler::RemediationQueue;
+use crate::remediate::RemediationQueue;
 use crate::replay::{MAX_DURATION, Recorder};
 use crate::telemetry::{AgentInfo, AgentView, CurrentState, DecisionHistory, Health, Held, logs};
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::client::past::{self, HoldEvent};
 use crate::k8s::Connection;
 use crate::model::pod::Pod;
-use crate::remediate::guards::local::swap_hold;
+use crate::remediate::swap_hold;
 use crate::telemetry::state::HoldState;
 
 /// What the agents have written to the API server about a pod that is still there.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use backon::Retryable;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
@@ -15,8 +16,8 @@ use super::failure::Failure;
 use super::retry::AFTER_CONFLICT;
 use crate::api::units::Seconds;
 use crate::model::units::ServerTime;
-use crate::remediate::budget::workload::{decode, encode};
 use crate::remediate::{ApiError, BudgetStore, HotReplicas, Stored};
+use crate::remediate::{decode, encode};
 
 pub const LABEL: &str = "reaper.cpu.limit.check/ledger";
 const STATE: &str = "reaper.cpu.limit.check/state";
@@ -72,6 +73,7 @@ impl KubeCluster {
     }
 }
 
+#[async_trait(?Send)]
 impl BudgetStore for KubeCluster {
     async fn load(&self, name: &str) -> Result<Stored, ApiError> {
         let lease = get(&self.leases(), name).await?;

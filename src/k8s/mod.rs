@@ -14,7 +14,6 @@ mod lists;
 mod pause;
 mod policies;
 mod port_forward;
-mod rate_limit;
 mod reader;
 mod removal;
 mod reports;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{self as core, ConfigMap, Node};
@@ -20,7 +21,7 @@ use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::PodObject;
-use crate::remediate::budget::workload::ReplicaCount;
+use crate::remediate::ReplicaCount;
 use crate::remediate::{ApiError, ClusterReader};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -71,6 +72,7 @@ impl KubeCluster {
     }
 }
 
+#[async_trait(?Send)]
 impl ClusterReader for KubeCluster {
     fn clock(&self) -> Duration {
         self.started.elapsed()

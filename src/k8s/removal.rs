@@ -1,5 +1,6 @@
 //! Eviction and deletion, and what each answer means.
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::Eviction;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
@@ -17,8 +18,9 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::objects::meta::Object;
-use crate::remediate::{Claim, PodActuator, Reply};
+use crate::remediate::{ApiError, Claim, Ending, PodActuator, Reply};
 
+#[async_trait(?Send)]
 impl PodActuator for KubeCluster {
     async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
         self.reply(
@@ -96,41 +98,41 @@ impl KubeCluster {
     }
 
     pub(super) fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
-        match answer.and_then(|_| self.connection.server_time()).map_or_else(meaning, Reply::Done) {
-            Reply::Unknown(error) if dry_run => Reply::Failed(error),
-            Reply::TakenOver(hold) if dry_run => Reply::Refused(hold),
-            Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget && !pod.ready => {
-                Reply::Refused(hold.with_advice(
+        if answer.as_ref().is_err_and(|failure| failure.is(409)) {
+            self.updates.borrow_mut().note_conflict(&pod.uid);
+        }
+        answer.and_then(|_| self.connection.server_time()).map_err(|failure| match meaning(failure) {
+            Ending::Unknown(hold) if dry_run => Ending::Failed(hold),
+            Ending::TakenOver(hold) if dry_run => Ending::Refused(hold),
+            Ending::Refused(hold) if hold.reason == Reason::DisruptionBudget && !pod.ready => {
+                Ending::Refused(hold.with_advice(
                     "It is not Ready: set unhealthyPodEvictionPolicy: AlwaysAllow in the PodDisruptionBudget.",
                 ))
             }
-            Reply::Changed => {
-                self.updates.borrow_mut().note_conflict(&pod.uid);
-                Reply::Changed
-            }
-            reply => reply,
-        }
+            ending => ending,
+        })
     }
 }
 
-fn meaning(failure: Failure) -> Reply {
-    let refused = |reason| Reply::Refused(Hold::new(reason, failure.message.clone()));
+fn meaning(failure: Failure) -> Ending {
+    let refused = |reason| Ending::Refused(Hold::new(reason, failure.message.clone()));
     match failure.code {
         Some(429) if failure.has_cause("DisruptionBudget") => refused(Reason::DisruptionBudget),
-        Some(429) if failure.message.starts_with("admission webhook ") => Reply::TakenOver(
+        Some(429) if failure.message.starts_with("admission webhook ") => Ending::TakenOver(
             Hold::new(Reason::Denied, failure.message)
                 .with_advice("The webhook's controller may be moving it instead. If it stays hot, restart it by hand."),
         ),
         Some(500) if failure.message.contains("more than one PodDisruptionBudget") => {
             refused(Reason::ConflictingBudgets)
         }
-        Some(404) => Reply::Gone,
-        Some(409) => Reply::Changed,
+        Some(404 | 409) => Ending::Stale,
         // Admission webhooks deny with 400 unless they choose otherwise.
         Some(400 | 403 | 422) => refused(Reason::Denied),
         // Among them a 429 with no cause: the server is shedding load, and says when to come back.
-        Some(300..500) => Reply::Failed(failure.into()),
-        Some(500) if failure.message.contains("failed calling webhook") => Reply::Failed(failure.into()),
-        _ => Reply::Unknown(failure.into()),
+        Some(300..500) => Ending::Failed(ApiError::from(failure).into()),
+        Some(500) if failure.message.contains("failed calling webhook") => {
+            Ending::Failed(ApiError::from(failure).into())
+        }
+        _ => Ending::Unknown(ApiError::from(failure).into()),
     }
 }

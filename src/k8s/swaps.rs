@@ -1,5 +1,6 @@
 //! The reads and patches of a swap.
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{self as core, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -20,7 +21,9 @@ use crate::model::pod::{Labels, Owner, Pod, SAFE_TO_EVICT_ANNOTATION, TEMPLATE_H
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
 use crate::objects::meta::Object;
 use crate::objects::pod::PodObject;
-use crate::remediate::{ApiError, DeploymentCount, PodChange, PodSwapper, REQUEST_TIMEOUT, Reply, Surroundings};
+use crate::remediate::{
+    ApiError, DeploymentCount, Ending, PodChange, PodSwapper, REQUEST_TIMEOUT, Reply, Surroundings,
+};
 
 /// The API groups of products that confine pods by their labels, with policies of their own kinds.
 const POLICY_ENGINES: [(&str, &str); 8] = [
@@ -80,6 +83,7 @@ fn patch(pod: &Pod, change: PodChange<'_>) -> Value {
     }
 }
 
+#[async_trait(?Send)]
 impl PodSwapper for KubeCluster {
     async fn second_pod_obstacle(&self, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
         second_pod::obstacle(self, pod, workload).await
@@ -141,7 +145,9 @@ impl PodSwapper for KubeCluster {
         let (params, patch) =
             (PatchParams { dry_run, ..PatchParams::default() }, Patch::Strategic(json!({"metadata": metadata})));
         match self.reply(pod, call(pods.patch(&pod.name, &params, &patch)).await.map(|_| IgnoredAny), dry_run) {
-            Reply::Refused(hold) if hold.reason == Reason::Denied => Reply::Refused(hold.with_advice(NEEDS_REPLACE)),
+            Err(Ending::Refused(hold)) if hold.reason == Reason::Denied => {
+                Err(Ending::Refused(hold.with_advice(NEEDS_REPLACE)))
+            }
             reply => reply,
         }
     }

@@ -13,9 +13,9 @@ use kube::{Client, Config};
 
 use super::credentials::run_plugin;
 use super::failure::Failure;
-use super::rate_limit::RateLimit;
 use crate::api::units::Seconds;
 use crate::model::units::ServerTime;
+use crate::remediate::{ALL_REQUESTS, TokenBucket};
 
 /// Many requests can be refused at once, and one new login serves them all.
 const BETWEEN_LOGINS: Duration = Duration::from_secs(5);
@@ -36,8 +36,8 @@ struct Shared {
     login: Option<Login>,
     /// The `Date` of the latest answer that had one, and when that answer came.
     date: Option<(ServerTime, Instant)>,
-    /// The commands have none, as they ask thousands of agents at once.
-    rate_limit: Option<RateLimit>,
+    /// With the origin of its clock. The commands have none, as they ask thousands of agents at once.
+    rate_limit: Option<(TokenBucket, tokio::time::Instant)>,
 }
 
 #[derive(Clone)]
@@ -67,7 +67,7 @@ impl Transport {
     }
 
     pub fn limit_rate(&self) {
-        self.shared().rate_limit = Some(RateLimit::new());
+        self.shared().rate_limit = Some((ALL_REQUESTS, tokio::time::Instant::now()));
     }
 
     pub fn default_namespace(&self) -> String {
@@ -96,7 +96,11 @@ impl Transport {
 
     /// Gives only a successful answer. It has no deadline of its own.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
-        let wait = self.shared().rate_limit.as_mut().map(RateLimit::take);
+        let wait = self.shared().rate_limit.as_mut().map(|(bucket, origin)| {
+            let wait = bucket.wait(origin.elapsed());
+            bucket.spend(1, origin.elapsed());
+            wait
+        });
         // A request that changes a pod is counted but never delayed, as it must land while its claim lasts.
         let changes_pod = request.method() != Method::GET && request.uri().path().contains("/pods/");
         if let Some(wait) = wait.filter(|wait| !wait.is_zero() && !changes_pod) {

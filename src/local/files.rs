@@ -14,7 +14,7 @@ use crate::clock;
 use crate::feed::Feed;
 use crate::model::change::Change;
 use crate::model::pod::{Labels, Uid};
-use crate::remediate::in_memory::InMemoryCluster;
+use crate::remediate::InMemoryCluster;
 
 /// How long a changed file must stay the same before it is read, so that half a save is not.
 const SETTLE: Duration = Duration::from_millis(50);

@@ -94,7 +94,7 @@ impl Decision {
     pub fn is_same_hold(&self, other: &Decision) -> bool {
         self.candidate.pod.uid == other.candidate.pod.uid
             && self.dry_run == other.dry_run
-            && self.cause().zip(other.cause()).is_some_and(|(ours, theirs)| ours.reason == theirs.reason)
+            && self.cause().zip(other.cause()).is_some_and(|(ours, theirs)| ours.reason.name() == theirs.reason.name())
     }
 
     /// Whether it belongs in the workload's report.

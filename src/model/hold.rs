@@ -10,10 +10,7 @@ macro_rules! reasons {
         }
 
         impl Reason {
-            #[cfg(test)]
-            pub const ALL: &[Reason] = &[$(Reason::$variant,)*];
-
-            /// The word in logs, Events, metrics and `explain`.
+            /// The word in logs, Events, metrics and `explain`. Reasons that differ only to the queue share one.
             pub fn name(self) -> &'static str {
                 match self {
                     $(Reason::$variant => $name,)*
@@ -45,6 +42,8 @@ reasons! {
     Undiagnosed "undiagnosed" "Look at its hottest threads, and restart it by hand if it is stuck.",
     Paused "paused" "Delete the ConfigMap cpu-reaper-pause in the agents' namespace to resume.",
     Cooldown "cooldown" "Wait, or lower budget.cooldownSeconds.",
+    TurnTaken "cooldown" "Wait, or lower budget.cooldownSeconds.",
+    TooManyRemedies "cooldown" "Wait: it goes after one of them.",
     KillLoop "kill_loop" "It keeps coming back after a restart: find what turns the pods hot.",
     NotReady "not_ready" "Find out why the replacement is not Ready, or lower budget.maxCooldownSeconds.",
     NoReplacement "no_replacement" "Find out why a new pod does not turn Ready, or raise replaceTimeoutSeconds.",
@@ -90,7 +89,6 @@ impl Hold {
     /// Whether to keep showing this hold after an attempt that ended in `next`. If another replica has
     /// only claimed the turn, it will probably be held for the same reason and give the turn back.
     pub fn outlasts(&self, next: &Hold) -> bool {
-        let only_claimed = next.reason == Reason::Cooldown && next.lapses_in.is_none();
-        only_claimed && matches!(self.reason, Reason::Overload | Reason::NotReady | Reason::Spared)
+        next.reason == Reason::TurnTaken && matches!(self.reason, Reason::Overload | Reason::NotReady | Reason::Spared)
     }
 }

@@ -14,5 +14,4 @@ pub mod policy;
 pub mod reading;
 pub mod schedule;
 pub mod swap;
-pub mod token_bucket;
 pub mod units;

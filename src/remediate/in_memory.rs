@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::budget::workload::ReplicaCount;
-use super::{
-    ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
-    Reply, Stored, Surroundings,
-};
+use async_trait::async_trait;
+
+use super::budget::claim::Claim;
+use super::cluster::error::ApiError;
+use super::cluster::reader::{ClusterReader, ReplicaCount};
+use super::cluster::store::{BudgetStore, HotReplicas, Stored};
+use super::ending::Ending;
+use super::remedies::actuator::{DeploymentCount, PodActuator, PodChange, PodSwapper, Reply};
+use super::remedies::replace::keep::Surroundings;
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::namespace::Namespace;
@@ -79,6 +83,7 @@ impl InMemoryCluster {
     }
 }
 
+#[async_trait(?Send)]
 impl ClusterReader for InMemoryCluster {
     fn clock(&self) -> Duration {
         (self.now)().mono
@@ -133,6 +138,7 @@ impl ClusterReader for InMemoryCluster {
     }
 }
 
+#[async_trait(?Send)]
 impl BudgetStore for InMemoryCluster {
     async fn load(&self, name: &str) -> Result<Stored, ApiError> {
         let leases = self.leases.borrow();
@@ -179,9 +185,10 @@ impl BudgetStore for InMemoryCluster {
     }
 }
 
+#[async_trait(?Send)]
 impl PodActuator for InMemoryCluster {
     async fn try_removal(&self, pod: &Pod, _: &Policy) -> Reply {
-        if self.pods.borrow().contains_key(&pod.uid) { Reply::Done(self.second()) } else { Reply::Gone }
+        if self.pods.borrow().contains_key(&pod.uid) { Ok(self.second()) } else { Err(Ending::Stale) }
     }
 
     async fn remove(&self, claim: &Claim, _: Option<&str>) -> Reply {
@@ -195,8 +202,11 @@ impl PodActuator for InMemoryCluster {
 }
 
 /// With no controllers a swap never gets as far as changing a pod, and a pod that the files show in one is left alone.
+#[async_trait(?Send)]
 impl PodSwapper for InMemoryCluster {
-    const STARTS_PODS: bool = false;
+    fn starts_pods(&self) -> bool {
+        false
+    }
 
     async fn second_pod_obstacle(&self, _: &Pod, _: &Workload) -> Result<Option<String>, ApiError> {
         Ok(None)
@@ -211,10 +221,10 @@ impl PodSwapper for InMemoryCluster {
     }
 
     async fn change(&self, _: &Pod, _: PodChange<'_>, _: Option<&str>, _: bool) -> Reply {
-        Reply::Done(self.second())
+        Ok(self.second())
     }
 
     async fn evict_kept(&self, _: &Pod, _: &Swap) -> Reply {
-        Reply::Gone
+        Err(Ending::Stale)
     }
 }

@@ -18,7 +18,7 @@ use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::reading::CounterDelta;
 use crate::model::units::{Cpu, SECOND, seconds};
-use crate::remediate::guards::local::local_guards;
+use crate::remediate::local_guards;
 
 /// The rule can take use a little under the threshold for hot, but none under this share of it unless it is throttled.
 const SURELY_COOL: f64 = 0.95;

@@ -26,8 +26,8 @@ use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
 use crate::model::reading::Sample;
 use crate::model::units::{Now, nanos};
-use crate::remediate::in_memory::InMemoryCluster;
-use crate::remediate::queue::scheduler::RemediationQueue;
+use crate::remediate::InMemoryCluster;
+use crate::remediate::RemediationQueue;
 use crate::remediate::run_task;
 
 /// What has happened to a pod. It is kept when the pod goes, which may only be a gap in the history.

@@ -17,7 +17,7 @@ use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
 use crate::model::units::seconds;
-use crate::remediate::guards::local::local_guards;
+use crate::remediate::local_guards;
 use crate::text::truncate;
 
 /// Why a policy passes a pod over can quote the policy at any length.

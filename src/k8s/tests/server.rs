@@ -21,7 +21,7 @@ use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Reason;
 use crate::objects::pod::PodObject;
 use crate::objects::policy::PolicyObject;
-use crate::remediate::queue::scheduler::RemediationQueue;
+use crate::remediate::RemediationQueue;
 use crate::remediate::run_task;
 
 pub const POD: &str = "/api/v1/namespaces/shop/pods/web-5d8f-0";

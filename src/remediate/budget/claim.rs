@@ -6,10 +6,9 @@
 use std::time::Duration;
 
 use super::hourly::{Charge, HourlyBudget};
-use super::lease::{Versioned, hourly_budget_name, workload_budget_name};
+use super::lease::{Mode, Versioned, hourly_budget_name, workload_budget_name};
 use super::undone_swap::UndoneSwap;
 use super::workload::{CLAIM_LASTS, ReapRecord, WorkloadBudget};
-use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
@@ -18,7 +17,7 @@ use crate::model::units::ServerTime;
 use crate::remediate::cluster::error::ApiError;
 use crate::remediate::cluster::reader::ClusterReader;
 use crate::remediate::cluster::store::BudgetStore;
-use crate::remediate::task::Mode;
+use crate::remediate::ending::Ending;
 
 /// Every workload of a policy shares its hourly Lease, so writers do collide.
 const HOURLY_TRIES: usize = 8;
@@ -29,8 +28,8 @@ pub struct Turn {
     pub candidate: Candidate,
     pub workload: Workload,
     pub dry_run: bool,
-    /// Under `Replace`, why the pod must be evicted instead.
-    pub obstacle: Option<String>,
+    /// How long the remedy may wait for a replacement, if it starts one before the pod goes.
+    pub replacement_wait: Option<Seconds>,
     pub budget: Versioned<WorkloadBudget>,
     /// This agent's clock just before the budget was read.
     read_at: Duration,
@@ -46,40 +45,41 @@ pub struct Claim {
 
 impl Turn {
     pub async fn read(
-        cluster: &(impl ClusterReader + BudgetStore),
+        cluster: &dyn BudgetStore,
         candidate: Candidate,
         workload: Workload,
         dry_run: bool,
     ) -> Result<Turn, ApiError> {
         let read_at = cluster.clock();
         let budget = Versioned::open(cluster, workload_budget_name(&workload, Mode::of(&candidate, dry_run))).await?;
-        Ok(Turn { candidate, workload, dry_run, obstacle: None, budget, read_at })
+        Ok(Turn { candidate, workload, dry_run, replacement_wait: None, budget, read_at })
     }
 
-    pub fn swaps(&self) -> bool {
-        self.candidate.policy.spec.action == Action::Replace && self.obstacle.is_none()
+    /// When the pod went over its threshold.
+    pub fn hot_since(&self) -> ServerTime {
+        self.budget.now() + Seconds(-(self.candidate.evidence.duration_seconds as i64))
     }
 
     /// Takes up the claim that this pod's swap made before the agent restarted, unless another has replaced it.
-    pub fn resume(self) -> Option<Claim> {
+    pub fn resume(self, replacement_wait: Option<Seconds>) -> Option<Claim> {
         let record = self.budget.state.claim.clone().filter(|claim| *claim.uid == *self.candidate.pod.uid)?;
-        Some(Claim { turn: self, record, charged: true })
+        Some(Claim { turn: Turn { replacement_wait, ..self }, record, charged: true })
     }
 
-    pub fn age(&self, cluster: &impl ClusterReader) -> Duration {
+    pub fn age(&self, cluster: &dyn ClusterReader) -> Duration {
         cluster.clock().saturating_sub(self.read_at)
     }
 
     /// The policy's hourly budget with this reap counted, but not yet stored.
     pub async fn hourly_budget(
         &self,
-        store: &(impl ClusterReader + BudgetStore),
+        store: &dyn BudgetStore,
         record: &ReapRecord,
     ) -> Result<Versioned<HourlyBudget>, Hold> {
         let policy = &self.candidate.policy;
         let mut hourly = Versioned::<HourlyBudget>::open(store, hourly_budget_name(policy, self.dry_run)).await?;
         let now = hourly.now();
-        let at = if self.swaps() { record.at + policy.replace_timeout() + CLAIM_LASTS } else { record.at };
+        let at = self.replacement_wait.map_or(record.at, |wait| record.at + wait + CLAIM_LASTS);
         let is_shared = || store.selects_several_namespaces(policy);
         hourly.state.charge(
             &Charge::new(&self.candidate, record.swap_began),
@@ -91,16 +91,16 @@ impl Turn {
         Ok(hourly)
     }
 
-    pub async fn claim(mut self, store: &impl BudgetStore, record: ReapRecord) -> Result<Claim, Hold> {
+    pub async fn claim(mut self, store: &dyn BudgetStore, record: ReapRecord) -> Result<Claim, Hold> {
         let last = self.budget.state.before(&self.candidate.pod).cloned();
         (self.budget.state.last, self.budget.state.claim) = (last, Some(record.clone()));
         match self.save(store).await? {
             true => Ok(Claim { turn: self, record, charged: false }),
-            false => Err(Hold::new(Reason::Cooldown, "another replica of the same workload took the turn")),
+            false => Err(Hold::new(Reason::TurnTaken, "another replica of the same workload took the turn")),
         }
     }
 
-    async fn save(&mut self, store: &impl BudgetStore) -> Result<bool, ApiError> {
+    async fn save(&mut self, store: &dyn BudgetStore) -> Result<bool, ApiError> {
         let window = Duration::from_nanos(self.candidate.policy.timing(&self.candidate.pod).window);
         self.budget.save(store, self.budget.state.expires(window.into())).await
     }
@@ -112,16 +112,12 @@ impl Claim {
     }
 
     /// The server's clock, rounded down.
-    pub fn now(&self, cluster: &impl ClusterReader) -> ServerTime {
+    pub fn now(&self, cluster: &dyn ClusterReader) -> ServerTime {
         self.turn.budget.now() + self.turn.age(cluster).into()
     }
 
     /// Stores `hourly`, and reads it again whenever someone else wrote first.
-    pub async fn charge(
-        &mut self,
-        store: &(impl ClusterReader + BudgetStore),
-        mut hourly: Versioned<HourlyBudget>,
-    ) -> Result<(), Hold> {
+    pub async fn charge(&mut self, store: &dyn BudgetStore, mut hourly: Versioned<HourlyBudget>) -> Result<(), Hold> {
         self.charged = true;
         for _ in 0..HOURLY_TRIES {
             if hourly.save(store, hourly.state.expires()).await? {
@@ -136,13 +132,11 @@ impl Claim {
     }
 
     /// Makes the claim last until `until`. False if it is no longer ours, or someone else wrote first.
-    pub async fn renew(
-        &mut self,
-        cluster: &(impl ClusterReader + BudgetStore),
-        until: ServerTime,
-    ) -> Result<bool, ApiError> {
-        let Turn { candidate, workload, dry_run, .. } = &self.turn;
-        let Some(mut fresh) = Turn::read(cluster, candidate.clone(), workload.clone(), *dry_run).await?.resume() else {
+    pub async fn renew(&mut self, cluster: &dyn BudgetStore, until: ServerTime) -> Result<bool, ApiError> {
+        let Turn { candidate, workload, dry_run, replacement_wait, .. } = &self.turn;
+        let Some(mut fresh) =
+            Turn::read(cluster, candidate.clone(), workload.clone(), *dry_run).await?.resume(*replacement_wait)
+        else {
             return Ok(false);
         };
         fresh.record = ReapRecord { at: until, ..self.record.clone() };
@@ -154,48 +148,41 @@ impl Claim {
         Ok(saved)
     }
 
-    /// Records that the swap was undone, and gives the hold that follows. It has started a pod and made the
-    /// ReplicaSet delete one, so it stays in the hourly budget.
-    pub async fn record_undone_swap(mut self, cluster: &(impl ClusterReader + BudgetStore), cause: &Hold) -> Hold {
+    /// Records what the attempt has cost the workload. If that fails the claim stands, which is safe.
+    pub async fn close(mut self, cluster: &dyn BudgetStore, ending: &Ending) {
         let now = self.now(cluster) + Seconds(1);
-        self.correct_charge(cluster, Some(now)).await;
-        let (state, policy) = (&mut self.turn.budget.state, &self.turn.candidate.policy);
-        let undone = UndoneSwap::after(state.undone_swap.as_ref(), cause, policy, now);
-        let hold = state.undone_swap.insert(undone).hold(policy, now);
-        self.end(cluster).await;
-        hold
-    }
-
-    /// Records that the pod was removed in the second `at`.
-    pub async fn settle(mut self, store: &impl BudgetStore, at: ServerTime) {
-        // A swap was charged at its deadline, which can be hours away.
-        if self.turn.swaps() {
-            self.correct_charge(store, Some(at + Seconds(1))).await;
+        match ending {
+            Ending::Reaped { at, .. } => self.record_reap(cluster, *at + Seconds(1)).await,
+            Ending::Lost | Ending::TakenOver(_) => self.record_reap(cluster, now + Seconds(1)).await,
+            // The pod may yet go, so the claim stands until it lapses.
+            Ending::Unknown(_) => return,
+            // A pod was started and one was deleted, so it stays in the hourly budget.
+            Ending::Undone(cause) => {
+                self.correct_charge(cluster, Some(now)).await;
+                let (state, policy) = (&mut self.turn.budget.state, &self.turn.candidate.policy);
+                state.undone_swap = Some(UndoneSwap::after(state.undone_swap.as_ref(), cause, policy, now));
+            }
+            // The refund comes first: while the claim stands, no later attempt can charge this pod.
+            _ if self.charged => self.correct_charge(cluster, None).await,
+            _ => {}
         }
-        self.turn.budget.state.undone_swap = None;
-        self.turn.budget.state.last = Some(ReapRecord { at: at + Seconds(1), swap_began: None, ..self.record.clone() });
-        self.end(store).await;
-    }
-
-    /// Records that the pod was not removed.
-    pub async fn give_back(self, store: &impl BudgetStore) {
-        // The refund comes first: while the claim stands, no later attempt can charge this pod.
-        if self.charged {
-            self.correct_charge(store, None).await;
-        }
-        self.end(store).await;
-    }
-
-    /// If this fails the claim stands, which is safe.
-    async fn end(mut self, store: &impl BudgetStore) {
         self.turn.budget.state.claim = None;
-        if let Err(error) = self.turn.save(store).await {
+        if let Err(error) = self.turn.save(cluster).await {
             tracing::warn!(cause = error.message, "could not update the Lease; the claim expires by itself");
         }
     }
 
+    async fn record_reap(&mut self, store: &dyn BudgetStore, at: ServerTime) {
+        // It was charged at the end of that wait, which can be hours away.
+        if self.turn.replacement_wait.is_some() {
+            self.correct_charge(store, Some(at)).await;
+        }
+        self.turn.budget.state.undone_swap = None;
+        self.turn.budget.state.last = Some(ReapRecord { at, swap_began: None, ..self.record.clone() });
+    }
+
     /// Moves this pod's charge to the time `at`, or takes it back. If that fails, the charge stays as it is.
-    async fn correct_charge(&self, store: &impl BudgetStore, at: Option<ServerTime>) {
+    async fn correct_charge(&self, store: &dyn BudgetStore, at: Option<ServerTime>) {
         let policy = &self.turn.candidate.policy;
         let charge = Charge::new(&self.turn.candidate, self.record.swap_began);
         for _ in 0..HOURLY_TRIES {

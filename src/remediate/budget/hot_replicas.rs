@@ -13,7 +13,6 @@ use crate::model::pod::{Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::remediate::cluster::error::ApiError;
-use crate::remediate::cluster::reader::ClusterReader;
 use crate::remediate::cluster::store::{BudgetStore, HotMarker, HotReplicas};
 use crate::text::tag;
 
@@ -25,7 +24,7 @@ fn keep_for(pod: &Pod, policy: &Policy) -> Duration {
 }
 
 pub async fn mark(
-    cluster: &(impl ClusterReader + BudgetStore),
+    cluster: &dyn BudgetStore,
     Candidate { pod, policy, .. }: &Candidate,
     workload: &Workload,
 ) -> Result<HotMarker, ApiError> {
@@ -57,7 +56,7 @@ fn is_known_calm(replica: &Pod, policy: &Policy, now: ServerTime) -> bool {
 /// Counts the hot among `replicas`, and removes the markers of pods that no longer exist.
 /// `marked` must have been read before `replicas`, or a new pod's marker would be taken for one of those.
 pub async fn count(
-    store: &impl BudgetStore,
+    store: &dyn BudgetStore,
     turn: &Turn,
     marked: &HotReplicas,
     replicas: &[Arc<Pod>],

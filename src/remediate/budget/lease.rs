@@ -1,16 +1,64 @@
-//! The names of the Leases, and budgets read and written by compare-and-swap.
+//! Budgets as Leases: their names, their format, and reading and writing them by compare-and-swap.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::workload::{decode, encode};
+use crate::model::candidate::Candidate;
 use crate::model::pod::Workload;
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::remediate::cluster::error::ApiError;
 use crate::remediate::cluster::store::{BudgetStore, Stored};
-use crate::remediate::task::Mode;
 use crate::text::{digest, slug};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    version: u32,
+    #[serde(flatten)]
+    state: T,
+}
+
+pub fn encode(state: &impl Serialize) -> String {
+    serde_json::to_string(&Envelope { version: FORMAT, state }).expect("budgets hold only strings and numbers")
+}
+
+pub fn decode<T: DeserializeOwned>(lease: &str, text: &str) -> Result<T, ApiError> {
+    #[derive(Deserialize)]
+    struct Anything {}
+    let unreadable = |why: String, advice| ApiError {
+        advice: Some(advice),
+        ..ApiError::new(format!("cannot read the Lease {lease}: {why}"))
+    };
+    let corrupt = |why: String| unreadable(why, "Delete that Lease in the agents' namespace; they make a new one.");
+    match serde_json::from_str::<Envelope<Anything>>(text).map_err(|error| corrupt(error.to_string()))?.version {
+        FORMAT => serde_json::from_str(text).map_err(|error| corrupt(error.to_string())),
+        0 => Err(corrupt("no format has version 0".into())),
+        later => Err(unreadable(
+            format!("its format is version {later}, and this agent reads version {FORMAT}"),
+            "Upgrade this agent: a later release wrote the Lease.",
+        )),
+    }
+}
+
+/// Attempts of one mode share a workload's budget. A namespace's dry run must not hide what a cluster-wide one would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    Enforced,
+    DryRun,
+    ClusterDryRun,
+}
+
+impl Mode {
+    pub fn of(candidate: &Candidate, dry_run: bool) -> Mode {
+        match (dry_run, candidate.policy.id.is_cluster()) {
+            (false, _) => Mode::Enforced,
+            (true, false) => Mode::DryRun,
+            (true, true) => Mode::ClusterDryRun,
+        }
+    }
+}
 
 /// Agents of every release must agree on these names.
 fn name(kind: &str, dry_run: bool, parts: &[&str]) -> String {
@@ -40,7 +88,7 @@ pub struct Versioned<T> {
 }
 
 impl<T: Default + Serialize + DeserializeOwned> Versioned<T> {
-    pub async fn open(store: &impl BudgetStore, name: String) -> Result<Versioned<T>, ApiError> {
+    pub async fn open(store: &dyn BudgetStore, name: String) -> Result<Versioned<T>, ApiError> {
         let stored = store.load(&name).await?;
         let state = stored.text.as_deref().map_or_else(|| Ok(T::default()), |text| decode(&name, text))?;
         Ok(Versioned { name, stored, state })
@@ -52,7 +100,7 @@ impl<T: Default + Serialize + DeserializeOwned> Versioned<T> {
     }
 
     /// False if someone else has written it since.
-    pub async fn save(&mut self, store: &impl BudgetStore, expires: ServerTime) -> Result<bool, ApiError> {
+    pub async fn save(&mut self, store: &dyn BudgetStore, expires: ServerTime) -> Result<bool, ApiError> {
         let version = store.store(&self.name, &self.stored, encode(&self.state), expires).await?;
         let saved = version.is_some();
         if saved {

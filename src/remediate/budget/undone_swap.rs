@@ -42,21 +42,17 @@ impl UndoneSwap {
     }
 
     /// The wait starts at the time-out or the cooldown, whichever is longer, and doubles up to `maxCooldownSeconds`.
-    fn next_swap(&self, policy: &Policy) -> ServerTime {
+    pub fn allows(&self, policy: &Policy, now: ServerTime) -> Result<(), Hold> {
         let first = policy.replace_timeout().max(policy.spec.budget.cooldown_seconds);
         let wait =
             Seconds(first.0 << self.count.saturating_sub(1).min(20)).min(policy.spec.budget.ceiling().max(first));
-        self.at + wait
-    }
-
-    pub fn allows(&self, policy: &Policy, now: ServerTime) -> Result<(), Hold> {
-        if now < self.next_swap(policy) { Err(self.hold(policy, now)) } else { Ok(()) }
-    }
-
-    pub fn hold(&self, policy: &Policy, now: ServerTime) -> Hold {
+        let (cause, next) = (self.cause.trim_end_matches('.'), self.at + wait);
+        if now >= next {
+            return Ok(());
+        }
         let reason =
             LASTING_CAUSES.into_iter().find(|reason| reason.name() == self.reason).unwrap_or(Reason::SwapUndone);
-        let (cause, next) = (self.cause.trim_end_matches('.'), self.next_swap(policy));
-        Hold::new(reason, format!("{cause}; the swap was undone, and the next is at {next}")).lapsing_in(next - now)
+        Err(Hold::new(reason, format!("{cause}; the swap was undone, and the next is at {next}"))
+            .lapsing_in(next - now))
     }
 }

@@ -1,7 +1,5 @@
-//! The budgets that agents share, and their stored form. All times are the API server's, so no
-//! node's clock matters.
+//! A workload's turn and its cooldown. All times are the API server's, so no node's clock matters.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::undone_swap::UndoneSwap;
@@ -11,42 +9,12 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
-use crate::remediate::cluster::error::ApiError;
+use crate::remediate::cluster::reader::ReplicaCount;
 
-pub const FORMAT: u32 = 1;
 /// A claimed turn lasts this long. Its holder never lets a request of its own land later.
 pub const CLAIM_LASTS: Seconds = Seconds(20);
 /// A pod that turns hot this soon after its start never ran well.
 const AT_ONCE: Seconds = Seconds(10);
-
-#[derive(Serialize, Deserialize)]
-struct Envelope<T> {
-    version: u32,
-    #[serde(flatten)]
-    state: T,
-}
-
-pub fn encode(state: &impl Serialize) -> String {
-    serde_json::to_string(&Envelope { version: FORMAT, state }).expect("budgets hold only strings and numbers")
-}
-
-pub fn decode<T: DeserializeOwned>(lease: &str, text: &str) -> Result<T, ApiError> {
-    #[derive(Deserialize)]
-    struct Anything {}
-    let unreadable = |why: String, advice| ApiError {
-        advice: Some(advice),
-        ..ApiError::new(format!("cannot read the Lease {lease}: {why}"))
-    };
-    let corrupt = |why: String| unreadable(why, "Delete that Lease in the agents' namespace; they make a new one.");
-    match serde_json::from_str::<Envelope<Anything>>(text).map_err(|error| corrupt(error.to_string()))?.version {
-        FORMAT => serde_json::from_str(text).map_err(|error| corrupt(error.to_string())),
-        0 => Err(corrupt("no format has version 0".into())),
-        later => Err(unreadable(
-            format!("its format is version {later}, and this agent reads version {FORMAT}"),
-            "Upgrade this agent: a later release wrote the Lease.",
-        )),
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -94,12 +62,6 @@ pub struct WorkloadBudget {
     pub undone_swap: Option<UndoneSwap>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ReplicaCount {
-    pub replicas: u32,
-    pub ready: u32,
-}
-
 impl WorkloadBudget {
     /// The reap whose cooldown `pod` must wait for. The pod's own expired claim does not count, as the pod is
     /// still there, unless it was for a swap, which may have started a replacement.
@@ -119,7 +81,7 @@ impl WorkloadBudget {
             return Err(match *claim.uid == *pod.uid {
                 true => Hold::new(Reason::Unconfirmed, "the outcome of an earlier attempt is not known")
                     .lapsing_in(claim.at - now),
-                false => self.with_claimed_by(Hold::new(Reason::Cooldown, format!("it is the turn of {}", claim.pod))),
+                false => self.with_claimed_by(Hold::new(Reason::TurnTaken, format!("it is the turn of {}", claim.pod))),
             });
         }
         let (mut strikes, mut since) = (0, now);

@@ -3,13 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+
 use super::error::ApiError;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
-use crate::remediate::budget::workload::ReplicaCount;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReplicaCount {
+    pub replicas: u32,
+    pub ready: u32,
+}
+
+#[async_trait(?Send)]
 pub trait ClusterReader {
     /// This agent's monotonic clock.
     fn clock(&self) -> Duration;

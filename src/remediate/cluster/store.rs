@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use async_trait::async_trait;
+
 use super::error::ApiError;
+use super::reader::ClusterReader;
 use crate::model::units::ServerTime;
 use crate::text::tag;
 
@@ -57,7 +60,8 @@ impl HotReplicas {
     }
 }
 
-pub trait BudgetStore {
+#[async_trait(?Send)]
+pub trait BudgetStore: ClusterReader {
     async fn load(&self, name: &str) -> Result<Stored, ApiError>;
 
     /// Replaces `over` and gives the new version, or `None` if someone else wrote first.

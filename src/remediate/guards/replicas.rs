@@ -1,44 +1,23 @@
-//! The guards that read the cluster.
+//! The guards that go by the workload's other replicas: overload, a replacement that is not Ready, and `LastReady`.
 
-use jiff::Timestamp;
-
-use super::local::local_guards;
+use super::log::logged;
 use crate::api::spec::Spare;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
-use crate::model::namespace::Namespace;
-use crate::model::pod::{Labels, Pod, ROLLOUT_HASH};
+use crate::model::pod::{Pod, ROLLOUT_HASH};
 use crate::model::policy::Policy;
-use crate::remediate::budget::claim::{Claim, Turn};
+use crate::remediate::budget::claim::Turn;
 use crate::remediate::budget::hot_replicas::{self, Count};
-use crate::remediate::budget::workload::ReplicaCount;
-use crate::remediate::cluster::error::{ApiError, LANDS_WITHIN};
-use crate::remediate::cluster::reader::ClusterReader;
-use crate::remediate::cluster::store::HotReplicas;
-use crate::remediate::remedies::actuator::Cluster;
-
-/// Whether the latest sample still finds this candidate in violation.
-pub type Confirm<'a> = &'a dyn Fn(&Candidate) -> bool;
-
-/// Passes a guard's answer on, and shows it in the debug log.
-pub fn logged<T>(guard: &'static str, answer: Result<T, Hold>) -> Result<T, Hold> {
-    match &answer {
-        Ok(_) => tracing::debug!(guard, "passed"),
-        Err(hold) => tracing::debug!(guard, reason = hold.reason.name(), detail = hold.detail, "did not pass"),
-    }
-    answer
-}
-
-pub async fn not_paused(cluster: &impl ClusterReader) -> Result<(), Hold> {
-    logged("pause", if cluster.paused().await? { Err(Hold::paused()) } else { Ok(()) })
-}
+use crate::remediate::cluster::reader::ReplicaCount;
+use crate::remediate::cluster::store::{BudgetStore, HotReplicas};
+use crate::text::digest;
 
 /// The guards on the workload's other replicas, of which `hot` are hot. Gives the number that must be Ready again.
-pub fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32, Hold> {
+fn replicas_allow(turn: &Turn, count: ReplicaCount, hot: u32) -> Result<u32, Hold> {
     let Candidate { pod, policy, .. } = &turn.candidate;
     let awaited = logged("replicas", turn.budget.state.replicas_allow(pod, policy, count, hot, turn.budget.now()))?;
-    // A swap lets the pod go only once another is Ready.
-    not_last_ready(pod, policy, count.ready > 1 || turn.swaps())?;
+    // A remedy that starts a replacement first lets the pod go only once that is Ready.
+    not_last_ready(pod, policy, count.ready > 1 || turn.replacement_wait.is_some())?;
     Ok(awaited)
 }
 
@@ -50,7 +29,7 @@ pub fn not_last_ready(pod: &Pod, policy: &Policy, another_is_ready: bool) -> Res
 
 /// The same, from a list of the pods.
 pub async fn listed_replicas_allow(
-    cluster: &impl Cluster,
+    cluster: &dyn BudgetStore,
     turn: &Turn,
     marked: Option<&HotReplicas>,
 ) -> Result<u32, Hold> {
@@ -70,57 +49,21 @@ pub async fn listed_replicas_allow(
     Ok(awaited)
 }
 
-/// What the policy's selectors need besides the pod itself.
-pub async fn namespace_and_node(
-    cluster: &impl ClusterReader,
-    pod: &Pod,
-    policy: &Policy,
-) -> Result<(Namespace, Option<Labels>), ApiError> {
-    let node = if policy.spec.node_selector.is_some() { cluster.node().await? } else { None };
-    Ok((cluster.namespace(pod, policy).await?, node))
-}
-
-/// The last reads before a pod is touched. Gives the pod's resource version, or `None` if the pod has
-/// gone or the verdict is out of date.
-pub async fn last_check(
-    cluster: &impl ClusterReader,
-    claim: &Claim,
-    confirm: Confirm<'_>,
-) -> Result<Option<String>, Hold> {
-    let candidate @ Candidate { pod, policy, .. } = &claim.turn().candidate;
-    let out_of_date = |cause: &str| {
-        tracing::debug!(guard = "last check", cause, "did not pass");
-        Ok(None)
-    };
-    not_paused(cluster).await?;
-    let (namespace, node) = namespace_and_node(cluster, pod, policy).await?;
-    let Some((fresh, version)) = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid) else {
-        return out_of_date("the pod is gone");
-    };
-    if cluster.policy(policy).await?.is_none_or(|now| now != *policy) {
-        return out_of_date("the policy has changed");
-    }
-    if !policy.selects(&fresh, &namespace, node.as_ref()) {
-        return out_of_date("the policy no longer selects the pod");
-    }
-    if policy.timing(&fresh) != policy.timing(pod)
-        || (&fresh.containers, fresh.limit, fresh.request, &fresh.owner, fresh.ready)
-            != (&pod.containers, pod.limit, pod.request, &pod.owner, pod.ready)
-    {
-        return out_of_date("the pod has changed");
-    }
-    // Rounded up, as a grace period must not outlast its window.
-    let now = Timestamp::from_second(claim.now(cluster).0.saturating_add(1))
-        .map_err(|_| ApiError::new("the API server's clock is out of range"))?;
-    logged("local", local_guards(&fresh, policy, now))?;
-    logged("claim", request_would_land_in_time(cluster, claim))?;
-    if confirm(candidate) { Ok(Some(version)) } else { out_of_date("the latest sample does not violate") }
-}
-
-fn request_would_land_in_time(cluster: &impl ClusterReader, claim: &Claim) -> Result<(), Hold> {
-    let age = claim.turn().age(cluster);
-    match age + LANDS_WITHIN <= (claim.record.at - claim.turn().budget.now()).duration() {
-        true => Ok(()),
-        false => Err(ApiError::new(format!("the checks took {}s, too long to act on", age.as_secs())).into()),
+/// The same, from their controller's count. `None` means that there is none, so that the pods must be listed.
+/// `tries` is the number of attempts that have come to the same hold.
+pub async fn counted_replicas_allow(
+    cluster: &dyn BudgetStore,
+    turn: &Turn,
+    marked: Option<&HotReplicas>,
+    tries: u32,
+) -> Result<Option<u32>, Hold> {
+    let hot = marked.map_or(0, |marked| marked.markers.len() as u32);
+    // In each round of retries about one of the held replicas does list them, to clear the markers of deleted pods.
+    let number = digest(&[&turn.candidate.pod.uid]).wrapping_add(tries.into());
+    let clears_markers = hot > 1 && tries > 0 && number.is_multiple_of(hot.into());
+    match cluster.replica_count(&turn.workload).await? {
+        Some(count) if !clears_markers => replicas_allow(turn, count, hot).map(Some),
+        Some(_) => listed_replicas_allow(cluster, turn, marked).await.map(Some),
+        None => Ok(None),
     }
 }

@@ -1,6 +1,7 @@
 //! One node's candidates, and which task is due for each.
 
-pub mod entry;
+mod entry;
 pub mod pacing;
 pub mod scheduler;
 pub mod shared_holds;
+mod state;

@@ -1,23 +1,74 @@
-//! Each namespace's share of the queue's tasks, so that none can delay another or keep the API server busy.
+//! How fast an agent asks the API server: when a held pod is tried again, each namespace's share of the tasks, and
+//! the cap on all requests. `docs/guards.md` states these limits.
 //!
 //! Cluster-wide policies have a share of their own in each namespace, which its own policies cannot use up.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::token_bucket::TokenBucket;
-use crate::remediate::task::Attempt;
+use crate::api::units::Seconds;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::Workload;
+use crate::remediate::attempt::Attempt;
+use crate::text::digest;
+
+/// The cap on all of an agent's requests, 50 a second. It is the kubelet's default.
+pub const ALL_REQUESTS: TokenBucket = TokenBucket::new(Duration::from_millis(20), 100);
+/// A share's requests, at half of that rate.
+const REQUESTS: TokenBucket = TokenBucket::new(Duration::from_millis(40), 200);
+const REQUESTS_OF_ATTEMPT: u32 = 10;
+const REQUESTS_OF_MARKER: u32 = 2;
+/// A share's attempts that end in a hold. One takes at most eight requests, which makes half a request a second.
+const RETRIES: TokenBucket = TokenBucket::new(Duration::from_secs(16), 20);
 
 /// Tasks in flight at once, on the node and in one share. A share with none in flight may always start one.
 pub const MAX_RUNNING: usize = 8;
 const MAX_RUNNING_IN_SHARE: usize = 4;
+/// No attempt starts while this many remedies of its action and share are between two steps. Each asks every few seconds.
+pub const MAX_WAITING_REMEDIES: usize = 8;
+/// An entry that takes over another's hold is due this much later, by when that one has asked again.
+pub const SHARED_HOLD_LAG: Duration = Duration::from_secs(2);
 
-/// Counted in requests. It is half of the agent's own cap.
-const REQUESTS: TokenBucket = TokenBucket::new(Duration::from_millis(40), 200);
-const REQUESTS_OF_ATTEMPT: u32 = 10;
-const REQUESTS_OF_MARKER: u32 = 2;
-/// Counted in attempts that end in a hold. One takes at most eight requests, which makes half a request a second.
-const RETRIES: TokenBucket = TokenBucket::new(Duration::from_secs(16), 20);
+/// The time from an attempt that ended in `hold` to the next.
+pub fn retry_after(hold: &Hold, attempt: &mut Attempt) -> Duration {
+    let wait = match (hold.lapses_in, hold.reason) {
+        // At least once a minute, as someone may have deleted the Lease.
+        (Some(seconds), _) => seconds.clamp(Seconds(1), Seconds(60)).duration(),
+        // Only a person can fix this, so asking often is no use.
+        (None, Reason::ConflictingBudgets) => Duration::from_secs(300),
+        (None, Reason::Paused | Reason::TurnTaken | Reason::TooManyRemedies | Reason::NotReady) => {
+            backoff(attempt, Seconds(8))
+        }
+        (None, _) => backoff(attempt, Seconds(30)),
+    };
+    // When the replicas of a large workload are all held at once, their agents must not all come back at once.
+    let Some(replicas) = attempt.workload.as_ref().and_then(Workload::many_replicas) else { return wait };
+    let seconds = |most: i64| Seconds(i64::from(replicas).min(most)).duration();
+    match hold.reason {
+        // If the replica that has the turn is reaped, a cooldown follows anyway.
+        Reason::TurnTaken => {
+            let cooldown = attempt.candidate.policy.spec.budget.cooldown_seconds;
+            wait.max(part_of(seconds(cooldown.0.min(60)), attempt))
+        }
+        // One of them still comes back within about 10 ms of the end of the cooldown.
+        Reason::Cooldown | Reason::KillLoop => wait + part_of(seconds(6000) / 100, attempt),
+        Reason::Overload => wait.max(seconds(60) / 2 - part_of(seconds(60) / 8, attempt)),
+        _ => wait,
+    }
+}
+
+/// Doubles from a second up to `most`, less up to a quarter so that nodes drift apart.
+pub fn backoff(attempt: &mut Attempt, most: Seconds) -> Duration {
+    let wait = Seconds(1 << attempt.tries.min(16)).min(most).duration();
+    let wait = wait - part_of(wait / 4, attempt);
+    attempt.tries = attempt.tries.saturating_add(1);
+    wait
+}
+
+/// The part comes from the pod's UID and not from chance, so that a replay always gives the same result.
+fn part_of(whole: Duration, attempt: &Attempt) -> Duration {
+    whole * (digest(&[&attempt.tries.to_string(), &attempt.candidate.pod.uid]) % 250) as u32 / 250
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
@@ -74,9 +125,37 @@ impl Shares {
         let share = self.of(attempt);
         share.running = share.running.saturating_sub(1);
         if was_held {
-            share.retries.spend_if_any(now);
+            share.retries.spend(share.retries.wait(now).is_zero().into(), now);
         }
         let in_use = |share: &Share| share.running > 0 || !share.requests.is_full(now) || !share.retries.is_full(now);
         self.shares.retain(|_, both| both.iter().any(in_use));
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TokenBucket {
+    /// The time that one token takes to come back.
+    refill: Duration,
+    burst: u32,
+    full_at: Duration,
+}
+
+impl TokenBucket {
+    const fn new(refill: Duration, burst: u32) -> TokenBucket {
+        TokenBucket { refill, burst, full_at: Duration::ZERO }
+    }
+
+    /// How long until there is a token.
+    pub fn wait(&self, now: Duration) -> Duration {
+        self.full_at.saturating_sub(now + self.refill * (self.burst - 1))
+    }
+
+    /// It may go into debt.
+    pub fn spend(&mut self, tokens: u32, now: Duration) {
+        self.full_at = self.full_at.max(now) + self.refill * tokens;
+    }
+
+    fn is_full(&self, now: Duration) -> bool {
+        self.full_at <= now
     }
 }

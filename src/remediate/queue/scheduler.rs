@@ -1,35 +1,35 @@
-//! One node's candidates, and which task is due for each.
+//! Starts the tasks that are due, and turns their endings into decisions.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use super::entry::{Entry, Phase};
-use super::pacing::{MAX_RUNNING, Shares, Work};
+use super::entry::QueueEntry;
+use super::pacing::{MAX_RUNNING, MAX_WAITING_REMEDIES, SHARED_HOLD_LAG, Shares, Work, backoff};
 use super::shared_holds::{applies, are_siblings};
+use super::state::{Event, State};
 use crate::api::units::Seconds;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Uid;
 use crate::model::units::Now;
+use crate::remediate::attempt::Attempt;
 use crate::remediate::cluster::store::HotMarker;
-use crate::remediate::remedies::remedy::Remedy;
+use crate::remediate::ending::Ending;
+use crate::remediate::remedies::remedy::RunningRemedy;
+use crate::remediate::remedies::replace::resume::Resumed;
 use crate::remediate::remedies::replace::tracked::SwappedPods;
-use crate::remediate::task::{Attempt, Finished, Resumed, Task, TaskResult};
+use crate::remediate::task::{Finished, Task};
 
-/// No swap starts while this many of the same share are waiting. Each asks the API server every few seconds.
-const MAX_SWAPS: usize = 8;
-/// An entry that takes over another's hold is due this much later, by when that one has asked again.
-const SHARED_HOLD_LAG: Duration = Duration::from_secs(2);
 /// How many attempts may find their verdict out of date before that is reported as a hold.
 const MAX_STALE: u8 = 3;
 
 #[derive(Debug)]
 pub struct RemediationQueue {
-    entries: BTreeMap<CandidateKey, Entry>,
+    entries: BTreeMap<CandidateKey, QueueEntry>,
     /// Remedies between two steps, and when the next is due.
-    remedies: Vec<(Attempt, Box<Remedy>, Duration)>,
+    remedies: Vec<(Attempt, Box<RunningRemedy>, Duration)>,
     /// Markers to remove, and when.
     old_markers: Vec<(HotMarker, Duration)>,
     pub swapped: SwappedPods,
@@ -72,7 +72,9 @@ impl RemediationQueue {
 
     /// The pause has ended, so what it held need not wait for its next try.
     pub fn end_pause(&mut self, now: Now) {
-        self.entries.values_mut().for_each(|entry| entry.end_wait(Reason::Paused, now.mono));
+        let is_paused =
+            |entry: &&mut QueueEntry| entry.state().hold().is_some_and(|hold| hold.reason == Reason::Paused);
+        self.entries.values_mut().filter(is_paused).for_each(|entry| entry.apply(Event::Hurried, now.mono));
     }
 
     pub fn is_idle(&self) -> bool {
@@ -80,7 +82,7 @@ impl RemediationQueue {
     }
 
     pub fn holds(&self) -> impl Iterator<Item = (&Candidate, &Hold)> {
-        self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.hold()?)))
+        self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.state().hold()?)))
     }
 
     /// From now on only the remedies that have begun get tasks.
@@ -110,7 +112,7 @@ impl RemediationQueue {
         let mut tasks: Vec<Task> = due.map(|(attempt, remedy, _)| Task::Advance(attempt, remedy)).collect();
         if !self.stopping {
             let is_driven =
-                |uid: &Uid| self.entries.iter().any(|((pod, _), entry)| pod == uid && entry.phase == Phase::Running);
+                |uid: &Uid| self.entries.iter().any(|((pod, _), entry)| pod == uid && entry.is_attempting());
             tasks.extend(
                 self.swapped.take_due(now.mono, is_driven).into_iter().map(|pod| Task::Resume(pod, self.dry_run)),
             );
@@ -127,149 +129,152 @@ impl RemediationQueue {
     fn update_entries(&mut self, candidates: &[Candidate], now: Now) {
         for candidate in candidates {
             let dry_run = self.dry_run || candidate.policy.spec.dry_run;
-            let entry = self.entries.entry(candidate.key()).or_insert_with(|| Entry::new(candidate, dry_run));
-            entry.update(candidate, dry_run, now);
-            if entry.phase == Phase::Waiting && !self.stopping {
-                entry.ask_local_guards(now, &mut self.decisions);
+            let entry = self.entries.entry(candidate.key());
+            let entry = entry.or_insert_with(|| QueueEntry::new(Attempt::new(candidate.clone(), dry_run)));
+            entry.update(candidate, dry_run, now.mono);
+            if !self.stopping {
+                self.decisions.extend(entry.ask_local_guards(now));
             }
         }
         let current: HashSet<CandidateKey> = candidates.iter().map(Candidate::key).collect();
         self.entries.retain(|key, entry| {
             let candidate = &entry.attempt.candidate;
             // After a dry run's reap, the pod counts as calm, as its replacement would have been.
-            let leaving = candidate.pod.terminating || entry.phase == Phase::Reaped;
+            let leaving = candidate.pod.terminating || matches!(entry.state(), State::Reaped { .. });
             let uncounted = !current.contains(key) || !candidate.counts_as_hot();
             let stuck = current.contains(key) && uncounted && candidate.policy.spec.budget.max_hot_percent.is_some();
             if let Some(marker) = entry.marker.take_if(|_| leaving || uncounted) {
                 let due = now.mono + if leaving || stuck { Duration::ZERO } else { marker.keep_for };
                 self.old_markers.push((marker, due));
             }
-            current.contains(key) || entry.phase == Phase::Running
+            current.contains(key) || entry.is_attempting()
         });
     }
 
     /// A pod has at most one attempt of each mode under way, however many policies select it.
     fn start_attempts(&mut self, tasks: &mut Vec<Task>, now: Now) {
-        let pod_and_mode = |entry: &Entry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.mode());
-        let mut under_way: HashSet<_> =
-            self.entries.values().filter(|entry| entry.phase == Phase::Running).map(pod_and_mode).collect();
-        let share =
-            |Attempt { candidate, .. }: &Attempt| (candidate.pod.namespace.clone(), candidate.policy.id.is_cluster());
-        let mut swaps: HashMap<_, usize> = HashMap::new();
-        for (attempt, ..) in self.remedies.iter().filter(|(attempt, ..)| attempt.may_swap()) {
-            *swaps.entry(share(attempt)).or_default() += 1;
-        }
+        let pod_and_mode = |entry: &QueueEntry| (entry.attempt.candidate.pod.uid.clone(), entry.attempt.mode());
+        let mut under_way =
+            HashSet::<_>::from_iter(self.entries.values().filter(|entry| entry.is_attempting()).map(pod_and_mode));
+        let share_and_action = |Attempt { candidate: Candidate { pod, policy, .. }, dry_run, .. }: &Attempt| {
+            (pod.namespace.clone(), policy.id.is_cluster(), policy.spec.action.name(), *dry_run)
+        };
+        let mut waiting: HashMap<_, usize> = HashMap::new();
+        self.remedies.iter().for_each(|(attempt, ..)| *waiting.entry(share_and_action(attempt)).or_default() += 1);
         let mut due =
             Vec::from_iter(self.entries.values_mut().filter_map(|entry| Some((entry.due_work(now.mono)?, entry))));
         // Markers go first, as an attempt must see them to tell an overload. Retries go last, and take turns. Otherwise
         // real policies go first, cluster-wide ones first among them, and then the pod that has been hot for longest.
-        due.sort_by_key(|(work, Entry { attempt: Attempt { candidate, dry_run, .. }, due, .. })| {
+        due.sort_by_key(|((work, due), QueueEntry { attempt: Attempt { candidate, dry_run, .. }, .. })| {
             let turn = (*work == Work::Retry).then_some(*due);
             let longest = Reverse(candidate.evidence.duration_seconds);
             (*work != Work::Marker, turn, *dry_run, !candidate.policy.id.is_cluster(), longest)
         });
-        for (work, entry) in due {
+        for ((work, _), entry) in due {
             if !self.shares.allows(&entry.attempt, work, self.running + tasks.len(), now.mono) {
                 continue;
             }
-            if work != Work::Marker && entry.attempt.may_swap() && swaps.get(&share(&entry.attempt)) >= Some(&MAX_SWAPS)
-            {
-                let detail = format!("{MAX_SWAPS} pods of its namespace are being replaced on this node already");
-                let hold = Hold::new(Reason::Cooldown, detail).with_advice("Wait: it goes after one of them.");
-                entry.due = entry.set_hold(hold, now.mono, &mut self.decisions);
+            if work != Work::Marker && waiting.get(&share_and_action(&entry.attempt)) >= Some(&MAX_WAITING_REMEDIES) {
+                let detail =
+                    format!("{MAX_WAITING_REMEDIES} pods of its namespace are being reaped on this node already");
+                entry.apply(Event::Started, now.mono);
+                entry.set_hold(Hold::new(Reason::TooManyRemedies, detail), now.mono);
+                self.decisions.extend(entry.report(now.mono));
             } else if under_way.insert(pod_and_mode(entry)) {
                 self.shares.start(&entry.attempt, Some(work), now.mono);
-                entry.phase = Phase::Running;
-                tasks.push(entry.task());
+                tasks.push(entry.start(now.mono));
             }
         }
     }
 
     pub fn finish(&mut self, finished: Finished, now: Now) {
         self.running -= 1;
-        match &finished {
-            Finished::Mark(attempt, marker) => self.shares.finish(attempt, marker.is_err(), now.mono),
-            Finished::Attempt(attempt, result) => self.shares.finish(attempt, result.is_hold(), now.mono),
-            Finished::Unmark(..) | Finished::Resume(..) => {}
-        }
         match finished {
-            Finished::Unmark(_, Ok(())) => {}
-            Finished::Unmark(marker, Err(_)) => self.adopt(marker, now),
-            Finished::Mark(attempt, Ok(marker)) => self.finish_attempt(attempt, TaskResult::Marked(marker), now),
-            Finished::Mark(attempt, Err(hold)) => {
-                if let Some(entry) = resume(&mut self.entries, &attempt) {
-                    entry.mark_due = entry.set_hold(hold, now.mono, &mut self.decisions);
+            Finished::Attempt(attempt, ending) => {
+                let was_held = !matches!(ending, Ending::Reaped { .. } | Ending::AlreadyReported | Ending::Marked(_));
+                self.shares.finish(&attempt, was_held, now.mono);
+                self.end_attempt(attempt, ending, now);
+            }
+            Finished::Step(attempt, running, wait) => {
+                self.shares.finish(&attempt, false, now.mono);
+                if let Some(entry) = self.entries.get_mut(&attempt.candidate.key()) {
+                    entry.apply(Event::Stepped(running.remedy.hold()), now.mono);
+                }
+                self.remedies.push((attempt, running, now.mono + wait));
+            }
+            Finished::Unmark(left) => left.into_iter().for_each(|marker| self.adopt(marker, now)),
+            Finished::Resume(uid, resumed) => {
+                self.swapped.look_again(&uid, &resumed, now.mono);
+                match resumed {
+                    Resumed::Remedy(running) => {
+                        let attempt = Attempt::of_claim(&running.claim);
+                        let entry = self.entries.entry(attempt.candidate.key());
+                        entry.or_insert_with(|| QueueEntry::new(attempt.clone())).apply(Event::Started, now.mono);
+                        self.remedies.push((attempt, running, now.mono));
+                    }
+                    Resumed::Undone(decision) => self.decisions.push(*decision),
+                    Resumed::Later(_) | Resumed::Blocked(_) => {}
                 }
             }
-            Finished::Resume(uid, Resumed::Later(wait)) => self.swapped.look_again(&uid, now.mono + wait, None),
-            Finished::Resume(uid, Resumed::Blocked(hold, wait)) => {
-                self.swapped.look_again(&uid, now.mono + wait, Some(hold))
-            }
-            Finished::Resume(uid, Resumed::Undone(decision, wait)) => {
-                self.swapped.look_again(&uid, now.mono + wait, None);
-                self.decisions.push(*decision);
-            }
-            Finished::Resume(uid, Resumed::Remedy(attempt, remedy)) => {
-                self.swapped.look_again(&uid, now.mono, None);
-                self.entries
-                    .entry(attempt.candidate.key())
-                    .or_insert_with(|| Entry::new(&attempt.candidate, false))
-                    .phase = Phase::Running;
-                self.remedies.push((*attempt, remedy, now.mono));
-            }
-            Finished::Attempt(attempt, result) => self.finish_attempt(attempt, result, now),
         }
     }
 
-    fn finish_attempt(&mut self, mut attempt: Attempt, result: TaskResult, now: Now) {
-        let (hold, outcome) = match result {
-            TaskResult::InProgress(remedy, wait) => {
-                if let Some(entry) = self.entries.get_mut(&attempt.candidate.key()) {
-                    entry.show(remedy.hold());
-                }
-                return self.remedies.push((attempt, remedy, now.mono + wait));
-            }
-            TaskResult::Reaped { replacements, summary } => {
+    fn end_attempt(&mut self, mut attempt: Attempt, ending: Ending, now: Now) {
+        // There is none if the pod was reaped meanwhile under another policy.
+        let mut entry = self.entries.get_mut(&attempt.candidate.key()).filter(|entry| entry.is_attempting());
+        if let Some(entry) = &mut entry {
+            (entry.attempt.preflight, entry.attempt.workload) = (attempt.preflight, attempt.workload.clone());
+        }
+        match (ending, entry) {
+            (Ending::Reaped { summary, .. }, _) => {
                 attempt.candidate.evidence.remedy = summary;
-                let outcome = if attempt.dry_run { Outcome::WouldReap } else { Outcome::Reaped { replacements } };
-                self.decisions.push(attempt.decision(outcome));
-                return self.set_reaped(&attempt);
+                let reaped = Outcome::Reaped { replacements: attempt.replacements };
+                self.decisions.push(attempt.decision(if attempt.dry_run { Outcome::WouldReap } else { reaped }));
+                self.set_reaped(&attempt, now);
             }
-            TaskResult::AlreadyReported => return self.set_reaped(&attempt),
-            TaskResult::Marked(marker) => {
+            (Ending::AlreadyReported, _) => self.set_reaped(&attempt, now),
+            (Ending::Marked(marker), None) => self.adopt(marker, now),
+            (Ending::Marked(marker), Some(entry)) => {
                 self.old_markers.retain(|(old, _)| !old.is_for_same_pod(&marker));
-                return match resume(&mut self.entries, &attempt) {
-                    Some(entry) => (entry.marker, entry.due) = (Some(marker), now.mono + self.wait_for_markers),
-                    None => self.adopt(marker, now),
-                };
+                entry.marker = Some(marker);
+                entry.apply(Event::Repeat { due: now.mono + self.wait_for_markers }, now.mono);
             }
-            TaskResult::SwapUndone { cause, hold } => {
+            // The next attempt finds the wait that follows in the workload's Lease.
+            (Ending::Undone(cause), entry) => {
                 let was_refused =
                     matches!(cause.reason, Reason::DisruptionBudget | Reason::ConflictingBudgets | Reason::Denied);
                 self.decisions.push(attempt.decision(Outcome::SwapUndone(cause)));
-                (Some(hold), was_refused.then_some(Outcome::Refused))
+                self.decisions.extend(was_refused.then(|| attempt.decision(Outcome::Refused)));
+                entry.into_iter().for_each(|entry| entry.apply(Event::Repeat { due: now.mono }, now.mono));
             }
-            TaskResult::Stale => (None, None),
-            TaskResult::Held(hold) => (Some(hold), None),
-            TaskResult::Refused(hold) => (Some(hold), Some(Outcome::Refused)),
-            TaskResult::Failed(hold) => (Some(hold), Some(Outcome::Failed)),
-        };
-        let Some(entry) = resume(&mut self.entries, &attempt) else { return };
-        if hold.is_none() && entry.stale < MAX_STALE {
-            entry.stale += 1;
-            return entry.due = now.mono + entry.backoff(Seconds(4));
+            (Ending::Stale | Ending::Lost, Some(entry)) if entry.stale < MAX_STALE => {
+                entry.stale += 1;
+                let due = now.mono + backoff(&mut entry.attempt, Seconds(4));
+                entry.apply(Event::Repeat { due }, now.mono);
+            }
+            (ending, Some(_)) => self.hold(&attempt, &ending, now),
+            (_, None) => {}
         }
-        let hold = hold.unwrap_or_else(|| {
+    }
+
+    fn hold(&mut self, attempt: &Attempt, ending: &Ending, now: Now) {
+        let Some(entry) = self.entries.get_mut(&attempt.candidate.key()) else { return };
+        let hold = ending.hold().cloned().unwrap_or_else(|| {
             Hold::new(Reason::Unconfirmed, "the pod or the policy keeps differing from what the agent judged")
         });
-        // A dry run reports each kind of refusal once. Enforcement counts every request.
-        let outcome = outcome.filter(|_| !attempt.dry_run || !entry.has_reported(hold.reason));
+        let outcome = match ending {
+            // A dry run reports each kind of refusal once. Enforcement counts every request.
+            _ if attempt.dry_run && entry.has_reported(hold.reason) => None,
+            Ending::Refused(_) | Ending::TakenOver(_) => Some(Outcome::Refused),
+            Ending::Failed(_) | Ending::Unknown(_) => Some(Outcome::Failed),
+            _ => None,
+        };
         self.decisions.extend(outcome.map(|outcome| attempt.decision(outcome)));
-        entry.due = entry.set_hold(hold.clone(), now.mono, &mut self.decisions);
+        let due = entry.set_hold(hold.clone(), now.mono) + SHARED_HOLD_LAG;
+        self.decisions.extend(entry.report(now.mono));
         // The policy may have been edited while the attempt was under way.
         if entry.attempt.candidate.policy == attempt.candidate.policy {
-            let due = entry.due + SHARED_HOLD_LAG;
-            self.share_hold(&hold, &attempt, due, now);
+            self.share_hold(&hold, attempt, due, now);
         }
     }
 
@@ -281,27 +286,21 @@ impl RemediationQueue {
                 // If one replica's eviction is refused, the others ask with a dry run before they claim the turn.
                 entry.attempt.preflight |= hold.reason == Reason::DisruptionBudget;
             }
-            if applies(hold, asked, &entry.attempt) {
-                entry.share_hold(hold, due, now.mono, &mut self.decisions);
+            if entry.attempt.candidate.violating && !entry.needs_marker() && applies(hold, asked, &entry.attempt) {
+                entry.apply(Event::Shared { hold: hold.clone(), due }, now.mono);
+                self.decisions.extend(entry.report(now.mono));
             }
         }
     }
 
     /// A real reap ends all of the pod's entries, and a dry run's reap ends those of the same mode.
-    fn set_reaped(&mut self, attempt: &Attempt) {
-        resume(&mut self.entries, attempt);
+    fn set_reaped(&mut self, attempt: &Attempt, now: Now) {
+        let shown =
+            attempt.dry_run.then(|| Hold::new(Reason::DryRun, "it would have been reaped, but this is a dry run"));
         for ((pod, _), entry) in &mut self.entries {
             if *pod == attempt.candidate.pod.uid && (entry.attempt.mode() == attempt.mode() || !attempt.dry_run) {
-                entry.set_reaped(attempt.dry_run);
+                entry.apply(Event::Reaped(shown.clone()), now.mono);
             }
         }
     }
-}
-
-/// The entry whose task has ended, with what that task learned. There is none if the pod was reaped meanwhile.
-fn resume<'a>(entries: &'a mut BTreeMap<CandidateKey, Entry>, attempt: &Attempt) -> Option<&'a mut Entry> {
-    let entry = entries.get_mut(&attempt.candidate.key()).filter(|entry| entry.phase == Phase::Running)?;
-    (entry.phase, entry.attempt.preflight) = (Phase::Waiting, attempt.preflight);
-    entry.attempt.workload.clone_from(&attempt.workload);
-    Some(entry)
 }

@@ -3,7 +3,7 @@
 
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
-use crate::remediate::task::Attempt;
+use crate::remediate::attempt::Attempt;
 
 /// Whether `hold`, which the attempt `asked` ended in, applies to `other` too.
 pub fn applies(hold: &Hold, asked: &Attempt, other: &Attempt) -> bool {
@@ -19,8 +19,8 @@ pub fn applies(hold: &Hold, asked: &Attempt, other: &Attempt) -> bool {
     let is_sibling = || same_policy && are_siblings(&asked.candidate, theirs);
     match hold.reason {
         Reason::HourlyBudget => same_policy && pod.namespace == theirs.pod.namespace,
-        Reason::Cooldown => is_sibling() && (hold.lapses_in.is_none() || !theirs.skips_cooldown()),
-        Reason::Overload | Reason::NoReplacement | Reason::SwapUndone => is_sibling(),
+        Reason::Cooldown => is_sibling() && !theirs.skips_cooldown(),
+        Reason::TurnTaken | Reason::Overload | Reason::NoReplacement | Reason::SwapUndone => is_sibling(),
         // A pod that is newer than a replacement is one too.
         Reason::KillLoop => is_sibling() && theirs.pod.created >= pod.created,
         Reason::NotReady | Reason::Spared => is_sibling() && theirs.pod.ready,

@@ -1,33 +1,22 @@
 //! What remedies do to pods, and the roles of a cluster together.
 
+use async_trait::async_trait;
+
 use super::replace::keep::Surroundings;
 use crate::api::units::Seconds;
-use crate::model::hold::Hold;
 use crate::model::pod::{Owner, Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
 use crate::remediate::budget::claim::Claim;
 use crate::remediate::cluster::error::ApiError;
-use crate::remediate::cluster::reader::ClusterReader;
 use crate::remediate::cluster::store::BudgetStore;
+use crate::remediate::ending::Ending;
 
-/// What came of a request to remove or to change a pod.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reply {
-    Done(ServerTime),
-    Gone,
-    /// The pod is no longer as it was read.
-    Changed,
-    Refused(Hold),
-    /// A webhook refused the eviction and may be moving the workload itself, as KubeVirt does with a virtual machine.
-    TakenOver(Hold),
-    /// It certainly had no effect.
-    Failed(ApiError),
-    /// It may have had an effect, or may have one until the request times out.
-    Unknown(ApiError),
-}
+/// The server's time when a request to remove or to change a pod was done, or why it was not.
+pub type Reply = Result<ServerTime, Ending>;
 
+#[async_trait(?Send)]
 pub trait PodActuator {
     /// Asks whether the pod could be removed, and changes nothing.
     async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply;
@@ -56,9 +45,12 @@ pub struct DeploymentCount {
     pub full_quota: Option<String>,
 }
 
+#[async_trait(?Send)]
 pub trait PodSwapper {
     /// False for a cluster with no controllers. There a replacement is taken to be Ready at once.
-    const STARTS_PODS: bool = true;
+    fn starts_pods(&self) -> bool {
+        true
+    }
 
     /// Why two pods of this Deployment must not run at once, if that is so.
     async fn second_pod_obstacle(&self, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError>;
@@ -75,6 +67,6 @@ pub trait PodSwapper {
     async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply;
 }
 
-pub trait Cluster: ClusterReader + BudgetStore + PodActuator + PodSwapper {}
+pub trait Cluster: BudgetStore + PodActuator + PodSwapper {}
 
-impl<T: ClusterReader + BudgetStore + PodActuator + PodSwapper> Cluster for T {}
+impl<T: BudgetStore + PodActuator + PodSwapper> Cluster for T {}

@@ -1,68 +1,69 @@
 //! The remedy of `Evict` and `Delete`: one request. If its answer is lost, the pod shows whether it got through.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use super::actuator::{Cluster, Reply};
+use async_trait::async_trait;
+
+use super::actuator::Cluster;
+use super::remedy::{Remedy, Step};
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
-use crate::remediate::budget::claim::Claim;
+use crate::remediate::budget::claim::{Claim, Turn};
 use crate::remediate::budget::workload::CLAIM_LASTS;
-use crate::remediate::cluster::error::ApiError;
-use crate::remediate::guards::replicas::{Confirm, last_check};
+use crate::remediate::ending::Ending;
+use crate::remediate::guards::last_check::{Confirm, last_check};
 
 const VERIFY_EVERY: Duration = Duration::from_secs(2);
 /// While the pod cannot be read. After this, its end could as well be someone else's doing.
 const VERIFY_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
-pub enum Removal {
-    Send,
-    /// The request was sent, and this came in place of its answer. It may yet land while the claim lasts.
-    Verify(ApiError),
+pub struct Removal {
+    /// For the evidence.
+    summary: Option<String>,
+    /// What came in place of the request's answer. The request may yet land while the claim lasts.
+    unanswered: Option<Hold>,
 }
 
 impl Removal {
-    pub fn hold(&self) -> Option<Hold> {
-        let Removal::Verify(error) = self else { return None };
-        Some(Hold::new(
-            Reason::Unconfirmed,
-            format!("it is not known yet whether the request to remove it got through ({error})"),
-        ))
+    pub fn new(summary: Option<String>) -> Removal {
+        Removal { summary, unanswered: None }
+    }
+}
+
+#[async_trait(?Send)]
+impl Remedy for Removal {
+    async fn preflight(&self, cluster: &dyn Cluster, turn: &Turn) -> Result<(), Ending> {
+        cluster.try_removal(&turn.candidate.pod, &turn.candidate.policy).await.map(drop)
     }
 
-    /// Gives the time until the next step, or the end. An error means that no request was sent.
-    pub async fn step(
-        &mut self,
-        cluster: &impl Cluster,
-        claim: &Claim,
-        confirm: Confirm<'_>,
-    ) -> Result<ControlFlow<Reply, Duration>, Hold> {
-        match self {
-            Removal::Send => {
-                let Some(version) = last_check(cluster, claim, confirm).await? else {
-                    return Ok(Break(Reply::Changed));
-                };
-                match cluster.remove(claim, Some(&version)).await {
-                    Reply::Unknown(error) => {
-                        *self = Removal::Verify(error);
-                        Ok(Continue(Duration::ZERO))
-                    }
-                    reply => Ok(Break(reply)),
+    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step {
+        let (pod, age) = (&claim.turn().candidate.pod, claim.turn().age(cluster));
+        let removed_at = match &self.unanswered {
+            None => async { cluster.remove(claim, Some(&last_check(cluster, claim, confirm).await?)).await }.await,
+            Some(hold) => match cluster.pod(pod).await {
+                Ok(now) if now.as_ref().is_none_or(|(now, _)| now.uid != pod.uid || now.terminating) => {
+                    Ok(claim.now(cluster) + Seconds(1))
                 }
+                Ok(_) if age < CLAIM_LASTS.duration() => return Continue(VERIFY_EVERY),
+                Err(_) if age < VERIFY_FOR => return Continue(VERIFY_EVERY),
+                _ => return Break(Ending::Unknown(hold.clone())),
+            },
+        };
+        match removed_at {
+            Ok(at) => Break(Ending::Reaped { at, summary: self.summary.take() }),
+            Err(Ending::Unknown(hold)) => {
+                self.unanswered = Some(hold);
+                Continue(Duration::ZERO)
             }
-            Removal::Verify(error) => {
-                let pod = &claim.turn().candidate.pod;
-                let age = claim.turn().age(cluster);
-                Ok(match cluster.pod(pod).await {
-                    Ok(now) if now.as_ref().is_none_or(|(now, _)| now.uid != pod.uid || now.terminating) => {
-                        Break(Reply::Done(claim.now(cluster) + Seconds(1)))
-                    }
-                    Ok(_) if age < CLAIM_LASTS.duration() => Continue(VERIFY_EVERY),
-                    Err(_) if age < VERIFY_FOR => Continue(VERIFY_EVERY),
-                    _ => Break(Reply::Unknown(error.clone())),
-                })
-            }
+            Err(ending) => Break(ending),
         }
+    }
+
+    fn hold(&self) -> Option<Hold> {
+        let cause = &self.unanswered.as_ref()?.detail;
+        let detail = format!("it is not known yet whether the request to remove it got through ({cause})");
+        Some(Hold::new(Reason::Unconfirmed, detail))
     }
 }

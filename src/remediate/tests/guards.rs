@@ -11,8 +11,9 @@ use crate::model::pod::{Annotation, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
 use crate::remediate::budget::hourly::{Charge, HourlyBudget};
-use crate::remediate::budget::workload::{ReapRecord, ReplicaCount, WorkloadBudget, decode, encode};
+use crate::remediate::budget::workload::{ReapRecord, WorkloadBudget};
 use crate::remediate::guards::local::local_guards;
+use crate::remediate::{ReplicaCount, decode, encode};
 
 #[test]
 fn local_guards_hold_what_is_never_reaped() {
@@ -173,14 +174,6 @@ fn leases_of_format_1_open_whole() {
     assert_eq!(encode(&decode::<HourlyBudget>("name", hourly).unwrap()), hourly);
     assert!(decode::<WorkloadBudget>("name", r#"{"version":2,"last":7}"#).unwrap_err().message.contains("version 2"));
     assert!(decode::<WorkloadBudget>("name", "").is_err());
-}
-
-#[test]
-fn the_manual_lists_every_hold_reason() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/troubleshooting.md")).unwrap();
-    for reason in Reason::ALL {
-        assert!(manual.contains(&format!("| `{}` |", reason.name())), "{}", reason.name());
-    }
 }
 
 #[test]

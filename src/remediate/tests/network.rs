@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use fastrand::Rng;
 
 use crate::fixtures::{arrival, at};
@@ -17,10 +18,10 @@ use crate::model::pod::{Annotation, Labels, Pod, Uid, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
-use crate::remediate::budget::lease::workload_budget_name;
-use crate::remediate::budget::workload::ReplicaCount;
+use crate::remediate::Ending;
+use crate::remediate::ReplicaCount;
+use crate::remediate::budget::lease::{Mode, workload_budget_name};
 use crate::remediate::in_memory::InMemoryCluster;
-use crate::remediate::task::Mode;
 use crate::remediate::{
     ApiError, BudgetStore, Claim, ClusterReader, DeploymentCount, HotReplicas, PodActuator, PodChange, PodSwapper,
     REQUEST_TIMEOUT, Reply, Stored, Surroundings,
@@ -170,9 +171,9 @@ impl Network {
 
     /// What the API server and the ReplicaSet do with a patch.
     fn patch(&self, uid: &Uid, change: PodChange<'_>, version: Option<&str>) -> Reply {
-        let Some(old) = self.memory.pods.borrow().get(uid).cloned() else { return Reply::Gone };
+        let Some(old) = self.memory.pods.borrow().get(uid).cloned() else { return Err(Ending::Stale) };
         if version.is_some_and(|version| version != self.version(uid)) {
-            return Reply::Changed;
+            return Err(Ending::Stale);
         }
         let with = |swap: &Swap| Pod { swap: Annotation::Set(Box::new(swap.clone())), ..Pod::clone(&old) };
         let new = match change {
@@ -196,7 +197,7 @@ impl Network {
         };
         self.memory.apply(&arrival(new));
         *self.versions.borrow_mut().entry(uid.clone()).or_default() += 1;
-        Reply::Done(at(self.time.get()).wall.into())
+        Ok(at(self.time.get()).wall.into())
     }
 
     fn check(&self, claim: &Claim) {
@@ -204,7 +205,7 @@ impl Network {
         let claimed =
             self.written.borrow()[&workload_budget_name(&turn.workload, Mode::of(&turn.candidate, turn.dry_run))];
         assert!(
-            self.paused_since.get().is_none_or(|since| since > claimed || turn.swaps()),
+            self.paused_since.get().is_none_or(|since| since > claimed || turn.replacement_wait.is_some()),
             "seed {seed}: it was paused before the claim"
         );
         assert!(
@@ -216,14 +217,7 @@ impl Network {
     }
 }
 
-macro_rules! through_the_network {
-    ($($name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)*) => {$(
-        async fn $name(&self, $($argument: $kind),*) -> Result<$answer, ApiError> {
-            self.request(self.memory.$name($($argument),*)).await
-        }
-    )*};
-}
-
+#[async_trait(?Send)]
 impl ClusterReader for Network {
     fn clock(&self) -> Duration {
         self.time.get()
@@ -257,7 +251,7 @@ impl ClusterReader for Network {
         // Something else gives the pod back to its ReplicaSet.
         let swap = self.memory.pods.borrow().get(&pod.uid).and_then(|pod| pod.swap().cloned());
         if let Some(swap) = swap.filter(|_| self.spoils_swap()) {
-            self.patch(&pod.uid, PodChange::Restore(&swap), None);
+            let _ = self.patch(&pod.uid, PodChange::Restore(&swap), None);
         }
         let read = async { Ok(self.memory.pod(pod).await?.map(|(pod, _)| (pod.clone(), self.version(&pod.uid)))) };
         let answer = self.request(read).await;
@@ -277,14 +271,24 @@ impl ClusterReader for Network {
         Ok(self.request(self.memory.policy(policy)).await?.filter(|_| !self.spoils_swap()))
     }
 
-    through_the_network! {
-        node() -> Option<Labels>;
-        namespace(pod: &Pod, policy: &Policy) -> Namespace;
-        workload(pod: &Pod) -> Workload;
-        replicas(workload: &Workload) -> Vec<Arc<Pod>>;
+    async fn node(&self) -> Result<Option<Labels>, ApiError> {
+        self.request(self.memory.node()).await
+    }
+
+    async fn namespace(&self, pod: &Pod, policy: &Policy) -> Result<Namespace, ApiError> {
+        self.request(self.memory.namespace(pod, policy)).await
+    }
+
+    async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
+        self.request(self.memory.workload(pod)).await
+    }
+
+    async fn replicas(&self, workload: &Workload) -> Result<Vec<Arc<Pod>>, ApiError> {
+        self.request(self.memory.replicas(workload)).await
     }
 }
 
+#[async_trait(?Send)]
 impl BudgetStore for Network {
     async fn store(
         &self,
@@ -301,25 +305,34 @@ impl BudgetStore for Network {
         .await
     }
 
-    through_the_network! {
-        load(name: &str) -> Stored;
-        hot_replicas(name: &str) -> HotReplicas;
-        set_markers(name: &str, markers: BTreeMap<String, Option<String>>) -> ();
+    async fn load(&self, name: &str) -> Result<Stored, ApiError> {
+        self.request(self.memory.load(name)).await
+    }
+
+    async fn hot_replicas(&self, name: &str) -> Result<HotReplicas, ApiError> {
+        self.request(self.memory.hot_replicas(name)).await
+    }
+
+    async fn set_markers(&self, name: &str, markers: BTreeMap<String, Option<String>>) -> Result<(), ApiError> {
+        self.request(self.memory.set_markers(name, markers)).await
     }
 }
 
+#[async_trait(?Send)]
 impl PodActuator for Network {
     async fn try_removal(&self, pod: &Pod, policy: &Policy) -> Reply {
         if self.spoils_swap() {
-            return Reply::Refused(Hold::new(Reason::Denied, "refused"));
+            return Err(Ending::Refused(Hold::new(Reason::Denied, "refused")));
         }
-        self.request(async { Ok(self.memory.try_removal(pod, policy).await) }).await.unwrap_or_else(Reply::Failed)
+        self.request(async { Ok(self.memory.try_removal(pod, policy).await) })
+            .await
+            .unwrap_or_else(|error| Err(Ending::Failed(error.into())))
     }
 
     async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
         self.check(claim);
         if self.unlucky() {
-            return Reply::Refused(Hold::new(Reason::DisruptionBudget, "refused"));
+            return Err(Ending::Refused(Hold::new(Reason::DisruptionBudget, "refused")));
         }
         let (candidate, dry_run) = (&claim.turn().candidate, claim.turn().dry_run);
         let lands = self.time.get() + REQUEST_TIMEOUT.mul_f64(self.rng.borrow_mut().f64().powi(4));
@@ -331,20 +344,24 @@ impl PodActuator for Network {
             version: version.map(String::from),
         }));
         if self.unlucky() {
-            return Reply::Unknown(ApiError::new("the reply was lost"));
+            return Err(Ending::Unknown(ApiError::new("the reply was lost").into()));
         }
         while self.time.get() <= lands {
             interleave().await;
         }
         let removed = dry_run || !self.memory.pods.borrow().contains_key(&candidate.pod.uid);
-        if removed { Reply::Done(at(self.time.get()).wall.into()) } else { Reply::Changed }
+        if removed { Ok(at(self.time.get()).wall.into()) } else { Err(Ending::Stale) }
     }
 }
 
+#[async_trait(?Send)]
 impl PodSwapper for Network {
-    through_the_network! {
-        second_pod_obstacle(pod: &Pod, workload: &Workload) -> Option<String>;
-        surroundings(workload: &Workload) -> Surroundings;
+    async fn second_pod_obstacle(&self, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
+        self.request(self.memory.second_pod_obstacle(pod, workload)).await
+    }
+
+    async fn surroundings(&self, workload: &Workload) -> Result<Surroundings, ApiError> {
+        self.request(self.memory.surroundings(workload)).await
     }
 
     async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
@@ -359,7 +376,7 @@ impl PodSwapper for Network {
 
     async fn change(&self, pod: &Pod, change: PodChange<'_>, version: Option<&str>, dry_run: bool) -> Reply {
         if self.unlucky() {
-            return Reply::Unknown(ApiError::new("the request was lost"));
+            return Err(Ending::Unknown(ApiError::new("the request was lost").into()));
         }
         let reply = if dry_run {
             self.memory.change(pod, change, version, true).await
@@ -367,12 +384,12 @@ impl PodSwapper for Network {
             self.patch(&pod.uid, change, version)
         };
         interleave().await;
-        if self.unlucky() { Reply::Unknown(ApiError::new("the reply was lost")) } else { reply }
+        if self.unlucky() { Err(Ending::Unknown(ApiError::new("the reply was lost").into())) } else { reply }
     }
 
     async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply {
         assert!(swap.kept_until <= self.server_time().ok(), "seed {}: a kept pod went early", self.seed);
         self.memory.apply(&Change::PodGone(pod.uid.clone()));
-        Reply::Gone
+        Err(Ending::Stale)
     }
 }

@@ -11,8 +11,9 @@ use crate::fixtures::{at, candidate, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::Outcome;
 use crate::model::hold::{Hold, Reason};
+use crate::remediate::Ending;
 use crate::remediate::queue::scheduler::RemediationQueue;
-use crate::remediate::task::{Finished, Task, TaskResult};
+use crate::remediate::task::{Finished, Task};
 
 /// The reason shown after attempts that end in these holds, and how many decisions they gave.
 fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
@@ -23,7 +24,7 @@ fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
     for (minute, hold) in (0..).zip(holds) {
         let now = at(Duration::from_secs(60 * minute));
         let Some(Task::Reap(attempt)) = queue.step(&candidates, now).tasks.pop() else { panic!("no attempt is due") };
-        queue.finish(Finished::Attempt(attempt, TaskResult::Held(hold)), now);
+        queue.finish(Finished::Attempt(attempt, Ending::Held(hold)), now);
         decisions += queue.step(&candidates, now).decisions.len();
     }
     (queue.holds().next().unwrap().1.reason, decisions)
@@ -31,12 +32,14 @@ fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
 
 #[test]
 fn a_turn_that_may_be_given_back_does_not_hide_what_the_replicas_showed() {
-    let contested = || Hold::new(Reason::Cooldown, "it is the turn of another");
+    let contested = || Hold::new(Reason::TurnTaken, "it is the turn of another");
+    let cooldown = || Hold::new(Reason::Cooldown, "").lapsing_in(Seconds(30));
     for reason in [Reason::Overload, Reason::NotReady, Reason::Spared] {
         assert_eq!(shown_after([Hold::new(reason, ""), contested()]), (reason, 1));
-        assert_eq!(shown_after([Hold::new(reason, ""), contested().lapsing_in(Seconds(30))]), (Reason::Cooldown, 2));
+        assert_eq!(shown_after([Hold::new(reason, ""), cooldown()]), (Reason::Cooldown, 2));
     }
-    assert_eq!(shown_after([Hold::new(Reason::Paused, ""), contested()]), (Reason::Cooldown, 2));
+    assert_eq!(shown_after([Hold::new(Reason::Paused, ""), contested()]), (Reason::TurnTaken, 2));
+    assert_eq!(shown_after([contested(), cooldown()]), (Reason::Cooldown, 1), "both are reported as cooldown");
 }
 
 #[test]
@@ -49,7 +52,7 @@ fn the_latest_event_of_a_held_pod_has_its_present_reason_and_never_expires() {
         let reason = if minute == 2 { Reason::Unconfirmed } else { Reason::DisruptionBudget };
         for task in step.tasks {
             let Task::Reap(attempt) = task else { panic!("{task:?}") };
-            queue.finish(Finished::Attempt(attempt, TaskResult::Held(Hold::new(reason, ""))), now);
+            queue.finish(Finished::Attempt(attempt, Ending::Held(Hold::new(reason, ""))), now);
         }
         for decision in step.decisions.into_iter().chain(queue.next_step(now).decisions) {
             let is_repeat = matches!(decision.outcome, Outcome::StillHeld(_));

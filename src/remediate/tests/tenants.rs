@@ -12,14 +12,16 @@ use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::units::ServerTime;
-use crate::remediate::budget::workload::{ReapRecord, ReplicaCount, WorkloadBudget};
+use crate::remediate::attempt::Attempt;
+use crate::remediate::budget::workload::{ReapRecord, WorkloadBudget};
 use crate::remediate::cluster::store::HotMarker;
 use crate::remediate::queue::scheduler::RemediationQueue;
 use crate::remediate::queue::shared_holds::applies;
-use crate::remediate::task::{Attempt, Finished, Task, TaskResult};
+use crate::remediate::task::{Finished, Task};
+use crate::remediate::{Ending, ReplicaCount};
 
 fn attempt(pod: Pod, policy: &Arc<Policy>, dry_run: bool) -> Attempt {
-    Attempt { candidate: candidate(pod, policy), dry_run, workload: None, tries: 0, preflight: false }
+    Attempt::new(candidate(pod, policy), dry_run)
 }
 
 fn cluster_policy() -> Arc<Policy> {
@@ -51,7 +53,7 @@ fn attempts(
         let mut tasks = queue.step(candidates, now).tasks;
         while let Some(Task::Reap(attempt)) = tasks.pop() {
             count += 1;
-            queue.finish(Finished::Attempt(attempt, TaskResult::Held(hold.clone())), now);
+            queue.finish(Finished::Attempt(attempt, Ending::Held(hold.clone())), now);
             tasks.extend(queue.next_step(now).tasks);
         }
     }
@@ -123,7 +125,7 @@ fn a_pod_does_not_take_over_the_holds_that_its_own_claim_causes() {
         budget.replicas_allow(&sibling, &policy, ReplicaCount { replicas: 3, ready: 2 }, 0, later).unwrap_err(),
     ];
     let reasons = holds.each_ref().map(|hold| hold.reason);
-    assert_eq!(reasons, [Reason::Cooldown, Reason::Cooldown, Reason::KillLoop, Reason::NotReady]);
+    assert_eq!(reasons, [Reason::TurnTaken, Reason::Cooldown, Reason::KillLoop, Reason::NotReady]);
     for hold in holds {
         assert!(!applies(&hold, &attempt(0), &attempt(1)) && applies(&hold, &attempt(0), &attempt(2)), "{hold:?}");
     }
@@ -140,7 +142,7 @@ fn no_attempt_starts_while_the_markers_that_it_must_see_wait_for_their_turn() {
             let Task::Mark(attempt) = task else { return assert!(marked > 296, "only {marked} were marked") };
             let marker = HotMarker { lease: String::new(), tag: marked.to_string(), keep_for: Duration::ZERO };
             marked += 1;
-            queue.finish(Finished::Mark(attempt, Ok(marker)), now);
+            queue.finish(Finished::Attempt(attempt, Ending::Marked(marker)), now);
             tasks.splice(..0, queue.next_step(now).tasks);
         }
     }

@@ -11,12 +11,13 @@ use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
 use crate::remediate::budget::claim::Claim;
 use crate::remediate::cluster::error::ApiError;
+use crate::remediate::guards::last_check::namespace_and_node;
 use crate::remediate::guards::local::local_guards;
-use crate::remediate::guards::replicas::{namespace_and_node, not_paused};
+use crate::remediate::guards::pause::not_paused;
 use crate::remediate::remedies::actuator::Cluster;
 
 /// Why this pod cannot be swapped, if that is so.
-pub async fn obstacle(cluster: &impl Cluster, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
+pub async fn obstacle(cluster: &dyn Cluster, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
     let of_replica_set = pod.owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet");
     if workload.is_bare_pod() {
         Ok(Some("it has no controller to start another".into()))
@@ -30,7 +31,7 @@ pub async fn obstacle(cluster: &impl Cluster, pod: &Pod, workload: &Workload) ->
 }
 
 /// Whether the pod is still hot does not count: the decision was made, and a restarted agent could not tell.
-pub async fn reason_to_undo(cluster: &impl Cluster, claim: &Claim, pod: &Pod) -> Result<Option<Hold>, ApiError> {
+pub async fn reason_to_undo(cluster: &dyn Cluster, claim: &Claim, pod: &Pod) -> Result<Option<Hold>, ApiError> {
     let (policy, pod) = (&claim.turn().candidate.policy, pod.before_swap());
     if let Err(hold) = not_paused(cluster).await {
         return if hold.reason == Reason::Paused { Ok(Some(hold)) } else { Err(ApiError::new(hold.detail)) };
@@ -60,7 +61,7 @@ pub enum Replacement {
 }
 
 pub async fn replacement(
-    cluster: &impl Cluster,
+    cluster: &dyn Cluster,
     workload: &Workload,
     swap: &Swap,
     list_anyway: bool,

@@ -7,28 +7,38 @@ use super::steps::{Swapping, lost_turn};
 use crate::api::spec::Spec;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
-use crate::model::decision::Outcome;
+use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Annotation, Labels, Pod, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::swap::Swap;
 use crate::remediate::budget::claim::Turn;
 use crate::remediate::cluster::error::ApiError;
-use crate::remediate::guards::replicas::not_paused;
+use crate::remediate::ending::Ending;
+use crate::remediate::guards::pause::not_paused;
 use crate::remediate::remedies::actuator::{Cluster, PodChange, Reply};
-use crate::remediate::remedies::remedy::Remedy;
-use crate::remediate::task::{Attempt, Resumed};
+use crate::remediate::remedies::remedy::RunningRemedy;
 
-const RETRY: Duration = Duration::from_secs(10);
+pub const RETRY: Duration = Duration::from_secs(10);
 /// How often to look whether a kept pod's Deployment has been scaled to zero.
 const CHECK_KEPT_EVERY: Duration = Duration::from_secs(20);
 
-/// An agent in a dry run undoes a swap, and leaves a kept pod alone.
-pub async fn resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Resumed {
-    try_resume(cluster, pod, dry_run).await.unwrap_or_else(|hold| Resumed::Blocked(hold, RETRY))
+#[derive(Debug)]
+pub enum Resumed {
+    Remedy(Box<RunningRemedy>),
+    /// The swap could not be taken up, and the pod went back to its ReplicaSet.
+    Undone(Box<Decision>),
+    /// Look again after this long, if the pod still carries its swap.
+    Later(Duration),
+    Blocked(Hold),
 }
 
-async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<Resumed, Hold> {
+/// An agent in a dry run undoes a swap, and leaves a kept pod alone.
+pub async fn resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Resumed {
+    try_resume(cluster, pod, dry_run).await.unwrap_or_else(Resumed::Blocked)
+}
+
+async fn try_resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Result<Resumed, Hold> {
     let found = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid && !fresh.terminating);
     let Some((pod, version, swap)) = found.as_ref().and_then(|(pod, version)| Some((pod, version, pod.swap()?))) else {
         return Ok(Resumed::Later(RETRY));
@@ -44,37 +54,31 @@ async fn try_resume(cluster: &impl Cluster, pod: &Pod, dry_run: bool) -> Result<
             return Err(Hold::new(Reason::Kept, "an annotation protects it, or the agent is in a dry run"));
         }
         not_paused(cluster).await?;
-        if took_effect(cluster.evict_kept(pod, swap).await)? {
+        if was_done(cluster.evict_kept(pod, swap).await)? {
             tracing::info!("evicted a kept pod");
         }
         return Ok(Resumed::Later(RETRY));
     }
     let candidate = candidate(cluster, pod, swap).await?;
     let workload = cluster.workload(&candidate.pod).await?;
-    let attempt = Attempt {
-        candidate: candidate.clone(),
-        dry_run: false,
-        workload: Some(workload.clone()),
-        tries: 0,
-        preflight: false,
-    };
     // A Lease that cannot be read must not leave the pod as it is.
-    match Turn::read(cluster, candidate, workload, false).await.ok().filter(|_| !dry_run).and_then(Turn::resume) {
-        Some(claim) => {
-            Ok(Resumed::Remedy(Box::new(attempt), Remedy::of_swap(claim, Swapping::resumed(cluster.clock()))))
-        }
-        None => {
-            let cause =
-                if dry_run { Hold::new(Reason::SwapUndone, "the agent now runs with --dry-run") } else { lost_turn() };
-            let undone = attempt.decision(Outcome::SwapUndone(cause));
-            let is_restored = took_effect(cluster.change(pod, PodChange::Restore(swap), Some(version), false).await)?;
-            Ok(if is_restored { Resumed::Undone(Box::new(undone), RETRY) } else { Resumed::Later(RETRY) })
-        }
+    let turn = Turn::read(cluster, candidate.clone(), workload.clone(), false).await.ok().filter(|_| !dry_run);
+    if let Some(claim) = turn.and_then(|turn| turn.resume(Some(candidate.policy.replace_timeout()))) {
+        return Ok(Resumed::Remedy(Box::new(RunningRemedy {
+            claim,
+            remedy: Box::new(Swapping::resumed(cluster.clock())),
+        })));
     }
+    if !was_done(cluster.change(pod, PodChange::Restore(swap), Some(version), false).await)? {
+        return Ok(Resumed::Later(RETRY));
+    }
+    let cause = if dry_run { Hold::new(Reason::SwapUndone, "the agent now runs with --dry-run") } else { lost_turn() };
+    let outcome = Outcome::SwapUndone(cause);
+    Ok(Resumed::Undone(Box::new(Decision { candidate, workload: Some(workload), dry_run: false, outcome })))
 }
 
 /// If its policy is gone, it gets a placeholder, so that the next step undoes the swap.
-async fn candidate(cluster: &impl Cluster, pod: &Pod, swap: &Swap) -> Result<Candidate, ApiError> {
+async fn candidate(cluster: &dyn Cluster, pod: &Pod, swap: &Swap) -> Result<Candidate, ApiError> {
     let id = PolicyId::named(&pod.namespace, &swap.policy);
     let placeholder = Policy::new(id, swap.policy_uid.as_str().into(), Spec::default()).map_err(ApiError::new)?;
     let policy =
@@ -82,11 +86,7 @@ async fn candidate(cluster: &impl Cluster, pod: &Pod, swap: &Swap) -> Result<Can
     Ok(Candidate { pod: Arc::new(pod.before_swap()), policy, violating: true, evidence: swap.evidence.clone() })
 }
 
-fn took_effect(reply: Reply) -> Result<bool, Hold> {
-    match reply {
-        Reply::Done(_) => Ok(true),
-        Reply::Gone | Reply::Changed => Ok(false),
-        Reply::Refused(hold) | Reply::TakenOver(hold) => Err(hold),
-        Reply::Failed(error) | Reply::Unknown(error) => Err(error.into()),
-    }
+/// False if the pod had changed or gone.
+fn was_done(reply: Reply) -> Result<bool, Hold> {
+    reply.as_ref().err().and_then(Ending::hold).map_or(Ok(reply.is_ok()), |hold| Err(hold.clone()))
 }

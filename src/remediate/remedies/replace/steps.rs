@@ -1,20 +1,29 @@
 //! The steps of a swap. Each begins by reading the old pod, since a request whose answer was lost may have changed it.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use super::checks::{Replacement, reason_to_undo, replacement};
+use async_trait::async_trait;
+
+use super::checks::{Replacement, obstacle, reason_to_undo, replacement};
 use super::keep::instructions;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, TEMPLATE_HASH};
+use crate::model::policy::Policy;
 use crate::model::swap::Swap;
-use crate::remediate::budget::claim::Claim;
+use crate::model::units::ServerTime;
+use crate::remediate::budget::claim::{Claim, Turn};
 use crate::remediate::budget::workload::CLAIM_LASTS;
 use crate::remediate::cluster::error::{ApiError, LANDS_WITHIN};
-use crate::remediate::guards::replicas::{Confirm, last_check, not_last_ready};
+use crate::remediate::ending::Ending;
+use crate::remediate::guards::last_check::{Confirm, last_check};
+use crate::remediate::guards::log::logged;
+use crate::remediate::guards::replicas::not_last_ready;
 use crate::remediate::remedies::actuator::{Cluster, PodChange, Reply};
+use crate::remediate::remedies::remedy::{Remedy, Step};
+use crate::remediate::remedies::removal::Removal;
 use crate::text::truncate;
 
 const POLL: Duration = Duration::from_secs(2);
@@ -22,18 +31,6 @@ const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 /// While the Deployment's count is short, its pods are listed at every so many looks.
 const LIST_EVERY: u32 = 5;
 const STARTED_FIRST: &str = "Its replacement was Ready first.";
-
-pub enum End {
-    /// The pod never left its ReplicaSet. This is the API server's answer, or the guard that stopped the swap.
-    NotStarted(Result<Reply, Hold>),
-    /// The pod has gone, or is kept.
-    Finished(Reply),
-    /// The pod is back in its ReplicaSet, for this reason.
-    Undone(Hold),
-}
-
-/// The time until the next step, or the end.
-type Step = ControlFlow<End, Duration>;
 
 /// The old pod as it was just read, with its resource version and its swap.
 type Found<'a> = (&'a Pod, &'a str, &'a Swap);
@@ -62,11 +59,22 @@ pub struct Swapping {
     /// How often it has looked for the replacement.
     looks: u32,
     /// For the evidence.
-    pub summary: Option<String>,
+    summary: Option<String>,
+}
+
+/// The remedy of `action: Replace` for this pod.
+pub async fn swap_or_evict(cluster: &dyn Cluster, turn: &Turn) -> Result<Box<dyn Remedy>, Hold> {
+    if let Some(why) = obstacle(cluster, &turn.candidate.pod, &turn.workload).await? {
+        return Ok(Box::new(Removal::new(Some(evicted_instead(&why)))));
+    }
+    if let Some(undone) = &turn.budget.state.undone_swap {
+        logged("undone swap", undone.allows(&turn.candidate.policy, turn.budget.now()))?;
+    }
+    Ok(Box::new(Swapping::default()))
 }
 
 /// The state to store on the pod, with its deadline and its count left to fill in.
-pub fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
+fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
     let replica_set = pod.owner.clone().unwrap_or_default();
     Swap {
         pod_uid: pod.uid.to_string(),
@@ -85,7 +93,7 @@ pub fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
 }
 
 /// For the evidence.
-pub fn evicted_instead(why: &str) -> String {
+fn evicted_instead(why: &str) -> String {
     format!("No replacement could be started first, as {why}.")
 }
 
@@ -93,24 +101,24 @@ pub fn lost_turn() -> Hold {
     Hold::new(Reason::SwapUndone, "its claim in the workload's Lease was lost")
 }
 
-impl Swapping {
-    /// For a swap that an earlier run of the agent began. That run's last request may still be on its way.
-    pub fn resumed(now: Duration) -> Swapping {
-        Swapping { phase: Phase::Waiting, in_flight_until: now + LANDS_WITHIN, ..Swapping::default() }
+#[async_trait(?Send)]
+impl Remedy for Swapping {
+    fn replacement_wait(&self, policy: &Policy) -> Option<Seconds> {
+        Some(policy.replace_timeout())
     }
 
-    pub fn hold(&self) -> Hold {
-        match (&self.phase, &self.obstacle) {
-            (_, Some(obstacle)) => obstacle.clone(),
-            (Phase::Undoing(_), _) => Hold::new(Reason::Replacing, "the swap is being undone")
-                .with_advice("Nothing to do: it goes back to its ReplicaSet."),
-            _ => Hold::new(Reason::Replacing, "its replacement has been started, and is not Ready yet"),
+    async fn preflight(&self, cluster: &dyn Cluster, Turn { candidate, workload, .. }: &Turn) -> Result<(), Ending> {
+        match cluster.try_removal(&candidate.pod, &candidate.policy).await {
+            // A disruption budget is only asked once the replacement is Ready.
+            Ok(_) | Err(Ending::Refused(Hold { reason: Reason::DisruptionBudget, .. })) => {}
+            Err(ending) => return Err(ending),
         }
+        cluster.change(&candidate.pod, PodChange::Detach(&draft(candidate), &workload.top), None, true).await.map(drop)
     }
 
-    pub async fn step(&mut self, cluster: &impl Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step {
+    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step {
         if let Phase::Start = self.phase {
-            return self.start(cluster, claim, confirm).await.unwrap_or_else(|hold| Break(End::NotStarted(Err(hold))));
+            return self.start(cluster, claim, confirm).await.unwrap_or_else(Break);
         }
         // The pod must not be left as it is, so no failure ends the swap.
         self.follow(cluster, claim).await.unwrap_or_else(|error| {
@@ -119,21 +127,39 @@ impl Swapping {
         })
     }
 
-    async fn start<C: Cluster>(&mut self, cluster: &C, claim: &Claim, confirm: Confirm<'_>) -> Result<Step, Hold> {
+    fn hold(&self) -> Option<Hold> {
+        Some(match (&self.phase, &self.obstacle) {
+            (_, Some(obstacle)) => obstacle.clone(),
+            (Phase::Undoing(_), _) => Hold::new(Reason::Replacing, "the swap is being undone")
+                .with_advice("Nothing to do: it goes back to its ReplicaSet."),
+            _ => Hold::new(Reason::Replacing, "its replacement has been started, and is not Ready yet"),
+        })
+    }
+}
+
+impl Swapping {
+    /// For a swap that an earlier run of the agent began. That run's last request may still be on its way.
+    pub fn resumed(now: Duration) -> Swapping {
+        Swapping { phase: Phase::Waiting, in_flight_until: now + LANDS_WITHIN, ..Swapping::default() }
+    }
+
+    fn reaped(&mut self, at: ServerTime) -> Step {
+        Break(Ending::Reaped { at, summary: self.summary.take() })
+    }
+
+    async fn start(&mut self, cluster: &dyn Cluster, claim: &Claim, confirm: Confirm<'_>) -> Result<Step, Ending> {
         let turn = claim.turn();
         let Candidate { pod, policy, .. } = &turn.candidate;
         let replicas = cluster.replicas(&turn.workload).await?;
         let others_ready = replicas.iter().filter(|other| other.ready && other.uid != pod.uid).count();
-        let Some(version) = last_check(cluster, claim, confirm).await? else {
-            return Ok(Break(End::NotStarted(Ok(Reply::Changed))));
-        };
+        let version = last_check(cluster, claim, confirm).await?;
         let swap = Swap {
             ready_needed: others_ready as u32 + 1,
             newest_replica: replicas.iter().filter_map(|replica| replica.created).max(),
             deadline: claim.now(cluster) + policy.replace_timeout(),
             ..draft(&turn.candidate)
         };
-        if !C::STARTS_PODS || turn.dry_run {
+        if !cluster.starts_pods() || turn.dry_run {
             let kept = policy
                 .spec
                 .keep_seconds
@@ -141,39 +167,40 @@ impl Swapping {
                 .map(|keep| format!(", and it would be kept for {keep} where that is possible"));
             self.summary = Some(format!("Its replacement would be started first{}.", kept.unwrap_or_default()));
         }
-        if !C::STARTS_PODS {
-            return Ok(Break(End::Finished(cluster.remove(claim, Some(&version)).await)));
+        if !cluster.starts_pods() {
+            return Ok(self.reaped(cluster.remove(claim, Some(&version)).await?));
         }
         match cluster.change(pod, PodChange::Detach(&swap, &turn.workload.top), Some(&version), turn.dry_run).await {
-            Reply::Done(_) if !turn.dry_run => {}
-            Reply::Unknown(_) => self.in_flight_until = cluster.clock() + LANDS_WITHIN,
-            reply => return Ok(Break(End::NotStarted(Ok(reply)))),
+            Ok(at) if turn.dry_run => return Ok(self.reaped(at)),
+            Ok(_) => {}
+            Err(Ending::Unknown(_)) => self.in_flight_until = cluster.clock() + LANDS_WITHIN,
+            Err(ending) => return Err(ending),
         }
         tracing::info!(deadline = swap.deadline.to_string(), "starting a replacement");
         self.phase = Phase::Waiting;
         Ok(Continue(Duration::ZERO))
     }
 
-    async fn follow(&mut self, cluster: &impl Cluster, claim: &mut Claim) -> Result<Step, ApiError> {
+    async fn follow(&mut self, cluster: &dyn Cluster, claim: &mut Claim) -> Result<Step, ApiError> {
         let began = cluster.clock();
         let ours = claim.turn().candidate.pod.clone();
         let found = cluster.pod(&ours).await?.filter(|(pod, _)| pod.uid == ours.uid && !pod.terminating);
-        let done = Reply::Done(claim.now(cluster) + Seconds(1));
+        let soon = claim.now(cluster) + Seconds(1);
         let nothing_in_flight = began >= self.in_flight_until;
         let (pod, version, swap) = match (&found, &self.phase) {
-            (None, _) if self.evicting => return Ok(Break(End::Finished(done))),
+            (None, _) if self.evicting => return Ok(self.reaped(soon)),
             (Some((pod, version)), _) if let Some(swap) = pod.swap() => (pod, version, swap),
             // Its ReplicaSet may delete the pod as soon as it has it back.
-            (_, Phase::Undoing(cause)) => return Ok(Break(End::Undone(cause.clone()))),
-            (None, _) => return Ok(Break(End::Finished(Reply::Gone))),
+            (_, Phase::Undoing(cause)) => return Ok(Break(Ending::Undone(cause.clone()))),
+            (None, _) => return Ok(Break(Ending::Lost)),
             _ if nothing_in_flight => {
                 let why = "the patch that begins a swap was lost, or something else reverted it";
-                return Ok(Break(End::Undone(Hold::new(Reason::SwapUndone, why))));
+                return Ok(Break(Ending::Undone(Hold::new(Reason::SwapUndone, why))));
             }
             _ => return Ok(Continue(POLL)),
         };
         if swap.kept_until.is_some() {
-            return Ok(Break(End::Finished(done)));
+            return Ok(self.reaped(soon));
         }
         if let Phase::Undoing(cause) = self.phase.clone() {
             return Ok(if nothing_in_flight {
@@ -198,7 +225,7 @@ impl Swapping {
 
     async fn wait_or_finish(
         &mut self,
-        cluster: &impl Cluster,
+        cluster: &dyn Cluster,
         claim: &mut Claim,
         found: Found<'_>,
         began: Duration,
@@ -238,10 +265,10 @@ impl Swapping {
         }
     }
 
-    async fn restore(&mut self, cluster: &impl Cluster, (pod, version, swap): Found<'_>, cause: Hold) -> Step {
+    async fn restore(&mut self, cluster: &dyn Cluster, (pod, version, swap): Found<'_>, cause: Hold) -> Step {
         match cluster.change(pod, PodChange::Restore(swap), Some(version), false).await {
-            Reply::Done(_) => Break(End::Undone(cause)),
-            Reply::Refused(hold) => {
+            Ok(_) => Break(Ending::Undone(cause)),
+            Err(Ending::Refused(hold)) => {
                 if self.obstacle.replace(hold.clone()).is_none() {
                     tracing::warn!(cause = hold.detail, "cannot give the pod back to its ReplicaSet");
                 }
@@ -260,7 +287,7 @@ impl Swapping {
     /// Evicts the pod or keeps it. `began` is when this step's reads did. `no_room` says why it has no replacement.
     async fn finish(
         &mut self,
-        cluster: &impl Cluster,
+        cluster: &dyn Cluster,
         claim: &mut Claim,
         (pod, version, swap): Found<'_>,
         began: Duration,
@@ -268,9 +295,8 @@ impl Swapping {
     ) -> Result<Step, ApiError> {
         let policy = claim.turn().candidate.policy.clone();
         // To a disruption budget, a pod that leaves its Services is as good as evicted.
-        match cluster.try_removal(pod, &policy).await {
-            Reply::Done(_) => {}
-            reply => return Ok(self.after(reply, cluster)),
+        if let reply @ Err(_) = cluster.try_removal(pod, &policy).await {
+            return Ok(self.after(reply, cluster));
         }
         let keep = match policy.spec.keep_seconds.filter(|keep| keep.0 > 0 && no_room.is_none()) {
             Some(_) if let Some(refusal) = &self.keep_refused => {
@@ -300,7 +326,7 @@ impl Swapping {
             ));
             let kept = Swap { kept_until: Some(until), ..swap.clone() };
             match cluster.change(pod, PodChange::Keep(&kept, &labels), Some(version), false).await {
-                Reply::Refused(hold) => {
+                Err(Ending::Refused(hold)) => {
                     self.keep_refused = Some(truncate(&hold.detail, 200).into());
                     return Ok(Continue(Duration::ZERO));
                 }
@@ -312,23 +338,23 @@ impl Swapping {
                 no_room.map_or_else(|| format!("{STARTED_FIRST}{}", not_kept.unwrap_or_default()), evicted_instead),
             );
             let reply = cluster.remove(claim, Some(version)).await;
-            self.evicting |= matches!(reply, Reply::Unknown(_));
+            self.evicting |= matches!(reply, Err(Ending::Unknown(_)));
             reply
         };
         Ok(self.after(reply, cluster))
     }
 
-    fn after(&mut self, reply: Reply, cluster: &impl Cluster) -> Step {
+    fn after(&mut self, reply: Reply, cluster: &dyn Cluster) -> Step {
         match reply {
-            Reply::Done(_) => return Break(End::Finished(reply)),
+            Ok(at) => return self.reaped(at),
             // The budget's own count may not include the replacement yet.
-            Reply::Refused(hold) if hold.reason == Reason::DisruptionBudget => self.obstacle = Some(hold),
-            Reply::Refused(hold) | Reply::TakenOver(hold) => return self.undo(hold),
-            Reply::Unknown(error) => {
-                (self.in_flight_until, self.obstacle) = (cluster.clock() + LANDS_WITHIN, Some(error.into()))
+            Err(Ending::Refused(hold)) if hold.reason == Reason::DisruptionBudget => self.obstacle = Some(hold),
+            Err(Ending::Refused(hold) | Ending::TakenOver(hold)) => return self.undo(hold),
+            Err(Ending::Unknown(hold)) => {
+                (self.in_flight_until, self.obstacle) = (cluster.clock() + LANDS_WITHIN, Some(hold))
             }
-            Reply::Failed(error) => self.obstacle = Some(error.into()),
-            Reply::Gone | Reply::Changed => {}
+            Err(Ending::Failed(hold)) => self.obstacle = Some(hold),
+            Err(_) => {}
         }
         Continue(POLL)
     }

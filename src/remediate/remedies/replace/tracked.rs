@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::resume::{RETRY, Resumed};
 use crate::model::change::Change;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, Uid};
@@ -49,9 +50,15 @@ impl SwappedPods {
         undriven.filter_map(|tracked| tracked.due.take_if(|due| *due <= now).map(|_| tracked.pod.clone())).collect()
     }
 
-    pub fn look_again(&mut self, uid: &Uid, at: Duration, hold: Option<Hold>) {
+    pub fn look_again(&mut self, uid: &Uid, resumed: &Resumed, now: Duration) {
         let Some(Tracked { pod, due, blocked }) = self.0.get_mut(uid) else { return };
-        *due = Some(at);
+        let (wait, hold) = match resumed {
+            Resumed::Remedy(_) => (Duration::ZERO, None),
+            Resumed::Later(wait) => (*wait, None),
+            Resumed::Undone(_) => (RETRY, None),
+            Resumed::Blocked(hold) => (RETRY, Some(hold)),
+        };
+        *due = Some(now + wait);
         if let Some(Hold { reason, detail, .. }) = hold.filter(|hold| blocked.replace(hold.reason) != Some(hold.reason))
         {
             tracing::warn!(

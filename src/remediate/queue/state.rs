@@ -1,0 +1,103 @@
+//! Where a candidate stands in the queue, and every way in which that changes. `docs/architecture.md` has the diagram.
+//! Times are on the agent's monotonic clock.
+
+use std::time::Duration;
+
+use crate::model::hold::{Hold, Reason};
+
+#[derive(Debug)]
+pub enum State {
+    /// Nothing is known to hold it. Its next task starts at `due`.
+    Waiting { due: Duration },
+    /// A guard that needs no request holds it. Those are asked again after every sample.
+    Protected { hold: Hold, due: Duration },
+    /// A task or a remedy is under way, so the entry stays even if the pod is no longer a candidate.
+    Attempting { shown: Option<Hold> },
+    /// An attempt ended in this hold, and the next starts at `due`. A cooldown ends by itself at `lapses_at`.
+    Held { hold: Hold, due: Duration, lapses_at: Option<Duration> },
+    /// The pod has been reaped, or reported by a dry run. It can still be there, and is then shown with a hold.
+    Reaped { shown: Option<Hold> },
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// A sample found the pod in violation, and the local guards gave this answer.
+    Sampled(Option<Hold>),
+    /// Something has changed that may lift its hold, so it need not wait.
+    Hurried,
+    /// The policy has become a dry run, or is no longer one.
+    ModeChanged,
+    Started,
+    /// Its remedy took a step, and shows this hold until the next.
+    Stepped(Option<Hold>),
+    /// Its attempt ended in this hold.
+    Held {
+        hold: Hold,
+        due: Duration,
+    },
+    /// Another entry's attempt ended in a hold that applies to this one too.
+    Shared {
+        hold: Hold,
+        due: Duration,
+    },
+    /// Its attempt ended with no hold, and is to be repeated.
+    Repeat {
+        due: Duration,
+    },
+    Reaped(Option<Hold>),
+}
+
+impl State {
+    pub fn after(self, event: Event, now: Duration) -> State {
+        use State::*;
+        match (self, event) {
+            (_, Event::Reaped(shown)) => Reaped { shown },
+            (Reaped { .. }, Event::ModeChanged) => Waiting { due: now },
+            (Held { due, .. }, Event::ModeChanged) => Waiting { due },
+
+            (Waiting { due } | Protected { due, .. } | Held { due, .. }, Event::Sampled(Some(hold))) => {
+                Protected { hold, due }
+            }
+            // The watch can show a swap for a moment after it was undone.
+            (Protected { hold, .. }, Event::Sampled(None)) if hold.reason == Reason::Replacing => Waiting { due: now },
+            (Protected { due, .. }, Event::Sampled(None)) => Waiting { due },
+
+            (Waiting { .. }, Event::Hurried) => Waiting { due: now },
+            (Protected { hold, .. }, Event::Hurried) => Protected { hold, due: now },
+            (Held { hold, lapses_at, .. }, Event::Hurried) => {
+                Held { hold, due: now, lapses_at: lapses_at.map(|_| now) }
+            }
+
+            (Protected { hold, .. } | Held { hold, .. }, Event::Started) => Attempting { shown: Some(hold) },
+            (_, Event::Started) => Attempting { shown: None },
+            (Attempting { .. }, Event::Stepped(shown)) => Attempting { shown },
+            (Attempting { .. }, Event::Held { hold, due }) => State::held(hold, due, now),
+            (Attempting { .. }, Event::Repeat { due }) => Waiting { due },
+
+            (Waiting { due: own }, Event::Shared { hold, due }) => State::held(hold, due.max(own), now),
+            // A different hold of its own stays, unless that has lapsed or was only another replica's claim.
+            (Held { hold: old, due: own, lapses_at }, Event::Shared { hold, due })
+                if old.reason.name() == hold.reason.name()
+                    || old.reason == Reason::TurnTaken
+                    || lapses_at.is_some_and(|at| at <= now) =>
+            {
+                State::held(hold, due.max(own), now)
+            }
+
+            (state, _) => state,
+        }
+    }
+
+    fn held(hold: Hold, due: Duration, now: Duration) -> State {
+        let cooldown = hold.lapses_in.filter(|_| matches!(hold.reason, Reason::Cooldown | Reason::KillLoop));
+        State::Held { lapses_at: cooldown.map(|left| now + left.duration()), hold, due }
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        match self {
+            State::Waiting { .. } => None,
+            State::Protected { hold, .. } | State::Held { hold, .. } => Some(hold),
+            State::Attempting { shown } | State::Reaped { shown } => shown.as_ref(),
+        }
+    }
+}
