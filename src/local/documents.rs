@@ -2,15 +2,16 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde_saphyr::budget::BudgetBreach;
+use serde_json::{Deserializer, Value};
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use super::object::Object;
-use super::raw::{self, Raw};
-use super::transcode::{Documents, Entries, Json, MAX_DEPTH, too_deep};
+use super::tree::{MAX_OF_OBJECT, Tree};
+use crate::model::limits::Size;
 
 const MAX_BYTES: usize = 64 << 20;
 /// What aliases may expand to, in YAML events.
@@ -66,29 +67,42 @@ impl Text {
     }
 }
 
-fn objects(text: &str, each: &mut dyn FnMut(Object)) -> Result<(), String> {
-    let mut documents = |json, as_written| {
-        raw::values(json).zip(raw::values(as_written)).zip(1..).try_for_each(|((json, as_written), number)| {
-            flatten(json, as_written, None, each).map_err(|why| format!("document {number}: {why}"))
-        })
-    };
-    // JSON allows what YAML does not: objects back to back, as jq prints them, and some control characters.
-    match serde_json::Deserializer::from_str(text).into_iter::<Entries>().find_map(Result::err) {
-        None => return documents(text, text),
-        Some(error) if error.is_data() => return Err(format!("it is not valid input: {error}")),
-        Some(_) => {}
-    }
-    let mut options = kubectl_options();
-    options.merge_keys = MergeKeyPolicy::AsOrdinary;
-    options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
-    let as_written = yaml_to_json::<true>(text, options)?;
-    let json = yaml_to_json::<false>(text, kubectl_options())?;
-    documents(&json, &as_written)
+/// A file's documents as JSON.
+#[derive(Default)]
+struct Documents {
+    /// One `[value, size, range of its items]` after another.
+    heads: String,
+    items: String,
 }
 
-fn yaml_to_json<const AS_WRITTEN: bool>(text: &str, options: Options) -> Result<String, String> {
-    let documents = serde_saphyr::from_str_multiple_with_options::<Json<AS_WRITTEN>, Documents>(text, options);
-    documents.map(|Documents(json)| json).map_err(|error| cause(&error))
+impl Extend<Tree> for Documents {
+    fn extend<I: IntoIterator<Item = Tree>>(&mut self, documents: I) {
+        for Tree { value, size, items } in documents {
+            self.heads +=
+                &serde_json::json!([value, size, self.items.len()..self.items.len() + items.len()]).to_string();
+            self.items += &items;
+        }
+    }
+}
+
+fn objects(text: &str, each: &mut dyn FnMut(Object)) -> Result<(), String> {
+    // JSON allows what YAML does not: objects back to back, as jq prints them, and some control characters.
+    let mut documents = Documents::default();
+    let as_json =
+        Deserializer::from_str(text).into_iter().try_for_each(|tree| tree.map(|tree| documents.extend([tree])));
+    match as_json {
+        Ok(()) => {}
+        Err(error) if error.is_data() => return Err(format!("it is not valid input: {error}")),
+        Err(_) => {
+            let read = serde_saphyr::from_str_multiple_with_options::<Tree, _>(text, kubectl_options());
+            documents = read.map_err(|error| cause(&error))?;
+        }
+    }
+    for (document, number) in Deserializer::from_str(&documents.heads).into_iter().zip(1..) {
+        let (value, size, items): (Value, Size, Range<usize>) = document.map_err(|error| error.to_string())?;
+        flatten(value, size, &documents.items[items], None, each).map_err(|why| format!("document {number}: {why}"))?;
+    }
+    Ok(())
 }
 
 fn kubectl_options() -> Options {
@@ -96,14 +110,15 @@ fn kubectl_options() -> Options {
     serde_saphyr::options! {
         with_snippet: false,
         emit_comments: false,
-        // The last one wins when the JSON is read.
+        // `Tree` deals with these three.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        // kubectl reads YAML 1.1, in which 0120 is 80. A commit's hash such as 12e4567 is text to it.
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        // kubectl reads YAML 1.1, in which 0120 is 80.
         legacy_octal_numbers: true,
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         // The file's size bounds the plain content; these bound what can grow beyond it.
         budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH, flow_nesting_limit: any, max_documents: any, max_events: any, max_nodes: any,
+            max_depth: any, flow_nesting_limit: any, max_documents: any, max_events: any, max_nodes: any,
             max_aliases: any, max_anchors: any, max_merge_keys: any, enforce_alias_anchor_ratio: false
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED },
@@ -111,43 +126,47 @@ fn kubectl_options() -> Options {
 }
 
 fn cause(error: &Error) -> String {
-    let limit = match error {
-        Error::AliasError { error, .. } => return cause(error),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
-            too_deep()
-        }
+    match error {
+        Error::AliasError { error, .. } => cause(error),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
-            format!("its anchors and aliases expand past the limit of {MAX_ALIASED} nodes or 64 MiB")
+            format!("it is not valid input: its aliases expand past the limit of {MAX_ALIASED} nodes or 64 MiB")
         }
-        _ => return format!("it is not valid YAML or JSON: {}", error.render_with_formatter(&UserMessageFormatter)),
-    };
-    let line = error.location().map(|location| format!(", at line {}", location.line())).unwrap_or_default();
-    format!("it is not valid input: {limit}{line}")
+        _ => format!("it is not valid YAML or JSON: {}", error.render_with_formatter(&UserMessageFormatter)),
+    }
 }
 
-/// The kind and apiVersion of a typed list's items. Those of a PodList carry none of their own.
-type Implied<'a> = Option<(&'a str, &'a str)>;
-
-/// Takes the objects out of a document's lists.
-fn flatten(json: Raw, as_written: Raw, implied: Implied, each: &mut dyn FnMut(Object)) -> Result<(), &'static str> {
-    if let Some(mut items) = json.items() {
-        let mut written = as_written.items().into_iter().flatten();
-        return items.try_for_each(|item| flatten(item, written.next().unwrap_or(item), implied, each));
-    }
-    if !json.is_map() {
-        return if json.is_null() { Ok(()) } else { Err("it is not a Kubernetes object") };
-    }
-    let [kind, version, items] = json.fields(["kind", "apiVersion", "items"]);
-    let [kind, version] = [kind, version].map(|field| field.and_then(Raw::parse::<String>));
-    let version = version.unwrap_or_default();
-    let own = kind.as_deref().map(|kind| (kind, version.as_str()));
-    let (kind, api_version) = own.or(implied).ok_or("kind: missing, so it is not a Kubernetes object")?;
-    match items.zip(kind.strip_suffix("List").filter(|_| own.is_some())) {
-        Some((items, kind)) => {
-            let [written] = as_written.fields(["items"]);
-            flatten(items, written.unwrap_or(items), (!kind.is_empty()).then_some((kind, api_version)), each)?;
+/// Takes the objects out of a document's lists. `items` are as in [`Tree`]. `implied` is the kind and apiVersion of the
+/// items of a typed list such as a PodList, which carry none of their own.
+fn flatten(
+    mut value: Value,
+    size: Size,
+    items: &str,
+    implied: Option<[&str; 2]>,
+    each: &mut dyn FnMut(Object),
+) -> Result<(), String> {
+    let [kind, version] = ["kind", "apiVersion"].map(|field| value[field].as_str().map(str::to_owned));
+    let (list, implied) = match kind.as_deref().and_then(|kind| kind.strip_suffix("List")) {
+        Some("") if value.get("items").is_some() => (value["items"].take(), None),
+        Some(kind) if value.get("items").is_some() => {
+            (value["items"].take(), Some([kind, version.as_deref().unwrap_or_default()]))
         }
-        None => each(Object { kind, api_version, json, as_written }),
+        _ if value.is_object() => {
+            if kind.is_none() {
+                let implied = implied.ok_or("kind: missing, so it is not a Kubernetes object")?;
+                [value["kind"], value["apiVersion"]] = implied.map(Value::from);
+            }
+            each(Object { written: value, size });
+            return Ok(());
+        }
+        _ => (value, implied),
+    };
+    let inner: Option<Vec<Value>> = serde_json::from_value(list).map_err(|_| "it is not a Kubernetes object")?;
+    if inner.as_ref().is_some_and(|inner| !inner.is_empty()) && !size.fits_in(MAX_OF_OBJECT) {
+        return Err("a list inside a list is over the limit for one object".into());
     }
-    Ok(())
+    inner.into_iter().flatten().try_for_each(|item| flatten(item, size, "", implied, each))?;
+    Deserializer::from_str(items).into_iter().try_for_each(|item| {
+        let (item, size) = item.map_err(|error| error.to_string())?;
+        flatten(item, size, "", implied, each)
+    })
 }

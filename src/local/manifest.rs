@@ -16,7 +16,6 @@ use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::policy::Policy;
 use crate::objects::meta::{self, shortened};
 use crate::objects::pod::PodObject;
-use crate::objects::read;
 
 const MAX_PROBLEMS: usize = 20;
 
@@ -98,9 +97,9 @@ impl Manifest {
         if self.problems.is_empty() { Ok(self) } else { bail!(Problems(self.problems)) }
     }
 
-    /// Only the kinds that are used are parsed, and so only they must be small enough and unambiguous.
+    /// Only the kinds that are used are parsed, and so only they must be small enough.
     fn add(&mut self, object: &Object, file: usize, wanted: Wanted) -> Result<(), String> {
-        match (object.kind, object.api_version, wanted) {
+        match (object.kind(), object.api_version(), wanted) {
             (KIND | CLUSTER_KIND, API_VERSION, Wanted::Policies(namespace)) => {
                 self.policies.add(object, file, namespace)
             }
@@ -118,14 +117,14 @@ impl Manifest {
                 tracing::warn!(namespace, pod, limit, "pod over a limit; no policy selects it");
                 Ok(())
             }
-            ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(read(&object.value()?, "")?),
+            ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(object.read()?),
             ("Node", "v1" | "", Wanted::Everything) => {
-                let meta::Object { metadata } = read(&object.value()?, "")?;
+                let meta::Object { metadata } = object.read()?;
                 self.nodes.insert(metadata.name, metadata.labels);
                 Ok(())
             }
             ("Namespace", "v1" | "", Wanted::Everything) => {
-                let meta::Object { mut metadata } = read(&object.value()?, "")?;
+                let meta::Object { mut metadata } = object.read()?;
                 metadata.labels.insert(NAME_LABEL.into(), metadata.name.clone());
                 self.namespaces.insert(metadata.name, Arc::new(metadata.labels));
                 Ok(())
@@ -167,7 +166,7 @@ impl Manifest {
 pub struct Problems(pub Vec<String>);
 
 fn title(object: &Object, number: usize) -> String {
-    let kind = shortened(object.kind);
+    let kind = shortened(object.kind());
     match object.namespace_and_name() {
         [Some(namespace), Some(name)] if kind != CLUSTER_KIND => format!("{kind} {namespace}/{name}"),
         [_, Some(name)] => format!("{kind} {name}"),

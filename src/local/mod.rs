@@ -1,6 +1,5 @@
 //! Running without a cluster: pods and policies from files, and the demo's fake cgroupfs.
 
-mod ambiguity;
 pub mod demo;
 mod documents;
 pub mod fake_proc;
@@ -9,7 +8,6 @@ pub mod manifest;
 mod metadata;
 mod object;
 mod policies;
-mod raw;
-mod transcode;
+mod tree;
 
 pub use self::files::Files;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::metadata;
 use super::object::Object;
@@ -11,6 +13,7 @@ use crate::api::spec::{CLUSTER_KIND, Spare};
 use crate::model::change::Change;
 use crate::model::limits::{NamespaceLimits, Size};
 use crate::model::policy::{Checked, Policy, PolicyId};
+use crate::objects::bounded::Bounded;
 use crate::objects::policy::PolicyObject;
 use crate::objects::read;
 
@@ -32,7 +35,7 @@ pub struct Policies {
 impl Policies {
     /// `namespace` is for a policy that names none.
     pub fn add(&mut self, object: &Object, file: usize, namespace: &str) -> Result<(), String> {
-        let size = object.spec_size();
+        let size = Bounded::deserialize(&object.written["spec"]).unwrap_or_default().size;
         let (id, checked) = match size.problem().or_else(|| object.over_limit()) {
             Some(why) => (id_of_unread(object, namespace)?, Err(why)),
             None => parse(object, namespace).map(|policy| (policy.id.clone(), Ok(policy)))?,
@@ -91,14 +94,15 @@ impl Policies {
 fn id_of_unread(object: &Object, default_namespace: &str) -> Result<PolicyId, String> {
     let [namespace, name] = object.namespace_and_name().map(|text| text.filter(|text| !text.is_empty()));
     let name = name.ok_or("metadata.name: missing")?;
-    Ok(match object.kind {
+    Ok(match object.kind() {
         CLUSTER_KIND => PolicyId::cluster(&name),
         _ => PolicyId { namespace: namespace.unwrap_or_else(|| default_namespace.into()), name },
     })
 }
 
 fn parse(object: &Object, namespace: &str) -> Result<Arc<Policy>, String> {
-    let mut value = object.value()?;
+    refuse_blank_in_selector(&object.written["spec"])?;
+    let mut value: Value = object.read()?;
     // A misspelt `spec` would quietly give the policy the defaults.
     let mut fields = value.as_object().into_iter().flat_map(|fields| fields.keys());
     if let Some(field) =
@@ -107,7 +111,7 @@ fn parse(object: &Object, namespace: &str) -> Result<Arc<Policy>, String> {
         return Err(format!("{field}: unknown field"));
     }
     // kubectl drops the namespace of a cluster-wide object.
-    if object.kind == CLUSTER_KIND && value["metadata"]["namespace"].is_string() {
+    if object.kind() == CLUSTER_KIND && value["metadata"]["namespace"].is_string() {
         value["metadata"]["namespace"] = "".into();
     }
     metadata::validate(&value["metadata"])?;
@@ -118,4 +122,21 @@ fn parse(object: &Object, namespace: &str) -> Result<Arc<Policy>, String> {
     // A policy that was copied and renamed still has the UID of the first.
     policy.metadata.uid.clear();
     policy.check()
+}
+
+/// kubectl drops a key that has no value. In a selector that would select more pods.
+fn refuse_blank_in_selector(spec: &Value) -> Result<(), String> {
+    let blank = |map: &Value, allowed: &[&str]| {
+        let mut entries = map.as_object()?.iter();
+        entries.find(|(key, value)| value.is_null() && !allowed.contains(&key.as_str())).map(|(key, _)| key.clone())
+    };
+    for field in ["podSelector", "namespaceSelector", "nodeSelector"] {
+        let label = || Some(format!("matchLabels.{}", blank(&spec[field]["matchLabels"], &[])?));
+        if let Some(key) = blank(&spec[field], &["matchLabels", "matchExpressions"]).or_else(label) {
+            return Err(format!(
+                "spec.{field}.{key}: ambiguous: it has no value, so kubectl would drop it and select more"
+            ));
+        }
+    }
+    Ok(())
 }

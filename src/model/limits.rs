@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 pub const MAX_POLICIES: usize = 2000;
 const MAX_OF_POLICY: Size = Size { entries: 5000, bytes: 256 << 10 };
@@ -12,8 +13,8 @@ pub const MAX_POD_LABELS: usize = 200;
 pub const MAX_POD_LABEL_BYTES: usize = 16 << 10;
 pub const MAX_POD_CONTAINERS: usize = 64;
 
-/// Of a policy's spec. One with every default has about 20 entries and 300 bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// Of a JSON value. A policy's spec with every default has about 20 entries and 300 bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Size {
     /// Fields and list items, at any depth.
     pub entries: usize,
@@ -21,8 +22,21 @@ pub struct Size {
     pub bytes: usize,
 }
 
+impl std::ops::Add for Size {
+    type Output = Size;
+
+    fn add(self, more: Size) -> Size {
+        Size { entries: self.entries + more.entries, bytes: self.bytes + more.bytes }
+    }
+}
+
 impl Size {
-    fn exceeds(self, most: Size) -> Option<String> {
+    pub fn fits_in(self, most: Size) -> bool {
+        self.entries <= most.entries && self.bytes <= most.bytes
+    }
+
+    /// The limit that it is over, in words.
+    pub fn exceeds(self, most: Size) -> Option<String> {
         match self {
             _ if self.entries > most.entries => Some(format!("{} fields and list items", most.entries)),
             _ if self.bytes > most.bytes => Some(format!("{} KiB of text", most.bytes >> 10)),
@@ -31,7 +45,7 @@ impl Size {
     }
 
     pub fn is_too_large(self) -> bool {
-        self.entries > MAX_OF_POLICY.entries || self.bytes > MAX_OF_POLICY.bytes
+        !self.fits_in(MAX_OF_POLICY)
     }
 
     /// One that is too large by itself is invalid, and does not count towards its namespace's limits.
@@ -80,7 +94,7 @@ impl<T: Clone + Ord + std::hash::Hash> NamespaceLimits<T> {
             return Vec::new();
         }
         let size = size.counted();
-        self.used = Size { entries: self.used.entries + size.entries, bytes: self.used.bytes + size.bytes };
+        self.used = self.used + size;
         self.created.insert(age.1.clone(), age.0);
         self.admitted.insert(age, size);
         let mut displaced = Vec::new();

@@ -31,7 +31,7 @@ struct Counting<'a>(&'a Cell<Size>);
 impl Counting<'_> {
     /// False once there is no room left.
     fn add(self, entries: usize, bytes: usize) -> bool {
-        self.0.update(|size| Size { entries: size.entries + entries, bytes: size.bytes + bytes });
+        self.0.update(|size| size + Size { entries, bytes });
         !self.0.get().is_too_large()
     }
 }

@@ -35,7 +35,7 @@ fn invalid(agent: &Agent) -> Vec<(Value, String)> {
 fn an_object_that_is_too_large_is_refused_only_if_it_is_needed() {
     let small = policy(json!({}));
     for (status, limit) in
-        [(json!(vec![json!({"a": 1}); 50_001]), "100000 fields"), (json!("a".repeat(3 << 20)), "3 MiB")]
+        [(json!(vec![json!({"a": 1}); 50_001]), "100000 fields"), (json!("a".repeat(3 << 20)), "3072 KiB")]
     {
         let mut large = small.clone();
         large["status"] = status.clone();

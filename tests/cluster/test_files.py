@@ -48,6 +48,13 @@ ACCEPTED = [
     policy("<<: {thresholdPercent: 0}\nthresholdPercent: 90"),
     policy("thresholdPercent: 90\n<<: {forSeconds: 5}"),
     policy("<<: [{thresholdPercent: 80}, {thresholdPercent: 70}]"),
+    policy("thresholdPercent: 150\nthresholdPercent: 160"),
+    policy("thresholdPercent: 150\n<<: {thresholdPercent: 160}"),
+    policy("<<: {thresholdPercent: 150}\n<<: {thresholdPercent: 160}"),
+    policy("<<: {thresholdPercent: 150, <<: {thresholdPercent: 160}}"),
+    policy("thresholdPercent: 0\n<<: [{thresholdPercent: 150}, {thresholdPercent: 160}]"),
+    listed(policy("thresholdPercent: 150\nthresholdPercent: 160")),
+    *map(selecting, ["a: b, a: c", "on: a", "y: a", "010: a", "1.0: a"]),
     policy("containers:\n- &a {name: a, thresholdPercent: 150}\n- {<<: *a, name: b}"),
     policy("activeWindows: [{name: a, begin: 22:00, end: 06:00, days: [MONDAY]}]"),
     policy("budget:\ncontainers:"),
@@ -63,16 +70,10 @@ ACCEPTED = [
     ("# Größe\n" + policy()).encode("latin-1"),
 ]  # fmt: skip
 
-# kubectl takes these, but another tool, or the reader, would understand something else by them.
+# kubectl takes these, but what it makes of them is not what the reader would expect.
 AMBIGUOUS = [
-    policy("dryRun: true\ndryRun: false"),
-    policy("thresholdPercent: 90\n<<: {thresholdPercent: 50}"),
-    policy("<<: {thresholdPercent: 90}\n<<: {thresholdPercent: 50}"),
-    policy("<<: {thresholdPercent: 90, <<: {thresholdPercent: 50}}"),
-    policy("budget: {maxPerHour: 1, <<: [{cooldownSeconds: 1}, {maxPerHour: 0}]}"),
-    *map(selecting, ["a: b, a: c", "on: a", "y: a", "010: a", "1.0: a", "a: ", "a: 12e4567"]),
+    selecting("a: "),
     *(policy(selector=selector) for selector in ["{app: }", "{matchLabel: }"]),
-    listed(policy("dryRun: true\ndryRun: false")),
     policy() + "---\n" + percent("50"),
 ]
 
@@ -133,3 +134,9 @@ def test_what_kubectl_would_guess_at_is_refused_as_ambiguous(text):
 def test_what_the_api_server_refuses_check_refuses(text):
     applied, checked = apply(text), check(text)
     assert applied.returncode == checked.returncode == 1, (applied.stdout, applied.stderr, checked.stdout)
+
+
+@pytest.mark.parametrize("key", ["on", "y", "010", "0x10", "1.0", "1.50"])
+def test_a_key_that_is_not_text_is_spelt_as_kubectl_sends_it(key):
+    (sent,) = json.loads(apply(selecting(f"{key}: a")).stdout)["spec"]["podSelector"]["matchLabels"]
+    assert f"matchLabels.{sent}: ".encode() in check(selecting(f"{key}: [a]")).stderr
