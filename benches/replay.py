@@ -16,7 +16,7 @@ PODS = 110
 NODES, PODS_OF_A_NODE, NAMESPACES = 50, 100, 200
 MINUTES_OF_A_WEEK = 7 * 24 * 60
 START_MILLIS = 1_700_000_000_000
-# Tags of a slot; docs/rehearsing.md has the format.
+# Tags of a slot; the replay's delta codec has the format.
 ABSENT, WHOLE, GROWTH = 0, 2, 3
 
 

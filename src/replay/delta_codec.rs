@@ -1,5 +1,8 @@
 //! A stream's pods with their last samples. Writer and reader keep the same list, so a sample
 //! names no pod and holds only what has changed.
+//!
+//! For each pod, in order of arrival: the zigzag microseconds since the reading before it, then a slot for its cgroup
+//! and one for each container. A slot is one of the tags below and its numbers. All are LEB128.
 
 use std::num::NonZeroU32;
 
@@ -9,7 +12,9 @@ use crate::replay::frame::{put, take};
 
 const ABSENT: u64 = 0;
 const UNREADABLE: u64 = 1;
+/// The epoch, the quota and the period in microseconds, and the four `counters`.
 const WHOLE: u64 = 2;
+/// The growth of the four `counters`.
 const GROWTH: u64 = 3;
 /// Only the use grew.
 const UNTHROTTLED: u64 = 4;

@@ -1,4 +1,9 @@
-//! The envelope of a recording: a header line, then checksummed frames. `docs/rehearsing.md` has the layout.
+//! The envelope of a recording: a header line, then checksummed frames.
+//!
+//! A frame is a length, the body and the body's CRC-32, both numbers 32-bit little-endian. A body is a kind, the number
+//! of the agent's stream and Unix milliseconds, both LEB128, and a payload. `NODE` begins a stream, `CLOSED` ends one,
+//! and `END` says that the file is whole. The payload is a UID for `GONE`, the delta codec's for `SAMPLES`, none for
+//! `CLOSED` and `END`, and otherwise JSON.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use flate2::Crc;
