@@ -18,7 +18,8 @@ const TICK_NANOS: u64 = 10_000_000;
 /// A pinned cgroup loses a little of each period, and can read as low as this.
 const PINNED_PERCENT: u64 = 96;
 /// One busy thread under a limit of 1, or four under a limit of 4, is rarely throttled. Interrupts and
-/// other processes take a little of its time, so it can read as low as this.
+/// other processes take a little of its time, so it can read as low as this. One such loop read from 97.3% to 100.2%
+/// in single seconds, and about 99% over 10 s.
 const UNTHROTTLED_PINNED_PERCENT: u64 = 98;
 const CORE: Cpu = Cpu::millis(1000);
 
