@@ -1,4 +1,4 @@
-//! Tells a stuck pod from a busy one. `docs/diagnosis.md` gives the rule in words.
+//! Tells a stuck pod from a busy one. `docs/diagnosis.md` lists the signs, and what fools them.
 //!
 //! A pod's observations go into its [`History`]. [`diagnose`] compares the latest stretch of heat
 //! with the calm before it.
