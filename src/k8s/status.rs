@@ -175,9 +175,7 @@ impl<'a> Statuses<'a> {
                 return Ok(());
             }
             // A patch keeps the fields that a later release may have added.
-            let mut patch =
-                json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
-            patch["status"]["lastReapTime"] = json!(status.last_reap_time);
+            let patch = json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
             call(policies.patch_status(id.object_name(), &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
         };
         // After a 404, the next read finds that the policy has been deleted.

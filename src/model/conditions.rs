@@ -99,10 +99,5 @@ impl Status {
             .filter(|old| !TYPES.contains(&old.type_.as_str()) && old.observed_generation == Some(generation));
         self.conditions = findings(policy, mode).into_iter().map(condition).chain(of_later_releases.cloned()).collect();
         self.observed_generation = generation;
-        // Earlier releases also set it for a dry run.
-        if self.recent_reaps.iter().any(|reap| reap.is_dry_run() && Some(reap.time) == self.last_reap_time) {
-            let real = self.recent_reaps.iter().filter(|reap| !reap.is_dry_run());
-            self.last_reap_time = real.map(|reap| reap.time).max();
-        }
     }
 }

@@ -49,12 +49,11 @@ def test_a_restart_corrects_what_another_release_wrote(fleet):
     later = {"type": "OfALaterRelease", "status": "True", "reason": "Kept", "message": ""}
     dry = dict.fromkeys(["pod", "uid", "node", "workload", "action"], "x") | {"result": "dry_run", "evidence": {}}
     dated = [entry | {"observedGeneration": 1, "lastTransitionTime": then} for entry in (invalid, later)]
-    overwrite(fleet, observedGeneration=1, conditions=dated, dryRuns=1, lastReapTime=then,
-              recentReaps=[dry | {"time": then}])  # fmt: skip
+    overwrite(fleet, observedGeneration=1, conditions=dated, dryRuns=1, recentReaps=[dry | {"time": then}])
     fleet.node()
     state_becomes(fleet, "Enforcing")
     status = fleet.status()
-    assert "lastReapTime" not in status and status["dryRuns"] == len(status["recentReaps"]) == 1
+    assert status["dryRuns"] == len(status["recentReaps"]) == 1
     assert conditions(fleet)["OfALaterRelease"] == dated[1]
 
 
