@@ -18,7 +18,7 @@ image:
 # Names, or entries with a name. Those of global.imagePullSecrets are added.
 imagePullSecrets: []
 
-# The spec of each ClusterCpuReaperPolicy, by name. null removes one, though not under --reuse-values.
+# The spec of each ClusterCpuReaperPolicy, by name. null removes one.
 #   stuck-pods: {namespaceSelector: {}, podSelector: {}, onlyIfStuck: true, dryRun: true}
 clusterPolicies: {}
 # The spec of each CpuReaperPolicy, by namespace and then by name. The namespaces must exist.

@@ -24,8 +24,7 @@ class Release:
         self.values = folder / "values.yaml"
 
     def helm(self, verb, *flags, chart=CHART, **values):
-        if "--reuse-values" not in flags:
-            values |= {"namespace": self.namespace, "createNamespace": False, "nodeSelector": {"pool": "none"}}
+        values |= {"namespace": self.namespace, "createNamespace": False, "nodeSelector": {"pool": "none"}}
         self.values.write_text(yaml.safe_dump(values))
         return api.run("helm", verb, "values", chart, "--values", self.values, *flags)
 

@@ -77,8 +77,3 @@ metadata:
 {{- end }}
 {{- set $affinity "nodeAffinity" (set $nodes $required (dict "nodeSelectorTerms" $terms)) | toYaml }}
 {{- end }}
-
-{{/* Empty if it is off. An upgrade with --reuse-values has no such value, and gets the default. */}}
-{{- define "cpu-reaper.diagnosis" -}}
-{{- if dig "enabled" true (.Values.diagnosis | default dict) }}true{{ end }}
-{{- end }}

@@ -1,4 +1,3 @@
-{{- $diagnosis := include "cpu-reaper.diagnosis" $ -}}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" .Values.namespace) }}
@@ -65,7 +64,7 @@ spec:
                   fieldPath: spec.nodeName
             - name: CPU_REAPER_CGROUP_ROOT
               value: /host/cgroup
-            {{- if $diagnosis }}
+            {{- if .Values.diagnosis.enabled }}
             - name: CPU_REAPER_PROC_ROOT
               value: /host/proc
             {{- else }}
@@ -114,14 +113,14 @@ spec:
               mountPath: /host/cgroup
               readOnly: true
               recursiveReadOnly: IfPossible
-            {{- if $diagnosis }}
+            {{- if .Values.diagnosis.enabled }}
             - name: proc
               mountPath: /host/proc
               readOnly: true
               recursiveReadOnly: IfPossible
             {{- end }}
       volumes:
-        {{- if $diagnosis }}
+        {{- if .Values.diagnosis.enabled }}
         - name: proc
           hostPath:
             path: /proc

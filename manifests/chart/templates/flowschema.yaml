@@ -1,4 +1,4 @@
-{{- if dig "enabled" true (.Values.flowSchema | default dict) }}
+{{- if .Values.flowSchema.enabled }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 {{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}

@@ -21,7 +21,7 @@ seLinuxContext:
   {{- if .Values.seLinuxOptions }}
   seLinuxOptions:
     {{- toYaml .Values.seLinuxOptions | nindent 4 }}
-  {{- else if include "cpu-reaper.diagnosis" $ }}
+  {{- else if .Values.diagnosis.enabled }}
   # SELinux hides other containers' processes from a container of the usual type.
   seLinuxOptions:
     type: spc_t
