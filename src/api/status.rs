@@ -19,6 +19,9 @@ pub struct Status {
     /// warnings when False.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// A node on which it does nothing, because its namespace's policies are past a limit there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_on_node: Option<String>,
     /// How many pods it has reaped.
     pub reaps: u64,
     /// How many pods it would have reaped in dry runs.

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use backon::Retryable;
-use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 use kube::api::{Patch, PatchParams};
@@ -166,8 +165,7 @@ impl<'a> Statuses<'a> {
                 let (timers, generation) = (self.timers.borrow(), object.metadata.generation);
                 // Another node's refusal is overwritten only by the timer that was set for that very refusal.
                 if !timers.is_refused_elsewhere(&before, generation) || reap.is_none() && timers.has_seen_refusal(id) {
-                    let mode = AgentMode { forbidden, ..timers.mode };
-                    status.observe(&timers.on_this_node(id, &policy), generation, mode, Timestamp::now());
+                    timers.update(&mut status, &object, &policy, AgentMode { forbidden, ..timers.mode });
                 }
             }
             reap.into_iter().for_each(|reap| status.record(reap));
@@ -175,7 +173,10 @@ impl<'a> Statuses<'a> {
                 return Ok(());
             }
             // A patch keeps the fields that a later release may have added.
-            let patch = json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
+            let mut patch =
+                json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "status": status});
+            // Only a null removes it.
+            patch["status"]["refusedOnNode"] = json!(status.refused_on_node);
             call(policies.patch_status(id.object_name(), &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
         };
         // After a 404, the next read finds that the policy has been deleted.

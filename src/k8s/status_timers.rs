@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use crate::api::spec::Action;
 use crate::api::status::Status;
-use crate::model::conditions::{AgentMode, findings, refused_on};
+use crate::model::conditions::{AgentMode, findings};
 use crate::model::policy::{Checked, PolicyId};
 use crate::objects::policy::PolicyObject;
 use crate::text::digest;
@@ -80,12 +80,19 @@ impl StatusTimers {
     }
 
     /// The policy as this node has it, given what its spec alone makes of it.
-    pub fn on_this_node(&self, id: &PolicyId, policy: &Checked) -> Checked {
+    fn on_this_node(&self, id: &PolicyId, policy: &Checked) -> Checked {
         let refusal = self.known.get(id).and_then(|known| known.refusal.as_deref());
         match refusal.or(self.refused_on_node.get(id).map(String::as_str)) {
-            Some(why) if policy.is_ok() => Err(refused_on(&self.node, why)),
+            Some(why) if policy.is_ok() => Err(format!("on node {} it does nothing: {why}", self.node)),
             _ => policy.clone(),
         }
+    }
+
+    /// Makes `status` say what this agent finds.
+    pub fn update(&self, status: &mut Status, object: &PolicyObject, policy: &Checked, mode: AgentMode) {
+        let here = self.on_this_node(&object.id(), policy);
+        status.observe(&here, object.metadata.generation, mode, Timestamp::now());
+        status.refused_on_node = (here.is_err() && policy.is_ok()).then(|| self.node.clone());
     }
 
     pub fn is_refused_elsewhere(&self, status: &Status, generation: i64) -> bool {
@@ -113,7 +120,7 @@ impl StatusTimers {
         let right = [false, true].map(|paused| {
             stored.as_ref().is_ok_and(|stored| {
                 let mut wanted = stored.clone();
-                wanted.observe(&here, generation, mode(paused), Timestamp::now());
+                self.update(&mut wanted, object, policy, mode(paused));
                 wanted == *stored || is_refused && refused_elsewhere
             })
         });
@@ -305,7 +312,8 @@ mod tests {
         a.set_refused_on_node([(object.id(), "too many".into())].into());
         assert_eq!(wait(&a), Some(0));
         let mut status = Status::default();
-        status.observe(&a.on_this_node(&object.id(), &object.check()), 1, a.mode, Timestamp::now());
+        a.update(&mut status, &object, &object.check(), a.mode);
+        assert_eq!(status.refusing_node(1), Some("a"));
         object.status = json!(status);
         [&mut a, &mut b].into_iter().for_each(|timers| note(timers, &object));
         assert_eq!((wait(&a), wait(&b)), (None, Some(3600)));

@@ -9,6 +9,7 @@ use crate::model::policy::{Checked, Policy};
 /// Conditions of other types come from a later release, and are left alone.
 const TYPES: [&str; 4] = ["Ready", "Stalled", "ThresholdReachable", "LimitsOnly"];
 
+const INVALID: &str = "Invalid";
 const FORBIDDEN: &str = "Forbidden";
 
 /// What decides a policy's state, besides its spec.
@@ -38,7 +39,7 @@ pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
     let policy = match policy {
         Ok(policy) => policy,
         // Flux and other users of kstatus wait on Ready until they time out, but fail at once on Stalled.
-        Err(why) => return vec![("Ready", false, "Invalid", why.clone()), ("Stalled", true, "Invalid", why.clone())],
+        Err(why) => return vec![("Ready", false, INVALID, why.clone()), ("Stalled", true, INVALID, why.clone())],
     };
     let ready = match state(policy, mode) {
         (reason, _) if mode.forbidden && !matches!(reason, "Idle" | "Suspended") => {
@@ -62,21 +63,15 @@ pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
     ready.into_iter().chain([reachable]).chain(requests).collect()
 }
 
-/// The message for a policy that is past a limit on this node.
-pub fn refused_on(node: &str, why: &str) -> String {
-    format!("on node {node} it does nothing: {why}")
-}
-
 impl Status {
     pub fn says_forbidden(&self) -> bool {
         self.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.reason == FORBIDDEN)
     }
 
-    /// The node that has put the message of [`refused_on`] there, for this generation of the spec.
+    /// An agent that does not know `refusedOnNode` leaves it there when it makes the policy Ready.
     pub fn refusing_node(&self, generation: i64) -> Option<&str> {
-        let ready =
-            self.conditions.iter().find(|old| old.type_ == "Ready" && self.observed_generation == generation)?;
-        Some(ready.message.strip_prefix("on node ")?.split_once(' ')?.0)
+        let is_invalid = self.conditions.iter().any(|condition| condition.reason == INVALID);
+        self.refused_on_node.as_deref().filter(|_| is_invalid && self.observed_generation == generation)
     }
 
     /// Makes the status say what this agent finds.

@@ -43,8 +43,10 @@ def test_past_a_limit_the_newest_policies_are_invalid_until_there_is_room(fleet,
     assert agent.total("cpu_reaper_policy_valid", namespace=tenant.name) == 20
     reaps_a_runaway(fleet)
     assert ready(tenant, "large-20")["reason"] == "Invalid" and far.is_ready()
+    assert tenant.status("large-20")["refusedOnNode"] == fleet.nodes[0].name
     api.delete("cpureaperpolicies", tenant.name, "large-03")
     until("there to be room", lambda: ready(tenant, "large-20")["reason"] == "Enforcing")
+    assert "refusedOnNode" not in tenant.status("large-20")
 
     api.delete("cpureaperpolicies", tenant.name)
     for number in range(33):

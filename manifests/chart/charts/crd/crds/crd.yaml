@@ -610,6 +610,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              refusedOnNode:
+                description: >-
+                  A node on which it does nothing, because its namespace's policies are past a
+                  limit there.
+                type: string
             type: object
         type: object
     served: true
@@ -1287,6 +1292,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              refusedOnNode:
+                description: >-
+                  A node on which it does nothing, because its namespace's policies are past a
+                  limit there.
+                type: string
             type: object
         type: object
     served: true
