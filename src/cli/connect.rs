@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use super::{flags, output};
+use super::flags;
+use super::output;
 use crate::client::agents::{self, AgentLink, Silent};
 use crate::k8s::Connection;
 use crate::telemetry::state::{Filter, State};

@@ -8,11 +8,12 @@ use anyhow::{Context, Result, ensure};
 use super::output::{self, Table, Tone};
 use super::signals::signalled;
 use crate::agent::{Agent, Origin, Settings};
+use crate::clock;
 use crate::local::demo::{FOR_SECONDS, FakeNode, PODS};
 use crate::model::decision::{Decision, Outcome};
+use crate::telemetry;
 use crate::telemetry::AgentView;
 use crate::telemetry::state::{Filter, State};
-use crate::{clock, telemetry};
 
 const LENGTH: Duration = Duration::from_secs(22);
 /// Far below the sample interval, so that a sample covers nearly the time that it should.

@@ -5,18 +5,13 @@ mod connect;
 #[cfg(target_os = "linux")]
 mod demo;
 mod explain;
-mod explain_events;
-mod explain_workload;
 mod flags;
-mod hints;
 mod output;
-mod prometheus;
 mod record;
 mod replay;
 #[cfg(target_os = "linux")]
 mod run;
 mod signals;
-mod sweep;
 mod top;
 
 use std::io::{ErrorKind, Write};

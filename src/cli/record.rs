@@ -7,15 +7,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::{Instant, sleep};
 
+use super::connect::{self, AgentClient, PodScope};
+use super::flags;
+use super::output;
 use super::signals::signalled;
-use super::{flags, output};
-use crate::cli::connect::{self, AgentClient, PodScope};
 use crate::client::agents::AgentLink;
 use crate::k8s::next_chunk;
 use crate::replay::MAX_DURATION;
 use crate::replay::collect::{Collector, Stream};
+use crate::telemetry::AgentView;
+use crate::telemetry::logs;
 use crate::telemetry::state::Filter;
-use crate::telemetry::{AgentView, logs};
 use crate::text::count;
 
 /// Between attempts to get back to an agent.

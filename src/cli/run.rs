@@ -9,7 +9,8 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use super::flags;
 use super::signals::signalled;
 use crate::agent::{Agent, Origin, Settings};
-use crate::telemetry::{self, logs};
+use crate::telemetry::logs;
+use crate::telemetry::{self};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
+use super::connect::{self, AgentClient, PodScope};
 use super::flags::{self, Output};
 use super::output::{self, Table, Tone, figure, sparkline};
-use crate::cli::connect::{self, AgentClient, PodScope};
 use crate::telemetry::state::{Filter, PodState, PolicyState};
 use crate::text::span;
 

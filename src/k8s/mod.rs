@@ -1,44 +1,18 @@
 //! Everything that talks to the API server.
 
-mod backlog;
 mod cluster;
-mod connection;
-mod credentials;
-mod deployments;
-mod events;
-mod failure;
-#[cfg(target_os = "linux")]
-mod inventory;
-mod leases;
-mod lists;
-mod pause;
-mod policies;
-mod port_forward;
-mod reader;
-mod removal;
-mod reports;
-mod retry;
-mod rights;
-mod second_pod;
-mod slim;
-mod status;
-mod status_timers;
-mod swaps;
-mod sweep;
+mod requests;
 #[cfg(test)]
 mod tests;
-mod transport;
-mod updates;
-mod watch;
-mod watch_service;
-mod writer;
+mod watches;
+mod writes;
 
-pub use self::cluster::KubeCluster;
-pub use self::connection::{Connection, escape, get};
-pub use self::events::POLICY_ANNOTATION;
-pub use self::failure::Failure;
+pub use self::cluster::kube_cluster::KubeCluster;
+pub use self::requests::connection::{Connection, escape, get};
+pub use self::requests::failure::Failure;
+pub use self::requests::lists::next_chunk;
 #[cfg(target_os = "linux")]
-pub use self::inventory::{SOURCES, follow};
-pub use self::lists::next_chunk;
-pub use self::pause::follow_pause;
-pub use self::writer::DecisionWriter;
+pub use self::watches::inventory::{SOURCES, follow};
+pub use self::watches::pause::follow_pause;
+pub use self::writes::events::POLICY_ANNOTATION;
+pub use self::writes::writer::DecisionWriter;

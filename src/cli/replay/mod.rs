@@ -1,10 +1,10 @@
 //! `replay`
 
-mod chart;
-mod page;
+mod html;
 mod progress;
+mod prometheus_flags;
 mod report;
-mod template;
+mod sweep;
 mod text;
 
 use std::fs::File;
@@ -16,11 +16,11 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use self::progress::Progress;
+use self::prometheus_flags::{Access, split_login};
 use self::report::{Replay, Report};
-use super::prometheus::{Access, split_login};
-use super::sweep::{self, Sweep};
-use super::{check, flags, output};
+use self::sweep::Sweep;
 use crate::api::status::whole_second;
+use crate::cli::{check, flags, output};
 use crate::model::policy::Policy;
 use crate::replay::episodes::Episodes;
 use crate::replay::namespaces::in_every_namespace;
@@ -100,7 +100,7 @@ pub async fn main(args: Args) -> Result<()> {
     match args.output {
         Format::Text => output::print(&text::render(&report))?,
         Format::Json => output::json(&report.json())?,
-        Format::Html => output::print(&page::render(&report)?)?,
+        Format::Html => output::print(&html::render(&report)?)?,
     }
     // A script must not take "no reaps" for an answer when nothing could be looked at.
     let missing = report.coverage.not_evaluated().into_iter().filter(|group| group.cause.is_missing_series);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::sweep::{Cell, Sweep};
+use super::sweep::{Cell, Sweep};
 use crate::model::policy::Policy;
 use crate::replay::Entry;
 use crate::replay::coverage::{Coverage, NotEvaluated, policies_phrase};

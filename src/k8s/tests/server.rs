@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::api::evidence::Evidence;
 use crate::fixtures::{EPOCH, at};
-use crate::k8s::transport::Transport;
+use crate::k8s::requests::transport::Transport;
 use crate::k8s::{Connection, KubeCluster};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::server::{POLICY, Server};
 use crate::fixtures::policy;
-use crate::k8s::status::Statuses;
+use crate::k8s::writes::status::Statuses;
 
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/cpureaperpolicies.reaper.cpu.limit.check";
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::server::{Answer, PODS, Sent, Server, pod, status};
 use crate::feed::Feed;
-use crate::k8s::watch::{Seen, Watch};
-use crate::k8s::watch_service::Timeouts;
+use crate::k8s::watches::watch::{Seen, Watch};
+use crate::k8s::watches::watch_service::Timeouts;
 use crate::objects::pod::PodObject;
 
 fn is_watch(sent: &Sent) -> bool {

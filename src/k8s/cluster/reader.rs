@@ -12,9 +12,9 @@ use kube::api::ListParams;
 use kube::core::{ApiResource, Selector};
 use serde::Deserialize;
 
-use super::cluster::{KubeCluster, PAUSE};
-use super::connection::get;
-use super::transport::within;
+use super::kube_cluster::{KubeCluster, PAUSE};
+use crate::k8s::requests::connection::get;
+use crate::k8s::requests::transport::within;
 use crate::model::namespace::{Namespace, needs_labels};
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;

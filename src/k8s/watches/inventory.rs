@@ -8,12 +8,12 @@ use k8s_openapi::api::core::v1::{self as core, Node};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::cluster::KubeCluster;
 use super::policies::Policies;
 use super::watch::{Seen, Watch};
 use super::watch_service::Timeouts;
-use super::writer::DecisionWriter;
 use crate::feed::Feed;
+use crate::k8s::cluster::kube_cluster::KubeCluster;
+use crate::k8s::writes::writer::DecisionWriter;
 use crate::model::change::Change;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Uid};

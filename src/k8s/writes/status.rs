@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::connection::{Connection, call, get};
-use super::failure::Failure;
-use super::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
 use super::rights;
 use super::status_timers::StatusTimers;
 use crate::api::spec::{Action, CpuReaperPolicy};
 use crate::api::status::Reap;
 use crate::feed::Feed;
+use crate::k8s::requests::connection::{Connection, call, get};
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
 use crate::model::conditions::AgentMode;
 use crate::model::policy::PolicyId;
 use crate::objects::meta::Meta;

@@ -6,9 +6,9 @@ use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cluster::KubeCluster;
-use super::connection::get;
 use super::deployments::{Parts, with_advice};
+use super::kube_cluster::KubeCluster;
+use crate::k8s::requests::connection::get;
 use crate::model::pod::{Pod, Workload};
 use crate::remediate::ApiError;
 

@@ -30,11 +30,11 @@ pub fn escape(text: &str) -> String {
 }
 
 pub struct Connection {
-    pub(super) transport: Transport,
+    pub(in crate::k8s) transport: Transport,
     /// Tells the server the deadline of each request, so that it does not act after we have given up.
-    pub(super) client: Client,
+    pub(in crate::k8s) client: Client,
     /// Notified when one watch finds that etcd was restored, so that all list again.
-    pub(super) restored: Notify,
+    pub(in crate::k8s) restored: Notify,
 }
 
 impl Connection {
@@ -49,7 +49,7 @@ impl Connection {
         Transport::new(config).map(Connection::over)
     }
 
-    pub(super) fn over(transport: Transport) -> Connection {
+    pub(in crate::k8s) fn over(transport: Transport) -> Connection {
         let below = transport.clone();
         let service = tower::service_fn(move |mut request: Request<Body>| {
             let transport = below.clone();

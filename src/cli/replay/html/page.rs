@@ -8,8 +8,8 @@ use askama::Template;
 use jiff::Timestamp;
 
 use super::chart;
-use super::report::Report;
 use super::template::{Advice, Card, Page, Row, Shown};
+use crate::cli::replay::report::Report;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::model::units::seconds;

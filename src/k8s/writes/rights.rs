@@ -4,9 +4,9 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::Api;
 use kube::api::PostParams;
 
-use super::connection::{Connection, call};
-use super::failure::Failure;
 use crate::api::spec::Action;
+use crate::k8s::requests::connection::{Connection, call};
+use crate::k8s::requests::failure::Failure;
 
 /// An empty `namespace` asks about all namespaces.
 pub async fn may(connection: &Connection, action: Action, namespace: &str) -> Result<bool, Failure> {

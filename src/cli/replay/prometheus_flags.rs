@@ -9,7 +9,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use kube::Config;
 use percent_encoding::percent_decode_str;
 
-use super::connect;
+use crate::cli::connect;
 
 const PASSWORD_VARIABLE: &str = "CPU_REAPER_PROMETHEUS_PASSWORD";
 

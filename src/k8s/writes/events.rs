@@ -5,11 +5,11 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ObjectMeta, PostParams};
 
-use super::cluster::KubeCluster;
-use super::connection::call;
-use super::failure::Failure;
 use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
+use crate::k8s::cluster::kube_cluster::KubeCluster;
+use crate::k8s::requests::connection::call;
+use crate::k8s::requests::failure::Failure;
 use crate::model::decision::Decision;
 use crate::model::pod::Owner;
 use crate::text::{digest, slug, truncate};

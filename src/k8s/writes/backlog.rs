@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::failure::Failure;
-use super::retry::Backoff;
 use crate::feed::Feed;
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::retry::Backoff;
 use crate::model::decision::Decision;
 
 /// What can wait, in one namespace and in all. Past that the newest holds are dropped; the log has them all.

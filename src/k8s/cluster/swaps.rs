@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::cluster::KubeCluster;
-use super::connection::call;
 use super::deployments::{DeploymentSpec, NEEDS_REPLACE, Parts, with_advice};
+use super::kube_cluster::KubeCluster;
 use super::second_pod;
 use crate::api::selector::Selector;
 use crate::api::spec::Action;
+use crate::k8s::requests::connection::call;
 use crate::model::hold::Reason;
 use crate::model::pod::{Labels, Owner, Pod, SAFE_TO_EVICT_ANNOTATION, TEMPLATE_HASH, Workload};
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::connection::Connection;
 use super::updates::PodUpdates;
+use crate::k8s::requests::connection::Connection;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Labels;
 use crate::model::units::ServerTime;
@@ -17,17 +17,17 @@ use crate::model::units::ServerTime;
 pub const PAUSE: &str = "cpu-reaper-pause";
 
 pub struct KubeCluster {
-    pub(super) connection: Connection,
-    pub(super) node: String,
+    pub(in crate::k8s) connection: Connection,
+    pub(in crate::k8s) node: String,
     /// Where the Leases and the pause switch are.
-    pub(super) namespace: String,
+    pub(in crate::k8s) namespace: String,
     /// The Leases that this agent wrote last, with their expiry.
-    pub(super) written: RefCell<HashMap<String, ServerTime>>,
-    pub(super) wrote: Notify,
-    pub(super) started: Instant,
-    pub(super) updates: RefCell<PodUpdates>,
+    pub(in crate::k8s) written: RefCell<HashMap<String, ServerTime>>,
+    pub(in crate::k8s) wrote: Notify,
+    pub(in crate::k8s) started: Instant,
+    pub(in crate::k8s) updates: RefCell<PodUpdates>,
     /// Of every namespace, from the watch. They are kept as JSON, which takes a tenth of a map's memory.
-    pub(super) namespace_labels: RefCell<HashMap<String, Box<str>>>,
+    pub(in crate::k8s) namespace_labels: RefCell<HashMap<String, Box<str>>>,
 }
 
 impl KubeCluster {
@@ -48,12 +48,12 @@ impl KubeCluster {
     }
 
     /// As the watch last showed it.
-    pub(super) fn known_namespace(&self, name: &str) -> Namespace {
+    pub(in crate::k8s) fn known_namespace(&self, name: &str) -> Namespace {
         let labels = self.namespace_labels.borrow().get(name).and_then(|text| serde_json::from_str(text).ok());
         self.namespace_facts(name, labels)
     }
 
-    pub(super) fn namespace_facts(&self, name: &str, labels: Option<Arc<Labels>>) -> Namespace {
+    pub(in crate::k8s) fn namespace_facts(&self, name: &str, labels: Option<Arc<Labels>>) -> Namespace {
         Namespace { labels, has_agents: name == self.namespace }
     }
 }

@@ -13,13 +13,13 @@ use kube::api::ListParams;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::Connection;
-use super::retry::Backoff;
-use super::status::Statuses;
 use super::watch::{Seen, Watch};
 use super::watch_service::Timeouts;
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::feed::Feed;
+use crate::k8s::requests::connection::Connection;
+use crate::k8s::requests::retry::Backoff;
+use crate::k8s::writes::status::Statuses;
 use crate::model::change::Change;
 use crate::model::limits::{MAX_POLICIES, NamespaceLimits};
 use crate::model::policy::{Checked, PolicyId};

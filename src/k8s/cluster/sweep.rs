@@ -7,12 +7,12 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use tokio::time::{Instant, sleep_until};
 
-use super::cluster::KubeCluster;
-use super::connection::get;
-use super::failure::Failure;
+use super::kube_cluster::KubeCluster;
 use super::leases::{LABEL, expires, hot_replicas};
-use super::retry::Backoff;
 use crate::api::units::Seconds;
+use crate::k8s::requests::connection::get;
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::retry::Backoff;
 use crate::remediate::HotMarker;
 
 impl KubeCluster {

@@ -10,12 +10,12 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::connection::{Connection, escape};
-use super::failure::Failure;
-use super::retry::{Backoff, LONGEST_WAIT};
-use super::slim::Slim;
 use super::watch_service::{Timeouts, WatchService};
 use crate::feed::Feed;
+use crate::k8s::requests::connection::{Connection, escape};
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::retry::{Backoff, LONGEST_WAIT};
+use crate::k8s::requests::slim::Slim;
 use crate::objects::meta::Meta;
 
 const LONGEST_OPTIONAL_WAIT: Duration = Duration::from_secs(300);

@@ -27,7 +27,7 @@ impl Failure {
     }
 
     /// The body is a Status, or plain text from a proxy or from a server that sheds load.
-    pub(super) fn answered(code: u16, body: &[u8], retry_after: Option<Seconds>) -> Failure {
+    pub(in crate::k8s) fn answered(code: u16, body: &[u8], retry_after: Option<Seconds>) -> Failure {
         let Status { message, details, .. } = serde_json::from_slice(body).unwrap_or_default();
         let text = String::from_utf8_lossy(body);
         let causes = details.into_iter().flat_map(|details| details.causes).map(|cause| cause.reason).collect();
@@ -38,7 +38,7 @@ impl Failure {
         }
     }
 
-    pub(super) fn unreadable(error: serde_json::Error) -> Failure {
+    pub(in crate::k8s) fn unreadable(error: serde_json::Error) -> Failure {
         Failure::new(format!("cannot read the answer: {error}"))
     }
 

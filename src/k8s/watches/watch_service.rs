@@ -25,9 +25,9 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::failure::Failure;
-use super::lists::{self, LIST_SILENCE, Piece};
-use super::transport::Transport;
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::lists::{self, LIST_SILENCE, Piece};
+use crate::k8s::requests::transport::Transport;
 use crate::remediate::REQUEST_TIMEOUT;
 
 /// The API server sends a bookmark every minute, but only if some object of the kind has changed. So a

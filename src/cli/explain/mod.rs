@@ -1,17 +1,22 @@
 //! `explain`
 
+mod events;
+mod hints;
+mod workload;
+
 use anyhow::{Context, Result, bail};
 use kube::core::ApiResource;
 use serde::Serialize;
 
-use super::explain_events::{self, StoredHolds};
-use super::explain_workload::{self, evidence_lines};
+use self::events::StoredHolds;
+use self::hints::hints;
+use self::workload::evidence_lines;
+use super::connect::{self, AgentClient};
 use super::flags::Output;
-use super::hints::hints;
 use super::output::{self, figure, sparkline};
 use crate::api::names::is_dns_label;
-use crate::cli::connect::{self, AgentClient};
-use crate::client::{agents, past};
+use crate::client::agents;
+use crate::client::past;
 use crate::telemetry::PastReap;
 use crate::telemetry::state::{Filter, PodState, PolicyState, UtilizationState};
 use crate::text::span;
@@ -45,18 +50,18 @@ pub async fn main(args: Args) -> Result<()> {
     let client = args.client.connect().await?;
     let explanation = match args.pod.split_once('/') {
         Some(("pod" | "pods" | "po" | "Pod", name)) => gather(&client, client.namespace(None), name).await?,
-        Some((word, name)) if let Some(kind) = explain_workload::kind(word) => {
+        Some((word, name)) if let Some(kind) = workload::kind(word) => {
             // A namespace can have such a name too, and NAMESPACE/POD comes first.
             let may_be_namespace = client.flags.namespace.is_none() && is_dns_label(word);
             let as_pod = if may_be_namespace { of_namespace_if_any(&client, word, name).await? } else { None };
             match as_pod {
                 Some(explanation) => explanation,
-                None => return workload(&client, &kind.kind, Some(&kind), name, args.output).await,
+                None => return of_workload(&client, &kind.kind, Some(&kind), name, args.output).await,
             }
         }
         // Alerts name any controller in this way, and no namespace has a capital letter.
         Some((kind, name)) if kind.starts_with(char::is_uppercase) => {
-            return workload(&client, kind, None, name, args.output).await;
+            return of_workload(&client, kind, None, name, args.output).await;
         }
         Some((namespace, name)) => gather(&client, Some(namespace.into()), name).await?,
         None => gather(&client, client.namespace(None), &args.pod).await?,
@@ -80,7 +85,7 @@ async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -
     }
 }
 
-async fn workload(
+async fn of_workload(
     client: &AgentClient,
     kind: &str,
     built_in: Option<&ApiResource>,
@@ -89,7 +94,7 @@ async fn workload(
 ) -> Result<()> {
     let (api, namespace) = (client.cluster.as_deref().zip(client.namespace(None)))
         .context("a workload's report is kept in the cluster, so --url cannot reach it; name one of its pods")?;
-    let explanation = explain_workload::gather(api, &namespace, kind, built_in, name).await?;
+    let explanation = workload::gather(api, &namespace, kind, built_in, name).await?;
     match format {
         Output::Json => output::json(&explanation),
         Output::Text => output::lines(&explanation.paragraphs().join(&String::new())),
@@ -121,7 +126,7 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
             }
             Err(error) if let Some((api, pod)) = client.cluster.as_deref().zip(pod.as_ref()) => {
                 output::remark(&format!("warning: its present use is not shown: {error:#}"));
-                explanation.stored_holds = Some(explain_events::gather(api, pod).await?);
+                explanation.stored_holds = Some(events::gather(api, pod).await?);
             }
             Err(error) => unanswered = Some(error),
         }

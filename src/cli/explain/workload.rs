@@ -6,9 +6,9 @@ use k8s_openapi::api::batch::v1::{CronJob, Job};
 use kube::core::ApiResource;
 use serde::Serialize;
 
-use super::output;
 use crate::api::evidence::Evidence;
 use crate::api::report::{Incident, ReportStatus};
+use crate::cli::output;
 use crate::client::past;
 use crate::k8s::{Connection, get};
 use crate::objects::meta::Object;

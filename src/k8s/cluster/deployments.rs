@@ -4,10 +4,10 @@ use k8s_openapi::api::apps::v1::Deployment;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cluster::KubeCluster;
-use super::connection::get;
-use super::failure::Failure;
+use super::kube_cluster::KubeCluster;
 use crate::api::units::Seconds;
+use crate::k8s::requests::connection::get;
+use crate::k8s::requests::failure::Failure;
 use crate::model::pod::Workload;
 use crate::objects::meta::{Meta, shortened};
 use crate::remediate::ApiError;
@@ -66,7 +66,10 @@ pub fn with_advice(failure: Failure) -> ApiError {
 }
 
 impl KubeCluster {
-    pub(super) async fn read_deployment(&self, workload: &Workload) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
+    pub(in crate::k8s) async fn read_deployment(
+        &self,
+        workload: &Workload,
+    ) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
         let deployments = self.connection.read_as::<Deployment, Parts<DeploymentSpec>>(Some(&workload.namespace));
         let found = get(&deployments, &workload.top.name).await?.map(|slim| slim.object);
         Ok(found.filter(|found| found.metadata.uid == workload.top.uid && found.metadata.deletion_timestamp.is_none()))

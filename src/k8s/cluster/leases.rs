@@ -10,11 +10,11 @@ use kube::{Api, ResourceExt};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::cluster::KubeCluster;
-use super::connection::{call, get};
-use super::failure::Failure;
-use super::retry::AFTER_CONFLICT;
+use super::kube_cluster::KubeCluster;
 use crate::api::units::Seconds;
+use crate::k8s::requests::connection::{call, get};
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::retry::AFTER_CONFLICT;
 use crate::model::units::ServerTime;
 use crate::remediate::{ApiError, BudgetStore, HotReplicas, Stored};
 use crate::remediate::{decode, encode};
@@ -58,12 +58,16 @@ fn lease(name: &str, resource_version: Option<String>, annotations: BTreeMap<Str
 }
 
 impl KubeCluster {
-    pub(super) fn leases(&self) -> Api<Lease> {
+    pub(in crate::k8s) fn leases(&self) -> Api<Lease> {
         self.connection.api(&self.namespace)
     }
 
     /// False if someone has written it since `resource_version`.
-    pub(super) async fn delete_lease(&self, name: &str, resource_version: Option<String>) -> Result<bool, Failure> {
+    pub(in crate::k8s) async fn delete_lease(
+        &self,
+        name: &str,
+        resource_version: Option<String>,
+    ) -> Result<bool, Failure> {
         let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
         match call(self.leases().delete(name, &params)).await {
             Err(failure) if failure.is(409) => Ok(false),

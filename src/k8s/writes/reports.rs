@@ -7,11 +7,11 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::cluster::KubeCluster;
-use super::connection::{call, get};
-use super::failure::Failure;
-use super::retry::AFTER_CONFLICT;
 use crate::api::report::{CpuReaperReport, ReportSpec, report_name};
+use crate::k8s::cluster::kube_cluster::KubeCluster;
+use crate::k8s::requests::connection::{call, get};
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::retry::AFTER_CONFLICT;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::pod::{Owner, Workload};
 

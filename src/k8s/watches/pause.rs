@@ -2,11 +2,11 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::cluster::{KubeCluster, PAUSE};
 use super::watch::{Seen, Watch};
 use super::watch_service::Timeouts;
-use super::writer::DecisionWriter;
 use crate::feed::Feed;
+use crate::k8s::cluster::kube_cluster::{KubeCluster, PAUSE};
+use crate::k8s::writes::writer::DecisionWriter;
 use crate::objects::meta::Object;
 
 /// Never returns.

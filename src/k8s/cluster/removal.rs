@@ -7,12 +7,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, 
 use kube::api::{DeleteParams, PostParams};
 use serde::de::IgnoredAny;
 
-use super::cluster::KubeCluster;
-use super::connection::call;
-use super::failure::Failure;
-use super::transport::add_query;
+use super::kube_cluster::KubeCluster;
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
+use crate::k8s::requests::connection::call;
+use crate::k8s::requests::failure::Failure;
+use crate::k8s::requests::transport::add_query;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Pod;
@@ -40,11 +40,11 @@ impl PodActuator for KubeCluster {
 
 impl KubeCluster {
     /// The pod was read and checked a moment ago, and without this its UID still rules out any other pod.
-    pub(super) fn precondition<'a>(&self, pod: &Pod, version: Option<&'a str>) -> Option<&'a str> {
+    pub(in crate::k8s) fn precondition<'a>(&self, pod: &Pod, version: Option<&'a str>) -> Option<&'a str> {
         version.filter(|_| !self.updates.borrow().keeps_changing(&pod.uid))
     }
 
-    pub(super) async fn send_removal(
+    pub(in crate::k8s) async fn send_removal(
         &self,
         pod: &Pod,
         version: Option<&str>,
@@ -97,7 +97,7 @@ impl KubeCluster {
         }
     }
 
-    pub(super) fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
+    pub(in crate::k8s) fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
         if answer.as_ref().is_err_and(|failure| failure.is(409)) {
             self.updates.borrow_mut().note_conflict(&pod.uid);
         }

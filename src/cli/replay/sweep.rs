@@ -26,7 +26,7 @@ pub struct Flags {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     sweep_threshold: Vec<i64>,
     /// The durations to try. A workload that needs more than the longest is suggested as an exception [default: 30s,1m,5m,15m]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = super::flags::duration)]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = crate::cli::flags::duration)]
     sweep_for: Vec<Duration>,
 }
 

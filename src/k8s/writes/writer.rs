@@ -6,10 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::backlog::{Backlog, Pending, Written};
-use super::cluster::KubeCluster;
+use super::events;
+use super::reports;
 use super::status::Statuses;
-use super::{events, reports};
 use crate::feed::Feed;
+use crate::k8s::cluster::kube_cluster::KubeCluster;
 use crate::model::decision::Decision;
 use crate::model::pod::Workload;
 use crate::model::policy::PolicyId;
@@ -24,7 +25,7 @@ pub struct DecisionWriter<'a> {
     events: Backlog,
     reaps: Backlog,
     reports: Backlog,
-    pub(super) statuses: Statuses<'a>,
+    pub(in crate::k8s) statuses: Statuses<'a>,
 }
 
 impl<'a> DecisionWriter<'a> {

@@ -1,0 +1,10 @@
+//! Sends requests: credentials, deadlines, retries, and answers read into small structs.
+
+pub mod connection;
+pub mod credentials;
+pub mod failure;
+pub mod lists;
+pub mod port_forward;
+pub mod retry;
+pub mod slim;
+pub mod transport;
