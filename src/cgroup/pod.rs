@@ -11,7 +11,7 @@ use crate::model::reading::{CgroupReading, Quota, WHOLE_POD};
 use crate::model::units::Cpu;
 
 #[derive(Debug, Default)]
-enum State {
+enum CgroupState {
     /// Nothing runs, or it has no id to look for.
     #[default]
     Unwanted,
@@ -23,7 +23,7 @@ enum State {
 
 #[derive(Debug, Default)]
 pub(super) struct Target {
-    state: State,
+    state: CgroupState,
     /// Where crun gives a container two cgroups, one inside the other: the one that is not being read.
     other: Option<Box<Group>>,
     /// The pod's UID or the container's id.
@@ -34,18 +34,18 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn is_sought(&self) -> bool {
-        matches!(self.state, State::Missing | State::Lost)
+        matches!(self.state, CgroupState::Missing | CgroupState::Lost)
     }
 
     pub(super) fn folder(&self) -> Option<&Path> {
         match &self.state {
-            State::Found(group) => Some(&group.folder),
+            CgroupState::Found(group) => Some(&group.folder),
             _ => None,
         }
     }
 
     pub(super) fn found_pod(&mut self, folder: &Path) {
-        self.state = State::Found(Group::new(folder));
+        self.state = CgroupState::Found(Group::new(folder));
     }
 
     /// crun runs a container in a child cgroup named `container`. Either of the two can have the quota.
@@ -57,19 +57,19 @@ impl Target {
         {
             std::mem::swap(&mut group, child);
         }
-        self.state = State::Found(group);
+        self.state = CgroupState::Found(group);
     }
 
     fn quota(&mut self, tree: &Hierarchy, activity: Activity) -> Option<Cpu> {
-        let State::Found(group) = &mut self.state else { return None };
+        let CgroupState::Found(group) = &mut self.state else { return None };
         group.quota(tree, activity).map(Quota::cpu)
     }
 
     fn read(&mut self, tree: &Hierarchy, attention: Attention, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
         let group = match &mut self.state {
-            State::Unwanted | State::Missing => return CgroupReading::Absent,
-            State::Lost => return CgroupReading::Unreadable,
-            State::Found(group) => group,
+            CgroupState::Unwanted | CgroupState::Missing => return CgroupReading::Absent,
+            CgroupState::Lost => return CgroupReading::Unreadable,
+            CgroupState::Found(group) => group,
         };
         // The kernel enforces the lower quota, and counts the throttling in the cgroup that has it.
         if let Some(other) = &mut self.other
@@ -84,7 +84,7 @@ impl Target {
                 self.logged = false;
                 return CgroupReading::Read(reading);
             }
-            Err(error) if error.is_removal() => self.state = State::Lost,
+            Err(error) if error.is_removal() => self.state = CgroupState::Lost,
             Err(error) => {
                 *errors += 1;
                 if !std::mem::replace(&mut self.logged, true) {
@@ -116,10 +116,10 @@ impl PodCgroups {
         self.targets.resize_with(pod.containers.len() + 1, Target::default);
         for (target, id) in self.targets.iter_mut().zip([whole].into_iter().chain(containers)) {
             if target.id.as_deref() != id {
-                let state = if id.is_some() { State::Missing } else { State::Unwanted };
+                let state = if id.is_some() { CgroupState::Missing } else { CgroupState::Unwanted };
                 *target = Target { state, id: id.map(Box::from), ..Target::default() };
                 self.misses = 0;
-            } else if let State::Found(group) = &mut target.state {
+            } else if let CgroupState::Found(group) = &mut target.state {
                 group.recheck();
                 target.other.iter_mut().for_each(|other| other.recheck());
             }
@@ -165,7 +165,7 @@ impl PodCgroups {
     pub fn catch_up(&mut self, tree: &Hierarchy, containers: &mut [ContainerReport]) {
         let mut buffer: Buffer = [0; _];
         for ContainerReport { index, reading, .. } in containers {
-            if let Some(Target { state: State::Found(group), .. }) = self.targets.get_mut(*index + 1) {
+            if let Some(Target { state: CgroupState::Found(group), .. }) = self.targets.get_mut(*index + 1) {
                 *reading = group.catch_up(tree, &mut buffer).unwrap_or(*reading);
             }
         }
@@ -174,7 +174,7 @@ impl PodCgroups {
     pub fn totals(&mut self, tree: &Hierarchy, readings: &[CgroupReading]) -> Totals {
         let mut buffer: Buffer = [0; _];
         let mut totals = Totals::default();
-        if let Some(Target { state: State::Found(group), .. }) = self.targets.first_mut() {
+        if let Some(Target { state: CgroupState::Found(group), .. }) = self.targets.first_mut() {
             totals.used_nanos = group.used_nanos(tree, &mut buffer);
             if let Some(pressure) = group.pressure(tree, &mut buffer) {
                 totals.pressure_micros = Some(pressure.total_micros);

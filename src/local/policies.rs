@@ -18,7 +18,7 @@ use crate::objects::policy::PolicyObject;
 use crate::objects::read;
 
 #[derive(Debug)]
-pub struct Entry {
+pub struct PolicyInFile {
     /// An error only if it is past a limit. Any other mistake makes its file invalid.
     pub checked: Checked,
     /// The index of its file.
@@ -28,7 +28,7 @@ pub struct Entry {
 
 #[derive(Debug, Default)]
 pub struct Policies {
-    pub by_id: BTreeMap<PolicyId, Entry>,
+    pub by_id: BTreeMap<PolicyId, PolicyInFile>,
     limits: HashMap<String, NamespaceLimits<(usize, PolicyId)>>,
 }
 
@@ -46,7 +46,7 @@ impl Policies {
         let created = checked.as_ref().ok().and_then(|policy| policy.created);
         let size = if checked.is_ok() { size } else { Size::default() };
         let position = self.by_id.len();
-        self.by_id.insert(id.clone(), Entry { checked, file, position });
+        self.by_id.insert(id.clone(), PolicyInFile { checked, file, position });
         if !id.is_cluster() {
             self.admit(id, position, created, size);
         }

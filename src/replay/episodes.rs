@@ -26,7 +26,7 @@ const SURELY_COOL: f64 = 0.95;
 const AFTERMATH: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+pub enum EpisodeEnd {
     /// Use fell, or a Job or an init container finished.
     ByItself,
     /// The pod went, a container restarted, or the samples have a gap.
@@ -42,7 +42,7 @@ pub struct Episode {
     pub began: Timestamp,
     /// In nanoseconds, up to its last hot sample.
     pub length: u64,
-    pub ending: Ending,
+    pub ending: EpisodeEnd,
     /// The limit, or what stands in for it. Under `thresholdCpu` there may be none.
     pub basis: Option<(Cpu, BasisSource)>,
     pub threshold: Cpu,
@@ -71,7 +71,7 @@ impl Episode {
             policy: selected.policy.clone(),
             began: now.checked_sub(SignedDuration::from_nanos(age as i64)).unwrap_or(now),
             length: 0,
-            ending: Ending::StillHot,
+            ending: EpisodeEnd::StillHot,
             basis: None,
             threshold: Cpu(0),
             findings: Vec::new(),
@@ -209,13 +209,13 @@ impl Episodes {
     }
 
     /// How an episode ended that could no longer be measured.
-    fn ending_unseen(&self, episode: &Episode, later: Option<&Pod>, now: Timestamp) -> Ending {
+    fn ending_unseen(&self, episode: &Episode, later: Option<&Pod>, now: Timestamp) -> EpisodeEnd {
         if self.last_moments.is_some_and(|from| now >= from) {
-            Ending::StillHot
+            EpisodeEnd::StillHot
         } else if episode.has_finished(later) {
-            Ending::ByItself
+            EpisodeEnd::ByItself
         } else {
-            Ending::Interrupted
+            EpisodeEnd::Interrupted
         }
     }
 
@@ -236,7 +236,7 @@ impl Episodes {
         for mut episode in open.hot.extract_if(.., has_ended) {
             let has_cooled = episode.measure(tracker).is_some() && !tracker.pod.terminating;
             episode.ending =
-                if has_cooled { Ending::ByItself } else { self.ending_unseen(&episode, Some(&tracker.pod), now) };
+                if has_cooled { EpisodeEnd::ByItself } else { self.ending_unseen(&episode, Some(&tracker.pod), now) };
             open.cooling.extend(self.count(episode));
         }
         let is_drawn = |episode: &mut Episode| {
@@ -261,7 +261,7 @@ impl Episodes {
     /// For a pod that went at the time `gone`, or else one whose history ends here.
     pub fn close(&mut self, open: OpenEpisodes, gone: Option<Timestamp>) {
         for mut episode in open.hot {
-            episode.ending = gone.map_or(Ending::StillHot, |now| self.ending_unseen(&episode, None, now));
+            episode.ending = gone.map_or(EpisodeEnd::StillHot, |now| self.ending_unseen(&episode, None, now));
             let kept = self.count(episode);
             self.with_findings.extend(kept);
         }
@@ -271,7 +271,7 @@ impl Episodes {
     /// Gives the episode back if it is to be kept.
     fn count(&mut self, mut episode: Episode) -> Option<Episode> {
         let tally = self.tallies.entry((WorkloadName::of(&episode.pod), episode.policy.id.clone())).or_default();
-        let by_itself = episode.ending == Ending::ByItself;
+        let by_itself = episode.ending == EpisodeEnd::ByItself;
         tally.violations += usize::from(episode.violated);
         tally.violations_ended_by_themselves += usize::from(episode.violated && by_itself);
         tally.longest = tally.longest.max(episode.length);

@@ -45,7 +45,7 @@ impl NodeFacts {
 
 /// One thing that an agent saw.
 #[derive(Debug)]
-pub enum Entry<'a> {
+pub enum HistoryEvent<'a> {
     /// A stream begins with this, and repeats it when the labels change.
     Node(NodeFacts),
     /// With the clocks of the pod's own node.
@@ -61,4 +61,4 @@ pub enum Entry<'a> {
 }
 
 /// Hears entries in order of time, each with the number of its agent's stream.
-pub type Listener<'a> = &'a mut dyn FnMut(u64, Timestamp, &Entry);
+pub type Listener<'a> = &'a mut dyn FnMut(u64, Timestamp, &HistoryEvent);

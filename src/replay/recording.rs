@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::{Entry, Listener};
+use super::{HistoryEvent, Listener};
 use crate::model::namespace::Namespace;
 use crate::model::units::Now;
 use crate::replay::delta_codec::DeltaCodec;
@@ -55,7 +55,7 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
     let entry = match frame.kind {
         NODE => {
             codecs.entry(frame.stream).or_default();
-            Entry::Node(serde_json::from_slice(frame.payload).ok()?)
+            HistoryEvent::Node(serde_json::from_slice(frame.payload).ok()?)
         }
         POD => {
             let PodRecord { pod, mono_nanos, wall } = serde_json::from_slice(frame.payload).ok()?;
@@ -66,26 +66,26 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
                 (labels, has_agents) => Namespace { labels, has_agents },
             };
             codecs.get_mut(&frame.stream)?.put(&pod.uid, pod.containers.len());
-            Entry::Pod(pod, namespace, Now { mono: Duration::from_nanos(mono_nanos), wall })
+            HistoryEvent::Pod(pod, namespace, Now { mono: Duration::from_nanos(mono_nanos), wall })
         }
-        GONE => Entry::Gone(codecs.get_mut(&frame.stream)?.remove(str::from_utf8(frame.payload).ok()?)?),
+        GONE => HistoryEvent::Gone(codecs.get_mut(&frame.stream)?.remove(str::from_utf8(frame.payload).ok()?)?),
         SAMPLES => {
             let codec = codecs.get_mut(&frame.stream)?;
             codec.decode(frame.payload)?;
-            Entry::Samples(&codec.pods)
+            HistoryEvent::Samples(&codec.pods)
         }
         OBSERVATION => {
             let (uid, observation) = serde_json::from_slice(frame.payload).ok()?;
-            Entry::Observation(uid, observation)
+            HistoryEvent::Observation(uid, observation)
         }
         // Another release may keep other things. Without it, a replay only knows less of the past.
         HISTORY => match serde_json::from_slice(frame.payload) {
-            Ok((uid, history)) => Entry::History(uid, history),
+            Ok((uid, history)) => HistoryEvent::History(uid, history),
             Err(_) => return Some(HISTORY),
         },
         CLOSED => {
             codecs.remove(&frame.stream);
-            Entry::Closed
+            HistoryEvent::Closed
         }
         // A later release may add kinds that an earlier one can do without.
         other => return Some(other),

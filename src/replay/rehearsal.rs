@@ -13,7 +13,7 @@ use super::coverage::Coverage;
 use super::episodes::{Episodes, OpenEpisodes};
 use super::findings::{Finding, Findings};
 use super::namespaces::{EVERY_NAMESPACE, copy_in, lacks_namespace_labels};
-use super::{Entry, NodeFacts};
+use super::{HistoryEvent, NodeFacts};
 use crate::api::spec::Spec;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::model::candidate::Candidate;
@@ -54,7 +54,7 @@ pub struct Counts {
 
 /// What each sample of a pod needs. A reaped pod is still measured, to see how its episode would have ended.
 #[derive(Default)]
-struct PodState {
+struct ReplayedPod {
     reaped: bool,
     evaluated: bool,
     episodes: OpenEpisodes,
@@ -62,7 +62,7 @@ struct PodState {
 
 struct Node {
     facts: NodeFacts,
-    detector: Detector<PodState>,
+    detector: Detector<ReplayedPod>,
     queue: RemediationQueue,
     /// The namespaces that have their copies of the policies of every namespace.
     namespaces: HashSet<String>,
@@ -142,21 +142,21 @@ impl Rehearsal {
         (Findings { pods_seen: details.seen.len() as u64, ..self.findings }, details)
     }
 
-    pub fn play(&mut self, stream: u64, at: Timestamp, entry: &Entry) {
+    pub fn play(&mut self, stream: u64, at: Timestamp, entry: &HistoryEvent) {
         let wall = at.max(self.clock.get().wall);
         let now = Now { mono: wall.as_duration().unsigned_abs(), wall };
         self.clock.set(now);
         match (entry, self.nodes.get_mut(&stream)) {
-            (Entry::Node(facts), _) => self.set_node(stream, facts, now),
-            (Entry::Pod(pod, namespace, then), _) => self.set_pod(stream, pod, namespace, *then),
-            (Entry::Gone(uid), Some(node)) => {
+            (HistoryEvent::Node(facts), _) => self.set_node(stream, facts, now),
+            (HistoryEvent::Pod(pod, namespace, then), _) => self.set_pod(stream, pod, namespace, *then),
+            (HistoryEvent::Gone(uid), Some(node)) => {
                 if let Some((state, details)) = node.detector.cgroups(uid).zip(self.details.as_mut()) {
                     details.episodes.close(std::mem::take(&mut state.episodes), Some(wall));
                 }
                 node.detector.apply(Change::PodGone(uid.clone()), now);
                 self.cluster.apply(&Change::PodGone(uid.clone()));
             }
-            (Entry::Observation(uid, observation), Some(node)) if self.diagnoses => {
+            (HistoryEvent::Observation(uid, observation), Some(node)) if self.diagnoses => {
                 let Some(PodEntry { tracker, .. }) = node.detector.entry(uid) else { return };
                 // Whether a pod is hot depends on the policy, which a source of bytes alone does not know.
                 if observation.traffic.tcp.is_none() && tracker.is_hot() {
@@ -165,12 +165,12 @@ impl Rehearsal {
                     tracker.history.push(observation);
                 }
             }
-            (Entry::History(uid, history), Some(node)) if self.diagnoses => {
+            (HistoryEvent::History(uid, history), Some(node)) if self.diagnoses => {
                 node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.clone_from(history));
             }
-            (Entry::Samples(samples), _) => self.evaluate(stream, samples, now),
+            (HistoryEvent::Samples(samples), _) => self.evaluate(stream, samples, now),
             // Its pods' pasts are not forgotten: one that was reaped stays so when the agent connects again.
-            (Entry::Closed, _) => self.nodes.remove(&stream).into_iter().for_each(|node| self.close(node)),
+            (HistoryEvent::Closed, _) => self.nodes.remove(&stream).into_iter().for_each(|node| self.close(node)),
             _ => {}
         }
     }

@@ -25,7 +25,7 @@ pub const SOURCES: [&str; 5] = ["pods", "policies", "cluster_policies", "namespa
 const NOT_KUBERNETES: &str = "the server is not a Kubernetes API server";
 
 #[derive(Default)]
-struct Known {
+struct PodsOnNode {
     pods: HashMap<Uid, Arc<Pod>>,
     /// The namespaces of those pods, each with its number of them.
     namespaces: HashMap<String, (Namespace, usize)>,
@@ -35,7 +35,7 @@ struct Inventory<'a> {
     cluster: &'a KubeCluster,
     feed: &'a Feed,
     policies: Policies<'a>,
-    known: RefCell<Known>,
+    known: RefCell<PodsOnNode>,
     pods_listed: Notify,
 }
 

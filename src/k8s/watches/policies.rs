@@ -40,7 +40,7 @@ struct PolicySet {
 }
 
 #[derive(Default)]
-struct Known {
+struct PolicySets {
     /// The cluster-wide policies are under the empty name.
     sets: HashMap<String, PolicySet>,
     /// Namespaces whose policies are to be listed, and when.
@@ -54,13 +54,13 @@ pub struct Policies<'a> {
     feed: &'a Feed,
     /// It is told of every policy, to keep its status right.
     statuses: Option<&'a Statuses<'a>>,
-    known: RefCell<Known>,
+    known: RefCell<PolicySets>,
     list_wanted: Notify,
 }
 
 impl<'a> Policies<'a> {
     pub fn new(connection: &'a Connection, feed: &'a Feed, statuses: Option<&'a Statuses<'a>>) -> Policies<'a> {
-        let known = Known { sets: [(String::new(), PolicySet::default())].into(), ..Known::default() };
+        let known = PolicySets { sets: [(String::new(), PolicySet::default())].into(), ..PolicySets::default() };
         Policies { connection, feed, statuses, known: RefCell::new(known), list_wanted: Notify::new() }
     }
 

@@ -31,7 +31,7 @@ const MAX_NODES: f64 = 5000.0;
 
 /// Kept for every policy of the cluster, so it is small.
 #[derive(Default)]
-struct Known {
+struct StatusTimer {
     /// A digest of the generation and of what this agent finds.
     found: u64,
     /// Whether the status is right while reaping is not paused, and while it is.
@@ -51,7 +51,7 @@ struct Known {
 pub struct StatusTimers {
     pub mode: AgentMode,
     node: String,
-    known: HashMap<Arc<PolicyId>, Known>,
+    known: HashMap<Arc<PolicyId>, StatusTimer>,
     due: BTreeSet<(Instant, Arc<PolicyId>)>,
     /// The policies that the detector refuses, and why.
     refused_on_node: HashMap<PolicyId, String>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pacing::{Work, retry_after};
-use super::state::{Event, State};
+use super::state::{EntryState, Event};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::{Hold, Reason};
@@ -23,7 +23,7 @@ const CORRECT_EVENT_AFTER: Duration = Duration::from_secs(60);
 #[derive(Debug)]
 pub struct QueueEntry {
     pub attempt: Attempt,
-    state: State,
+    state: EntryState,
     pub marker: Option<HotMarker>,
     /// How many attempts found their verdict out of date.
     pub stale: u8,
@@ -35,20 +35,20 @@ pub struct QueueEntry {
 
 impl QueueEntry {
     pub fn new(attempt: Attempt) -> QueueEntry {
-        let state = State::Waiting { due: Duration::ZERO };
+        let state = EntryState::Waiting { due: Duration::ZERO };
         QueueEntry { attempt, state, marker: None, stale: 0, reported: Vec::new(), last_event: None }
     }
 
-    pub fn state(&self) -> &State {
+    pub fn state(&self) -> &EntryState {
         &self.state
     }
 
     pub fn is_attempting(&self) -> bool {
-        matches!(self.state, State::Attempting { .. })
+        matches!(self.state, EntryState::Attempting { .. })
     }
 
     pub fn apply(&mut self, event: Event, now: Duration) {
-        self.state = std::mem::replace(&mut self.state, State::Waiting { due: now }).after(event, now);
+        self.state = std::mem::replace(&mut self.state, EntryState::Waiting { due: now }).after(event, now);
     }
 
     /// Takes the candidate as the latest sample found it.
@@ -64,7 +64,7 @@ impl QueueEntry {
             self.reported.clear();
             self.apply(Event::ModeChanged, now);
         }
-        if let (State::Reaped { .. }, Some(kept @ Hold { reason: Reason::Kept, .. })) =
+        if let (EntryState::Reaped { .. }, Some(kept @ Hold { reason: Reason::Kept, .. })) =
             (&self.state, swap_hold(&candidate.pod))
         {
             self.apply(Event::Reaped(Some(kept)), now);
@@ -85,13 +85,15 @@ impl QueueEntry {
     pub fn due_work(&self, now: Duration) -> Option<(Work, Duration)> {
         let is_violating = self.attempt.candidate.violating;
         let (work, due) = match &self.state {
-            State::Attempting { .. } | State::Reaped { .. } => return None,
-            State::Waiting { due } | State::Protected { due, .. } | State::Held { due, .. } if self.needs_marker() => {
+            EntryState::Attempting { .. } | EntryState::Reaped { .. } => return None,
+            EntryState::Waiting { due } | EntryState::Protected { due, .. } | EntryState::Held { due, .. }
+                if self.needs_marker() =>
+            {
                 (if is_violating && self.attempt.tries > 0 { Work::Retry } else { Work::Marker }, *due)
             }
-            State::Waiting { due } if is_violating => (Work::Attempt, *due),
+            EntryState::Waiting { due } if is_violating => (Work::Attempt, *due),
             // Only one entry of the node asks about a pause.
-            State::Held { hold, due, lapses_at } if is_violating => {
+            EntryState::Held { hold, due, lapses_at } if is_violating => {
                 let may_have_ended = hold.reason == Reason::Paused || lapses_at.is_some_and(|at| at <= now);
                 (if may_have_ended { Work::Attempt } else { Work::Retry }, *due)
             }
@@ -131,7 +133,7 @@ impl QueueEntry {
 
     /// The decision that tells of its present hold, unless that is known already.
     pub fn report(&mut self, now: Duration) -> Option<Decision> {
-        let (State::Protected { hold, .. } | State::Held { hold, .. }) = &self.state else { return None };
+        let (EntryState::Protected { hold, .. } | EntryState::Held { hold, .. }) = &self.state else { return None };
         // A held pod that turns out to be stuck is reported once more, so that its owners learn of that.
         let (reason, is_stuck) = (hold.reason.name(), self.attempt.candidate.is_stuck());
         let is_new = !self.reported.iter().any(|(known, was_stuck)| *known == reason && (*was_stuck || !is_stuck));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::entry::QueueEntry;
 use super::pacing::{MAX_RUNNING, MAX_WAITING_REMEDIES, SHARED_HOLD_LAG, Shares, Work, backoff};
 use super::shared_holds::{applies, are_siblings};
-use super::state::{Event, State};
+use super::state::{EntryState, Event};
 use crate::api::units::Seconds;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::decision::{Decision, Outcome};
@@ -140,7 +140,7 @@ impl RemediationQueue {
         self.entries.retain(|key, entry| {
             let candidate = &entry.attempt.candidate;
             // After a dry run's reap, the pod counts as calm, as its replacement would have been.
-            let leaving = candidate.pod.terminating || matches!(entry.state(), State::Reaped { .. });
+            let leaving = candidate.pod.terminating || matches!(entry.state(), EntryState::Reaped { .. });
             let uncounted = !current.contains(key) || !candidate.counts_as_hot();
             let stuck = current.contains(key) && uncounted && candidate.policy.spec.budget.max_hot_percent.is_some();
             if let Some(marker) = entry.marker.take_if(|_| leaving || uncounted) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::model::hold::{Hold, Reason};
 
 #[derive(Debug)]
-pub enum State {
+pub enum EntryState {
     /// Nothing is known to hold it. Its next task starts at `due`.
     Waiting { due: Duration },
     /// A guard that needs no request holds it. Those are asked again after every sample.
@@ -47,9 +47,9 @@ pub enum Event {
     Reaped(Option<Hold>),
 }
 
-impl State {
-    pub fn after(self, event: Event, now: Duration) -> State {
-        use State::*;
+impl EntryState {
+    pub fn after(self, event: Event, now: Duration) -> EntryState {
+        use EntryState::*;
         match (self, event) {
             (_, Event::Reaped(shown)) => Reaped { shown },
             (Reaped { .. }, Event::ModeChanged) => Waiting { due: now },
@@ -71,33 +71,33 @@ impl State {
             (Protected { hold, .. } | Held { hold, .. }, Event::Started) => Attempting { shown: Some(hold) },
             (_, Event::Started) => Attempting { shown: None },
             (Attempting { .. }, Event::Stepped(shown)) => Attempting { shown },
-            (Attempting { .. }, Event::Held { hold, due }) => State::held(hold, due, now),
+            (Attempting { .. }, Event::Held { hold, due }) => EntryState::held(hold, due, now),
             (Attempting { .. }, Event::Repeat { due }) => Waiting { due },
 
-            (Waiting { due: own }, Event::Shared { hold, due }) => State::held(hold, due.max(own), now),
+            (Waiting { due: own }, Event::Shared { hold, due }) => EntryState::held(hold, due.max(own), now),
             // A different hold of its own stays, unless that has lapsed or was only another replica's claim.
             (Held { hold: old, due: own, lapses_at }, Event::Shared { hold, due })
                 if old.reason.name() == hold.reason.name()
                     || old.reason == Reason::TurnTaken
                     || lapses_at.is_some_and(|at| at <= now) =>
             {
-                State::held(hold, due.max(own), now)
+                EntryState::held(hold, due.max(own), now)
             }
 
             (state, _) => state,
         }
     }
 
-    fn held(hold: Hold, due: Duration, now: Duration) -> State {
+    fn held(hold: Hold, due: Duration, now: Duration) -> EntryState {
         let cooldown = hold.lapses_in.filter(|_| matches!(hold.reason, Reason::Cooldown | Reason::KillLoop));
-        State::Held { lapses_at: cooldown.map(|left| now + left.duration()), hold, due }
+        EntryState::Held { lapses_at: cooldown.map(|left| now + left.duration()), hold, due }
     }
 
     pub fn hold(&self) -> Option<&Hold> {
         match self {
-            State::Waiting { .. } => None,
-            State::Protected { hold, .. } | State::Held { hold, .. } => Some(hold),
-            State::Attempting { shown } | State::Reaped { shown } => shown.as_ref(),
+            EntryState::Waiting { .. } => None,
+            EntryState::Protected { hold, .. } | EntryState::Held { hold, .. } => Some(hold),
+            EntryState::Attempting { shown } | EntryState::Reaped { shown } => shown.as_ref(),
         }
     }
 }

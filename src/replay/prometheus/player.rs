@@ -11,14 +11,14 @@ use super::caveat::Caveat;
 use super::clusters::{Clusters, has_namesake};
 use super::container::Step;
 use super::metric::Metric;
-use super::pod::{PodState, PodTracks, Seen};
+use super::pod::{PodTimeline, PodTracks, Seen};
 use super::selection::Selection;
 use super::store::{PodName, PodSeries, Store};
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
 use crate::model::units::Now;
-use crate::replay::{Entry, Listener, NodeFacts};
+use crate::replay::{HistoryEvent, Listener, NodeFacts};
 
 /// In milliseconds. A time at the limit loses up to one step at each end, so steps are short even if samples are rare.
 const LONGEST_STEP: i64 = 15_000;
@@ -53,7 +53,7 @@ struct Selected<'a> {
 
 pub struct Player<'a> {
     selections: &'a [Selection],
-    states: BTreeMap<PodName, PodState>,
+    states: BTreeMap<PodName, PodTimeline>,
     /// The pods as they were last given to the listener.
     present: BTreeMap<PodName, Arc<Pod>>,
     /// The milliseconds in which each pod ran and has no series of its use.
@@ -76,7 +76,7 @@ impl<'a> Player<'a> {
         // The same history gives the same steps, whenever it is replayed.
         self.reached -= self.reached % length;
         let facts = NodeFacts { interval_millis: length as u32, ..NodeFacts::default() };
-        listener(0, Timestamp::from_millisecond(self.reached)?, &Entry::Node(facts));
+        listener(0, Timestamp::from_millisecond(self.reached)?, &HistoryEvent::Node(facts));
         self.has_limits |= store.pods.values().flat_map(PodSeries::sets).any(|set| set.has(Metric::Limit));
         let mut pods = Vec::new();
         for (name, series) in &store.pods {
@@ -148,22 +148,22 @@ impl<'a> Player<'a> {
                 Some(earlier) if *earlier == pod => earlier,
                 earlier => {
                     if let Some(earlier) = earlier.filter(|earlier| earlier.uid != pod.uid) {
-                        listener(0, wall, &Entry::Gone(earlier.uid.clone()));
+                        listener(0, wall, &HistoryEvent::Gone(earlier.uid.clone()));
                     }
                     let pod = Arc::new(pod);
-                    listener(0, wall, &Entry::Pod(pod.clone(), Namespace::default(), now));
+                    listener(0, wall, &HistoryEvent::Pod(pod.clone(), Namespace::default(), now));
                     pod
                 }
             };
             if let Some(observation) = observation {
-                listener(0, wall, &Entry::Observation(pod.uid.clone(), observation));
+                listener(0, wall, &HistoryEvent::Observation(pod.uid.clone(), observation));
             }
             self.present.insert(tracks.name.clone(), pod);
         }
-        before.into_values().for_each(|pod| listener(0, wall, &Entry::Gone(pod.uid.clone())));
+        before.into_values().for_each(|pod| listener(0, wall, &HistoryEvent::Gone(pod.uid.clone())));
         if is_covered {
             self.quality.covered += step.to - step.from;
-            listener(0, wall, &Entry::Samples(&samples));
+            listener(0, wall, &HistoryEvent::Samples(&samples));
         }
         Ok(())
     }

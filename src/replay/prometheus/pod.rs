@@ -82,7 +82,7 @@ impl<'a> PodTracks<'a> {
 
 /// What is carried from step to step for one pod name.
 #[derive(Default)]
-pub struct PodState {
+pub struct PodTimeline {
     uid: Option<Uid>,
     is_uid_from_cgroup: bool,
     /// How many pods have had this name, where no series has a UID.
@@ -109,7 +109,7 @@ struct Cgroups {
     pod_limit: Option<Cpu>,
 }
 
-impl PodState {
+impl PodTimeline {
     /// `has_limits` is whether kube-state-metrics gives any pod's limits. What had to be assumed goes into `caveats`.
     pub fn advance(&mut self, pod: &PodTracks, step: Step, has_limits: bool, caveats: &mut BTreeSet<Caveat>) -> Seen {
         let current = Track::best(pod.tracks(), step.from, step.to);
@@ -193,7 +193,7 @@ impl PodState {
             }
         };
         if self.uid.as_ref() != Some(&uid) {
-            *self = PodState { uid: Some(uid.clone()), namesakes: self.namesakes, ..PodState::default() };
+            *self = PodTimeline { uid: Some(uid.clone()), namesakes: self.namesakes, ..PodTimeline::default() };
         }
         self.is_uid_from_cgroup |= from_cgroup.is_some();
         self.last_step = Some(step.to);

@@ -13,7 +13,7 @@ use crate::cli::replay::report::Report;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::model::units::seconds;
-use crate::replay::episodes::{Ending, Episode};
+use crate::replay::episodes::{Episode, EpisodeEnd};
 use crate::replay::findings::{Finding, WorkloadName};
 use crate::replay::suggestion::Suggestion;
 use crate::replay::workloads::WorkloadSummary;
@@ -28,7 +28,7 @@ const MAX_TEXT_BYTES: usize = 700;
 
 pub fn render(report: &Report) -> Result<String> {
     let Report { findings, coverage, episodes, workloads, suggestions, .. } = report;
-    let needless = episodes.iter().filter(|each| each.reap().is_some() && each.ending == Ending::ByItself).count();
+    let needless = episodes.iter().filter(|each| each.reap().is_some() && each.ending == EpisodeEnd::ByItself).count();
     let most_reaps = workloads.first().map_or(0, |first| first.reaps).max(1);
     let reaped_in = Vec::from_iter(workloads.iter().filter(|each| each.reaps > 0).map(|each| title(&each.name)));
     let pods = |findings: &[Finding]| BTreeSet::from_iter(findings.iter().map(|finding| finding.uid.clone()));
@@ -155,11 +155,11 @@ fn cards(episodes: &[Episode]) -> Result<Shown<Card>> {
 fn card(episode: &Episode, last: &Finding) -> Result<Card> {
     let length = span(seconds(episode.length));
     let ending = match episode.ending {
-        Ending::ByItself => format!("Left alone, it calmed down by itself after {length}."),
-        Ending::Interrupted => {
+        EpisodeEnd::ByItself => format!("Left alone, it calmed down by itself after {length}."),
+        EpisodeEnd::Interrupted => {
             format!("Left alone, it stayed hot for {length}, until it went, restarted or was not measured.")
         }
-        Ending::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
+        EpisodeEnd::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
     };
     let holds = episode
         .findings
@@ -177,7 +177,7 @@ fn card(episode: &Episode, last: &Finding) -> Result<Card> {
         policy: text(&last.policy),
         time: time(last.time),
         is_reap: last.reason.is_none(),
-        ended_by_itself: episode.ending == Ending::ByItself,
+        ended_by_itself: episode.ending == EpisodeEnd::ByItself,
         ending,
         facts,
         svg: chart::render(episode)?,
