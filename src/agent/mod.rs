@@ -95,7 +95,7 @@ impl Agent {
         let work = async {
             match &self.backend {
                 Backend::Cluster(cluster) => {
-                    let writer = DecisionWriter::new(cluster, &state.feed, state.info.dry_run);
+                    let writer = DecisionWriter::new(cluster, &state.feed.sources, state.info.dry_run);
                     state.queue.borrow_mut().limit_requests();
                     let acting = async {
                         enforce(&**cluster, state, &stopping, |decision| {

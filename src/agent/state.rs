@@ -83,7 +83,7 @@ impl AgentView for AgentState {
     fn health(&self) -> Health {
         Health {
             stalled_for: self.stalled_for(),
-            waiting_for: self.feed.waiting_for(),
+            waiting_for: self.feed.sources.waiting_for(),
             revision: (self.sampler.last_sample(), self.history.borrow().decisions),
         }
     }
@@ -107,7 +107,7 @@ impl AgentView for AgentState {
             since_last_sample: self.since_last_sample(),
             held: queue.holds().map(|(candidate, hold)| (candidate.key(), Held::new(candidate, hold))).collect(),
             history: shared.clone(),
-            sources: self.feed.sources.borrow().clone(),
+            sources: self.feed.sources.all(),
         }
     }
 

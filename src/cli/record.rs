@@ -109,7 +109,7 @@ async fn from_this_machine(args: Args) -> Result<()> {
         Agent::start(Settings { origin, cgroup_root, proc_root: Some(proc_root), interval, dry_run: true }).await?;
     let recording = async {
         let began = Instant::now();
-        while let [first, ..] = &agent.state.feed.waiting_for()[..] {
+        while let [first, ..] = &agent.state.feed.sources.waiting_for()[..] {
             ensure!(began.elapsed() < STARTUP, "cannot read the cluster: {first}");
             sleep(Duration::from_millis(100)).await;
         }

@@ -88,7 +88,7 @@ impl Files {
             let read = tokio::task::spawn_blocking(move || Manifest::everything(&paths)).await;
             match read.map_err(anyhow::Error::from).flatten() {
                 Ok(manifest) => self.adopt(manifest),
-                Err(error) => self.feed.failed(Self::SOURCE, error.to_string()),
+                Err(error) => self.feed.sources.failed(Self::SOURCE, error.to_string()),
             }
         }
     }
@@ -132,6 +132,6 @@ impl Files {
         tracing::info!(pods = new.pods.len(), policies = new.policies.by_id.len(), "files loaded");
         drop(old);
         self.current.replace(new);
-        self.feed.healthy(Self::SOURCE);
+        self.feed.sources.healthy(Self::SOURCE);
     }
 }

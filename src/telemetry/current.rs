@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use super::history::DecisionHistory;
 use crate::api::diagnosis::Verdict;
 use crate::detect::report::Report;
-use crate::feed::Source;
+use crate::feed::SourceHealth;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
@@ -88,7 +88,7 @@ pub struct CurrentState {
     pub since_last_sample: Duration,
     pub held: BTreeMap<CandidateKey, Held>,
     pub history: Rc<DecisionHistory>,
-    pub sources: BTreeMap<&'static str, Source>,
+    pub sources: BTreeMap<&'static str, SourceHealth>,
 }
 
 pub struct Health {

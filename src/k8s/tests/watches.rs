@@ -50,7 +50,7 @@ async fn watch(server: &Server, seconds: u64) -> (String, u64) {
     };
     let run = server.run(async |cluster| watch.run::<Pod, _>(&cluster.connection, &feed, on).await);
     assert!(tokio::time::timeout(Duration::from_secs(seconds), run).await.is_err());
-    let source = feed.sources.borrow()["pods"].clone();
+    let source = feed.sources.all()["pods"].clone();
     assert!(source.synced && source.fault.is_none());
     (seen.take().join(", "), source.errors)
 }

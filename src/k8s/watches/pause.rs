@@ -26,7 +26,7 @@ pub async fn follow_pause(cluster: &KubeCluster, feed: &Feed, writer: &DecisionW
         }
     };
     // An agent that may not watch the switch still obeys it, so it is ready all the same.
-    feed.healthy("pause");
+    feed.sources.healthy("pause");
     let watch = Watch {
         source: "pause",
         namespace: Some(&cluster.namespace),

@@ -199,7 +199,7 @@ impl<'a> Policies<'a> {
                 self.list_wanted.notified().await;
                 continue;
             };
-            if !self.feed.sources.borrow().get("policies").is_some_and(|source| source.synced) {
+            if !self.feed.sources.all().get("policies").is_some_and(|source| source.synced) {
                 // The first list of all policies is about to make this one needless.
                 due = Instant::now() + Duration::from_millis(500);
             }
@@ -231,11 +231,13 @@ impl<'a> Policies<'a> {
                 Ok(()) if !failing => {}
                 Ok(()) => {
                     (backoff, failing) = (Backoff::default(), false);
-                    self.feed.healthy("policies");
+                    self.feed.sources.healthy("policies");
                 }
                 Err(failure) => {
                     self.known.borrow_mut().unlisted.insert(namespace, Instant::now());
-                    self.feed.failed("policies", if failure.is(404) { NO_CRD.into() } else { failure.to_string() });
+                    self.feed
+                        .sources
+                        .failed("policies", if failure.is(404) { NO_CRD.into() } else { failure.to_string() });
                     failing = true;
                     backoff.wait(&failure).await;
                 }

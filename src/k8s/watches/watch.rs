@@ -65,7 +65,7 @@ impl Watch<'_> {
                 biased;
                 () = service.opened.notified() => {
                     missing_since = None;
-                    feed.healthy(source);
+                    feed.sources.healthy(source);
                     on(Seen::Watching);
                     continue;
                 }
@@ -107,13 +107,13 @@ impl Watch<'_> {
                 }
                 Some(410) => tracing::info!(source, "the watch expired; listing again"),
                 Some(403 | 404) if optional => {
-                    feed.go_on_without(source, cause);
+                    feed.sources.go_on_without(source, cause);
                     // A cluster may stay like this for good, and its agents should not keep asking.
                     let since = missing_since.get_or_insert_with(Instant::now);
                     tokio::time::sleep((since.elapsed() / 10).min(LONGEST_OPTIONAL_WAIT)).await;
                 }
-                _ if optional => feed.go_on_without(source, cause),
-                _ => feed.failed(source, cause),
+                _ if optional => feed.sources.go_on_without(source, cause),
+                _ => feed.sources.failed(source, cause),
             }
             if last_failure.elapsed() > LONGEST_WAIT {
                 backoff.reset();

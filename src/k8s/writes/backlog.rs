@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use crate::feed::Feed;
+use crate::feed::Sources;
 use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::Backoff;
 use crate::model::decision::Decision;
@@ -80,7 +80,7 @@ impl Backlog {
         Backlog { source, queues: RefCell::default(), changed: Notify::new(), is_flushing: Cell::new(false) }
     }
 
-    pub fn push(&self, decision: &Decision, at: Timestamp, feed: &Feed) {
+    pub fn push(&self, decision: &Decision, at: Timestamp, sources: &Sources) {
         let (queues, now) = (&mut *self.queues.borrow_mut(), Instant::now());
         let queue = queues.entry(decision.candidate.pod.namespace.clone()).or_insert_with(|| Queue {
             waiting: VecDeque::new(),
@@ -99,7 +99,7 @@ impl Backlog {
         if let Some(waiting) = longest.filter(|waiting| waiting.len() > MAX_IN_NAMESPACE || in_all > MAX_IN_ALL) {
             let newest_hold = waiting.iter().rposition(|pending| !pending.decision.is_reap());
             waiting.remove(newest_hold.unwrap_or(waiting.len() - 1));
-            feed.failed(self.source, "too many writes are waiting; some are dropped".into());
+            sources.failed(self.source, "too many writes are waiting; some are dropped".into());
         }
         self.changed.notify_one();
     }
@@ -118,7 +118,7 @@ impl Backlog {
         queue.waiting.remove(index).ok_or(None)
     }
 
-    fn finish(&self, mut pending: Pending, result: Result<Written, Failure>, feed: &Feed) {
+    fn finish(&self, mut pending: Pending, result: Result<Written, Failure>, sources: &Sources) {
         let (queues, now) = (&mut *self.queues.borrow_mut(), Instant::now());
         let Some(queue) = queues.get_mut(&pending.decision.candidate.pod.namespace) else { return };
         (queue.is_busy, queue.last_write) = (false, now);
@@ -127,14 +127,14 @@ impl Backlog {
                 if pending.has_failed {
                     (queue.backoff, queue.next_retry) = (Backoff::default(), now);
                 }
-                feed.healthy(self.source);
+                sources.healthy(self.source);
             }
             Ok(Written::PutOff(wait)) => {
                 (pending.was_put_off, pending.has_failed, pending.not_before) = (true, false, now + wait);
                 queue.waiting.push_back(pending);
             }
             Err(failure) => {
-                feed.failed(self.source, failure.to_string());
+                sources.failed(self.source, failure.to_string());
                 queue.next_retry = now + queue.backoff.next_wait(&failure);
                 let can_succeed = !matches!(failure.code, Some(400 | 404 | 413 | 422));
                 if can_succeed && now < pending.not_before + GIVE_UP_AFTER {
@@ -146,7 +146,7 @@ impl Backlog {
     }
 
     /// Never returns. `write` must be safe to repeat.
-    pub async fn drain(&self, feed: &Feed, write: impl AsyncFn(&mut Pending) -> Result<Written, Failure>) {
+    pub async fn drain(&self, sources: &Sources, write: impl AsyncFn(&mut Pending) -> Result<Written, Failure>) {
         let (mut writes, write) = (FuturesUnordered::new(), &write);
         loop {
             let next = if writes.len() < NAMESPACES_AT_ONCE { self.take() } else { Err(None) };
@@ -156,7 +156,7 @@ impl Backlog {
                     (pending, result)
                 }),
                 Err(due) => tokio::select! {
-                    Some((pending, result)) = writes.next() => self.finish(pending, result, feed),
+                    Some((pending, result)) = writes.next() => self.finish(pending, result, sources),
                     () = self.changed.notified() => {}
                     () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
                 },

@@ -17,7 +17,7 @@ use super::rights;
 use super::status_timers::StatusTimers;
 use crate::api::spec::{Action, CpuReaperPolicy};
 use crate::api::status::Reap;
-use crate::feed::Feed;
+use crate::feed::Sources;
 use crate::k8s::requests::connection::{Connection, call, get};
 use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
@@ -79,7 +79,7 @@ impl<'a> Statuses<'a> {
     }
 
     /// Never returns.
-    pub async fn catch_up(&self, feed: &Feed) {
+    pub async fn catch_up(&self, sources: &Sources) {
         let mut backoff = Backoff::default();
         loop {
             let next = self.timers.borrow().next();
@@ -98,11 +98,11 @@ impl<'a> Statuses<'a> {
             match self.write(&id, None).await {
                 Ok(()) => {
                     backoff.reset();
-                    feed.healthy(Self::SOURCE);
+                    sources.healthy(Self::SOURCE);
                     sleep(PACE).await;
                 }
                 Err(failure) => {
-                    feed.failed(Self::SOURCE, failure.to_string());
+                    sources.failed(Self::SOURCE, failure.to_string());
                     // A refusal can be of this policy alone, and must not hold up the others.
                     let is_refusal = matches!(failure.code, Some(400 | 403 | 413 | 422));
                     self.timers.borrow_mut().retry(&id, if is_refusal { LONGEST_WAIT } else { Duration::ZERO });

@@ -9,7 +9,7 @@ use super::backlog::{Backlog, Pending, Written};
 use super::events;
 use super::reports;
 use super::status::Statuses;
-use crate::feed::Feed;
+use crate::feed::Sources;
 use crate::k8s::cluster::kube_cluster::KubeCluster;
 use crate::model::decision::Decision;
 use crate::model::pod::Workload;
@@ -21,7 +21,7 @@ const LONGEST_SPREAD: u32 = 600;
 
 pub struct DecisionWriter<'a> {
     cluster: &'a KubeCluster,
-    feed: &'a Feed,
+    sources: &'a Sources,
     events: Backlog,
     reaps: Backlog,
     reports: Backlog,
@@ -29,24 +29,24 @@ pub struct DecisionWriter<'a> {
 }
 
 impl<'a> DecisionWriter<'a> {
-    pub fn new(cluster: &'a KubeCluster, feed: &'a Feed, dry_run: bool) -> DecisionWriter<'a> {
+    pub fn new(cluster: &'a KubeCluster, sources: &'a Sources, dry_run: bool) -> DecisionWriter<'a> {
         let [events, reaps, reports] = ["events", Statuses::SOURCE, "reports"].map(Backlog::new);
-        [&events, &reaps, &reports].iter().for_each(|backlog| feed.healthy(backlog.source));
+        [&events, &reaps, &reports].iter().for_each(|backlog| sources.healthy(backlog.source));
         let statuses = Statuses::new(&cluster.connection, &cluster.node, dry_run);
-        DecisionWriter { cluster, feed, events, reaps, reports, statuses }
+        DecisionWriter { cluster, sources, events, reaps, reports, statuses }
     }
 
     pub fn announce(&self, decision: &Decision) {
         let shared = self.cluster.connection.server_time().ok().and_then(|now| Timestamp::from_second(now.0).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
         if decision.is_reap() || decision.cause().is_some() {
-            self.events.push(decision, at, self.feed);
+            self.events.push(decision, at, self.sources);
         }
         if decision.is_reap() {
-            self.reaps.push(decision, at, self.feed);
+            self.reaps.push(decision, at, self.sources);
         }
         if decision.is_incident() {
-            self.reports.push(decision, at, self.feed);
+            self.reports.push(decision, at, self.sources);
         }
     }
 
@@ -81,10 +81,10 @@ impl<'a> DecisionWriter<'a> {
             self.statuses.write(&decision.candidate.policy.id, reap.as_ref()).await.map(|()| Written::Done)
         };
         tokio::join!(
-            self.events.drain(self.feed, event),
-            self.reports.drain(self.feed, report),
-            self.reaps.drain(self.feed, count),
-            self.statuses.catch_up(self.feed),
+            self.events.drain(self.sources, event),
+            self.reports.drain(self.sources, report),
+            self.reaps.drain(self.sources, count),
+            self.statuses.catch_up(self.sources),
             self.statuses.follow_rights(),
         );
     }
