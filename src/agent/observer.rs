@@ -12,11 +12,11 @@ use crate::detect::diagnosis::{Heat, Schedule, calm_round};
 use crate::detect::tracker::PodTracker;
 use crate::model::observation::Observation;
 use crate::model::pod::{Pod, Uid};
-use crate::model::units::{SECOND, nanos};
+use crate::model::units::{MonoNanos, Nanos, SECOND, nanos};
 use crate::procfs::{HostProc, PodReader};
 
 /// An observation carries the time of its sample. One that is made much later would misdate what it saw.
-const MAX_DELAY: u64 = 3 * SECOND;
+const MAX_DELAY: Nanos = 3 * SECOND;
 
 /// It goes to the reading thread, and comes back filled in.
 struct Request {
@@ -38,8 +38,8 @@ pub struct Observer {
     requests: mpsc::Sender<Vec<Request>>,
     results: mpsc::Receiver<Request>,
     pods: HashMap<Uid, ObservedPod>,
-    round: u64,
-    next_round: u64,
+    round: Nanos,
+    next_round: MonoNanos,
 }
 
 impl Observer {

@@ -1,6 +1,6 @@
 //! A coarse picture of a window, for people. No decision reads it.
 
-use crate::model::units::Cpu;
+use crate::model::units::{Cpu, Nanos};
 
 const COLUMNS: usize = 30;
 const UNKNOWN: u16 = u16::MAX;
@@ -10,11 +10,11 @@ pub struct Plot {
     /// Percent of the basis, oldest first. The last may still be filling.
     columns: [u16; COLUMNS],
     /// The last column's nanoseconds, and the CPU used in those of them that were measured.
-    length: u64,
-    measured: u64,
-    used: u64,
+    length: Nanos,
+    measured: Nanos,
+    used: Nanos,
     /// The nanoseconds in a full column.
-    width: u64,
+    width: Nanos,
 }
 
 impl Default for Plot {
@@ -24,7 +24,7 @@ impl Default for Plot {
 }
 
 impl Plot {
-    pub fn push(&mut self, length: u64, used: Option<u64>, basis: Cpu, window: u64) {
+    pub fn push(&mut self, length: Nanos, used: Option<Nanos>, basis: Cpu, window: Nanos) {
         self.width = length * ((window / COLUMNS as u64 + length / 2) / length).max(1);
         if self.length + length / 2 >= self.width {
             self.columns.copy_within(1.., 0);
@@ -43,7 +43,7 @@ impl Plot {
     }
 
     /// The nanoseconds that all the columns cover.
-    pub fn span(&self) -> u64 {
+    pub fn span(&self) -> Nanos {
         self.width * COLUMNS as u64
     }
 }

@@ -12,7 +12,7 @@ use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::{Checked, Policy, PolicyId};
 use crate::model::reading::{CounterDelta, Counters};
-use crate::model::units::{Cpu, seconds};
+use crate::model::units::{Cpu, Nanos, seconds};
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -24,7 +24,7 @@ pub struct Report {
 /// The counters of the pod's own cgroup, which no verdict needs and which are read on demand.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
-    pub used_nanos: Option<u64>,
+    pub used_nanos: Option<Nanos>,
     /// Time in which some task waited for a CPU.
     pub pressure_micros: Option<u64>,
     /// The share of about the last 10 s in which one did, in percent.

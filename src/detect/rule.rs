@@ -7,6 +7,7 @@
 pub use crate::detect::series::JITTER;
 use crate::detect::series::{Point, Series, Usage};
 use crate::model::policy::Timing;
+use crate::model::units::Nanos;
 
 /// The rate at which use counts as hot, in microcores times percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -51,7 +52,7 @@ impl Threshold {
 
     /// How many nanoseconds of a burst's first or last sample lay outside the burst. If that sample
     /// used a quarter as much as its neighbour inside the burst, three quarters of it did.
-    fn outside_burst(&self, edge: &Usage, inner: &Usage) -> u64 {
+    fn outside_burst(&self, edge: &Usage, inner: &Usage) -> Nanos {
         let credit = if edge.delta.throttled > 0 { self.credit } else { 0 };
         let rate = inner.delta.used as f64 / inner.length as f64;
         let covered = edge.delta.used.saturating_add(credit) as f64 / rate;
@@ -67,7 +68,7 @@ pub struct Streak {
     late: Option<u64>,
     /// Use over the window, or over as much of it as has been hot. None outside a streak.
     usage: Option<Usage>,
-    over: u64,
+    over: Nanos,
     violating: bool,
 }
 
@@ -85,7 +86,7 @@ impl Streak {
     }
 
     /// For how many nanoseconds use has been over the threshold.
-    pub fn over(&self) -> u64 {
+    pub fn over(&self) -> Nanos {
         self.over
     }
 
@@ -137,7 +138,7 @@ impl Streak {
     }
 
     /// Where the latest span of this length starts, if the streak is that long.
-    fn start_of(&self, series: &Series, length: u64) -> Option<Point> {
+    fn start_of(&self, series: &Series, length: Nanos) -> Option<Point> {
         let later = || series.start_of(length).filter(|start| start.at > self.onset.at);
         self.onset.spans(&series.latest(), length).then(|| later().unwrap_or(self.onset))
     }

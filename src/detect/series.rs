@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 
 use crate::model::reading::CounterDelta;
+use crate::model::units::{MonoNanos, Nanos};
 
 /// Samples are never exactly a second apart, so a span may be this many nanoseconds short.
-pub const JITTER: u64 = 10_000_000;
+pub const JITTER: Nanos = 10_000_000;
 /// The most points that a pod's series hold together. Each series has an equal share.
 const POINTS_PER_POD: usize = 3072;
 /// A series has room for this many however small its share is.
@@ -18,8 +19,8 @@ const FINEST_DETAIL: f64 = 256.0;
 /// Running totals at the end of a sample. They may wrap: only differences are used.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Point {
-    pub at: u64,
-    used: u64,
+    pub at: MonoNanos,
+    used: Nanos,
     periods: u32,
     throttled: u32,
 }
@@ -34,15 +35,15 @@ impl Point {
         Usage { length: to.at - self.at, delta }
     }
 
-    pub fn spans(&self, to: &Point, length: u64) -> bool {
+    pub fn spans(&self, to: &Point, length: Nanos) -> bool {
         to.at - self.at + JITTER >= length
     }
 }
 
-/// Use over a span of time, in nanoseconds.
+/// Use over a span of time.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
-    pub length: u64,
+    pub length: Nanos,
     pub delta: CounterDelta,
 }
 
@@ -51,13 +52,13 @@ pub struct Usage {
 pub struct Series {
     points: VecDeque<Point>,
     /// No point has been thinned out from this time on.
-    complete_from: u64,
+    complete_from: MonoNanos,
     /// Where the longest window over it begins, if one has said so since the last sample.
-    needed_from: Option<u64>,
+    needed_from: Option<MonoNanos>,
 }
 
 impl Series {
-    fn new(at: u64) -> Series {
+    fn new(at: MonoNanos) -> Series {
         Series { points: [Point { at, ..Point::default() }].into(), complete_from: at, needed_from: None }
     }
 
@@ -71,7 +72,7 @@ impl Series {
     }
 
     /// The spans between its points from the time `from` on, each with the point at which it began.
-    pub fn since(&self, from: u64) -> impl Iterator<Item = (Point, Usage)> {
+    pub fn since(&self, from: MonoNanos) -> impl Iterator<Item = (Point, Usage)> {
         let later = self.points.range(self.points.partition_point(|point| point.at < from)..);
         later.clone().zip(later.skip(1)).map(|(from, to)| (*from, from.until(to)))
     }
@@ -82,7 +83,7 @@ impl Series {
     }
 
     /// Where the shortest span begins that ends now and is at least `length` long. It is never the latest point.
-    pub fn start_of(&self, length: u64) -> Option<Point> {
+    pub fn start_of(&self, length: Nanos) -> Option<Point> {
         let now = self.latest();
         let long_enough = self.points.partition_point(|point| point.at < now.at && point.spans(&now, length));
         Some(self.points[long_enough.checked_sub(1)?])
@@ -142,7 +143,7 @@ pub struct PodSeries(Vec<(Box<[usize]>, bool, Series)>);
 
 impl PodSeries {
     /// The series of `source`, which ends with the sample that began at `from`.
-    pub fn with_sample(&mut self, source: Source, from: u64, sample: Usage) -> &mut Series {
+    pub fn with_sample(&mut self, source: Source, from: MonoNanos, sample: Usage) -> &mut Series {
         let found = self.0.binary_search_by_key(&source, |(cgroups, pod_throttling, _)| (cgroups, *pod_throttling));
         let index = found.unwrap_or_else(|index| {
             self.0.insert(index, (source.0.into(), source.1, Series::new(from)));

@@ -13,10 +13,10 @@ use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta, Sample};
-use crate::model::units::{Now, SECOND, nanos};
+use crate::model::units::{Nanos, Now, SECOND, nanos};
 
 /// A recording has enough observations of a hot pod for a replay with this `forSeconds`.
-const REPLAYED_WINDOW: u64 = 20 * SECOND;
+const REPLAYED_WINDOW: Nanos = 20 * SECOND;
 
 #[derive(Debug)]
 pub struct PolicyWindows {
@@ -34,12 +34,12 @@ impl PolicyWindows {
 
 /// How long a pod must be over the threshold to count as a hot replica. It is at most half of the
 /// window, so that a workload's replicas are counted before the first of them violates.
-pub fn hot_after(timing: &Timing) -> u64 {
+pub fn hot_after(timing: &Timing) -> Nanos {
     timing.stretch.min(timing.window / 2)
 }
 
 /// A cgroup's periods can lag while its use is light, and then all arrive in one sample of this `length`.
-fn within(delta: CounterDelta, reading: &CgroupReading, length: u64) -> CounterDelta {
+fn within(delta: CounterDelta, reading: &CgroupReading, length: Nanos) -> CounterDelta {
     let Some(quota) = reading.quota() else { return delta };
     let most = length.div_ceil(u64::from(quota.period_micros.get()) * 1000).max(delta.throttled);
     CounterDelta { periods: delta.periods.min(most), ..delta }
@@ -52,10 +52,10 @@ pub struct PodTracker {
     pub sample: Sample,
     /// How much each cgroup's counters grew in the last sample, and that sample's length in nanoseconds.
     pub deltas: Vec<Option<CounterDelta>>,
-    pub length: u64,
+    pub length: Nanos,
     pub policies: Vec<PolicyWindows>,
     /// The CPU time of its containers, over all samples so far.
-    pub used_nanos: u64,
+    pub used_nanos: Nanos,
     pub history: History,
     pub(super) series: PodSeries,
     started: Vec<i64>,
@@ -117,7 +117,7 @@ impl PodTracker {
     }
 
     /// Takes the next sample. One that comes more than `max_gap` nanoseconds late restarts every window.
-    pub fn observe(&mut self, sample: &Sample, max_gap: u64) {
+    pub fn observe(&mut self, sample: &Sample, max_gap: Nanos) {
         let from = self.sample.at;
         self.length = sample.at.saturating_sub(from);
         let continuous = (1..=max_gap).contains(&self.length);
@@ -149,14 +149,14 @@ impl PodTracker {
         self.policies.iter().flat_map(|selected| &selected.windows).any(|window| window.streak.in_streak())
     }
 
-    fn last_used_nanos(&self) -> u64 {
+    fn last_used_nanos(&self) -> Nanos {
         self.deltas.iter().skip(1).flatten().fold(0, |sum, delta| sum.saturating_add(delta.used))
     }
 
     /// How closely the diagnosis should follow the pod. A container at its quota is hot under no policy too,
     /// as one may yet be applied. So is a pod that uses a core while `recording`, for a replay's `thresholdCpu`.
     pub fn heat(&self, recording: bool) -> Heat {
-        let nearly = |used: u64, cores: f64| used as f64 >= 0.9 * cores * self.length as f64;
+        let nearly = |used: Nanos, cores: f64| used as f64 >= 0.9 * cores * self.length as f64;
         let at_quota = self.sample.readings.iter().zip(&self.deltas).any(|(reading, delta)| {
             reading.quota().zip(*delta).is_some_and(|(quota, delta)| nearly(delta.used, quota.cpu().cores()))
         });

@@ -9,7 +9,7 @@ use crate::detect::series::{PodSeries, Usage};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta};
-use crate::model::units::{Cpu, SECOND, seconds};
+use crate::model::units::{Cpu, MonoNanos, Nanos, SECOND, seconds};
 
 #[derive(Debug)]
 pub struct UsageWindow {
@@ -25,7 +25,7 @@ pub struct UsageWindow {
     /// Whether one of the basis's containers is still starting.
     is_starting: bool,
     /// Samples that begin before this monotonic time are in the startup grace.
-    counts_from: u64,
+    counts_from: MonoNanos,
     /// The CPU that each of the basis's cgroups has used in this streak.
     shares: Vec<u64>,
 }
@@ -73,7 +73,7 @@ impl UsageWindow {
     }
 
     /// Why use at this monotonic time does not count, if that is so.
-    pub fn not_counted(&self, at: u64) -> Option<Unknown> {
+    pub fn not_counted(&self, at: MonoNanos) -> Option<Unknown> {
         if self.is_starting {
             Some(Unknown::Starting)
         } else {
@@ -84,8 +84,8 @@ impl UsageWindow {
     /// Takes the sample that began at `from`.
     pub fn push(
         &mut self,
-        from: u64,
-        length: u64,
+        from: MonoNanos,
+        length: Nanos,
         deltas: &[Option<CounterDelta>],
         timing: &Timing,
         series: &mut PodSeries,

@@ -3,13 +3,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::units::{MonoNanos, Nanos};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Observation {
     /// Monotonic nanoseconds, on the clock of the pod's samples.
-    pub at: u64,
+    pub at: MonoNanos,
     /// The CPU time of all its containers. Only differences are used.
-    pub used_nanos: u64,
+    pub used_nanos: Nanos,
     /// Whether the pod was hot.
     pub hot: bool,
     /// Why nothing could be read, worded to follow "unknown, as".

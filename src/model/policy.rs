@@ -16,7 +16,7 @@ use crate::api::units::{Percent, Seconds};
 use crate::model::namespace::{self, Namespace};
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
 use crate::model::schedule::Schedule;
-use crate::model::units::{Cpu, SECOND};
+use crate::model::units::{Cpu, Nanos, SECOND};
 
 /// A `thresholdCpu` this high is most likely one whose `m` was left out.
 const IMPLAUSIBLE_CPU: Cpu = Cpu::millis(100_000);
@@ -86,11 +86,10 @@ pub struct Policy {
     pub threshold_cpu: Option<Cpu>,
 }
 
-/// In nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
-    pub window: u64,
-    pub stretch: u64,
+    pub window: Nanos,
+    pub stretch: Nanos,
 }
 
 /// A policy, or why it is invalid.

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use crate::model::units::Cpu;
+use crate::model::units::{Cpu, MonoNanos, Nanos};
 
 /// A CFS quota: so many microseconds of CPU in each period.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,10 +21,10 @@ impl Quota {
 pub struct Counters {
     /// Changes whenever the cgroup is a different one.
     pub epoch: u32,
-    pub used_nanos: u64,
+    pub used_nanos: Nanos,
     pub periods: u64,
     pub throttled_periods: u64,
-    pub throttled_nanos: u64,
+    pub throttled_nanos: Nanos,
     pub quota: Option<Quota>,
 }
 
@@ -73,7 +73,7 @@ pub const WHOLE_POD: usize = 0;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
     /// Monotonic nanoseconds.
-    pub at: u64,
+    pub at: MonoNanos,
     pub readings: Vec<CgroupReading>,
 }
 
@@ -81,7 +81,7 @@ pub struct Sample {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CounterDelta {
     /// Nanoseconds of CPU.
-    pub used: u64,
+    pub used: Nanos,
     pub periods: u64,
     pub throttled: u64,
 }

@@ -115,14 +115,18 @@ fn millicores(text: &str) -> Option<u128> {
     Some(if exponent >= 0 { digits.saturating_mul(scale) } else { digits.div_ceil(scale) })
 }
 
-/// Whole nanoseconds, which hold 584 years.
-pub fn nanos(duration: Duration) -> u64 {
+/// A length of time, or an amount of CPU time. Detection does its arithmetic in these, and they hold 584 years.
+pub type Nanos = u64;
+/// A moment on the monotonic clock of the node that was sampled.
+pub type MonoNanos = u64;
+
+pub fn nanos(duration: Duration) -> Nanos {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
-pub const SECOND: u64 = 1_000_000_000;
+pub const SECOND: Nanos = 1_000_000_000;
 
-pub fn seconds(nanos: u64) -> f64 {
+pub fn seconds(nanos: Nanos) -> f64 {
     nanos as f64 / 1e9
 }
 

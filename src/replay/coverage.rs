@@ -10,6 +10,7 @@ use crate::detect::rule::JITTER;
 use crate::detect::tracker::PodTracker;
 use crate::model::pod::{Pod, Uid};
 use crate::model::policy::PolicyId;
+use crate::model::units::Nanos;
 use crate::text::{count, first_few};
 
 /// Why a pod was not evaluated.
@@ -64,7 +65,7 @@ struct SelectedPod {
     /// Absent once the pod has been evaluated.
     cause: Option<Cause>,
     /// For how many nanoseconds it has been measured without a break, once it has been measured at all.
-    measured: Option<u64>,
+    measured: Option<Nanos>,
 }
 
 #[derive(Default)]

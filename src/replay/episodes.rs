@@ -17,7 +17,7 @@ use crate::model::hold::Reason;
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::reading::CounterDelta;
-use crate::model::units::{Cpu, SECOND, seconds};
+use crate::model::units::{Cpu, Nanos, SECOND, seconds};
 use crate::remediate::local_guards;
 
 /// The rule can take use a little under the threshold for hot, but none under this share of it unless it is throttled.
@@ -41,7 +41,7 @@ pub struct Episode {
     pub policy: Arc<Policy>,
     pub began: Timestamp,
     /// In nanoseconds, up to its last hot sample.
-    pub length: u64,
+    pub length: Nanos,
     pub ending: EpisodeEnd,
     /// The limit, or what stands in for it. Under `thresholdCpu` there may be none.
     pub basis: Option<(Cpu, BasisSource)>,
@@ -51,11 +51,11 @@ pub struct Episode {
     pub trace: Option<Trace>,
     /// Which of the policy's windows has been hot for longest, and for how many nanoseconds.
     window: usize,
-    over: u64,
+    over: Nanos,
     /// The cgroups whose use that window adds up. Use that falls because one of them has stopped has not calmed down.
     cgroups: Vec<usize>,
     /// The pod's own `forSeconds`, in nanoseconds.
-    allowed: u64,
+    allowed: Nanos,
     violated: bool,
     /// Whether it was anything but `working` while it violated.
     doubted: bool,
@@ -158,7 +158,7 @@ pub struct Tally {
     pub violations: usize,
     pub violations_ended_by_themselves: usize,
     /// The nanoseconds of the longest.
-    pub longest: u64,
+    pub longest: Nanos,
     /// Of any length: how many ended by themselves, and the least `forSeconds` that spares them all.
     pub ended_by_themselves: usize,
     pub spared_from: i64,

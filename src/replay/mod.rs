@@ -60,5 +60,8 @@ pub enum HistoryEvent<'a> {
     Closed,
 }
 
-/// Hears entries in order of time, each with the number of its agent's stream.
-pub type Listener<'a> = &'a mut dyn FnMut(u64, Timestamp, &HistoryEvent);
+/// Tells one agent's events from another's.
+pub type StreamId = u64;
+
+/// Hears events in order of time.
+pub type Listener<'a> = &'a mut dyn FnMut(StreamId, Timestamp, &HistoryEvent);

@@ -13,7 +13,7 @@ use super::coverage::Coverage;
 use super::episodes::{Episodes, OpenEpisodes};
 use super::findings::{Finding, Findings};
 use super::namespaces::{EVERY_NAMESPACE, copy_in, lacks_namespace_labels};
-use super::{HistoryEvent, NodeFacts};
+use super::{HistoryEvent, NodeFacts, StreamId};
 use crate::api::spec::Spec;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::model::candidate::Candidate;
@@ -80,7 +80,7 @@ pub struct Rehearsal {
     policies: Vec<Arc<Policy>>,
     /// Whether any decision or report rests on a diagnosis.
     diagnoses: bool,
-    nodes: BTreeMap<u64, Node>,
+    nodes: BTreeMap<StreamId, Node>,
     past: HashMap<Uid, Past>,
     cluster: InMemoryCluster,
     clock: Rc<Cell<Now>>,
@@ -142,7 +142,7 @@ impl Rehearsal {
         (Findings { pods_seen: details.seen.len() as u64, ..self.findings }, details)
     }
 
-    pub fn play(&mut self, stream: u64, at: Timestamp, entry: &HistoryEvent) {
+    pub fn play(&mut self, stream: StreamId, at: Timestamp, entry: &HistoryEvent) {
         let wall = at.max(self.clock.get().wall);
         let now = Now { mono: wall.as_duration().unsigned_abs(), wall };
         self.clock.set(now);
@@ -175,7 +175,7 @@ impl Rehearsal {
         }
     }
 
-    fn set_node(&mut self, stream: u64, facts: &NodeFacts, now: Now) {
+    fn set_node(&mut self, stream: StreamId, facts: &NodeFacts, now: Now) {
         let node = self.nodes.entry(stream).or_insert_with(|| {
             let queue = RemediationQueue::new(false, facts.interval());
             let mut node =
@@ -190,7 +190,7 @@ impl Rehearsal {
         }
     }
 
-    fn set_pod(&mut self, stream: u64, pod: &Arc<Pod>, namespace: &Namespace, then: Now) {
+    fn set_pod(&mut self, stream: StreamId, pod: &Arc<Pod>, namespace: &Namespace, then: Now) {
         let Some(node) = self.nodes.get_mut(&stream) else { return };
         if node.namespaces.insert(pod.namespace.clone()) {
             let everywhere = self.policies.iter().filter(|policy| policy.id.namespace == EVERY_NAMESPACE);
@@ -220,7 +220,7 @@ impl Rehearsal {
         }
     }
 
-    fn evaluate(&mut self, stream: u64, samples: &[(Uid, Sample)], now: Now) {
+    fn evaluate(&mut self, stream: StreamId, samples: &[(Uid, Sample)], now: Now) {
         let Some(node) = self.nodes.get_mut(&stream) else { return };
         self.findings.from.get_or_insert(now.wall);
         self.findings.to = Some(now.wall);

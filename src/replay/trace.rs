@@ -1,7 +1,7 @@
 //! An episode's CPU use over time, for its chart. No decision reads it.
 
 use crate::detect::plot::Plot;
-use crate::model::units::{Cpu, seconds};
+use crate::model::units::{Cpu, Nanos, seconds};
 
 /// A point averages this share of the time since the last change of state, so a week takes about 400 points.
 const POINT_SHARE: f64 = 1.0 / 30.0;
@@ -34,7 +34,7 @@ impl Trace {
     }
 
     /// Takes a sample's length and CPU time, in nanoseconds.
-    pub fn push(&mut self, length: u64, used: u64) {
+    pub fn push(&mut self, length: Nanos, used: Nanos) {
         (self.to, self.used) = (self.to + seconds(length), self.used + seconds(used));
         if self.to - self.from >= (self.from - self.changed) * POINT_SHARE {
             self.finish_point();

@@ -9,13 +9,13 @@ use serde::Serialize;
 
 use super::sweep::{Cell, Sweep};
 use crate::model::policy::Policy;
-use crate::replay::HistoryEvent;
 use crate::replay::coverage::{Coverage, NotEvaluated, policies_phrase};
 use crate::replay::episodes::Episode;
 use crate::replay::findings::Findings;
 use crate::replay::rehearsal::{Details, Rehearsal};
 use crate::replay::suggestion::{Bounds, Suggestion};
 use crate::replay::workloads::{WorkloadSummary, summarize};
+use crate::replay::{HistoryEvent, StreamId};
 use crate::text::{count, first_few};
 
 /// What no history shows.
@@ -42,7 +42,7 @@ impl Replay {
         Replay { given, sweep, flaw: None, warning: None, notes: Vec::new(), shortest_window: Duration::ZERO }
     }
 
-    pub fn play(&mut self, stream: u64, at: Timestamp, entry: &HistoryEvent) {
+    pub fn play(&mut self, stream: StreamId, at: Timestamp, entry: &HistoryEvent) {
         self.given.play(stream, at, entry);
         self.sweep.rehearsals.iter_mut().for_each(|(_, rehearsal)| rehearsal.play(stream, at, entry));
     }
