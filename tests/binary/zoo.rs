@@ -1,7 +1,7 @@
 //! The diagnosis, on recordings of the programs in `tests/zoo`. `docs/diagnosis.md` says how they are made.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 
 use flate2::read::GzDecoder;
@@ -10,22 +10,11 @@ use serde_json::{Value, json};
 use crate::agent::run;
 use crate::node::{Node, PLAIN, policy};
 
-/// The manual's table, as each case's name with whether it is stuck and whether it is called so.
-fn table() -> BTreeMap<String, (bool, bool)> {
-    let manual = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/diagnosis.md")).unwrap();
-    let mut rows =
-        manual.lines().skip_while(|line| !line.starts_with("| Case | It is |")).take_while(|line| !line.is_empty());
-    let cells = |row: &str| Vec::from_iter(row.split('|').map(|cell| cell.trim().trim_matches('`').to_owned()));
-    assert!(rows.nth(1).is_some(), "the manual has no table of cases");
-    let mut cases = BTreeMap::new();
-    for row in rows.map(cells) {
-        for (programs, is_called_stuck) in [(&row[3], true), (&row[4], false), (&row[5], false)] {
-            for program in programs.split(", ").filter(|program| !program.is_empty()) {
-                cases.insert(format!("{program}-{}", row[1]), (row[2] == "stuck", is_called_stuck));
-            }
-        }
-    }
-    cases
+/// Each case's name, with whether it is stuck and whether it is called so.
+fn verdicts() -> BTreeMap<String, (bool, bool)> {
+    let rows = include_str!("../zoo/verdicts.txt").lines().filter(|line| !line.starts_with('#'));
+    let rows = rows.map(|row| Vec::from_iter(row.split_whitespace()));
+    rows.map(|row| (row[0].into(), (row[1] == "stuck", row[2] == "stuck"))).collect()
 }
 
 /// For each pod that stayed hot for `for_seconds`: how long it had been hot when it was reaped, if it was.
@@ -52,8 +41,8 @@ fn replay(for_seconds: u64) -> BTreeMap<String, Option<u64>> {
 }
 
 #[test]
-fn the_cases_that_the_manual_calls_stuck_are_reaped_in_time_and_no_others() {
-    let (cases, pods) = (table(), replay(20));
+fn the_cases_that_are_listed_as_called_stuck_are_reaped_in_time_and_no_others() {
+    let (cases, pods) = (verdicts(), replay(20));
     assert!(cases.keys().eq(pods.keys()), "{:?}", pods.keys());
     for (name, (_, is_called_stuck)) in cases {
         assert_eq!(pods[&name].is_some(), is_called_stuck, "{name}");
@@ -63,7 +52,7 @@ fn the_cases_that_the_manual_calls_stuck_are_reaped_in_time_and_no_others() {
 
 #[test]
 fn no_busy_pod_is_reaped_however_short_for_seconds_is() {
-    let cases = table();
+    let cases = verdicts();
     for for_seconds in [1, 8, 12] {
         let reaped = Vec::from_iter(replay(for_seconds).into_iter().filter(|(_, reaped)| reaped.is_some()));
         assert!(!reaped.is_empty() && reaped.iter().all(|(name, _)| cases[name].0), "{for_seconds}: {reaped:?}");
