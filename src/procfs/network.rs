@@ -10,7 +10,7 @@ use ::procfs::net::{InterfaceDeviceStatus, TcpNetEntries, TcpNetEntry, TcpState}
 use ::procfs::process::Process;
 use ::procfs::{FromRead, FromReadSI, ProcError, ProcResult, current_system_info};
 
-use super::read_text;
+use super::files::read_text;
 use crate::model::observation::{Connection, ConnectionState, TcpCounters};
 
 /// A longer table, sockets in `TIME_WAIT` included, is not read.

@@ -3,9 +3,10 @@
 use ::procfs::process::Process;
 use ::procfs::{ProcError, ProcResult};
 
+use super::host::HostProc;
 use super::network::{self, Sockets, TableAllowance};
+use super::processes::ProcessList;
 use super::threads::{self, MAX_THREADS, Member, ThreadReader};
-use super::{HostProc, ProcessList};
 use crate::model::observation::{Observation, Traffic};
 use crate::model::pod::Pod;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ::procfs::process::Process;
 use ::procfs::{FromRead, ProcessCGroup, ProcessCGroups};
 
-use super::read_text;
+use super::files::read_text;
 use crate::model::pod_cgroup::container_ids;
 
 /// One listing reads the `cgroup` files of at most this many processes. The others wait for the next.

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use ::procfs::process::{Process, Stat, Status};
 use ::procfs::{FromRead, ticks_per_second};
 
+use super::files::read_text;
 use super::processes::{ProcessList, numbered_entries};
-use super::read_text;
 use crate::model::observation::{ThreadDetails, ThreadReading};
 
 /// A pod with more threads, in all of its processes, is not diagnosed.

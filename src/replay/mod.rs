@@ -4,6 +4,7 @@ pub mod collect;
 pub mod coverage;
 mod delta_codec;
 pub mod episodes;
+mod events;
 pub mod findings;
 mod frame;
 pub mod namespaces;
@@ -15,53 +16,5 @@ pub mod suggestion;
 pub mod trace;
 pub mod workloads;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-use crate::detect::diagnosis::History;
-use crate::model::namespace::Namespace;
-use crate::model::observation::Observation;
-use crate::model::pod::{Labels, Pod, Uid};
-use crate::model::reading::Sample;
-use crate::model::units::Now;
-pub use crate::replay::recorder::{MAX_DURATION, Recorder};
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NodeFacts {
-    pub name: String,
-    pub interval_millis: u32,
-    pub labels: Option<Labels>,
-}
-
-impl NodeFacts {
-    fn interval(&self) -> Duration {
-        Duration::from_millis(self.interval_millis.into())
-    }
-}
-
-/// One thing that an agent saw.
-#[derive(Debug)]
-pub enum HistoryEvent<'a> {
-    /// A stream begins with this, and repeats it when the labels change.
-    Node(NodeFacts),
-    /// With the clocks of the pod's own node.
-    Pod(Arc<Pod>, Namespace, Now),
-    Gone(Uid),
-    /// What the diagnosis of a pod goes by. It counts from the next samples on.
-    Observation(Uid, Observation),
-    /// What the agent had observed of a pod before the recording began.
-    History(Uid, History),
-    Samples(&'a [(Uid, Sample)]),
-    /// The agent was no longer heard.
-    Closed,
-}
-
-/// Tells one agent's events from another's.
-pub type StreamId = u64;
-
-/// Hears events in order of time.
-pub type Listener<'a> = &'a mut dyn FnMut(StreamId, Timestamp, &HistoryEvent);
+pub use self::events::{HistoryEvent, Listener, NodeFacts, StreamId};
+pub use self::recorder::{MAX_DURATION, Recorder};

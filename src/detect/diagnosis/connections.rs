@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::schedule::MAX_CALM_GAP;
 use crate::model::observation::{Connection, ConnectionState, Observation};
 use crate::model::units::SECOND;
 
@@ -17,7 +16,7 @@ const MAX_RESET_SOCKETS: u32 = 256;
 /// A table that was read this shortly before a heat may already have the request that began it.
 const JUST_BEFORE: u64 = 5 * SECOND;
 /// In a table older than this, a socket may have been replaced by one that then leaked.
-const MAX_TRUSTED_AGE: u64 = MAX_CALM_GAP;
+pub(super) const MAX_TRUSTED_AGE: u64 = 480 * SECOND;
 
 /// Times are those of observations.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::connections::MAX_TRUSTED_AGE;
 use super::hot_pace::{HotGaps, HotPace};
 use crate::model::observation::{Observation, Traffic};
 use crate::model::units::{SECOND, seconds};
@@ -13,8 +14,6 @@ const EARLY_ROUNDS: u8 = 4;
 /// Bytes a second. Less is no traffic.
 const IDLE_RATE: f64 = 50.0;
 const LONGEST_ROUND: u64 = 15 * SECOND;
-/// The longest time between two observations of a calm pod that has traffic.
-pub(super) const MAX_CALM_GAP: u64 = SERVING.latest as u64 * LONGEST_ROUND;
 
 /// Calm pods are observed together, in rounds. This is the time between two, for a sample interval.
 pub fn calm_round(interval: u64) -> u64 {
@@ -112,8 +111,8 @@ struct Pace {
 
 const EVERY_ROUND: Pace = Pace { earliest: 0, latest: 0, change: 1.0 };
 const IDLE: Pace = Pace { earliest: 1, latest: 8, change: 1.25 };
-/// A pod with traffic costs more to observe.
-const SERVING: Pace = Pace { earliest: 2, latest: 32, change: 2.0 };
+/// A pod with traffic costs more to observe, but its table of sockets must stay new enough to trust.
+const SERVING: Pace = Pace { earliest: 2, latest: (MAX_TRUSTED_AGE / LONGEST_ROUND) as u8, change: 2.0 };
 /// In cores. A smaller change is noise.
 const LEAST_CHANGE: f64 = 0.0005;
 
