@@ -1,4 +1,4 @@
-//! Imports in `src/` point down the layers of `docs/architecture.md`.
+//! Imports in `src/` point down the layers of `docs/architecture.md`, and form no circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -19,48 +19,110 @@ const LAYERS: [&[&str]; 11] = [
     &["text"],
 ];
 
-/// Each module's path, such as `k8s::watch`, with the paths that it names outside its tests.
-fn imports(folder: &Path, parent: &str, found: &mut BTreeMap<String, BTreeSet<String>>) {
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        let module = format!("{parent}{}", path.file_stem().unwrap().display());
-        if module.ends_with("tests") || matches!(module.as_str(), "main" | "fixtures") {
-        } else if path.is_dir() {
-            imports(&path, &format!("{module}::"), found);
-        } else {
-            let text = fs::read_to_string(&path).unwrap();
-            let code =
-                text.split("#[cfg(test)]\nmod tests {").next().unwrap().replace("super::", &format!("crate::{parent}"));
-            let in_path = |c: char| c.is_alphanumeric() || matches!(c, '_' | ':');
-            let groups = code.split("crate::").skip(1).map(|rest| match rest.strip_prefix('{') {
-                Some(group) => group.split('}').next().unwrap(),
-                None => rest.split(|c| !in_path(c)).next().unwrap(),
-            });
-            let paths = groups.flat_map(|group| group.split(", ")).map(String::from);
-            found.insert(module, paths.collect());
+/// Each file's module, such as `k8s::watches::watch`, with the paths that it names outside its tests. A `mod.rs` also
+/// gives what it exports, as in `k8s::Failure`, with the module that this comes from.
+#[derive(Default)]
+struct Source {
+    imports: BTreeMap<String, BTreeSet<String>>,
+    exports: BTreeMap<String, String>,
+}
+
+/// The paths that begin with `start`, without it. `a::{b, c}` gives two.
+fn paths(code: &str, start: &str) -> Vec<String> {
+    let in_path = |c: char| c.is_alphanumeric() || matches!(c, '_' | ':');
+    let expand = |rest: &str| {
+        let (path, rest) = rest.split_at(rest.find(|c| !in_path(c)).unwrap());
+        match rest.strip_prefix('{') {
+            Some(group) => {
+                let names = group.split('}').next().unwrap().split(',').map(str::trim).filter(|name| !name.is_empty());
+                names.map(|name| format!("{path}{name}")).collect()
+            }
+            None => vec![path.to_owned()],
+        }
+    };
+    code.split(start).skip(1).flat_map(expand).collect()
+}
+
+impl Source {
+    fn read(&mut self, folder: &Path, parent: &str) {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let name = path.file_stem().unwrap().to_str().unwrap();
+            if matches!(name, "tests" | "main" | "fixtures") {
+            } else if path.is_dir() {
+                self.read(&path, &format!("{parent}{name}::"));
+            } else if path.extension().unwrap() == "rs" {
+                let text = fs::read_to_string(&path).unwrap();
+                let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+                let module =
+                    if name == "mod" { parent.trim_end_matches(':').into() } else { format!("{parent}{name}") };
+                for export in paths(code, "pub use self::") {
+                    let item = export.rsplit("::").next().unwrap();
+                    self.exports.insert(format!("{module}::{item}"), format!("{module}::{export}"));
+                }
+                let above = module.rsplit_once("::").map_or("crate::".into(), |(above, _)| format!("crate::{above}::"));
+                let code = code.replace("pub use self::", "").replace("self::", &format!("crate::{module}::"));
+                self.imports.insert(module, paths(&code.replace("super::", &above), "crate::").into_iter().collect());
+            }
+        }
+    }
+
+    /// The module in which the item at `path` is written.
+    fn home<'a>(&'a self, path: &'a str) -> &'a str {
+        match (self.exports.get(path), path.rsplit_once("::")) {
+            _ if self.imports.contains_key(path) => path,
+            (Some(origin), _) => self.home(origin),
+            (None, shorter) => self.home(shorter.unwrap_or_else(|| panic!("there is no module {path}")).0),
+        }
+    }
+
+    /// Each module with the others that it imports from.
+    fn graph(&self) -> BTreeMap<&str, BTreeSet<&str>> {
+        let mut graph = BTreeMap::new();
+        for (module, paths) in &self.imports {
+            graph.insert(&**module, paths.iter().map(|path| self.home(path)).filter(|home| home != module).collect());
+        }
+        graph
+    }
+}
+
+fn source() -> Source {
+    let mut source = Source::default();
+    source.read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), "");
+    let imported = &source.graph()["k8s::watches::watch"];
+    assert!(imported.contains("k8s::requests::retry") && imported.contains("feed"), "imports are not being found");
+    source
+}
+
+#[test]
+fn imports_point_down() {
+    let top = |path: &str| path.split("::").next().unwrap().to_owned();
+    let layer = |path: &str| {
+        let position = LAYERS.iter().position(|layer| layer.contains(&top(path).as_str()));
+        position.unwrap_or_else(|| panic!("{path} is in no layer"))
+    };
+    for (module, others) in source().graph() {
+        for other in others.iter().filter(|other| top(other) != top(module)) {
+            assert!(layer(other) > layer(module), "{module} imports {other}");
         }
     }
 }
 
 #[test]
-fn imports_point_down_and_no_two_files_import_each_other() {
-    let mut modules = BTreeMap::new();
-    imports(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), "", &mut modules);
-    let top = |path: &str| path.split("::").next().unwrap().to_owned();
-    let layer = |path: &str| {
-        LAYERS
-            .iter()
-            .position(|layer| layer.contains(&top(path).as_str()))
-            .unwrap_or_else(|| panic!("{path} is in no layer"))
-    };
-    let names =
-        |from: &str, to: &str| modules[from].iter().any(|path| format!("{path}::").starts_with(&format!("{to}::")));
-    assert!(names("k8s::watch", "k8s::retry") && names("k8s::watch", "feed"), "imports are not being found");
-    for (module, paths) in &modules {
-        for path in paths.iter().filter(|path| top(path) != top(module)) {
-            assert!(layer(path) > layer(module), "{module} imports {path}");
-        }
-        for other in modules.keys().filter(|other| *other != module) {
-            assert!(!(names(module, other) && names(other, module)), "{module} and {other} import each other");
+fn no_files_import_each_other_in_a_circle() {
+    let source = source();
+    let mut graph = source.graph();
+    // A file is in no circle if it imports none of those that are left, or if none of them imports it.
+    loop {
+        let left = graph.clone();
+        graph.retain(|module, others| {
+            others.iter().any(|other| left.contains_key(other)) && left.values().any(|others| others.contains(module))
+        });
+        if graph.len() == left.len() {
+            break;
         }
     }
+    graph.clone().iter().for_each(|(module, others)| {
+        graph.insert(module, others.iter().copied().filter(|other| graph.contains_key(other)).collect());
+    });
+    assert!(graph.is_empty(), "{graph:#?}");
 }
