@@ -1,5 +1,8 @@
 //! Log lines wait here for a thread that writes them to standard error, so that a log that nobody reads stops
 //! only that thread.
+//!
+//! tracing-appender limits its queue by lines, not bytes, and so cannot keep both the 2,000 short lines of a start and
+//! the memory bound under the lines of 20 kB in `tests/binary/log.rs`.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;

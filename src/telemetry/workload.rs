@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::model::pod::{Pod, Workload};
+use crate::model::pod::{Pod, ROLLOUT_HASH, Workload};
 
-const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 /// How long after its scheduled time a CronJob's pod may be created, allowing for skewed clocks.
 const MINUTES_LATE: Range<i64> = -60..30 * 24 * 60;
 

@@ -1,5 +1,5 @@
-//! Runs a kubeconfig's credential plugin. kube would run it three times for each client, and some plugins take
-//! seconds or ask for a touch.
+//! Runs a kubeconfig's credential plugin. Some plugins take seconds or ask for a touch, and kube would run one three
+//! times for each client, which `tests/cluster/test_credentials.py` forbids.
 
 use std::process::{Command, Stdio};
 

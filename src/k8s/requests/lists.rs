@@ -1,5 +1,7 @@
-//! Reads a list one item at a time. kube holds a whole list in memory several times over, and tenants decide how
-//! large pods and policies are; `docs/architecture.md` has the figures.
+//! Reads a list one item at a time.
+//!
+//! kube reads a list whole, which for 110 pods with 200 KB of annotations each raised the peak of resident memory by
+//! 40 MiB, and its `page_size` does not help, as the API server's cache can ignore it.
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
 //! Lies under every kube client of ours, and keeps what kube drops from an answer: its `Date`, which is the
-//! clock of the budgets, and its `Retry-After`.
+//! clock of the budgets, and its `Retry-After`. No setting of kube's gives them, and without them the tests of skewed
+//! clocks and of a server that sheds load fail.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};

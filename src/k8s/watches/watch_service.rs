@@ -8,6 +8,9 @@
 //!
 //! After a restore of etcd, a watch from a resource version that the server has not reached just stays silent. So a
 //! watch that failed or fell silent is only resumed once a list has shown that the server knows its version.
+//!
+//! kube's `timeout` would notice a dead watch too, but by ending every healthy one just as often, and no setting
+//! notices a restore, which `k8s/tests/watches.rs` requires.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
