@@ -46,6 +46,7 @@ class Run:
         self.results = {case.name: Result(case) for case in cases}
         self.hot_seconds: dict[str, float] = {}
         self.finished: set[str] = set()
+        self.undecided: set[str] = set()
 
     def run(self) -> list[Result]:
         programs.build({result.case.command.split()[0] for result in self.results.values()})
@@ -75,6 +76,10 @@ class Run:
             for state in await asyncio.to_thread(self.pod_states):
                 result, window = self.results[state["pod"]], (state["policies"] or [{}])[0]
                 self.hot_seconds[state["pod"]] = window.get("overSeconds", 0)
+                if window.get("violating") and not window.get("hold"):
+                    self.undecided.add(state["pod"])
+                else:
+                    self.undecided.discard(state["pod"])
                 if (diagnosis := state.get("diagnosis")) and state["pod"] not in self.finished:
                     result.diagnosis = diagnosis
                     result.verdicts.add(diagnosis["verdict"])
@@ -107,6 +112,9 @@ class Run:
             while self.hot_seconds.get(case.name, 0) < enough and time.monotonic() < deadline:
                 await asyncio.sleep(0.5)
             self.finished.add(case.name)
+            # An agent that is short of CPU takes some seconds over its guards, and would not report a pod that is gone.
+            while case.name in self.undecided and time.monotonic() < deadline:
+                await asyncio.sleep(0.5)
             calm.cancel()
             hot.cancel()
         await asyncio.to_thread(api.delete, "pods", self.namespace, case.name, gracePeriodSeconds=1)
