@@ -48,8 +48,8 @@ def release(no_crd, namespace, tmp_path):
 
 def rollout():
     """The values of the manual's rollout, step by step. Each block adds to those before it."""
-    section = (ROOT / "docs/install.md").read_text().split("## From a dry run to enforcement")[1].split("\n## ")[0]
-    return [yaml.safe_load(text) for text in accumulate(re.findall(r"```yaml\n(.*?) *```", section, re.DOTALL))]
+    page = (ROOT / "docs/getting-started.md").read_text()
+    return [yaml.safe_load(text) for text in accumulate(re.findall(r"```yaml\n(.*?) *```", page, re.DOTALL))]
 
 
 def test_the_first_install_brings_policies_and_a_pause_that_later_upgrades_own(release):
