@@ -14,6 +14,7 @@ pub const HASH_ANNOTATION: &str = "reaper.cpu.limit.check/pod-template-hash";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(Default))]
 pub struct Swap {
     /// The annotation means nothing on a copy of the pod.
     pub pod_uid: String,

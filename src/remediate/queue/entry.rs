@@ -56,7 +56,8 @@ impl QueueEntry {
         let old = std::mem::replace(&mut self.attempt.candidate, candidate.clone());
         let was_edited = !Arc::ptr_eq(&old.policy, &candidate.policy) && old.policy != candidate.policy;
         let has_begun = |fact: fn(&Candidate) -> bool| fact(candidate) && !fact(&old);
-        if was_edited || has_begun(Candidate::skips_cooldown) || has_begun(Candidate::counts_as_hot) {
+        let is_in_cooldown = matches!(self.state, EntryState::Held { lapses_at: Some(_), .. });
+        if was_edited || is_in_cooldown && has_begun(Candidate::skips_cooldown) || has_begun(Candidate::counts_as_hot) {
             self.attempt.tries = 0;
             self.apply(Event::Hurried, now);
         }
@@ -117,7 +118,8 @@ impl QueueEntry {
     pub fn set_hold(&mut self, hold: Hold, now: Duration) -> Duration {
         let before = self.state.hold().cloned();
         let hold = before.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
-        if before.as_ref().is_some_and(|held| held.reason.name() != hold.reason.name()) {
+        // A protected pod shows its own hold between two failures of its marker.
+        if !self.needs_marker() && before.as_ref().is_some_and(|held| held.reason.name() != hold.reason.name()) {
             self.attempt.tries = 0;
         }
         let due = now + retry_after(&hold, &mut self.attempt);

@@ -42,7 +42,7 @@ pub struct RemediationQueue {
     decisions: Vec<Decision>,
 }
 
-pub struct Step {
+pub struct TasksAndDecisions {
     /// To start now. Each must come back through [`RemediationQueue::finish`].
     pub tasks: Vec<Task>,
     /// Those made since the last step.
@@ -100,13 +100,13 @@ impl RemediationQueue {
     }
 
     /// Takes all of the node's candidates. The agent and replay both call this after every sample.
-    pub fn step(&mut self, candidates: &[Candidate], now: Now) -> Step {
+    pub fn step(&mut self, candidates: &[Candidate], now: Now) -> TasksAndDecisions {
         self.update_entries(candidates, now);
         self.next_step(now)
     }
 
     /// The same, when a task has finished and the candidates are as they were.
-    pub fn next_step(&mut self, now: Now) -> Step {
+    pub fn next_step(&mut self, now: Now) -> TasksAndDecisions {
         let due = self.remedies.extract_if(.., |(.., due)| *due <= now.mono);
         let due = due.inspect(|(attempt, ..)| self.shares.start(attempt, None, now.mono));
         let mut tasks: Vec<Task> = due.map(|(attempt, remedy, _)| Task::Advance(attempt, remedy)).collect();
@@ -123,7 +123,7 @@ impl RemediationQueue {
             tasks.extend(due.take(room).map(|(marker, _)| Task::Unmark(marker)));
         }
         self.running += tasks.len();
-        Step { tasks, decisions: std::mem::take(&mut self.decisions) }
+        TasksAndDecisions { tasks, decisions: std::mem::take(&mut self.decisions) }
     }
 
     fn update_entries(&mut self, candidates: &[Candidate], now: Now) {
@@ -245,7 +245,12 @@ impl RemediationQueue {
                     matches!(cause.reason, Reason::DisruptionBudget | Reason::ConflictingBudgets | Reason::Denied);
                 self.decisions.push(attempt.decision(Outcome::SwapUndone(cause)));
                 self.decisions.extend(was_refused.then(|| attempt.decision(Outcome::Refused)));
-                entry.into_iter().for_each(|entry| entry.apply(Event::Repeat { due: now.mono }, now.mono));
+                if let Some(entry) = entry {
+                    let due = now.mono + backoff(&mut entry.attempt, Seconds(8));
+                    entry.apply(Event::Repeat { due }, now.mono);
+                    // They hold it for as long as the watch still shows the swap.
+                    self.decisions.extend(entry.ask_local_guards(now));
+                }
             }
             (Ending::Stale | Ending::Lost, Some(entry)) if entry.stale < MAX_STALE => {
                 entry.stale += 1;
@@ -297,9 +302,12 @@ impl RemediationQueue {
     fn set_reaped(&mut self, attempt: &Attempt, now: Now) {
         let shown =
             attempt.dry_run.then(|| Hold::new(Reason::DryRun, "it would have been reaped, but this is a dry run"));
-        for ((pod, _), entry) in &mut self.entries {
-            if *pod == attempt.candidate.pod.uid && (entry.attempt.mode() == attempt.mode() || !attempt.dry_run) {
+        for (key, entry) in self.entries.iter_mut().filter(|((pod, _), _)| *pod == attempt.candidate.pod.uid) {
+            if entry.attempt.mode() == attempt.mode() || !attempt.dry_run {
                 entry.apply(Event::Reaped(shown.clone()), now.mono);
+            } else if *key == attempt.candidate.key() {
+                // Its policy stopped being a dry run while the attempt was under way.
+                entry.apply(Event::Repeat { due: now.mono }, now.mono);
             }
         }
     }

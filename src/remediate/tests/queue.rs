@@ -1,8 +1,9 @@
-//! What the queue says of a held pod.
+//! When the queue starts a task, and what it says of a held pod.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::api::evidence::Evidence;
@@ -11,9 +12,11 @@ use crate::fixtures::{at, candidate, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::Outcome;
 use crate::model::hold::{Hold, Reason};
-use crate::remediate::Ending;
+use crate::model::pod::{Annotation, Pod};
+use crate::model::units::Now;
 use crate::remediate::queue::scheduler::RemediationQueue;
 use crate::remediate::task::{Finished, Task};
+use crate::remediate::{Ending, HotMarker};
 
 /// The reason shown after attempts that end in these holds, and how many decisions they gave.
 fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
@@ -64,4 +67,65 @@ fn the_latest_event_of_a_held_pod_has_its_present_reason_and_never_expires() {
         events,
         [(0, budget, false), (2, "unconfirmed", false), (3, budget, true), (48, budget, true), (93, budget, true)]
     );
+}
+
+fn second(number: u64) -> Now {
+    at(Duration::from_secs(number))
+}
+
+fn only_task(queue: &mut RemediationQueue, candidate: &Candidate, now: u64) -> Option<Task> {
+    let mut tasks = queue.step(std::slice::from_ref(candidate), second(now)).tasks;
+    assert!(tasks.len() <= 1, "{tasks:?}");
+    tasks.pop()
+}
+
+#[test]
+fn a_policy_that_is_enforced_in_the_middle_of_a_dry_attempt_gets_a_real_one() {
+    let [dry, real] = [true, false].map(|dry_run| candidate(replica("web", 0), &policy(json!({"dryRun": dry_run}))));
+    for ending in [Ending::AlreadyReported, Ending::Reaped { at: Default::default(), summary: None }] {
+        let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
+        let Some(Task::Reap(attempt)) = only_task(&mut queue, &dry, 0) else { panic!("no attempt is due") };
+        assert!(only_task(&mut queue, &real, 1).is_none());
+        queue.finish(Finished::Attempt(attempt, ending), second(1));
+        assert!(matches!(only_task(&mut queue, &real, 2), Some(Task::Reap(attempt)) if !attempt.dry_run));
+    }
+}
+
+#[test]
+fn after_an_undone_swap_no_attempt_starts_until_the_pod_is_seen_restored() {
+    let restored = candidate(replica("web", 0), &policy(json!({"action": "Replace"})));
+    let detached = candidate(Pod { swap: Annotation::Set(Box::default()), ..replica("web", 0) }, &restored.policy);
+    let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
+    let Some(Task::Reap(attempt)) = only_task(&mut queue, &restored, 0) else { panic!("no attempt is due") };
+    assert!(only_task(&mut queue, &detached, 1).is_none());
+    queue.finish(Finished::Attempt(attempt, Ending::Undone(Hold::paused())), second(1));
+    assert!(queue.next_step(second(20)).tasks.is_empty());
+    assert!(only_task(&mut queue, &restored, 21).is_some());
+}
+
+#[test]
+fn a_pod_that_turns_unready_still_waits_for_the_other_nodes_markers() {
+    let ready = candidate(replica("web", 0), &policy(json!({"budget": {"maxHotPercent": 50}})));
+    let unready = candidate(Pod { unready_since: Some(Timestamp::MAX), ..replica("web", 0) }, &ready.policy);
+    assert!(unready.skips_cooldown());
+    let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
+    let Some(Task::Mark(attempt)) = only_task(&mut queue, &ready, 0) else { panic!("no marker is due") };
+    let marker = HotMarker { lease: "hot".into(), tag: "a".into(), keep_for: Duration::ZERO };
+    queue.finish(Finished::Attempt(attempt, Ending::Marked(marker)), second(0));
+    assert!(only_task(&mut queue, &unready, 3).is_none());
+    assert!(only_task(&mut queue, &unready, 4).is_some());
+}
+
+#[test]
+fn the_failing_marker_of_a_protected_pod_is_tried_ever_more_seldom() {
+    let pod = Pod { ignore: Annotation::Set(true), ..replica("web", 0) };
+    let ignored = candidate(pod, &policy(json!({"budget": {"maxHotPercent": 50}})));
+    let (mut queue, mut tries) = (RemediationQueue::new(false, Duration::from_secs(1)), 0);
+    for now in 0..120 {
+        if let Some(Task::Mark(attempt)) = only_task(&mut queue, &ignored, now) {
+            queue.finish(Finished::Attempt(attempt, Ending::Held(Hold::new(Reason::Unconfirmed, ""))), second(now));
+            tries += 1;
+        }
+    }
+    assert!((5..12).contains(&tries), "{tries}");
 }
