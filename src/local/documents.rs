@@ -161,8 +161,8 @@ fn flatten(
         _ => (value, implied),
     };
     let inner: Option<Vec<Value>> = serde_json::from_value(list).map_err(|_| "it is not a Kubernetes object")?;
-    if inner.as_ref().is_some_and(|inner| !inner.is_empty()) && !size.fits_in(MAX_OF_OBJECT) {
-        return Err("a list inside a list is over the limit for one object".into());
+    if let Some(limit) = size.exceeds(MAX_OF_OBJECT) {
+        return Err(format!("a nested list, or what a list has besides its items, is over the limit of {limit}"));
     }
     inner.into_iter().flatten().try_for_each(|item| flatten(item, size, "", implied, each))?;
     Deserializer::from_str(items).into_iter().try_for_each(|item| {

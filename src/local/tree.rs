@@ -17,8 +17,8 @@ pub const MAX_DEPTH: usize = 64;
 pub const MAX_OF_OBJECT: Size = Size { entries: 100_000, bytes: 3 << 20 };
 /// The YAML library remembers each key until its map ends.
 const MAX_KEYS: usize = 250_000;
-/// These are kept even of an object that is too large, so that it can be named.
-const IDENTITY: [&str; 5] = ["apiVersion", "kind", "metadata", "name", "namespace"];
+/// These are kept even of an object that is too large, so that it can be named, and known for a list.
+const IDENTITY: [&str; 6] = ["apiVersion", "kind", "items", "metadata", "name", "namespace"];
 /// That of `items[0].metadata`.
 const DEEPEST_METADATA: usize = 3;
 
@@ -73,14 +73,16 @@ fn key_text<E: Error>(key: Value) -> Result<String, E> {
     }
 }
 
-/// A `<<` replaces the fields before it. Of several maps in one `<<`, the first wins.
-fn merge<E: Error>(fields: &mut Map<String, Value>, merged: Value) -> Result<(), E> {
+/// The fields of a `<<`, which replace those before it. Of several maps in one `<<`, the first wins.
+fn merged_fields<E: Error>(merged: Value) -> Result<Map<String, Value>, E> {
     match merged {
-        Value::Object(merged) => fields.extend(merged),
-        Value::Array(maps) => maps.into_iter().rev().try_for_each(|map| merge(fields, map))?,
-        _ => return Err(E::custom("a << needs a map, or a list of maps")),
+        Value::Object(fields) => Ok(fields),
+        Value::Array(maps) => {
+            let maps: Vec<_> = maps.into_iter().rev().map(merged_fields).collect::<Result<_, E>>()?;
+            Ok(maps.into_iter().flatten().collect())
+        }
+        _ => Err(E::custom("a << needs a map, or a list of maps")),
     }
-    Ok(())
 }
 
 impl<'de> DeserializeSeed<'de> for Reader<'_> {
@@ -161,7 +163,11 @@ impl<'de> Visitor<'de> for Reader<'_> {
             items.inspect(|items| items.borrow_mut().clear());
             match given.next_value_seed(Reader { items, ..inner })? {
                 _ if !is_kept => {}
-                value if is_merge => merge(&mut fields, value)?,
+                value if is_merge => {
+                    let merged = merged_fields(value)?;
+                    self.items.filter(|_| merged.contains_key("items")).inspect(|items| items.borrow_mut().clear());
+                    fields.extend(merged);
+                }
                 value => drop(fields.insert(key, value)),
             }
         }

@@ -94,3 +94,11 @@ fn the_agent_goes_on_beside_what_is_past_a_limit_and_takes_a_policy_once_there_i
     // The twenty that fitted and the cluster's, then only the two that had no room.
     assert_eq!(agent.logged("policy loaded").len(), 23);
 }
+
+#[test]
+fn no_policy_of_a_list_is_lost_in_silence() {
+    let list = json!({"kind": "List", "annotations": "a".repeat(3 << 20), "items": [policy(json!({}))]});
+    for file in [json!([list]), list] {
+        check(format!("{file}{}", named("other", policy(json!({}))))).fails_with(&["document 1", "over the limit"]);
+    }
+}

@@ -90,6 +90,11 @@ fn a_file_is_read_as_kubectl_reads_it() {
         with("thresholdPercent: 0\n<<: {thresholdPercent: 120}"),
         with("<<: [{thresholdPercent: 120}, {thresholdPercent: 0}]"),
         with("thresholdPercent: 0\nthresholdPercent: 120"),
+        format!(
+            "kind: List\nitems: [{}]\n<<: {{items: [{}]}}",
+            policy(json!({})),
+            policy(json!({"thresholdPercent": 120}))
+        ),
         policy(json!({"thresholdPercent": 120})).to_string().replace("\"spec\":{", "\"spec\":{\"thresholdPercent\":0,"),
         format!("kind: Service\nmetadata: {{labels: {{a: b, a: c, <<: {{a: d}}, on: 12e4567}}}}\n---\n~\n---\n{clean}"),
     ];
