@@ -176,6 +176,8 @@ pub enum Action {
 }
 
 impl Action {
+    pub const ALL: [Action; 3] = [Action::Evict, Action::Delete, Action::Replace];
+
     pub fn name(self) -> &'static str {
         match self {
             Action::Evict => "Evict",

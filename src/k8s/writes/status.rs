@@ -116,8 +116,7 @@ impl<'a> Statuses<'a> {
     /// then about those that policies need.
     pub async fn follow_rights(&self) {
         let mut asked: BTreeMap<Action, Instant> = BTreeMap::new();
-        let mut actions =
-            BTreeMap::from([Action::Evict, Action::Delete, Action::Replace].map(|action| (action, false)));
+        let mut actions = BTreeMap::from(Action::ALL.map(|action| (action, false)));
         loop {
             for (action, is_said_forbidden) in actions {
                 let is_due =
