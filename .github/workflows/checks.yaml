@@ -22,6 +22,8 @@ jobs:
       - run: cargo clippy --locked --all-targets -- -D warnings
       # Those that are left out make cgroups, which needs root.
       - run: cargo test --locked -- --skip cgroup::tests::kernel
+      - run: python3 -m venv /tmp/venv && /tmp/venv/bin/pip install --requirement scripts/requirements.txt
+      - run: /tmp/venv/bin/python3 -m scripts.generate --check
 
   scripts:
     runs-on: ubuntu-24.04

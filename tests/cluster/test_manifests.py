@@ -169,7 +169,9 @@ def test_every_alert_has_a_runbook_entry_and_a_passing_case():
     assert alerts == set(re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE))
 
 
-@pytest.mark.parametrize(("setting", "is_mounted"), [("diagnosis.enabled=true", True), ("diagnosis.enabled=false", False)])
+@pytest.mark.parametrize(
+    ("setting", "is_mounted"), [("diagnosis.enabled=true", True), ("diagnosis.enabled=false", False)]
+)
 def test_proc_is_mounted_unless_the_diagnosis_is_turned_off(setting, is_mounted):
     spec = only("DaemonSet", chart("--set", setting))["spec"]["template"]["spec"]
     environment = names(spec["containers"][0]["env"])
