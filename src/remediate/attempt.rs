@@ -105,8 +105,8 @@ impl Attempt {
             claim.record.ready = listed_replicas_allow(cluster, claim.turn(), marked.as_ref()).await?;
             claim.charge(cluster, hourly).await
         };
-        if let Err(ending) = charged.await.map_err(Ending::Held) {
-            claim.close(cluster, &ending).await;
+        if let Err(mut ending) = charged.await.map_err(Ending::Held) {
+            claim.close(cluster, &mut ending).await;
             return Err(ending);
         }
         Ok(RunningRemedy { claim, remedy })

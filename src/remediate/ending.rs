@@ -30,18 +30,22 @@ pub enum Ending {
     Unknown(Hold),
     /// Someone else removed the pod while its remedy was under way.
     Lost,
-    /// The remedy had begun, and was undone for this reason.
-    Undone(Hold),
+    /// The remedy had begun, and was undone.
+    Undone {
+        cause: Hold,
+        /// The wait that follows, which is known once the claim is closed.
+        wait: Option<Box<Hold>>,
+    },
 }
 
 impl Ending {
     /// Why the pod stays, if a guard or the API server gave a reason.
     pub fn hold(&self) -> Option<&Hold> {
         use Ending::*;
-        if let Held(hold) | Refused(hold) | TakenOver(hold) | Failed(hold) | Unknown(hold) = self {
-            Some(hold)
-        } else {
-            None
+        match self {
+            Held(hold) | Refused(hold) | TakenOver(hold) | Failed(hold) | Unknown(hold) => Some(hold),
+            Undone { cause, wait } => wait.as_deref().or(Some(cause)),
+            _ => None,
         }
     }
 }

@@ -63,8 +63,8 @@ pub async fn run_task(cluster: &dyn Cluster, task: Task, confirm: Confirm<'_>) -
     };
     match running.remedy.step(cluster, &mut running.claim, confirm).instrument(attempt.span()).await {
         Continue(wait) => Finished::Step(attempt, running, wait),
-        Break(ending) => {
-            running.claim.close(cluster, &ending).instrument(attempt.span()).await;
+        Break(mut ending) => {
+            running.claim.close(cluster, &mut ending).instrument(attempt.span()).await;
             Finished::Attempt(attempt, ending)
         }
     }

@@ -149,7 +149,7 @@ impl Claim {
     }
 
     /// Records what the attempt has cost the workload. If that fails the claim stands, which is safe.
-    pub async fn close(mut self, cluster: &dyn BudgetStore, ending: &Ending) {
+    pub async fn close(mut self, cluster: &dyn BudgetStore, ending: &mut Ending) {
         let now = self.now(cluster) + Seconds(1);
         match ending {
             Ending::Reaped { at, .. } => self.record_reap(cluster, *at + Seconds(1)).await,
@@ -157,10 +157,11 @@ impl Claim {
             // The pod may yet go, so the claim stands until it lapses.
             Ending::Unknown(_) => return,
             // A pod was started and one was deleted, so it stays in the hourly budget.
-            Ending::Undone(cause) => {
+            Ending::Undone { cause, wait } => {
                 self.correct_charge(cluster, Some(now)).await;
                 let (state, policy) = (&mut self.turn.budget.state, &self.turn.candidate.policy);
-                state.undone_swap = Some(UndoneSwap::after(state.undone_swap.as_ref(), cause, policy, now));
+                let undone = UndoneSwap::after(state.undone_swap.as_ref(), cause, policy, now);
+                *wait = state.undone_swap.insert(undone).allows(policy, now).err().map(Box::new);
             }
             // The refund comes first: while the claim stands, no later attempt can charge this pod.
             _ if self.charged => self.correct_charge(cluster, None).await,

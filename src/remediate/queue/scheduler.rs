@@ -225,6 +225,9 @@ impl RemediationQueue {
         if let Some(entry) = &mut entry {
             (entry.attempt.preflight, entry.attempt.workload) = (attempt.preflight, attempt.workload.clone());
         }
+        if let Ending::Undone { cause, .. } = &ending {
+            self.decisions.push(attempt.decision(Outcome::SwapUndone(cause.clone())));
+        }
         match (ending, entry) {
             (Ending::Reaped { summary, .. }, _) => {
                 attempt.candidate.evidence.remedy = summary;
@@ -238,19 +241,6 @@ impl RemediationQueue {
                 self.old_markers.retain(|(old, _)| !old.is_for_same_pod(&marker));
                 entry.marker = Some(marker);
                 entry.apply(Event::Repeat { due: now.mono + self.wait_for_markers }, now.mono);
-            }
-            // The next attempt finds the wait that follows in the workload's Lease.
-            (Ending::Undone(cause), entry) => {
-                let was_refused =
-                    matches!(cause.reason, Reason::DisruptionBudget | Reason::ConflictingBudgets | Reason::Denied);
-                self.decisions.push(attempt.decision(Outcome::SwapUndone(cause)));
-                self.decisions.extend(was_refused.then(|| attempt.decision(Outcome::Refused)));
-                if let Some(entry) = entry {
-                    let due = now.mono + backoff(&mut entry.attempt, Seconds(8));
-                    entry.apply(Event::Repeat { due }, now.mono);
-                    // They hold it for as long as the watch still shows the swap.
-                    self.decisions.extend(entry.ask_local_guards(now));
-                }
             }
             (Ending::Stale | Ending::Lost, Some(entry)) if entry.stale < MAX_STALE => {
                 entry.stale += 1;
@@ -271,6 +261,10 @@ impl RemediationQueue {
             // A dry run reports each kind of refusal once. Enforcement counts every request.
             _ if attempt.dry_run && entry.has_reported(hold.reason) => None,
             Ending::Refused(_) | Ending::TakenOver(_) => Some(Outcome::Refused),
+            Ending::Undone { cause, .. } => {
+                matches!(cause.reason, Reason::DisruptionBudget | Reason::ConflictingBudgets | Reason::Denied)
+                    .then_some(Outcome::Refused)
+            }
             Ending::Failed(_) | Ending::Unknown(_) => Some(Outcome::Failed),
             _ => None,
         };

@@ -58,6 +58,8 @@ impl EntryState {
             (Waiting { due } | Protected { due, .. } | Held { due, .. }, Event::Sampled(Some(hold))) => {
                 Protected { hold, due }
             }
+            // The watch can show a swap for a moment after it was undone. The next attempt finds the hold again.
+            (Protected { hold, .. }, Event::Sampled(None)) if hold.reason == Reason::Replacing => Waiting { due: now },
             (Protected { due, .. }, Event::Sampled(None)) => Waiting { due },
 
             (Waiting { .. }, Event::Hurried) => Waiting { due: now },

@@ -14,7 +14,7 @@ use crate::model::decision::Outcome;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Annotation, Pod};
 use crate::model::units::Now;
-use crate::remediate::queue::scheduler::RemediationQueue;
+use crate::remediate::queue::scheduler::{RemediationQueue, TasksAndDecisions};
 use crate::remediate::task::{Finished, Task};
 use crate::remediate::{Ending, HotMarker};
 
@@ -92,14 +92,21 @@ fn a_policy_that_is_enforced_in_the_middle_of_a_dry_attempt_gets_a_real_one() {
 }
 
 #[test]
-fn after_an_undone_swap_no_attempt_starts_until_the_pod_is_seen_restored() {
+fn after_an_undone_swap_the_pod_is_held_and_no_attempt_starts_while_it_looks_detached() {
     let restored = candidate(replica("web", 0), &policy(json!({"action": "Replace"})));
     let detached = candidate(Pod { swap: Annotation::Set(Box::default()), ..replica("web", 0) }, &restored.policy);
     let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
     let Some(Task::Reap(attempt)) = only_task(&mut queue, &restored, 0) else { panic!("no attempt is due") };
     assert!(only_task(&mut queue, &detached, 1).is_none());
-    queue.finish(Finished::Attempt(attempt, Ending::Undone(Hold::paused())), second(1));
-    assert!(queue.next_step(second(20)).tasks.is_empty());
+    let wait = Hold::new(Reason::SwapUndone, "").lapsing_in(Seconds(5));
+    queue.finish(
+        Finished::Attempt(attempt, Ending::Undone { cause: Hold::paused(), wait: Some(wait.clone().into()) }),
+        second(1),
+    );
+    let TasksAndDecisions { tasks, decisions } = queue.next_step(second(1));
+    let outcomes = Vec::from_iter(decisions.into_iter().map(|decision| decision.outcome));
+    assert_eq!((tasks.len(), outcomes), (0, vec![Outcome::SwapUndone(Hold::paused()), Outcome::Held(wait)]));
+    assert!(only_task(&mut queue, &detached, 20).is_none());
     assert!(only_task(&mut queue, &restored, 21).is_some());
 }
 

@@ -191,11 +191,11 @@ impl Swapping {
             (None, _) if self.evicting => return Ok(self.reaped(soon)),
             (Some((pod, version)), _) if let Some(swap) = pod.swap() => (pod, version, swap),
             // Its ReplicaSet may delete the pod as soon as it has it back.
-            (_, Phase::Undoing(cause)) => return Ok(Break(Ending::Undone(cause.clone()))),
+            (_, Phase::Undoing(cause)) => return Ok(Break(Ending::Undone { cause: cause.clone(), wait: None })),
             (None, _) => return Ok(Break(Ending::Lost)),
             _ if nothing_in_flight => {
                 let why = "the patch that begins a swap was lost, or something else reverted it";
-                return Ok(Break(Ending::Undone(Hold::new(Reason::SwapUndone, why))));
+                return Ok(Break(Ending::Undone { cause: Hold::new(Reason::SwapUndone, why), wait: None }));
             }
             _ => return Ok(Continue(POLL)),
         };
@@ -267,7 +267,7 @@ impl Swapping {
 
     async fn restore(&mut self, cluster: &dyn Cluster, (pod, version, swap): Found<'_>, cause: Hold) -> Step {
         match cluster.change(pod, PodChange::Restore(swap), Some(version), false).await {
-            Ok(_) => Break(Ending::Undone(cause)),
+            Ok(_) => Break(Ending::Undone { cause, wait: None }),
             Err(Ending::Refused(hold)) => {
                 if self.obstacle.replace(hold.clone()).is_none() {
                     tracing::warn!(cause = hold.detail, "cannot give the pod back to its ReplicaSet");
