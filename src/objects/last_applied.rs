@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::bounded::Bounded;
@@ -20,7 +20,7 @@ const DEFAULTED_BY_OUR_CRDS: &str = "action";
 const MAX_FIELDS: usize = 32;
 
 /// What matters of the spec that was last applied.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct LastApplied {
     /// The fields whose loss would change something.
     fields: Vec<String>,
@@ -28,16 +28,16 @@ pub struct LastApplied {
     unknown: Option<String>,
 }
 
-impl<'de> Deserialize<'de> for LastApplied {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<LastApplied, D::Error> {
+impl LastApplied {
+    /// `text` is the value of kubectl's annotation.
+    pub fn parse(text: &Value) -> LastApplied {
         #[derive(Deserialize)]
         struct Applied {
             spec: Bounded,
         }
-        let text = Value::deserialize(deserializer)?;
         let applied = text.as_str().and_then(|text| serde_json::from_str::<Applied>(text).ok());
         let Some(Value::Object(mut fields)) = applied.map(|applied| applied.spec.value) else {
-            return Ok(Self::default());
+            return LastApplied::default();
         };
         let mut defaults = json!(Spec { only_if_stuck: Some(false), ..Spec::default() });
         (defaults["containers"], defaults["activeWindows"]) = (json!([]), json!([]));
@@ -49,7 +49,24 @@ impl<'de> Deserialize<'de> for LastApplied {
         fields.retain(|key, value| key != "namespaceSelector" && !value.is_null());
         let error = serde_path_to_error::deserialize::<_, Spec>(Value::Object(fields)).err();
         let unknown = error.filter(|error| error.inner().to_string().starts_with("unknown field"));
-        Ok(LastApplied { fields: names, unknown: unknown.map(|error| truncate(&error.path().to_string(), 200).into()) })
+        LastApplied { fields: names, unknown: unknown.map(|error| truncate(&error.path().to_string(), 200).into()) }
+    }
+
+    /// A field that was applied and dropped, if there is one. The arguments are what the API server gives now.
+    pub fn dropped_field(&self, spec: &Value, managed: &[ManagedFields], generation: i64) -> Option<&str> {
+        let managed = managed.iter().flat_map(|entry| entry.fields.spec.keys());
+        let managed = BTreeSet::from_iter(managed.filter_map(|key| key.strip_prefix("f:")));
+        let is_absent = |field: &str| spec.get(field).is_none();
+        let was_dropped = |field: &&str| match managed.contains(DEFAULTED_BY_OUR_CRDS) {
+            // What kubectl prints has no managedFields, and nor does a file that was edited since.
+            _ if managed.is_empty() => is_absent(DEFAULTED_BY_OUR_CRDS) && is_absent(field),
+            // It was written under a CRD of ours. After the first generation, a patch may have removed the field.
+            true => generation == 1 && is_absent(field),
+            // Our CRD may since have replaced the original's, and given the field a default that no client has set.
+            false => !managed.contains(field),
+        };
+        let unknown = self.unknown.as_deref().filter(|_| !managed.is_empty());
+        self.fields.iter().map(String::as_str).find(was_dropped).or(unknown)
     }
 }
 
@@ -75,25 +92,6 @@ pub struct ManagedFields {
 struct ManagedSpec {
     #[serde(rename = "f:spec")]
     spec: BTreeMap<String, IgnoredAny>,
-}
-
-impl LastApplied {
-    /// A field that was applied and dropped, if there is one. The arguments are what the API server gives now.
-    pub fn dropped_field(&self, spec: &Value, managed: &[ManagedFields], generation: i64) -> Option<&str> {
-        let managed = managed.iter().flat_map(|entry| entry.fields.spec.keys());
-        let managed = BTreeSet::from_iter(managed.filter_map(|key| key.strip_prefix("f:")));
-        let is_absent = |field: &str| spec.get(field).is_none();
-        let was_dropped = |field: &&str| match managed.contains(DEFAULTED_BY_OUR_CRDS) {
-            // What kubectl prints has no managedFields, and nor does a file that was edited since.
-            _ if managed.is_empty() => is_absent(DEFAULTED_BY_OUR_CRDS) && is_absent(field),
-            // It was written under a CRD of ours. After the first generation, a patch may have removed the field.
-            true => generation == 1 && is_absent(field),
-            // Our CRD may since have replaced the original's, and given the field a default that no client has set.
-            false => !managed.contains(field),
-        };
-        let unknown = self.unknown.as_deref().filter(|_| !managed.is_empty());
-        self.fields.iter().map(String::as_str).find(was_dropped).or(unknown)
-    }
 }
 
 #[cfg(test)]

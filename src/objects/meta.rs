@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::last_applied::{LastApplied, ManagedFields};
+use super::last_applied::ManagedFields;
 use crate::model::pod::{Labels, Owner};
 use crate::text::truncate;
 
@@ -59,7 +59,7 @@ pub struct Annotations {
     #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
     pub safe_to_evict: Option<Value>,
     #[serde(rename = "kubectl.kubernetes.io/last-applied-configuration", default)]
-    pub(super) last_applied: LastApplied,
+    pub(super) last_applied: Value,
     /// On a ReplicaSet, those of its whole Deployment.
     #[serde(rename = "deployment.kubernetes.io/desired-replicas")]
     pub desired_replicas: Option<Value>,

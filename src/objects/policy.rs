@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bounded::Bounded;
+use super::last_applied::LastApplied;
 use super::meta::Meta;
 use crate::api::selector::Selector;
 use crate::api::spec::{CLUSTER_KIND, Spec};
@@ -90,7 +91,8 @@ impl PolicyObject {
             .map_err(|why| format!("spec.namespaceSelector.{why}"))?;
         let spec = if given.is_null() { Spec::default() } else { read_strictly(&given, "spec")? };
         let Meta { annotations, managed_fields, generation, .. } = &self.metadata;
-        if let Some(field) = annotations.last_applied.dropped_field(&self.spec.value, managed_fields, *generation) {
+        let applied = LastApplied::parse(&annotations.last_applied);
+        if let Some(field) = applied.dropped_field(&self.spec.value, managed_fields, *generation) {
             return Err(format!(
                 "spec.{field}: the last kubectl apply set this field, and the CRD dropped it; check its spelling, \
                  install the current CRD, and apply the policy again"
