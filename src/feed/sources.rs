@@ -24,6 +24,10 @@ impl Sources {
         self.0.borrow().clone()
     }
 
+    pub fn is_synced(&self, name: &str) -> bool {
+        self.0.borrow().get(name).is_some_and(|source| source.synced)
+    }
+
     pub fn healthy(&self, name: &'static str) {
         let mut sources = self.0.borrow_mut();
         let source = sources.entry(name).or_default();

@@ -199,7 +199,7 @@ impl<'a> Policies<'a> {
                 self.list_wanted.notified().await;
                 continue;
             };
-            if !self.feed.sources.all().get("policies").is_some_and(|source| source.synced) {
+            if !self.feed.sources.is_synced("policies") {
                 // The first list of all policies is about to make this one needless.
                 due = Instant::now() + Duration::from_millis(500);
             }
