@@ -12,14 +12,14 @@ use serde_saphyr::Spanned;
 
 use crate::model::limits::Size;
 
-pub const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// The API server takes no request of more bytes.
 pub const MAX_OF_OBJECT: Size = Size { entries: 100_000, bytes: 3 << 20 };
 /// The YAML library remembers each key until its map ends.
 const MAX_KEYS: usize = 250_000;
-/// These are kept even of an object that is too large, so that it can be named, and known for a list.
+/// An object that is too large still keeps these fields, which give its name and say whether it is a list.
 const IDENTITY: [&str; 6] = ["apiVersion", "kind", "items", "metadata", "name", "namespace"];
-/// That of `items[0].metadata`.
+/// The depth of `items[0].metadata`.
 const DEEPEST_METADATA: usize = 3;
 
 /// A document, or an item of its list.
@@ -49,9 +49,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// False once there is no room left.
-    fn add(self, entries: usize, bytes: usize) -> bool {
+    fn add(self, entries: usize, bytes: usize) {
         self.size.update(|size| size + Size { entries, bytes });
+    }
+
+    fn has_room(self) -> bool {
         self.size.get().fits_in(MAX_OF_OBJECT)
     }
 
@@ -143,7 +145,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
                 *items.borrow_mut() += &serde_json::to_string(&(item, size.take())).map_err(Error::custom)?;
             }
         } else {
-            while let (has_room, Some(value)) = (self.add(0, 0), given.next_element_seed(inner)?) {
+            while let (has_room, Some(value)) = (self.has_room(), given.next_element_seed(inner)?) {
                 self.add(1, 0);
                 values.extend(has_room.then_some(value));
             }
@@ -158,7 +160,8 @@ impl<'de> Visitor<'de> for Reader<'_> {
             // In quotes it is an ordinary key.
             let is_merge = key.value == "<<" && key.defined.span().len() == 2;
             let key = key_text(key.value)?;
-            let is_kept = self.add(1, key.len()) || self.depth <= DEEPEST_METADATA && IDENTITY.contains(&key.as_str());
+            self.add(1, key.len());
+            let is_kept = self.has_room() || self.depth <= DEEPEST_METADATA && IDENTITY.contains(&key.as_str());
             let items = self.items.filter(|_| self.depth == 0 && key == "items");
             items.inspect(|items| items.borrow_mut().clear());
             match given.next_value_seed(Reader { items, ..inner })? {
