@@ -50,7 +50,7 @@ impl Text {
             .map_err(|why| if self.is_utf8 { why } else { format!("{why}; the file is not UTF-8 text") })
     }
 
-    /// Names the first character outside a comment that looks like a space or like nothing, and is neither to YAML.
+    /// Names the first character outside a comment that is invisible or looks like a space, and that YAML reads as text.
     pub fn invisible_character(&self) -> Option<String> {
         self.text.lines().zip(1..).find_map(|(line, number)| {
             let mut named = line.chars().take_while(|c| *c != '#').filter_map(|c| match c {

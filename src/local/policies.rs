@@ -67,7 +67,7 @@ impl Policies {
         }
     }
 
-    /// With no cluster no pod can be lost, and pods that are written by hand have no controller.
+    /// For `run --from`, which deletes no real pod, and whose hand-written pods have no controller.
     pub fn stop_sparing_unowned_by_default(&mut self) {
         for policy in self.by_id.values_mut().filter_map(|entry| entry.checked.as_mut().ok()) {
             Arc::make_mut(policy).spec.spare.get_or_insert_with(|| vec![Spare::Job]);

@@ -139,7 +139,8 @@ impl Policy {
         self.spec.pod_selector.as_ref().is_some_and(|selector| selector.keys().next().is_none())
     }
 
-    /// By default it throws away no job's work, and destroys no pod that nobody chose and nothing will bring back.
+    /// By default Jobs are spared, as their work would be lost. A policy that selects pods broadly also spares those
+    /// with no controller, as nothing would bring them back.
     pub fn spared(&self) -> &[Spare] {
         match &self.spec.spare {
             Some(listed) => listed,

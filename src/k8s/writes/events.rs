@@ -14,7 +14,7 @@ use crate::model::decision::Decision;
 use crate::model::pod::Owner;
 use crate::text::{digest, slug, truncate};
 
-/// On an Event, the policy that it tells of.
+/// The annotation that names an Event's policy.
 pub const POLICY_ANNOTATION: &str = "reaper.cpu.limit.check/policy";
 const MAX_MESSAGE_BYTES: usize = 1024;
 

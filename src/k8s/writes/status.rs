@@ -146,9 +146,9 @@ impl<'a> Statuses<'a> {
 
     /// Brings the conditions up to date and counts `reap`, by compare-and-swap.
     pub async fn write(&self, id: &PolicyId, reap: Option<&Reap>) -> Result<(), Failure> {
-        // Another node's refusal is overwritten only by the timer that was set for that very refusal. One that the watch
-        // shows while this write is under way has had no timer.
-        let outwaited_refusal = reap.is_none() && self.timers.borrow().has_seen_refusal(id);
+        // Another node's refusal is left for an hour, and a timer then starts this write. So this is decided first: a
+        // refusal that arrives during the write has not had its hour.
+        let may_overwrite_refusal = reap.is_none() && self.timers.borrow().has_seen_refusal(id);
         if !id.is_cluster() && !self.crd_stores_status().await? {
             return Ok(());
         }
@@ -165,7 +165,7 @@ impl<'a> Statuses<'a> {
             };
             {
                 let (timers, generation) = (self.timers.borrow(), object.metadata.generation);
-                if outwaited_refusal || !timers.is_refused_elsewhere(&before, generation) {
+                if may_overwrite_refusal || !timers.is_refused_elsewhere(&before, generation) {
                     timers.update(&mut status, &object, &policy, AgentMode { forbidden, ..timers.mode });
                 }
             }
