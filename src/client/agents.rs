@@ -9,9 +9,10 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
 use kube::client::Body;
 
-use crate::k8s::{Connection, Failure, escape, get};
+use crate::k8s::{Connection, escape, get};
 use crate::model::pod::Pod;
 use crate::objects::pod::PodObject;
+use crate::remediate::ApiError;
 use crate::telemetry::state::{Filter, State};
 
 const AGENT_LABEL: &str = "app.kubernetes.io/name=cpu-reaper";
@@ -26,7 +27,7 @@ pub struct AgentLink {
 
 impl AgentLink {
     /// Opens the stream of a recording.
-    pub async fn record(&self, length: Duration, namespace: Option<&str>, timeout: Duration) -> Result<Body, Failure> {
+    pub async fn record(&self, length: Duration, namespace: Option<&str>, timeout: Duration) -> Result<Body, ApiError> {
         let namespace = namespace.map(|namespace| format!("&namespace={}", escape(namespace))).unwrap_or_default();
         let path = format!("/v1/record?seconds={:.3}{namespace}", length.as_secs_f64());
         self.api.open(&path, timeout).await
@@ -37,10 +38,10 @@ impl AgentLink {
 #[error("the agent on {agent} did not answer: {failure}{}", role_hint(failure))]
 pub struct Silent {
     pub agent: String,
-    pub failure: Failure,
+    pub failure: ApiError,
 }
 
-fn role_hint(failure: &Failure) -> &'static str {
+fn role_hint(failure: &ApiError) -> &'static str {
     let is_from_rbac = failure.is(403) && failure.message.contains("is forbidden");
     if is_from_rbac { "; ask to be bound to the Role cpu-reaper-inspect in the agents' namespace" } else { "" }
 }
@@ -107,6 +108,6 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
 }
 
 /// `None` if there is none of this name.
-pub async fn read_pod(api: &Connection, namespace: &str, name: &str) -> Result<Option<Pod>, Failure> {
+pub async fn read_pod(api: &Connection, namespace: &str, name: &str) -> Result<Option<Pod>, ApiError> {
     Ok(get(&api.read_as::<core::Pod, PodObject>(Some(namespace)), name).await?.map(|pod| pod.object.into_pod()))
 }

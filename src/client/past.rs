@@ -11,9 +11,10 @@ use serde::Serialize;
 use crate::api::report::{CpuReaperReport, Incident, report_name};
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::api::status::Reap;
-use crate::k8s::{Connection, Failure, POLICY_ANNOTATION};
+use crate::k8s::{Connection, POLICY_ANNOTATION};
 use crate::model::pod::Pod;
 use crate::objects::policy::PolicyObject;
+use crate::remediate::ApiError;
 use crate::telemetry::PastReap;
 
 /// It is listed, not got, so that a 404 can only mean that the CRD is missing.
@@ -22,7 +23,7 @@ pub async fn report(
     namespace: &str,
     kind: &str,
     name: &str,
-) -> Result<Option<CpuReaperReport>, Failure> {
+) -> Result<Option<CpuReaperReport>, ApiError> {
     let (params, mut found) =
         (ListParams::default().fields(&format!("metadata.name={}", report_name(kind, name))), None);
     api.list::<CpuReaperReport, _>(Some(namespace), &params, |report| found = Some(report)).await?;
@@ -61,7 +62,7 @@ pub async fn reaps(api: &Connection, namespace: &str, pod: &str) -> Vec<PastReap
 }
 
 /// The time and text of this pod's `Reaped` Events.
-pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, Failure> {
+pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, ApiError> {
     let params =
         ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
     let mut found = Vec::new();
@@ -81,7 +82,7 @@ pub struct HoldEvent {
 }
 
 /// The latest for each policy that has held this very pod, newest first.
-pub async fn hold_events(api: &Connection, pod: &Pod) -> Result<Vec<HoldEvent>, Failure> {
+pub async fn hold_events(api: &Connection, pod: &Pod) -> Result<Vec<HoldEvent>, ApiError> {
     let mut found = Vec::new();
     let each = |event: Event| {
         let is_of_pod = event.related.as_ref().is_some_and(|related| related.uid.as_deref() == Some(&pod.uid));

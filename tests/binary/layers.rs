@@ -20,7 +20,7 @@ const LAYERS: [&[&str]; 11] = [
 ];
 
 /// Each file's module, such as `k8s::watches::watch`, with the paths that it names outside its tests. A `mod.rs` also
-/// gives what it exports, as in `k8s::Failure`, with the module that this comes from.
+/// gives what it exports, as in `k8s::Connection`, with the module that this comes from.
 #[derive(Default)]
 struct Source {
     imports: BTreeMap<String, BTreeSet<String>>,

@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::kube_cluster::KubeCluster;
 use crate::api::units::Seconds;
 use crate::k8s::requests::connection::get;
-use crate::k8s::requests::failure::Failure;
 use crate::model::pod::Workload;
 use crate::objects::meta::{Meta, shortened};
 use crate::remediate::ApiError;
@@ -61,8 +60,8 @@ pub struct DeploymentSpec {
 }
 
 /// For the reads that only `Replace` has the right to.
-pub fn with_advice(failure: Failure) -> ApiError {
-    ApiError { advice: failure.is(403).then_some(NEEDS_REPLACE), ..failure.into() }
+pub fn with_advice(failure: ApiError) -> ApiError {
+    ApiError { advice: failure.is(403).then_some(NEEDS_REPLACE), ..failure }
 }
 
 impl KubeCluster {

@@ -13,7 +13,6 @@ use serde_json::json;
 use super::kube_cluster::KubeCluster;
 use crate::api::units::Seconds;
 use crate::k8s::requests::connection::{call, get};
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::AFTER_CONFLICT;
 use crate::model::units::ServerTime;
 use crate::remediate::{ApiError, BudgetStore, HotReplicas, Stored};
@@ -67,7 +66,7 @@ impl KubeCluster {
         &self,
         name: &str,
         resource_version: Option<String>,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, ApiError> {
         let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
         match call(self.leases().delete(name, &params)).await {
             Err(failure) if failure.is(409) => Ok(false),
@@ -108,7 +107,7 @@ impl BudgetStore for KubeCluster {
                 Ok(lease.resource_version())
             }
             Err(failure) if failure.is(409) => Ok(None),
-            Err(failure) => Err(failure.into()),
+            Err(failure) => Err(failure),
         }
     }
 
@@ -141,6 +140,6 @@ impl BudgetStore for KubeCluster {
                 _ => Ok(()),
             }
         };
-        Ok(patch_or_create.retry(AFTER_CONFLICT.with_max_times(2)).when(|failure| failure.is(409)).await?)
+        patch_or_create.retry(AFTER_CONFLICT.with_max_times(2)).when(|failure| failure.is(409)).await
     }
 }

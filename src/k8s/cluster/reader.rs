@@ -79,7 +79,7 @@ impl ClusterReader for KubeCluster {
     }
 
     fn server_time(&self) -> Result<ServerTime, ApiError> {
-        Ok(self.connection.server_time()?)
+        self.connection.server_time()
     }
 
     fn node_name(&self) -> &str {

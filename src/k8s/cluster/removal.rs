@@ -11,7 +11,6 @@ use super::kube_cluster::KubeCluster;
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::k8s::requests::connection::call;
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::transport::add_query;
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
@@ -51,7 +50,7 @@ impl KubeCluster {
         action: Action,
         grace: Seconds,
         dry_run: bool,
-    ) -> Result<IgnoredAny, Failure> {
+    ) -> Result<IgnoredAny, ApiError> {
         let pods = self.connection.read_as::<core::Pod, Object>(Some(&pod.namespace));
         let (uid, resource_version) = (Some(pod.uid.to_string()), version.map(str::to_owned));
         let grace = Some(grace.0).filter(|grace| *grace != i64::from(pod.grace_seconds));
@@ -97,7 +96,7 @@ impl KubeCluster {
         }
     }
 
-    pub(in crate::k8s) fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, Failure>, dry_run: bool) -> Reply {
+    pub(in crate::k8s) fn reply(&self, pod: &Pod, answer: Result<IgnoredAny, ApiError>, dry_run: bool) -> Reply {
         if answer.as_ref().is_err_and(|failure| failure.is(409)) {
             self.updates.borrow_mut().note_conflict(&pod.uid);
         }
@@ -114,7 +113,7 @@ impl KubeCluster {
     }
 }
 
-fn meaning(failure: Failure) -> Ending {
+fn meaning(failure: ApiError) -> Ending {
     let refused = |reason| Ending::Refused(Hold::new(reason, failure.message.clone()));
     match failure.code {
         Some(429) if failure.has_cause("DisruptionBudget") => refused(Reason::DisruptionBudget),
@@ -129,10 +128,8 @@ fn meaning(failure: Failure) -> Ending {
         // Admission webhooks deny with 400 unless they choose otherwise.
         Some(400 | 403 | 422) => refused(Reason::Denied),
         // Among them a 429 with no cause: the server is shedding load, and says when to come back.
-        Some(300..500) => Ending::Failed(ApiError::from(failure).into()),
-        Some(500) if failure.message.contains("failed calling webhook") => {
-            Ending::Failed(ApiError::from(failure).into())
-        }
-        _ => Ending::Unknown(ApiError::from(failure).into()),
+        Some(300..500) => Ending::Failed(failure.into()),
+        Some(500) if failure.message.contains("failed calling webhook") => Ending::Failed(failure.into()),
+        _ => Ending::Unknown(failure.into()),
     }
 }

@@ -11,9 +11,8 @@ use super::kube_cluster::KubeCluster;
 use super::leases::{LABEL, expires, hot_replicas};
 use crate::api::units::Seconds;
 use crate::k8s::requests::connection::get;
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::Backoff;
-use crate::remediate::HotMarker;
+use crate::remediate::{ApiError, HotMarker};
 
 impl KubeCluster {
     /// Never returns. Deletes the Leases that this agent wrote last as they expire. At the start, and then every hour
@@ -46,7 +45,7 @@ impl KubeCluster {
         }
     }
 
-    async fn sweep_all(&self, adopt: &impl Fn(HotMarker)) -> Result<(), Failure> {
+    async fn sweep_all(&self, adopt: &impl Fn(HotMarker)) -> Result<(), ApiError> {
         let mut expired = Vec::new();
         let each = |lease: Lease| {
             hot_replicas(&lease).markers_of(&lease.name_any(), &self.node).into_iter().for_each(adopt);
@@ -59,7 +58,7 @@ impl KubeCluster {
         Ok(())
     }
 
-    async fn sweep_own(&self) -> Result<(), Failure> {
+    async fn sweep_own(&self) -> Result<(), ApiError> {
         let now = self.connection.server_time()?;
         let due: Vec<String> =
             self.written.borrow().iter().filter(|(_, expires)| **expires < now).map(|(name, _)| name.clone()).collect();

@@ -14,7 +14,6 @@ use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
-use super::failure::Failure;
 use super::lists::{self, LIST_SILENCE, Piece};
 use super::slim::Slim;
 use super::transport::{Transport, add_query, within};
@@ -22,7 +21,7 @@ use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::model::policy::PolicyId;
 use crate::model::units::ServerTime;
 use crate::objects::policy::PolicyObject;
-use crate::remediate::REQUEST_TIMEOUT;
+use crate::remediate::{ApiError, REQUEST_TIMEOUT};
 
 /// Makes any text safe as a piece of a path or as a query's value.
 pub fn escape(text: &str) -> String {
@@ -65,7 +64,7 @@ impl Connection {
         self.client.default_namespace()
     }
 
-    pub fn server_time(&self) -> Result<ServerTime, Failure> {
+    pub fn server_time(&self) -> Result<ServerTime, ApiError> {
         self.transport.server_time()
     }
 
@@ -103,35 +102,35 @@ impl Connection {
         namespace: Option<&str>,
         params: &ListParams,
         mut each: impl FnMut(T),
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ApiError> {
         let path = K::url_path(&(), namespace.map(escape).as_deref());
         let request = kube::core::Request::new(path).list(params).map_err(kube::Error::BuildRequest)?;
         let body = within(LIST_SILENCE, self.transport.send(request.map(Body::from))).await?.into_body();
         let mut pieces = std::pin::pin!(lists::pieces(body));
         while let Some(Piece::Item(item)) = pieces.try_next().await? {
-            each(serde_json::from_slice(&item).map_err(Failure::unreadable)?);
+            each(serde_json::from_slice(&item).map_err(ApiError::unreadable)?);
         }
         Ok(())
     }
 
     /// The body of any path, such as an agent's.
-    pub async fn open(&self, path: &str, limit: Duration) -> Result<Body, Failure> {
+    pub async fn open(&self, path: &str, limit: Duration) -> Result<Body, ApiError> {
         self.transport.get(path, limit).await
     }
 
-    pub async fn fetch<T: DeserializeOwned>(&self, path: &str, limit: Duration) -> Result<T, Failure> {
-        let whole = async { Ok::<Bytes, Failure>(self.open(path, limit).await?.collect_bytes().await?) };
-        serde_json::from_slice(&within(limit, whole).await?).map_err(Failure::unreadable)
+    pub async fn fetch<T: DeserializeOwned>(&self, path: &str, limit: Duration) -> Result<T, ApiError> {
+        let whole = async { Ok::<Bytes, ApiError>(self.open(path, limit).await?.collect_bytes().await?) };
+        serde_json::from_slice(&within(limit, whole).await?).map_err(ApiError::unreadable)
     }
 }
 
 /// Runs one of kube's requests, which have no deadline of their own.
-pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     within(REQUEST_TIMEOUT, request).await
 }
 
 /// `None` if there is no object of this name.
-pub async fn get<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, name: &str) -> Result<Option<K>, Failure> {
+pub async fn get<K: Clone + DeserializeOwned + Debug>(api: &Api<K>, name: &str) -> Result<Option<K>, ApiError> {
     match call(api.get(name)).await {
         Err(failure) if failure.is(404) => Ok(None),
         result => result.map(Some),

@@ -10,9 +10,9 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use kube::client::Body;
 
-use super::failure::Failure;
 use super::transport::within;
 use crate::objects::meta::Object;
+use crate::remediate::ApiError;
 
 /// A long list may take its time, as long as it keeps coming.
 pub const LIST_SILENCE: Duration = Duration::from_secs(30);
@@ -27,18 +27,18 @@ pub enum Piece {
 }
 
 /// The next piece of a body, unless it stays silent for too long.
-pub async fn next_chunk(body: &mut Body, silence: Duration) -> Result<Option<Bytes>, Failure> {
+pub async fn next_chunk(body: &mut Body, silence: Duration) -> Result<Option<Bytes>, ApiError> {
     let frame = within(silence, async { body.frame().await.transpose() }).await?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-pub fn pieces(body: Body) -> impl Stream<Item = Result<Piece, Failure>> + Send {
+pub fn pieces(body: Body) -> impl Stream<Item = Result<Piece, ApiError>> + Send {
     let batches = stream::try_unfold(Some((body, Splitter::default())), |state| async {
-        let Some((mut body, mut splitter)) = state else { return Ok::<_, Failure>(None) };
+        let Some((mut body, mut splitter)) = state else { return Ok::<_, ApiError>(None) };
         Ok(Some(match next_chunk(&mut body, LIST_SILENCE).await? {
             Some(chunk) => (splitter.feed(&chunk)?.into_iter().map(Piece::Item).collect(), Some((body, splitter))),
             None => {
-                let Object { metadata } = serde_json::from_slice(&splitter.envelope).map_err(Failure::unreadable)?;
+                let Object { metadata } = serde_json::from_slice(&splitter.envelope).map_err(ApiError::unreadable)?;
                 (vec![Piece::End { resource_version: metadata.resource_version }], None)
             }
         }))
@@ -61,7 +61,7 @@ struct Splitter {
 
 impl Splitter {
     /// Gives the items that end in this chunk.
-    fn feed(&mut self, chunk: &[u8]) -> Result<Vec<Vec<u8>>, Failure> {
+    fn feed(&mut self, chunk: &[u8]) -> Result<Vec<Vec<u8>>, ApiError> {
         let mut items = Vec::new();
         let mut start = 0;
         for (at, &byte) in chunk.iter().enumerate() {
@@ -95,7 +95,7 @@ impl Splitter {
         }
         match self.item.len() + self.envelope.len() {
             ..MAX_OBJECT_BYTES => Ok(items),
-            _ => Err(Failure::new("the answer holds an object of over 16 MiB")),
+            _ => Err(ApiError::new("the answer holds an object of over 16 MiB")),
         }
     }
 }

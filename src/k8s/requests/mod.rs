@@ -2,7 +2,6 @@
 
 pub mod connection;
 pub mod credentials;
-pub mod failure;
 pub mod lists;
 pub mod port_forward;
 pub mod retry;

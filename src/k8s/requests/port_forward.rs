@@ -9,8 +9,8 @@ use kube::client::Body;
 use kube::{Api, Client};
 
 use super::connection::Connection;
-use super::failure::Failure;
 use super::transport::Transport;
+use crate::remediate::ApiError;
 
 impl Connection {
     /// Each of its requests opens a port-forward. The user's credentials go with that, to the API server alone.
@@ -26,10 +26,10 @@ async fn send(
     pod: String,
     port: u16,
     mut request: Request<Body>,
-) -> Result<Response<Incoming>, Failure> {
+) -> Result<Response<Incoming>, ApiError> {
     let mut forwarder = pods.portforward(&pod, &[port]).await?;
     let (stream, error) = (forwarder.take_stream(port).zip(forwarder.take_error(port)))
-        .ok_or_else(|| Failure::new("the port-forward has no stream"))?;
+        .ok_or_else(|| ApiError::new("the port-forward has no stream"))?;
     request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
     let answer = async {
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
@@ -38,7 +38,7 @@ async fn send(
     };
     tokio::select! {
         biased;
-        answer = answer => answer.map_err(|error| Failure::new(format!("no answer through the port-forward: {error}"))),
-        Some(cause) = error => Err(Failure::new(cause)),
+        answer = answer => answer.map_err(|error| ApiError::new(format!("no answer through the port-forward: {error}"))),
+        Some(cause) = error => Err(ApiError::new(cause)),
     }
 }

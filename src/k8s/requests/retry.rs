@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::failure::Failure;
-use crate::api::units::Seconds;
+use crate::remediate::ApiError;
 
 /// The jitter adds up to as much again, so that nodes do not all come back at once. Waits thus grow from at most
 /// half a second to at most `LONGEST_WAIT`.
@@ -38,12 +37,11 @@ impl Backoff {
     }
 
     /// It is longer if the server asked for that, up to a minute.
-    pub fn next_wait(&mut self, failure: &Failure) -> Duration {
-        let asked = failure.retry_after.unwrap_or_default().min(Seconds(60)).duration();
-        self.0.next().unwrap_or(LONGEST_WAIT).max(asked)
+    pub fn next_wait(&mut self, failure: &ApiError) -> Duration {
+        self.0.next().unwrap_or(LONGEST_WAIT).max(failure.asked_wait().unwrap_or_default())
     }
 
-    pub async fn wait(&mut self, failure: &Failure) {
+    pub async fn wait(&mut self, failure: &ApiError) {
         tokio::time::sleep(self.next_wait(failure)).await;
     }
 }

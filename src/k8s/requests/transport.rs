@@ -6,17 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use http::header::{DATE, RETRY_AFTER, USER_AGENT};
+use http::header::{DATE, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
 
 use super::credentials::run_plugin;
-use super::failure::Failure;
-use crate::api::units::Seconds;
 use crate::model::units::ServerTime;
-use crate::remediate::{ALL_REQUESTS, TokenBucket};
+use crate::remediate::{ALL_REQUESTS, ApiError, TokenBucket};
 
 /// Many requests can be refused at once, and one new login serves them all.
 const BETWEEN_LOGINS: Duration = Duration::from_secs(5);
@@ -76,9 +74,9 @@ impl Transport {
     }
 
     /// Rounded down.
-    pub fn server_time(&self) -> Result<ServerTime, Failure> {
+    pub fn server_time(&self) -> Result<ServerTime, ApiError> {
         let date = self.shared().date.map(|(date, then)| date + then.elapsed().into());
-        date.ok_or_else(|| Failure::new("the API server's answers carry no Date header, so there is no shared clock"))
+        date.ok_or_else(|| ApiError::new("the API server's answers carry no Date header, so there is no shared clock"))
     }
 
     /// Reads the token file or runs the plugin again, if the credentials were `refused` or have expired.
@@ -96,7 +94,7 @@ impl Transport {
     }
 
     /// Gives only a successful answer. It has no deadline of its own.
-    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let wait = self.shared().rate_limit.as_mut().map(|(bucket, origin)| {
             let wait = bucket.wait(origin.elapsed());
             bucket.spend(1, origin.elapsed());
@@ -110,9 +108,9 @@ impl Transport {
         self.renew_login(false);
         let client = self.shared().client.clone();
         let (head, body) = client.send(request).await?.into_parts();
-        let header = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        let date = head.headers.get(DATE).and_then(|date| date.to_str().ok());
         let parser = jiff::fmt::rfc2822::DateTimeParser::new();
-        if let Some(date) = header(DATE).and_then(|date| parser.parse_timestamp(date).ok()) {
+        if let Some(date) = date.and_then(|date| parser.parse_timestamp(date).ok()) {
             self.shared().date = Some((date.into(), Instant::now()));
         }
         let status = head.status;
@@ -120,35 +118,43 @@ impl Transport {
             return Ok(Response::from_parts(head, body));
         }
         self.renew_login(status == StatusCode::UNAUTHORIZED);
-        let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Seconds);
-        let body = body.collect_bytes().await.unwrap_or_default();
-        Err(Failure::answered(status.as_u16(), &body, retry_after))
+        Err(ApiError::answered(&head, &body.collect_bytes().await.unwrap_or_default()))
     }
 
     /// The body of a successful answer, which must begin within `limit`.
-    pub async fn get(&self, path: &str, limit: Duration) -> Result<Body, Failure> {
+    pub async fn get(&self, path: &str, limit: Duration) -> Result<Body, ApiError> {
         let request = Request::get(path).body(Body::empty()).map_err(kube::Error::HttpError)?;
         Ok(within(limit, self.send(request)).await?.into_body())
     }
 }
 
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> ApiError {
+        match error {
+            kube::Error::Api(status) => ApiError::with_code(status.code, &status.message),
+            kube::Error::SerdeError(error) => ApiError::unreadable(error),
+            other => ApiError::no_answer(other),
+        }
+    }
+}
+
 /// The deadline is looked at first: after a freeze, a request that has not left must not leave.
-pub async fn within<T, E: Into<Failure>>(
+pub async fn within<T, E: Into<ApiError>>(
     limit: Duration,
     work: impl Future<Output = Result<T, E>>,
-) -> Result<T, Failure> {
+) -> Result<T, ApiError> {
     tokio::select! {
         biased;
-        () = tokio::time::sleep(limit) => Err(Failure::new(format!("no answer within {}s", limit.as_secs()))),
+        () = tokio::time::sleep(limit) => Err(ApiError::new(format!("no answer within {}s", limit.as_secs()))),
         result = work => result.map_err(Into::into),
     }
 }
 
 /// `query` must be escaped already.
-pub fn add_query<B>(request: &mut Request<B>, query: &str) -> Result<(), Failure> {
+pub fn add_query<B>(request: &mut Request<B>, query: &str) -> Result<(), ApiError> {
     let uri = request.uri();
     let before = uri.query().unwrap_or_default().trim_start_matches('&');
     let longer = format!("{}?{before}{}{query}", uri.path(), if before.is_empty() { "" } else { "&" });
-    *request.uri_mut() = longer.parse().map_err(|error| Failure::new(format!("cannot build the request: {error}")))?;
+    *request.uri_mut() = longer.parse().map_err(|error| ApiError::new(format!("cannot build the request: {error}")))?;
     Ok(())
 }

@@ -13,10 +13,10 @@ use tokio::time::Instant;
 use super::watch_service::{Timeouts, WatchService};
 use crate::feed::Feed;
 use crate::k8s::requests::connection::{Connection, escape};
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::{Backoff, LONGEST_WAIT};
 use crate::k8s::requests::slim::Slim;
 use crate::objects::meta::Meta;
+use crate::remediate::ApiError;
 
 const LONGEST_OPTIONAL_WAIT: Duration = Duration::from_secs(300);
 
@@ -125,13 +125,13 @@ impl Watch<'_> {
 }
 
 /// `None` if only one object could not be read. kube takes such an event for a Status with no code.
-fn failure(error: watcher::Error) -> Option<Failure> {
+fn failure(error: watcher::Error) -> Option<ApiError> {
     match error {
         watcher::Error::WatchFailed(kube::Error::Api(status)) if status.code == 0 => None,
         watcher::Error::InitialListFailed(error)
         | watcher::Error::WatchStartFailed(error)
         | watcher::Error::WatchFailed(error) => Some(error.into()),
         watcher::Error::WatchError(status) => Some(kube::Error::Api(status).into()),
-        other @ watcher::Error::NoResourceVersion => Some(Failure::new(other.to_string())),
+        other @ watcher::Error::NoResourceVersion => Some(ApiError::new(other.to_string())),
     }
 }

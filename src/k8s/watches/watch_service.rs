@@ -28,10 +28,9 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::lists::{self, LIST_SILENCE, Piece};
 use crate::k8s::requests::transport::Transport;
-use crate::remediate::REQUEST_TIMEOUT;
+use crate::remediate::{ApiError, REQUEST_TIMEOUT};
 
 /// The API server sends a bookmark every minute, but only if some object of the kind has changed. So a
 /// watch that is silent for longer may be dead or merely quiet, and opening it again tells which.
@@ -53,7 +52,7 @@ impl Timeouts {
         Timeouts { silence_seconds: 270..290, check_every: Duration::from_secs(3600), checks_at_once: false };
 }
 
-type Events = BoxStream<'static, Result<Bytes, Failure>>;
+type Events = BoxStream<'static, Result<Bytes, ApiError>>;
 
 pub struct WatchService {
     transport: Transport,
@@ -91,13 +90,13 @@ impl WatchService {
                     Some(_) => this.list(&uri).await?,
                     None => this.watch(&uri).await?,
                 };
-                Ok::<_, Failure>(Response::new(StreamBody::new(events.map_ok(Frame::data))))
+                Ok::<_, ApiError>(Response::new(StreamBody::new(events.map_ok(Frame::data))))
             }
         });
         Client::new(service, self.transport.default_namespace())
     }
 
-    async fn list(&self, uri: &Uri) -> Result<Events, Failure> {
+    async fn list(&self, uri: &Uri) -> Result<Events, ApiError> {
         // From the server's cache, as the kubelet lists: thousands of nodes must not each scan etcd.
         let path = list_path(uri, &[("resourceVersion", "0")]);
         *self.version_check() = VersionCheck { due: false, last: self.unchecked() };
@@ -108,7 +107,7 @@ impl WatchService {
                 Ok([br#"{"type":"ADDED","object":"#, &item[..], b"}\n"].concat().into())
             }
             Piece::End { resource_version } if resource_version.is_empty() => {
-                Err(Failure::new("the list has no resourceVersion"))
+                Err(ApiError::new("the list has no resourceVersion"))
             }
             Piece::End { resource_version } => {
                 let metadata =
@@ -131,7 +130,7 @@ impl WatchService {
     }
 
     /// Fails with 504 if the server is behind the version. The list is empty, and comes from the server's cache.
-    async fn check_version(&self, uri: &Uri) -> Result<(), Failure> {
+    async fn check_version(&self, uri: &Uri) -> Result<(), ApiError> {
         let version = parameter(uri, "resourceVersion").unwrap_or_default();
         let query =
             [("resourceVersion", &*version), ("resourceVersionMatch", "NotOlderThan"), ("labelSelector", "none,!none")];
@@ -140,7 +139,7 @@ impl WatchService {
         Ok(())
     }
 
-    async fn watch(self: Arc<Self>, uri: &Uri) -> Result<Events, Failure> {
+    async fn watch(self: Arc<Self>, uri: &Uri) -> Result<Events, ApiError> {
         if self.version_check().due {
             self.check_version(uri).await?;
         }

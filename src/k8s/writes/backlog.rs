@@ -12,9 +12,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use crate::feed::Sources;
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::Backoff;
 use crate::model::decision::Decision;
+use crate::remediate::ApiError;
 
 /// What can wait, in one namespace and in all. Past that the newest holds are dropped; the log has them all.
 const MAX_IN_NAMESPACE: usize = 256;
@@ -118,7 +118,7 @@ impl Backlog {
         queue.waiting.remove(index).ok_or(None)
     }
 
-    fn finish(&self, mut pending: Pending, result: Result<Written, Failure>, sources: &Sources) {
+    fn finish(&self, mut pending: Pending, result: Result<Written, ApiError>, sources: &Sources) {
         let (queues, now) = (&mut *self.queues.borrow_mut(), Instant::now());
         let Some(queue) = queues.get_mut(&pending.decision.candidate.pod.namespace) else { return };
         (queue.is_busy, queue.last_write) = (false, now);
@@ -146,7 +146,7 @@ impl Backlog {
     }
 
     /// Never returns. `write` must be safe to repeat.
-    pub async fn drain(&self, sources: &Sources, write: impl AsyncFn(&mut Pending) -> Result<Written, Failure>) {
+    pub async fn drain(&self, sources: &Sources, write: impl AsyncFn(&mut Pending) -> Result<Written, ApiError>) {
         let (mut writes, write) = (FuturesUnordered::new(), &write);
         loop {
             let next = if writes.len() < NAMESPACES_AT_ONCE { self.take() } else { Err(None) };

@@ -9,9 +9,9 @@ use crate::api::spec::{API_VERSION, KIND};
 use crate::api::status::whole_second;
 use crate::k8s::cluster::kube_cluster::KubeCluster;
 use crate::k8s::requests::connection::call;
-use crate::k8s::requests::failure::Failure;
 use crate::model::decision::Decision;
 use crate::model::pod::Owner;
+use crate::remediate::ApiError;
 use crate::text::{digest, slug, truncate};
 
 /// The annotation that names an Event's policy.
@@ -19,7 +19,7 @@ pub const POLICY_ANNOTATION: &str = "reaper.cpu.limit.check/policy";
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// A hold goes on the workload. A reap goes on the pod, the workload and the policy, which outlive it.
-pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), Failure> {
+pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), ApiError> {
     let Some((reason, message)) = decision.event() else { return Ok(()) };
     let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
     let itself = pod.reference();

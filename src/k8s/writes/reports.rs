@@ -10,16 +10,16 @@ use serde_json::json;
 use crate::api::report::{CpuReaperReport, ReportSpec, report_name};
 use crate::k8s::cluster::kube_cluster::KubeCluster;
 use crate::k8s::requests::connection::{call, get};
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::AFTER_CONFLICT;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::pod::{Owner, Workload};
+use crate::remediate::ApiError;
 
 const NO_CRD: &str = "the CpuReaperReport CRD is not installed: run `cpu-reaper crd | kubectl apply -f -`";
 
-pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), Failure> {
+pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), ApiError> {
     let (pod, Some(incident)) = (&decision.candidate.pod, decision.incident(&cluster.node, at)) else { return Ok(()) };
-    let workload = decision.workload.as_ref().ok_or_else(|| Failure::new("cannot look up the pod's workload"))?;
+    let workload = decision.workload.as_ref().ok_or_else(|| ApiError::new("cannot look up the pod's workload"))?;
     let subject = workload.subject(pod);
     // A report goes with its owner, and these two have gone.
     if subject.uid.is_empty() || *subject.uid == *pod.uid && matches!(decision.outcome, Outcome::Reaped { .. }) {
@@ -44,7 +44,9 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
             Some(stored) => {
                 report.metadata.resource_version = stored.resource_version();
                 match call(reports.patch(&name, &PatchParams::default(), &Patch::Merge(json!(report)))).await {
-                    Err(failure) if failure.is(404) => Err(Failure::with_code(409, "the report was deleted meanwhile")),
+                    Err(failure) if failure.is(404) => {
+                        Err(ApiError::with_code(409, "the report was deleted meanwhile"))
+                    }
                     result => result.map(drop),
                 }
             }
@@ -53,7 +55,7 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
     match read_and_write.retry(AFTER_CONFLICT).when(|failure| failure.is(409)).await {
         Err(failure) if failure.has_cause("NamespaceTerminating") => Ok(()),
         Err(failure) if failure.is(404) && failure.message.starts_with("namespaces ") => Ok(()),
-        Err(failure) if failure.is(404) => Err(Failure::with_code(404, NO_CRD)),
+        Err(failure) if failure.is(404) => Err(ApiError::with_code(404, NO_CRD)),
         result => result,
     }
 }

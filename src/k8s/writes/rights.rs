@@ -6,10 +6,10 @@ use kube::api::PostParams;
 
 use crate::api::spec::Action;
 use crate::k8s::requests::connection::{Connection, call};
-use crate::k8s::requests::failure::Failure;
+use crate::remediate::ApiError;
 
 /// An empty `namespace` asks about all namespaces.
-pub async fn may(connection: &Connection, action: Action, namespace: &str) -> Result<bool, Failure> {
+pub async fn may(connection: &Connection, action: Action, namespace: &str) -> Result<bool, ApiError> {
     let needed: &[(&str, Option<&str>)] = match action {
         Action::Evict => &[("create", Some("eviction"))],
         Action::Delete => &[("delete", None)],

@@ -19,11 +19,11 @@ use crate::api::spec::{Action, CpuReaperPolicy};
 use crate::api::status::Reap;
 use crate::feed::Sources;
 use crate::k8s::requests::connection::{Connection, call, get};
-use crate::k8s::requests::failure::Failure;
 use crate::k8s::requests::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
 use crate::model::conditions::AgentMode;
 use crate::model::policy::PolicyId;
 use crate::objects::meta::Meta;
+use crate::remediate::ApiError;
 
 /// Between writes, when many policies are behind at once.
 const PACE: Duration = Duration::from_millis(100);
@@ -131,7 +131,7 @@ impl<'a> Statuses<'a> {
         }
     }
 
-    async fn crd_stores_status(&self) -> Result<bool, Failure> {
+    async fn crd_stores_status(&self) -> Result<bool, ApiError> {
         if let Some(stored) = self.stored.get() {
             return Ok(stored);
         }
@@ -145,7 +145,7 @@ impl<'a> Statuses<'a> {
     }
 
     /// Brings the conditions up to date and counts `reap`, by compare-and-swap.
-    pub async fn write(&self, id: &PolicyId, reap: Option<&Reap>) -> Result<(), Failure> {
+    pub async fn write(&self, id: &PolicyId, reap: Option<&Reap>) -> Result<(), ApiError> {
         // Another node's refusal is left for an hour, and a timer then starts this write. So this is decided first: a
         // refusal that arrives during the write has not had its hour.
         let may_overwrite_refusal = reap.is_none() && self.timers.borrow().has_seen_refusal(id);
@@ -155,7 +155,7 @@ impl<'a> Statuses<'a> {
         let policies = self.connection.policies(id);
         let read_and_write = || async {
             let Some(object) = get(&policies, id.object_name()).await?.map(|slim| slim.object) else { return Ok(()) };
-            let before = object.status().map_err(|why| Failure::with_code(422, &why))?;
+            let before = object.status().map_err(|why| ApiError::with_code(422, &why))?;
             let mut status = before.clone();
             let policy = object.check();
             // A reap shows that the agent has the right.

@@ -169,7 +169,7 @@ impl Claim {
         }
         self.turn.budget.state.claim = None;
         if let Err(error) = self.turn.save(cluster).await {
-            tracing::warn!(cause = error.message, "could not update the Lease; the claim expires by itself");
+            tracing::warn!(cause = error.to_string(), "could not update the Lease; the claim expires by itself");
         }
     }
 

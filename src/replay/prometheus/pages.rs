@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::client::{Client, QueryError, Series, quote};
+use super::client::{Client, Series, is_too_large, quote};
 use super::matchers::Matchers;
 use super::metric::{LIMITS, Metric, NAMES, NAMESPACE_LABELS, POD_LABELS, USAGE};
 use super::store::Store;
 use crate::model::pod::Labels;
+use crate::remediate::ApiError;
 
 const MINUTE: i64 = 60_000;
 /// A page grows from the first length to the longest while it holds few points, and halves when refused.
@@ -44,7 +45,7 @@ impl Queries {
         let exported = NAMES.map(|(_, name)| matchers.selector(name, &[r#"exported_namespace!="""#]));
         let labels = match client.label_names(&exported, range).await {
             // Not every server offers this. Series under exported labels are then reported as missing.
-            Err(error) if error.is_unsupported() => Vec::new(),
+            Err(error) if matches!(error.code, Some(400 | 404 | 501)) => Vec::new(),
             labels => labels?,
         };
         let has_exported_labels = labels.iter().any(|label| label == "exported_namespace");
@@ -159,7 +160,7 @@ impl<'a> Pages<'a> {
     }
 
     /// Reads the next page into `store`, and gives its end in Unix milliseconds.
-    pub async fn next(&mut self, store: &mut Store) -> Result<Option<i64>, QueryError> {
+    pub async fn next(&mut self, store: &mut Store) -> Result<Option<i64>, ApiError> {
         while self.from < self.queries.range.1 {
             let end = self.queries.range.1.min(self.from + self.length);
             match self.fetch(end, store).await {
@@ -170,7 +171,7 @@ impl<'a> Pages<'a> {
                     self.from = end;
                     return Ok(Some(end));
                 }
-                Err(error) if error.is_too_large() && end - self.from > SHORTEST_PAGE => {
+                Err(error) if is_too_large(&error) && end - self.from > SHORTEST_PAGE => {
                     self.length = (end - self.from) / 2;
                     self.longest = self.length;
                 }
@@ -182,7 +183,7 @@ impl<'a> Pages<'a> {
 
     /// Each metric has its own query, as some services refuse a regular expression on `__name__`.
     /// Each answer is stored at once, as its labels take more memory than its points. Gives the number of points.
-    async fn fetch(&self, end: i64, store: &mut Store) -> Result<usize, QueryError> {
+    async fn fetch(&self, end: i64, store: &mut Store) -> Result<usize, ApiError> {
         let mut points = 0;
         for namespaces in self.namespaces.chunks(NAMESPACES_IN_A_QUERY) {
             let mut found = BTreeSet::new();

@@ -122,8 +122,8 @@ impl Remedy for Swapping {
         }
         // The pod must not be left as it is, so no failure ends the swap.
         self.follow(cluster, claim).await.unwrap_or_else(|error| {
-            tracing::debug!(cause = error.message, "a step of the swap failed, and is tried again");
-            Continue(error.retry_after.unwrap_or_default().min(Seconds(60)).duration().max(POLL))
+            tracing::debug!(cause = error.to_string(), "a step of the swap failed, and is tried again");
+            Continue(error.asked_wait().unwrap_or_default().max(POLL))
         })
     }
 
@@ -305,7 +305,7 @@ impl Swapping {
             Some(keep) => {
                 let workload = &claim.turn().workload;
                 let labels = match cluster.surroundings(workload).await {
-                    Err(error) if error.denied => Err(format!("the agent may not see what selects it ({error})")),
+                    Err(error) if error.is(403) => Err(format!("the agent may not see what selects it ({error})")),
                     found => found?.labels_to_remove(pod, workload),
                 };
                 Some(labels.map(|labels| (labels, claim.now(cluster) + keep)))
