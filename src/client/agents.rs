@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
 use kube::client::Body;
 
-use crate::k8s::{Connection, escape, get};
+use crate::k8s::{Connection, escape};
 use crate::model::pod::Pod;
 use crate::objects::pod::PodObject;
 use crate::remediate::ApiError;
@@ -109,5 +109,5 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
 
 /// `None` if there is none of this name.
 pub async fn read_pod(api: &Connection, namespace: &str, name: &str) -> Result<Option<Pod>, ApiError> {
-    Ok(get(&api.read_as::<core::Pod, PodObject>(Some(namespace)), name).await?.map(|pod| pod.object.into_pod()))
+    Ok(api.get::<core::Pod, PodObject>(Some(namespace), name).await?.map(PodObject::into_pod))
 }

@@ -119,12 +119,12 @@ impl Manifest {
             }
             ("Pod", "v1" | "", Wanted::Everything) => self.add_pod(object.read()?),
             ("Node", "v1" | "", Wanted::Everything) => {
-                let meta::Object { metadata } = object.read()?;
+                let metadata = object.read::<meta::Object>()?.metadata;
                 self.nodes.insert(metadata.name, metadata.labels);
                 Ok(())
             }
             ("Namespace", "v1" | "", Wanted::Everything) => {
-                let meta::Object { mut metadata } = object.read()?;
+                let mut metadata = object.read::<meta::Object>()?.metadata;
                 metadata.labels.insert(NAME_LABEL.into(), metadata.name.clone());
                 self.namespaces.insert(metadata.name, Arc::new(metadata.labels));
                 Ok(())

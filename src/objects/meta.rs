@@ -1,7 +1,8 @@
-//! Object metadata.
+//! What objects of every kind have.
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::last_applied::ManagedFields;
@@ -79,15 +80,28 @@ struct OwnerReference {
     owner: Owner,
 }
 
-/// Any object, of which only the metadata matters.
+/// Any object, with the parts of its spec and its status that matter. By default only its metadata does.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Object {
-    #[serde(default)]
+#[serde(default)]
+pub struct Object<Spec = IgnoredAny, Status = IgnoredAny> {
+    pub kind: String,
     pub metadata: Meta,
+    pub spec: Spec,
+    pub status: Status,
 }
 
-impl AsRef<Meta> for Object {
+impl<Spec, Status> AsRef<Meta> for Object<Spec, Status> {
     fn as_ref(&self) -> &Meta {
         &self.metadata
     }
+}
+
+/// An entry of a status's `conditions`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Condition {
+    pub r#type: String,
+    pub status: Value,
+    pub message: String,
+    pub last_transition_time: Option<Timestamp>,
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::meta::{Annotations, Meta, shortened};
+use super::meta::{Annotations, Condition, Meta, Object, shortened};
 use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
 use crate::model::limits::{MAX_POD_CONTAINERS, MAX_POD_LABEL_BYTES, MAX_POD_LABELS};
@@ -17,17 +17,11 @@ const CRITICAL_PRIORITY: i64 = 2_000_000_000;
 /// Several times the largest that an agent writes.
 const MAX_SWAP_BYTES: usize = 16 << 10;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct PodObject {
-    pub metadata: Meta,
-    spec: Spec,
-    status: Status,
-}
+pub type PodObject = Object<Spec, Status>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Spec {
+pub struct Spec {
     node_name: Option<String>,
     containers: Vec<ContainerSpec>,
     init_containers: Vec<ContainerSpec>,
@@ -78,7 +72,7 @@ struct Volume {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Status {
+pub struct Status {
     phase: String,
     conditions: Vec<Condition>,
     /// The state of a resize, before Kubernetes 1.33 made it a condition.
@@ -87,15 +81,6 @@ struct Status {
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
     ephemeral_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Condition {
-    r#type: String,
-    status: Value,
-    message: String,
-    last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -175,12 +160,6 @@ fn go_bool(text: &str) -> Option<bool> {
     }
 }
 
-impl AsRef<Meta> for PodObject {
-    fn as_ref(&self) -> &Meta {
-        &self.metadata
-    }
-}
-
 impl PodObject {
     /// Whether it has run to its end, and will use no more CPU.
     pub fn finished(&self) -> bool {
@@ -209,7 +188,7 @@ impl PodObject {
             self.metadata.labels.clear();
         }
         let containers = if self.has_too_many_containers() { Vec::new() } else { self.containers() };
-        let PodObject { metadata: meta, spec, status } = self;
+        let PodObject { metadata: meta, spec, status, .. } = self;
         let owner = meta.controller();
         let annotations = &meta.annotations;
         let is_static = annotations.config_mirror.is_some()

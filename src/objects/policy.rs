@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bounded::Bounded;
 use super::last_applied::LastApplied;
-use super::meta::Meta;
+use super::meta::{Meta, Object};
 use crate::api::selector::Selector;
 use crate::api::spec::{CLUSTER_KIND, Spec};
 use crate::api::status::Status;
@@ -18,14 +18,7 @@ use crate::text::truncate;
 
 const MAX_CAUSE_BYTES: usize = 700;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct PolicyObject {
-    kind: String,
-    pub metadata: Meta,
-    spec: Bounded,
-    pub status: Value,
-}
+pub type PolicyObject = Object<Bounded, Value>;
 
 /// serde reads a list as a struct's fields in order, and so `podSelector: []` as every pod.
 fn misplaced_list(given: &Value, read: &Value) -> Option<String> {
@@ -45,12 +38,6 @@ fn read_strictly<T: DeserializeOwned + Serialize>(given: &Value, path: &str) -> 
     match misplaced_list(given, &json!(read)) {
         Some(below) => Err(format!("{path}{below}: expected a map, not a list")),
         None => Ok(read),
-    }
-}
-
-impl AsRef<Meta> for PolicyObject {
-    fn as_ref(&self) -> &Meta {
-        &self.metadata
     }
 }
 

@@ -1,4 +1,4 @@
-//! The parts of a Deployment, and of the objects around it, that a swap reads.
+//! The parts of a Deployment that a swap reads.
 
 use k8s_openapi::api::apps::v1::Deployment;
 use serde::Deserialize;
@@ -6,40 +6,19 @@ use serde_json::Value;
 
 use super::kube_cluster::KubeCluster;
 use crate::api::units::Seconds;
-use crate::k8s::requests::connection::get;
 use crate::model::pod::Workload;
-use crate::objects::meta::{Meta, shortened};
+use crate::objects::meta::{Condition, Object, shortened};
 use crate::remediate::ApiError;
 
 pub const NEEDS_REPLACE: &str = "Add Replace to the chart's rbac.actions, or check the cluster's admission policies.";
 
-/// Any object, with these parts of its spec and its status.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Parts<S> {
-    pub metadata: Meta,
-    pub spec: S,
-    #[serde(default)]
-    pub status: DeploymentStatus,
-}
-
-impl<S> AsRef<Meta> for Parts<S> {
-    fn as_ref(&self) -> &Meta {
-        &self.metadata
-    }
-}
+pub type DeploymentObject = Object<DeploymentSpec, DeploymentStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DeploymentStatus {
     pub available_replicas: u32,
     conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    message: String,
 }
 
 impl DeploymentStatus {
@@ -68,9 +47,9 @@ impl KubeCluster {
     pub(in crate::k8s) async fn read_deployment(
         &self,
         workload: &Workload,
-    ) -> Result<Option<Parts<DeploymentSpec>>, ApiError> {
-        let deployments = self.connection.read_as::<Deployment, Parts<DeploymentSpec>>(Some(&workload.namespace));
-        let found = get(&deployments, &workload.top.name).await?.map(|slim| slim.object);
+    ) -> Result<Option<DeploymentObject>, ApiError> {
+        let found =
+            self.connection.get::<Deployment, DeploymentObject>(Some(&workload.namespace), &workload.top.name).await?;
         Ok(found.filter(|found| found.metadata.uid == workload.top.uid && found.metadata.deletion_timestamp.is_none()))
     }
 }

@@ -19,18 +19,12 @@ use crate::model::namespace::{Namespace, needs_labels};
 use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
-use crate::objects::meta::{Meta, Object};
+use crate::objects::meta::Object;
 use crate::objects::pod::PodObject;
 use crate::remediate::ReplicaCount;
 use crate::remediate::{ApiError, ClusterReader};
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Controller {
-    metadata: Meta,
-    spec: ControllerSpec,
-    status: ControllerStatus,
-}
+type Controller = Object<ControllerSpec, ControllerStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -45,12 +39,6 @@ struct ControllerStatus {
     ready_replicas: u32,
     current_number_scheduled: u32,
     number_ready: u32,
-}
-
-impl AsRef<Meta> for Controller {
-    fn as_ref(&self) -> &Meta {
-        &self.metadata
-    }
 }
 
 impl KubeCluster {
@@ -87,12 +75,12 @@ impl ClusterReader for KubeCluster {
     }
 
     async fn paused(&self) -> Result<bool, ApiError> {
-        Ok(get(&self.connection.read_as::<ConfigMap, Object>(Some(&self.namespace)), PAUSE).await?.is_some())
+        Ok(self.connection.get::<ConfigMap, Object>(Some(&self.namespace), PAUSE).await?.is_some())
     }
 
     async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError> {
-        let found = get(&self.connection.read_as::<core::Pod, PodObject>(Some(&pod.namespace)), &pod.name).await?;
-        let Some(object) = found.map(|slim| slim.object).filter(|object| !object.finished()) else { return Ok(None) };
+        let found = self.connection.get::<core::Pod, PodObject>(Some(&pod.namespace), &pod.name).await?;
+        let Some(object) = found.filter(|object| !object.finished()) else { return Ok(None) };
         let version = object.metadata.resource_version.clone();
         Ok(Some((Arc::new(object.into_pod()), version)).filter(|(pod, _)| pod.node.as_ref() == Some(&self.node)))
     }
@@ -103,17 +91,15 @@ impl ClusterReader for KubeCluster {
     }
 
     async fn node(&self) -> Result<Option<Labels>, ApiError> {
-        Ok(get(&self.connection.read_as::<Node, Object>(None), &self.node)
-            .await?
-            .map(|node| node.object.metadata.labels))
+        Ok(self.connection.get::<Node, Object>(None, &self.node).await?.map(|node| node.metadata.labels))
     }
 
     async fn namespace(&self, pod: &Pod, policy: &Policy) -> Result<Namespace, ApiError> {
         let found = match policy.namespace_selector.as_ref().is_some_and(needs_labels) {
-            true => get(&self.connection.read_as::<core::Namespace, Object>(None), &pod.namespace).await?,
+            true => self.connection.get::<core::Namespace, Object>(None, &pod.namespace).await?,
             false => None,
         };
-        Ok(self.namespace_facts(&pod.namespace, found.map(|namespace| Arc::new(namespace.object.metadata.labels))))
+        Ok(self.namespace_facts(&pod.namespace, found.map(|namespace| Arc::new(namespace.metadata.labels))))
     }
 
     fn selects_several_namespaces(&self, policy: &Policy) -> bool {

@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::deployments::{Parts, with_advice};
+use super::deployments::with_advice;
 use super::kube_cluster::KubeCluster;
-use crate::k8s::requests::connection::get;
 use crate::model::pod::{Pod, Workload};
+use crate::objects::meta::Object;
 use crate::remediate::ApiError;
 
 /// Kinds of volume in a pod's own spec that are a disk, which only one node can attach for writing.
@@ -96,15 +96,14 @@ pub async fn obstacle(cluster: &KubeCluster, pod: &Pod, workload: &Workload) -> 
         return Ok(Some(why));
     }
     let namespace = Some(pod.namespace.as_str());
-    let found = get(&cluster.connection.read_as::<core::Pod, Parts<PodSpec>>(namespace), &pod.name).await?;
-    let spec = found.map(|pod| pod.object.spec).unwrap_or_default();
+    let found = cluster.connection.get::<core::Pod, Object<PodSpec>>(namespace, &pod.name).await?;
+    let spec = found.map(|pod| pod.spec).unwrap_or_default();
     if let Some(why) = spec.obstacle() {
         return Ok(Some(why));
     }
-    let claims = cluster.connection.read_as::<PersistentVolumeClaim, Parts<AccessModes>>(namespace);
     for name in spec.claims() {
-        let claim = get(&claims, name).await.map_err(with_advice)?;
-        let modes = claim.map(|claim| claim.object.spec.access_modes).unwrap_or_default();
+        let claim = cluster.connection.get::<PersistentVolumeClaim, Object<AccessModes>>(namespace, name).await;
+        let modes = claim.map_err(with_advice)?.map(|claim| claim.spec.access_modes).unwrap_or_default();
         if !modes.iter().any(|mode| mode == "ReadWriteMany") && modes != ["ReadOnlyMany"] {
             return Ok(Some(format!("only one node or pod may mount its PersistentVolumeClaim {name}")));
         }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::deployments::{DeploymentSpec, NEEDS_REPLACE, Parts, with_advice};
+use super::deployments::{DeploymentObject, NEEDS_REPLACE, with_advice};
 use super::kube_cluster::KubeCluster;
 use super::second_pod;
 use crate::api::selector::Selector;
@@ -90,7 +90,7 @@ impl PodSwapper for KubeCluster {
     }
 
     async fn deployment(&self, workload: &Workload) -> Result<Option<DeploymentCount>, ApiError> {
-        let count = |found: Parts<DeploymentSpec>| DeploymentCount {
+        let count = |found: DeploymentObject| DeploymentCount {
             wanted: found.spec.replicas,
             min_ready: found.spec.min_ready_seconds,
             available: found.status.available_replicas,
@@ -102,18 +102,18 @@ impl PodSwapper for KubeCluster {
     async fn surroundings(&self, workload: &Workload) -> Result<Surroundings, ApiError> {
         let (namespace, all, mut found) =
             (Some(workload.namespace.as_str()), ListParams::default(), Surroundings::default());
-        let service = |Parts { metadata, spec: ServiceSpec { selector }, .. }| {
+        let service = |Object { metadata, spec: ServiceSpec { selector }, .. }: Object<_>| {
             let selector = (!selector.is_empty()).then_some(Selector { match_labels: selector, ..Selector::default() });
             found.must_leave.extend(selector.map(|selector| (format!("Service {}", metadata.name), selector)));
         };
         self.connection.list::<Service, _>(namespace, &all, service).await.map_err(with_advice)?;
-        let budget = |Parts { metadata, spec: BudgetSpec { selector }, .. }| {
+        let budget = |Object { metadata, spec: BudgetSpec { selector }, .. }: Object<_>| {
             found
                 .must_leave
                 .extend(selector.map(|selector| (format!("PodDisruptionBudget {}", metadata.name), selector)));
         };
         self.connection.list::<PodDisruptionBudget, _>(namespace, &all, budget).await.map_err(with_advice)?;
-        let policy = |Parts { metadata, spec, .. }: Parts<NetworkPolicySpec>| {
+        let policy = |Object { metadata, spec, .. }: Object<NetworkPolicySpec>| {
             found.network_policies.push((metadata.name, spec.pod_selector))
         };
         self.connection.list::<NetworkPolicy, _>(namespace, &all, policy).await.map_err(with_advice)?;

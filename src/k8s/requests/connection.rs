@@ -20,6 +20,7 @@ use super::transport::{Transport, add_query, within};
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::model::policy::PolicyId;
 use crate::model::units::ServerTime;
+use crate::objects::meta::Meta;
 use crate::objects::policy::PolicyObject;
 use crate::remediate::{ApiError, REQUEST_TIMEOUT};
 
@@ -79,6 +80,15 @@ impl Connection {
     /// Objects of the kind `K`, read as `T`.
     pub fn read_as<K: Resource<DynamicType = ()>, T>(&self, namespace: Option<&str>) -> Api<Slim<T>> {
         self.slim(&ApiResource::erase::<K>(&()), namespace)
+    }
+
+    /// The object of the kind `K` that has this name, if there is one, read as `T`.
+    pub async fn get<K: Resource<DynamicType = ()>, T: AsRef<Meta> + Clone + Debug + DeserializeOwned>(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
+        Ok(get(&self.read_as::<K, T>(namespace), name).await?.map(|slim| slim.object))
     }
 
     /// The policies of the same kind and namespace as this one.

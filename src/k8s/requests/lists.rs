@@ -38,7 +38,8 @@ pub fn pieces(body: Body) -> impl Stream<Item = Result<Piece, ApiError>> + Send 
         Ok(Some(match next_chunk(&mut body, LIST_SILENCE).await? {
             Some(chunk) => (splitter.feed(&chunk)?.into_iter().map(Piece::Item).collect(), Some((body, splitter))),
             None => {
-                let Object { metadata } = serde_json::from_slice(&splitter.envelope).map_err(ApiError::unreadable)?;
+                let Object { metadata, .. }: Object =
+                    serde_json::from_slice(&splitter.envelope).map_err(ApiError::unreadable)?;
                 (vec![Piece::End { resource_version: metadata.resource_version }], None)
             }
         }))

@@ -124,8 +124,8 @@ impl Inventory<'_> {
             match seen {
                 // A namespace outlives its pods, so those that have gone need no notice.
                 Seen::Listing => all.clear(),
-                Seen::Gone(Object { metadata }) => drop(all.remove(&metadata.name)),
-                Seen::Put(Object { metadata }) => {
+                Seen::Gone(Object { metadata, .. }) => drop(all.remove(&metadata.name)),
+                Seen::Put(Object { metadata, .. }) => {
                     let labels = Some(Arc::new(metadata.labels));
                     all.insert(metadata.name.clone(), json!(labels).to_string().into());
                     let here = known.namespaces.get_mut(&metadata.name);

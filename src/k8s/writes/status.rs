@@ -8,7 +8,6 @@ use backon::Retryable;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 use kube::api::{Patch, PatchParams};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -22,7 +21,7 @@ use crate::k8s::requests::connection::{Connection, call, get};
 use crate::k8s::requests::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
 use crate::model::conditions::AgentMode;
 use crate::model::policy::PolicyId;
-use crate::objects::meta::Meta;
+use crate::objects::meta::Object;
 use crate::remediate::ApiError;
 
 /// Between writes, when many policies are behind at once.
@@ -39,19 +38,6 @@ pub struct Statuses<'a> {
     changed: Notify,
     /// Whether the installed CRD stores a status, if known. The original operator's prunes it away.
     stored: Cell<Option<bool>>,
-}
-
-/// Only the schema of a CRD matters here.
-#[derive(Clone, Debug, Deserialize)]
-struct Definition {
-    metadata: Meta,
-    spec: Value,
-}
-
-impl AsRef<Meta> for Definition {
-    fn as_ref(&self) -> &Meta {
-        &self.metadata
-    }
 }
 
 impl<'a> Statuses<'a> {
@@ -136,10 +122,9 @@ impl<'a> Statuses<'a> {
             return Ok(stored);
         }
         let crd =
-            get(&self.connection.read_as::<CustomResourceDefinition, Definition>(None), CpuReaperPolicy::crd_name())
-                .await?;
+            self.connection.get::<CustomResourceDefinition, Object<Value>>(None, CpuReaperPolicy::crd_name()).await?;
         let field = "/versions/0/schema/openAPIV3Schema/properties/status/properties/observedGeneration";
-        let stored = crd.is_some_and(|crd| crd.object.spec.pointer(field).is_some());
+        let stored = crd.is_some_and(|crd| crd.spec.pointer(field).is_some());
         self.stored.set(Some(stored));
         Ok(stored)
     }
