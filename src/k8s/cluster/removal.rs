@@ -2,10 +2,9 @@
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::policy::v1::Eviction;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
-use kube::api::{DeleteParams, PostParams};
+use kube::api::{DeleteParams, PostParams, Preconditions};
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::kube_cluster::KubeCluster;
 use crate::api::spec::Action;
@@ -54,38 +53,23 @@ impl KubeCluster {
         let pods = self.connection.read_as::<core::Pod, Object>(Some(&pod.namespace));
         let (uid, resource_version) = (Some(pod.uid.to_string()), version.map(str::to_owned));
         let grace = Some(grace.0).filter(|grace| *grace != i64::from(pod.grace_seconds));
+        let options = DeleteParams {
+            dry_run,
+            grace_period_seconds: grace.and_then(|grace| grace.try_into().ok()),
+            preconditions: Some(Preconditions { uid, resource_version }),
+            ..DeleteParams::default()
+        };
         match action {
             Action::Evict | Action::Replace => {
-                let eviction = Eviction {
-                    metadata: ObjectMeta {
-                        name: Some(pod.name.clone()),
-                        namespace: Some(pod.namespace.clone()),
-                        ..ObjectMeta::default()
-                    },
-                    delete_options: Some(DeleteOptions {
-                        preconditions: Some(Preconditions { uid, resource_version }),
-                        grace_period_seconds: grace,
-                        dry_run: dry_run.then(|| vec!["All".into()]),
-                        ..DeleteOptions::default()
-                    }),
-                };
-                call(pods.create_subresource(
-                    "eviction",
-                    &pod.name,
-                    &PostParams { dry_run, field_manager: None },
-                    &eviction,
-                ))
-                .await
+                // kube's own `evict` does not name the version of the Eviction.
+                let metadata = json!({"name": pod.name, "namespace": pod.namespace});
+                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
+                let params = PostParams { dry_run, field_manager: None };
+                call(pods.create_subresource("eviction", &pod.name, &params, &eviction)).await
             }
             Action::Delete => {
-                let params = DeleteParams {
-                    dry_run,
-                    grace_period_seconds: grace.and_then(|grace| grace.try_into().ok()),
-                    preconditions: Some(kube::api::Preconditions { uid, resource_version }),
-                    ..DeleteParams::default()
-                };
                 let mut request = kube::core::Request::new(pods.resource_url())
-                    .delete(&pod.name, &params)
+                    .delete(&pod.name, &options)
                     .map_err(kube::Error::BuildRequest)?;
                 if dry_run {
                     // The server obeys only the body, but the audit log shows only the query.
