@@ -1,4 +1,5 @@
-//! Writes the metric families of one scrape, a batch of series at a time.
+//! Writes the metric families of one scrape, a batch of series at a time. Encoding each family whole raised the agent's
+//! own memory from 8.7 to 13.0 MiB under 2,000 policies.
 
 use std::io::{self, Write};
 
@@ -13,9 +14,6 @@ pub struct Families<'a> {
     out: &'a mut dyn Write,
     /// The family that is being written.
     family: MetricFamily,
-    /// Most families have the labels of the one before, so its series are used again.
-    series: Vec<Metric>,
-    filled: usize,
     needs_heading: bool,
     text: String,
     result: io::Result<()>,
@@ -25,8 +23,7 @@ pub struct Family<'a, 'b>(&'a mut Families<'b>);
 
 impl<'b> Families<'b> {
     pub fn new(out: &'b mut dyn Write) -> Families<'b> {
-        let (family, series, text) = Default::default();
-        Families { out, family, series, filled: 0, needs_heading: false, text, result: Ok(()) }
+        Families { out, family: MetricFamily::default(), needs_heading: false, text: String::new(), result: Ok(()) }
     }
 
     /// Begins a family. It is a counter if its name says so.
@@ -52,7 +49,7 @@ impl<'b> Families<'b> {
     }
 
     fn end_family(&mut self) {
-        if self.filled > 0 {
+        if !self.family.get_metric().is_empty() {
             self.write_batch();
         } else if std::mem::take(&mut self.needs_heading) {
             // The encoder refuses a family with no series, but its description should still be found.
@@ -63,9 +60,8 @@ impl<'b> Families<'b> {
     }
 
     fn write_batch(&mut self) {
-        self.family.mut_metric().extend(self.series.drain(..std::mem::take(&mut self.filled)));
         let encoded = TextEncoder::new().encode_utf8(std::slice::from_ref(&self.family), &mut self.text);
-        self.series.splice(..0, self.family.mut_metric().drain(..));
+        self.family.mut_metric().clear();
         // The encoder begins each batch with the lines HELP and TYPE, which a family may have only once.
         let repeated = if std::mem::take(&mut self.needs_heading) { 0 } else { 2 };
         self.write_text(encoded, self.text.split_inclusive('\n').take(repeated).map(str::len).sum());
@@ -83,11 +79,7 @@ impl<'b> Families<'b> {
 impl Family<'_, '_> {
     pub fn series(&mut self, labels: &[(&str, &str)], value: impl Into<f64>) {
         let page = &mut *self.0;
-        if page.filled == page.series.len() {
-            page.series.push(Metric::default());
-        }
-        let metric = &mut page.series[page.filled];
-        set_labels(metric, labels);
+        let mut metric = Metric::from_label(labels.iter().map(label).collect());
         if page.family.get_field_type() == MetricType::COUNTER {
             let mut counter = Counter::default();
             counter.set_value(value.into());
@@ -98,24 +90,16 @@ impl Family<'_, '_> {
             gauge.set_value((value.into() * 1e6).round() / 1e6);
             metric.set_gauge(gauge);
         }
-        page.filled += 1;
-        if page.filled == BATCH {
+        page.family.mut_metric().push(metric);
+        if page.family.get_metric().len() == BATCH {
             page.write_batch();
         }
     }
 }
 
-/// Allocates only what differs.
-fn set_labels(metric: &mut Metric, labels: &[(&str, &str)]) {
-    let mut pairs = metric.take_label();
-    pairs.resize_with(labels.len(), LabelPair::default);
-    for (pair, (name, value)) in pairs.iter_mut().zip(labels) {
-        if pair.name() != *name {
-            pair.set_name((*name).into());
-        }
-        if pair.value() != *value {
-            pair.set_value((*value).into());
-        }
-    }
-    metric.set_label(pairs);
+fn label(&(name, value): &(&str, &str)) -> LabelPair {
+    let mut pair = LabelPair::default();
+    pair.set_name(name.into());
+    pair.set_value(value.into());
+    pair
 }
