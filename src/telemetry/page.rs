@@ -7,38 +7,23 @@ use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 
-pub struct Page {
-    gzipped: Bytes,
-    plain_length: usize,
-}
+/// Gzipped.
+pub struct Page(Bytes);
 
 impl Page {
     pub fn new(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Page> {
-        let mut writer = BufWriter::new(Counted(GzEncoder::new(Vec::new(), Compression::fast()), 0));
+        let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
         write(&mut writer)?;
-        let Counted(encoder, plain_length) = writer.into_inner()?;
-        Ok(Page { gzipped: encoder.finish()?.into_boxed_slice().into(), plain_length })
+        Ok(Page(writer.into_inner()?.finish()?.into_boxed_slice().into()))
     }
 
     pub fn length(&self, gzip: bool) -> usize {
-        if gzip { self.gzipped.len() } else { self.plain_length }
+        // The last four bytes of gzip are the length of the plain text.
+        if gzip { self.0.len() } else { self.0.slice(self.0.len() - 4..).get_u32_le() as usize }
     }
 
     pub fn open(&self, gzip: bool) -> Box<dyn Read> {
-        let stored = self.gzipped.clone().reader();
+        let stored = self.0.clone().reader();
         if gzip { Box::new(stored) } else { Box::new(GzDecoder::new(stored)) }
-    }
-}
-
-/// A writer, and how many bytes it has taken.
-struct Counted<W>(W, usize);
-
-impl<W: Write> Write for Counted<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|taken| self.1 += taken)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
     }
 }
