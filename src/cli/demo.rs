@@ -13,7 +13,7 @@ use crate::local::demo::{FOR_SECONDS, FakeNode, PODS};
 use crate::model::decision::{Decision, Outcome};
 use crate::telemetry;
 use crate::telemetry::AgentView;
-use crate::telemetry::state::{Filter, State};
+use crate::telemetry::state::{self, Filter};
 
 const LENGTH: Duration = Duration::from_secs(22);
 /// Far below the sample interval, so that a sample covers nearly the time that it should.
@@ -98,8 +98,9 @@ async fn narrate(agent: &Agent, began: Duration, lines: &RefCell<Vec<String>>) -
     for second in 1..=LENGTH.as_secs() {
         // Between two samples.
         tokio::time::sleep((began + Duration::from_millis(second * 1000 + 225)).saturating_sub(clock::mono())).await;
-        let Some(state) = State::new(&agent.state.current().await, &Filter::default()) else { continue };
-        let window = |name: &str| state.pods.iter().find(|pod| pod.pod == name).and_then(|pod| pod.policies.first());
+        let current = agent.state.current().await;
+        let Some(pods) = state::pods(&current, &Filter::default()).map(Vec::from_iter) else { continue };
+        let window = |name: &str| pods.iter().find(|pod| pod.pod == name).and_then(|pod| pod.policies.first());
         let cells = PODS.map(|pod| match window(pod.name) {
             None => "gone".into(),
             Some(window) if window.over_seconds > 0.0 => {
@@ -109,7 +110,7 @@ async fn narrate(agent: &Agent, began: Duration, lines: &RefCell<Vec<String>>) -
         });
         output::lines(&[vec![row(&format!("{second}s"), cells)], lines.take()].concat())?;
         let result = |name: &str| match window(name).map(|window| &window.hold) {
-            _ if state.reaps.iter().any(|past| past.reap.pod == name) => format!("{name} was reaped"),
+            _ if current.history.reaps.iter().any(|past| past.reap.pod == name) => format!("{name} was reaped"),
             Some(Some(hold)) => format!("{name} was held ({})", hold.reason),
             _ => format!("{name} was left alone"),
         };

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::current::{AgentView, CurrentState};
 use super::metrics;
 use super::page::Page;
-use super::state::{Filter, State};
+use super::state::{self, Filter};
 
 struct Made {
     revision: (Duration, u64),
@@ -37,7 +37,7 @@ impl<A: AgentView> Pages<A> {
 
     /// Fails as `TimedOut` while the sampler does not answer.
     pub async fn state(&self, filter: &Filter) -> io::Result<Rc<Page>> {
-        self.share(&self.state, filter, |current, out| State::write(current, filter, out)).await
+        self.share(&self.state, filter, |current, out| state::write(current, filter, out)).await
     }
 
     async fn share(

@@ -24,9 +24,9 @@ use crate::text::truncate;
 const MAX_WHY_BYTES: usize = 400;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct State {
+pub struct State<Pods = Vec<PodState>> {
     pub node: String,
-    pub pods: Vec<PodState>,
+    pub pods: Pods,
     #[serde(default)]
     pub reaps: Vec<PastReap>,
 }
@@ -122,31 +122,20 @@ impl Filter {
     }
 }
 
-impl State {
-    /// There is none while the sampler does not answer.
-    pub fn new(state: &CurrentState, filter: &Filter) -> Option<State> {
-        let (pods, reaps) = (pods(state, filter)?.collect(), reaps(state, filter).cloned().collect());
-        Some(State { node: state.info.node.clone(), pods, reaps })
-    }
-
-    /// Writes the JSON of [`State::new`], with only one pod in memory at a time.
-    pub(super) fn write(state: &CurrentState, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
-        let Some(pods) = pods(state, filter) else {
-            let why = format!("no sample has finished for {}s", state.since_last_sample.as_secs());
-            return Err(io::Error::new(io::ErrorKind::TimedOut, why));
-        };
-        let (node, reaps) = (&state.info.node, reaps(state, filter).collect());
-        let mut out = io::BufWriter::new(PrintableJson(out));
-        serde_json::to_writer(&mut out, &StreamedState { node, pods: Streamed(RefCell::new(pods)), reaps })?;
-        out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
-    }
-}
-
-#[derive(Serialize)]
-struct StreamedState<'a, Pods> {
-    node: &'a str,
-    pods: Pods,
-    reaps: Vec<&'a PastReap>,
+/// Writes a [`State`], with only one pod in memory at a time.
+pub(super) fn write(state: &CurrentState, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
+    let Some(pods) = pods(state, filter) else {
+        let why = format!("no sample has finished for {}s", state.since_last_sample.as_secs());
+        return Err(io::Error::new(io::ErrorKind::TimedOut, why));
+    };
+    let reaps = state.history.reaps.iter().filter(|past| filter.admits(&past.namespace, &past.reap.pod));
+    let reaps = reaps.map(|past| PastReap::clone(past)).collect();
+    let mut out = io::BufWriter::new(PrintableJson(out));
+    serde_json::to_writer(
+        &mut out,
+        &State { node: state.info.node.clone(), pods: Streamed(RefCell::new(pods)), reaps },
+    )?;
+    out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
 }
 
 /// A list whose items are made as they are written.
@@ -158,7 +147,8 @@ impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
     }
 }
 
-fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item = PodState>> {
+/// There are none while the sampler does not answer.
+pub fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item = PodState>> {
     let report = &state.snapshot.as_ref()?.report;
     let pod = move |pod_report @ PodReport { pod, utilization, policies, .. }: &PodReport| PodState {
         namespace: pod.namespace.clone(),
@@ -172,10 +162,6 @@ fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item = Po
         passed_over: if filter.pod.is_some() { passed_over(report, pod_report) } else { Vec::new() },
     };
     Some(report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name)).map(pod))
-}
-
-fn reaps<'a>(state: &'a CurrentState, filter: &Filter) -> impl Iterator<Item = &'a PastReap> {
-    state.history.reaps.iter().map(|past| &**past).filter(|past| filter.admits(&past.namespace, &past.reap.pod))
 }
 
 fn passed_over(report: &Report, PodReport { pod, namespace, .. }: &PodReport) -> Vec<PassedOver> {
