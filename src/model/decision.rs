@@ -60,6 +60,12 @@ pub enum Outcome {
     SwapUndone(Hold),
 }
 
+impl From<&Hold> for IncidentHold {
+    fn from(hold: &Hold) -> IncidentHold {
+        IncidentHold { reason: hold.reason.name().into(), detail: hold.detail.clone(), advice: hold.advice.into() }
+    }
+}
+
 impl Decision {
     /// What came of the request to remove the pod, if one was sent.
     pub fn result(&self) -> Option<ReapResult> {
@@ -168,11 +174,7 @@ impl Decision {
             uid: pod.uid.to_string(),
             node: node.into(),
             action: policy.spec.action.name().into(),
-            hold: self.hold().map(|hold| IncidentHold {
-                reason: hold.reason.name().into(),
-                detail: hold.detail.clone(),
-                advice: hold.advice.into(),
-            }),
+            hold: self.hold().map(IncidentHold::from),
             evidence: evidence.clone(),
         })
     }

@@ -12,6 +12,7 @@ use super::history::PastReap;
 use super::json::PrintableJson;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::THRESHOLD_CPU;
+use crate::api::report::IncidentHold;
 use crate::detect::basis::Unknown;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
@@ -89,17 +90,9 @@ pub struct PolicyState {
     pub only_if_stuck: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
-    pub hold: Option<HoldState>,
+    pub hold: Option<IncidentHold>,
     /// What would hold it if it violated now, as far as that is known without asking the cluster.
-    pub would_hold: Option<HoldState>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HoldState {
-    pub reason: String,
-    pub detail: String,
-    pub advice: String,
+    pub would_hold: Option<IncidentHold>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -210,14 +203,8 @@ impl PolicyState {
             only_if_stuck: policy.spec.only_if_stuck == Some(true),
             diagnosis: window.diagnosis.clone(),
             hold,
-            would_hold: would_hold.as_ref().map(HoldState::from),
+            would_hold: would_hold.as_ref().map(IncidentHold::from),
         }
-    }
-}
-
-impl From<&Hold> for HoldState {
-    fn from(hold: &Hold) -> HoldState {
-        HoldState { reason: hold.reason.name().into(), detail: hold.detail.clone(), advice: hold.advice.into() }
     }
 }
 

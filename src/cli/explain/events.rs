@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+use crate::api::report::IncidentHold;
 use crate::client::past::{self, HoldEvent};
 use crate::k8s::Connection;
 use crate::model::pod::Pod;
 use crate::remediate::swap_hold;
-use crate::telemetry::state::HoldState;
 
 /// What the agents have written to the API server about a pod that is still there.
 #[derive(Serialize)]
@@ -17,20 +17,20 @@ pub struct StoredHolds {
     pod: String,
     /// If it is being replaced, or is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
-    swap: Option<HoldState>,
+    swap: Option<IncidentHold>,
     hold_events: Vec<HoldEvent>,
 }
 
 pub async fn gather(api: &Connection, pod: &Pod) -> Result<StoredHolds> {
     let hold_events = past::hold_events(api, pod).await.context("cannot read the pod's Events")?;
-    let swap = swap_hold(pod).as_ref().map(HoldState::from);
+    let swap = swap_hold(pod).as_ref().map(IncidentHold::from);
     Ok(StoredHolds { namespace: pod.namespace.clone(), pod: pod.name.clone(), swap, hold_events })
 }
 
 impl StoredHolds {
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![format!("Pod {}/{}, from its Events and annotations:", self.namespace, self.pod)];
-        if let Some(HoldState { reason, detail, advice }) = &self.swap {
+        if let Some(IncidentHold { reason, detail, advice }) = &self.swap {
             lines.push(format!("  It is held ({reason}): {detail}. {advice}"));
         } else if self.hold_events.is_empty() {
             lines.push(
