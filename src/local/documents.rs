@@ -10,8 +10,8 @@ use serde_json::{Deserializer, Value};
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use super::object::Object;
-use super::tree::{MAX_OF_OBJECT, Tree};
 use crate::model::limits::Size;
+use crate::objects::bounded::{MAX_OF_OBJECT, Tree};
 
 const MAX_BYTES: usize = 64 << 20;
 /// What aliases may expand to, in YAML events.

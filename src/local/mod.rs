@@ -8,6 +8,5 @@ pub mod manifest;
 mod metadata;
 mod object;
 mod policies;
-mod tree;
 
 pub use self::files::Files;

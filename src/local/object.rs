@@ -3,8 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::tree::MAX_OF_OBJECT;
 use crate::model::limits::Size;
+use crate::objects::bounded::MAX_OF_OBJECT;
 use crate::objects::meta::shortened;
 
 pub struct Object {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub const MAX_POLICIES: usize = 2000;
-const MAX_OF_POLICY: Size = Size { entries: 5000, bytes: 256 << 10 };
+pub const MAX_OF_POLICY: Size = Size { entries: 5000, bytes: 256 << 10 };
 const MAX_OF_NAMESPACE: Size = Size { entries: 100_000, bytes: 2 << 20 };
 
 pub const MAX_POD_LABELS: usize = 200;
@@ -44,13 +44,9 @@ impl Size {
         }
     }
 
-    pub fn is_too_large(self) -> bool {
-        !self.fits_in(MAX_OF_POLICY)
-    }
-
     /// One that is too large by itself is invalid, and does not count towards its namespace's limits.
     fn counted(self) -> Size {
-        if self.is_too_large() { Size::default() } else { self }
+        if self.fits_in(MAX_OF_POLICY) { self } else { Size::default() }
     }
 
     /// Why a spec of this size is invalid, if it is.
