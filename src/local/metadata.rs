@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::api::names::{check_label_key, check_label_value, is_dns_label, is_dns_subdomain};
-use crate::objects::read;
+use crate::objects::{misread_path, read};
 
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
@@ -15,25 +15,10 @@ pub fn validate(metadata: &Value) -> Result<(), String> {
     }
     let typed: ObjectMeta = read(metadata, "metadata")?;
     // A misspelt `namespace` would quietly put the policy somewhere else.
-    let unknown = unknown_field(metadata, &json!(typed));
+    let unknown = misread_path(metadata, &json!(typed), |given, kept| kept.is_null() && !given.is_null());
     unknown
         .map_or_else(|| check(&typed), |path| Err(format!("{}: unknown field", &path[1..])))
         .map_err(|why| format!("metadata.{why}"))
-}
-
-/// The path of a field that was given and not kept.
-fn unknown_field(given: &Value, kept: &Value) -> Option<String> {
-    match given {
-        Value::Object(fields) => fields.iter().find_map(|(key, given)| match kept.get(key) {
-            Some(kept) => Some(format!(".{key}{}", unknown_field(given, kept)?)),
-            None => Some(format!(".{key}")),
-        }),
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .find_map(|(index, given)| Some(format!("[{index}]{}", unknown_field(given, &kept[index])?))),
-        _ => None,
-    }
 }
 
 fn check(metadata: &ObjectMeta) -> Result<(), String> {

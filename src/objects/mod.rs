@@ -20,3 +20,16 @@ pub fn read<T: DeserializeOwned>(value: &Value, path: &str) -> Result<T, String>
         if parts.is_empty() { cause } else { format!("{}: {cause}", parts.join(".")) }
     })
 }
+
+/// The path, as in `.a[0].b`, of the first part of `given` that was misread. `kept` is what was read, as JSON.
+pub fn misread_path(given: &Value, kept: &Value, is_misread: fn(&Value, &Value) -> bool) -> Option<String> {
+    match given {
+        _ if is_misread(given, kept) => Some(String::new()),
+        Value::Array(items) => (items.iter().enumerate())
+            .find_map(|(index, given)| Some(format!("[{index}]{}", misread_path(given, &kept[index], is_misread)?))),
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(key, given)| Some(format!(".{key}{}", misread_path(given, &kept[key], is_misread)?))),
+        _ => None,
+    }
+}

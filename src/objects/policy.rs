@@ -21,21 +21,9 @@ const MAX_CAUSE_BYTES: usize = 700;
 pub type PolicyObject = Object<Bounded, Value>;
 
 /// serde reads a list as a struct's fields in order, and so `podSelector: []` as every pod.
-fn misplaced_list(given: &Value, read: &Value) -> Option<String> {
-    match (given, read) {
-        (Value::Array(_), Value::Object(_)) => Some(String::new()),
-        (Value::Array(given), Value::Array(read)) => (given.iter().zip(read).enumerate())
-            .find_map(|(index, (given, read))| Some(format!("[{index}]{}", misplaced_list(given, read)?))),
-        (Value::Object(given), _) => {
-            given.iter().find_map(|(key, given)| Some(format!(".{key}{}", misplaced_list(given, &read[key])?)))
-        }
-        _ => None,
-    }
-}
-
 fn read_strictly<T: DeserializeOwned + Serialize>(given: &Value, path: &str) -> Result<T, String> {
     let read = super::read(given, path)?;
-    match misplaced_list(given, &json!(read)) {
+    match super::misread_path(given, &json!(read), |given, kept| given.is_array() && kept.is_object()) {
         Some(below) => Err(format!("{path}{below}: expected a map, not a list")),
         None => Ok(read),
     }
