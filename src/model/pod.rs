@@ -1,6 +1,7 @@
 //! The facts about a pod that decisions rest on. Recordings store these types: add fields, with
 //! defaults, and never rename one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -175,6 +176,8 @@ pub struct Workload {
 }
 
 const MANY_REPLICAS: u32 = 10;
+/// How long after its scheduled time a CronJob's pod may be created, allowing for skewed clocks.
+const MINUTES_LATE: Range<i64> = -60..30 * 24 * 60;
 
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// Argo Rollouts' name for it.
@@ -238,6 +241,18 @@ impl Workload {
         format!("{}/{}", top.kind, top.name)
     }
 
+    /// The title that metrics and replays give the pod's workload, which is the same whether or not that has been looked
+    /// up. Without `known`, it goes by the names that controllers give to what they create.
+    pub fn label(pod: &Pod, known: Option<&Workload>) -> String {
+        let top = known.map_or_else(|| Workload::guess(&pod.before_swap()).subject(pod), |known| known.subject(pod));
+        let above = top.name.rsplit_once('-').and_then(|(stem, suffix)| match top.kind.as_str() {
+            "Job" if is_scheduled_time(suffix, pod) => Some(format!("CronJob/{stem}")),
+            "ReplicaSet" if pod.labels.get(ROLLOUT_HASH)? == suffix => Some(format!("Rollout/{stem}")),
+            _ => None,
+        });
+        above.unwrap_or_else(|| Workload::title_of(&top))
+    }
+
     /// What Events and reports are about. A static pod's controller is its Node, which is in no namespace.
     pub fn subject(&self, pod: &Pod) -> Owner {
         if pod.is_static { pod.reference() } else { self.top.clone() }
@@ -247,4 +262,10 @@ impl Workload {
     pub fn many_replicas(&self) -> Option<u32> {
         Some(self.replicas).filter(|replicas| *replicas >= MANY_REPLICAS)
     }
+}
+
+/// The name of a CronJob's Job ends in its scheduled time, in minutes since 1970, which has eight digits.
+fn is_scheduled_time(suffix: &str, pod: &Pod) -> bool {
+    let Some(due) = suffix.parse::<u32>().ok().filter(|_| suffix.len() == 8) else { return false };
+    pod.created.is_none_or(|created| MINUTES_LATE.contains(&(created.as_second() / 60 - i64::from(due))))
 }

@@ -19,15 +19,8 @@ pub struct WorkloadName {
 }
 
 impl WorkloadName {
-    /// A CronJob names its Jobs after itself and the minute since 1970, which has eight digits.
     pub fn of(pod: &Pod) -> WorkloadName {
-        let guess = Workload::guess(pod);
-        let is_minute = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
-        let workload = match guess.top.name.rsplit_once('-') {
-            Some((name, minute)) if guess.top.kind == "Job" && is_minute(minute) => format!("CronJob/{name}"),
-            _ => guess.title(),
-        };
-        WorkloadName { namespace: guess.namespace, workload }
+        WorkloadName { namespace: pod.namespace.clone(), workload: Workload::label(pod, None) }
     }
 }
 

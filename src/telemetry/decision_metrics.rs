@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::current::{CurrentState, Held};
 use super::families::Families;
 use super::history::DecisionHistory;
-use super::workload;
 use crate::api::diagnosis::Verdict;
 use crate::api::spec::Action;
 use crate::model::decision::ReapResult;
 use crate::model::hold::Reason;
+use crate::model::pod::Workload;
 
 pub fn collect(page: &mut Families, state: &CurrentState) {
     reaps(page, &state.history);
@@ -82,7 +82,7 @@ fn stuck(page: &mut Families, CurrentState { info, held, .. }: &CurrentState) {
     for Held { pod, policy, hold, diagnosis } in pods.into_values() {
         let labels = [
             ("namespace", pod.namespace.as_str()),
-            ("workload", &workload::label(pod, None)),
+            ("workload", &Workload::label(pod, None)),
             ("pod", &pod.name),
             ("policy", &policy.id.name),
             ("reason", hold.reason.name()),

@@ -18,7 +18,6 @@ mod recent_reaps;
 mod routes;
 mod server;
 pub mod state;
-mod workload;
 
 pub use self::current::{AgentInfo, AgentView, CurrentState, Health, Held, LoopStats, Snapshot};
 pub use self::history::{DecisionHistory, PastReap};

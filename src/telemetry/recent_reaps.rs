@@ -4,10 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::workload;
 use crate::api::diagnosis::Verdict;
 use crate::model::decision::Decision;
-use crate::model::pod::Uid;
+use crate::model::pod::{Uid, Workload};
 use crate::model::units::Now;
 
 /// Several scrapes at any usual interval.
@@ -39,7 +38,7 @@ impl RecentReaps {
         self.0.retain(|reap| (&reap.uid, reap.dry_run) != (&pod.uid, dry_run));
         self.0.push(RecentReap {
             namespace: pod.namespace.clone(),
-            workload: workload::label(pod, decision.workload.as_ref()),
+            workload: Workload::label(pod, decision.workload.as_ref()),
             pod: pod.name.clone(),
             uid: pod.uid.clone(),
             policy: candidate.policy.id.name.clone(),
