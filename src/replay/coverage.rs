@@ -44,14 +44,14 @@ impl From<Unknown> for Cause {
 
 /// The pods that were not evaluated for one cause.
 #[derive(Serialize)]
-pub struct NotEvaluated<'a> {
+pub struct NotEvaluated {
     #[serde(flatten)]
     pub cause: Cause,
     /// Each as `namespace/name`.
-    pub pods: Vec<&'a str>,
+    pub pods: Vec<String>,
 }
 
-impl NotEvaluated<'_> {
+impl NotEvaluated {
     pub fn sentence(&self) -> String {
         let (pods, names) = (count(self.pods.len(), "pod"), first_few(&self.pods));
         let each = if self.pods.len() > 1 { "for each, " } else { "" };
@@ -187,10 +187,10 @@ impl Coverage {
         self.pods.values().filter(|pod| pod.cause.is_none()).count()
     }
 
-    pub fn not_evaluated(&self) -> Vec<NotEvaluated<'_>> {
-        let mut groups: BTreeMap<Cause, Vec<&str>> = BTreeMap::new();
+    pub fn not_evaluated(&self) -> Vec<NotEvaluated> {
+        let mut groups: BTreeMap<Cause, Vec<String>> = BTreeMap::new();
         for pod in self.pods.values() {
-            pod.cause.iter().for_each(|cause| groups.entry(*cause).or_default().push(&pod.name));
+            pod.cause.iter().for_each(|cause| groups.entry(*cause).or_default().push(pod.name.clone()));
         }
         groups.values_mut().for_each(|pods| pods.sort_unstable());
         groups.into_iter().map(|(cause, pods)| NotEvaluated { cause, pods }).collect()

@@ -99,13 +99,13 @@ pub async fn main(args: Args) -> Result<()> {
     }
     match args.output {
         Format::Text => output::print(&text::render(&report))?,
-        Format::Json => output::json(&report.json())?,
-        Format::Html => output::print(&html::render(&report)?)?,
+        Format::Json => output::json(&report)?,
+        Format::Html => output::print(&html::render(&report, &policies)?)?,
     }
     // A script must not take "no reaps" for an answer when nothing could be looked at.
-    let missing = report.coverage.not_evaluated().into_iter().filter(|group| group.cause.is_missing_series);
+    let missing = report.not_evaluated.iter().filter(|group| group.cause.is_missing_series);
     match missing.max_by_key(|group| group.pods.len()) {
-        Some(group) if report.coverage.evaluated() == 0 => bail!("no pod could be evaluated: {}", group.cause.detail),
+        Some(group) if report.pods_evaluated == 0 => bail!("no pod could be evaluated: {}", group.cause.detail),
         _ => Ok(()),
     }
 }

@@ -48,39 +48,33 @@ impl Replay {
     }
 }
 
-pub struct Report {
-    pub policies: Vec<Arc<Policy>>,
-    pub findings: Findings,
-    pub coverage: Coverage,
-    /// Those with a reap or a hold.
-    pub episodes: Vec<Episode>,
-    pub workloads: Vec<WorkloadSummary>,
-    pub sweep: Sweep,
-    /// One for each policy that selected a pod, those that change something first.
-    pub suggestions: Vec<Suggestion>,
-    /// Why reaps may be missing. The notes begin with these.
-    pub warnings: Vec<String>,
-    pub notes: Vec<String>,
-    complete: bool,
-}
-
+/// `-o json` prints it as it is.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Json<'a> {
+pub struct Report {
     #[serde(flatten)]
-    findings: &'a Findings,
-    workloads: &'a [WorkloadSummary],
-    pods_selected: usize,
-    pods_evaluated: usize,
+    pub findings: Findings,
+    pub workloads: Vec<WorkloadSummary>,
+    pub pods_selected: usize,
+    pub pods_evaluated: usize,
     pods_undiagnosed: usize,
-    not_evaluated: Vec<NotEvaluated<'a>>,
+    pub not_evaluated: Vec<NotEvaluated>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     sweep: Vec<Cell>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    suggestions: &'a [Suggestion],
+    /// One for each policy that selected a pod, those that change something first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suggestions: Vec<Suggestion>,
     /// Whether the history was read whole.
     complete: bool,
-    notes: &'a [String],
+    pub notes: Vec<String>,
+    /// Why reaps may be missing. The notes begin with these.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+    /// Those with a reap or a hold.
+    #[serde(skip)]
+    pub episodes: Vec<Episode>,
+    #[serde(skip)]
+    pub grid: Vec<Vec<String>>,
 }
 
 impl Report {
@@ -91,8 +85,9 @@ impl Report {
         let warnings =
             [flaw, warning, coverage.undecided_warning(), coverage.refused_warning(), undiagnosed_note(&findings)];
         let warnings = Vec::from_iter(warnings.into_iter().flatten());
+        let not_evaluated = coverage.not_evaluated();
         let notes = (warnings.iter().cloned())
-            .chain(coverage.not_evaluated().iter().map(NotEvaluated::sentence))
+            .chain(not_evaluated.iter().map(NotEvaluated::sentence))
             .chain(unused_policies_note(policies, &coverage))
             .chain(notes)
             .chain(ASSUMPTIONS.map(String::from))
@@ -105,32 +100,20 @@ impl Report {
         };
         suggestions.sort_by_key(|each| each.for_seconds == each.given_for_seconds && each.exceptions.is_empty());
         Ok(Report {
-            policies: policies.to_vec(),
             workloads: summarize(&findings, &episodes),
-            episodes: episodes.with_findings,
-            findings,
-            coverage,
-            sweep,
+            pods_selected: coverage.selected(),
+            pods_evaluated: coverage.evaluated(),
+            pods_undiagnosed: findings.undiagnosed().len(),
+            not_evaluated,
+            sweep: sweep.cells(),
             suggestions,
-            warnings,
-            notes,
             complete,
+            notes,
+            warnings,
+            episodes: episodes.with_findings,
+            grid: sweep.grid(),
+            findings,
         })
-    }
-
-    pub fn json(&self) -> Json<'_> {
-        Json {
-            findings: &self.findings,
-            workloads: &self.workloads,
-            pods_selected: self.coverage.selected(),
-            pods_evaluated: self.coverage.evaluated(),
-            pods_undiagnosed: self.findings.undiagnosed().len(),
-            not_evaluated: self.coverage.not_evaluated(),
-            sweep: self.sweep.cells(),
-            suggestions: &self.suggestions,
-            complete: self.complete,
-            notes: &self.notes,
-        }
     }
 }
 

@@ -3,18 +3,17 @@
 use super::report::Report;
 use crate::api::status::whole_second;
 use crate::cli::output::{self, Table, Tone};
-use crate::replay::coverage::Coverage;
-use crate::replay::findings::{Finding, Findings};
+use crate::replay::findings::Finding;
 use crate::replay::suggestion::Suggestion;
 use crate::replay::workloads::WorkloadSummary;
 use crate::text::{count, printable, span};
 
 pub fn render(report: &Report) -> String {
-    let mut text = summary(&report.findings, &report.coverage);
+    let mut text = summary(report);
     if !report.workloads.is_empty() {
         text.extend(["\nBy workload:\n", &workloads(&report.workloads).render()]);
     }
-    if let Some((headings, rows)) = report.sweep.grid().split_first() {
+    if let Some((headings, rows)) = report.grid.split_first() {
         let mut table = Table::new(headings.iter().map(|heading| match heading.split_once(' ') {
             Some((word, duration)) => format!("{} {duration}", word.to_uppercase()),
             None => heading.to_uppercase(),
@@ -52,8 +51,8 @@ fn suggested_policy(suggestion: &Suggestion) -> String {
     ["\n---\n".to_owned()].into_iter().chain(comments.iter().map(comment)).chain(yaml).collect()
 }
 
-fn summary(findings: &Findings, coverage: &Coverage) -> String {
-    let pods = format!("{} selected and {} evaluated", count(coverage.selected(), "pod"), coverage.evaluated());
+fn summary(Report { findings, pods_selected, pods_evaluated, .. }: &Report) -> String {
+    let pods = format!("{} selected and {pods_evaluated} evaluated", count(*pods_selected, "pod"));
     let Some((from, to)) = findings.from.zip(findings.to) else {
         return format!("There are no samples to replay, with {pods}.\n");
     };

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use askama::Template;
@@ -14,7 +15,7 @@ use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::model::units::seconds;
 use crate::replay::episodes::{Episode, EpisodeEnd};
-use crate::replay::findings::{Finding, WorkloadName};
+use crate::replay::findings::{Finding, Findings, WorkloadName};
 use crate::replay::suggestion::Suggestion;
 use crate::replay::workloads::WorkloadSummary;
 use crate::text::{count, first_few, printable, span, truncate};
@@ -26,8 +27,8 @@ const MAX_SUGGESTIONS: usize = 10;
 const MAX_EXCEPTIONS: usize = 100;
 const MAX_TEXT_BYTES: usize = 700;
 
-pub fn render(report: &Report) -> Result<String> {
-    let Report { findings, coverage, episodes, workloads, suggestions, .. } = report;
+pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
+    let Report { findings, episodes, workloads, suggestions, .. } = report;
     let needless = episodes.iter().filter(|each| each.reap().is_some() && each.ending == EpisodeEnd::ByItself).count();
     let most_reaps = workloads.first().map_or(0, |first| first.reaps).max(1);
     let reaped_in = Vec::from_iter(workloads.iter().filter(|each| each.reaps > 0).map(|each| title(&each.name)));
@@ -35,16 +36,16 @@ pub fn render(report: &Report) -> Result<String> {
     let page = Page {
         headline: headline(report, reaped_in.len()),
         reaped_in: first_few(&reaped_in),
-        scope: scope(report),
+        scope: scope(findings, policies),
         warnings: report.warnings.iter().map(|warning| sentence(warning)).collect(),
         reaps: findings.reaps.len(),
         needless,
         held: pods(&findings.holds).difference(&pods(&findings.reaps)).count(),
-        evaluated: coverage.evaluated(),
-        selected: coverage.selected(),
+        evaluated: report.pods_evaluated,
+        selected: report.pods_selected,
         advice: Shown::first(suggestions, MAX_SUGGESTIONS, advice),
         workloads: Shown::first(workloads, MAX_WORKLOADS, |workload| row(workload, most_reaps)),
-        grid: report.sweep.grid(),
+        grid: report.grid.clone(),
         cards: cards(episodes)?,
         notes: report.notes.iter().skip(report.warnings.len()).map(|note| sentence(note)).collect(),
     };
@@ -71,7 +72,7 @@ fn time(at: Timestamp) -> String {
 }
 
 fn headline(report: &Report, workloads: usize) -> String {
-    match (report.coverage.selected(), report.coverage.evaluated(), report.findings.reaps.len()) {
+    match (report.pods_selected, report.pods_evaluated, report.findings.reaps.len()) {
         (_, _, reaps @ 1..) => {
             format!("{} in {} would have been reaped", count(reaps, "pod"), count(workloads, "workload"))
         }
@@ -81,16 +82,16 @@ fn headline(report: &Report, workloads: usize) -> String {
     }
 }
 
-fn scope(report: &Report) -> String {
+fn scope(findings: &Findings, policies: &[Arc<Policy>]) -> String {
     let rule = |policy: &Policy| {
         let cpu = policy.threshold_cpu.map(|cpu| format!(" or {cpu}")).unwrap_or_default();
         let stuck = if policy.spec.only_if_stuck == Some(true) { ", only if stuck" } else { "" };
         let window = span(seconds(policy.timing(&Pod::default()).window));
         format!("{} ({}%{cpu} for {window}{stuck})", policy.id, policy.spec.threshold_percent.0)
     };
-    let rules = first_few(&Vec::from_iter(report.policies.iter().map(|policy| rule(policy))));
-    let policies = if report.policies.len() == 1 { "policy" } else { "policies" };
-    let period = match report.findings.from.zip(report.findings.to) {
+    let rules = first_few(&Vec::from_iter(policies.iter().map(|policy| rule(policy))));
+    let policies = if policies.len() == 1 { "policy" } else { "policies" };
+    let period = match findings.from.zip(findings.to) {
         Some((from, to)) => format!("{} of history from {}", span(to.duration_since(from).as_secs_f64()), time(from)),
         None => "a history with no samples".into(),
     };
