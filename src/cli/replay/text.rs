@@ -33,7 +33,7 @@ fn workloads(workloads: &[WorkloadSummary]) -> Table {
     for each in workloads {
         let names = [each.name.namespace.clone(), each.name.workload.clone()];
         let counts = [each.reaps, each.holds, each.episodes, each.ended_by_themselves].map(|number| number.to_string());
-        table.row(Tone::Plain, names.into_iter().chain(counts).chain([span(each.longest_seconds as f64)]));
+        table.row(Tone::Plain, names.into_iter().chain(counts).chain([each.longest()]));
     }
     table
 }

@@ -1,40 +1,41 @@
 //! The page's markup. askama escapes every value but the style sheet, the charts and the cards, which are made here.
 
 use askama::Template;
+use jiff::Timestamp;
+
+use crate::cli::replay::report::Report;
+use crate::replay::findings::{Finding, WorkloadName};
+use crate::text::{printable, truncate};
 
 const STYLE: &str = include_str!("style.css");
 
-/// The start of a list that may be too long for the page.
-pub struct Shown<T> {
-    pub items: Vec<T>,
-    pub left_out: usize,
+// These keep the page under 5 MB.
+const MAX_WORKLOADS: usize = 500;
+const MAX_SUGGESTIONS: usize = 10;
+const MAX_EXCEPTIONS: usize = 100;
+const MAX_TEXT_BYTES: usize = 700;
+
+/// The template escapes markup. This spells out what would reorder or hide the text around it.
+pub fn text(outside: &str) -> String {
+    let more = if outside.len() > MAX_TEXT_BYTES { "…" } else { "" };
+    printable(truncate(outside, MAX_TEXT_BYTES)) + more
 }
 
-impl<T> Shown<T> {
-    pub fn first<S>(all: &[S], most: usize, show: impl Fn(&S) -> T) -> Shown<T> {
-        Shown { items: all.iter().take(most).map(show).collect(), left_out: all.len().saturating_sub(most) }
+/// A first word that may be a field's name, such as `forSeconds`, keeps its spelling.
+fn sentence(phrase: &str) -> String {
+    let mut sentence = text(phrase.trim_end_matches('.')) + ".";
+    if sentence.split(' ').next().is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase())) {
+        sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     }
+    sentence
 }
 
-pub struct Advice {
-    pub policy: String,
-    pub advice: String,
-    pub reasons: String,
-    /// Each workload, and its annotation.
-    pub exceptions: Shown<(String, String)>,
-    pub yaml: String,
+pub fn time(at: &Timestamp) -> String {
+    at.strftime("%-d %b %Y, %H:%M:%S UTC").to_string()
 }
 
-pub struct Row {
-    pub namespace: String,
-    pub workload: String,
-    pub reaps: usize,
-    pub bar_percent: usize,
-    pub holds: usize,
-    pub hold_reasons: String,
-    pub episodes: usize,
-    pub ended_by_themselves: usize,
-    pub longest: String,
+pub fn title(name: &WorkloadName) -> String {
+    text(&format!("{}/{}", name.namespace, name.workload))
 }
 
 #[derive(Template)]
@@ -42,22 +43,19 @@ pub struct Row {
     ext = "html",
     source = r#"<article class="episode">
 <header>
-  <h3>{{ pod }}</h3>
-  {% if is_reap %}<span class="tag reap">Would reap</span>{% else %}<span class="tag hold">Would hold</span>{% endif %}
+  <h3>{{ self::text(last.pod) }}</h3>
+  {% if last.reason.is_none() %}<span class="tag reap">Would reap</span>{% else %}<span class="tag hold">Would hold</span>{% endif %}
   {% if ended_by_itself %}<span class="tag calm">Ended by itself</span>{% endif %}
 </header>
-<p class="quiet">{{ workload }} · policy {{ policy }} · <time>{{ time }}</time></p>
+<p class="quiet">{{ self::title(last.counted_under) }} · policy {{ self::text(last.policy) }} · <time>{{ self::time(last.time) }}</time></p>
 <div role="img" aria-label="CPU use against the limit and the threshold">{{ svg|safe }}</div>
 <p><strong>{{ ending }}</strong></p>
-{% for fact in facts %}<p class="quiet">{{ fact }}</p>{% endfor %}
+{% for fact in facts %}<p class="quiet">{{ self::sentence(fact) }}</p>{% endfor %}
 </article>"#
 )]
-pub struct Card {
-    pub pod: String,
-    pub workload: String,
-    pub policy: String,
-    pub time: String,
-    pub is_reap: bool,
+pub struct Card<'a> {
+    /// The episode's reap, or else its last hold.
+    pub last: &'a Finding,
     pub ended_by_itself: bool,
     pub ending: String,
     pub facts: Vec<String>,
@@ -84,45 +82,46 @@ pub struct Card {
   <h1>{{ headline }}</h1>
   {% if !reaped_in.is_empty() %}<p class="lead">In {{ reaped_in }}.</p>{% endif %}
   <p class="quiet">{{ scope }} To reap a pod is to remove it, so that a fresh one takes its place.</p>
-  {% for warning in warnings %}<p class="warning">{{ warning }}</p>{% endfor %}
+  {% for warning in report.warnings %}<p class="warning">{{ self::sentence(warning) }}</p>{% endfor %}
   <ul class="figures">
-    <li><b class="reap">{{ reaps }}</b> would have been reaped</li>
+    <li><b class="reap">{{ report.findings.reaps.len() }}</b> would have been reaped</li>
     <li><b class="calm">{{ needless }}</b> of those calmed down by themselves later</li>
     <li><b class="hold">{{ held }}</b> more stayed hot, and were held by a guard</li>
-    <li><b>{{ evaluated }}</b> of {{ selected }} selected pods evaluated</li>
+    <li><b>{{ report.pods_evaluated }}</b> of {{ report.pods_selected }} selected pods evaluated</li>
   </ul>
 </header>
 
-{% if !advice.items.is_empty() %}
+{% if !report.suggestions.is_empty() %}
 <section id="suggestion">
   <h2>What to set</h2>
-  {% for each in advice.items %}
+  {% for each in report.suggestions.iter().take(self::MAX_SUGGESTIONS) %}
   <div class="advice">
     <div>
-      <h3>{{ each.advice }}</h3>
-      <p class="quiet">Policy {{ each.policy }}. An episode is a time in which a pod stayed at or over the threshold.</p>
-      <p>{{ each.reasons }}</p>
-      {% if !each.exceptions.items.is_empty() %}
+      <h3>{{ self::sentence(&each.advice()) }}</h3>
+      <p class="quiet">Policy {{ self::text(each.policy) }}. An episode is a time in which a pod stayed at or over the threshold.</p>
+      <p>{{ each.reasons().join(" ") }}</p>
+      {% if !each.exceptions.is_empty() %}
       <ul class="exceptions">
-        {% for (workload, annotation) in each.exceptions.items %}
-        <li><strong>{{ workload }}</strong> <code>{{ annotation }}</code></li>
+        {% for exception in each.exceptions.iter().take(self::MAX_EXCEPTIONS) %}
+        <li><strong>{{ self::title(exception.name) }}</strong> <code>{{ exception.annotation }}</code></li>
         {% endfor %}
       </ul>
       {% endif %}
-      {% if each.exceptions.left_out > 0 %}
-      <p class="left-out">Exceptions left out: {{ each.exceptions.left_out }}. <code>--sweep -o json</code> has all.</p>
+      {% if each.exceptions.len() > self::MAX_EXCEPTIONS %}
+      <p class="left-out">Exceptions left out: {{ each.exceptions.len() - self::MAX_EXCEPTIONS }}. <code>--sweep -o json</code> has all.</p>
       {% endif %}
     </div>
-    <pre>{{ each.yaml }}</pre>
+    <pre>{% for line in each.yaml.lines() %}{{ self::printable(line) }}
+{% endfor %}</pre>
   </div>
   {% endfor %}
-  {% if advice.left_out > 0 %}
-  <p class="left-out">Policies left out: {{ advice.left_out }}. <code>--sweep -o json</code> has all.</p>
+  {% if report.suggestions.len() > self::MAX_SUGGESTIONS %}
+  <p class="left-out">Policies left out: {{ report.suggestions.len() - self::MAX_SUGGESTIONS }}. <code>--sweep -o json</code> has all.</p>
   {% endif %}
 </section>
 {% endif %}
 
-{% if !workloads.items.is_empty() %}
+{% if !report.workloads.is_empty() %}
 <section id="workloads">
   <h2>In which workloads</h2>
   <p class="quiet">Episodes count here if they lasted long enough for a reap.</p>
@@ -131,35 +130,35 @@ pub struct Card {
       <th>Workload</th><th>Reaps</th><th>Holds</th><th>Episodes</th><th>Ended by themselves</th><th>Longest</th>
     </tr></thead>
     <tbody>
-    {% for row in workloads.items %}
+    {% for row in report.workloads.iter().take(self::MAX_WORKLOADS) %}
     <tr>
-      <td><span class="quiet">{{ row.namespace }}/</span><wbr>{{ row.workload }}</td>
-      <td><span class="bar"><i style="width:{{ row.bar_percent }}%"></i></span>{{ row.reaps }}</td>
-      <td><span class="quiet reasons">{{ row.hold_reasons }}</span> {{ row.holds }}</td>
-      <td>{{ row.episodes }}</td><td>{{ row.ended_by_themselves }}</td><td>{{ row.longest }}</td>
+      <td><span class="quiet">{{ self::text(row.name.namespace) }}/</span><wbr>{{ self::text(row.name.workload) }}</td>
+      <td><span class="bar"><i style="width:{{ row.reaps * 100 / most_reaps }}%"></i></span>{{ row.reaps }}</td>
+      <td><span class="quiet reasons">{{ row.hold_reasons|join(", ") }}</span> {{ row.holds }}</td>
+      <td>{{ row.episodes }}</td><td>{{ row.ended_by_themselves }}</td><td>{{ row.longest() }}</td>
     </tr>
     {% endfor %}
     </tbody>
   </table>
-  {% if workloads.left_out > 0 %}
-  <p class="left-out">Workloads left out: {{ workloads.left_out }}, those with the fewest reaps. <code>-o json</code> has all.</p>
+  {% if report.workloads.len() > self::MAX_WORKLOADS %}
+  <p class="left-out">Workloads left out: {{ report.workloads.len() - self::MAX_WORKLOADS }}, those with the fewest reaps. <code>-o json</code> has all.</p>
   {% endif %}
 </section>
 {% endif %}
 
-{% if !cards.items.is_empty() %}
+{% if !cards.is_empty() %}
 <section id="episodes">
   <h2>Each episode with a reap or a hold</h2>
   <p class="quiet">Blue is the pod's CPU use in millicores (1000m is one core), as it really went on. Time counts from when it turned hot.</p>
-  {% if cards.left_out > 0 %}
-  <p class="left-out">To keep this page small, {{ cards.left_out }} of {{ cards.left_out + cards.items.len() }} charts are
+  {% if cards.len() < report.episodes.len() %}
+  <p class="left-out">To keep this page small, {{ report.episodes.len() - cards.len() }} of {{ report.episodes.len() }} charts are
     left out. Each workload's longest episodes were drawn first. <code>-o json</code> lists every reap and hold.</p>
   {% endif %}
-  <div class="episodes">{% for card in cards.items %}{{ card|safe }}{% endfor %}</div>
+  <div class="episodes">{% for card in cards %}{{ card|safe }}{% endfor %}</div>
 </section>
 {% endif %}
 
-{% if let Some((headings, rows)) = grid.split_first() %}
+{% if let Some((headings, rows)) = report.grid.split_first() %}
 <section id="sweep">
   <h2>Reaps under other settings</h2>
   <div class="wide"><table>
@@ -171,29 +170,24 @@ pub struct Card {
 
 <section id="notes">
   <h2>What this rests on</h2>
-  <ul class="quiet">{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>
+  <ul class="quiet">{% for note in report.notes.iter().skip(report.warnings.len()) %}<li>{{ self::sentence(note) }}</li>{% endfor %}</ul>
 </section>
 </main>
 </body>
 </html>
 "#
 )]
-pub struct Page {
+pub struct Page<'a> {
+    pub report: &'a Report,
     pub headline: String,
     /// The workloads with the most reaps.
     pub reaped_in: String,
     pub scope: String,
-    pub warnings: Vec<String>,
-    pub reaps: usize,
     /// The reaps in episodes that ended by themselves.
     pub needless: usize,
     /// The pods that were held and never reaped.
     pub held: usize,
-    pub evaluated: usize,
-    pub selected: usize,
-    pub advice: Shown<Advice>,
-    pub workloads: Shown<Row>,
-    pub grid: Vec<Vec<String>>,
-    pub cards: Shown<Card>,
-    pub notes: Vec<String>,
+    /// Of any one workload. Its bar is full.
+    pub most_reaps: usize,
+    pub cards: Vec<Card<'a>>,
 }
