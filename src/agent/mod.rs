@@ -108,7 +108,8 @@ impl Agent {
                     let report_refusals = async {
                         let mut refused = state.sampler.refused.clone();
                         while refused.changed().await.is_ok() {
-                            writer.set_refused_on_node(refused.borrow_and_update().clone().into_iter().collect());
+                            let now = refused.borrow_and_update().clone();
+                            writer.statuses.update_timers(|timers| timers.set_refused_on_node(now));
                         }
                     };
                     tokio::select! {

@@ -48,12 +48,9 @@ impl Transport {
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("cpu-reaper/", env!("CARGO_PKG_VERSION")))));
         let (client, expires) = log_in(config.clone())?;
-        Ok(Transport(Arc::new(Mutex::new(Shared {
-            client,
-            login: Some(Login { config, at: Instant::now(), expires }),
-            date: None,
-            rate_limit: None,
-        }))))
+        let transport = Transport::over(client);
+        transport.shared().login = Some(Login { config, at: Instant::now(), expires });
+        Ok(transport)
     }
 
     /// For a client that needs no login.

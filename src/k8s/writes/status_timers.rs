@@ -54,7 +54,7 @@ pub struct StatusTimers {
     known: HashMap<Arc<PolicyId>, StatusTimer>,
     due: BTreeSet<(Instant, Arc<PolicyId>)>,
     /// The policies that the detector refuses, and why.
-    refused_on_node: HashMap<PolicyId, String>,
+    refused_on_node: BTreeMap<PolicyId, String>,
     /// The actions that RBAC does not allow in all namespaces.
     forbidden: BTreeSet<Action>,
     /// Thousands of policies can have the same one.
@@ -73,7 +73,7 @@ impl StatusTimers {
             node: node.into(),
             known: HashMap::new(),
             due: BTreeSet::new(),
-            refused_on_node: HashMap::new(),
+            refused_on_node: BTreeMap::new(),
             forbidden: BTreeSet::new(),
             last_refusal: "".into(),
         }
@@ -186,7 +186,7 @@ impl StatusTimers {
         Vec::from_iter(refused.map(|(id, _)| id.clone())).iter().for_each(|id| self.refuse(id, None));
     }
 
-    pub fn set_refused_on_node(&mut self, now: HashMap<PolicyId, String>) {
+    pub fn set_refused_on_node(&mut self, now: BTreeMap<PolicyId, String>) {
         let before = std::mem::take(&mut self.refused_on_node);
         before.keys().chain(now.keys()).filter(|id| before.get(id) != now.get(id)).for_each(|id| self.look_again(id));
         self.refused_on_node = now;
@@ -318,7 +318,7 @@ mod tests {
         [&mut a, &mut b].into_iter().for_each(|timers| note(timers, &object));
         assert_eq!((wait(&a), wait(&b)), (None, Some(3600)));
         b.note(&object, &object.check(), Some("too many here too"));
-        a.set_refused_on_node(HashMap::new());
+        a.set_refused_on_node(BTreeMap::new());
         assert_eq!((wait(&a), wait(&b)), (Some(0), None));
     }
 }

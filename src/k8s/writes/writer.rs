@@ -1,6 +1,5 @@
 //! Writes Events, status and reports in the background, so that no reap waits for them.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +12,6 @@ use crate::feed::Sources;
 use crate::k8s::cluster::kube_cluster::KubeCluster;
 use crate::model::decision::Decision;
 use crate::model::pod::Workload;
-use crate::model::policy::PolicyId;
 use crate::remediate::ClusterReader;
 
 /// The holds of a large workload are written at about one a second, but all within this many seconds.
@@ -25,7 +23,7 @@ pub struct DecisionWriter<'a> {
     events: Backlog,
     reaps: Backlog,
     reports: Backlog,
-    pub(in crate::k8s) statuses: Statuses<'a>,
+    pub statuses: Statuses<'a>,
 }
 
 impl<'a> DecisionWriter<'a> {
@@ -48,11 +46,6 @@ impl<'a> DecisionWriter<'a> {
         if decision.is_incident() {
             self.reports.push(decision, at, self.sources);
         }
-    }
-
-    /// Takes the policies that the detector refuses, and why.
-    pub fn set_refused_on_node(&self, policies: HashMap<PolicyId, String>) {
-        self.statuses.update_timers(|timers| timers.set_refused_on_node(policies));
     }
 
     /// Looks up the workload, and says how long to put a hold off. Every replica may be held at the same moment,

@@ -106,27 +106,9 @@ impl Client {
         Ok(data.ok_or_else(|| ApiError::new("the answer has no data"))?.result.unwrap_or_default())
     }
 
-    /// The names of the labels on the series that any of `selectors` matches.
-    pub async fn label_names(&self, selectors: &[String], range: (i64, i64)) -> Result<Vec<String>, ApiError> {
-        self.list("labels", selectors, range).await
-    }
-
-    /// The values that those series have for one label.
-    pub async fn label_values(
-        &self,
-        name: &str,
-        selectors: &[String],
-        range: (i64, i64),
-    ) -> Result<Vec<String>, ApiError> {
-        self.list(&format!("label/{name}/values"), selectors, range).await
-    }
-
-    /// The labels of each of those series.
-    pub async fn series(&self, selectors: &[String], range: (i64, i64)) -> Result<Vec<Labels>, ApiError> {
-        self.list("series", selectors, range).await
-    }
-
-    async fn list<T: DeserializeOwned>(
+    /// Asks about the series that any of `selectors` matches. The route `labels` gives the names of their labels,
+    /// `label/NAME/values` the values of one, and `series` the labels of each.
+    pub async fn list<T: DeserializeOwned>(
         &self,
         route: &str,
         selectors: &[String],

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::caveat::Caveat;
 use super::metric::Metric;
 use super::store::{SeriesSet, run_id};
-use super::track::{Reading, Timestamps, Track};
+use super::track::{Reading, Timestamps, Track, may_be_same_cgroup};
 use crate::model::pod::{Container, Labels};
 use crate::model::reading::{CgroupReading, Counters, Quota};
 use crate::model::units::Cpu;
@@ -94,7 +94,7 @@ impl Run {
         caveats: &mut BTreeSet<Caveat>,
     ) -> (Container, CgroupReading) {
         let (step, now) = (pod.step, track.reading(pod.step.to));
-        let gauge = |metric: Metric| series.gauge(metric, step.to, |labels| track.is_same_cgroup(labels));
+        let gauge = |metric: Metric| series.gauge(metric, step.to, |labels| may_be_same_cgroup(track.labels, labels));
         let quota =
             gauge(Metric::Quota).filter(|micros| *micros > 0.0).zip(NonZeroU32::new(track.period_micros as u32));
         let quota = quota.map(|(micros, period_micros)| Quota { micros: micros as u64, period_micros });

@@ -43,7 +43,7 @@ pub struct Queries {
 impl Queries {
     pub async fn new(client: Client, matchers: Matchers, range: (i64, i64)) -> Result<Queries> {
         let exported = NAMES.map(|(_, name)| matchers.selector(name, &[r#"exported_namespace!="""#]));
-        let labels = match client.label_names(&exported, range).await {
+        let labels: Vec<String> = match client.list("labels", &exported, range).await {
             // Not every server offers this. Series under exported labels are then reported as missing.
             Err(error) if matches!(error.code, Some(400 | 404 | 501)) => Vec::new(),
             labels => labels?,
@@ -70,14 +70,17 @@ impl Queries {
             Some(namespace) => self.selectors(POD_LABELS, "", &[namespace]),
             None => vec![self.matchers.selector(POD_LABELS, &[])],
         };
-        Ok(self.client.label_names(&selectors, self.range).await?)
+        Ok(self.client.list("labels", &selectors, self.range).await?)
     }
 
     /// The namespaces that have any CPU use.
     pub async fn namespaces(&self) -> Result<BTreeSet<String>> {
         let values = async |label: &str, matcher: &str| {
             let selectors = [self.matchers.selector(USAGE, &[matcher])];
-            self.client.label_values(label, &selectors, self.range).await.context("cannot list the namespaces")
+            self.client
+                .list(&format!("label/{label}/values"), &selectors, self.range)
+                .await
+                .context("cannot list the namespaces")
         };
         let mut all = values("namespace", r#"exported_namespace="""#).await?;
         if self.has_exported_labels {
@@ -89,7 +92,7 @@ impl Queries {
     /// The labels of each namespace's `kube_namespace_labels` series: the present one, or else an earlier one.
     pub async fn namespace_labels(&self) -> Result<BTreeMap<String, Labels>> {
         let selector = self.matchers.selector(NAMESPACE_LABELS, &[]);
-        let earlier = self.client.series(std::slice::from_ref(&selector), self.range).await?;
+        let earlier = self.client.list("series", std::slice::from_ref(&selector), self.range).await?;
         let present = self.client.query(&selector, self.range.1).await?.into_iter().map(|series| series.metric);
         let named =
             |labels: Labels| Some((labels.get("exported_namespace").or(labels.get("namespace"))?.clone(), labels));
@@ -99,9 +102,9 @@ impl Queries {
     /// The error for a history in which `namespaces`, such as `namespace shop`, have no CPU use at all.
     pub async fn explain_no_usage(&self, namespaces: &str) -> anyhow::Error {
         let labels_of = async |matchers: &Matchers| {
-            self.client.label_names(&[matchers.selector(USAGE, &[])], self.range).await.unwrap_or_default()
+            self.client.list("labels", &[matchers.selector(USAGE, &[])], self.range).await.unwrap_or_default()
         };
-        let labels = labels_of(&self.matchers).await;
+        let labels: Vec<String> = labels_of(&self.matchers).await;
         let has = |wanted: &str| labels.iter().any(|label| plain_name(label) == wanted);
         let cause = if !self.client.warnings().is_empty() {
             format!("its answers were partial: {}", Vec::from_iter(self.client.warnings()).join("; "))

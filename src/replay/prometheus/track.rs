@@ -131,14 +131,10 @@ impl<'a> Track<'a> {
             (is_alive, track.covers(from), detail, track.last_growth, track.start)
         })
     }
-
-    /// Whether a cAdvisor series with these labels can be of the same cgroup.
-    pub fn is_same_cgroup(&self, labels: &Labels) -> bool {
-        may_be_same_cgroup(self.labels, labels)
-    }
 }
 
-fn may_be_same_cgroup(a: &Labels, b: &Labels) -> bool {
+/// Whether two series of cAdvisor with these labels can be of one cgroup.
+pub fn may_be_same_cgroup(a: &Labels, b: &Labels) -> bool {
     ["id", "name"].iter().all(|name| a.get(*name).zip(b.get(*name)).is_none_or(|(a, b)| a == b))
 }
 
