@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -19,12 +20,8 @@ use crate::remediate::InMemoryCluster;
 /// How long a changed file must stay the same before it is read, so that half a save is not.
 const SETTLE: Duration = Duration::from_millis(50);
 
-/// What changes when a file does.
-#[cfg(unix)]
-type Stamp = (u64, u64, i64, i64);
-#[cfg(not(unix))]
-type Stamp = (u64, Option<std::time::SystemTime>);
-type Stamps = Vec<Option<Stamp>>;
+/// For each file, what changes when it does.
+type Stamps = Vec<Option<(u64, u64, i64, i64)>>;
 
 pub struct Files {
     pub cluster: InMemoryCluster,
@@ -37,19 +34,9 @@ pub struct Files {
     reaped: RefCell<HashSet<Uid>>,
 }
 
-#[cfg(unix)]
-fn stamp(file: Metadata) -> Stamp {
-    use std::os::unix::fs::MetadataExt;
-    (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
-}
-
-#[cfg(not(unix))]
-fn stamp(file: Metadata) -> Stamp {
-    (file.len(), file.modified().ok())
-}
-
 /// Pipes and standard input can be read only once, and so never change.
 fn stamps(paths: &[PathBuf]) -> Stamps {
+    let stamp = |file: Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     paths.iter().map(|path| path.metadata().ok().filter(Metadata::is_file).map(stamp)).collect()
 }
 

@@ -3,10 +3,12 @@
 pub mod demo;
 mod documents;
 pub mod fake_proc;
+#[cfg(target_os = "linux")]
 mod files;
 pub mod manifest;
 mod metadata;
 mod object;
 mod policies;
 
+#[cfg(target_os = "linux")]
 pub use self::files::Files;
