@@ -60,7 +60,7 @@ pub type Age<T> = (Option<Timestamp>, T);
 
 /// Which of one namespace's policies are within its limits. They are the oldest, in whatever order they arrive.
 /// `T` identifies a policy. Nothing is kept for those that are refused.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct NamespaceLimits<T> {
     admitted: BTreeMap<Age<T>, Size>,
     created: HashMap<T, Option<Timestamp>>,
@@ -68,18 +68,6 @@ pub struct NamespaceLimits<T> {
     /// The oldest policy that was refused, and why. All newer ones are refused too.
     cutoff: Option<(Age<T>, String)>,
     first_refused_size: Size,
-}
-
-impl<T> Default for NamespaceLimits<T> {
-    fn default() -> NamespaceLimits<T> {
-        NamespaceLimits {
-            admitted: BTreeMap::new(),
-            created: HashMap::new(),
-            used: Size::default(),
-            cutoff: None,
-            first_refused_size: Size::default(),
-        }
-    }
 }
 
 impl<T: Clone + Ord + std::hash::Hash> NamespaceLimits<T> {

@@ -12,9 +12,8 @@ pub const SWAP_ANNOTATION: &str = "reaper.cpu.limit.check/swap";
 /// Apart from the rest, so that the admission policy can check the label that is put back against it.
 pub const HASH_ANNOTATION: &str = "reaper.cpu.limit.check/pod-template-hash";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[cfg_attr(test, derive(Default))]
 pub struct Swap {
     /// The annotation means nothing on a copy of the pod.
     pub pod_uid: String,

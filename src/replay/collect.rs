@@ -21,6 +21,7 @@ pub struct Collector<W> {
 }
 
 /// One connection to one agent.
+#[derive(Default)]
 pub struct Stream {
     number: u64,
     unread: Vec<u8>,
@@ -47,13 +48,7 @@ impl<W: Write> Collector<W> {
     }
 
     pub fn open(&self) -> Stream {
-        Stream {
-            number: self.streams.replace(self.streams.get() + 1),
-            unread: Vec::new(),
-            greeted: false,
-            node: NodeFacts::default(),
-            complete: false,
-        }
+        Stream { number: self.streams.replace(self.streams.get() + 1), ..Stream::default() }
     }
 
     /// The outer error is the file's, the inner one the agent's.

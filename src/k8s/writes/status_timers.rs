@@ -48,6 +48,7 @@ struct StatusTimer {
     due: Option<Instant>,
 }
 
+#[derive(Default)]
 pub struct StatusTimers {
     pub mode: AgentMode,
     node: String,
@@ -71,11 +72,7 @@ impl StatusTimers {
         StatusTimers {
             mode: AgentMode { dry_run, ..AgentMode::default() },
             node: node.into(),
-            known: HashMap::new(),
-            due: BTreeSet::new(),
-            refused_on_node: BTreeMap::new(),
-            forbidden: BTreeSet::new(),
-            last_refusal: "".into(),
+            ..StatusTimers::default()
         }
     }
 

@@ -25,7 +25,7 @@ use crate::remediate::task::{Finished, Task};
 /// How many attempts may find their verdict out of date before that is reported as a hold.
 const MAX_STALE: u8 = 3;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct RemediationQueue {
     entries: BTreeMap<CandidateKey, QueueEntry>,
     /// Remedies between two steps, and when the next is due.
@@ -51,18 +51,8 @@ pub struct TasksAndDecisions {
 
 impl RemediationQueue {
     pub fn new(dry_run: bool, sample_interval: Duration) -> RemediationQueue {
-        RemediationQueue {
-            entries: BTreeMap::new(),
-            remedies: Vec::new(),
-            old_markers: Vec::new(),
-            swapped: SwappedPods::default(),
-            running: 0,
-            shares: Shares::default(),
-            dry_run,
-            stopping: false,
-            wait_for_markers: sample_interval * 2 + Duration::from_secs(2),
-            decisions: Vec::new(),
-        }
+        let wait_for_markers = sample_interval * 2 + Duration::from_secs(2);
+        RemediationQueue { dry_run, wait_for_markers, ..RemediationQueue::default() }
     }
 
     /// Keeps each namespace's requests to the API server within its share.

@@ -83,12 +83,9 @@ fn draft(Candidate { pod, policy, evidence, .. }: &Candidate) -> Swap {
         replica_set: replica_set.name,
         replica_set_uid: replica_set.uid,
         template_hash: pod.labels.get(TEMPLATE_HASH).cloned().unwrap_or_default(),
-        ready_needed: 0,
-        newest_replica: None,
-        deadline: Default::default(),
-        kept_until: None,
         grace_seconds: policy.spec.grace_period_seconds,
         evidence: evidence.clone(),
+        ..Swap::default()
     }
 }
 
