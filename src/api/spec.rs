@@ -3,6 +3,7 @@
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
+use educe::Educe;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +26,8 @@ const POSITIVE_QUANTITY: &str =
     r"^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,4})?$";
 
 /// Which pods to watch, when one counts as a runaway, and what to do then.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource, Educe)]
+#[educe(Default)]
 #[kube(group = "reaper.cpu.limit.check", version = "v1alpha1", kind = "CpuReaperPolicy", namespaced)]
 #[kube(shortname = "crp", status = "Status", schema = "disabled")]
 #[kube(
@@ -58,6 +60,7 @@ pub struct Spec {
     pub pod_selector: Option<Selector>,
     /// CPU use, in percent of the limit, at or over which a pod is hot.
     #[schemars(range(min = 1, max = MAX_THRESHOLD))]
+    #[educe(Default = Percent(100))]
     pub threshold_percent: Percent,
     /// An amount of CPU, such as 900m or 1.5, at or over which a pod is hot too, whatever its limit
     /// and request, and if it has none. Absent means that only thresholdPercent counts.
@@ -68,17 +71,21 @@ pub struct Spec {
     pub threshold_cpu: Option<Value>,
     /// How long a pod must stay hot. 0 means one check interval.
     #[schemars(range(min = 0, max = MAX_FOR_SECONDS))]
+    #[educe(Default = Seconds(60))]
     pub for_seconds: Seconds,
     /// The stretch over which use is averaged; every such stretch must be hot. 0 means 10.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
+    #[educe(Default = Seconds(10))]
     pub check_interval_seconds: Seconds,
     /// If true, containers without a CPU limit are left out. If false, their request stands in.
+    #[educe(Default = true)]
     pub require_limits: bool,
     /// Reap only a pod that is diagnosed as stuck, and hold the others. Absent means false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only_if_stuck: Option<bool>,
     /// Evict respects PodDisruptionBudgets. Delete does not. Replace starts the replacement first, and evicts once
     /// that is Ready.
+    #[educe(Default = Action::Evict)]
     pub action: Action,
     /// Under Replace, how long to wait for a Ready replacement before undoing the swap. Absent means 300.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,6 +107,7 @@ pub struct Spec {
     #[schemars(range(min = 0, max = MAX_INTEGER))]
     pub startup_grace_seconds: Seconds,
     /// Pod judges the containers together. Container judges each against its own limit.
+    #[educe(Default = Scope::Pod)]
     pub scope: Scope,
     /// Settings for single containers, by name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -138,34 +146,6 @@ pub struct ClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("anyOf" = Selector::shapes()))]
     pub namespace_selector: Option<Selector>,
-}
-
-impl Default for Spec {
-    fn default() -> Spec {
-        Spec {
-            pod_selector: None,
-            threshold_percent: Percent(100),
-            threshold_cpu: None,
-            for_seconds: Seconds(60),
-            check_interval_seconds: Seconds(10),
-            require_limits: true,
-            only_if_stuck: None,
-            action: Action::Evict,
-            replace_timeout_seconds: None,
-            keep_seconds: None,
-            dry_run: false,
-            suspend: false,
-            grace_period_seconds: None,
-            startup_grace_seconds: Seconds(0),
-            scope: Scope::Pod,
-            containers: Vec::new(),
-            node_selector: None,
-            active_windows: Vec::new(),
-            spare: None,
-            allow_pod_overrides: false,
-            budget: Budget::default(),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -257,33 +237,26 @@ fn utc() -> String {
     "UTC".into()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, Educe)]
+#[educe(Default)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Budget {
     /// The least time between two reaps in one workload.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
+    #[educe(Default = Seconds(60))]
     pub cooldown_seconds: Seconds,
     /// The ceiling for the kill-loop backoff, and for the wait for a Ready replacement.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
+    #[educe(Default = Seconds(3600))]
     pub max_cooldown_seconds: Seconds,
     /// The most reaps by this policy in any hour.
     #[schemars(range(min = 0, max = MAX_INTEGER))]
+    #[educe(Default = 30)]
     pub max_per_hour: i64,
     /// Hold when more than this share of a workload's replicas is hot, and more than one is.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub max_hot_percent: Option<Percent>,
-}
-
-impl Default for Budget {
-    fn default() -> Budget {
-        Budget {
-            cooldown_seconds: Seconds(60),
-            max_cooldown_seconds: Seconds(3600),
-            max_per_hour: 30,
-            max_hot_percent: None,
-        }
-    }
 }
 
 impl Budget {
