@@ -1,15 +1,16 @@
 //! Whole seconds and percents. They are wide and signed because the original CRD stores any integer.
 
-use std::fmt;
 use std::ops::Add;
 use std::time::Duration;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::span;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display)]
+#[display("{}", span(self.0 as f64))]
 #[serde(transparent)]
 pub struct Seconds(pub i64);
 
@@ -36,12 +37,6 @@ impl Add for Seconds {
 
     fn add(self, other: Seconds) -> Seconds {
         Seconds(self.0.saturating_add(other.0))
-    }
-}
-
-impl fmt::Display for Seconds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&span(self.0 as f64))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use derive_more::{Add, Sub};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -14,20 +15,12 @@ pub const MAX_POD_LABEL_BYTES: usize = 16 << 10;
 pub const MAX_POD_CONTAINERS: usize = 64;
 
 /// Of a JSON value. A policy's spec with every default has about 20 entries and 300 bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Add, Sub)]
 pub struct Size {
     /// Fields and list items, at any depth.
     pub entries: usize,
     /// The length of its keys and strings.
     pub bytes: usize,
-}
-
-impl std::ops::Add for Size {
-    type Output = Size;
-
-    fn add(self, more: Size) -> Size {
-        Size { entries: self.entries + more.entries, bytes: self.bytes + more.bytes }
-    }
 }
 
 impl Size {
@@ -101,7 +94,7 @@ impl<T: Clone + Ord + std::hash::Hash> NamespaceLimits<T> {
     pub fn remove(&mut self, policy: &T) {
         let created = self.created.remove(policy);
         if let Some(size) = created.and_then(|created| self.admitted.remove(&(created, policy.clone()))) {
-            self.used = Size { entries: self.used.entries - size.entries, bytes: self.used.bytes - size.bytes };
+            self.used = self.used - size;
         }
     }
 

@@ -1,10 +1,10 @@
 //! Amounts of CPU, and instants.
 
-use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -19,19 +19,14 @@ pub struct Now {
 }
 
 /// Unix seconds on the API server's clock, which all agents share.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[display("{}", Timestamp::from_second(self.0).unwrap_or(Timestamp::MAX))]
 #[serde(transparent)]
 pub struct ServerTime(pub i64);
 
 impl From<Timestamp> for ServerTime {
     fn from(time: Timestamp) -> ServerTime {
         ServerTime(time.as_second())
-    }
-}
-
-impl fmt::Display for ServerTime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Timestamp::from_second(self.0).unwrap_or(Timestamp::MAX).fmt(f)
     }
 }
 
@@ -52,7 +47,8 @@ impl Sub for ServerTime {
 }
 
 /// A rate of CPU use, in millionths of a core.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[display("{}m", (self.0 + 500) / 1000)]
 #[serde(transparent)]
 pub struct Cpu(pub u64);
 
@@ -70,12 +66,6 @@ impl Cpu {
 
     pub fn cores(self) -> f64 {
         self.0 as f64 / 1e6
-    }
-}
-
-impl fmt::Display for Cpu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}m", (self.0 + 500) / 1000)
     }
 }
 

@@ -1,11 +1,13 @@
 //! How an attempt ends. Guards, remedies and the API server's answers all give this one type.
 
+use derive_more::From;
+
 use super::cluster::error::ApiError;
 use super::cluster::store::HotMarker;
 use crate::model::hold::Hold;
 use crate::model::units::ServerTime;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, From)]
 pub enum Ending {
     Reaped {
         at: ServerTime,
@@ -17,6 +19,7 @@ pub enum Ending {
     /// The pod was marked as a hot replica, and the other nodes now get time to mark theirs.
     Marked(HotMarker),
     /// A guard said no.
+    #[from(Hold, ApiError)]
     Held(Hold),
     /// The pod or the policy has changed or gone since the verdict.
     Stale,
@@ -47,17 +50,5 @@ impl Ending {
             Undone { cause, wait } => wait.as_deref().or(Some(cause)),
             _ => None,
         }
-    }
-}
-
-impl From<Hold> for Ending {
-    fn from(hold: Hold) -> Ending {
-        Ending::Held(hold)
-    }
-}
-
-impl From<ApiError> for Ending {
-    fn from(error: ApiError) -> Ending {
-        Ending::Held(error.into())
     }
 }

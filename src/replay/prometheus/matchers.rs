@@ -1,8 +1,8 @@
 //! `--match`: label matchers that every query carries.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use regex::Regex;
 
 use super::client::quote;
@@ -12,7 +12,8 @@ const MATCHER: &str =
     r#"^\s*([a-zA-Z_][a-zA-Z0-9_]*)\s*(=~|!~|!=|=)\s*(?:("(?:[^"\\]|\\.)*")|'([^']*)'|([^\s,"'{}=~]+))\s*(?:,|$)"#;
 
 /// They are parsed and written again, so that no value can change the rest of a query.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Display)]
+#[display("{}", self.0.join(","))]
 pub struct Matchers(Vec<String>);
 
 impl Matchers {
@@ -28,12 +29,6 @@ impl Matchers {
     pub fn selector(&self, metric: &str, others: &[&str]) -> String {
         let all = others.iter().copied().filter(|other| !other.is_empty()).chain(self.0.iter().map(String::as_str));
         format!("{metric}{{{}}}", Vec::from_iter(all).join(","))
-    }
-}
-
-impl fmt::Display for Matchers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join(","))
     }
 }
 
