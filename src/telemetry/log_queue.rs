@@ -1,8 +1,8 @@
 //! Log lines wait here for a thread that writes them to standard error, so that a log that nobody reads stops
 //! only that thread.
 //!
-//! tracing-appender limits its queue by lines, not bytes, and so cannot keep both the 2,000 short lines of a start and
-//! the memory bound under the lines of 20 kB in `tests/binary/log.rs`.
+//! tracing-appender limits its queue by lines, not bytes: at 100 lines it dropped over a third of a burst of 2,000 short
+//! ones that were being read, and at 2,000 it held 39 MiB of the 20 kB lines of `tests/binary/log.rs`.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;
