@@ -1,4 +1,7 @@
 //! How much one namespace's policies may ask of a node. Cluster-wide policies do not count.
+//!
+//! These limits go by the pods that a policy selects, so they apply where selectors are matched. Those in
+//! `model/limits.rs` go by a policy's size, and apply before it is stored, as their point is that it is not.
 
 use std::sync::Arc;
 
