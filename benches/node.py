@@ -70,7 +70,7 @@ def fill() -> None:
     """Each pod has a server that nobody asks yet, and does a little work until SIGUSR1 turns it into a runaway."""
     programs.build({"c"})
     api.create_namespace(NAMESPACE)
-    script = f"{programs.COMMANDS['c']} & trap '{BUSY}' USR1; {LITTLE_WORK}"
+    script = f"{programs.PROGRAMS['c'].command} & trap '{BUSY}' USR1; {LITTLE_WORK}"
     resources = {"requests": {"cpu": "5m"}, "limits": {"cpu": "100m"}}
     worker = programs.container("c") | container(script) | {"stdin": True, "resources": resources}
     for number in range(PODS):

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gzip
+import os
 import re
 import signal
 import subprocess
@@ -12,8 +13,19 @@ from pathlib import Path
 
 from .. import AGENT, LOGS, ROOT, api
 from ..agent import port_forward
-from .cases import CASES
+from ..objects import BUSY, container, pod
+from . import basic, brokers, frameworks
+from .case import Truth
 from .run import FOR_SECONDS, Result, Run
+
+GROUPS = {
+    "basic": basic.CASES,
+    "servers": frameworks.SERVERS,
+    "consumers": frameworks.CONSUMERS,
+    "held-out": frameworks.HELD_OUT,
+    "starved": frameworks.STARVED,
+    "before-the-agent": frameworks.BEFORE_THE_AGENT,
+}
 
 
 def install() -> None:
@@ -21,6 +33,11 @@ def install() -> None:
     # The zoo can fill a small machine, and the agent is asked for every pod's state each second.
     api.kubectl("-n", "cpu-reaper", "set", "resources", "daemonset/cpu-reaper", "--requests=cpu=200m")
     api.kubectl("-n", "cpu-reaper", "rollout", "status", "daemonset/cpu-reaper")
+
+
+def fill_the_node() -> None:
+    neighbour = container(f"({BUSY}) & " * 2 * len(os.sched_getaffinity(0)) + "wait")
+    api.create("pods", "default", pod("neighbour", neighbour | {"resources": {"requests": {"cpu": "1200m"}}}))
 
 
 @contextlib.contextmanager
@@ -34,25 +51,40 @@ def recording(url: str, trace: Path) -> Iterator[None]:
 
 
 def row(result: Result) -> str:
-    truth, verdict = "stuck" if result.case.is_stuck else "busy", result.diagnosis.get("verdict", "never stayed hot")
+    case, diagnosis = result.case, result.diagnosis
+    verdict = "stuck" if "stuck" in result.verdicts else diagnosis.get("verdict", "never stayed hot")
     after = "" if result.stuck_after is None else f"{result.stuck_after:.0f} s"
-    return f"| {result.case.name} | {truth} | {verdict} | {after} | {result.diagnosis.get('reason', '')} |"
+    return f"| {case.name} | {case.truth} | {verdict} | {after} | {diagnosis.get('reason', '')} |"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("group", choices=GROUPS)
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose name matches this")
     parser.add_argument("--trace", type=Path, help="keep the recording of the run in this file, gzipped")
     parser.add_argument("--for-seconds", type=int, default=FOR_SECONDS, help="of the policy [default: %(default)s]")
     arguments = parser.parse_args()
-    install()
-    cases = [case for case in CASES if re.search(arguments.pattern, case.name)]
+    cases = [case for case in GROUPS[arguments.group] if re.search(arguments.pattern, case.name)]
     api.create_namespace("zoo")
-    with port_forward() as url, recording(url, arguments.trace) if arguments.trace else contextlib.nullcontext():
-        results = Run(url, "zoo", cases, arguments.for_seconds).run()
+    if arguments.group != "basic":
+        brokers.start()
+    if arguments.group == "starved":
+        fill_the_node()
+    with contextlib.ExitStack() as stack:
+
+        def connect() -> str:
+            install()
+            url = stack.enter_context(port_forward())
+            if arguments.trace:
+                stack.enter_context(recording(url, arguments.trace))
+            return url
+
+        results = Run("zoo", cases, arguments.for_seconds).run(connect, arguments.group == "before-the-agent")
     print("| Case | It is | Diagnosis | Called stuck after | Why |\n|---|---|---|---|---|")
     print(*map(row, results), sep="\n")
-    return any(not result.diagnosis or "stuck" in result.verdicts and not result.case.is_stuck for result in results)
+    is_wrong = [result.case.truth == Truth.BUSY and "stuck" in result.verdicts for result in results]
+    return any(is_wrong) or not all(result.diagnosis for result in results)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

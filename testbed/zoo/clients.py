@@ -3,25 +3,43 @@
 import asyncio
 import contextlib
 import re
+import socket
+import struct
 from collections.abc import Callable, Coroutine
+from typing import NamedTuple
 
 from .. import Json
 
-Address = tuple[str, int]
-Client = Callable[[Address], Coroutine[None, None, None]]
+
+class Target(NamedTuple):
+    host: str
+    port: int
+    namespace: str
+    pod: str
+
+    @classmethod
+    def of(cls, pod: Json, port: int) -> "Target":
+        return cls(pod["status"]["podIP"], port, pod["metadata"]["namespace"], pod["metadata"]["name"])
+
+
+Client = Callable[[Target], Coroutine[None, None, None]]
 FAILURES = (OSError, EOFError, TimeoutError)
 
 
-async def converse(address: Address, path: str, patience: float, pause: float | None) -> None:
+async def converse(target: Target, path: str, patience: float, pause: float | None, resets: bool = False) -> None:
     """Asks on one connection: once if there is no `pause`, and else until the server closes it."""
     async with asyncio.timeout(patience):
-        reader, writer = await asyncio.open_connection(*address)
+        reader, writer = await asyncio.open_connection(target.host, target.port)
+    if resets:
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     try:
         while True:
             closing = "Connection: close\r\n" if pause is None else ""
             writer.write(f"GET {path} HTTP/1.1\r\nHost: zoo\r\n{closing}\r\n".encode())
             async with asyncio.timeout(patience):
                 head = (await reader.readuntil(b"\r\n\r\n")).lower()
+                if not head.startswith((b"http/1.1 200", b"http/1.0 200")):
+                    raise ConnectionError(head)
                 length = re.search(rb"content-length: (\d+)", head)
                 await (reader.readexactly(int(length[1])) if length else reader.read())
             if pause is None or b"connection: close" in head:
@@ -31,17 +49,17 @@ async def converse(address: Address, path: str, patience: float, pause: float | 
         writer.close()
 
 
-async def is_answering(address: Address) -> bool:
+async def is_answering(target: Target) -> bool:
     with contextlib.suppress(*FAILURES):
-        await converse(address, "/", 5, None)
+        await converse(target, "/", 5, None)
         return True
     return False
 
 
-def once(path: str, patience: float = 1) -> Client:
-    async def ask(address: Address) -> None:
+def once(path: str, patience: float = 1, resets: bool = False) -> Client:
+    async def ask(target: Target) -> None:
         with contextlib.suppress(*FAILURES):
-            await converse(address, path, patience, None)
+            await converse(target, path, patience, None, resets)
 
     return ask
 
@@ -49,44 +67,56 @@ def once(path: str, patience: float = 1) -> Client:
 def keep_alive(path: str, count: int, pause: float, patience: float = 2) -> Client:
     """Each of `count` clients waits for its answer, pauses, and asks again. It reconnects after giving up."""
 
-    async def one(address: Address) -> None:
+    async def one(target: Target) -> None:
         while True:
             with contextlib.suppress(*FAILURES):
-                await converse(address, path, patience, pause)
+                await converse(target, path, patience, pause)
             await asyncio.sleep(pause)
 
     return together(*[one] * count)
 
 
-def arrivals(path: str, rate: float, patience: float = 2) -> Client:
+def arrivals(path: str, rate: float, patience: float = 2, resets: bool = False) -> Client:
     """So many new connections a second, however slow the answers are."""
 
-    async def ask(address: Address) -> None:
+    async def ask(target: Target) -> None:
         async with asyncio.TaskGroup() as requests:
             while True:
-                requests.create_task(once(path, patience)(address))
+                requests.create_task(once(path, patience, resets)(target))
                 await asyncio.sleep(1 / rate)
 
     return ask
 
 
-async def flood(address: Address) -> None:
-    url = f"http://{address[0]}:{address[1]}/"
-    wrk = await asyncio.create_subprocess_exec("wrk", "-t1", "-c8", "-d600", url, stdout=asyncio.subprocess.DEVNULL)
-    try:
-        await wrk.wait()
-    finally:
-        wrk.kill()
-        await wrk.wait()
+def command(*words: str, stdin: str = "") -> Client:
+    """Runs a program until it ends. Its arguments can name the target's fields, as in `{host}`."""
+
+    async def ask(target: Target) -> None:
+        arguments = [word.format(**target._asdict()) for word in words]
+        quiet = asyncio.subprocess.DEVNULL
+        child = await asyncio.create_subprocess_exec(
+            *arguments, stdin=asyncio.subprocess.PIPE, stdout=quiet, stderr=quiet
+        )
+        try:
+            await child.communicate(stdin.encode())
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()
+
+    return ask
+
+
+flood = command("wrk", "-t1", "-c8", "-d600", "http://{host}:{port}/")
 
 
 def messages(calm_seconds: float, rate: float, cost: int) -> Client:
     """Feeds a queue consumer 20 cheap messages a second, and after `calm_seconds` these."""
 
-    async def feed(address: Address) -> None:
+    async def feed(target: Target) -> None:
         while True:
             with contextlib.suppress(OSError):
-                _, writer = await asyncio.open_connection(*address)
+                _, writer = await asyncio.open_connection(target.host, target.port)
                 break
             await asyncio.sleep(1)
         with contextlib.closing(writer):
@@ -102,16 +132,16 @@ def messages(calm_seconds: float, rate: float, cost: int) -> Client:
 
 
 def together(*clients: Client) -> Client:
-    async def ask(address: Address) -> None:
-        await asyncio.gather(*(client(address) for client in clients))
+    async def ask(target: Target) -> None:
+        await asyncio.gather(*(client(target) for client in clients))
 
     return ask
 
 
 def after(seconds: float, client: Client) -> Client:
-    async def ask(address: Address) -> None:
+    async def ask(target: Target) -> None:
         await asyncio.sleep(seconds)
-        await client(address)
+        await client(target)
 
     return ask
 
@@ -120,8 +150,7 @@ def while_asked(servers: list[Json], clients: dict[int, Client], work: Callable[
     """Runs `work` while each of the pods `servers` is asked by `clients`, which are keyed by port."""
 
     async def ask() -> None:
-        addresses = [(server["status"]["podIP"], port) for server in servers for port in clients]
-        asking = asyncio.gather(*(clients[port]((host, port)) for host, port in addresses))
+        asking = asyncio.gather(*(clients[port](Target.of(server, port)) for server in servers for port in clients))
         await asyncio.to_thread(work)
         asking.cancel()
         with contextlib.suppress(asyncio.CancelledError):

@@ -1,50 +1,126 @@
 """The programs as containers. They run from the node's own /usr, so that no image has to be pulled."""
 
+import glob
+import os
 import shutil
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
-from .. import BUSYBOX, ROOT, Json
+from .. import ADDRESS, BUSYBOX, ROOT, Json
 
 SOURCES = ROOT / "tests/zoo"
 BUILT = ROOT / "target/zoo"
-COMPILERS = {
-    "c": "cc -O1 -o c app.c",
-    "go": "go build -o go app.go",
-    "java": "javac App.java",
-    "rust": "rustc --edition=2021 -O -o rust app.rs",
-}
-COMMANDS = {
-    "c": "/zoo/c",
-    "go": "/zoo/go",
-    "java": "/usr/bin/java -Xmx32m -XX:+UseParallelGC -cp /zoo App",
-    "node": "/usr/bin/node /zoo/app.js",
-    "python": "/usr/bin/python3 /zoo/app.py",
-    "perl": "/usr/bin/perl /zoo/app.pl",
-    "php": "/usr/bin/env PHP_CLI_SERVER_WORKERS=3 /usr/bin/php -n -q -S 0.0.0.0:8080 /zoo/app.php",
-    "ruby": "/usr/bin/ruby /zoo/app.rb",
-    "rust": "/zoo/rust",
-    "proxy": "/usr/bin/node /zoo/proxy.js",
-    "jobs": "/usr/bin/python3 /zoo/jobs.py",
-}
-SYSTEM = [Path("/usr"), Path("/lib"), Path("/lib64"), Path("/etc/alternatives"), *Path("/etc").glob("java-*")]
-FOLDERS = {str(folder): folder for folder in SYSTEM if folder.exists()} | {"/zoo": BUILT}
-VOLUMES = [{"name": f"v{index}", "hostPath": {"path": str(path)}} for index, path in enumerate(FOLDERS.values())]
+DOTNET = Path(os.environ.get("CPU_REAPER_TOOLS", "/opt/cpu-reaper-tools")) / "dotnet"
+POSTGRES = "$(ls -d /usr/lib/postgresql/*/bin)"
+AS_NOBODY = "/usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups"
 
 
-def build(programs: set[str]) -> None:
+@dataclass
+class Program:
+    """The commands are for a shell."""
+
+    command: str
+    build: str = ""
+    limit_millis: int = 50
+
+
+def postgres(data: object, template: object) -> str:
+    """Runs on a copy of `template`."""
+    copy = f"cp -r {template} {data} && chown -R 65534 {data} && chmod 700 {data}"
+    settings = "-c listen_addresses=* -c fsync=off -c jit=off -c shared_buffers=8MB"
+    return f"sh -c '{copy} && exec {AS_NOBODY} {POSTGRES}/postgres -D {data} -k {data} {settings}'"
+
+
+INITDB = f"""[ -d pgdata ] || {{ data=$(mktemp -d) && chown 65534 $data &&
+    {AS_NOBODY} {POSTGRES}/initdb --no-sync --no-locale --username=postgres $data &&
+    echo 'host all all all trust' >>$data/pg_hba.conf && mv $data pgdata; }}"""
+JARS = ":".join(f"/usr/share/java/{name}.jar" for name in ("amqp-client", "slf4j-api", "slf4j-nop"))
+CELERY = "/usr/bin/python3 -m celery -A tasks worker --without-mingle --without-gossip"
+PROGRAMS = {
+    # Servers of a few lines, with no framework.
+    "c": Program("/zoo/c", "cc -O1 -o c app.c", 100),
+    "go": Program("/zoo/go", "go build -o go app.go", 100),
+    "java": Program("java -Xmx32m -XX:+UseParallelGC -cp /zoo App", "javac App.java", 200),
+    "node": Program("node /zoo/app.js", "", 100),
+    "perl": Program("perl /zoo/app.pl", "", 100),
+    "php": Program("env PHP_CLI_SERVER_WORKERS=3 php -n -q -S 0.0.0.0:8080 /zoo/app.php", "", 100),
+    "python": Program("/usr/bin/python3 /zoo/app.py", "", 100),
+    "ruby": Program("ruby /zoo/app.rb", "", 100),
+    "rust": Program("/zoo/rust", "rustc --edition=2021 -O -o rust app.rs", 100),
+    "jobs": Program("/usr/bin/python3 /zoo/jobs.py", "", 100),
+    "shell": Program("sh -c 'while true; do :; done'"),
+    # Frameworks and databases.
+    "cluster": Program("node /zoo/cluster.js"),
+    "fpm": Program("$(ls /usr/sbin/php-fpm*) -n -R -F -y /zoo/php-fpm.conf"),
+    "gunicorn": Program("/usr/bin/python3 -m gunicorn --timeout=0 --bind=:8080 --bind=unix:/tmp/app.sock"),
+    "kestrel": Program(
+        "/dotnet/lib/dotnet/dotnet /zoo/kestrel/out/kestrel.dll",
+        f"{DOTNET}/lib/dotnet/dotnet build kestrel --source . --disable-build-servers -c Release -o kestrel/out",
+        100,
+    ),
+    "postgres": Program(postgres("/tmp/data", "/zoo/pgdata"), INITDB),
+    "puma": Program("puma --quiet --environment=production --bind=tcp://0.0.0.0:8080 /zoo/config.ru"),
+    "redis": Program("redis-server --protected-mode no --save ''"),
+    "tornado": Program("/usr/bin/python3 /zoo/web.py"),
+    "uvicorn": Program(
+        "/usr/bin/python3 -m uvicorn web:asgi --host=0.0.0.0 --port=8080 --lifespan=off --no-access-log"
+    ),
+    "uwsgi": Program("uwsgi-core --plugin=/usr/lib/uwsgi/plugins/python3 --http-socket=:8080 --module=web -L --master"),
+    # Consumers.
+    "bunny": Program("ruby /zoo/consumer.rb"),
+    "celery-amqp": Program(f"env BROKER_URL=amqp://$BROKERS {CELERY}", "", 100),
+    "celery-redis": Program(f"env BROKER_URL=redis://$BROKERS {CELERY}", "", 100),
+    "go-consumer": Program(
+        "/zoo/go-consumer", "GO111MODULE=off GOPATH=/usr/share/gocode go build -o go-consumer consumer.go"
+    ),
+    "java-consumer": Program(
+        f"java -Xmx32m -XX:TieredStopAtLevel=1 -cp /zoo:{JARS} Worker", f"javac -cp {JARS} Worker.java", 100
+    ),
+    "node-consumer": Program("node /zoo/consumer.js"),
+    "php-consumer": Program("php -n -d extension=igbinary -d extension=redis /zoo/work.php"),
+    "python-consumer": Program("/usr/bin/python3 /zoo/consumer.py"),
+    "sidekiq": Program("env REDIS_URL=redis://$BROKERS sidekiq --require /zoo/job.rb --queue $QUEUE"),
+    # Sidecars.
+    "haproxy": Program("haproxy -db -f /zoo/haproxy.cfg", "", 100),
+    "nginx": Program("nginx -e /dev/null -c /zoo/nginx.conf", "", 100),
+    "proxy": Program("node /zoo/proxy.js", "", 100),
+    "restarting": Program("sh -c 'until rm /tmp/restart 2>/dev/null; do sleep 1; done'"),
+}
+SYSTEM = ["/usr", "/lib", "/lib64", "/etc/alternatives", "/etc/passwd", "/etc/group", *glob.glob("/etc/java-*")]
+MOUNTS = {path: Path(path) for path in SYSTEM} | {"/dotnet": DOTNET}
+FOLDERS = {place: path for place, path in MOUNTS.items() if path.exists()} | {"/zoo": BUILT}
+VOLUMES: list[Json] = [{"name": f"v{i}", "hostPath": {"path": str(path)}} for i, path in enumerate(FOLDERS.values())]
+VOLUMES.append({"name": "tmp", "emptyDir": {}})
+ENVIRONMENT = {
+    "BROKERS": ADDRESS,
+    "NODE_PATH": "/usr/share/nodejs",
+    "PATH": "/usr/bin:/usr/sbin:/bin",
+    "PYTHONPATH": "/zoo",
+}
+
+
+def program(command: str) -> Program:
+    return PROGRAMS[command.split()[0]]
+
+
+def build(commands: set[str]) -> None:
     shutil.copytree(SOURCES, BUILT, dirs_exist_ok=True)
-    for program in programs & COMPILERS.keys():
-        subprocess.run(COMPILERS[program].split(), cwd=BUILT, check=True)
+    quiet = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
+    for script in {program(command).build for command in commands}:
+        subprocess.run(script, shell=True, cwd=BUILT, check=True, env=os.environ | quiet, stdout=subprocess.DEVNULL)
 
 
 def container(command: str, name: str = "app") -> Json:
-    """`command` is a program's name and its arguments."""
-    program, *arguments = command.split()
+    """`command` is a program's name and its arguments. A consumer's queue has its pod's name."""
+    chosen, arguments = program(command), command.partition(" ")[2]
+    mounts = [{"name": f"v{i}", "mountPath": place, "readOnly": True} for i, place in enumerate(FOLDERS)]
+    queue = {"name": "QUEUE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
     return {
         "name": name,
         "image": BUSYBOX,
-        "command": [*COMMANDS[program].split(), *arguments],
-        "resources": {"limits": {"cpu": "200m" if program == "java" else "100m"}, "requests": {"cpu": "40m"}},
-        "volumeMounts": [{"name": f"v{i}", "mountPath": path, "readOnly": True} for i, path in enumerate(FOLDERS)],
+        "command": ["/bin/sh", "-c", f"exec {chosen.command} {arguments}"],
+        "env": [queue, *({"name": key, "value": value} for key, value in ENVIRONMENT.items())],
+        "resources": {"limits": {"cpu": f"{chosen.limit_millis}m"}, "requests": {"cpu": "20m"}},
+        "volumeMounts": [*mounts, {"name": "tmp", "mountPath": "/tmp"}],
     }

@@ -3,21 +3,24 @@
 import asyncio
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .. import Json, api
 from ..agent import fetch
 from ..objects import pod, policy
 from . import programs
-from .cases import CALM_SECONDS, Case
-from .clients import is_answering
+from .case import Case, Ready
+from .clients import Target, is_answering
 
-# Each case's `watched_for` suits this `forSeconds`. Under a longer one, it is watched for that much longer.
 FOR_SECONDS = 20
+# A stuck pod must be found within `forSeconds` and this.
+MARGIN = 20
 # The threshold is low so that a pod stays hot on a machine that cannot always give it its limit.
 RULES: Json = {"onlyIfStuck": True, "dryRun": True, "thresholdPercent": 70, "scope": "Container"}
-# This many cases begin in each `forSeconds`, which keeps the hot ones to about one core.
-CASES_PER_WINDOW = 4
+# Cases begin far enough apart to keep the hot ones to this many millicores.
+HOT_MILLIS = 850
 
 
 @dataclass
@@ -26,95 +29,125 @@ class Result:
     # The last diagnosis, and every verdict that the pod had at any time.
     diagnosis: Json = field(default_factory=dict)
     verdicts: set[str] = field(default_factory=set)
-    # How long it had been hot, less the case's delay, when it was first called stuck.
+    # On the monotonic clock: since when it has been as its name says, with an agent there to see it.
+    began: float | None = None
     stuck_after: float | None = None
+    is_finished: bool = False
 
 
 def manifest(case: Case) -> Json:
     containers = [programs.container(case.command) | case.container]
-    containers += [programs.container("proxy", "proxy")] * case.has_proxy
+    containers += [programs.container(case.sidecar, "sidecar")] if case.sidecar else []
     made = pod(case.name, *containers, annotations=None, volumes=programs.VOLUMES, **case.spec)
-    made["metadata"]["labels"]["truth"] = "stuck" if case.is_stuck else "busy"
+    made["metadata"]["labels"]["truth"] = case.truth
     return made
 
 
+async def is_ready(case: Case, target: Target) -> bool:
+    if case.ready == Ready.LOGS:
+        logs = Path("/var/log/pods").glob(f"{target.namespace}_{target.pod}_*/app/*.log")
+        return any("ready" in log.read_text().lower() for log in logs)
+    return case.ready == Ready.RUNS or await is_answering(target)
+
+
 class Run:
-    def __init__(self, agent_url: str, namespace: str, cases: list[Case], for_seconds: int = FOR_SECONDS) -> None:
-        self.state_url = f"{agent_url}/v1/state?namespace={namespace}"
+    def __init__(self, namespace: str, cases: list[Case], for_seconds: int = FOR_SECONDS) -> None:
         self.namespace = namespace
         self.for_seconds = for_seconds
         self.results = {case.name: Result(case) for case in cases}
-        self.hot_seconds: dict[str, float] = {}
-        self.finished: set[str] = set()
         self.undecided: set[str] = set()
+        self.has_agent = asyncio.Event()
 
-    def run(self) -> list[Result]:
-        programs.build({result.case.command.split()[0] for result in self.results.values()})
-        rules = policy("stuck", **RULES, forSeconds=self.for_seconds, budget={"maxPerHour": 1000})
-        api.create("cpureaperpolicies", self.namespace, rules)
-        asyncio.run(self.run_all())
+    def run(self, connect: Callable[[], str], once_all_are_hot: bool = False) -> list[Result]:
+        """`connect` gives the URL of the agent."""
+        programs.build({result.case.command for result in self.results.values()})
+        asyncio.run(self.run_all(connect, once_all_are_hot))
         return list(self.results.values())
 
-    async def run_all(self) -> None:
+    async def run_all(self, connect: Callable[[], str], once_all_are_hot: bool) -> None:
         async with asyncio.TaskGroup() as tasks:
-            watcher = tasks.create_task(self.watch())
-            spacing = self.for_seconds / CASES_PER_WINDOW
-            cases = (self.run_case(result.case, index * spacing) for index, result in enumerate(self.results.values()))
+            watcher = tasks.create_task(self.watch(connect, once_all_are_hot))
+            if not once_all_are_hot:
+                await self.has_agent.wait()
+            cases = []
+            for result in self.results.values():
+                cases.append(tasks.create_task(self.run_case(result)))
+                share = programs.program(result.case.command).limit_millis / HOT_MILLIS
+                await asyncio.sleep(1 if once_all_are_hot else share * (self.for_seconds + MARGIN))
             await asyncio.gather(*cases)
             watcher.cancel()
 
-    def pod_states(self) -> list[Json]:
+    def pod_states(self, url: str) -> list[Json]:
         """There are none while the agent is too short of CPU to answer."""
         try:
-            status, body = fetch(self.state_url)
+            status, body = fetch(f"{url}/v1/state?namespace={self.namespace}")
         except OSError:
             return []
         return list(json.loads(body)["pods"]) if status == 200 else []
 
-    async def watch(self) -> None:
+    async def watch(self, connect: Callable[[], str], once_all_are_hot: bool) -> None:
+        if once_all_are_hot:
+            while not all(result.began and time.monotonic() > result.began + 10 for result in self.results.values()):
+                await asyncio.sleep(1)
+        url = await asyncio.to_thread(connect)
+        rules = policy("stuck", **RULES, forSeconds=self.for_seconds, budget={"maxPerHour": 1000})
+        await asyncio.to_thread(api.create, "cpureaperpolicies", self.namespace, rules)
+        for result in self.results.values():
+            result.began = result.began and time.monotonic()
+        self.has_agent.set()
         while True:
-            for state in await asyncio.to_thread(self.pod_states):
-                result, window = self.results[state["pod"]], (state["policies"] or [{}])[0]
-                self.hot_seconds[state["pod"]] = window.get("overSeconds", 0)
-                if window.get("violating") and not window.get("hold"):
-                    self.undecided.add(state["pod"])
-                else:
-                    self.undecided.discard(state["pod"])
-                if (diagnosis := state.get("diagnosis")) and state["pod"] not in self.finished:
-                    result.diagnosis = diagnosis
-                    result.verdicts.add(diagnosis["verdict"])
-                    if diagnosis["verdict"] == "stuck" and result.stuck_after is None:
-                        result.stuck_after = window["overSeconds"] - result.case.delay
+            for state in await asyncio.to_thread(self.pod_states, url):
+                self.take(self.results[state["pod"]], state)
             await asyncio.sleep(1)
 
-    def status(self, case: Case) -> Json:
-        return dict(api.get("pods", self.namespace, case.name)["status"])
+    def take(self, result: Result, state: Json) -> None:
+        window = (state["policies"] or [{}])[0]
+        if window.get("violating") and not window.get("hold"):
+            self.undecided.add(state["pod"])
+        else:
+            self.undecided.discard(state["pod"])
+        if (diagnosis := state.get("diagnosis")) and not result.is_finished:
+            result.diagnosis = diagnosis
+            result.verdicts.add(diagnosis["verdict"])
+            if diagnosis["verdict"] == "stuck" and result.stuck_after is None and result.began:
+                result.stuck_after = time.monotonic() - result.began
 
-    async def run_case(self, case: Case, start: float) -> None:
-        await asyncio.sleep(start)
+    async def start(self, case: Case) -> Target:
         await asyncio.to_thread(api.create, "pods", self.namespace, manifest(case))
-        async with asyncio.timeout(90):
-            while (status := await asyncio.to_thread(self.status, case))["phase"] != "Running":
-                await asyncio.sleep(1)
-        address = (status["podIP"], 8081 if case.has_proxy else 8080)
-        async with asyncio.timeout(120):
-            while case.answers and not await is_answering(address):
-                await asyncio.sleep(0.5)
+        while (made := await asyncio.to_thread(api.get, "pods", self.namespace, case.name))["status"][
+            "phase"
+        ] != "Running":
+            await asyncio.sleep(1)
+        target = Target.of(made, case.port)
+        while not await is_ready(case, target):
+            await asyncio.sleep(1)
+        return target
+
+    async def run_case(self, result: Result) -> None:
+        """A pod that does not start, or never stays hot, has no diagnosis, which fails its case."""
+        case = result.case
+        try:
+            target = await asyncio.wait_for(self.start(case), 150)
+        except TimeoutError:
+            result.began, result.is_finished = time.monotonic(), True
+            return
         async with asyncio.TaskGroup() as clients:
-            calm = clients.create_task(case.calm(address))
-            await asyncio.sleep(CALM_SECONDS * case.is_ever_calm)
+            calm = clients.create_task(case.calm(target))
+            await asyncio.sleep(case.calm_seconds)
             if not case.calm_goes_on:
                 calm.cancel()
-            hot = clients.create_task(case.hot(address))
-            enough = case.delay + case.watched_for + self.for_seconds - FOR_SECONDS
-            # A pod that never stays hot has no diagnosis, which fails its case.
-            deadline = time.monotonic() + enough + 30
-            while self.hot_seconds.get(case.name, 0) < enough and time.monotonic() < deadline:
-                await asyncio.sleep(0.5)
-            self.finished.add(case.name)
+            hot = clients.create_task(case.hot(target))
+            await asyncio.sleep(case.delay)
+            result.began = time.monotonic()
+            await self.has_agent.wait()
+            await asyncio.sleep(self.for_seconds + MARGIN + case.watched_longer)
+            result.is_finished = True
             # An agent that is short of CPU takes some seconds over its guards, and would not report a pod that is gone.
+            deadline = time.monotonic() + 30
             while case.name in self.undecided and time.monotonic() < deadline:
                 await asyncio.sleep(0.5)
+            # The clients stay until it has gone, as a busy pod that loses them is another case.
+            await asyncio.to_thread(api.delete, "pods", self.namespace, case.name, gracePeriodSeconds=1)
+            await asyncio.sleep(3)
             calm.cancel()
             hot.cancel()
-        await asyncio.to_thread(api.delete, "pods", self.namespace, case.name, gracePeriodSeconds=1)

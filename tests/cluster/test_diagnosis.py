@@ -9,7 +9,8 @@ from testbed import BUSYBOX, api, until
 from testbed.agent import port_forward
 from testbed.objects import apps, controller, pod, policy
 from testbed.zoo import programs
-from testbed.zoo.cases import CALM_SECONDS, CASES, STICK, USUAL
+from testbed.zoo.basic import CASES, STICK
+from testbed.zoo.case import CALM_SECONDS, USUAL
 from testbed.zoo.clients import after, together, while_asked
 from testbed.zoo.run import Run
 
@@ -44,7 +45,7 @@ def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
     programs.build({"c", "go"})
     with ThreadPoolExecutor() as pool, port_forward() as url:
         hanging = pool.submit(hang_every_replica, namespace)
-        results = Run(url, zoo, [case for case in CASES if case.name in LIVE]).run()
+        results = Run(zoo, [case for case in CASES if case.name in LIVE]).run(lambda: url)
     assert {result.case.name: "stuck" in result.verdicts for result in results if result.diagnosis} == {
         name: name.endswith("stick") for name in LIVE
     }

@@ -1,6 +1,7 @@
 """Programs that are hot for good reasons which look bad. The first argument chooses one."""
 
 import _thread
+import contextlib
 import os
 import socket
 import sys
@@ -66,7 +67,45 @@ def crowd(threads: int, sockets: int) -> None:
     compute()
 
 
+def at_connection_limit() -> None:
+    """Serves two clients, and leaves the others in the queue of its listening socket."""
+    server = HTTPServer(("", 8080), Handler)
+    for _ in range(2):
+        threading.Thread(target=server.serve_forever).start()
+
+
+def poll() -> None:
+    """Never sleeps, as servers do that want the least delay. It also reports each request to a Redis."""
+    listener, clients = socket.create_server(("", 8080)), []
+    listener.setblocking(False)
+    reports = socket.create_connection((os.environ["BROKERS"], 6379))
+    reports.sendall(b"CLIENT REPLY OFF\r\n")
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            clients.append(listener.accept()[0])
+        for client in list(clients):
+            with contextlib.suppress(BlockingIOError), contextlib.suppress(ConnectionError):
+                if client.recv(4096, socket.MSG_DONTWAIT):
+                    client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+                    reports.sendall(b"INCR requests\r\n")
+                else:
+                    clients.remove(client)
+
+
+def load_model() -> None:
+    """Listens, downloads for a while over a connection that it keeps, and then computes."""
+    with socket.create_server(("", 8080)), socket.create_connection((os.environ["BROKERS"], 6379)) as store:
+        for _ in range(400):
+            store.sendall(b"INFO\r\n")
+            store.recv(65536)
+            time.sleep(0.1)
+        compute()
+
+
 PROGRAMS = {
+    "limited": at_connection_limit,
+    "poll": poll,
+    "load-model": load_model,
     "crowd": lambda: crowd(*map(int, sys.argv[2:])),
     "compute": compute,
     "consume": consume,

@@ -1,0 +1,54 @@
+"""What is done to one program, and what it then is."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from .. import Json
+from .clients import Client, arrivals, keep_alive, together
+
+CALM_SECONDS = 50
+NOBODY = together()
+USUAL = keep_alive("/", 2, 0.1)
+PER_REQUEST = arrivals("/", 10)
+HEAVY = keep_alive("/heavy", 3, 0.02)
+
+
+class Truth(StrEnum):
+    BUSY = "busy"
+    # A server, a pool's worker or a consumer whose own work has stopped.
+    STUCK = "stuck"
+    # A loop that no client waits on, or one beside work that goes on in the same process.
+    LOOPING = "looping"
+
+
+class Ready(StrEnum):
+    """How to tell that the program has started."""
+
+    ANSWERS = "answers HTTP"
+    LOGS = "logs the word ready"
+    RUNS = "runs"
+
+
+@dataclass
+class Case:
+    name: str
+    command: str
+    truth: Truth
+    # Joins the calm clients, or takes their place.
+    hot: Client
+    calm: Client = USUAL
+    calm_goes_on: bool = True
+    # How long after `hot` begins the pod is as the name says.
+    delay: int = 0
+    # How much longer than the other cases it is watched.
+    watched_longer: int = 0
+    sidecar: str = ""
+    port: int = 8080
+    ready: Ready = Ready.ANSWERS
+    calm_seconds: int = CALM_SECONDS
+    container: Json = field(default_factory=dict)
+    spec: Json = field(default_factory=dict)
+
+
+def probed(seconds: int) -> Json:
+    return {"readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": seconds}}
