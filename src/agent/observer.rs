@@ -7,21 +7,29 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::cgroup::{Hierarchy, PodCgroups, read_page_cache};
 use crate::clock;
+use crate::detect::detector::PodEntry;
 use crate::detect::diagnosis::{Heat, Schedule, calm_round};
-use crate::detect::tracker::PodTracker;
-use crate::model::observation::Observation;
+use crate::model::observation::{Depth, Observation};
 use crate::model::pod::{Pod, Uid};
 use crate::model::units::{MonoNanos, Nanos, SECOND, nanos};
-use crate::procfs::{HostProc, PodReader};
+use crate::procfs::{PodReader, ProcessList};
 
 /// An observation carries the time of its sample. One that is made much later would misdate what it saw.
 const MAX_DELAY: Nanos = 3 * SECOND;
+/// The sockets of pods whose use has jumped are read once in this time on the whole node, on average,
+const JUMPS_APART: Nanos = 10 * SECOND;
+/// and this many times in a row.
+const JUMPS_AT_ONCE: u64 = 32;
 
 /// It goes to the reading thread, and comes back filled in.
 struct Request {
     pod: Arc<Pod>,
     reader: Box<PodReader>,
+    depth: Depth,
+    /// Each container's `memory.stat`, for a hot pod.
+    memory_files: Vec<Option<PathBuf>>,
     observation: Observation,
     was_late: bool,
 }
@@ -40,6 +48,8 @@ pub struct Observer {
     pods: HashMap<Uid, ObservedPod>,
     round: Nanos,
     next_round: MonoNanos,
+    /// When the reads for jumps so far would have ended at their average pace.
+    jumps_paid_at: MonoNanos,
 }
 
 impl Observer {
@@ -47,9 +57,9 @@ impl Observer {
     pub fn spawn(proc_root: Option<PathBuf>, interval: Duration) -> Result<Observer> {
         let ((requests, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
         let thread = std::thread::Builder::new().name("observer".into());
-        let host = proc_root.map(HostProc::new);
+        let host = proc_root.map(ProcessList::new);
         thread.spawn(move || serve(host, &inbox, &outbox)).context("cannot start the thread that reads /proc")?;
-        Ok(Observer { requests, results, pods: HashMap::new(), round: calm_round(nanos(interval)), next_round: 0 })
+        Ok(Observer { requests, results, pods: HashMap::new(), round: calm_round(nanos(interval)), next_round: 0, jumps_paid_at: 0 })
     }
 
     pub fn forget(&mut self, uid: &str) {
@@ -58,7 +68,7 @@ impl Observer {
 
     /// The next observation that is ready, with the pod as it was when that was asked for.
     pub fn take_result(&mut self) -> Option<(Arc<Pod>, Observation)> {
-        self.results.try_iter().find_map(|Request { pod, reader, observation, was_late }| {
+        self.results.try_iter().find_map(|Request { pod, reader, observation, was_late, .. }| {
             let observed = self.pods.get_mut(&pod.uid)?;
             (observed.reader, observed.waiting) = (Some(reader), false);
             (!was_late).then(|| {
@@ -69,7 +79,7 @@ impl Observer {
     }
 
     /// Asks for the observations that are due after a sample.
-    pub fn request<'a>(&mut self, trackers: impl Iterator<Item = &'a PodTracker>, recording: bool) {
+    pub fn request(&mut self, entries: &[PodEntry<PodCgroups>], tree: &Hierarchy, recording: bool) {
         let now = nanos(clock::mono());
         // Half a sample early, as samples are never exactly on time.
         let is_round = now + self.round / 30 >= self.next_round;
@@ -77,8 +87,10 @@ impl Observer {
             self.next_round = now + self.round;
         }
         let mut requests = Vec::new();
-        for tracker in trackers {
-            let heat = tracker.heat(recording);
+        for PodEntry { tracker, cgroups } in entries {
+            let may_read_sockets = self.jumps_paid_at < now + JUMPS_AT_ONCE * JUMPS_APART;
+            let heat = Some(tracker.heat(recording)).filter(|heat| *heat != Heat::Jumped || may_read_sockets);
+            let heat = heat.unwrap_or(Heat::Calm);
             let is_quiet = heat == Heat::Calm && !is_round && !tracker.history.is_empty();
             if is_quiet || tracker.deltas.iter().all(Option::is_none) {
                 continue;
@@ -87,40 +99,62 @@ impl Observer {
             if observed.waiting {
                 continue;
             }
-            let (at, gaps) = (tracker.sample.at, tracker.hot_gaps(recording));
-            let Some(hot) = observed.schedule.due(heat, gaps, at, tracker.used_nanos, is_round) else { continue };
+            let (at, used_nanos, hot) = (tracker.sample.at, tracker.used_nanos, heat == Heat::Hot);
+            let due = if hot {
+                let (window, deadlines) = tracker.deadlines(recording);
+                observed.schedule.due_while_hot(at, window, &deadlines)
+            } else {
+                observed.schedule.due_while_calm(heat, at, used_nanos, is_round)
+            };
+            let Some(depth) = due else { continue };
+            if depth == Depth::Sockets {
+                self.jumps_paid_at = self.jumps_paid_at.max(now) + JUMPS_APART;
+            }
             observed.waiting = true;
             requests.push(Request {
                 pod: tracker.pod.clone(),
                 reader: observed.reader.take().unwrap_or_default(),
-                observation: Observation { at, used_nanos: tracker.used_nanos, hot, ..Observation::default() },
+                depth,
+                memory_files: if hot { cgroups.memory_files(tree) } else { Vec::new() },
+                observation: Observation { at, used_nanos, hot, ..Observation::default() },
                 was_late: false,
             });
         }
         if !requests.is_empty() {
-            requests.sort_by_key(|request| !request.observation.hot);
+            requests.sort_by_key(|request| std::cmp::Reverse(request.depth));
             // If the thread is gone, observations go out of date and every diagnosis becomes unknown.
             let _ = self.requests.send(requests);
         }
     }
 }
 
-fn serve(mut host: Option<HostProc>, inbox: &mpsc::Receiver<Vec<Request>>, outbox: &mpsc::Sender<Request>) {
+fn serve(mut host: Option<ProcessList>, inbox: &mpsc::Receiver<Vec<Request>>, outbox: &mpsc::Sender<Request>) {
     for requests in inbox {
-        host.iter_mut().for_each(|host| host.begin_round(clock::mono()));
+        host.iter_mut().for_each(ProcessList::expire);
         for mut request in requests {
-            let Request { pod, reader, observation, was_late } = &mut request;
+            let Request { pod, reader, depth, memory_files, observation, was_late } = &mut request;
             let at = observation.at;
             let is_late = || nanos(clock::mono()) > at + MAX_DELAY;
             match &mut host {
                 Some(_) if is_late() => {}
-                Some(host) => reader.observe(host, pod, observation),
+                Some(host) => reader.observe(host, pod, *depth, observation),
                 None => observation.failure = Some("the diagnosis is turned off on this node".into()),
             }
+            add_page_cache(memory_files, observation);
             *was_late = is_late();
             if outbox.send(request).is_err() {
                 return;
             }
         }
+    }
+}
+
+/// That of the hottest thread's container.
+fn add_page_cache(memory_files: &[Option<PathBuf>], observation: &mut Observation) {
+    let Some(container) = observation.threads.first().and_then(|it| Some(it.details.as_ref()?.container)) else { return };
+    let Some(Some(path)) = memory_files.get(container) else { return };
+    match read_page_cache(path, container) {
+        Ok(page_cache) => observation.page_cache = page_cache,
+        Err(error) => observation.fail(format!("its cgroup cannot be read: {error}")),
     }
 }

@@ -230,7 +230,7 @@ impl SampleLoop {
         if !candidates.is_empty() || !self.publish.borrow().candidates.is_empty() {
             self.publish.send_replace(Candidates { at: began, candidates });
         }
-        self.observer.request(self.detector.entries.iter().map(|entry| &entry.tracker), !self.recorders.is_empty());
+        self.observer.request(&self.detector.entries, &self.tree, !self.recorders.is_empty());
         self.recorders.retain_mut(|recorder| {
             recorder.samples(self.detector.entries.iter().map(|entry| &entry.tracker), clock::now())
         });
@@ -246,7 +246,7 @@ impl SampleLoop {
             // An observation from before the containers restarted says nothing about the new ones.
             let entry = self.detector.entry(&pod.uid).filter(|entry| entry.tracker.pod.containers == pod.containers);
             if let Some(entry) = entry {
-                entry.tracker.history.push(&observation);
+                entry.tracker.history.push(&pod, &observation);
                 self.recorders.iter_mut().for_each(|recorder| recorder.observation(&pod, &observation, clock::now()));
             }
         }

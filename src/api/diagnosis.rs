@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{byte_rate, truncate};
 
+/// The one sign whose fault may lie with another service.
+pub const RETRIES_WITHOUT_PAUSE: &str = "retries_without_pause";
 /// In text, so that an Event still has room for the threads.
 const MAX_IMAGE_BYTES: usize = 160;
 
@@ -39,6 +41,15 @@ pub struct Diagnosis {
     pub verdict: Verdict,
     /// The sentence that justifies the verdict.
     pub reason: String,
+    /// The name of the sign that the verdict rests on. Under unknown, it is one that has yet to last all of forSeconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign: Option<String>,
+    /// For how long a sign of being stuck has held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign_seconds: Option<u64>,
+    /// What would settle a verdict of unknown. A hold stores it.
+    #[serde(skip)]
+    pub advice: Option<&'static str>,
     /// The container of the hottest thread, or else the one that used the most.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
@@ -86,7 +97,8 @@ impl Diagnosis {
         });
         let mut threads = self.threads.iter().map(|thread| ("Thread", thread.to_string()));
         // The cooler threads come last, as a long Event is cut from its end.
-        let first = [threads.next(), container.map(|text| ("Container", text)), sent.map(|text| ("Sent", text))];
+        let sign = self.sign.clone().map(|name| ("Sign", name));
+        let first = [threads.next(), sign, container.map(|text| ("Container", text)), sent.map(|text| ("Sent", text))];
         first.into_iter().flatten().chain(threads).collect()
     }
 }

@@ -19,6 +19,8 @@ pub struct Hierarchy {
     pub(super) cpu: PathBuf,
     /// The v2 tree, which has the pressure files.
     pub(super) unified: Option<PathBuf>,
+    /// The tree with `memory.stat`.
+    pub(super) memory: PathBuf,
     /// Whether the kernel serves these files. Plain files can be replaced under an open descriptor.
     pub(super) real: bool,
     pub(super) descriptors: Descriptors,
@@ -52,6 +54,7 @@ impl Hierarchy {
             );
         };
         let real = rustix::fs::statfs(&usage).is_ok_and(|fs| MAGIC.contains(&(fs.f_type as u64)));
-        Ok(Hierarchy { v2, usage, cpu, unified, real, descriptors: Descriptors::new(real) })
+        let memory = mount("memory").unwrap_or_else(|| usage.clone());
+        Ok(Hierarchy { v2, usage, cpu, unified, memory, real, descriptors: Descriptors::new(real) })
     }
 }

@@ -6,6 +6,7 @@ mod finder;
 mod group;
 mod hierarchy;
 mod names;
+mod page_cache;
 mod pod;
 mod quota;
 #[cfg(test)]
@@ -14,4 +15,5 @@ mod tests;
 pub use self::finder::Finder;
 pub use self::group::Attention;
 pub use self::hierarchy::Hierarchy;
+pub use self::page_cache::read_page_cache;
 pub use self::pod::PodCgroups;

@@ -1,6 +1,6 @@
 //! One pod's cgroups.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::group::{Attention, Buffer, Group};
 use super::hierarchy::Hierarchy;
@@ -159,6 +159,12 @@ impl PodCgroups {
         {
             readings[WHOLE_POD] = whole.read(tree, attention, &mut buffer, errors);
         }
+    }
+
+    /// The path of each container's `memory.stat`, by its index.
+    pub fn memory_files(&self, tree: &Hierarchy) -> Vec<Option<PathBuf>> {
+        let containers = self.targets.iter().skip(1);
+        containers.map(|target| Some(tree.memory.join(target.folder()?).join("memory.stat"))).collect()
     }
 
     /// Brings up to date the counters that the samples have let lag.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::detect::basis::{Basis, BasisSource, Unknown, container_basis};
-use crate::detect::diagnosis::Diagnoses;
 use crate::detect::plot::Plot;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
 use crate::detect::window::UsageWindow;
@@ -129,9 +128,9 @@ impl PodReport {
         if matches!(utilization, Err(Unknown::NoCgroup)) && containers.is_empty() {
             totals = Totals::default();
         }
-        let (mut diagnoses, mut policies) = (Diagnoses::default(), Vec::with_capacity(tracker.policies.len()));
+        let mut policies = Vec::with_capacity(tracker.policies.len());
         policies.extend(
-            tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker, &mut diagnoses)),
+            tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)),
         );
         let cores = cores_without_basis(tracker, &utilization, None, None);
         PodReport {
@@ -148,11 +147,7 @@ impl PodReport {
 }
 
 impl PolicyReport {
-    fn new<'a>(
-        selected: &'a PolicyWindows,
-        tracker: &'a PodTracker,
-        diagnoses: &mut Diagnoses<'a>,
-    ) -> Option<PolicyReport> {
+    fn new(selected: &PolicyWindows, tracker: &PodTracker) -> Option<PolicyReport> {
         let utilization = |window: &UsageWindow| match window.not_counted(tracker.sample.at) {
             Some(why) => Err(why),
             None => Utilization::new(&window.basis, tracker),
@@ -183,7 +178,7 @@ impl PolicyReport {
             over_seconds: seconds(window.streak.over()),
             violating: window.streak.violating(),
             plot: window.plot.clone(),
-            diagnosis: tracker.diagnosis(selected, window, diagnoses),
+            diagnosis: tracker.diagnosis(selected, window),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::Scope;
-use crate::detect::diagnosis::{Diagnoses, Heat, History, HotGaps, Question};
+use crate::detect::diagnosis::{Heat, History, Question, diagnose};
 use crate::detect::rule::JITTER;
 use crate::detect::series::PodSeries;
 use crate::detect::window::UsageWindow;
@@ -13,10 +13,15 @@ use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta, Sample};
-use crate::model::units::{Nanos, Now, SECOND, nanos};
+use crate::model::units::{MonoNanos, Nanos, Now, SECOND, nanos};
 
 /// A recording has enough observations of a hot pod for a replay with this `forSeconds`.
 const REPLAYED_WINDOW: Nanos = 20 * SECOND;
+/// A container that uses this share of its quota is followed as a hot one.
+const NEARLY: f64 = 0.9;
+/// Use has jumped if it has doubled, and risen by this share of the quota or of a core. A loop that begins late in a
+/// sample adds no more than that to it.
+const JUMP: f64 = 0.1;
 
 #[derive(Debug)]
 pub struct PolicyWindows {
@@ -56,6 +61,8 @@ pub struct PodTracker {
     pub policies: Vec<PolicyWindows>,
     /// The CPU time of its containers, over all samples so far.
     pub used_nanos: Nanos,
+    /// What they used in the sample before the last.
+    earlier_used_nanos: Nanos,
     pub history: History,
     pub(super) series: PodSeries,
     started: Vec<i64>,
@@ -79,10 +86,6 @@ impl PodTracker {
                 self.started[index] = (nanos(now.mono) as i64).saturating_sub(age.max(0).saturating_mul(SECOND as i64));
                 self.sample.readings[index + 1] = CgroupReading::Absent;
                 self.deltas[index + 1] = None;
-                // A program that starts again warms up again, and its predecessor's past says nothing of that.
-                if container.running && index < self.pod.containers.len() {
-                    self.history = History::default();
-                }
             }
         }
         (self.pod, self.namespace) = (pod, namespace);
@@ -119,6 +122,7 @@ impl PodTracker {
     /// Takes the next sample. One that comes more than `max_gap` nanoseconds late restarts every window.
     pub fn observe(&mut self, sample: &Sample, max_gap: Nanos) {
         let from = self.sample.at;
+        self.earlier_used_nanos = self.last_used_nanos();
         self.length = sample.at.saturating_sub(from);
         let continuous = (1..=max_gap).contains(&self.length);
         for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {
@@ -156,38 +160,39 @@ impl PodTracker {
     /// How closely the diagnosis should follow the pod. A container at its quota is hot under no policy too,
     /// as one may yet be applied. So is a pod that uses a core while `recording`, for a replay's `thresholdCpu`.
     pub fn heat(&self, recording: bool) -> Heat {
-        let nearly = |used: Nanos, cores: f64| used as f64 >= 0.9 * cores * self.length as f64;
+        let nearly = |used: Nanos, cores: f64| used as f64 >= NEARLY * cores * self.length as f64;
         let at_quota = self.sample.readings.iter().zip(&self.deltas).any(|(reading, delta)| {
             reading.quota().zip(*delta).is_some_and(|(quota, delta)| nearly(delta.used, quota.cpu().cores()))
         });
-        let mut heat =
-            if at_quota || recording && nearly(self.last_used_nanos(), 1.0) { Heat::Hot } else { Heat::Calm };
-        for selected in &self.policies {
-            for window in selected.windows.iter().filter(|window| window.streak.in_streak()) {
-                let (over, half_sample) = (window.streak.over(), self.length / 2);
-                heat = heat.max(match selected.timing.window.saturating_sub(over) {
-                    _ if over == 0 => Heat::Pausing,
-                    left if left > half_sample && left <= half_sample.saturating_mul(3) => Heat::AboutToViolate,
-                    _ => Heat::Hot,
-                });
-            }
+        let streaks = || self.policies.iter().flat_map(|selected| &selected.windows).map(|window| &window.streak);
+        if at_quota || recording && nearly(self.last_used_nanos(), 1.0) || streaks().any(|streak| streak.over() > 0) {
+            Heat::Hot
+        } else if self.is_hot() {
+            Heat::Pausing
+        } else if (recording || !self.policies.is_empty()) && self.has_jumped() {
+            Heat::Jumped
+        } else {
+            Heat::Calm
         }
-        heat
     }
 
-    /// The gaps for the shortest `forSeconds` that the diagnosis may be asked about.
-    pub fn hot_gaps(&self, recording: bool) -> HotGaps {
+    fn has_jumped(&self) -> bool {
+        let (used, earlier) = (self.last_used_nanos(), self.earlier_used_nanos);
+        let quotas = self.sample.readings.iter().filter_map(CgroupReading::quota);
+        let cores = || quotas.map(|quota| quota.cpu().cores()).fold(1.0, f64::min);
+        used / 2 > earlier && (used - earlier) as f64 >= JUMP * cores() * self.length as f64
+    }
+
+    /// The shortest `forSeconds` that the diagnosis may be asked about, and when its signs will have held for each.
+    pub fn deadlines(&self, recording: bool) -> (Nanos, Vec<MonoNanos>) {
         let windows = self.policies.iter().map(|selected| selected.timing.window);
-        HotGaps::new(windows.chain(recording.then_some(REPLAYED_WINDOW)).min().unwrap_or(u64::MAX), self.length)
+        let windows = windows.chain(recording.then_some(REPLAYED_WINDOW));
+        let deadlines = windows.clone().flat_map(|window| self.history.sign_deadlines(window)).collect();
+        (windows.min().unwrap_or(Nanos::MAX), deadlines)
     }
 
     /// A pod has one under a policy once it has stayed hot for a check interval, or half of `forSeconds`.
-    pub(super) fn diagnosis<'a>(
-        &'a self,
-        policy: &PolicyWindows,
-        window: &'a UsageWindow,
-        known: &mut Diagnoses<'a>,
-    ) -> Option<Diagnosis> {
+    pub(super) fn diagnosis(&self, policy: &PolicyWindows, window: &UsageWindow) -> Option<Diagnosis> {
         let over = window.streak.over();
         let basis = window.basis.as_ref().ok().filter(|_| over > 0 && over + JITTER >= hot_after(&policy.timing))?;
         let question = Question {
@@ -195,15 +200,12 @@ impl PodTracker {
             containers: &basis.containers,
             hottest_container: window.hottest_container(),
             window: policy.timing.window,
-            window_has_passed: over + JITTER >= policy.timing.window,
             now: self.sample.at,
-            sample_length: self.length,
         };
-        Some(known.get(&self.history, question))
+        Some(diagnose(&self.history, &question))
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
-        let mut diagnoses = Diagnoses::default();
         self.policies.iter().filter_map(move |selected| {
             let window = selected.worst().filter(|window| window.streak.over() > 0)?;
             let counted = selected.policy.spec.budget.max_hot_percent.is_some();
@@ -215,7 +217,7 @@ impl PodTracker {
                 pod: self.pod.clone(),
                 policy: selected.policy.clone(),
                 violating: window.streak.violating(),
-                evidence: window.evidence(&self.pod, self.diagnosis(selected, window, &mut diagnoses))?,
+                evidence: window.evidence(&self.pod, self.diagnosis(selected, window))?,
             })
         })
     }

@@ -21,6 +21,7 @@ pub struct FakeProcess {
 impl FakeProcess {
     pub fn write(&self, root: &Path) -> io::Result<()> {
         let folder = root.join(self.pid.to_string());
+        replace(&root.join("uptime"), "1000.00 0.00\n")?;
         replace(&folder.join("cgroup"), format!("0::/{}\n", self.cgroup))?;
         for (index, (name, used)) in (0..).zip(&self.threads) {
             let (id, ticks) = (self.pid + index, used.as_millis() / 10);
@@ -32,6 +33,7 @@ impl FakeProcess {
             }
             replace(&folder.join(format!("task/{id}/stat")), stat)?;
             replace(&folder.join(format!("task/{id}/status")), self.status(name, index))?;
+            replace(&folder.join(format!("task/{id}/schedstat")), format!("{} 0 0\n", used.as_nanos()))?;
         }
         self.write_network(&folder.join("net"))
     }
@@ -55,7 +57,16 @@ impl FakeProcess {
         let (received, sent) = (answers * 150, answers * 2100);
         let device = format!("  eth0: {received} {answers} 0 0 0 0 0 0 {sent} {answers} 0 0 0 0 0 0");
         replace(&folder.join("dev"), format!("Inter-| Receive | Transmit\n face |bytes\n{device}\n"))?;
-        replace(&folder.join("netstat"), format!("TcpExt: TCPOrigDataSent\nTcpExt: {answers}\n"))?;
+        let octets = format!("IpExt: InOctets OutOctets\nIpExt: {received} {sent}\n");
+        replace(&folder.join("netstat"), format!("TcpExt: TCPOrigDataSent\nTcpExt: {answers}\n{octets}"))?;
+        let snmp = format!(
+            "Ip: InReceives OutRequests\nIp: {answers} {answers}\nUdp: OutDatagrams\nUdp: 0\n\
+             Tcp: ActiveOpens PassiveOpens AttemptFails EstabResets\nTcp: 0 {} 0 0\n",
+            self.connections
+        );
+        replace(&folder.join("snmp"), snmp)?;
+        replace(&folder.join("protocols"), format!("protocol size sockets\nTCP 2496 {sockets}\n"))?;
+        replace(&folder.join("unix"), "Num RefCount Protocol Flags Type St Inode Path\n")?;
         replace(&folder.join("sockstat"), format!("sockets: used {sockets}\nTCP: inuse {sockets} orphan 0 tw 0\n"))?;
         let row = |index: u32| {
             let (remote, state, unread) = if index == 0 { (0, "0A", 0) } else { (0x0100_000A, "01", unread) };

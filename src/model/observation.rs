@@ -18,12 +18,61 @@ pub struct Observation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
     pub traffic: Traffic,
-    /// Absent if the table of sockets was not read.
+    /// In the order of their ids. Absent if the tables of sockets were not read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connections: Option<Vec<Connection>>,
-    /// Read only while the pod is hot.
+    /// Read along with `connections`, as `totals` is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listeners: Vec<Listener>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub totals: Option<SocketTotals>,
+    /// Read only while the pod is hot, as the next two are.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub threads: Vec<ThreadReading>,
+    /// The age of its oldest thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub age_millis: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page_cache: Option<PageCache>,
+}
+
+impl Observation {
+    /// Drops whatever was read.
+    pub fn fail(&mut self, cause: String) {
+        *self = Observation { at: self.at, failure: Some(cause), ..Observation::default() };
+    }
+
+    pub fn connection(&self, id: u64) -> Option<&Connection> {
+        let connections = self.connections.as_deref()?;
+        connections.get(connections.binary_search_by_key(&id, |connection| connection.id).ok()?)
+    }
+
+    pub fn inbound(&self) -> impl Iterator<Item = &Connection> {
+        self.connections.iter().flatten().filter(|it| it.state == ConnectionState::Queued || it.is_accepted())
+    }
+
+    pub fn outbound(&self) -> impl Iterator<Item = &Connection> {
+        self.connections.iter().flatten().filter(|connection| connection.state == ConnectionState::Outbound)
+    }
+
+    pub fn dead_sockets(&self) -> i64 {
+        self.totals.map_or(0, |totals| totals.dead_sockets)
+    }
+
+    pub fn written_segments(&self) -> u64 {
+        self.traffic.tcp.map_or(0, |tcp| tcp.written_segments)
+    }
+}
+
+/// How much of a pod is read. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// For a calm pod.
+    Counters,
+    /// For one whose use has just jumped.
+    Sockets,
+    /// For a hot one.
+    Threads,
 }
 
 /// The counters of a pod's network namespace.
@@ -32,7 +81,8 @@ pub struct Observation {
 pub struct Traffic {
     pub sent_bytes: u64,
     pub received_bytes: u64,
-    /// Absent where the source has only bytes, as Prometheus does.
+    pub sent_packets: u64,
+    /// Absent for a pod on the host's network.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<TcpCounters>,
 }
@@ -49,15 +99,84 @@ pub struct TcpCounters {
     pub other_sockets: u32,
 }
 
-/// A TCP socket that listens or is connected.
+/// More counters of a pod's network namespace. Only differences are used, but for `arrivals`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SocketTotals {
+    /// TCP connections that came in, whether or not a program has accepted them.
+    pub arrivals: i64,
+    /// Those that the pod tried to make, and those of them that failed.
+    pub connects: i64,
+    pub failed_connects: i64,
+    /// Those that ended with a reset. One within the pod counts twice.
+    pub resets: i64,
+    /// Sockets that were reset, and so left the table, and that no program has closed.
+    pub dead_sockets: i64,
+    pub sent_datagrams: i64,
+    /// Bytes without the usual headers of IP and TCP.
+    pub sent_payload: i64,
+    pub received_payload: i64,
+}
+
+impl SocketTotals {
+    pub fn since(&self, then: &SocketTotals) -> SocketTotals {
+        let growth = |field: fn(&SocketTotals) -> i64| field(self).saturating_sub(field(then));
+        SocketTotals {
+            arrivals: growth(|totals| totals.arrivals),
+            connects: growth(|totals| totals.connects),
+            failed_connects: growth(|totals| totals.failed_connects),
+            resets: growth(|totals| totals.resets),
+            dead_sockets: growth(|totals| totals.dead_sockets),
+            sent_datagrams: growth(|totals| totals.sent_datagrams),
+            sent_payload: growth(|totals| totals.sent_payload),
+            received_payload: growth(|totals| totals.received_payload),
+        }
+    }
+}
+
+/// A TCP port or a unix socket on which the pod listens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Listener {
+    /// Its inode, which is another one once the program has restarted.
+    pub id: u64,
+    /// Absent for a unix socket.
+    pub port: Option<u16>,
+    /// Connections that wait to be accepted, including those that their clients have reset.
+    pub queue: u32,
+    /// The pod's own attempts to connect to it that hang, as they do once its queue is full.
+    pub connecting: u32,
+    /// Whether the tables show that a connection to it was accepted at some time.
+    pub has_accepted: bool,
+}
+
+/// The files of one container that are in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PageCache {
+    pub container: usize,
+    pub bytes: u64,
+    /// Written, and not yet on disk.
+    pub dirty_bytes: u64,
+}
+
+/// A connected TCP socket, or a unix socket that the pod has accepted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Connection {
     /// Stands for its two addresses, which are not kept.
     pub id: u64,
     pub state: ConnectionState,
-    /// Bytes that have arrived and that the program has not read.
+    /// Bytes that have arrived and that the program has not read. The kernel gives none for a unix socket.
     pub unread: u32,
+    /// The id of the listener through which it came in, or 0.
+    pub listener: u64,
+}
+
+impl Connection {
+    pub fn is_accepted(&self) -> bool {
+        matches!(self.state, ConnectionState::Open | ConnectionState::Abandoned)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,7 +188,8 @@ pub enum ConnectionState {
     Open,
     /// The program has accepted it, and has not closed it although the client has (`CLOSE_WAIT`).
     Abandoned,
-    /// It listens, or the pod is the client, or the pod has closed it.
+    /// The pod is the client, and has not closed it.
+    Outbound,
     #[default]
     #[serde(other)]
     Other,
@@ -107,4 +227,20 @@ pub struct ThreadDetails {
     pub id_in_container: Option<u32>,
     /// How often it has waited for something: its voluntary context switches.
     pub waits: Option<u64>,
+    /// For how long it has, in all, neither run nor waited for a CPU.
+    pub asleep_millis: Option<u64>,
+    /// Whether it runs or waits for a CPU right now.
+    pub is_running: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Pool>,
+}
+
+/// Says that a thread's process is one of several that have the same name, parent and container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Pool {
+    pub processes: usize,
+    pub is_only_thread: bool,
+    /// How often the parent's first thread has waited.
+    pub parent_waits: Option<u64>,
 }

@@ -58,6 +58,9 @@ pub struct Pod {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub runs_to_completion: bool,
     pub host_network: bool,
+    /// Whether it has huge pages, or a device such as a GPU. Programs that have those often poll by design.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_device: bool,
     /// How often the kubelet probes its containers, all probes together.
     pub probes_per_hour: u32,
     pub ignore: Annotation<bool>,
@@ -84,6 +87,24 @@ impl Pod {
 
     pub fn running(&self) -> impl Iterator<Item = (usize, &Container)> {
         self.containers.iter().enumerate().filter(|(_, container)| container.running)
+    }
+
+    pub fn probes_per_second(&self) -> f64 {
+        f64::from(self.probes_per_hour) / 3600.0
+    }
+
+    pub fn has_restarted(&self) -> bool {
+        self.containers.iter().any(|container| container.has_restarted)
+    }
+
+    /// Whether it has failed its readiness probe ever since a container started.
+    pub fn has_never_been_ready(&self) -> bool {
+        self.unready_since.is_some_and(|since| self.running().any(|(_, container)| container.started >= Some(since)))
+    }
+
+    /// Whether a thread that is silent and never waits may be doing just what it should.
+    pub fn may_poll_or_load(&self) -> bool {
+        self.has_device || self.has_never_been_ready()
     }
 
     /// `wanted`, or else its own. Never 0, which is a force delete: the pod's object would go before its processes, and a StatefulSet
@@ -127,6 +148,8 @@ pub struct Container {
     /// Whether it runs while its pod is still Pending or initializing, or before its startup probe has passed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub starting: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_restarted: bool,
     /// Absent in a pod that was written by hand.
     pub id: Option<String>,
     pub image: Option<String>,

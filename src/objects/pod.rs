@@ -91,6 +91,8 @@ struct ContainerStatus {
     id: String,
     state: State,
     started: bool,
+    #[serde(rename = "restartCount")]
+    restart_count: i64,
     resources: Resources,
 }
 
@@ -203,6 +205,7 @@ impl PodObject {
             namespace: meta.namespace_or_default(),
             over_limit,
             host_network: spec.host_network,
+            has_device: spec.containers.iter().any(|container| container.resources.limits.has_device),
             probes_per_hour: spec.probes_per_hour(),
             node: spec.node_name,
             config_hash: annotations
@@ -275,6 +278,7 @@ impl PodObject {
                 name: container.name.clone(),
                 running,
                 starting: running && (pod_is_starting || awaits_probe),
+                has_restarted: status.is_some_and(|status| status.restart_count > 0),
                 id: id.map(str::to_owned),
                 image: container.image.as_deref().map(shortened),
                 started: state.and_then(|state| state.running.as_ref()?.started_at),

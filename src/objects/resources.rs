@@ -1,6 +1,8 @@
 //! CPU limits and requests, as a spec asks for them and as a status reports them.
 
-use serde::de::Error;
+use std::collections::BTreeMap;
+
+use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -20,6 +22,8 @@ pub struct Resources {
 pub struct Amounts {
     #[serde(default, deserialize_with = "quantity")]
     pub cpu: Option<Cpu>,
+    #[serde(flatten, deserialize_with = "has_device")]
+    pub has_device: bool,
 }
 
 impl Resources {
@@ -36,7 +40,7 @@ impl Resources {
             wish.max(fact).filter(|_| is_set)
         };
         let (limit, request) = (in_effect(self.limits.cpu, limit), in_effect(self.requests.cpu, request));
-        Resources { limits: Amounts { cpu: limit }, requests: Amounts { cpu: request } }
+        Resources { limits: Amounts { cpu: limit, ..self.limits }, requests: Amounts { cpu: request, ..self.requests } }
     }
 }
 
@@ -49,6 +53,12 @@ pub fn text(value: &Value) -> String {
 fn quantity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cpu>, D::Error> {
     let cpu: Cpu = text(&Value::deserialize(deserializer)?).trim().parse().map_err(D::Error::custom)?;
     Ok((cpu.0 > 0).then_some(cpu))
+}
+
+/// Huge pages, or an extended resource such as `nvidia.com/gpu`.
+fn has_device<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    let names = BTreeMap::<String, IgnoredAny>::deserialize(deserializer)?;
+    Ok(names.keys().any(|name| name.starts_with("hugepages-") || name.contains('/')))
 }
 
 #[cfg(test)]

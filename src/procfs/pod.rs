@@ -3,18 +3,16 @@
 use ::procfs::process::Process;
 use ::procfs::{ProcError, ProcResult};
 
-use super::host::HostProc;
-use super::network::{self, Sockets, TableAllowance};
+use super::counters::{self, SocketCounts};
 use super::processes::ProcessList;
+use super::sockets::Sockets;
 use super::threads::{self, MAX_THREADS, Member, ThreadReader};
-use crate::model::observation::{Observation, Traffic};
+use crate::model::observation::{Depth, Observation, Traffic};
 use crate::model::pod::Pod;
 
 const ENDED: &str = "its processes ended while they were being read";
 /// Of a pod's processes, this many are compared to find the oldest.
 const COMPARED: usize = 32;
-/// A calm pod's sockets are worth a look once it has written this many segments since the last observation.
-const SEGMENTS_OF_A_SERVER: u64 = 20;
 /// The kernel of an idle pod sends a few packets of its own, for ARP and IPv6. These bytes hold at most four segments.
 const BYTES_OF_AN_IDLE_POD: u64 = 256;
 
@@ -29,31 +27,28 @@ pub struct PodReader {
     traffic: Option<Traffic>,
     /// Whether it sent more than an idle pod does between the last two readings of its counters.
     was_sending: bool,
-    /// How many sockets the pod had when its table was last read while it was calm.
-    calm_sockets: Option<u32>,
     threads: ThreadReader,
 }
 
 impl PodReader {
     /// Fills in what `/proc` shows, or else why it shows nothing.
-    pub fn observe(&mut self, host: &mut HostProc, pod: &Pod, observation: &mut Observation) {
+    pub fn observe(&mut self, list: &mut ProcessList, pod: &Pod, depth: Depth, observation: &mut Observation) {
         let containers = pod.running().filter_map(|(index, container)| Some((index, container.id.clone()?)));
         let containers: Vec<_> = containers.collect();
         if containers != self.containers {
             *self = PodReader { containers, ..PodReader::default() };
         }
-        if let Err(cause) = self.read(host, pod, observation) {
+        if let Err(cause) = self.read(list, pod, depth, observation) {
             (self.network_process, self.traffic, self.threads) = Default::default();
-            *observation = Observation { at: observation.at, failure: Some(cause), ..Observation::default() };
+            observation.fail(cause);
         }
     }
 
-    fn read(&mut self, host: &mut HostProc, pod: &Pod, observation: &mut Observation) -> Result<(), String> {
-        if observation.hot {
-            let found = host.processes.find(&self.containers)?;
-            let members = members(&found, &self.containers);
-            observation.threads = self.threads.read(&host.processes, &members, observation.used_nanos)?;
-            if observation.threads.is_empty() {
+    fn read(&mut self, list: &mut ProcessList, pod: &Pod, depth: Depth, into: &mut Observation) -> Result<(), String> {
+        if depth == Depth::Threads {
+            let found = list.find(&self.containers)?;
+            self.threads.read(list, &members(&found, &self.containers), into)?;
+            if into.threads.is_empty() {
                 return Err(ENDED.into());
             }
         } else {
@@ -62,15 +57,15 @@ impl PodReader {
         if pod.host_network {
             return Ok(());
         }
-        if !observation.hot
+        if depth == Depth::Counters
             && !self.was_sending
-            && let Some(traffic) = self.idle_traffic(&host.processes)
+            && let Some(traffic) = self.idle_traffic(list)
         {
-            observation.traffic = traffic;
+            into.traffic = traffic;
             return Ok(());
         }
-        let process = self.open_network_process(&mut host.processes)?;
-        self.read_network(&process, &mut host.tables, observation).map_err(|error| match error {
+        let process = self.open_network_process(list)?;
+        self.read_network(&process, depth, into).map_err(|error| match error {
             ProcError::NotFound(_) if threads::stat(&process, "stat").is_none() => ENDED.into(),
             error => format!("its network counters cannot be read: {error}"),
         })
@@ -79,9 +74,9 @@ impl PodReader {
     /// An idle pod costs this one file. What it receives does not count, as that includes its neighbours' broadcasts.
     fn idle_traffic(&self, list: &ProcessList) -> Option<Traffic> {
         let (known, (pid, _)) = (self.traffic?, self.network_process.as_ref()?);
-        let (sent_bytes, received_bytes) = network::bytes(&Process::new_with_root(list.folder(*pid)).ok()?).ok()?;
-        let is_idle = sent_bytes.checked_sub(known.sent_bytes)? <= BYTES_OF_AN_IDLE_POD;
-        is_idle.then_some(Traffic { sent_bytes, received_bytes, ..known })
+        let now = counters::devices(&Process::new_with_root(list.folder(*pid)).ok()?).ok()?;
+        let is_idle = now.sent_bytes.checked_sub(known.sent_bytes)? <= BYTES_OF_AN_IDLE_POD;
+        is_idle.then_some(Traffic { tcp: known.tcp, ..now })
     }
 
     /// The oldest process is the least likely to end, or to have a network namespace of its own.
@@ -100,27 +95,16 @@ impl PodReader {
         Ok(process)
     }
 
-    fn read_network(
-        &mut self,
-        process: &Process,
-        tables: &mut TableAllowance,
-        into: &mut Observation,
-    ) -> ProcResult<()> {
-        let ((sent_bytes, received_bytes), sockets) = (network::bytes(process)?, Sockets::read(process)?);
-        let tcp = sockets.counters;
-        into.traffic = Traffic { sent_bytes, received_bytes, tcp: Some(tcp) };
-        let before = self.traffic.replace(into.traffic);
-        self.was_sending =
-            before.is_some_and(|before| sent_bytes.saturating_sub(before.sent_bytes) > BYTES_OF_AN_IDLE_POD);
-        let before = before.and_then(|traffic| traffic.tcp).unwrap_or_default();
-        // A calm pod's table is read only to learn whether it leaks sockets, which changes their number.
-        let table_is_wanted = tcp.written_segments.saturating_sub(before.written_segments) >= SEGMENTS_OF_A_SERVER
-            && self.calm_sockets != Some(tcp.sockets);
-        if into.hot {
-            into.connections = sockets.connections(process)?;
-        } else if table_is_wanted && tables.take(self.calm_sockets.is_none()) {
-            into.connections = sockets.connections(process)?;
-            self.calm_sockets = Some(tcp.sockets);
+    fn read_network(&mut self, process: &Process, depth: Depth, into: &mut Observation) -> ProcResult<()> {
+        let (devices, counts) = (counters::devices(process)?, SocketCounts::read(process)?);
+        into.traffic = Traffic { tcp: Some(counts.tcp), ..devices };
+        let sent = self.traffic.replace(into.traffic).map(|then| devices.sent_bytes.saturating_sub(then.sent_bytes));
+        self.was_sending = sent > Some(BYTES_OF_AN_IDLE_POD);
+        if depth > Depth::Counters {
+            into.totals = Some(counts.totals(process)?);
+            if let Some(Sockets { connections, listeners }) = Sockets::read(process, &counts)? {
+                (into.connections, into.listeners) = (Some(connections), listeners);
+            }
         }
         Ok(())
     }
@@ -141,34 +125,18 @@ mod tests {
     use crate::local::fake_proc::FakeProcess;
 
     #[test]
-    fn a_calm_servers_table_is_read_again_only_when_its_number_of_sockets_changes() {
-        let (root, pod) = (tempfile::tempdir().unwrap(), replica("web", 1));
-        let threads = vec![(b"main".to_vec(), Default::default())];
-        let mut process = FakeProcess { pid: 7, cgroup: "app".into(), threads, ..FakeProcess::default() };
-        let (mut host, mut reader) = (HostProc::new(root.path().into()), PodReader::default());
-        let is_read = [5, 5, 6, 6, 2, 2].map(|connections| {
-            (process.answers, process.connections) = (process.answers + 100, connections);
-            process.write(root.path()).unwrap();
-            let mut observation = Observation::default();
-            reader.observe(&mut host, &pod, &mut observation);
-            observation.connections.is_some()
-        });
-        assert_eq!(is_read, [true, false, true, false, true, false]);
-    }
-
-    #[test]
     fn a_calm_pods_tcp_counters_are_read_again_only_once_it_has_sent_more_than_an_idle_pod_does() {
         let (root, pod) = (tempfile::tempdir().unwrap(), replica("web", 1));
         let threads = vec![(b"main".to_vec(), Default::default())];
         FakeProcess { pid: 7, cgroup: "app".into(), threads, ..FakeProcess::default() }.write(root.path()).unwrap();
-        let (mut host, mut reader) = (HostProc::new(root.path().into()), PodReader::default());
+        let (mut list, mut reader) = (ProcessList::new(root.path().into()), PodReader::default());
         let mut segments_seen = |hot: bool, sent: u64, received: u64, segments: u64| {
             let device = format!("\n\neth0: {received} 0 0 0 0 0 0 0 {sent} 0 0 0 0 0 0 0\n");
             fs::write(root.path().join("7/net/dev"), device).unwrap();
-            fs::write(root.path().join("7/net/netstat"), format!("TcpExt: TCPOrigDataSent\nTcpExt: {segments}\n"))
-                .unwrap();
+            let netstat = format!("TcpExt: TCPOrigDataSent\nTcpExt: {segments}\nIpExt: InOctets OutOctets\nIpExt: 0 0\n");
+            fs::write(root.path().join("7/net/netstat"), netstat).unwrap();
             let mut observation = Observation { hot, ..Observation::default() };
-            reader.observe(&mut host, &pod, &mut observation);
+            reader.observe(&mut list, &pod, if hot { Depth::Threads } else { Depth::Counters }, &mut observation);
             assert_eq!(observation.failure, None);
             assert_eq!((observation.traffic.sent_bytes, observation.traffic.received_bytes), (sent, received));
             observation.traffic.tcp.unwrap().written_segments

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ::procfs::process::Process;
-use ::procfs::{FromRead, ProcessCGroup, ProcessCGroups};
+use ::procfs::{FromRead, ProcessCGroup, ProcessCGroups, Uptime};
 
 use super::files::read_text;
 use crate::model::pod_cgroup::container_ids;
@@ -24,7 +24,7 @@ struct Listed {
     reads: u8,
 }
 
-pub(super) struct ProcessList {
+pub struct ProcessList {
     root: PathBuf,
     by_pid: BTreeMap<u32, Listed>,
     /// Each cgroup's path is stored once, however many processes it has.
@@ -41,6 +41,14 @@ impl ProcessList {
         self.root.join(pid.to_string())
     }
 
+    /// The time since the node booted.
+    pub(super) fn uptime_millis(&self) -> Result<u64, String> {
+        let path = self.root.join("uptime");
+        let uptime = Uptime::from_file(&path).map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
+        Ok((uptime.uptime * 1000.0) as u64)
+    }
+
+    /// The pods that are read from now on share a new listing.
     pub fn expire(&mut self) {
         self.is_current = false;
     }

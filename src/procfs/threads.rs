@@ -3,16 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use ::procfs::process::{Process, Stat, Status};
+use ::procfs::process::{Process, Schedstat, Stat, Status};
 use ::procfs::{FromRead, ticks_per_second};
 
 use super::files::read_text;
 use super::processes::{ProcessList, numbered_entries};
-use crate::model::observation::{ThreadDetails, ThreadReading};
+use crate::model::observation::{Observation, Pool, ThreadDetails, ThreadReading};
 
 /// A pod with more threads, in all of its processes, is not diagnosed.
 pub(super) const MAX_THREADS: usize = 2000;
-/// The threads whose `status` is read.
+/// The threads whose `status` and `schedstat` are read.
 const DETAILED: usize = 8;
 
 /// A process, with its container's index and id.
@@ -28,34 +28,41 @@ const MAX_PARTIAL_READS: u8 = 3;
 pub(super) struct ThreadReader {
     /// Each thread's last reading, and whether it was using CPU then.
     known: HashMap<u32, (ThreadReading, bool)>,
+    /// By the id of the process.
+    families: HashMap<u32, Family>,
     used_nanos: u64,
     partial_reads: u8,
+}
+
+/// What the processes of one pool have in common.
+#[derive(Debug, PartialEq)]
+struct Family {
+    parent: u32,
+    name: String,
+    container: usize,
 }
 
 /// A thread that has just been read.
 struct Fresh<'a> {
     reading: ThreadReading,
     name: String,
+    parent: u32,
     member: &'a Member<'a>,
     used_millis: u64,
     is_running: bool,
+    is_only_thread: bool,
 }
 
 impl ThreadReader {
-    /// `used_nanos` is the pod's CPU time. Processes and threads that end meanwhile are left out.
-    pub fn read(
-        &mut self,
-        list: &ProcessList,
-        members: &[Member],
-        used_nanos: u64,
-    ) -> Result<Vec<ThreadReading>, String> {
+    /// Fills in the threads, hottest first, and the age. Processes and threads that end meanwhile are left out.
+    pub fn read(&mut self, list: &ProcessList, members: &[Member], into: &mut Observation) -> Result<(), String> {
         let is_idle = |(_, id): &(&Member, u32)| self.known.get(id).is_some_and(|(_, was_active)| !was_active);
         let (mut idle, active): (Vec<_>, Vec<_>) = thread_ids(list, members)?.into_iter().partition(is_idle);
         let mut fresh = self.read_each(list, &active);
         let explained = fresh.iter().fold(0u64, |sum, thread| sum.saturating_add(thread.used_millis));
-        let used_millis = used_nanos.saturating_sub(std::mem::replace(&mut self.used_nanos, used_nanos)) / 1_000_000;
+        let used_nanos = into.used_nanos.saturating_sub(std::mem::replace(&mut self.used_nanos, into.used_nanos));
         self.partial_reads += 1;
-        if explained <= used_millis * EXPLAINED_PERCENT / 100 || self.partial_reads > MAX_PARTIAL_READS {
+        if explained <= used_nanos / 1_000_000 * EXPLAINED_PERCENT / 100 || self.partial_reads > MAX_PARTIAL_READS {
             fresh.extend(self.read_each(list, &std::mem::take(&mut idle)));
             self.partial_reads = 0;
         }
@@ -66,14 +73,17 @@ impl ThreadReader {
         let is_active = |thread: &Fresh| thread.is_running || !is_first && thread.used_millis > 0;
         let read = fresh.iter().map(|thread| (thread.reading.clone(), is_active(thread)));
         self.known = read.chain(unread.iter().cloned()).map(|known| (known.0.host_id, known)).collect();
+        self.update_families(&fresh);
+
+        let uptime_millis = list.uptime_millis()?;
+        let age_millis = |thread: &ThreadReading| uptime_millis.saturating_sub(millis(thread.started));
         for thread in fresh.iter_mut().take(DETAILED) {
-            thread.reading.details = Some(details(list, thread));
+            thread.reading.details = Some(self.details(list, thread, age_millis(&thread.reading))?);
         }
-        Ok(fresh
-            .into_iter()
-            .map(|thread| thread.reading)
-            .chain(unread.into_iter().map(|(reading, _)| reading))
-            .collect())
+        into.threads.extend(fresh.into_iter().map(|thread| thread.reading));
+        into.threads.extend(unread.into_iter().map(|(reading, _)| reading));
+        into.age_millis = into.threads.iter().map(age_millis).max();
+        Ok(())
     }
 
     fn read_each<'a>(&self, list: &ProcessList, ids: &[(&'a Member<'a>, u32)]) -> Vec<Fresh<'a>> {
@@ -86,11 +96,52 @@ impl ThreadReader {
                 let reading = reading(*id, &stat);
                 let before =
                     self.known.get(id).map(|(before, _)| before).filter(|before| before.key() == reading.key());
-                let used_millis = reading.millis().saturating_sub(before.map_or(0, ThreadReading::millis));
-                threads.push(Fresh { reading, is_running: stat.state == 'R', name: stat.comm, member, used_millis });
+                threads.push(Fresh {
+                    used_millis: reading.millis().saturating_sub(before.map_or(0, ThreadReading::millis)),
+                    reading,
+                    is_running: stat.state == 'R',
+                    is_only_thread: stat.num_threads == 1,
+                    parent: stat.ppid.unsigned_abs(),
+                    name: stat.comm,
+                    member,
+                });
             }
         }
         threads
+    }
+
+    /// A process has the id and the name of its first thread.
+    fn update_families(&mut self, fresh: &[Fresh]) {
+        self.families.retain(|pid, _| self.known.contains_key(pid));
+        for Fresh { name, parent, member: (pid, container, _), .. } in
+            fresh.iter().filter(|thread| thread.reading.host_id == thread.member.0)
+        {
+            self.families.insert(*pid, Family { parent: *parent, name: name.clone(), container: *container });
+        }
+    }
+
+    fn details(&self, list: &ProcessList, thread: &Fresh, age_millis: u64) -> Result<ThreadDetails, String> {
+        let ((pid, container, container_id), id) = (*thread.member, thread.reading.host_id);
+        let (name, is_running) = (thread.name.clone(), thread.is_running);
+        let mut details = ThreadDetails { name, container, is_running, ..ThreadDetails::default() };
+        let Some(process) = list.open(pid, container_id) else { return Ok(details) };
+        if let Some(status) = of_thread::<Status>(&process, id, "status")? {
+            details.id_in_container = status.nspid.and_then(|ids| u32::try_from(*ids.last()?).ok());
+            details.waits = status.voluntary_ctxt_switches;
+        }
+        if let Some(times) = of_thread::<Schedstat>(&process, id, "schedstat")? {
+            let awake_millis = times.sum_exec_runtime.saturating_add(times.run_delay) / 1_000_000;
+            details.asleep_millis = Some(age_millis.saturating_sub(awake_millis));
+        }
+        let family = self.families.get(&pid);
+        let processes = self.families.values().filter(|other| Some(*other) == family).count();
+        if processes > 1 && is_running {
+            let parent = list.open(thread.parent, container_id);
+            let status = parent.and_then(|parent| of_thread::<Status>(&parent, thread.parent, "status").ok()?);
+            let parent_waits = status.and_then(|status| status.voluntary_ctxt_switches);
+            details.pool = Some(Pool { processes, is_only_thread: thread.is_only_thread, parent_waits });
+        }
+        Ok(details)
     }
 }
 
@@ -106,18 +157,6 @@ fn thread_ids<'a>(list: &ProcessList, members: &'a [Member<'a>]) -> Result<Vec<(
     }
 }
 
-fn details(list: &ProcessList, thread: &Fresh) -> ThreadDetails {
-    let (pid, container, container_id) = *thread.member;
-    let status = list.open(pid, container_id).and_then(|process| status(&process, thread.reading.host_id));
-    let innermost_id = status.as_ref().and_then(|status| status.nspid.as_ref()?.last().copied());
-    ThreadDetails {
-        name: thread.name.clone(),
-        container,
-        id_in_container: innermost_id.and_then(|id| id.try_into().ok()),
-        waits: status.and_then(|status| status.voluntary_ctxt_switches),
-    }
-}
-
 pub(super) fn stat(process: &Process, path: &str) -> Option<Stat> {
     let text = read_text(process, path).ok()?;
     // The crate's parser panics on a line that is cut short around the name.
@@ -127,12 +166,20 @@ pub(super) fn stat(process: &Process, path: &str) -> Option<Stat> {
     is_whole.then(|| Stat::from_read(text.as_bytes()).ok())?
 }
 
-fn status(process: &Process, id: u32) -> Option<Status> {
-    Status::from_read(read_text(process, &format!("task/{id}/status")).ok()?.as_bytes()).ok()
+/// None if the thread has ended.
+fn of_thread<T: FromRead>(process: &Process, id: u32, file: &str) -> Result<Option<T>, String> {
+    match read_text(process, &format!("task/{id}/{file}")).and_then(|text| T::from_read(text.as_bytes())) {
+        Ok(parsed) => Ok(Some(parsed)),
+        Err(_) if stat(process, &format!("task/{id}/stat")).is_none() => Ok(None),
+        Err(error) => Err(format!("a thread's {file} cannot be read: {error}")),
+    }
+}
+
+fn millis(ticks: u64) -> u64 {
+    ticks.saturating_mul(1000) / ticks_per_second()
 }
 
 fn reading(host_id: u32, stat: &Stat) -> ThreadReading {
-    let millis = |ticks: u64| ticks.saturating_mul(1000) / ticks_per_second();
     let (user_millis, system_millis) = (millis(stat.utime), millis(stat.stime));
     ThreadReading { host_id, started: stat.starttime, user_millis, system_millis, details: None }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::detect::diagnosis::History;
 use crate::model::namespace::Namespace;
 use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
@@ -37,8 +36,6 @@ pub enum HistoryEvent<'a> {
     Gone(Uid),
     /// What the diagnosis of a pod goes by. It counts from the next samples on.
     Observation(Uid, Observation),
-    /// What the agent had observed of a pod before the recording began.
-    History(Uid, History),
     Samples(&'a [(Uid, Sample)]),
     /// The agent was no longer heard.
     Closed,

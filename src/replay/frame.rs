@@ -17,6 +17,7 @@ pub const POD: u8 = b'P';
 pub const GONE: u8 = b'G';
 pub const SAMPLES: u8 = b'S';
 pub const OBSERVATION: u8 = b'O';
+/// A pod's past, as earlier releases wrote it. It is now written as observations.
 pub const HISTORY: u8 = b'H';
 pub const CLOSED: u8 = b'C';
 pub const END: u8 = b'E';

@@ -16,7 +16,7 @@ use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::units::{Now, nanos};
 use crate::replay::delta_codec::DeltaCodec;
-use crate::replay::frame::{END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES};
+use crate::replay::frame::{END, Frame, GONE, HEADER, NODE, OBSERVATION, POD, SAMPLES};
 
 pub const MAX_DURATION: Duration = Duration::from_secs(31 * 24 * 3600);
 /// Samples that a reader may lag by.
@@ -72,9 +72,7 @@ impl Recorder {
         self.change(&Change::Node(labels), now);
         for PodTracker { pod, namespace, history, .. } in pods {
             self.change(&Change::Pod(pod.clone(), namespace.clone()), now);
-            if self.covers(pod) && !history.is_empty() {
-                self.write(HISTORY, &json(&(&pod.uid, history)), now);
-            }
+            history.observations().for_each(|observation| self.observation(pod, observation, now));
         }
         self.flush()
     }

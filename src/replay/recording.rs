@@ -6,15 +6,33 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use serde::Deserialize;
 
 use super::{HistoryEvent, Listener};
 use crate::model::namespace::Namespace;
-use crate::model::units::Now;
+use crate::model::observation::{Observation, Traffic};
+use crate::model::pod::Uid;
+use crate::model::units::{MonoNanos, Nanos, Now};
 use crate::replay::delta_codec::DeltaCodec;
 use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, check_header};
 use crate::replay::recorder::{PodInNamespace, PodRecord};
 
 const PIECE: u64 = 256 << 10;
+
+/// The payload of a `HISTORY` frame, after the pod's UID. Its other fields, and its hot points, mean nothing to the signs.
+#[derive(Deserialize)]
+struct StoredHistory {
+    points: Vec<StoredPoint>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredPoint {
+    at: MonoNanos,
+    used_nanos: Nanos,
+    hot: bool,
+    traffic: Traffic,
+}
 
 /// Plays as much as is sound, and says what is wrong with the rest.
 pub fn play(mut source: impl Read, listener: Listener) -> Result<Option<String>> {
@@ -78,11 +96,14 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
             let (uid, observation) = serde_json::from_slice(frame.payload).ok()?;
             HistoryEvent::Observation(uid, observation)
         }
-        // Another release may keep other things. Without it, a replay only knows less of the past.
-        HISTORY => match serde_json::from_slice(frame.payload) {
-            Ok((uid, history)) => HistoryEvent::History(uid, history),
-            Err(_) => return Some(HISTORY),
-        },
+        HISTORY => {
+            let (uid, StoredHistory { points }): (Uid, _) = serde_json::from_slice(frame.payload).ok()?;
+            for StoredPoint { at: observed, used_nanos, traffic, .. } in points.into_iter().filter(|point| !point.hot) {
+                let observation = Observation { at: observed, used_nanos, traffic, ..Observation::default() };
+                listener(frame.stream, at, &HistoryEvent::Observation(uid.clone(), observation));
+            }
+            return Some(HISTORY);
+        }
         CLOSED => {
             codecs.remove(&frame.stream);
             HistoryEvent::Closed

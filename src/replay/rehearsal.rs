@@ -21,7 +21,6 @@ use crate::model::change::Change;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Reason;
 use crate::model::namespace::Namespace;
-use crate::model::observation::Observation;
 use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
 use crate::model::reading::Sample;
@@ -158,15 +157,7 @@ impl Rehearsal {
             }
             (HistoryEvent::Observation(uid, observation), Some(node)) if self.diagnoses => {
                 let Some(PodEntry { tracker, .. }) = node.detector.entry(uid) else { return };
-                // Whether a pod is hot depends on the policy, which a source of bytes alone does not know.
-                if observation.traffic.tcp.is_none() && tracker.is_hot() {
-                    tracker.history.push(&Observation { hot: true, ..observation.clone() });
-                } else {
-                    tracker.history.push(observation);
-                }
-            }
-            (HistoryEvent::History(uid, history), Some(node)) if self.diagnoses => {
-                node.detector.entry(uid).into_iter().for_each(|entry| entry.tracker.history.clone_from(history));
+                tracker.history.push(&tracker.pod, observation);
             }
             (HistoryEvent::Samples(samples), _) => self.evaluate(stream, samples, now),
             // Its pods' pasts are not forgotten: one that was reaped stays so when the agent connects again.

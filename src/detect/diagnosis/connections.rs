@@ -1,161 +1,72 @@
-//! Follows each of a pod's connections from one observation to the next.
+//! What is remembered of a pod's sockets for longer than one step.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 use crate::model::observation::{Connection, ConnectionState, Observation};
-use crate::model::units::SECOND;
+use crate::model::pod::Pod;
 
-/// More unfinished requests than this are a burst that takes long, not a request that hangs.
-pub(super) const MAX_UNFINISHED: usize = 4;
-/// A calm pod's table with more rows is not remembered.
-const MAX_CALM_CONNECTIONS: usize = 256;
-/// Sockets that were reset and have left the table. Any more count as closed.
-const MAX_RESET_SOCKETS: u32 = 256;
-/// A table that was read this shortly before a heat may already have the request that began it.
-const JUST_BEFORE: u64 = 5 * SECOND;
-/// In a table older than this, a socket may have been replaced by one that then leaked.
-pub(super) const MAX_TRUSTED_AGE: u64 = 480 * SECOND;
+/// The listeners that are known to have accepted a connection. One that never has may belong to a program that is
+/// still loading.
+#[derive(Clone, Debug, Default)]
+pub(super) struct UsedListeners(BTreeSet<u64>);
 
-/// Times are those of observations.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct FollowedConnection {
-    pub latest: Connection,
-    pub first_seen: u64,
-    /// Since when it has held a request of which the program has read nothing.
-    pub waiting_since: Option<u64>,
-    pub abandoned_since: Option<u64>,
-    /// Whether it was already abandoned while the pod was calm.
-    pub leaked: bool,
-    /// The least number of the pod's other sockets while this one was in the table.
-    other_sockets: u32,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Connections {
-    by_id: BTreeMap<u64, FollowedConnection>,
-    /// Whether the last calm observation had as many sockets as `calm_table`, so that leaked sockets are known.
-    #[serde(rename = "seenCalm")]
-    pub calm_table_is_current: bool,
-    #[serde(default)]
-    calm_table: Option<CalmTable>,
-    /// The last observation at which the program had taken up a request that had been waiting.
-    pub last_taken_up: Option<u64>,
-    /// The last one at which it had closed a connection that had been abandoned for a while.
-    pub last_released: Option<u64>,
-    last_read: u64,
-}
-
-/// The table as it was last read while the pod was calm.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct CalmTable {
-    at: u64,
-    sockets: Option<u32>,
-    ids: Vec<u64>,
-}
-
-impl Connections {
-    pub fn iter(&self) -> impl Iterator<Item = &FollowedConnection> {
-        self.by_id.values()
+impl UsedListeners {
+    pub fn update(&mut self, pod: &Pod, seen: &Observation) {
+        let Some(connections) = &seen.connections else { return };
+        self.0.retain(|id| *id == 0 || seen.listeners.iter().any(|listener| listener.id == *id));
+        self.0.extend(seen.listeners.iter().filter(|listener| listener.has_accepted).map(|listener| listener.id));
+        self.0.extend(connections.iter().filter(|it| it.is_accepted()).map(|connection| connection.listener));
+        // The count of arrivals is the pod's, so it speaks for a port only if no other can have had them.
+        let ports = Vec::from_iter(seen.listeners.iter().filter(|listener| listener.port.is_some()));
+        if let ([only], Some(totals), false) = (&ports[..], seen.totals, pod.has_restarted()) {
+            self.0.extend((totals.arrivals > i64::from(only.queue)).then_some(only.id));
+        }
     }
 
-    /// Whether a connection that was already abandoned at `hot_since` may have leaked while the pod was calm. The kernel
-    /// does not say when a client left, so only `calm_table` can show that it did not.
-    pub fn may_have_leaked_before(&self, hot_since: u64) -> bool {
-        let abandoned_at = |followed: &FollowedConnection| followed.abandoned_since.filter(|at| *at <= hot_since);
-        let Some(last_abandoned) = self.iter().filter_map(abandoned_at).max() else { return false };
-        let Some(table) = self.calm_table.as_ref().filter(|_| self.calm_table_is_current) else { return true };
-        let age = last_abandoned.saturating_sub(table.at);
-        if age <= JUST_BEFORE {
-            return false;
-        }
-        let still_there = || table.ids.iter().filter_map(|id| self.by_id.get(id));
-        let is_trusted = age <= MAX_TRUSTED_AGE || still_there().count() == table.ids.len();
-        let was_in_calm_table = still_there().any(|followed| abandoned_at(followed).is_some());
-        !is_trusted || was_in_calm_table
+    pub fn contains(&self, listener: u64) -> bool {
+        self.0.contains(&listener)
     }
 
-    /// Gives the number of sockets in use that were there the last time too, if the table was read.
-    pub fn update(&mut self, observation: &Observation) -> Option<u32> {
-        let lasting = observation.connections.as_ref().map(|table| self.follow(table, observation));
-        if !observation.hot || lasting.is_none() {
-            self.by_id.retain(|_, followed| followed.abandoned_since.is_some());
-        }
-        if !observation.hot {
-            self.remember_calm(observation);
-            self.by_id.values_mut().for_each(|followed| followed.leaked = true);
-        }
-        lasting
-    }
-
-    fn remember_calm(&mut self, observation: &Observation) {
-        let sockets = observation.traffic.tcp.map(|tcp| tcp.sockets);
-        if let Some(table) = &observation.connections {
-            let remembered =
-                || CalmTable { at: observation.at, sockets, ids: table.iter().map(|row| row.id).collect() };
-            self.calm_table = (table.len() <= MAX_CALM_CONNECTIONS).then(remembered);
-        }
-        self.calm_table_is_current = self.calm_table.as_ref().is_some_and(|table| table.sockets == sockets);
-    }
-
-    fn follow(&mut self, table: &[Connection], observation: &Observation) -> u32 {
-        let (at, other_sockets) = (observation.at, observation.traffic.tcp.map_or(0, |tcp| tcp.other_sockets));
-        let (mut before, mut lasting) = (std::mem::take(&mut self.by_id), 0);
-        for connection in table {
-            let known = before.remove(&connection.id);
-            let is_in_use = matches!(connection.state, ConnectionState::Open | ConnectionState::Other);
-            lasting += u32::from(known.is_some() && is_in_use);
-            let mut followed = known.unwrap_or_else(|| FollowedConnection::new(*connection, at));
-            if followed.advance(*connection, at) {
-                self.last_taken_up = Some(at);
-            }
-            followed.other_sockets = followed.other_sockets.min(other_sockets);
-            self.by_id.insert(connection.id, followed);
-        }
-        let mut reset = 0;
-        for (id, gone) in before {
-            let long_abandoned = gone.abandoned_since.is_some_and(|since| since < self.last_read);
-            // A keepalive probe to a client that has left resets the socket. It then leaves the
-            // table, and counts among the other sockets for as long as the program holds it.
-            if long_abandoned && reset < MAX_RESET_SOCKETS && other_sockets > gone.other_sockets.saturating_add(reset) {
-                reset += 1;
-                self.by_id.insert(id, gone);
-            } else if long_abandoned {
-                self.last_released = Some(at);
-            } else if gone.waiting_since.is_some() {
-                self.last_taken_up = Some(at);
-            }
-        }
-        self.last_read = at;
-        lasting
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 
-impl FollowedConnection {
-    fn new(latest: Connection, first_seen: u64) -> FollowedConnection {
-        let (waiting_since, abandoned_since) = (None, None);
-        FollowedConnection {
-            latest,
-            first_seen,
-            waiting_since,
-            abandoned_since,
-            leaked: false,
-            other_sockets: u32::MAX,
-        }
+/// The pod's inbound connections as they were when it turned hot. If a request made it hot, that came on one of them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct FirstConnections {
+    /// Those whose clients were still there.
+    pub with_client: BTreeSet<u64>,
+    /// Those whose clients had left, at some unknown time before.
+    pub abandoned: BTreeSet<u64>,
+    /// How many of `with_client` have since been reset, and not closed.
+    pub reset: usize,
+    /// The count of dead sockets then.
+    pub dead_sockets: i64,
+}
+
+impl FirstConnections {
+    /// `early` is from a moment before `first`, if the pod's sockets were read as its use jumped.
+    pub fn new(early: Option<&Observation>, first: &Observation) -> FirstConnections {
+        let earliest = early.unwrap_or(first);
+        let is_abandoned = |connection: &&Connection| connection.state == ConnectionState::Abandoned;
+        let abandoned = BTreeSet::from_iter(earliest.inbound().filter(is_abandoned).map(|connection| connection.id));
+        let ids = earliest.inbound().chain(first.inbound()).map(|connection| connection.id);
+        let mut connections = FirstConnections {
+            with_client: ids.filter(|id| !abandoned.contains(id)).collect(),
+            abandoned,
+            reset: 0,
+            dead_sockets: earliest.dead_sockets(),
+        };
+        connections.update(earliest, first);
+        connections
     }
 
-    /// Says whether the program has accepted it, or read from it, after it had been waiting.
-    fn advance(&mut self, now: Connection, at: u64) -> bool {
-        let then = std::mem::replace(&mut self.latest, now);
-        let accepted = then.state == ConnectionState::Queued && now.state != ConnectionState::Queued;
-        let taken_up = self.waiting_since.is_some() && (accepted || now.unread < then.unread);
-        let waiting = now.state != ConnectionState::Other && now.unread > 0;
-        self.waiting_since = waiting.then(|| self.waiting_since.filter(|_| !taken_up).unwrap_or(at));
-        self.abandoned_since = (now.state == ConnectionState::Abandoned).then(|| self.abandoned_since.unwrap_or(at));
-        taken_up
+    /// A connection that is reset leaves the table, as one that is closed does. But it then counts as a dead socket.
+    pub fn update(&mut self, before: &Observation, after: &Observation) {
+        let was_there = before.inbound().filter(|connection| self.with_client.contains(&connection.id));
+        let gone = was_there.filter(|connection| after.connection(connection.id).is_none()).count();
+        let more_than = |then: i64| usize::try_from(after.dead_sockets().saturating_sub(then)).unwrap_or(0);
+        self.reset = (self.reset + gone.min(more_than(before.dead_sockets()))).min(more_than(self.dead_sockets));
     }
 }

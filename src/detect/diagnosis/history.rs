@@ -1,50 +1,72 @@
-//! What is remembered of a pod's observations: a few minutes of calm, and the present heat.
+//! What is remembered of a pod's observations: its latest calm, and since when each sign has held in the present heat.
 
-use serde::{Deserialize, Serialize};
-
-use super::connections::Connections;
+use super::connections::{FirstConnections, UsedListeners};
+use super::doubt::Doubt;
+use super::past::{CalmObservations, Past, Rates};
+use super::schedule::LONGEST_STEP;
+use super::signs::{Finding, ProgressSign, progress_sign, stuck_signs};
+use super::step::Step;
 use super::threads::{ThreadUse, Threads};
-use crate::model::observation::{Observation, Traffic};
-use crate::model::units::SECOND;
+use crate::model::observation::Observation;
+use crate::model::pod::Pod;
+use crate::model::units::{MonoNanos, Nanos, SECOND};
 
-/// Past this many, points are thinned out, the old ones most.
-const MAX_POINTS: usize = 48;
-const CALM_KEPT_FOR: u64 = 90 * SECOND;
+/// Sockets that were read no longer than this before a heat's first observation show how that heat began.
+const JUST_BEFORE: Nanos = 5 * SECOND;
+/// A shorter heat is a burst, and a part of the calm around it.
+const LONG_HEAT: Nanos = 10 * SECOND;
+/// However short `forSeconds` is, a sign must hold this long. A pause for garbage collection can last seconds.
+const SHORTEST_SIGN: Nanos = 8 * SECOND;
 
-/// The running totals at one observation.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Point {
-    pub at: u64,
-    pub used_nanos: u64,
-    pub hot: bool,
-    pub traffic: Traffic,
-    /// The sockets in use that were there at the observation before, too. Queued and abandoned ones do not count.
-    pub lasting_sockets: Option<u32>,
-    /// The hottest threads since the point before.
-    pub threads: Vec<ThreadUse>,
+/// A sign that has held in every step since some time.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct HeldSign {
+    pub finding: Finding,
+    pub since: MonoNanos,
 }
 
-/// A recording begins with each pod's history, so that a replay knows the past that the agent knew.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+impl HeldSign {
+    /// How long it must hold under a `forSeconds` of `window`.
+    pub fn needs(&self, window: Nanos) -> Nanos {
+        window.max(self.finding.needs).max(SHORTEST_SIGN)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct HotHistory {
+    /// The first observation, with the details of its hottest threads, and the sockets that were read just before it.
+    first: Observation,
+    early: Option<Observation>,
+    /// Without its threads.
+    pub latest: Observation,
+    connections: FirstConnections,
+    threads: Threads,
+    pub past: Option<Past>,
+    pub signs: Vec<HeldSign>,
+    /// The latest sign of progress, and when it was seen.
+    pub progress: Option<(ProgressSign, MonoNanos)>,
+    /// These three are those of the latest step.
+    pub doubt: Doubt,
+    pub rates: Option<Rates>,
+    pub hottest: Vec<ThreadUse>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct History {
-    pub(super) points: Vec<Point>,
-    pub(super) connections: Connections,
-    pub(super) threads: Threads,
-    /// The first hot observation since the last calm or failed one.
-    pub(super) hot_since: Option<u64>,
-    /// The first observation that showed the present number of written segments.
-    pub(super) silent_since: u64,
+    calm: CalmObservations,
+    /// The calm since the last long heat, until there is enough of it to take the place of `calm`.
+    calm_after_heat: Option<CalmObservations>,
+    used_listeners: UsedListeners,
+    /// The sockets as they were when the pod's use last jumped.
+    early: Option<Box<Observation>>,
+    pub(super) heat: Option<Box<HotHistory>>,
     /// Why the latest observation failed.
     pub(super) failure: Option<String>,
-    /// Whether an earlier past was dropped because a counter fell.
-    pub(super) was_reset: bool,
 }
 
 impl History {
     pub fn is_empty(&self) -> bool {
-        self.points.is_empty() && self.failure.is_none()
+        self.latest().is_none() && self.failure.is_none()
     }
 
     /// Whether the latest observation could be made, if one was tried.
@@ -52,73 +74,123 @@ impl History {
         (!self.is_empty()).then_some(self.failure.is_none())
     }
 
-    /// The time from the first observation of the present heat to the latest.
-    pub(super) fn observed_hot_for(&self) -> u64 {
-        self.points.last().zip(self.hot_since).map_or(0, |(last, since)| last.at.saturating_sub(since))
+    fn latest(&self) -> Option<&Observation> {
+        let calm = || self.calm_after_heat.iter().chain([&self.calm]).find_map(|calm| calm.0.last());
+        self.heat.as_ref().map(|heat| &heat.latest).or_else(calm)
     }
 
-    pub fn push(&mut self, observation: &Observation) {
+    /// The observations from which a replay can make this history again, oldest first. The signs then begin anew.
+    pub fn observations(&self) -> impl Iterator<Item = &Observation> {
+        let heat = self.heat.iter().flat_map(|heat| heat.early.iter().chain([&heat.first]));
+        self.calm.0.iter().chain(heat).chain(self.early.as_deref())
+    }
+
+    /// The times at which the present signs will have held for long enough under a `forSeconds` of `window`.
+    pub fn sign_deadlines(&self, window: Nanos) -> impl Iterator<Item = MonoNanos> {
+        let signs = self.heat.iter().flat_map(|heat| &heat.signs);
+        signs.map(move |held| held.since.saturating_add(held.needs(window)))
+    }
+
+    pub fn push(&mut self, pod: &Pod, observation: &Observation) {
         self.failure.clone_from(&observation.failure);
         if self.failure.is_some() {
-            (self.hot_since, self.threads) = (None, Threads::default());
-            return;
+            return self.heat.iter_mut().for_each(|heat| heat.forget_signs());
         }
-        if self.points.last().is_some_and(|last| !follows(observation, last)) {
-            *self = History { was_reset: true, ..History::default() };
+        if self.latest().is_some_and(|latest| !follows(observation, latest)) {
+            *self = History::default();
         }
-        let Observation { at, used_nanos, hot, traffic, .. } = *observation;
-        if self.points.last().is_none_or(|last| written(&last.traffic) != written(&traffic)) {
-            self.silent_since = at;
-        }
-        self.hot_since = hot.then(|| self.hot_since.unwrap_or(at));
-        let lasting_sockets = self.connections.update(observation);
-        let threads = self.threads.update(&observation.threads);
-        self.points.push(Point { at, used_nanos, hot, traffic, lasting_sockets, threads });
-        if !hot {
-            self.forget_old_calm();
-        }
-        if self.points.len() > MAX_POINTS {
-            self.thin_out(at);
+        self.used_listeners.update(pod, observation);
+        match (observation.hot, self.heat.take()) {
+            (true, Some(mut heat)) => {
+                self.advance(&mut heat, pod, observation);
+                self.heat = Some(heat);
+            }
+            (true, None) => {
+                let early = self.early.take().filter(|early| observation.at.saturating_sub(early.at) <= JUST_BEFORE);
+                self.heat = Some(Box::new(HotHistory::new(early.map(|early| *early), observation)));
+            }
+            (false, heat) => {
+                if heat.is_some_and(|heat| heat.latest.at.saturating_sub(heat.first.at) >= LONG_HEAT) {
+                    self.calm_after_heat = Some(CalmObservations::default());
+                }
+                self.push_calm(observation);
+            }
         }
     }
 
-    fn forget_old_calm(&mut self) {
-        let mut calm = 0;
-        let enough = self.points.windows(2).rposition(|pair| {
-            calm +=
-                if pair[0].hot || pair[1].hot { 0 } else { pair[1].at.saturating_sub(pair[0].at).min(CALM_KEPT_FOR) };
-            calm >= CALM_KEPT_FOR
-        });
-        self.points.drain(..enough.unwrap_or(0));
+    fn push_calm(&mut self, observation: &Observation) {
+        self.early = observation.connections.is_some().then(|| Box::new(observation.clone()));
+        if self.early.is_none() || self.calm.0.is_empty() {
+            self.calm_after_heat.as_mut().unwrap_or(&mut self.calm).push(observation);
+        }
+        if let Some(calm) = self.calm_after_heat.take_if(|calm| calm.are_enough()) {
+            self.calm = calm;
+        }
     }
 
-    /// Drops the point that leaves the smallest gap for its age. The edges of a heat stay.
-    fn thin_out(&mut self, now: u64) {
-        let points = &self.points;
-        let inner = (1..points.len() - 1).filter(|index| {
-            points[index - 1..=index + 1].iter().all(|point| point.hot) && Some(points[*index].at) != self.hot_since
-        });
-        let gap = |index: &usize| {
-            let (before, after) = (points[index - 1].at, points[index + 1].at);
-            after.saturating_sub(before) as f64 / now.saturating_sub(before) as f64
+    fn advance(&self, heat: &mut HotHistory, pod: &Pod, observation: &Observation) {
+        let before = std::mem::replace(&mut heat.latest, Observation { threads: Vec::new(), ..observation.clone() });
+        let (after, rates) = (&heat.latest, Rates::between(&before, observation));
+        let used_millis = after.used_nanos.saturating_sub(before.used_nanos) / 1_000_000;
+        (heat.hottest, heat.rates) = (heat.threads.update(&observation.threads, used_millis), Some(rates));
+        heat.connections.update(&before, after);
+        let leads_into_heat = self.calm_after_heat.is_none();
+        let past = heat.past.get_or_insert_with(|| Past::new(pod, &self.calm, leads_into_heat, &heat.first, &rates));
+        if before.connections.is_none() || after.connections.is_none() {
+            heat.forget_signs();
+            return heat.doubt = Doubt::TooManySockets;
+        } else if after.at - before.at > LONGEST_STEP {
+            return heat.forget_signs();
+        }
+        let step = Step {
+            pod,
+            before: &before,
+            after,
+            rates,
+            threads: &heat.hottest,
+            thread_count: heat.threads.len(),
+            past,
+            used_listeners: &self.used_listeners,
+            first: &heat.connections,
         };
-        let index = inner.min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap_or(0);
-        let dropped = self.points.remove(index);
-        if index > 0 {
-            let next = &mut self.points[index];
-            next.threads = ThreadUse::hottest(dropped.threads.iter().chain(&next.threads));
-        }
+        let hold = |mut finding: Finding| {
+            let key = |finding: &Finding| (finding.sign.name(), finding.subject);
+            let so_far = heat.signs.iter().find(|held| key(&held.finding) == key(&finding));
+            finding.is_confirmed |= so_far.is_some_and(|held| held.finding.is_confirmed);
+            HeldSign { finding, since: so_far.map_or(before.at, |held| held.since) }
+        };
+        heat.signs = stuck_signs(&step).into_iter().map(hold).collect();
+        heat.progress = progress_sign(&step).map(|sign| (sign, after.at)).or(heat.progress);
+        heat.doubt = Doubt::of(&step);
     }
 }
 
-pub(super) fn written(traffic: &Traffic) -> Option<u64> {
-    traffic.tcp.map(|tcp| tcp.written_segments)
+impl HotHistory {
+    fn new(early: Option<Observation>, observation: &Observation) -> HotHistory {
+        let mut threads = Threads::default();
+        threads.update(&observation.threads, 0);
+        let latest = Observation { threads: Vec::new(), ..observation.clone() };
+        let detailed = observation.threads.iter().filter(|thread| thread.details.is_some()).cloned().collect();
+        HotHistory {
+            connections: FirstConnections::new(early.as_ref(), observation),
+            first: Observation { threads: detailed, ..latest.clone() },
+            early,
+            latest,
+            threads,
+            ..HotHistory::default()
+        }
+    }
+
+    fn forget_signs(&mut self) {
+        (self.signs, self.progress, self.doubt) = Default::default();
+    }
 }
 
-fn follows(next: &Observation, last: &Point) -> bool {
+/// The counters of a network namespace fall only when the pod's sandbox is made anew.
+fn follows(next: &Observation, last: &Observation) -> bool {
     next.at > last.at
         && next.used_nanos >= last.used_nanos
         && next.traffic.sent_bytes >= last.traffic.sent_bytes
         && next.traffic.received_bytes >= last.traffic.received_bytes
-        && written(&next.traffic) >= written(&last.traffic)
+        && next.written_segments() >= last.written_segments()
 }

@@ -2,21 +2,31 @@
 
 use std::cmp::Ordering;
 
-use super::connections::MAX_TRUSTED_AGE;
-use super::hot_pace::{HotGaps, HotPace};
-use crate::model::observation::{Observation, Traffic};
-use crate::model::units::{SECOND, seconds};
+use crate::detect::series::JITTER;
+use crate::model::observation::{Depth, Observation, Traffic};
+use crate::model::units::{MonoNanos, Nanos, SECOND, seconds};
 
 /// A shorter pause does not end a heat.
-const PAUSE: u64 = 10 * SECOND;
+const PAUSE: Nanos = 10 * SECOND;
 /// After a start, a heat or the first traffic, a pod is observed in this many rounds in a row, so that it soon has a past.
 const EARLY_ROUNDS: u8 = 4;
 /// Bytes a second. Less is no traffic.
 const IDLE_RATE: f64 = 50.0;
-const LONGEST_ROUND: u64 = 15 * SECOND;
+const LONGEST_ROUND: Nanos = 15 * SECOND;
+/// A pod whose use keeps jumping has its sockets read no more often than this.
+const JUMPS_APART: Nanos = 20 * SECOND;
+/// The time to a hot pod's second and third observations, and between later ones. A sign is timed from the first
+/// observation that shows it, so they begin close together. Each is costly, so they then spread out.
+const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];
+/// Until twice `forSeconds` has passed, no gap is longer than this part of it,
+const GAPS_IN_A_WINDOW: u64 = 4;
+/// or shorter than this. Threads' times are counted in steps of 10 ms.
+const SHORTEST_GAP: Nanos = 2 * SECOND;
+/// Observations that are further apart than this have had one fail or come late between them.
+pub(super) const LONGEST_STEP: Nanos = 90 * SECOND;
 
 /// Calm pods are observed together, in rounds. This is the time between two, for a sample interval.
-pub fn calm_round(interval: u64) -> u64 {
+pub fn calm_round(interval: Nanos) -> Nanos {
     (15 * interval).min(LONGEST_ROUND)
 }
 
@@ -24,67 +34,70 @@ pub fn calm_round(interval: u64) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Heat {
     Calm,
+    /// Its use has just jumped, which may be the start of a heat.
+    Jumped,
     /// It was over a threshold a moment ago.
     Pausing,
     Hot,
-    /// If it stays hot, the next sample finds it in violation.
-    AboutToViolate,
 }
 
-/// Times are in monotonic nanoseconds.
 #[derive(Debug, Default)]
 pub struct Schedule {
     /// When the present heat began, and when the pod was last seen in it.
-    heat: Option<(u64, u64)>,
-    last_observed: Option<u64>,
+    heat: Option<(MonoNanos, MonoNanos)>,
+    hot_observations: usize,
+    last_observed: Option<MonoNanos>,
+    last_jump: Option<MonoNanos>,
     rounds: CalmRounds,
     early_rounds_done: u8,
-    hot_pace: HotPace,
     has_traffic: bool,
     /// The time and the counters of the last result.
-    last_result: (u64, Traffic),
+    last_result: (MonoNanos, Traffic),
 }
 
 impl Schedule {
-    /// Whether to observe the pod now, and if so whether as a hot one.
-    pub fn due(&mut self, heat: Heat, gaps: HotGaps, now: u64, used_nanos: u64, is_round: bool) -> Option<bool> {
-        let ongoing = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE || heat == Heat::Pausing);
-        let due = match (heat, ongoing) {
-            (Heat::Calm | Heat::Pausing, Some((began, last))) => {
-                self.heat = Some((began, if heat == Heat::Pausing { now } else { last }));
-                false
-            }
-            (Heat::Calm | Heat::Pausing, None) => {
-                self.heat = None;
-                is_round && self.rounds.is_due(now, used_nanos) || self.last_observed.is_none()
-            }
-            (Heat::Hot | Heat::AboutToViolate, _) => {
-                let began = ongoing.map_or(now, |(began, _)| began);
-                (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
-                let last = self.last_observed.filter(|last| *last >= began);
-                let due = heat == Heat::AboutToViolate
-                    || last.is_none_or(|last| self.hot_pace.is_due(gaps, began, last, now));
-                // A recheck leaves `last_observed` alone, so that the regular observations keep their times.
-                if self.hot_pace.take_recheck(gaps, now) && !due {
-                    return Some(true);
-                }
-                due
-            }
-        };
-        self.last_observed = if due { Some(now) } else { self.last_observed };
-        due.then_some(heat >= Heat::Hot)
+    /// Whether to observe a pod that is not hot now, and how closely.
+    pub fn due_while_calm(&mut self, heat: Heat, now: MonoNanos, used_nanos: Nanos, is_round: bool) -> Option<Depth> {
+        self.heat = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE || heat == Heat::Pausing);
+        if let Some((_, last)) = &mut self.heat {
+            *last = if heat == Heat::Pausing { now } else { *last };
+            return None;
+        }
+        if heat == Heat::Jumped && self.has_traffic && self.last_jump.is_none_or(|at| now >= at + JUMPS_APART) {
+            self.last_jump = Some(now);
+            return Some(Depth::Sockets);
+        }
+        let due = is_round && self.rounds.is_due(now, used_nanos) || self.last_observed.is_none();
+        due.then(|| self.last_observed = Some(now)).map(|()| Depth::Counters)
     }
 
-    /// Takes the result, which decides when the next observation is due.
+    /// `window` is the shortest `forSeconds`, and `deadlines` are the times at which a sign will have held long enough.
+    pub fn due_while_hot(&mut self, now: MonoNanos, window: Nanos, deadlines: &[MonoNanos]) -> Option<Depth> {
+        let began = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE).map_or(now, |(began, _)| began);
+        (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
+        let Some(last) = self.last_observed.filter(|last| *last >= began) else {
+            (self.last_observed, self.hot_observations) = (Some(now), 1);
+            return Some(Depth::Threads);
+        };
+        let mut gap = HOT_GAPS[self.hot_observations.clamp(1, HOT_GAPS.len()) - 1];
+        if last - began < window.saturating_mul(2) {
+            gap = gap.min(window / GAPS_IN_A_WINDOW);
+        }
+        let deadline = deadlines.iter().copied().filter(|deadline| *deadline > last + JITTER).min();
+        // An observation that would come shortly before a deadline is left out.
+        let due = deadline.filter(|deadline| *deadline < last + gap + gap / 2).unwrap_or(last + gap);
+        (now + JITTER >= due.max(last + SHORTEST_GAP)).then(|| {
+            (self.last_observed, self.hot_observations) = (Some(now), self.hot_observations + 1);
+            Depth::Threads
+        })
+    }
+
+    /// Takes the result. A calm pod's decides when its next observation is due.
     pub fn observed(&mut self, observation: &Observation) {
-        if observation.failure.is_some() {
+        if observation.failure.is_some() || observation.connections.is_some() || observation.hot {
             return;
         }
         let (at, before) = std::mem::replace(&mut self.last_result, (observation.at, observation.traffic));
-        if observation.hot {
-            self.hot_pace.observed(observation, &before);
-            return;
-        }
         let sent = observation.traffic.sent_bytes.saturating_sub(before.sent_bytes);
         let has_traffic = sent as f64 > IDLE_RATE * seconds(observation.at.saturating_sub(at));
         let began = has_traffic && !self.has_traffic;
@@ -111,8 +124,8 @@ struct Pace {
 
 const EVERY_ROUND: Pace = Pace { earliest: 0, latest: 0, change: 1.0 };
 const IDLE: Pace = Pace { earliest: 1, latest: 8, change: 1.25 };
-/// A pod with traffic costs more to observe, but its table of sockets must stay new enough to trust.
-const SERVING: Pace = Pace { earliest: 2, latest: (MAX_TRUSTED_AGE / LONGEST_ROUND) as u8, change: 2.0 };
+/// A pod with traffic costs more to observe.
+const SERVING: Pace = Pace { earliest: 2, latest: 16, change: 2.0 };
 /// In cores. A smaller change is noise.
 const LEAST_CHANGE: f64 = 0.0005;
 

@@ -1,0 +1,130 @@
+//! What a pod did before it turned hot.
+
+use crate::model::observation::Observation;
+use crate::model::pod::Pod;
+use crate::model::units::{Nanos, SECOND, seconds};
+
+/// The calm that is compared with is at least this long, where so much was seen, to even out bursts.
+const CALM_WANTED: Nanos = 25 * SECOND;
+/// Less is no calm past.
+const CALM_NEEDED: Nanos = 5 * SECOND;
+/// The most that the answer to one probe takes: its head, its body, and the closing of the connection.
+pub(super) const SEGMENTS_OF_A_PROBE: f64 = 3.0;
+/// Connecting to a few services can take this many segments, so a smaller total does not show that a pod has worked.
+const SEGMENTS_OF_A_START: f64 = 50.0;
+/// The headers of Ethernet, IPv4 and TCP.
+const HEADER_BYTES: f64 = 66.0;
+/// A rate has risen once it is this many times what it was.
+const RISEN: f64 = 1.5;
+/// Bytes a second that probes and scrapes can account for. A rise to less than this is none.
+const BACKGROUND_BYTES: f64 = 2000.0;
+
+/// For each second.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Rates {
+    pub sent: f64,
+    pub received: f64,
+    pub packets: f64,
+    pub segments: f64,
+}
+
+impl Rates {
+    pub fn between(from: &Observation, to: &Observation) -> Rates {
+        Rates::over(from, to, seconds(to.at.saturating_sub(from.at)))
+    }
+
+    fn over(from: &Observation, to: &Observation, seconds: f64) -> Rates {
+        let rate = |total: fn(&Observation) -> u64| total(to).saturating_sub(total(from)) as f64 / seconds.max(1e-9);
+        Rates {
+            sent: rate(|seen| seen.traffic.sent_bytes),
+            received: rate(|seen| seen.traffic.received_bytes),
+            packets: rate(|seen| seen.traffic.sent_packets),
+            segments: rate(Observation::written_segments),
+        }
+    }
+
+    /// Those of the pod's whole life.
+    fn until(to: &Observation) -> Option<Rates> {
+        Some(Rates::over(&Observation::default(), to, to.age_millis? as f64 / 1000.0))
+    }
+
+    pub fn sends_more_than(&self, then: &Rates) -> bool {
+        self.sent > BACKGROUND_BYTES && self.sent >= then.sent * RISEN
+    }
+
+    pub fn receives_more_than(&self, then: &Rates) -> bool {
+        self.received > BACKGROUND_BYTES && self.received >= then.received * RISEN
+    }
+
+    pub fn bytes_per_segment(&self) -> f64 {
+        (self.sent - self.packets * HEADER_BYTES).max(self.segments) / self.segments
+    }
+
+    /// The segments a second that answers to probes do not explain.
+    fn work(&self, pod: &Pod) -> f64 {
+        (self.segments - pod.probes_per_second() * SEGMENTS_OF_A_PROBE).max(0.0)
+    }
+}
+
+/// The latest observations of a calm pod, oldest first. No long heat lies between them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct CalmObservations(pub Vec<Observation>);
+
+impl CalmObservations {
+    pub fn push(&mut self, observation: &Observation) {
+        let Observation { at, used_nanos, traffic, .. } = *observation;
+        self.0.reserve_exact(1);
+        self.0.push(Observation { at, used_nanos, traffic, ..Observation::default() });
+        let needed_from = self.0.iter().rposition(|calm| at.saturating_sub(calm.at) >= CALM_WANTED);
+        self.0.drain(..needed_from.unwrap_or(0));
+    }
+
+    pub fn are_enough(&self) -> bool {
+        self.rates_until(self.0.last()).is_some()
+    }
+
+    fn rates_until(&self, end: Option<&Observation>) -> Option<Rates> {
+        let end = end?;
+        let is_back = |length: Nanos| move |calm: &&Observation| end.at.saturating_sub(calm.at) >= length;
+        let start = self.0.iter().rfind(is_back(CALM_WANTED)).or(self.0.first().filter(is_back(CALM_NEEDED)))?;
+        Some(Rates::between(start, end))
+    }
+}
+
+/// It is made once for each heat.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Past {
+    /// Absent if the pod was hot when it was first observed.
+    pub calm: Option<Rates>,
+    /// The fewest TCP sockets that it had while calm.
+    pub calm_sockets: Option<u32>,
+    lifetime: Option<Rates>,
+    /// The segments a second that its work caused while it was calm, and on average since it began.
+    pub calm_work: Option<f64>,
+    pub lifetime_work: f64,
+}
+
+impl Past {
+    /// `first` is the heat's first observation, and `hot` are the rates since. `leads_into_heat` says that no other
+    /// heat lies between `calm` and this one.
+    pub fn new(pod: &Pod, calm: &CalmObservations, leads_into_heat: bool, first: &Observation, hot: &Rates) -> Past {
+        // A calm pod is observed seldom, so the time up to `first` is its latest calm. But that includes the heat's
+        // first second or two, in which a flood can send more than in all the rest.
+        let latest = calm.rates_until(Some(first)).filter(|rates| leads_into_heat && !hot.sends_more_than(rates));
+        let rates = latest.filter(|_| calm.are_enough()).or(calm.rates_until(calm.0.last()));
+        let lifetime = Rates::until(first);
+        let age = first.age_millis.unwrap_or(0) as f64 / 1000.0;
+        Past {
+            calm: rates,
+            calm_sockets: rates.and(calm.0.iter().filter_map(|calm| Some(calm.traffic.tcp?.sockets)).min()),
+            lifetime,
+            calm_work: rates.map(|rates| rates.work(pod)),
+            lifetime_work: lifetime.map(|rates| rates.work(pod)).filter(|work| work * age >= SEGMENTS_OF_A_START).unwrap_or(0.0),
+        }
+    }
+
+    /// What the pod usually sends, as well as that is known.
+    pub fn usual(&self) -> Option<&Rates> {
+        self.calm.as_ref().or(self.lifetime.as_ref())
+    }
+}

@@ -1,0 +1,53 @@
+//! A request that came with the heat is unfinished long after its client left, and the pod has no other new load.
+//!
+//! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. A pod that
+//! was hot before the agent started cannot show that. It must instead be seen to have no client at all.
+
+use super::{Finding, StuckSign};
+use crate::detect::diagnosis::step::Step;
+use crate::model::observation::{Connection, ConnectionState};
+
+/// More unfinished requests than this are a burst that takes long, or a leak.
+const MAX_UNFINISHED: usize = 4;
+/// A loop slows the other requests down by taking their CPU time. If fewer than this share of the usual answers are
+/// left, those requests may themselves be the load.
+const SHARE_OF_USUAL_SEGMENTS: f64 = 0.4;
+
+pub(super) fn find(step: &Step) -> Option<Finding> {
+    let unfinished = Vec::from_iter(step.abandoned().filter(|connection| connection.unread == 0));
+    let was_reset = step.before.dead_sockets() > step.first.dead_sockets;
+    let requests = unfinished.len().max(usize::from(was_reset) * step.first.reset);
+    if !(1..=MAX_UNFINISHED).contains(&requests) || step.has_more_traffic() {
+        return None;
+    }
+    let is_older = |connection: &&Connection| step.first.abandoned.contains(&connection.id);
+    let is_only_load = match step.past.calm.zip(step.past.calm_sockets) {
+        Some((calm, calm_sockets)) => {
+            let came_with_heat = unfinished.iter().any(|connection| step.first.with_client.contains(&connection.id));
+            if unfinished.iter().any(is_older) || !came_with_heat && step.first.reset == 0 {
+                return None;
+            }
+            let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
+            serves_as_before && sockets_in_use(step)? <= calm_sockets as usize || has_no_client(step)
+        }
+        None if unfinished.iter().any(is_older) => step.standing_out().len() == requests && has_no_client(step),
+        None => return None,
+    };
+    Some(Finding::new(StuckSign::RequestNeverEnds { requests }, 0, is_only_load))
+}
+
+/// Leaves out the unfinished requests, and new ones that have yet to be read: those take no CPU time.
+fn sockets_in_use(step: &Step) -> Option<usize> {
+    let is_tcp = |it: &&Connection| !step.after.listeners.iter().any(|own| own.id == it.listener && own.port.is_none());
+    let unread = step.after.inbound().filter(|connection| is_new_and_unread(step, connection));
+    Some((step.after.traffic.tcp?.sockets as usize).saturating_sub(step.abandoned().chain(unread).filter(is_tcp).count()))
+}
+
+fn has_no_client(step: &Step) -> bool {
+    let is_unfinished = |it: &Connection| step.abandoned().any(|abandoned| abandoned.id == it.id);
+    step.after.inbound().all(|connection| is_unfinished(connection) || is_new_and_unread(step, connection))
+}
+
+fn is_new_and_unread(step: &Step, connection: &Connection) -> bool {
+    (connection.unread > 0 || connection.state == ConnectionState::Queued) && step.before.connection(connection.id).is_none()
+}

@@ -1,0 +1,44 @@
+//! One listener has a queue, accepts nothing and serves nobody, while a proxy or a sidecar keeps the pod from being
+//! silent. It needs a listener that has been in use.
+
+use super::{Finding, StuckSign};
+use crate::detect::diagnosis::step::Step;
+use crate::model::observation::{ConnectionState, Listener, Observation};
+
+/// Connections a second that scrapes of metrics can account for.
+const SCRAPES: f64 = 0.2;
+
+pub(super) fn find(step: &Step) -> Vec<Finding> {
+    let sends_more = step.past.calm.is_some_and(|calm| step.rates.sends_more_than(&calm));
+    let used = step.after.listeners.iter().filter(|listener| !sends_more && step.used_listeners.contains(listener.id));
+    used.filter_map(|listener| at(step, listener)).collect()
+}
+
+fn at(step: &Step, now: &Listener) -> Option<Finding> {
+    let then = step.before.listeners.iter().find(|then| then.id == now.id && then.queue > 0)?;
+    let (growth, newly_queued) = (step.growth()?, now.queue.checked_sub(then.queue)?);
+    // A server at its connection limit accepts nothing either, but it has clients.
+    let mut accepted = step.after.inbound().filter(|it| it.listener == now.id && it.is_accepted());
+    let serves_nobody = accepted.all(|it| step.abandoned().any(|abandoned| abandoned.id == it.id));
+    let has_proxy = now.port.is_none() || growth.connects > 0 || step.pod.running().count() > 1;
+    if !serves_nobody || !has_proxy || has_left_the_queue(step, now) {
+        return None;
+    }
+    // A port that only probes and scrapes ask says little about the program's real work.
+    let background = (step.pod.probes_per_second() + SCRAPES) * step.seconds() + 1.0;
+    let is_confirmed = now.port.is_none() || now.connecting > 0 || f64::from(newly_queued) > background;
+    Some(Finding::new(StuckSign::StoppedAccepting { port: now.port, queue: now.queue }, now.id, is_confirmed))
+}
+
+fn has_left_the_queue(step: &Step, listener: &Listener) -> bool {
+    let queued = |seen: &'_ Observation| {
+        let rows = seen.inbound().filter(|it| it.listener == listener.id && it.state == ConnectionState::Queued);
+        Vec::from_iter(rows.map(|connection| connection.id))
+    };
+    let (then, now) = (queued(step.before), queued(step.after));
+    if listener.port.is_none() || now.len() >= listener.queue as usize {
+        return then.iter().any(|id| now.binary_search(id).is_err());
+    }
+    // Connections that were reset are not in the table. None was accepted if the pod still holds every one of them.
+    step.growth().is_none_or(|growth| growth.dead_sockets < growth.resets - growth.connects.min(growth.resets / 2))
+}

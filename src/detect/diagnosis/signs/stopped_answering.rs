@@ -1,0 +1,47 @@
+//! A server that used to answer sends nothing and finishes nothing, while requests wait. It needs past traffic, from a
+//! calm time or from the pod's totals.
+
+use super::{Finding, StuckSign};
+use crate::detect::diagnosis::step::Step;
+use crate::model::observation::{ConnectionState, Observation};
+
+pub(super) fn find(step: &Step) -> Option<Finding> {
+    let (then, now) = (unanswered(step, step.before), unanswered(step, step.after));
+    let is_asked = then > 0 && now > 0 && !step.used_listeners.is_empty();
+    if !is_asked || !step.is_silent() || has_closed_a_socket(step) || step.read_from_backlog() || is_swamped(step) {
+        return None;
+    }
+    // Sockets that were only forgotten wait too, but they have been read, and no more come.
+    let is_confirmed = now > then || step.unread_requests(step.after) > 0;
+    let usual_segments = step.past.lifetime_work.max(step.past.calm_work.unwrap_or(0.0));
+    Finding::new(StuckSign::StoppedAnswering { waiting: now }, 0, is_confirmed).after_silence_of(usual_segments)
+}
+
+/// The requests that wait unread, and those that were read and whose clients have left or reset.
+fn unanswered(step: &Step, seen: &Observation) -> usize {
+    let left = seen.inbound().filter(|it| it.state == ConnectionState::Abandoned && it.unread == 0);
+    step.unread_requests(seen) + left.count() + reset_after_accepting(step, seen)
+}
+
+fn reset_after_accepting(step: &Step, seen: &Observation) -> usize {
+    let in_queues: i64 = seen.listeners.iter().filter(|it| it.port.is_some()).map(|it| i64::from(it.queue)).sum();
+    let reset_in_queues = in_queues - seen.inbound().filter(|connection| !connection.is_accepted()).count() as i64;
+    let reset = seen.dead_sockets().saturating_sub(step.first.dead_sockets).saturating_sub(reset_in_queues.max(0));
+    usize::try_from(reset).unwrap_or(0)
+}
+
+/// An overloaded server whose clients reset their connections sends nothing either. But it closes each socket in turn.
+fn has_closed_a_socket(step: &Step) -> bool {
+    let sockets = |seen: &Observation| seen.traffic.tcp.map_or(0, |it| i64::from(it.sockets) + i64::from(it.other_sockets));
+    sockets(step.after) - sockets(step.before) < step.growth().map_or(0, |growth| growth.arrivals)
+}
+
+/// A server that begins every request at once can have so many that none finishes. That is not so if each has a thread
+/// of its own, and one thread takes the CPU: the others are then blocked.
+fn is_swamped(step: &Step) -> bool {
+    let begun = |seen: &Observation| {
+        seen.inbound().filter(|it| it.is_accepted() && it.unread == 0).count() + reset_after_accepting(step, seen)
+    };
+    let are_blocked = step.standing_out().len() == 1 && step.thread_count >= begun(step.after);
+    begun(step.after) > begun(step.before) && !are_blocked
+}

@@ -1,0 +1,78 @@
+//! What a hot pod did between two observations. This is all that a sign looks at.
+
+use super::connections::{FirstConnections, UsedListeners};
+use super::past::{Past, Rates};
+use super::threads::{ThreadUse, standing_out};
+use crate::model::observation::{Connection, ConnectionState, Observation, SocketTotals};
+use crate::model::pod::Pod;
+use crate::model::units::seconds;
+
+pub(super) struct Step<'a> {
+    pub pod: &'a Pod,
+    /// Both have their tables of sockets, and neither has its threads.
+    pub before: &'a Observation,
+    pub after: &'a Observation,
+    pub rates: Rates,
+    /// Hottest first.
+    pub threads: &'a [ThreadUse],
+    pub thread_count: usize,
+    pub past: &'a Past,
+    pub used_listeners: &'a UsedListeners,
+    pub first: &'a FirstConnections,
+}
+
+impl Step<'_> {
+    pub fn seconds(&self) -> f64 {
+        seconds(self.after.at.saturating_sub(self.before.at))
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        seconds(self.after.used_nanos.saturating_sub(self.before.used_nanos))
+    }
+
+    pub fn written_segments(&self) -> u64 {
+        self.after.written_segments().saturating_sub(self.before.written_segments())
+    }
+
+    /// How much the counters grew. Recordings of earlier releases do not have them.
+    pub fn growth(&self) -> Option<SocketTotals> {
+        Some(self.after.totals?.since(&self.before.totals?))
+    }
+
+    /// Whether no program in the pod wrote to the network.
+    pub fn is_silent(&self) -> bool {
+        self.written_segments() == 0 && self.growth().is_none_or(|growth| growth.sent_datagrams == 0)
+    }
+
+    pub fn has_more_traffic(&self) -> bool {
+        self.past.calm.is_some_and(|calm| self.rates.sends_more_than(&calm) || self.rates.receives_more_than(&calm))
+    }
+
+    pub fn standing_out(&self) -> &[ThreadUse] {
+        standing_out(self.threads)
+    }
+
+    /// The connections that were there at both ends, each as it was and as it is.
+    pub fn lasting(&self) -> impl Iterator<Item = (&Connection, &Connection)> {
+        self.after.connections.iter().flatten().filter_map(|now| Some((self.before.connection(now.id)?, now)))
+    }
+
+    /// The connections that the program held for the whole step, although their clients had left.
+    pub fn abandoned(&self) -> impl Iterator<Item = &Connection> {
+        self.lasting().filter(|(then, _)| then.state == ConnectionState::Abandoned).map(|(_, now)| now)
+    }
+
+    /// Whether a program read a part of what had piled up in a connection.
+    pub fn read_from_backlog(&self) -> bool {
+        self.lasting().any(|(then, now)| now.unread > 0 && now.unread < then.unread)
+    }
+
+    /// The requests that no program has begun to read, on listeners that have been in use.
+    pub fn unread_requests(&self, seen: &Observation) -> usize {
+        let is_used = |listener| self.used_listeners.contains(listener);
+        let in_queues = seen.listeners.iter().filter(|listener| is_used(listener.id));
+        let rows = || seen.inbound().filter(|connection| connection.unread > 0 && is_used(connection.listener));
+        let queued = rows().filter(|connection| !connection.is_accepted()).count();
+        queued.max(in_queues.map(|listener| listener.queue as usize).sum()) + rows().filter(|it| it.is_accepted()).count()
+    }
+}
