@@ -215,6 +215,9 @@ impl SampleLoop {
                 &mut self.scratch.readings,
                 &mut self.stats.read_errors,
             );
+            if when_calm == Attention::Recorded || tracker.counts_starvation() {
+                cgroups.add_waiting(&self.tree, &mut self.scratch);
+            }
             tracker.observe(&self.scratch, gap);
             candidates.extend(tracker.candidates());
         };

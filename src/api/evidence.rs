@@ -10,7 +10,6 @@ use crate::text::span;
 
 /// The source of a basis that is the policy's `thresholdCpu`.
 pub const THRESHOLD_CPU: &str = "threshold_cpu";
-const ALLOWANCE: &str = "with the allowance for throttling";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -25,9 +24,12 @@ pub struct Evidence {
     /// The use in percent of the basis, as it was judged.
     pub usage_percent: u64,
     /// The use in percent of the basis as it was measured, if it met the threshold only with the allowance for a
-    /// pod at its limit.
+    /// pod at its limit, or with starvedMillicores.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured_percent: Option<u64>,
+    /// What it wanted beyond its use, and did not get because the node was full, if it met the threshold only with that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starved_millicores: Option<u64>,
     /// The threshold that applied.
     pub threshold_percent: u64,
     /// How long use had been over the threshold.
@@ -55,14 +57,18 @@ impl fmt::Display for Evidence {
             "mixed" => "limits and requests",
             other => other,
         };
+        let allowance = match self.starved_millicores {
+            Some(starved) => format!("with the {starved}m more that it waited for on a full node"),
+            None => "with the allowance for throttling".into(),
+        };
         write!(f, "used {used}m")?;
         match (source == THRESHOLD_CPU, self.measured_percent) {
             (true, None) => {}
             (true, Some(_)) => {
-                write!(f, ", which counts as {}m {ALLOWANCE},", basis.saturating_mul(*usage_percent) / 100)?
+                write!(f, ", which counts as {}m {allowance},", basis.saturating_mul(*usage_percent) / 100)?
             }
             (false, None) => write!(f, ", {usage_percent}% of its {basis}m {source},")?,
-            (false, Some(_)) => write!(f, ", which counts as {usage_percent}% of its {basis}m {source} {ALLOWANCE},")?,
+            (false, Some(_)) => write!(f, ", which counts as {usage_percent}% of its {basis}m {source} {allowance},")?,
         }
         match source {
             THRESHOLD_CPU => write!(f, " for {duration} (thresholdCpu {basis}m)")?,

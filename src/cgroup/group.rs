@@ -12,7 +12,9 @@ use super::error::ReadError;
 use super::files::{CounterFile, ReadRate};
 use super::hierarchy::Hierarchy;
 use super::quota::{Activity, CachedQuota};
+use super::waiting::Waiting;
 use crate::model::reading::{Counters, Quota};
+use crate::model::units::{MonoNanos, Nanos};
 
 /// Larger than any `cpu.stat` so far.
 pub type Buffer = [u8; 1024];
@@ -59,6 +61,7 @@ pub struct Group {
     /// Whether the last read of its throttling found more of it.
     was_throttled: bool,
     has_pressure: bool,
+    waiting: Waiting,
     identity: Option<Identity>,
     /// Below the hierarchy's root.
     pub folder: Box<Path>,
@@ -73,6 +76,7 @@ impl Group {
             light_samples: 0,
             was_throttled: false,
             has_pressure: true,
+            waiting: Waiting::default(),
             identity: None,
             folder: folder.into(),
         }
@@ -159,6 +163,15 @@ impl Group {
             false => self.parse(tree, Name::Usage, ReadRate::Seldom, buffer, number),
         }
         .ok()
+    }
+
+    /// Call this once for each sample, after `read`.
+    pub fn waited_nanos(&mut self, tree: &Hierarchy, now: MonoNanos, buffer: &mut Buffer) -> Option<Nanos> {
+        let used_nanos = self.last?.used_nanos;
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let total = waiting.total(now, used_nanos, || self.pressure(tree, buffer)?.total_micros.checked_mul(1000));
+        self.waiting = waiting;
+        total
     }
 
     /// Kernels can lack the file, or have it and refuse to read it. After one failure it is not tried again.

@@ -11,6 +11,7 @@ mod pod;
 mod quota;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 pub use self::finder::Finder;
 pub use self::group::Attention;

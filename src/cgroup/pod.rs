@@ -7,7 +7,7 @@ use super::hierarchy::Hierarchy;
 use super::quota::Activity;
 use crate::detect::report::{ContainerReport, Totals};
 use crate::model::pod::Pod;
-use crate::model::reading::{CgroupReading, Quota, WHOLE_POD};
+use crate::model::reading::{CgroupReading, Quota, Sample, WHOLE_POD};
 use crate::model::units::Cpu;
 
 #[derive(Debug, Default)]
@@ -158,6 +158,16 @@ impl PodCgroups {
             || whole.quota(tree, activity).is_some_and(|quota| quota.0 < allowed())
         {
             readings[WHOLE_POD] = whole.read(tree, attention, &mut buffer, errors);
+        }
+    }
+
+    /// Adds to the sample that was just taken how long its cgroups have waited for a CPU.
+    pub fn add_waiting(&mut self, tree: &Hierarchy, sample: &mut Sample) {
+        let mut buffer: Buffer = [0; _];
+        for (target, reading) in self.targets.iter_mut().zip(&mut sample.readings) {
+            if let (CgroupState::Found(group), CgroupReading::Read(counters)) = (&mut target.state, reading) {
+                counters.waited_nanos = group.waited_nanos(tree, sample.at, &mut buffer);
+            }
         }
     }
 

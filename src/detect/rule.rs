@@ -7,6 +7,7 @@
 pub use crate::detect::series::JITTER;
 use crate::detect::series::{Point, Series, Usage};
 use crate::model::policy::Timing;
+use crate::model::reading::CounterDelta;
 use crate::model::units::Nanos;
 
 /// The rate at which use counts as hot, in microcores times percent.
@@ -17,14 +18,20 @@ pub struct Threshold {
     pub throttled: u64,
     /// Nanoseconds of CPU that are added to the use of such a span, as the kernel may not have counted them yet.
     pub credit: u64,
+    /// Whether the CPU time that a full node withheld counts as use.
+    pub counts_starvation: bool,
 }
 
 impl Threshold {
+    pub fn counted(&self, delta: &CounterDelta) -> Nanos {
+        delta.used.saturating_add(if self.counts_starvation { delta.starved } else { 0 })
+    }
+
     /// The use with its credit, and the use that would be hot, in one unit.
     fn used_and_needed(&self, Usage { length, delta }: &Usage, credit: u64) -> (u128, u128) {
         let (used, rate) = match delta.throttled {
-            0 => (delta.used, self.unthrottled),
-            _ => (delta.used.saturating_add(credit), self.throttled),
+            0 => (self.counted(delta), self.unthrottled),
+            _ => (self.counted(delta).saturating_add(credit), self.throttled),
         };
         (u128::from(used) * 100_000_000, u128::from(*length) * u128::from(rate))
     }
@@ -54,8 +61,8 @@ impl Threshold {
     /// used a quarter as much as its neighbour inside the burst, three quarters of it did.
     fn outside_burst(&self, edge: &Usage, inner: &Usage) -> Nanos {
         let credit = if edge.delta.throttled > 0 { self.credit } else { 0 };
-        let rate = inner.delta.used as f64 / inner.length as f64;
-        let covered = edge.delta.used.saturating_add(credit) as f64 / rate;
+        let rate = self.counted(&inner.delta) as f64 / inner.length as f64;
+        let covered = self.counted(&edge.delta).saturating_add(credit) as f64 / rate;
         if rate > 0.0 { edge.length.saturating_sub(covered as u64) } else { 0 }
     }
 }

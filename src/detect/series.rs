@@ -21,6 +21,7 @@ const FINEST_DETAIL: f64 = 256.0;
 pub struct Point {
     pub at: MonoNanos,
     used: Nanos,
+    starved: Nanos,
     periods: u32,
     throttled: u32,
 }
@@ -29,6 +30,7 @@ impl Point {
     pub fn until(&self, to: &Point) -> Usage {
         let delta = CounterDelta {
             used: to.used.wrapping_sub(self.used),
+            starved: to.starved.wrapping_sub(self.starved),
             periods: to.periods.wrapping_sub(self.periods).into(),
             throttled: to.throttled.wrapping_sub(self.throttled).into(),
         };
@@ -103,6 +105,7 @@ impl Series {
         self.points.push_back(Point {
             at: last.at + length,
             used: last.used.wrapping_add(delta.used),
+            starved: last.starved.wrapping_add(delta.starved),
             periods: last.periods.wrapping_add(delta.periods as u32),
             throttled: last.throttled.wrapping_add(delta.throttled as u32),
         });

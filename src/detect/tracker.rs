@@ -43,11 +43,14 @@ pub fn hot_after(timing: &Timing) -> Nanos {
     timing.stretch.min(timing.window / 2)
 }
 
-/// A cgroup's periods can lag while its use is light, and then all arrive in one sample of this `length`.
+/// Cuts a delta down to what its quota allows in one sample of this `length`. A cgroup's periods can lag while its use
+/// is light, and then all arrive at once.
 fn within(delta: CounterDelta, reading: &CgroupReading, length: Nanos) -> CounterDelta {
     let Some(quota) = reading.quota() else { return delta };
     let most = length.div_ceil(u64::from(quota.period_micros.get()) * 1000).max(delta.throttled);
-    CounterDelta { periods: delta.periods.min(most), ..delta }
+    let allowed = ((quota.cpu().cores() * length as f64) as Nanos).saturating_add(1);
+    let starved = delta.starved.min(allowed.saturating_sub(delta.used));
+    CounterDelta { periods: delta.periods.min(most), starved, ..delta }
 }
 
 #[derive(Debug, Default)]
@@ -151,6 +154,10 @@ impl PodTracker {
     /// Whether the pod is over some policy's threshold, for however short a time.
     pub fn is_hot(&self) -> bool {
         self.policies.iter().flat_map(|selected| &selected.windows).any(|window| window.streak.in_streak())
+    }
+
+    pub fn counts_starvation(&self) -> bool {
+        self.policies.iter().any(|selected| selected.policy.spec.only_if_stuck == Some(true))
     }
 
     fn last_used_nanos(&self) -> Nanos {

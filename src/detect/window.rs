@@ -48,10 +48,12 @@ impl UsageWindow {
 
     /// `started` holds each container's start in monotonic nanoseconds, which can precede the origin.
     pub fn update_basis(&mut self, pod: &Pod, readings: &[CgroupReading], policy: &Policy, started: &[i64]) {
-        let basis = match self.threshold_cpu {
+        let mut basis = match self.threshold_cpu {
             Some(cpu) => Basis::fixed(cpu, pod, readings, Some(policy), self.container),
             None => Basis::new(pod, readings, Some(policy), self.container),
         };
+        // Without the diagnosis, a healthy pod on a full node would be reaped for waiting.
+        basis.iter_mut().for_each(|basis| basis.threshold.counts_starvation = policy.spec.only_if_stuck == Some(true));
         let containers = || basis.iter().flat_map(|basis| &basis.containers);
         self.is_starting = containers().any(|index| pod.containers[*index].starting);
         let latest = containers().filter_map(|index| started.get(*index)).max();
@@ -121,19 +123,23 @@ impl UsageWindow {
     pub fn evidence(&self, pod: &Pod, diagnosis: Option<Diagnosis>) -> Option<Evidence> {
         let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
         let cores = usage.delta.used as f64 / usage.length as f64;
-        let [measured, judged, threshold_percent] = [
+        let wanted = basis.threshold.counted(&usage.delta) as f64 / usage.length as f64;
+        let [measured, with_starvation, judged, threshold_percent] = [
             cores * 100.0 / basis.cpu.cores(),
+            wanted * 100.0 / basis.cpu.cores(),
             basis.threshold.judged_ratio(&usage) * basis.threshold_percent(),
             basis.threshold_percent(),
         ]
         .map(|percent| percent.round() as u64);
         let needs_allowance = measured < threshold_percent && judged > measured;
+        let is_starved = needs_allowance && with_starvation > measured;
         Some(Evidence {
             usage_millicores: (cores * 1000.0).round() as u64,
             basis_millicores: basis.cpu.0.div_ceil(1000),
             basis_source: basis.source.name().into(),
             usage_percent: if needs_allowance { judged } else { measured },
             measured_percent: needs_allowance.then_some(measured),
+            starved_millicores: is_starved.then(|| ((wanted - cores) * 1000.0).round() as u64),
             threshold_percent,
             duration_seconds: seconds(self.streak.over()).round() as u64,
             throttled_percent: (usage.delta.throttled * 100).checked_div(usage.delta.periods).unwrap_or(0).min(100),

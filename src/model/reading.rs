@@ -26,6 +26,8 @@ pub struct Counters {
     pub throttled_periods: u64,
     pub throttled_nanos: Nanos,
     pub quota: Option<Quota>,
+    /// The time in which one of its tasks waited for a CPU. It is read only while the cgroup waits much of the time.
+    pub waited_nanos: Option<Nanos>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,7 +60,10 @@ impl CgroupReading {
     /// What happened since `earlier`, if the two can be compared.
     pub fn since(&self, earlier: &CgroupReading) -> Option<CounterDelta> {
         let (now, then) = (self.reading()?, earlier.reading()?);
+        let waited = now.waited_nanos.zip(then.waited_nanos).map_or(0, |(now, then)| now.saturating_sub(then));
         (now.epoch == then.epoch).then_some(CounterDelta {
+            // A throttled task waits too, but for its own limit.
+            starved: waited.saturating_sub(now.throttled_nanos.saturating_sub(then.throttled_nanos)),
             used: now.used_nanos.checked_sub(then.used_nanos)?,
             periods: now.periods.checked_sub(then.periods)?,
             throttled: now.throttled_periods.checked_sub(then.throttled_periods)?,
@@ -82,6 +87,8 @@ pub struct Sample {
 pub struct CounterDelta {
     /// Nanoseconds of CPU.
     pub used: Nanos,
+    /// Those that it wanted as well, and did not get because the node was full.
+    pub starved: Nanos,
     pub periods: u64,
     pub throttled: u64,
 }

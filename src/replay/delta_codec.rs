@@ -24,6 +24,8 @@ pub struct DeltaCodec {
     pub pods: Vec<(Uid, Sample)>,
     /// The time of the last pod's sample, in microseconds.
     micros: u64,
+    /// For the next samples: a pod's place in `pods`, a cgroup's in its sample, and the nanoseconds that it has waited.
+    waits: Vec<[u64; 3]>,
 }
 
 fn counters(reading: &Counters) -> [u64; 4] {
@@ -66,7 +68,33 @@ impl DeltaCodec {
             sample.at = self.micros.checked_mul(1000).filter(|at| i64::try_from(*at).is_ok())?;
             sample.readings.iter_mut().try_for_each(|cgroup| decode_cgroup(cgroup, &mut bytes))?;
         }
+        for [pod, position, waited] in self.waits.drain(..) {
+            if let CgroupReading::Read(counters) = self.pods.get_mut(pod as usize)?.1.readings.get_mut(position as usize)? {
+                counters.waited_nanos = Some(waited);
+            }
+        }
         bytes.is_empty().then_some(())
+    }
+
+    /// The waits of the samples that were last encoded, as three numbers each. They have a frame of their own, which
+    /// goes first, so that a release that knows nothing of them can skip it.
+    pub fn encode_waits(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        for (pod, (_, sample)) in (0..).zip(&self.pods) {
+            for (position, reading) in (0..).zip(&sample.readings) {
+                let waited = reading.reading().and_then(|counters| counters.waited_nanos);
+                waited.iter().flat_map(|waited| [pod, position, *waited]).for_each(|number| put(&mut out, number));
+            }
+        }
+        out
+    }
+
+    pub fn decode_waits(&mut self, mut bytes: &[u8]) -> Option<()> {
+        self.waits.clear();
+        while !bytes.is_empty() {
+            self.waits.push([take(&mut bytes)?, take(&mut bytes)?, take(&mut bytes)?]);
+        }
+        Some(())
     }
 }
 
@@ -102,7 +130,7 @@ fn decode_cgroup(cgroup: &mut CgroupReading, bytes: &mut &[u8]) -> Option<()> {
             let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros, period_micros });
             Counters { epoch, quota, ..Counters::default() }
         }
-        GROWTH | UNTHROTTLED => *cgroup.reading()?,
+        GROWTH | UNTHROTTLED => Counters { waited_nanos: None, ..*cgroup.reading()? },
         _ => return None,
     };
     let Counters { used_nanos, periods, throttled_periods, throttled_nanos, .. } = &mut reading;
@@ -124,10 +152,10 @@ mod tests {
     fn cgroup() -> impl Strategy<Value = CgroupReading> {
         let counter = || prop_oneof![0..3u64, any::<u64>()];
         let reading =
-            (0..2u32, [counter(), counter(), counter(), counter()], 0..2u32).prop_map(|(epoch, counts, period)| {
+            (0..2u32, [counter(), counter(), counter(), counter()], 0..2u32, any::<Option<u64>>()).prop_map(|(epoch, counts, period, waited_nanos)| {
                 let [used_nanos, periods, throttled_periods, throttled_nanos] = counts;
                 let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros: 5, period_micros });
-                CgroupReading::Read(Counters { epoch, used_nanos, periods, throttled_periods, throttled_nanos, quota })
+                CgroupReading::Read(Counters { epoch, used_nanos, periods, throttled_periods, throttled_nanos, quota, waited_nanos })
             });
         prop_oneof![1 => Just(CgroupReading::Absent), 1 => Just(CgroupReading::Unreadable), 8 => reading]
     }
@@ -143,6 +171,7 @@ mod tests {
             for (micros, readings) in samples {
                 let (sample, mut bytes) = (Sample { at: micros * 1000, readings: readings.into() }, Vec::new());
                 writer.encode(|_| Some(&sample), &mut bytes);
+                prop_assert!(reader.decode_waits(&writer.encode_waits()).is_some());
                 prop_assert!(reader.decode(&bytes).is_some());
                 prop_assert_eq!(&reader.pods[0].1, &sample);
             }

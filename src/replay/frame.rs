@@ -2,8 +2,8 @@
 //!
 //! A frame is a length, the body and the body's CRC-32, both numbers 32-bit little-endian. A body is a kind, the number
 //! of the agent's stream and Unix milliseconds, both LEB128, and a payload. `NODE` begins a stream, `CLOSED` ends one,
-//! and `END` says that the file is whole. The payload is a UID for `GONE`, the delta codec's for `SAMPLES`, none for
-//! `CLOSED` and `END`, and otherwise JSON.
+//! and `END` says that the file is whole. The payload is a UID for `GONE`, the delta codec's for `SAMPLES` and
+//! `WAITS`, none for `CLOSED` and `END`, and otherwise JSON.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use flate2::Crc;
@@ -16,6 +16,7 @@ pub const NODE: u8 = b'N';
 pub const POD: u8 = b'P';
 pub const GONE: u8 = b'G';
 pub const SAMPLES: u8 = b'S';
+pub const WAITS: u8 = b'W';
 pub const OBSERVATION: u8 = b'O';
 /// A pod's past, as earlier releases wrote it. It is now written as observations.
 pub const HISTORY: u8 = b'H';

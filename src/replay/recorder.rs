@@ -16,7 +16,7 @@ use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::units::{Now, nanos};
 use crate::replay::delta_codec::DeltaCodec;
-use crate::replay::frame::{END, Frame, GONE, HEADER, NODE, OBSERVATION, POD, SAMPLES};
+use crate::replay::frame::{END, Frame, GONE, HEADER, NODE, OBSERVATION, POD, SAMPLES, WAITS};
 
 pub const MAX_DURATION: Duration = Duration::from_secs(31 * 24 * 3600);
 /// Samples that a reader may lag by.
@@ -106,6 +106,10 @@ impl Recorder {
         let samples: HashMap<&Uid, _> = pods.map(|tracker| (&tracker.pod.uid, &tracker.sample)).collect();
         let mut payload = Vec::new();
         self.codec.encode(|uid| samples.get(uid).copied(), &mut payload);
+        let waits = self.codec.encode_waits();
+        if !waits.is_empty() {
+            self.write(WAITS, &waits, now);
+        }
         self.write(SAMPLES, &payload, now);
         let over = now.mono >= self.began + self.duration;
         if over {

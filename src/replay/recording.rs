@@ -14,7 +14,7 @@ use crate::model::observation::{Observation, Traffic};
 use crate::model::pod::Uid;
 use crate::model::units::{MonoNanos, Nanos, Now};
 use crate::replay::delta_codec::DeltaCodec;
-use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, check_header};
+use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, WAITS, check_header};
 use crate::replay::recorder::{PodInNamespace, PodRecord};
 
 const PIECE: u64 = 256 << 10;
@@ -87,6 +87,7 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
             HistoryEvent::Pod(pod, namespace, Now { mono: Duration::from_nanos(mono_nanos), wall })
         }
         GONE => HistoryEvent::Gone(codecs.get_mut(&frame.stream)?.remove(str::from_utf8(frame.payload).ok()?)?),
+        WAITS => return codecs.get_mut(&frame.stream)?.decode_waits(frame.payload).map(|()| WAITS),
         SAMPLES => {
             let codec = codecs.get_mut(&frame.stream)?;
             codec.decode(frame.payload)?;

@@ -11,7 +11,7 @@ use crate::model::reading::{CgroupReading, CounterDelta};
 use crate::model::units::SECOND;
 
 /// A 100m basis at 100%.
-const THRESHOLD: Threshold = Threshold { unthrottled: 10_000_000, throttled: 9_600_000, credit: 20_000_000 };
+const THRESHOLD: Threshold = Threshold { unthrottled: 10_000_000, throttled: 9_600_000, credit: 20_000_000, counts_starvation: false };
 
 /// The rule as the manual words it, over seconds of (milliseconds used, throttled).
 fn as_documented(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool {
@@ -46,7 +46,7 @@ impl Windows {
 
     /// Whether the first of them violates.
     fn second(&mut self, (used, throttled): (u64, bool)) -> bool {
-        let delta = CounterDelta { used: used * 1_000_000, periods: 10, throttled: throttled.into() };
+        let delta = CounterDelta { used: used * 1_000_000, starved: 0, periods: 10, throttled: throttled.into() };
         for (timing, streak) in &mut self.streaks {
             let series = self.series.with_sample((&[1], false), self.at, Usage { length: SECOND, delta });
             streak.advance(series, &THRESHOLD, timing);

@@ -1,0 +1,53 @@
+//! When to read how long a cgroup has waited for a CPU. That is a second file, which most pods never need.
+
+use crate::model::units::{MonoNanos, Nanos, SECOND};
+
+/// A cgroup that was not waiting is looked at again after this long.
+const LOOK_AGAIN_AFTER: Nanos = 5 * SECOND;
+/// In cores. A cgroup that uses less is idle: even a loop with the least request gets more of a full node.
+const LEAST_USE: f64 = 0.002;
+/// A loop wants to run all of the time. The kernel's figure is lower for one that moves between CPUs.
+const SHARE_OF_TIME_WAITING: f64 = 0.3;
+
+#[derive(Debug, Default)]
+pub struct Waiting {
+    /// When it was last looked at, with its use and its wait then.
+    last: (MonoNanos, Nanos, Option<Nanos>),
+    waits_much: bool,
+}
+
+impl Waiting {
+    /// Call this once for each sample. It gives the total that `read` gives, while the cgroup waits much of the time.
+    pub fn total(&mut self, now: MonoNanos, used: Nanos, read: impl FnOnce() -> Option<Nanos>) -> Option<Nanos> {
+        let (at, used_then, waited_then) = self.last;
+        let length = now.saturating_sub(at);
+        if !self.waits_much && length < LOOK_AGAIN_AFTER {
+            return None;
+        }
+        let share = |now: Nanos, then: Nanos| now.saturating_sub(then) as f64 / length as f64;
+        let waited = (self.waits_much || share(used, used_then) >= LEAST_USE).then(read).flatten();
+        // A cgroup that was idle has no total to compare with, so the next sample reads it again.
+        self.waits_much = waited.is_some_and(|now| waited_then.is_none_or(|then| share(now, then) >= SHARE_OF_TIME_WAITING));
+        self.last = (now, used, waited);
+        waited.filter(|_| self.waits_much)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_is_read_in_every_sample_only_while_the_cgroup_waits() {
+        // It is idle for 20 s, calm for 20, starved for 10, and calm again.
+        let (mut waiting, mut used, mut waited) = (Waiting::default(), 0, 0);
+        let mut is_read = |second: &u64| {
+            used += if *second > 20 { SECOND / 50 } else { 0 };
+            waited += if (41..=50).contains(second) { SECOND * 9 / 10 } else { 0 };
+            let mut is_read = false;
+            waiting.total(second * SECOND, used, || Some(waited).inspect(|_| is_read = true));
+            is_read
+        };
+        assert_eq!(Vec::from_iter((1..60).filter(&mut is_read)), [25, 26, 31, 36, 41, 46, 47, 48, 49, 50, 51, 56]);
+    }
+}
