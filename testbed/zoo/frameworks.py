@@ -66,7 +66,7 @@ async def restart_sidecar(target: Target) -> None:
 
 
 ONE_WORKER, THREE_WORKERS = "gunicorn web", "gunicorn --workers=3 web"
-ENDLESS = "with recursive n(i) as (select 1 union all select 1 from n) select 1 from n where i = 2"
+ENDLESS = "do $$ begin loop end loop; end $$"
 QUERIES = together(*[sql("select repeat('x', 500)", every=0.3)] * 2)
 POSTGRES = {"calm": QUERIES, "ready": Ready.LOGS}
 REDIS: dict[str, Any] = {"calm": redis("-r", "-1", "-i", "0.1", "incr", "visits"), "ready": Ready.LOGS}

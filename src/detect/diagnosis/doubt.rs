@@ -2,6 +2,7 @@
 
 use super::signs::may_be_errors;
 use super::step::Step;
+use crate::model::observation::ConnectionState;
 
 const TAKE_A_STACK: &str = "Take a stack of its hottest thread, and restart it by hand if it is stuck.";
 const DO_WITHOUT: &str = "If it should never be hot for so long, select it with a policy without onlyIfStuck.";
@@ -29,7 +30,7 @@ impl Doubt {
         let has_unused_queue = step.after.listeners.iter().any(|it| it.queue > 0 && !step.used_listeners.contains(it.id));
         if has_unused_queue {
             Doubt::NeverAnswered
-        } else if step.abandoned().next().is_some() || step.first.reset > 0 {
+        } else if step.after.inbound().any(|it| it.state == ConnectionState::Abandoned) || step.first.reset > 0 {
             Doubt::ClientsLeave
         } else if step.is_silent() {
             Doubt::Silent
@@ -54,7 +55,7 @@ impl Doubt {
                 "clients wait, but it has never been seen to accept one, so it may still be starting",
                 "If it should have started by now, give it a startup probe, which restarts it.",
             ),
-            Doubt::ClientsLeave => ("some of its clients have given up, as they also do under overload", TAKE_A_STACK),
+            Doubt::ClientsLeave => ("some of its clients have given up, as they also do under overload", "If it has more requests than usual, add replicas. If not, take a stack of its hottest thread."),
             Doubt::OtherAnswers => (
                 "what it sends is not of the usual size, so it may be errors or heartbeats",
                 "Check what its clients get. If that is only errors, restart it by hand.",

@@ -11,7 +11,7 @@ use crate::model::observation::{Connection, ConnectionState};
 const MAX_UNFINISHED: usize = 4;
 /// A loop slows the other requests down by taking their CPU time. If fewer than this share of the usual answers are
 /// left, those requests may themselves be the load.
-const SHARE_OF_USUAL_SEGMENTS: f64 = 0.4;
+const SHARE_OF_USUAL_SEGMENTS: f64 = 0.25;
 
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let unfinished = Vec::from_iter(step.abandoned().filter(|connection| connection.unread == 0));

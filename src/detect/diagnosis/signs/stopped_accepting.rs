@@ -3,7 +3,7 @@
 
 use super::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
-use crate::model::observation::{ConnectionState, Listener, Observation};
+use crate::model::observation::{ConnectionState, Listener, Observation, SocketTotals};
 
 /// Connections a second that scrapes of metrics can account for.
 const SCRAPES: f64 = 0.2;
@@ -40,5 +40,12 @@ fn has_left_the_queue(step: &Step, listener: &Listener) -> bool {
         return then.iter().any(|id| now.binary_search(id).is_err());
     }
     // Connections that were reset are not in the table. None was accepted if the pod still holds every one of them.
-    step.growth().is_none_or(|growth| growth.dead_sockets < growth.resets - growth.connects.min(growth.resets / 2))
+    step.growth().is_none_or(|growth| growth.dead_sockets < reset_by_clients(&growth))
+}
+
+/// A connection within the pod is reset at both of its ends. A check of HAProxy's is reset before its handshake ends, and
+/// counts as one reset and one failure.
+fn reset_by_clients(growth: &SocketTotals) -> i64 {
+    let resets = growth.resets.saturating_sub(growth.failed_connects).max(0);
+    resets.saturating_sub(growth.connects).max(resets / 2)
 }
