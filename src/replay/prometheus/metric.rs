@@ -16,8 +16,6 @@ pub enum Metric {
     Period,
     Shares,
     StartTime,
-    Sent,
-    Received,
     // From kube-state-metrics.
     Limit,
     Request,
@@ -26,12 +24,11 @@ pub enum Metric {
     Overhead,
     Running,
     Owner,
-    Info,
     PodLabels,
 }
 
 /// In the order in which they are asked for.
-pub const NAMES: [(Metric, &str); 21] = [
+pub const NAMES: [(Metric, &str); 18] = [
     (Metric::Usage, USAGE),
     (Metric::Periods, "container_cpu_cfs_periods_total"),
     (Metric::ThrottledPeriods, "container_cpu_cfs_throttled_periods_total"),
@@ -40,8 +37,6 @@ pub const NAMES: [(Metric, &str); 21] = [
     (Metric::Period, "container_spec_cpu_period"),
     (Metric::Shares, "container_spec_cpu_shares"),
     (Metric::StartTime, "container_start_time_seconds"),
-    (Metric::Sent, "container_network_transmit_bytes_total"),
-    (Metric::Received, "container_network_receive_bytes_total"),
     (Metric::Limit, LIMITS),
     (Metric::Request, "kube_pod_container_resource_requests"),
     // The names before kube-state-metrics 2.
@@ -53,7 +48,6 @@ pub const NAMES: [(Metric, &str); 21] = [
     (Metric::Overhead, "kube_pod_overhead_cpu_cores"),
     (Metric::Running, "kube_pod_container_status_running"),
     (Metric::Owner, "kube_pod_owner"),
-    (Metric::Info, "kube_pod_info"),
     (Metric::PodLabels, POD_LABELS),
 ];
 
@@ -67,7 +61,7 @@ impl Metric {
     /// a query with steps repeats old values, which reads as a pause and then a spike.
     pub fn is_summarized(self) -> bool {
         use Metric::*;
-        matches!(self, Period | Shares | StartTime | Overhead | Running | Owner | Info)
+        matches!(self, Period | Shares | StartTime | Overhead | Running | Owner)
     }
 
     pub fn matcher(self) -> &'static str {
@@ -79,15 +73,11 @@ impl Metric {
 
     pub fn is_counter(self) -> bool {
         use Metric::*;
-        matches!(self, Usage | Periods | ThrottledPeriods | ThrottledSeconds | Sent | Received)
-    }
-
-    pub fn is_traffic(self) -> bool {
-        matches!(self, Metric::Sent | Metric::Received)
+        matches!(self, Usage | Periods | ThrottledPeriods | ThrottledSeconds)
     }
 
     /// Whether a `container` label on it would be that of kube-state-metrics itself.
     pub fn describes_whole_pod(self) -> bool {
-        matches!(self, Metric::Overhead | Metric::Owner | Metric::Info | Metric::PodLabels)
+        matches!(self, Metric::Overhead | Metric::Owner | Metric::PodLabels)
     }
 }

@@ -21,7 +21,6 @@ mod read_times;
 mod selection;
 mod store;
 mod track;
-mod traffic;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -64,7 +64,7 @@ pub fn selection(selections: &[Selection]) -> Vec<String> {
 pub fn diagnosis(selections: &[Selection]) -> Vec<String> {
     by_policies(selections, |selection| {
         selection.policy.spec.only_if_stuck.filter(|only| *only).map(|_| {
-            "the diagnosis has only bytes sent and received, and no threads or sockets: it finds a server that has stopped answering, but no stuck thread in a pod that still answers".into()
+            "Prometheus has no threads or sockets to diagnose a pod by: the pods that are held as undiagnosed are the most that an agent would reap".into()
         })
     })
 }

@@ -15,6 +15,7 @@ use super::pod::{PodTimeline, PodTracks, Seen};
 use super::selection::Selection;
 use super::store::{PodName, PodSeries, Store};
 use crate::model::namespace::Namespace;
+use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
 use crate::model::units::Now;
@@ -137,7 +138,7 @@ impl<'a> Player<'a> {
             let mut caveats = BTreeSet::from_iter(has_namesake.then_some(Caveat::Namesake));
             caveats.extend((self.without_usage.get(tracks.name) > Some(&USUAL_LAG)).then_some(Caveat::PartialUsage));
             let state = self.states.entry(tracks.name.clone()).or_default();
-            let Seen { mut pod, readings, observation } = state.advance(tracks, step, self.has_limits, &mut caveats);
+            let Seen { mut pod, readings } = state.advance(tracks, step, self.has_limits, &mut caveats);
             pod.labels.extend(labels.clone());
             is_covered |= tracks.tracks().any(|track| track.covers(step.to));
             let (_, known) =
@@ -152,12 +153,12 @@ impl<'a> Player<'a> {
                     }
                     let pod = Arc::new(pod);
                     listener(0, wall, &HistoryEvent::Pod(pod.clone(), Namespace::default(), now));
+                    let failure = Some("Prometheus has no threads or sockets".into());
+                    let nothing = Observation { failure, ..Observation::default() };
+                    listener(0, wall, &HistoryEvent::Observation(pod.uid.clone(), nothing));
                     pod
                 }
             };
-            if let Some(observation) = observation {
-                listener(0, wall, &HistoryEvent::Observation(pod.uid.clone(), observation));
-            }
             self.present.insert(tracks.name.clone(), pod);
         }
         before.into_values().for_each(|pod| listener(0, wall, &HistoryEvent::Gone(pod.uid.clone())));

@@ -8,8 +8,6 @@ use super::metric::Metric;
 use super::owner;
 use super::store::{PodName, PodSeries, SeriesSet, label};
 use super::track::Track;
-use super::traffic::{NetworkTracks, TrafficState};
-use crate::model::observation::Observation;
 use crate::model::pod::{Container, Labels, Pod, REVISION_LABELS, Uid};
 use crate::model::reading::{CgroupReading, Quota};
 use crate::model::units::Cpu;
@@ -31,7 +29,6 @@ pub struct PodTracks<'a> {
     pub series: &'a PodSeries,
     pub containers: Vec<ContainerTracks<'a>>,
     whole: Vec<Track<'a>>,
-    network: NetworkTracks<'a>,
     /// The first and the last reading of any track.
     span: Option<(i64, i64)>,
 }
@@ -46,7 +43,7 @@ impl<'a> PodTracks<'a> {
         });
         let (containers, whole) = (containers.collect(), Track::all(&series.whole, Metric::Usage, spacing));
         let pod =
-            PodTracks { name, series, containers, whole, network: NetworkTracks::new(series, spacing), span: None };
+            PodTracks { name, series, containers, whole, span: None };
         let span = pod.tracks().map(|track| track.start).min().zip(pod.tracks().map(|track| track.end).max());
         PodTracks { span, ..pod }
     }
@@ -90,7 +87,6 @@ pub struct PodTimeline {
     created: Option<jiff::Timestamp>,
     runs: BTreeMap<String, Run>,
     whole: Run,
-    traffic: TrafficState,
     /// The end of the last step in which the pod existed.
     last_step: Option<i64>,
 }
@@ -99,7 +95,6 @@ pub struct PodTimeline {
 pub struct Seen {
     pub pod: Pod,
     pub readings: Vec<CgroupReading>,
-    pub observation: Option<Observation>,
 }
 
 /// A pod's containers, with the readings of its own cgroup and then of theirs.
@@ -125,7 +120,6 @@ impl PodTimeline {
             limits_are_listed: has_limits && listed().next().is_some(),
         };
         let Cgroups { containers, readings, pod_limit } = self.cgroups(pod, &context, caveats);
-        let observation = self.traffic.advance(&pod.network, &context, &readings);
 
         let (namespace, name) = pod.name.clone();
         let owner = owner::from_series(&pod.series.whole, |labels| context.fits(labels)).unwrap_or_else(|| {
@@ -144,7 +138,6 @@ impl PodTimeline {
             created: self.created,
             containers,
             limit: pod_limit,
-            host_network: pod.network.is_host_network,
             overhead: overhead.map(Cpu::from_cores),
             is_static: owner.as_ref().is_some_and(|owner| owner.kind == "Node"),
             owner,
@@ -153,7 +146,7 @@ impl PodTimeline {
             uid: uid.clone(),
             ..Pod::default()
         };
-        Seen { pod, readings, observation }
+        Seen { pod, readings }
     }
 
     fn cgroups(&mut self, pod: &PodTracks, context: &PodContext, caveats: &mut BTreeSet<Caveat>) -> Cgroups {

@@ -69,13 +69,11 @@ pub struct PodSeries {
     /// Those of the pod's own cgroup, and what kube-state-metrics says of the pod.
     pub whole: SeriesSet,
     pub containers: BTreeMap<String, SeriesSet>,
-    /// cAdvisor gives these for the pause container, or for each container alike.
-    pub network: SeriesSet,
 }
 
 impl PodSeries {
     pub fn sets(&self) -> impl Iterator<Item = &SeriesSet> {
-        self.containers.values().chain([&self.whole, &self.network])
+        self.containers.values().chain([&self.whole])
     }
 }
 
@@ -90,12 +88,11 @@ impl Store {
         let container = if metric.describes_whole_pod() { "" } else { label(&labels, "container") };
         let is_other_cgroup = container.is_empty() && !metric.describes_whole_pod() && !is_pod_cgroup(&labels);
         // Docker and CRI-O call the pause container POD.
-        if label(&labels, "pod").is_empty() || !metric.is_traffic() && (container == "POD" || is_other_cgroup) {
+        if label(&labels, "pod").is_empty() || container == "POD" || is_other_cgroup {
             return;
         }
         let pod = self.pods.entry((label(&labels, "namespace").into(), label(&labels, "pod").into())).or_default();
         let set = match container {
-            _ if metric.is_traffic() => &mut pod.network,
             "" => &mut pod.whole,
             name => pod.containers.entry(name.into()).or_default(),
         };
@@ -111,7 +108,6 @@ impl Store {
     pub fn forget_before(&mut self, at: i64) {
         for pod in self.pods.values_mut() {
             pod.whole.forget_before(at);
-            pod.network.forget_before(at);
             pod.containers.values_mut().for_each(|set| set.forget_before(at));
             pod.containers.retain(|_, set| !set.0.is_empty());
         }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::curve::Curve;
 use super::metric::Metric;
 use super::read_times;
-use super::store::{SeriesSet, cgroup_uid, label, median, run_id};
+use super::store::{SeriesSet, cgroup_uid, median, run_id};
 use crate::model::pod::Labels;
 
 /// Samples this many times further apart than usual have a gap between them. cAdvisor's spacing varies twofold.
@@ -20,7 +20,7 @@ const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
 pub struct Reading {
     /// Unix milliseconds.
     pub at: i64,
-    /// Seconds of CPU, or bytes in a track of traffic.
+    /// Seconds of CPU.
     pub used: f64,
     pub periods: Option<f64>,
     /// In periods.
@@ -165,11 +165,11 @@ fn sources(set: &SeriesSet, metric: Metric) -> Vec<Source<'_>> {
     joined
 }
 
-/// Adds up the series of network interfaces, and of single CPUs where cAdvisor has no `cpu="total"`.
+/// Adds up the series of single CPUs where cAdvisor has no `cpu="total"`.
 fn totals(set: &SeriesSet, metric: Metric) -> Vec<(&Labels, BTreeMap<i64, f64>)> {
     let mut sums = BTreeMap::new();
-    for (labels, curve) in set.all(metric).filter(|(labels, _)| label(labels, "interface") != "lo") {
-        let is_part = |name: &str, value: &str| name == "interface" || name == "cpu" && value != "total";
+    for (labels, curve) in set.all(metric) {
+        let is_part = |name: &str, value: &str| name == "cpu" && value != "total";
         let key = Vec::from_iter(labels.iter().filter(|(name, value)| !is_part(name, value)));
         let (_, sum) = sums.entry(key).or_insert((labels, BTreeMap::new()));
         curve.points().iter().for_each(|(at, used)| *sum.entry(*at).or_default() += used);
