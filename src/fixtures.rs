@@ -67,7 +67,13 @@ pub fn arrival(pod: impl Into<Arc<Pod>>) -> Change {
 }
 
 pub fn candidate(pod: Pod, policy: &Arc<Policy>) -> Candidate {
-    Candidate { pod: Arc::new(pod), policy: policy.clone(), violating: true, evidence: Evidence::default() }
+    Candidate {
+        pod: Arc::new(pod),
+        policy: policy.clone(),
+        violating: true,
+        has_recovered: false,
+        evidence: Evidence::default(),
+    }
 }
 
 pub fn quota(millis: u64) -> Quota {

@@ -123,6 +123,7 @@ impl Agent {
                 }
                 Backend::Files(files) => {
                     let acting = enforce(&files.cluster, state, &stopping, |decision| {
+                        files.cluster.remember(decision);
                         if matches!(decision.outcome, Outcome::Reaped { .. }) {
                             files.drop_pod(&decision.candidate.pod.uid);
                         }

@@ -59,7 +59,14 @@ impl Observer {
         let thread = std::thread::Builder::new().name("observer".into());
         let host = proc_root.map(ProcessList::new);
         thread.spawn(move || serve(host, &inbox, &outbox)).context("cannot start the thread that reads /proc")?;
-        Ok(Observer { requests, results, pods: HashMap::new(), round: calm_round(nanos(interval)), next_round: 0, jumps_paid_at: 0 })
+        Ok(Observer {
+            requests,
+            results,
+            pods: HashMap::new(),
+            round: calm_round(nanos(interval)),
+            next_round: 0,
+            jumps_paid_at: 0,
+        })
     }
 
     pub fn forget(&mut self, uid: &str) {
@@ -151,7 +158,9 @@ fn serve(mut host: Option<ProcessList>, inbox: &mpsc::Receiver<Vec<Request>>, ou
 
 /// That of the hottest thread's container.
 fn add_page_cache(memory_files: &[Option<PathBuf>], observation: &mut Observation) {
-    let Some(container) = observation.threads.first().and_then(|it| Some(it.details.as_ref()?.container)) else { return };
+    let Some(container) = observation.threads.first().and_then(|it| Some(it.details.as_ref()?.container)) else {
+        return;
+    };
     let Some(Some(path)) = memory_files.get(container) else { return };
     match read_page_cache(path, container) {
         Ok(page_cache) => observation.page_cache = page_cache,

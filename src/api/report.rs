@@ -2,17 +2,21 @@
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
-use jiff::Timestamp;
-use kube::CustomResource;
+use jiff::{SignedDuration, Timestamp};
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::api::diagnosis::Verdict;
 use crate::api::evidence::Evidence;
 use crate::api::names::is_dns_subdomain;
+use crate::api::units::Seconds;
 use crate::text::{digest, slug};
 
 pub const REPORT_KIND: &str = "CpuReaperReport";
 const INCIDENTS: usize = 10;
+const RECOVERIES: usize = 10;
+const RECOVERY_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// What the report is about.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -23,10 +27,24 @@ const INCIDENTS: usize = 10;
     printcolumn(name = "Reaps", type_ = "integer", json_path = ".status.reaps"),
     printcolumn(name = "Dry-Runs", type_ = "integer", json_path = ".status.dryRuns"),
     printcolumn(name = "Stuck-Holds", type_ = "integer", json_path = ".status.stuckHolds"),
+    printcolumn(name = "Undiagnosed", type_ = "integer", json_path = ".status.undiagnosed"),
+    printcolumn(name = "Recoveries", type_ = "integer", json_path = ".status.recoveries"),
     printcolumn(name = "Last-Incident", type_ = "date", json_path = ".status.incidents[0].time"),
     printcolumn(name = "Outcome", type_ = "string", json_path = ".status.incidents[0].summary"),
     printcolumn(name = "Diagnosis", type_ = "string", json_path = ".status.incidents[0].evidence.diagnosis.verdict"),
     printcolumn(name = "Policy", type_ = "string", json_path = ".status.incidents[0].policy"),
+    printcolumn(
+        name = "Sign",
+        type_ = "string",
+        json_path = ".status.incidents[0].evidence.diagnosis.sign",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Recovered-After",
+        type_ = "integer",
+        json_path = ".status.longestRecoveries[0].seconds",
+        priority = 1
+    ),
     printcolumn(name = "Pod", type_ = "string", json_path = ".status.incidents[0].pod", priority = 1),
     printcolumn(
         name = "Thread",
@@ -52,9 +70,35 @@ pub struct ReportStatus {
     pub dry_runs: u64,
     /// How often a stuck pod was held.
     pub stuck_holds: u64,
-    /// The last ten, newest first. Holds make room before reaps do.
+    /// How often a pod stayed hot under onlyIfStuck, and was found neither stuck nor working.
+    pub undiagnosed: u64,
+    /// How often a pod that was called stuck calmed down by itself.
+    pub recoveries: u64,
+    /// The last ten, newest first. Undiagnosed pods make room first, and then other holds.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub incidents: Vec<Incident>,
+    /// Up to ten recoveries, longest first. Each counts for 30 days.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub longest_recoveries: Vec<Recovery>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Recovery {
+    /// When the pod had calmed down.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+    /// The pod's name.
+    pub pod: String,
+    /// The sign by which it was called stuck.
+    pub sign: String,
+    /// For how long it had been so.
+    pub seconds: Seconds,
+}
+
+impl Recovery {
+    fn counts_at(&self, now: Timestamp) -> bool {
+        now.duration_since(self.time) < RECOVERY_COUNTS_FOR
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -103,17 +147,59 @@ pub fn report_name(kind: &str, name: &str) -> String {
     if is_dns_subdomain(&plain) { plain } else { format!("w{}-{:016x}", slug(&plain, 200), digest(&[kind, name])) }
 }
 
+impl CpuReaperReport {
+    /// None if this is the report of an earlier workload of the same name, which is about to be collected.
+    pub fn status_of(&self, workload_uid: &str) -> Option<&ReportStatus> {
+        self.status.as_ref().filter(|_| self.owner_references().iter().all(|owner| owner.uid == workload_uid))
+    }
+}
+
+impl Incident {
+    /// Whether the pod was held without being known to be stuck.
+    pub fn is_undiagnosed(&self) -> bool {
+        self.hold.is_some() && self.evidence.diagnosis.as_ref().is_some_and(|it| it.verdict == Verdict::Unknown)
+    }
+
+    /// A pod can stay hot and undiagnosed many times in its life.
+    fn is_later_episode_than(&self, earlier: &Incident) -> bool {
+        self.is_undiagnosed()
+            && self.time.duration_since(earlier.time).as_secs_f64() > self.evidence.duration_seconds as f64
+    }
+}
+
 impl ReportStatus {
+    pub fn longest_recovery(&self, now: Timestamp) -> Option<&Recovery> {
+        self.longest_recoveries.iter().filter(|known| known.counts_at(now)).max_by_key(|known| known.seconds)
+    }
+
+    pub fn record_recovery(&mut self, recovery: &Recovery) {
+        if self.longest_recoveries.contains(recovery) {
+            return;
+        }
+        self.recoveries = self.recoveries.saturating_add(1);
+        self.longest_recoveries.retain(|known| known.counts_at(recovery.time));
+        // The newest always stays, as it is the last to stop counting.
+        self.longest_recoveries.truncate(RECOVERIES - 1);
+        self.longest_recoveries.push(recovery.clone());
+        self.longest_recoveries.sort_by_key(|known| std::cmp::Reverse(known.seconds));
+    }
+
     /// Counts an incident once, even if its write is repeated, or an agent that restarts finds the same hold.
     pub fn record(&mut self, incident: &Incident) {
         fn identity(incident: &Incident) -> impl PartialEq + '_ {
             let reason = incident.hold.as_ref().map(|hold| &hold.reason);
-            (&incident.uid, &incident.result, incident.dry_run, reason, reason.is_none().then_some(incident.time))
+            let time = reason.is_none().then_some(incident.time);
+            (&incident.uid, &incident.result, incident.dry_run, reason, incident.is_undiagnosed(), time)
         }
-        if self.incidents.iter().any(|known| identity(known) == identity(incident)) {
+        if self
+            .incidents
+            .iter()
+            .any(|known| identity(known) == identity(incident) && !incident.is_later_episode_than(known))
+        {
             return;
         }
         let count = match (&incident.hold, incident.dry_run) {
+            _ if incident.is_undiagnosed() => &mut self.undiagnosed,
             (Some(_), _) => &mut self.stuck_holds,
             (None, true) => &mut self.dry_runs,
             (None, false) => &mut self.reaps,
@@ -121,7 +207,8 @@ impl ReportStatus {
         *count = count.saturating_add(1);
         // When every replica is stuck, their holds would push out the reaps that the owner came to read about.
         if self.incidents.len() >= INCIDENTS {
-            let oldest_hold = self.incidents.iter().rposition(|known| known.hold.is_some());
+            let undiagnosed = self.incidents.iter().rposition(Incident::is_undiagnosed);
+            let oldest_hold = undiagnosed.or(self.incidents.iter().rposition(|known| known.hold.is_some()));
             self.incidents.remove(oldest_hold.unwrap_or(self.incidents.len() - 1));
         }
         self.incidents.insert(0, incident.clone());

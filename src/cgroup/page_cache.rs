@@ -12,7 +12,8 @@ pub fn read_page_cache(path: &Path, container: usize) -> Result<Option<PageCache
     let text = std::fs::read_to_string(path).map_err(|cause| ReadError::new(path.into(), cause));
     let Some(text) = ReadError::optional(text)? else { return Ok(None) };
     let value = |v1: &str, v2: &str| {
-        let (_, value) = text.lines().filter_map(|line| line.split_once(' ')).find(|(key, _)| [v1, v2].contains(key))?;
+        let (_, value) =
+            text.lines().filter_map(|line| line.split_once(' ')).find(|(key, _)| [v1, v2].contains(key))?;
         value.parse().ok()
     };
     match value("total_cache", "file").zip(value("total_dirty", "file_dirty")) {

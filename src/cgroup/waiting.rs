@@ -27,7 +27,8 @@ impl Waiting {
         let share = |now: Nanos, then: Nanos| now.saturating_sub(then) as f64 / length as f64;
         let waited = (self.waits_much || share(used, used_then) >= LEAST_USE).then(read).flatten();
         // A cgroup that was idle has no total to compare with, so the next sample reads it again.
-        self.waits_much = waited.is_some_and(|now| waited_then.is_none_or(|then| share(now, then) >= SHARE_OF_TIME_WAITING));
+        self.waits_much =
+            waited.is_some_and(|now| waited_then.is_none_or(|then| share(now, then) >= SHARE_OF_TIME_WAITING));
         self.last = (now, used, waited);
         waited.filter(|_| self.waits_much)
     }

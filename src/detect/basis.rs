@@ -260,7 +260,12 @@ impl Basis {
         let micros = quotas.map(|quota| quota.micros).reduce(u64::saturating_add);
         let micros = micros.or(readings.quota(WHOLE_POD).map(|quota| quota.micros)).unwrap_or(0);
         let (rate, credit) = (cpu.0.saturating_mul(100), micros.saturating_mul(1000).saturating_add(TICK_NANOS));
-        Ok(Basis { cpu, stated: rate, threshold: Threshold { unthrottled: rate, throttled: rate, credit, counts_starvation: false }, ..basis })
+        Ok(Basis {
+            cpu,
+            stated: rate,
+            threshold: Threshold { unthrottled: rate, throttled: rate, credit, counts_starvation: false },
+            ..basis
+        })
     }
 
     fn empty(source: BasisSource) -> Basis {

@@ -5,6 +5,7 @@ pub mod detector;
 pub mod diagnosis;
 mod limits;
 pub mod plot;
+mod recovery;
 pub mod report;
 pub mod rule;
 pub mod series;

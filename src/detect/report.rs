@@ -129,9 +129,7 @@ impl PodReport {
             totals = Totals::default();
         }
         let mut policies = Vec::with_capacity(tracker.policies.len());
-        policies.extend(
-            tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)),
-        );
+        policies.extend(tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)));
         let cores = cores_without_basis(tracker, &utilization, None, None);
         PodReport {
             pod: pod.clone(),

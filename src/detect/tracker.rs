@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::Scope;
 use crate::detect::diagnosis::{Heat, History, Question, diagnose};
+use crate::detect::recovery::StuckEpisode;
 use crate::detect::rule::JITTER;
 use crate::detect::series::PodSeries;
 use crate::detect::window::UsageWindow;
@@ -67,6 +68,7 @@ pub struct PodTracker {
     /// What they used in the sample before the last.
     earlier_used_nanos: Nanos,
     pub history: History,
+    stuck: Option<Box<StuckEpisode>>,
     pub(super) series: PodSeries,
     started: Vec<i64>,
     basis_is_current: bool,
@@ -149,6 +151,22 @@ impl PodTracker {
         }
         self.series.trim();
         self.basis_is_current = true;
+        self.follow_stuck_episode();
+    }
+
+    fn follow_stuck_episode(&mut self) {
+        if self.stuck.is_none() && !self.history.has_stuck_sign() {
+            return;
+        }
+        let wanted = self.deltas.iter().skip(1).flatten().map(|delta| delta.used as f64 + delta.starved as f64);
+        let (cores, now) = (wanted.sum::<f64>() / self.length as f64, self.sample.at);
+        let stuck = self.hot_candidates().find(|candidate| candidate.violating && candidate.is_stuck());
+        if let Some(candidate) = stuck {
+            return self.stuck = Some(Box::new(StuckEpisode::new(candidate, cores, now)));
+        }
+        let is_measured = self.pod.running().all(|(index, _)| self.deltas[index + 1].is_some());
+        let calm_cores = (is_measured && !self.is_hot()).then_some(cores);
+        self.stuck.take_if(|episode| !episode.follow(&self.pod, calm_cores, now));
     }
 
     /// Whether the pod is over some policy's threshold, for however short a time.
@@ -213,6 +231,10 @@ impl PodTracker {
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
+        self.hot_candidates().chain(self.stuck.iter().filter_map(|episode| episode.recovered().cloned()))
+    }
+
+    fn hot_candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
         self.policies.iter().filter_map(move |selected| {
             let window = selected.worst().filter(|window| window.streak.over() > 0)?;
             let counted = selected.policy.spec.budget.max_hot_percent.is_some();
@@ -224,6 +246,7 @@ impl PodTracker {
                 pod: self.pod.clone(),
                 policy: selected.policy.clone(),
                 violating: window.streak.violating(),
+                has_recovered: false,
                 evidence: window.evidence(&self.pod, self.diagnosis(selected, window))?,
             })
         })

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::api::diagnosis::Verdict;
+use crate::api::diagnosis::{RETRIES_WITHOUT_PAUSE, Verdict};
 use crate::api::evidence::Evidence;
+use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
+use crate::model::units::SECOND;
+
+/// A sign is timed between observations, so it may have held this much longer than it is known to have.
+const SIGN_LAG_SECONDS: u64 = 20;
 
 /// A pod that has been over a policy's threshold for long enough to matter to the guards.
 #[derive(Clone, Debug)]
@@ -14,6 +19,8 @@ pub struct Candidate {
     pub pod: Arc<Pod>,
     pub policy: Arc<Policy>,
     pub violating: bool,
+    /// It was stuck, with this evidence, and has since calmed down by itself. It is then not `violating`.
+    pub has_recovered: bool,
     pub evidence: Evidence,
 }
 
@@ -25,13 +32,39 @@ impl Candidate {
         (self.pod.uid.clone(), self.policy.uid.clone())
     }
 
-    /// Whether it counts towards `maxHotPercent`. A stuck replica is no sign of overload.
+    /// Whether it counts towards `maxHotPercent`. A replica that is stuck by its own fault is no sign of overload.
     pub fn counts_as_hot(&self) -> bool {
-        self.policy.spec.budget.max_hot_percent.is_some() && self.pod.swap().is_none() && !self.is_stuck()
+        self.policy.spec.budget.max_hot_percent.is_some()
+            && self.pod.swap().is_none()
+            && !self.has_recovered
+            && (!self.is_stuck() || self.is_retrying())
     }
 
     pub fn is_stuck(&self) -> bool {
         self.verdict() == Verdict::Stuck
+    }
+
+    /// If the fault is another service's, every replica retries, and replacing them does not help.
+    fn is_retrying(&self) -> bool {
+        self.sign() == RETRIES_WITHOUT_PAUSE
+    }
+
+    /// Empty if the diagnosis rests on none.
+    pub fn sign(&self) -> &str {
+        self.evidence.diagnosis.as_ref().and_then(|diagnosis| diagnosis.sign.as_deref()).unwrap_or_default()
+    }
+
+    /// For how long it has been hot with a sign of being stuck.
+    pub fn stuck_for(&self) -> Option<Seconds> {
+        let held = self.evidence.diagnosis.as_ref()?.sign_seconds?;
+        Some(Seconds(self.evidence.duration_seconds.min(held.saturating_add(SIGN_LAG_SECONDS)).try_into().ok()?))
+    }
+
+    /// Whether it shows a sign that has yet to last for `forSeconds`. A stuck pod does so for some seconds after it begins
+    /// to violate, or for as long as its clients wait. A pod whose signs keep starting anew stops counting.
+    pub fn is_nearly_stuck(&self) -> bool {
+        let longest = 2 * self.policy.timing(&self.pod).window / SECOND + SIGN_LAG_SECONDS;
+        !self.is_stuck() && self.stuck_for().is_some() && self.evidence.duration_seconds < longest
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -42,6 +75,7 @@ impl Candidate {
     /// have failed its probe only from load, and one that has never been Ready may be warming up.
     pub fn skips_cooldown(&self) -> bool {
         self.pod.unready_since.is_some_and(|since| match self.verdict() {
+            _ if self.is_retrying() => false,
             Verdict::Stuck => true,
             Verdict::Working => false,
             Verdict::Unknown => self.pod.running().all(|(_, container)| container.started < Some(since)),
@@ -57,7 +91,10 @@ impl Candidate {
         match diagnosis.verdict {
             Verdict::Stuck => None,
             Verdict::Working => Some(Hold::new(Reason::Working, &diagnosis.reason)),
-            Verdict::Unknown => Some(Hold::new(Reason::Undiagnosed, &diagnosis.reason)),
+            Verdict::Unknown => {
+                let hold = Hold::new(Reason::Undiagnosed, &diagnosis.reason);
+                Some(Hold { advice: diagnosis.advice.unwrap_or(hold.advice), ..hold })
+            }
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use crate::api::report::{Incident, IncidentHold};
+use crate::api::report::{Incident, IncidentHold, Recovery};
 use crate::api::status::{Reap, whole_second};
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Workload;
-use crate::text::truncate;
+use crate::text::{span, truncate};
 
 /// The `result` label of `cpu_reaper_reaps_total`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +58,8 @@ pub enum Outcome {
     Failed,
     /// The pod went back to its ReplicaSet, for this reason.
     SwapUndone(Hold),
+    /// It was called stuck, was not reaped, and calmed down by itself.
+    Recovered,
 }
 
 impl From<&Hold> for IncidentHold {
@@ -74,7 +76,7 @@ impl Decision {
             Outcome::WouldReap => Some(ReapResult::DryRun),
             Outcome::Refused => Some(ReapResult::Refused),
             Outcome::Failed => Some(ReapResult::Failed),
-            Outcome::Held(_) | Outcome::StillHeld(_) | Outcome::SwapUndone(_) => None,
+            Outcome::Held(_) | Outcome::StillHeld(_) | Outcome::SwapUndone(_) | Outcome::Recovered => None,
         }
     }
 
@@ -103,9 +105,27 @@ impl Decision {
             && self.cause().zip(other.cause()).is_some_and(|(ours, theirs)| ours.reason.name() == theirs.reason.name())
     }
 
-    /// Whether it belongs in the workload's report.
+    /// Whether it belongs among the incidents of the workload's report.
     pub fn is_incident(&self) -> bool {
-        self.is_reap() || self.hold().is_some() && self.candidate.is_stuck()
+        self.is_reap() || self.hold().is_some_and(|hold| self.candidate.is_stuck() || self.is_undiagnosed(hold))
+    }
+
+    /// Most pods that are spared or ignored are hot on purpose. One with no owner is spared whatever it does.
+    fn is_undiagnosed(&self, hold: &Hold) -> bool {
+        let is_unowned = hold.reason == Reason::Spared && self.candidate.pod.owner.is_none();
+        let lacks_diagnosis = self.candidate.diagnosis_hold().is_some_and(|hold| hold.reason == Reason::Undiagnosed);
+        lacks_diagnosis && !self.candidate.is_nearly_stuck() && (hold.reason == Reason::Undiagnosed || is_unowned)
+    }
+
+    /// The entry for the recoveries of the workload's report.
+    pub fn recovery(&self, time: Timestamp) -> Option<Recovery> {
+        let (pod, seconds) = (&self.candidate.pod, self.candidate.stuck_for()?);
+        (self.outcome == Outcome::Recovered).then(|| Recovery {
+            time: whole_second(time),
+            pod: pod.name.clone(),
+            sign: self.candidate.sign().into(),
+            seconds,
+        })
     }
 
     /// The count of [`Outcome::Reaped`], if this pod was itself the replacement of a reaped one.
@@ -120,6 +140,7 @@ impl Decision {
             Outcome::Held(_) | Outcome::StillHeld(_) => "held",
             Outcome::Refused | Outcome::Failed => "not reaped",
             Outcome::SwapUndone(_) => "undid the swap",
+            Outcome::Recovered => "recovered",
         }
     }
 
@@ -139,6 +160,13 @@ impl Decision {
             Outcome::SwapUndone(cause) => {
                 let why = truncate(&cause.detail, 300).trim_end_matches('.');
                 return Some(("SwapUndone", format!("{policy} gave pod {pod} back to its ReplicaSet: {why}.")));
+            }
+            Outcome::Recovered => {
+                let (sign, time) = (self.candidate.sign(), span(self.candidate.stuck_for()?.0 as f64));
+                return Some((
+                    "Recovered",
+                    format!("{policy} called pod {pod} stuck ({sign}), but it calmed down by itself after {time}."),
+                ));
             }
             Outcome::Held(hold) | Outcome::StillHeld(hold) => {
                 let (reason, advice) = (hold.reason.name(), hold.advice);

@@ -40,6 +40,7 @@ reasons! {
     OutsideWindow "outside_window" "Wait for a window, or change the policy's activeWindows.",
     Working "working" "It needs more replicas or a higher CPU limit, not a restart.",
     Undiagnosed "undiagnosed" "Look at its hottest threads, and restart it by hand if it is stuck.",
+    Recovered "recovered_before" "Wait, or delete the workload's report to forget its recoveries.",
     Paused "paused" "Delete the ConfigMap cpu-reaper-pause in the agents' namespace to resume.",
     Cooldown "cooldown" "Wait, or lower budget.cooldownSeconds.",
     TurnTaken "cooldown" "Wait, or lower budget.cooldownSeconds.",

@@ -47,7 +47,8 @@ impl SocketCounts {
             text => after_name(&text?, "TCP6:", "inuse").ok_or_else(|| lacks("net/sockstat6"))?,
         };
         let sockets = ipv4.saturating_add(ipv6);
-        let written_segments = under_name(&netstat, "TcpExt:", "TCPOrigDataSent").ok_or_else(|| lacks("net/netstat"))?;
+        let written_segments =
+            under_name(&netstat, "TcpExt:", "TCPOrigDataSent").ok_or_else(|| lacks("net/netstat"))?;
         let tcp = TcpCounters { written_segments, sockets, other_sockets: all.saturating_sub(sockets) };
         Ok(SocketCounts { tcp, ipv4, ipv6, netstat })
     }

@@ -133,7 +133,8 @@ mod tests {
         let mut segments_seen = |hot: bool, sent: u64, received: u64, segments: u64| {
             let device = format!("\n\neth0: {received} 0 0 0 0 0 0 0 {sent} 0 0 0 0 0 0 0\n");
             fs::write(root.path().join("7/net/dev"), device).unwrap();
-            let netstat = format!("TcpExt: TCPOrigDataSent\nTcpExt: {segments}\nIpExt: InOctets OutOctets\nIpExt: 0 0\n");
+            let netstat =
+                format!("TcpExt: TCPOrigDataSent\nTcpExt: {segments}\nIpExt: InOctets OutOctets\nIpExt: 0 0\n");
             fs::write(root.path().join("7/net/netstat"), netstat).unwrap();
             let mut observation = Observation { hot, ..Observation::default() };
             reader.observe(&mut list, &pod, if hot { Depth::Threads } else { Depth::Counters }, &mut observation);

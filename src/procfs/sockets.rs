@@ -180,7 +180,9 @@ mod tests {
             clients.push(TcpStream::connect(address).unwrap());
             kernel_shows(|sockets| {
                 let found = sockets.listeners.iter().find(|found| found.port == Some(address.port()));
-                found.is_some_and(|it| (it.queue, it.has_accepted, states(sockets, it).len()) == (count, false, count as _))
+                found.is_some_and(|it| {
+                    (it.queue, it.has_accepted, states(sockets, it).len()) == (count, false, count as _)
+                })
             });
         }
     }

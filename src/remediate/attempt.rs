@@ -10,6 +10,7 @@ use super::ending::Ending;
 use super::guards::cooldown::cooldown_allows;
 use super::guards::log::logged;
 use super::guards::pause::not_paused;
+use super::guards::recovery::outlasts_recoveries;
 use super::guards::replicas::{counted_replicas_allow, listed_replicas_allow};
 use super::remedies::actuator::Cluster;
 use super::remedies::choose::choose;
@@ -75,6 +76,7 @@ impl Attempt {
         let mut turn = Turn::read(cluster, self.candidate.clone(), workload, self.dry_run).await?;
         let mut record = cooldown_allows(cluster, &turn).await?;
         not_paused(cluster).await?;
+        outlasts_recoveries(cluster, &turn.candidate, &turn.workload).await?;
         let remedy = choose(cluster, &turn).await?;
         turn.replacement_wait = remedy.replacement_wait(&turn.candidate.policy);
         record.swap_began = turn.replacement_wait.filter(|_| !turn.dry_run).map(|_| turn.budget.now());

@@ -14,8 +14,10 @@ use super::cluster::store::{BudgetStore, HotReplicas, Stored};
 use super::ending::Ending;
 use super::remedies::actuator::{DeploymentCount, PodActuator, PodChange, PodSwapper, Reply};
 use super::remedies::replace::keep::Surroundings;
+use crate::api::report::ReportStatus;
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
+use crate::model::decision::Decision;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
@@ -38,6 +40,8 @@ pub struct InMemoryCluster {
     namespaces: RefCell<HashMap<String, (Namespace, BTreeSet<Uid>)>>,
     policies: RefCell<HashMap<PolicyId, Arc<Policy>>>,
     leases: RefCell<Leases>,
+    /// By namespace and workload. They have only recoveries.
+    reports: RefCell<HashMap<(String, String), ReportStatus>>,
     /// Whether a removed pod still counts as a replica, standing in for its replacement.
     replaces: bool,
 }
@@ -51,6 +55,7 @@ impl InMemoryCluster {
             namespaces: RefCell::default(),
             policies: RefCell::default(),
             leases: RefCell::default(),
+            reports: RefCell::default(),
             replaces,
         }
     }
@@ -69,6 +74,14 @@ impl InMemoryCluster {
             Change::Policy(id, Err(_)) | Change::PolicyGone(id) => drop(self.policies.borrow_mut().remove(id)),
             Change::Node(labels) => drop(self.node.replace(labels.clone())),
         }
+    }
+
+    /// Keeps what a report would, as far as a guard reads it.
+    pub fn remember(&self, decision: &Decision) {
+        let Some(recovery) = decision.recovery((self.now)().wall) else { return };
+        let workload = Workload::guess(&decision.candidate.pod);
+        let key = (workload.namespace.clone(), workload.title());
+        self.reports.borrow_mut().entry(key).or_default().record_recovery(&recovery);
     }
 
     fn forget(&self, uid: &Uid) {
@@ -123,6 +136,10 @@ impl ClusterReader for InMemoryCluster {
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
         Ok(Workload::guess(pod))
+    }
+
+    async fn report(&self, pod: &Pod, workload: &Workload) -> Result<ReportStatus, ApiError> {
+        Ok(self.reports.borrow().get(&(pod.namespace.clone(), workload.title())).cloned().unwrap_or_default())
     }
 
     async fn replica_count(&self, _: &Workload) -> Result<Option<ReplicaCount>, ApiError> {

@@ -69,7 +69,9 @@ impl DeltaCodec {
             sample.readings.iter_mut().try_for_each(|cgroup| decode_cgroup(cgroup, &mut bytes))?;
         }
         for [pod, position, waited] in self.waits.drain(..) {
-            if let CgroupReading::Read(counters) = self.pods.get_mut(pod as usize)?.1.readings.get_mut(position as usize)? {
+            if let CgroupReading::Read(counters) =
+                self.pods.get_mut(pod as usize)?.1.readings.get_mut(position as usize)?
+            {
                 counters.waited_nanos = Some(waited);
             }
         }
@@ -151,12 +153,21 @@ mod tests {
 
     fn cgroup() -> impl Strategy<Value = CgroupReading> {
         let counter = || prop_oneof![0..3u64, any::<u64>()];
-        let reading =
-            (0..2u32, [counter(), counter(), counter(), counter()], 0..2u32, any::<Option<u64>>()).prop_map(|(epoch, counts, period, waited_nanos)| {
+        let reading = (0..2u32, [counter(), counter(), counter(), counter()], 0..2u32, any::<Option<u64>>()).prop_map(
+            |(epoch, counts, period, waited_nanos)| {
                 let [used_nanos, periods, throttled_periods, throttled_nanos] = counts;
                 let quota = NonZeroU32::new(period).map(|period_micros| Quota { micros: 5, period_micros });
-                CgroupReading::Read(Counters { epoch, used_nanos, periods, throttled_periods, throttled_nanos, quota, waited_nanos })
-            });
+                CgroupReading::Read(Counters {
+                    epoch,
+                    used_nanos,
+                    periods,
+                    throttled_periods,
+                    throttled_nanos,
+                    quota,
+                    waited_nanos,
+                })
+            },
+        );
         prop_oneof![1 => Just(CgroupReading::Absent), 1 => Just(CgroupReading::Unreadable), 8 => reading]
     }
 

@@ -14,7 +14,9 @@ use crate::model::observation::{Observation, Traffic};
 use crate::model::pod::Uid;
 use crate::model::units::{MonoNanos, Nanos, Now};
 use crate::replay::delta_codec::DeltaCodec;
-use crate::replay::frame::{CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, WAITS, check_header};
+use crate::replay::frame::{
+    CLOSED, END, Frame, GONE, HEADER, HISTORY, NODE, OBSERVATION, POD, SAMPLES, WAITS, check_header,
+};
 use crate::replay::recorder::{PodInNamespace, PodRecord};
 
 const PIECE: u64 = 256 << 10;

@@ -217,6 +217,7 @@ impl Rehearsal {
         self.findings.to = Some(now.wall);
         let candidates = node.observe(samples, self.details.as_mut(), now.wall);
         for decision in node.decide(&candidates, &self.cluster, now) {
+            self.cluster.remember(&decision);
             let Candidate { pod, policy, .. } = &decision.candidate;
             let past = self.past.entry(pod.uid.clone()).or_default();
             let list = match &decision.outcome {

@@ -66,6 +66,7 @@ pub struct Held {
     pub policy: Arc<Policy>,
     pub hold: Hold,
     pub diagnosis: Verdict,
+    pub sign: String,
 }
 
 impl Held {
@@ -75,6 +76,7 @@ impl Held {
             policy: candidate.policy.clone(),
             hold: hold.clone(),
             diagnosis: candidate.verdict(),
+            sign: candidate.sign().into(),
         }
     }
 }

@@ -75,7 +75,9 @@ fn pods(page: &mut Families, pods: &[&PodReport]) {
     }
     let mut family = page.family("cpu_reaper_pod_diagnosis", "1 for a pod that stays hot: stuck, working or unknown.");
     for (pod, diagnosis) in pods.iter().filter_map(|pod| Some((pod, pod.diagnosis()?))) {
-        family.series(&with(pod_labels(pod), ("diagnosis", diagnosis.verdict.name())), 1);
+        let [namespace, pod] = pod_labels(pod);
+        let sign = ("sign", diagnosis.sign.as_deref().unwrap_or_default());
+        family.series(&[namespace, pod, ("diagnosis", diagnosis.verdict.name()), sign], 1);
     }
     let mut family = page.family("cpu_reaper_pod_unmeasured", "1 for a running pod whose use the agent cannot get.");
     for pod in pods {

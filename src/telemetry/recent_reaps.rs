@@ -22,6 +22,7 @@ pub struct RecentReap {
     pub uid: Uid,
     pub policy: String,
     pub diagnosis: Verdict,
+    pub sign: String,
     pub dry_run: bool,
     pub at: Now,
 }
@@ -43,6 +44,7 @@ impl RecentReaps {
             uid: pod.uid.clone(),
             policy: candidate.policy.id.name.clone(),
             diagnosis: candidate.verdict(),
+            sign: candidate.sign().into(),
             dry_run,
             at: now,
         });
@@ -86,7 +88,13 @@ mod tests {
     fn reap(namespace: &str, number: usize) -> Decision {
         let pod = Pod { namespace: namespace.into(), uid: format!("{namespace}{number}").into(), ..Pod::default() };
         let policy = Policy::new(PolicyId::cluster("all"), "all".into(), serde_json::from_str("{}").unwrap()).unwrap();
-        let candidate = Candidate { pod: Arc::new(pod), policy, violating: true, evidence: Default::default() };
+        let candidate = Candidate {
+            pod: Arc::new(pod),
+            policy,
+            violating: true,
+            has_recovered: false,
+            evidence: Default::default(),
+        };
         Decision { candidate, workload: None, dry_run: true, outcome: Outcome::WouldReap }
     }
 

@@ -7,12 +7,12 @@ use kube::core::ApiResource;
 use serde::Serialize;
 
 use crate::api::evidence::Evidence;
-use crate::api::report::{Incident, ReportStatus};
+use crate::api::report::{Incident, Recovery, ReportStatus};
 use crate::cli::output;
 use crate::client::past;
 use crate::k8s::{Connection, get};
 use crate::objects::meta::Object;
-use crate::text::count;
+use crate::text::{count, span};
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -72,30 +72,40 @@ pub async fn gather(
 
 impl Explanation {
     pub fn paragraphs(&self) -> Vec<Vec<String>> {
-        let Explanation { namespace, workload, status: ReportStatus { reaps, dry_runs, stuck_holds, incidents } } =
-            self;
-        if incidents.is_empty() {
+        let Explanation { namespace, workload, status } = self;
+        if *status == ReportStatus::default() {
             return vec![vec![
                 format!(
                     "{workload} in namespace {namespace} has no report: none of its pods has been reaped, reported by a \
-                 dry run, or held while stuck."
+                 dry run, or held while stuck or undiagnosed."
                 ),
                 "For a pod that is hot now, run `top`, or `explain` with the pod's name.".into(),
             ]];
         }
         let totals = format!(
-            "{workload} in namespace {namespace}: {} reaped, {dry_runs} that a dry run would have reaped, and {} of a \
-             stuck pod. The latest, newest first:",
-            count(*reaps, "pod"),
-            count(*stuck_holds, "hold"),
+            "{workload} in namespace {namespace}: {} reaped, {} that a dry run would have reaped, {} undiagnosed, and {} \
+             of a stuck pod. The latest, newest first:",
+            count(status.reaps, "pod"),
+            status.dry_runs,
+            status.undiagnosed,
+            count(status.stuck_holds, "hold"),
         );
-        [vec![totals]].into_iter().chain(incidents.iter().map(paragraph)).collect()
+        let recoveries =
+            Vec::from_iter(status.longest_recoveries.iter().map(|Recovery { time, pod, sign, seconds }| {
+                format!(
+                    "Pod {pod} was called stuck ({sign}), and calmed down by itself after {}, at {time}.",
+                    span(seconds.0 as f64)
+                )
+            }));
+        let recoveries = Some(recoveries).filter(|lines| !lines.is_empty());
+        [vec![totals]].into_iter().chain(status.incidents.iter().map(paragraph)).chain(recoveries).collect()
     }
 }
 
 fn paragraph(incident: &Incident) -> Vec<String> {
     let Incident { time, pod, policy, action, node, evidence, hold, .. } = incident;
     let verb = match (hold, incident.dry_run) {
+        _ if incident.is_undiagnosed() => "stayed hot, and was held undiagnosed,",
         (Some(_), true) => "was stuck, and held in a dry run,",
         (Some(_), false) => "was stuck, and held,",
         (None, true) => "would have been reaped in a dry run",

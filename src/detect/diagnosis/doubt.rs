@@ -27,7 +27,8 @@ pub(super) enum Doubt {
 impl Doubt {
     /// That of a step with no sign of either kind.
     pub fn of(step: &Step) -> Doubt {
-        let has_unused_queue = step.after.listeners.iter().any(|it| it.queue > 0 && !step.used_listeners.contains(it.id));
+        let has_unused_queue =
+            step.after.listeners.iter().any(|it| it.queue > 0 && !step.used_listeners.contains(it.id));
         if has_unused_queue {
             Doubt::NeverAnswered
         } else if step.after.inbound().any(|it| it.state == ConnectionState::Abandoned) || step.first.reset > 0 {
@@ -55,7 +56,10 @@ impl Doubt {
                 "clients wait, but it has never been seen to accept one, so it may still be starting",
                 "If it should have started by now, give it a startup probe, which restarts it.",
             ),
-            Doubt::ClientsLeave => ("some of its clients have given up, as they also do under overload", "If it has more requests than usual, add replicas. If not, take a stack of its hottest thread."),
+            Doubt::ClientsLeave => (
+                "some of its clients have given up, as they also do under overload",
+                "If it has more requests than usual, add replicas. If not, take a stack of its hottest thread.",
+            ),
             Doubt::OtherAnswers => (
                 "what it sends is not of the usual size, so it may be errors or heartbeats",
                 "Check what its clients get. If that is only errors, restart it by hand.",

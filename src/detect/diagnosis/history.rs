@@ -85,6 +85,10 @@ impl History {
         self.calm.0.iter().chain(heat).chain(self.early.as_deref())
     }
 
+    pub fn has_stuck_sign(&self) -> bool {
+        self.heat.as_ref().is_some_and(|heat| !heat.signs.is_empty())
+    }
+
     /// The times at which the present signs will have held for long enough under a `forSeconds` of `window`.
     pub fn sign_deadlines(&self, window: Nanos) -> impl Iterator<Item = MonoNanos> {
         let signs = self.heat.iter().flat_map(|heat| &heat.signs);

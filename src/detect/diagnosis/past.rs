@@ -119,7 +119,10 @@ impl Past {
             calm_sockets: rates.and(calm.0.iter().filter_map(|calm| Some(calm.traffic.tcp?.sockets)).min()),
             lifetime,
             calm_work: rates.map(|rates| rates.work(pod)),
-            lifetime_work: lifetime.map(|rates| rates.work(pod)).filter(|work| work * age >= SEGMENTS_OF_A_START).unwrap_or(0.0),
+            lifetime_work: lifetime
+                .map(|rates| rates.work(pod))
+                .filter(|work| work * age >= SEGMENTS_OF_A_START)
+                .unwrap_or(0.0),
         }
     }
 

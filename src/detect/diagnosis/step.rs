@@ -73,6 +73,7 @@ impl Step<'_> {
         let in_queues = seen.listeners.iter().filter(|listener| is_used(listener.id));
         let rows = || seen.inbound().filter(|connection| connection.unread > 0 && is_used(connection.listener));
         let queued = rows().filter(|connection| !connection.is_accepted()).count();
-        queued.max(in_queues.map(|listener| listener.queue as usize).sum()) + rows().filter(|it| it.is_accepted()).count()
+        queued.max(in_queues.map(|listener| listener.queue as usize).sum())
+            + rows().filter(|it| it.is_accepted()).count()
     }
 }

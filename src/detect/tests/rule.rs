@@ -11,7 +11,8 @@ use crate::model::reading::{CgroupReading, CounterDelta};
 use crate::model::units::SECOND;
 
 /// A 100m basis at 100%.
-const THRESHOLD: Threshold = Threshold { unthrottled: 10_000_000, throttled: 9_600_000, credit: 20_000_000, counts_starvation: false };
+const THRESHOLD: Threshold =
+    Threshold { unthrottled: 10_000_000, throttled: 9_600_000, credit: 20_000_000, counts_starvation: false };
 
 /// The rule as the manual words it, over seconds of (milliseconds used, throttled).
 fn as_documented(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool {

@@ -13,6 +13,7 @@ use kube::core::{ApiResource, Selector};
 use serde::Deserialize;
 
 use super::kube_cluster::{KubeCluster, PAUSE};
+use crate::api::report::{CpuReaperReport, ReportStatus, report_name};
 use crate::k8s::requests::connection::get;
 use crate::k8s::requests::transport::within;
 use crate::model::namespace::{Namespace, needs_labels};
@@ -125,6 +126,15 @@ impl ClusterReader for KubeCluster {
         workload.replicas =
             controller.status.replicas.max(controller.status.current_number_scheduled).max(of_deployment.unwrap_or(0));
         Ok(workload)
+    }
+
+    async fn report(&self, pod: &Pod, workload: &Workload) -> Result<ReportStatus, ApiError> {
+        let (subject, reports) = (workload.subject(pod), self.connection.api::<CpuReaperReport>(&pod.namespace));
+        match get(&reports, &report_name(&subject.kind, &subject.name)).await {
+            // An agent that may not read reports has written none either.
+            Err(failure) if failure.is(403) => Ok(ReportStatus::default()),
+            found => Ok(found?.and_then(|report| report.status_of(&subject.uid).cloned()).unwrap_or_default()),
+        }
     }
 
     async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError> {

@@ -211,6 +211,7 @@ impl Server {
             pod: Arc::new(pod),
             policy,
             violating: true,
+            has_recovered: false,
             evidence: Evidence { duration_seconds: 60, ..Evidence::default() },
         }
     }

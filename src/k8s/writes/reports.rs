@@ -18,7 +18,8 @@ use crate::remediate::ApiError;
 const NO_CRD: &str = "the CpuReaperReport CRD is not installed: run `cpu-reaper crd | kubectl apply -f -`";
 
 pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), ApiError> {
-    let (pod, Some(incident)) = (&decision.candidate.pod, decision.incident(&cluster.node, at)) else { return Ok(()) };
+    let (pod, incident, recovery) =
+        (&decision.candidate.pod, decision.incident(&cluster.node, at), decision.recovery(at));
     let workload = decision.workload.as_ref().ok_or_else(|| ApiError::new("cannot look up the pod's workload"))?;
     let subject = workload.subject(pod);
     // A report goes with its owner, and these two have gone.
@@ -29,12 +30,10 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
     let name = report_name(&subject.kind, &subject.name);
     let read_and_write = || async {
         let stored = get(&reports, &name).await?;
-        // One of an earlier workload of this name is about to be collected.
-        let is_ours =
-            |report: &&CpuReaperReport| report.owner_references().iter().all(|owner| owner.uid == subject.uid);
-        let before = stored.as_ref().filter(is_ours).and_then(|report| report.status.clone());
+        let before = stored.as_ref().and_then(|report| report.status_of(&subject.uid)).cloned();
         let mut status = before.clone().unwrap_or_default();
-        status.record(&incident);
+        incident.iter().for_each(|incident| status.record(incident));
+        recovery.iter().for_each(|recovery| status.record_recovery(recovery));
         let mut report = empty_report(&name, &subject);
         report.status = Some(status);
         match stored {

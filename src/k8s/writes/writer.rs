@@ -10,7 +10,7 @@ use super::reports;
 use super::status::Statuses;
 use crate::feed::Sources;
 use crate::k8s::cluster::kube_cluster::KubeCluster;
-use crate::model::decision::Decision;
+use crate::model::decision::{Decision, Outcome};
 use crate::model::pod::Workload;
 use crate::remediate::ClusterReader;
 
@@ -37,13 +37,14 @@ impl<'a> DecisionWriter<'a> {
     pub fn announce(&self, decision: &Decision) {
         let shared = self.cluster.connection.server_time().ok().and_then(|now| Timestamp::from_second(now.0).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
-        if decision.is_reap() || decision.cause().is_some() {
+        let has_recovered = decision.outcome == Outcome::Recovered;
+        if decision.is_reap() || decision.cause().is_some() || has_recovered {
             self.events.push(decision, at, self.sources);
         }
         if decision.is_reap() {
             self.reaps.push(decision, at, self.sources);
         }
-        if decision.is_incident() {
+        if decision.is_incident() || has_recovered {
             self.reports.push(decision, at, self.sources);
         }
     }

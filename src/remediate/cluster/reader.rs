@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::error::ApiError;
+use crate::api::report::ReportStatus;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod, Workload};
 use crate::model::policy::Policy;
@@ -44,6 +45,9 @@ pub trait ClusterReader {
     fn selects_several_namespaces(&self, policy: &Policy) -> bool;
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError>;
+
+    /// The status of the report of the pod's workload. It is empty if there is none.
+    async fn report(&self, pod: &Pod, workload: &Workload) -> Result<ReportStatus, ApiError>;
 
     /// The count in the controller's status, if it keeps one. It is cheap to read, but it can lag.
     async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError>;

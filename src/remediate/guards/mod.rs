@@ -6,4 +6,5 @@ pub mod last_check;
 pub mod local;
 pub mod log;
 pub mod pause;
+pub mod recovery;
 pub mod replicas;

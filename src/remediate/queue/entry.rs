@@ -31,12 +31,21 @@ pub struct QueueEntry {
     reported: Vec<(&'static str, bool)>,
     /// The reason in its latest Event, and the time of that.
     last_event: Option<(&'static str, Duration)>,
+    has_reported_recovery: bool,
 }
 
 impl QueueEntry {
     pub fn new(attempt: Attempt) -> QueueEntry {
         let state = EntryState::Waiting { due: Duration::ZERO };
-        QueueEntry { attempt, state, marker: None, stale: 0, reported: Vec::new(), last_event: None }
+        QueueEntry {
+            attempt,
+            state,
+            marker: None,
+            stale: 0,
+            reported: Vec::new(),
+            last_event: None,
+            has_reported_recovery: false,
+        }
     }
 
     pub fn state(&self) -> &EntryState {
@@ -70,6 +79,12 @@ impl QueueEntry {
         {
             self.apply(Event::Reaped(Some(kept)), now);
         }
+    }
+
+    /// A pod that has recovered is a candidate for several samples, and is reported in the first.
+    pub fn report_recovery(&mut self) -> Option<Decision> {
+        let was_reported = std::mem::replace(&mut self.has_reported_recovery, self.attempt.candidate.has_recovered);
+        (self.has_reported_recovery && !was_reported).then(|| self.attempt.decision(Outcome::Recovered))
     }
 
     pub fn ask_local_guards(&mut self, now: Now) -> Option<Decision> {
@@ -144,6 +159,7 @@ impl QueueEntry {
         });
         let outcome = match hold.reason {
             Reason::Terminating | Reason::Replacing | Reason::Kept => return None,
+            Reason::Undiagnosed if self.attempt.candidate.is_nearly_stuck() => return None,
             _ if is_new => Outcome::Held(hold.clone()),
             _ if event_is_old => Outcome::StillHeld(hold.clone()),
             _ => return None,

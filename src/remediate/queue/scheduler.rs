@@ -122,6 +122,7 @@ impl RemediationQueue {
             let entry = self.entries.entry(candidate.key());
             let entry = entry.or_insert_with(|| QueueEntry::new(Attempt::new(candidate.clone(), dry_run)));
             entry.update(candidate, dry_run, now.mono);
+            self.decisions.extend(entry.report_recovery());
             if !self.stopping {
                 self.decisions.extend(entry.ask_local_guards(now));
             }

@@ -260,6 +260,10 @@ impl ClusterReader for Network {
         answer
     }
 
+    async fn report(&self, pod: &Pod, workload: &Workload) -> Result<crate::api::report::ReportStatus, ApiError> {
+        self.request(self.memory.report(pod, workload)).await
+    }
+
     /// The controller never notices that a replacement is not Ready.
     async fn replica_count(&self, workload: &Workload) -> Result<Option<ReplicaCount>, ApiError> {
         let pods = self.replicas(workload).await?;

@@ -80,6 +80,7 @@ fn run_on(cluster: Network, length: Duration, workloads: &[(&str, u32)], policie
                     pod: seen.clone()?,
                     policy: policy.clone(),
                     violating: true,
+                    has_recovered: false,
                     evidence: evidence.clone(),
                 })
             };

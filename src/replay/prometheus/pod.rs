@@ -42,8 +42,7 @@ impl<'a> PodTracks<'a> {
             tracks: Track::all(series, Metric::Usage, spacing),
         });
         let (containers, whole) = (containers.collect(), Track::all(&series.whole, Metric::Usage, spacing));
-        let pod =
-            PodTracks { name, series, containers, whole, span: None };
+        let pod = PodTracks { name, series, containers, whole, span: None };
         let span = pod.tracks().map(|track| track.start).min().zip(pod.tracks().map(|track| track.end).max());
         PodTracks { span, ..pod }
     }

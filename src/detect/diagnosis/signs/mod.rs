@@ -57,7 +57,8 @@ impl Finding {
 
     /// For a sign that rests on silence, in a pod whose work used to cause so many segments a second.
     fn after_silence_of(self, usual_segments: f64) -> Option<Finding> {
-        (usual_segments > 0.0).then(|| Finding { needs: (MISSED_SEGMENTS / usual_segments * SECOND as f64) as _, ..self })
+        (usual_segments > 0.0)
+            .then(|| Finding { needs: (MISSED_SEGMENTS / usual_segments * SECOND as f64) as _, ..self })
     }
 }
 
@@ -104,10 +105,14 @@ impl StuckSign {
             }
             StuckSign::RequestNeverEnds { requests } => {
                 let requests = count(requests, "request");
-                format!("it has {requests} unfinished {time} after the client left, and no other load explains its CPU use")
+                format!(
+                    "it has {requests} unfinished {time} after the client left, and no other load explains its CPU use"
+                )
             }
             StuckSign::WorkerNeverWaits { processes } => {
-                format!("one of its {processes} worker processes has not come back for work for {time}, and no client waits for it")
+                format!(
+                    "one of its {processes} worker processes has not come back for work for {time}, and no client waits for it"
+                )
             }
             StuckSign::StoppedConsuming { connections } => {
                 let connections = count(connections, "outgoing connection");

@@ -40,7 +40,10 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
 fn sockets_in_use(step: &Step) -> Option<usize> {
     let is_tcp = |it: &&Connection| !step.after.listeners.iter().any(|own| own.id == it.listener && own.port.is_none());
     let unread = step.after.inbound().filter(|connection| is_new_and_unread(step, connection));
-    Some((step.after.traffic.tcp?.sockets as usize).saturating_sub(step.abandoned().chain(unread).filter(is_tcp).count()))
+    Some(
+        (step.after.traffic.tcp?.sockets as usize)
+            .saturating_sub(step.abandoned().chain(unread).filter(is_tcp).count()),
+    )
 }
 
 fn has_no_client(step: &Step) -> bool {
@@ -49,5 +52,6 @@ fn has_no_client(step: &Step) -> bool {
 }
 
 fn is_new_and_unread(step: &Step, connection: &Connection) -> bool {
-    (connection.unread > 0 || connection.state == ConnectionState::Queued) && step.before.connection(connection.id).is_none()
+    (connection.unread > 0 || connection.state == ConnectionState::Queued)
+        && step.before.connection(connection.id).is_none()
 }

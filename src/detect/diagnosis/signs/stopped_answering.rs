@@ -32,7 +32,8 @@ fn reset_after_accepting(step: &Step, seen: &Observation) -> usize {
 
 /// An overloaded server whose clients reset their connections sends nothing either. But it closes each socket in turn.
 fn has_closed_a_socket(step: &Step) -> bool {
-    let sockets = |seen: &Observation| seen.traffic.tcp.map_or(0, |it| i64::from(it.sockets) + i64::from(it.other_sockets));
+    let sockets =
+        |seen: &Observation| seen.traffic.tcp.map_or(0, |it| i64::from(it.sockets) + i64::from(it.other_sockets));
     sockets(step.after) - sockets(step.before) < step.growth().map_or(0, |growth| growth.arrivals)
 }
 

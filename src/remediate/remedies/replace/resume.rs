@@ -83,7 +83,13 @@ async fn candidate(cluster: &dyn Cluster, pod: &Pod, swap: &Swap) -> Result<Cand
     let placeholder = Policy::new(id, swap.policy_uid.as_str().into(), Spec::default()).map_err(ApiError::new)?;
     let policy =
         cluster.policy(&placeholder).await?.filter(|policy| policy.uid == placeholder.uid).unwrap_or(placeholder);
-    Ok(Candidate { pod: Arc::new(pod.before_swap()), policy, violating: true, evidence: swap.evidence.clone() })
+    Ok(Candidate {
+        pod: Arc::new(pod.before_swap()),
+        policy,
+        violating: true,
+        has_recovered: false,
+        evidence: swap.evidence.clone(),
+    })
 }
 
 /// False if the pod had changed or gone.

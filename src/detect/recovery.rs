@@ -1,0 +1,44 @@
+//! Notices a pod that was called stuck and then calmed down by itself, which shows that the verdict was wrong.
+
+use crate::model::candidate::Candidate;
+use crate::model::pod::Pod;
+use crate::model::units::{MonoNanos, Nanos, SECOND};
+
+/// A pod has calmed down once it has used less than half as much for this long.
+const CALM_FOR: Nanos = 10 * SECOND;
+/// It is then a candidate for this many samples, as the queue can miss one.
+const SAMPLES_SHOWN: u8 = 5;
+
+/// The last sample in which a pod was stuck.
+#[derive(Debug)]
+pub(super) struct StuckEpisode {
+    candidate: Candidate,
+    cores: f64,
+    last_hot: MonoNanos,
+    samples_shown: u8,
+}
+
+impl StuckEpisode {
+    pub fn new(candidate: Candidate, cores: f64, now: MonoNanos) -> StuckEpisode {
+        let candidate = Candidate { violating: false, has_recovered: true, ..candidate };
+        StuckEpisode { candidate, cores, last_hot: now, samples_shown: 0 }
+    }
+
+    /// Takes a later sample, in which `cores` is absent if the pod was hot or not measured. Says whether the episode is
+    /// still worth following: a pod that was restarted, resized or reaped has not calmed down by itself.
+    pub fn follow(&mut self, pod: &Pod, cores: Option<f64>, now: MonoNanos) -> bool {
+        if cores.is_none_or(|cores| cores > self.cores / 2.0) {
+            self.last_hot = now;
+            if self.samples_shown > 0 {
+                return false;
+            }
+        }
+        self.samples_shown += u8::from(now.saturating_sub(self.last_hot) >= CALM_FOR);
+        let is_the_same = pod.containers.starts_with(&self.candidate.pod.containers);
+        is_the_same && !pod.terminating && pod.swap().is_none() && self.samples_shown <= SAMPLES_SHOWN
+    }
+
+    pub fn recovered(&self) -> Option<&Candidate> {
+        (self.samples_shown > 0).then_some(&self.candidate)
+    }
+}

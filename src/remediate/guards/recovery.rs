@@ -1,0 +1,32 @@
+//! A workload whose pods have been called stuck in error gets longer to finish.
+
+use jiff::Timestamp;
+
+use super::log::logged;
+use crate::api::units::Seconds;
+use crate::model::candidate::Candidate;
+use crate::model::hold::{Hold, Reason};
+use crate::model::pod::Workload;
+use crate::remediate::cluster::reader::ClusterReader;
+use crate::text::span;
+
+/// A policy without `onlyIfStuck` does not go by the diagnosis, so a wrong one does not change it.
+pub async fn outlasts_recoveries(
+    cluster: &dyn ClusterReader,
+    candidate: &Candidate,
+    workload: &Workload,
+) -> Result<(), Hold> {
+    let Some(stuck_for) = candidate.stuck_for().filter(|_| candidate.policy.spec.only_if_stuck == Some(true)) else {
+        return Ok(());
+    };
+    let report = cluster.report(&candidate.pod, workload).await?;
+    let now = Timestamp::from_second(cluster.server_time()?.0).unwrap_or(Timestamp::MIN);
+    let hold = report.longest_recovery(now).and_then(|longest| {
+        let needed = longest.seconds.0.saturating_mul(2);
+        let [lasted, twice] = [longest.seconds.0, needed].map(|seconds| span(seconds as f64));
+        let detail =
+            format!("pod {} was called stuck and recovered after {lasted}, so this one gets {twice}", longest.pod);
+        (stuck_for.0 < needed).then(|| Hold::new(Reason::Recovered, detail).lapsing_in(Seconds(needed - stuck_for.0)))
+    });
+    logged("recoveries", hold.map_or(Ok(()), Err))
+}
