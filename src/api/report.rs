@@ -246,6 +246,35 @@ mod tests {
     }
 
     #[test]
+    fn an_undiagnosed_pod_counts_once_for_each_episode_and_makes_room_first() {
+        let undiagnosed = |second: i64, hot_for: u64| {
+            let evidence =
+                Evidence { duration_seconds: hot_for, diagnosis: Some(Default::default()), ..Evidence::default() };
+            Incident { uid: "one".into(), evidence, ..incident(second, "held") }
+        };
+        let mut status = ReportStatus::default();
+        status.record(&incident(0, "held"));
+        [(100, 60), (100, 60), (500, 460)].iter().for_each(|(at, hot_for)| status.record(&undiagnosed(*at, *hot_for)));
+        assert_eq!((status.undiagnosed, status.stuck_holds), (1, 1));
+        (1..=20).for_each(|hour| status.record(&undiagnosed(hour * 3600, 60)));
+        assert_eq!((status.undiagnosed, status.incidents[INCIDENTS - 1].time.as_second()), (21, 0));
+    }
+
+    #[test]
+    fn the_longest_recovery_counts_for_30_days() {
+        let day = |day: i64| Timestamp::from_second(day * 86_400).unwrap();
+        let mut status = ReportStatus::default();
+        for (at, seconds) in [(0, 900)].into_iter().chain((1..20).map(|at| (at, 100 - at))) {
+            let recovery = Recovery { time: day(at), pod: "a".into(), sign: "b".into(), seconds: Seconds(seconds) };
+            status.record_recovery(&recovery);
+            status.record_recovery(&recovery);
+        }
+        assert_eq!((status.recoveries, status.longest_recoveries.len()), (20, RECOVERIES));
+        let longest = [29, 30, 48, 49].map(|at| status.longest_recovery(day(at)).map(|recovery| recovery.seconds.0));
+        assert_eq!(longest, [Some(900), Some(99), Some(81), None]);
+    }
+
+    #[test]
     fn every_workload_has_a_valid_name_of_its_own() {
         assert_eq!(report_name("StatefulSet", "db.v2"), "statefulset-db.v2");
         let odd = [report_name("Job", &"a".repeat(253)), report_name("Job", &"a".repeat(252)), report_name("-", "A:b")];

@@ -48,7 +48,7 @@ impl Observation {
     }
 
     pub fn inbound(&self) -> impl Iterator<Item = &Connection> {
-        self.connections.iter().flatten().filter(|it| it.state == ConnectionState::Queued || it.is_accepted())
+        self.connections.iter().flatten().filter(|connection| connection.is_inbound())
     }
 
     pub fn outbound(&self) -> impl Iterator<Item = &Connection> {
@@ -174,6 +174,10 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn is_inbound(&self) -> bool {
+        self.state == ConnectionState::Queued || self.is_accepted()
+    }
+
     pub fn is_accepted(&self) -> bool {
         matches!(self.state, ConnectionState::Open | ConnectionState::Abandoned)
     }

@@ -61,8 +61,11 @@ pub struct Pod {
     /// Whether it has huge pages, or a device such as a GPU. Programs that have those often poll by design.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_device: bool,
-    /// How often the kubelet probes its containers, all probes together.
+    /// How often the kubelet probes its containers over the network, all probes together.
     pub probes_per_hour: u32,
+    /// Whether one of those probes only connects.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_tcp_probe: bool,
     pub ignore: Annotation<bool>,
     /// Another tool's annotation that forbids evicting it, as `key: "value"`.
     #[serde(skip_serializing_if = "Option::is_none")]

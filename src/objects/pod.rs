@@ -52,14 +52,26 @@ struct ContainerSpec {
 #[serde(rename_all = "camelCase", default)]
 struct Probe {
     period_seconds: u32,
+    exec: Option<IgnoredAny>,
+    tcp_socket: Option<IgnoredAny>,
 }
 
 impl Spec {
-    fn probes_per_hour(&self) -> u32 {
+    fn network_probes(&self) -> impl Iterator<Item = &Probe> {
         let containers = self.containers.iter().chain(&self.init_containers);
         let probes = containers.flat_map(|container| container.liveness_probe.iter().chain(&container.readiness_probe));
+        probes.filter(|probe| probe.exec.is_none())
+    }
+
+    fn has_tcp_probe(&self) -> bool {
+        self.network_probes().any(|probe| probe.tcp_socket.is_some())
+    }
+
+    fn probes_per_hour(&self) -> u32 {
         // The API server's default period is 10 s.
-        probes.map(|probe| 3600u32.checked_div(probe.period_seconds).unwrap_or(360)).fold(0, u32::saturating_add)
+        self.network_probes()
+            .map(|probe| 3600u32.checked_div(probe.period_seconds).unwrap_or(360))
+            .fold(0, u32::saturating_add)
     }
 }
 
@@ -207,6 +219,7 @@ impl PodObject {
             host_network: spec.host_network,
             has_device: spec.containers.iter().any(|container| container.resources.limits.has_device),
             probes_per_hour: spec.probes_per_hour(),
+            has_tcp_probe: spec.has_tcp_probe(),
             node: spec.node_name,
             config_hash: annotations
                 .config_hash

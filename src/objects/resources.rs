@@ -108,6 +108,15 @@ mod tests {
     }
 
     #[test]
+    fn huge_pages_and_extended_resources_are_devices() {
+        let has_device = |name: &str| {
+            let object = json!({"spec": {"containers": [{"resources": {"limits": {"cpu": 1, name: "1"}}}]}});
+            PodObject::deserialize(&object).unwrap().into_pod().has_device
+        };
+        assert_eq!(["hugepages-2Mi", "nvidia.com/gpu", "memory"].map(has_device), [true, true, false]);
+    }
+
+    #[test]
     fn pod_level_resources_are_read_the_same_way() {
         for (spec, reported, expected) in
             [([0, 300], [0, 0], [0, 300]), ([900, 300], [600, 400], [900, 400]), ([0, 0], [600, 2], [0, 0])]

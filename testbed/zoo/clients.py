@@ -119,7 +119,7 @@ def messages(calm_seconds: float, rate: float, cost: int) -> Client:
                 _, writer = await asyncio.open_connection(target.host, target.port)
                 break
             await asyncio.sleep(1)
-        with contextlib.closing(writer):
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
             for _ in range(int(calm_seconds * 20)):
                 writer.write(b"2000 " + b"x" * 500 + b"\n")
                 await asyncio.sleep(0.05)

@@ -38,8 +38,7 @@ def consumer(name: str, program: str, protocol: str, works: str, **more: Any) ->
         "backlog": stream(protocol, "light", 30),
         "costly": send(protocol, "heavy", 200),
         "very-costly": send(protocol, "slow", 40),
-        "archive": send(protocol, "archive"),
-        "offline": send(protocol, "offline"),
+        **{job: send(protocol, job) for job in ("archive", "offline", "reindex", "verify")},
     }
     stuck = {work: send(protocol, work) for work in works.split() if work not in twins}
     busy = {work: twins[work] for work in works.split() if work in twins}
@@ -138,7 +137,7 @@ SERVERS = [
     Case("jobs-heavy-then-leak", "jobs threads", BUSY, together(keep_alive("/heavy", 1, 0), after(6, once("/forget")))),
 ]
 CONSUMERS = [
-    *consumer("redis-py", "python-consumer redis", "redis", "regex redial backlog very-costly archive offline"),
+    *consumer("redis-py", "python-consumer redis", "redis", "regex redial backlog very-costly archive"),
     *consumer("redis-py-batch", "python-consumer redis-batch", "redis", "costly"),
     *consumer("redis-py-one-worker", "python-consumer redis-one-worker", "redis", "costly very-costly"),
     *consumer("redis-py-processes", "python-consumer redis-processes", "redis", "loop very-costly"),
@@ -162,15 +161,7 @@ CONSUMERS = [
     *consumer("go-nats", "go-consumer nats", "nats", "loop costly"),
     *consumer("node-redis", "node-consumer redis", "redis", "regex promises costly"),
     *consumer("sidekiq", "sidekiq --concurrency=1", "sidekiq", "loop very-costly"),
-    Case(
-        "redis-py-queue-ends-and-gzip",
-        "python-consumer redis",
-        BUSY,
-        send("redis", "verify"),
-        calm=stream("redis", "ok", 4),
-        calm_goes_on=False,
-        ready=Ready.LOGS,
-    ),
+    *consumer("redis-py-queue-ends", "python-consumer redis", "redis", "verify offline reindex", calm_goes_on=False),
 ]
 
 # These were written with the others, and first run once the rule was settled.

@@ -123,17 +123,19 @@ fn only_the_stuck_pod_is_reaped_and_the_evidence_is_everywhere() {
     let thread = "\"a) (\\n\\u{1b}[2J\u{fffd}\"\" (id 2)";
     let line = agent.logged("reaped").remove(0);
     assert_eq!(json!([line["diagnosis"], line["container"], line["image"]]), json!(["stuck", "app", "shop/web:7"]));
+    assert_eq!(line["sign"], "stopped_answering");
+    assert!(agent.metric("reap_timestamp_seconds", r#"diagnosis="stuck",sign="stopped_answering""#).is_some());
     assert!(line["threads"].as_str().unwrap().starts_with(thread), "{line}");
     assert!(line["calm_sent_bytes_per_second"].as_u64() > Some(0) && line["hot_sent_bytes_per_second"] == 0, "{line}");
 
-    assert_eq!(agent.metric("pod_diagnosis", r#"pod="busy",diagnosis="working""#), Some(1.0));
+    assert_eq!(agent.metric("pod_diagnosis", r#"pod="busy",diagnosis="working",sign="traffic_rose""#), Some(1.0));
     assert_eq!(agent.metric("pod_diagnosis", r#"pod="calm""#), None);
     assert_eq!(agent.metric("diagnosis_pods", r#"readable="false""#), Some(0.0));
     let top = run(&[&"top", &"--url", &url]).out;
     assert!(top.contains("DIAGNOSIS") && top.matches("working").count() == 2, "{top}");
     assert!(run(&[&"explain", &"busy", &"--url", &url]).out.contains("Diagnosis: working, as what it sends rose"));
     let explained = run(&[&"explain", &"stuck", &"--url", &url]).out;
-    assert!(explained.contains("3 requests wait unread") && explained.contains(thread), "{explained}");
+    assert!(explained.contains("3 requests waiting") && explained.contains(thread), "{explained}");
 
     // The recording began after the calm, and still knows of it.
     let rules = node.write("policy.json", &[rules]);
@@ -144,6 +146,33 @@ fn only_the_stuck_pod_is_reaped_and_the_evidence_is_everywhere() {
     assert!(holds.as_array().unwrap().iter().any(|hold| hold["pod"] == "busy" && hold["reason"] == "working"));
     let text = run(&[&"replay", &rules, &"--recording", &recording]).out;
     assert!(text.contains(thread) && !text.contains('\x1b'), "{text}");
+}
+
+#[test]
+fn a_workload_whose_pod_recovered_gets_twice_as_long() {
+    let services = Services::new();
+    let mut objects = Vec::from(["web-1", "web-2", "api-1"].map(|name| {
+        let mut pod = services.start(name);
+        pod["metadata"]["ownerReferences"] = json!([{"kind": "StatefulSet", "name": name[..3], "controller": true}]);
+        pod
+    }));
+    objects[0]["metadata"]["annotations"] = json!({"reaper.cpu.limit.check/ignore": "true"});
+    objects.push(only_if_stuck(json!({})));
+    let agent = services.agent(&objects);
+    services.heat("web-1", 0);
+    until("web-1 to be stuck", || agent.logged("held").into_iter().find(|line| line["diagnosis"] == "stuck"));
+    services.node.set_load(&services.node.container_folder("web-1"), CALM);
+    let recovered = until("its recovery", || agent.logged("recovered").pop());
+    assert_eq!(json!([recovered["pod"], recovered["sign"]]), json!(["web-1", "stopped_answering"]));
+
+    ["web-2", "api-1"].iter().for_each(|name| services.heat(name, 0));
+    assert!(held(&agent, "web-2", "recovered_before")["detail"].as_str().unwrap().contains("pod web-1 was called stuck"));
+    agent.reaps("web-2");
+    let seconds = |line: &Value| line["duration_seconds"].as_u64().unwrap();
+    assert_eq!((agent.reaped(), agent.logged("recovered").len()), (vec!["api-1".into(), "web-2".into()], 1));
+    let reaps = agent.logged("reaped");
+    assert!(seconds(&reaps[0]) < 2 * seconds(&recovered) && seconds(&reaps[1]) >= 2 * seconds(&recovered), "{reaps:?}");
+    assert!(agent.logged("held").iter().all(|line| line["reason"] != "undiagnosed"));
 }
 
 #[test]
@@ -174,9 +203,14 @@ fn a_pod_that_cannot_be_read_is_undiagnosed_with_the_cause() {
         ("ended", "ended while they were being read"),
         ("reused", "ended while they were being read"),
         ("gone", "shows none of its processes"),
-        ("reset", "counters were reset"),
         ("cut", "ended while they were being read"),
         ("broken", "network counters cannot be read"),
+        ("snmp", "net/snmp lacks a counter"),
+        ("proto", "net/protocols lacks a counter"),
+        ("unix", "net/unix"),
+        ("table", "net/tcp is cut short"),
+        ("sched", "schedstat cannot be read"),
+        ("memory", "memory.stat: cannot make sense of"),
         ("thread", "more than 2000 threads"),
         ("socket", "too many sockets"),
         ("host", "the host's network"),
@@ -188,7 +222,6 @@ fn a_pod_that_cannot_be_read_is_undiagnosed_with_the_cause() {
     let agent = services.agent(&objects);
 
     let root = services.node.path("proc");
-    services.edit("reset", |process| process.answers = 0);
     let damage = |name: &str, edit: &dyn Fn(&std::path::Path, u32)| {
         let mut process = services.release(name);
         process.unread = 150;
@@ -205,11 +238,18 @@ fn a_pod_that_cannot_be_read_is_undiagnosed_with_the_cause() {
         }
     });
     damage("broken", &|folder, _| fs::write(folder.join("net/sockstat"), "sockets: many\n").unwrap());
+    damage("snmp", &|folder, _| fs::write(folder.join("net/snmp"), "Tcp: PassiveOpens\nTcp: 1").unwrap());
+    damage("proto", &|folder, _| fs::write(folder.join("net/protocols"), "protocol size sockets\n").unwrap());
+    damage("unix", &|folder, _| fs::remove_file(folder.join("net/unix")).unwrap());
+    damage("table", &|folder, _| fs::write(folder.join("net/tcp"), "").unwrap());
+    damage("sched", &|folder, pid| fs::write(folder.join(format!("task/{pid}/schedstat")), "7\n").unwrap());
+    let memory = services.node.root().join(services.node.container_folder("memory")).join("memory.stat");
+    damage("memory", &|_, _| fs::write(&memory, "file lots\n").unwrap());
     damage("thread", &|folder, _| (1..=2000).for_each(|id| fs::create_dir(folder.join(format!("task/{id}"))).unwrap()));
     damage("socket", &|folder, _| {
         fs::write(folder.join("net/sockstat"), "sockets: used 50000\nTCP: inuse 50000 orphan 0 tw 0\n").unwrap();
     });
-    ["reset", "host", "stuck"].iter().for_each(|name| services.heat(name, 0));
+    ["host", "stuck"].iter().for_each(|name| services.heat(name, 0));
 
     for (name, cause) in causes {
         let detail = held(&agent, name, "undiagnosed")["detail"].to_string();

@@ -59,7 +59,7 @@ def archive() -> None:
 
 def compute_while_redialling() -> None:
     threading.Thread(target=redial, args=[0.02]).start()
-    burn(1e9)
+    threading.Thread(target=burn, args=[1e9]).start()
 
 
 def gzip(output: str) -> None:

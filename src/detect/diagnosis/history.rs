@@ -164,8 +164,10 @@ impl History {
             HeldSign { finding, since: so_far.map_or(before.at, |held| held.since) }
         };
         heat.signs = stuck_signs(&step).into_iter().map(hold).collect();
-        heat.progress = progress_sign(&step).map(|sign| (sign, after.at)).or(heat.progress);
         heat.doubt = Doubt::of(&step);
+        // Silence may be one piece of work. Any other doubt speaks against the progress that was seen before.
+        let earlier = heat.progress.filter(|_| heat.doubt == Doubt::Silent);
+        heat.progress = progress_sign(&step).map(|sign| (sign, after.at)).or(earlier);
     }
 }
 

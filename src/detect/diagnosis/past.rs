@@ -61,7 +61,7 @@ impl Rates {
     }
 
     /// The segments a second that answers to probes do not explain.
-    fn work(&self, pod: &Pod) -> f64 {
+    pub fn work(&self, pod: &Pod) -> f64 {
         (self.segments - pod.probes_per_second() * SEGMENTS_OF_A_PROBE).max(0.0)
     }
 }

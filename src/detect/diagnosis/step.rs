@@ -7,6 +7,9 @@ use crate::model::observation::{Connection, ConnectionState, Observation, Socket
 use crate::model::pod::Pod;
 use crate::model::units::seconds;
 
+/// The kubelet makes a few more probes than their periods say, as when a container starts.
+const EARLY_PROBES: f64 = 1.2;
+
 pub(super) struct Step<'a> {
     pub pod: &'a Pod,
     /// Both have their tables of sockets, and neither has its threads.
@@ -42,6 +45,22 @@ impl Step<'_> {
     /// Whether no program in the pod wrote to the network.
     pub fn is_silent(&self) -> bool {
         self.written_segments() == 0 && self.growth().is_none_or(|growth| growth.sent_datagrams == 0)
+    }
+
+    /// The most probes that the kubelet can have made in this step.
+    pub fn most_probes(&self) -> i64 {
+        (self.pod.probes_per_second() * self.seconds()).ceil() as i64
+    }
+
+    /// Whether it has had clients other than the kubelet.
+    pub fn is_server(&self) -> bool {
+        let age = self.after.age_millis.unwrap_or(0) as f64 / 1000.0;
+        let probes = self.pod.probes_per_second() * age * EARLY_PROBES;
+        let has_more_arrivals = self.after.totals.is_none_or(|totals| totals.arrivals as f64 > probes.ceil());
+        let has_unix_clients =
+            self.after.listeners.iter().any(|it| it.port.is_none() && self.used_listeners.contains(it.id));
+        let has_lasting_clients = self.lasting().any(|(then, _)| then.state == ConnectionState::Open);
+        !self.used_listeners.is_empty() && (has_more_arrivals || has_unix_clients || has_lasting_clients)
     }
 
     pub fn has_more_traffic(&self) -> bool {

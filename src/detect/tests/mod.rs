@@ -2,4 +2,6 @@ mod basis;
 mod diagnosis;
 mod limits;
 mod rule;
+mod scripted_pod;
+mod signs;
 mod threshold_cpu;

@@ -5,6 +5,7 @@
 mod request_never_ends;
 mod retries_without_pause;
 mod still_answers;
+mod still_consumes;
 mod stopped_accepting;
 mod stopped_answering;
 mod stopped_consuming;
@@ -27,7 +28,7 @@ pub(super) enum StuckSign {
     StoppedAccepting { port: Option<u16>, queue: u32 },
     RequestNeverEnds { requests: usize },
     WorkerNeverWaits { processes: usize },
-    StoppedConsuming { connections: usize },
+    StoppedConsuming,
     RetriesWithoutPause { per_second: u64 },
 }
 
@@ -36,6 +37,7 @@ pub(super) enum ProgressSign {
     WritesFiles { bytes_per_second: u64 },
     TrafficRose { direction: &'static str },
     StillAnswers,
+    StillConsumes,
 }
 
 /// A sign of being stuck that held for all of one step.
@@ -78,7 +80,10 @@ pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
 }
 
 pub(super) fn progress_sign(step: &Step) -> Option<ProgressSign> {
-    writes_files::find(step).or_else(|| traffic_rose::find(step)).or_else(|| still_answers::find(step))
+    writes_files::find(step)
+        .or_else(|| traffic_rose::find(step))
+        .or_else(|| still_answers::find(step))
+        .or_else(|| still_consumes::find(step))
 }
 
 impl StuckSign {
@@ -88,7 +93,7 @@ impl StuckSign {
             StuckSign::StoppedAccepting { .. } => "stopped_accepting",
             StuckSign::RequestNeverEnds { .. } => "request_never_ends",
             StuckSign::WorkerNeverWaits { .. } => "worker_never_waits",
-            StuckSign::StoppedConsuming { .. } => "stopped_consuming",
+            StuckSign::StoppedConsuming => "stopped_consuming",
             StuckSign::RetriesWithoutPause { .. } => RETRIES_WITHOUT_PAUSE,
         }
     }
@@ -114,9 +119,8 @@ impl StuckSign {
                     "one of its {processes} worker processes has not come back for work for {time}, and no client waits for it"
                 )
             }
-            StuckSign::StoppedConsuming { connections } => {
-                let connections = count(connections, "outgoing connection");
-                format!("it used to talk on its {connections}, and has taken no work and sent no result for {time}")
+            StuckSign::StoppedConsuming => {
+                format!("it used to talk to other services, and has taken no work and sent no result for {time}")
             }
             StuckSign::RetriesWithoutPause { per_second } => {
                 format!("it has tried to connect {per_second} times a second for {time}, and every attempt has failed")
@@ -131,6 +135,7 @@ impl ProgressSign {
             ProgressSign::WritesFiles { .. } => "writes_files",
             ProgressSign::TrafficRose { .. } => "traffic_rose",
             ProgressSign::StillAnswers => "still_answers",
+            ProgressSign::StillConsumes => "still_consumes",
         }
     }
 
@@ -141,6 +146,7 @@ impl ProgressSign {
             }
             ProgressSign::TrafficRose { direction } => format!("what it {direction} rose with its CPU use"),
             ProgressSign::StillAnswers => "it still answers, and leaves no request unfinished".into(),
+            ProgressSign::StillConsumes => "its only thread still talks to other services".into(),
         }
     }
 }

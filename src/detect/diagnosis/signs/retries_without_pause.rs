@@ -20,7 +20,7 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
         && failed >= ATTEMPTS_A_CPU_SECOND * step.cpu_seconds()
         && failed >= FAILED_SHARE * growth.connects as f64;
     // Another thread may go on answering probes.
-    let probes = (step.pod.probes_per_second() * step.seconds()).ceil().min(growth.arrivals as f64);
+    let probes = growth.arrivals.min(step.most_probes()) as f64;
     let is_silent = step.written_segments() as f64 <= probes * SEGMENTS_OF_A_PROBE;
     let is_confirmed = step.threads.first().is_some_and(|thread| thread.system_share >= SYSTEM_SHARE);
     let sign = StuckSign::RetriesWithoutPause { per_second: (failed / step.seconds()) as u64 };

@@ -11,8 +11,8 @@ const SIZE_TOLERANCE: f64 = 2.0;
 const STRICT_SIZE_TOLERANCE: f64 = 1.2;
 
 pub(super) fn find(step: &Step) -> Option<ProgressSign> {
-    let usual = step.past.usual()?;
-    let answers = step.rates.segments > 0.0 && step.rates.segments >= usual.segments * SHARE_OF_USUAL_SEGMENTS;
+    let usual = step.past.usual().filter(|_| step.is_server())?;
+    let answers = step.rates.work(step.pod) > usual.work(step.pod) * SHARE_OF_USUAL_SEGMENTS;
     let has_unfinished = step.first.reset > 0 || step.abandoned().next().is_some();
     let is_in_background = matches!(step.standing_out(), [only] if !only.past.woke_the_most);
     let is_clear = answers && !has_unfinished && !is_in_background && !may_be_errors(step);
