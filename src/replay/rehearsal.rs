@@ -1,7 +1,7 @@
 //! Runs the agents' own detector, queue and guards on history.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,12 +34,16 @@ use crate::remediate::run_task;
 struct Past {
     reaped: bool,
     holds: HashSet<(String, &'static str)>,
+    /// Its hold while a sign had yet to last long enough. An agent says nothing of that, as the verdict soon follows.
+    /// In a recording it may never, as the pod was reaped under a shorter `forSeconds`.
+    nearly_stuck: Option<Finding>,
 }
 
 impl Past {
     /// Whether only the lack of a diagnosis kept the pod from being reaped.
     fn is_undiagnosed(&self) -> bool {
-        !self.reaped && self.holds.iter().any(|(_, reason)| *reason == Reason::Undiagnosed.name())
+        let was_held = self.holds.iter().any(|(_, reason)| *reason == Reason::Undiagnosed.name());
+        !self.reaped && (was_held || self.nearly_stuck.is_some())
     }
 }
 
@@ -80,7 +84,7 @@ pub struct Rehearsal {
     /// Whether any decision or report rests on a diagnosis.
     diagnoses: bool,
     nodes: BTreeMap<StreamId, Node>,
-    past: HashMap<Uid, Past>,
+    past: BTreeMap<Uid, Past>,
     cluster: InMemoryCluster,
     clock: Rc<Cell<Now>>,
     details: Option<Details>,
@@ -101,7 +105,7 @@ impl Rehearsal {
             policies: policies.iter().map(enforced).collect(),
             diagnoses: policies.iter().any(|policy| asks(&policy.spec)),
             nodes: BTreeMap::new(),
-            past: HashMap::new(),
+            past: BTreeMap::new(),
             cluster: InMemoryCluster::new(move || shared.get(), true),
             clock,
             details: None,
@@ -136,6 +140,9 @@ impl Rehearsal {
         while let Some((_, node)) = self.nodes.pop_first() {
             self.close(node);
         }
+        let unreported = self.past.into_values().filter(|past| !past.reaped && past.holds.is_empty());
+        self.findings.holds.extend(unreported.filter_map(|past| past.nearly_stuck));
+        self.findings.holds.sort_by_key(|hold| hold.time);
         let mut details = self.details.unwrap_or_default();
         details.coverage.finish();
         (Findings { pods_seen: details.seen.len() as u64, ..self.findings }, details)
@@ -216,6 +223,12 @@ impl Rehearsal {
         self.findings.from.get_or_insert(now.wall);
         self.findings.to = Some(now.wall);
         let candidates = node.observe(samples, self.details.as_mut(), now.wall);
+        for candidate in candidates.iter().filter(|candidate| candidate.violating && candidate.is_nearly_stuck()) {
+            let Some(outcome) = candidate.diagnosis_hold().map(Outcome::Held) else { continue };
+            let decision = Decision { candidate: candidate.clone(), workload: None, dry_run: false, outcome };
+            let past = self.past.entry(candidate.pod.uid.clone()).or_default();
+            past.nearly_stuck = Some(Finding::new(&decision, &node.facts.name, now.wall));
+        }
         for decision in node.decide(&candidates, &self.cluster, now) {
             self.cluster.remember(&decision);
             let Candidate { pod, policy, .. } = &decision.candidate;
