@@ -16,8 +16,6 @@ COUNTERS = {
     "container_cpu_usage_seconds_total": (0.1, 0.5),
     "container_cpu_cfs_periods_total": (10, 10),
     "container_cpu_cfs_throttled_periods_total": (0, 10),
-    "container_network_transmit_bytes_total": (9000, 9000),
-    "container_network_receive_bytes_total": (900, 900),
 }
 GAUGES = {
     "container_spec_cpu_quota": 50_000,
@@ -28,7 +26,6 @@ GAUGES = {
     "kube_pod_container_resource_requests": 0.25,
     "kube_pod_container_status_running": 1,
     "kube_pod_owner": 1,
-    "kube_pod_info": 1,
 }
 
 
@@ -41,15 +38,11 @@ def labels(metric: str, namespace: str, replica: int) -> list[dict[str, str]]:
         pod |= {"uid": uid, "job": "kube-state-metrics", "service": "kube-state-metrics", "endpoint": "http"}
         if metric == "kube_pod_owner":
             return [pod | {"owner_kind": "ReplicaSet", "owner_name": owner, "owner_is_controller": "true"}]
-        if metric == "kube_pod_info":
-            return [pod | {"node": f"node-{number % 50}", "host_network": "false", "pod_ip": "10.1.0.1"}]
         return [pod | {"container": "app"} | ({"resource": "cpu", "unit": "core"} if "resource" in metric else {})]
     pod |= {"job": "kubelet", "service": "kubelet", "endpoint": "https-metrics", "metrics_path": "/metrics/cadvisor"}
     pod |= {"node": f"node-{number % 50}"} | ({"cpu": "total"} if "usage" in metric else {})
     home = f"/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid.replace('-', '_')}.slice"
     app = {"id": f"{home}/cri-containerd-{number:064}.scope", "name": f"{number:064}", "image": "shop/app:1.4"}
-    if "network" in metric:
-        return [pod | app | {"interface": "eth0"}]
     return [pod | {"id": home}, pod | app | {"container": "app"}]
 
 

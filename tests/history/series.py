@@ -124,13 +124,6 @@ class Cluster:
             *(Series(f"container_spec_cpu_{key}", labels, dict.fromkeys(scrapes, x)) for key, x in gauges.items()),
         ]
 
-    def traffic(self, name, sent, received, interface="eth0"):
-        """`sent` and `received` give the bytes in each second."""
-        counter = self.counters(range(self.span), random.Random(f"{self.seed} {name} traffic"))
-        labels = {**self.labels, "namespace": "shop", "pod": name, "image": "pause", "interface": interface}
-        rates = {"transmit": sent, "receive": received}
-        return [Series(f"container_network_{way}_bytes_total", labels, counter(rate)) for way, rate in rates.items()]
-
     def pods(self, **loads):
         """One pod with one container for each keyword. `hot=PINNED` makes the pod hot-0."""
         as_container = {name: x if isinstance(x, Container) else Container(x) for name, x in loads.items()}
