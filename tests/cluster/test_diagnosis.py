@@ -7,16 +7,16 @@ from support import cli, events, running, seconds
 
 from testbed import BUSYBOX, api, until
 from testbed.agent import port_forward
-from testbed.objects import apps, controller, pod, policy
+from testbed.objects import BUSY, apps, container, controller, pod, policy
 from testbed.zoo import programs
 from testbed.zoo.basic import CASES, STICK
 from testbed.zoo.case import CALM_SECONDS, USUAL
-from testbed.zoo.clients import after, together, while_asked
+from testbed.zoo.clients import after, arrivals, once, together, while_asked
 from testbed.zoo.run import Run
 
 pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("daemon_set")]
 
-LIVE = ["python-stick", "python-heavy", "go-stick", "node-heavy", "c-flood"]
+LIVE = ["php-stick", "python-heavy", "node-stick", "node-heavy", "c-flood"]
 
 
 def hang_every_replica(namespace):
@@ -35,6 +35,39 @@ def hang_every_replica(namespace):
     return replicas
 
 
+def stall_twice(namespace):
+    """One pod stalls for 18 s, recovers, and stalls again. Another has been a bare loop from its start."""
+    api.create_namespace(namespace)
+    for template in (
+        pod("web", programs.container("jobs one-thread"), volumes=programs.VOLUMES),
+        pod("loop", container(BUSY)),
+    ):
+        api.create("deployments", namespace, controller(template))
+    rules = policy(
+        "all", onlyIfStuck=True, dryRun=True, thresholdPercent=70, forSeconds=8, budget={"cooldownSeconds": 1}
+    )
+    api.create("cpureaperpolicies", namespace, rules)
+    stalls = together(arrivals("/", 4), after(35, once("/stall")), after(72, once("/stall")))
+
+    def is_held():
+        return [event for event in events(namespace, "ReapHeld") if "(recovered_before)" in event["message"]]
+
+    while_asked(running(namespace, "app=web", 1), {8080: stalls}, lambda: until("the second stall", is_held, 120, 1))
+
+
+def check_reports(namespace):
+    web, loop = (api.get("cpureaperreports", namespace, f"deployment-{name}")["status"] for name in ("web", "loop"))
+    (recovery,) = web["longestRecoveries"]
+    assert (web["dryRuns"], web["recoveries"], web["undiagnosed"], recovery["sign"]) == (1, 1, 0, "stopped_answering")
+    assert 14 <= recovery["seconds"] <= 22 and len(events(namespace, "Recovered")) == 1
+    assert "calmed down by itself" in cli("explain", "deploy/web", "-n", namespace)
+    assert "RECOVERIES" in api.kubectl("get", "crr", "-A")
+    (incident,) = loop["incidents"]
+    assert (loop["undiagnosed"], loop["stuckHolds"], loop["dryRuns"]) == (1, 0, 0)
+    assert incident["evidence"]["diagnosis"]["threads"][0]["name"] == "sh"
+    assert "without onlyIfStuck" in incident["hold"]["advice"]
+
+
 def reaps(namespace):
     return api.get("cpureaperpolicies", namespace, "web").get("status", {}).get("recentReaps", [])
 
@@ -42,16 +75,20 @@ def reaps(namespace):
 def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
     zoo = f"{namespace}-zoo"
     api.create_namespace(zoo)
-    programs.build({"c", "go"})
+    programs.build({"c"})
     with ThreadPoolExecutor() as pool, port_forward() as url:
         hanging = pool.submit(hang_every_replica, namespace)
+        stalling = pool.submit(stall_twice, f"{namespace}-stall")
         results = Run(zoo, [case for case in CASES if case.name in LIVE]).run(lambda: url)
     assert {result.case.name: "stuck" in result.verdicts for result in results if result.diagnosis} == {
         name: name.endswith("stick") for name in LIVE
     }
-    assert {event["related"]["name"] for event in events(zoo, "WouldReap")} == {"python-stick", "go-stick"}
+    assert {event["related"]["name"] for event in events(zoo, "WouldReap")} == {"php-stick", "node-stick"}
     holds = [event["message"] for event in events(zoo, "ReapHeld")]
     assert any("holds pod c-flood (working)" in message for message in holds), holds
+
+    stalling.result()
+    check_reports(f"{namespace}-stall")
 
     # All three were hot, which would be an overload if they were not stuck.
     replicas = {replica["metadata"]["name"]: replica for replica in hanging.result()}
@@ -59,6 +96,7 @@ def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
     assert {first["pod"], second["pod"]} < replicas.keys() and seconds(second["time"]) - seconds(first["time"]) >= 5
     diagnosis = first["evidence"]["diagnosis"]
     assert (diagnosis["verdict"], diagnosis["container"], diagnosis["image"]) == ("stuck", "app", BUSYBOX)
+    assert diagnosis["sign"] == "stopped_answering" and diagnosis["signSeconds"] >= 15
     assert diagnosis["calmSentBytesPerSecond"] > 5 * diagnosis["hotSentBytesPerSecond"]
     # Node's event loop is the container's first thread.
     assert diagnosis["threads"][0]["id"] == 1 and diagnosis["threads"][0]["sharePercent"] > 80

@@ -17,13 +17,15 @@ def compute(seconds: float = 1e9) -> None:
 
 
 class Handler(BaseHTTPRequestHandler):
-    """/batch starts a long job in a thread, /block does it in the handler, and /forget leaks the socket."""
+    """/batch starts a long job in a thread, /block and /stall do it in the handler, and /forget leaks the socket."""
 
     protocol_version = "HTTP/1.1"
 
     def do_GET(self) -> None:
         if self.path == "/forget":
             threading.Event().wait()
+        if self.path == "/stall":
+            compute(18)
         if self.path == "/batch":
             threading.Thread(target=compute).start()
         sum(range({"/heavy": 1_500_000, "/slow": 25_000_000}.get(self.path, 2_000)))
