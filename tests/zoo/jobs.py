@@ -77,7 +77,7 @@ def at_connection_limit() -> None:
 
 
 def poll() -> None:
-    """Never sleeps, as servers do that want the least delay. It also reports each request to a Redis."""
+    """Never sleeps, as servers do that want the least delay. It reports each request to a Redis, and leaks a socket."""
     listener, clients = socket.create_server(("", 8080)), []
     listener.setblocking(False)
     reports = socket.create_connection((os.environ["BROKERS"], 6379))

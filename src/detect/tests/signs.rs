@@ -108,6 +108,19 @@ fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat_and_nothing_else_
 }
 
 #[test]
+fn an_abandoned_socket_from_before_the_agent_needs_a_hot_worker_and_no_client() {
+    let verdict = |asleep_millis: u64, segments: f64, rows: &[Row]| {
+        let mut server = ScriptedPod::new(&[PORT]);
+        server.thread.asleep_millis = Some(asleep_millis);
+        server.observe(600, true, 20.0, rows).hot(30, segments, rows).verdict(30)
+    };
+    assert_eq!(verdict(60_000, 20.0, &UNFINISHED[2..]), "stuck request_never_ends");
+    assert_eq!(verdict(60_000, 20.0, UNFINISHED), "unknown", "it may be serving those clients");
+    assert_eq!(verdict(0, 20.0, &UNFINISHED[2..]), "unknown", "it has spun since its start");
+    assert_eq!(verdict(60_000, 0.0, &UNFINISHED[2..]), "unknown", "nothing shows that it is a server at work");
+}
+
+#[test]
 fn a_request_whose_client_reset_counts_until_the_program_closes_it() {
     for (dead_sockets, expected) in [(1, "stuck request_never_ends"), (0, "working still_answers")] {
         let mut server = ScriptedPod::server();

@@ -1,7 +1,8 @@
 //! A request that came with the heat is unfinished long after its client left, and the pod has no other new load.
 //!
 //! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. A pod that
-//! was hot before the agent started cannot show that. It must instead be seen to have no client at all.
+//! was hot before the agent started cannot show that. It must instead have a hot worker thread for each such request,
+//! go on answering, and at some moment have no client at all.
 
 use super::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
@@ -30,7 +31,10 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
             let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
             serves_as_before && sockets_in_use(step)? <= calm_sockets as usize || has_no_client(step)
         }
-        None if unfinished.iter().any(is_older) => step.standing_out().len() == requests && has_no_client(step),
+        None if unfinished.iter().any(is_older) => {
+            let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
+            workers == requests && step.rates.work(step.pod) > 0.0 && has_no_client(step)
+        }
         None => return None,
     };
     Some(Finding::new(StuckSign::RequestNeverEnds { requests }, 0, is_only_load))
