@@ -19,7 +19,7 @@ use crate::procfs::{PodReader, ProcessList};
 /// An observation carries the time of its sample. One that is made much later would misdate what it saw.
 const MAX_DELAY: Nanos = 3 * SECOND;
 /// The sockets of pods whose use has jumped are read once in this time on the whole node, on average,
-const JUMPS_APART: Nanos = 10 * SECOND;
+const NODE_JUMP_GAP: Nanos = 10 * SECOND;
 /// and this many times in a row.
 const JUMPS_AT_ONCE: u64 = 32;
 
@@ -48,8 +48,8 @@ pub struct Observer {
     pods: HashMap<Uid, ObservedPod>,
     round: Nanos,
     next_round: MonoNanos,
-    /// When the reads for jumps so far would have ended at their average pace.
-    jumps_paid_at: MonoNanos,
+    /// Each read for a jump moves this on by `NODE_JUMP_GAP`. There are no more while it is too far ahead.
+    jump_budget_used_until: MonoNanos,
 }
 
 impl Observer {
@@ -65,7 +65,7 @@ impl Observer {
             pods: HashMap::new(),
             round: calm_round(nanos(interval)),
             next_round: 0,
-            jumps_paid_at: 0,
+            jump_budget_used_until: 0,
         })
     }
 
@@ -95,7 +95,7 @@ impl Observer {
         }
         let mut requests = Vec::new();
         for PodEntry { tracker, cgroups } in entries {
-            let may_read_sockets = self.jumps_paid_at < now + JUMPS_AT_ONCE * JUMPS_APART;
+            let may_read_sockets = self.jump_budget_used_until < now + JUMPS_AT_ONCE * NODE_JUMP_GAP;
             let heat = Some(tracker.heat(recording)).filter(|heat| *heat != Heat::Jumped || may_read_sockets);
             let heat = heat.unwrap_or(Heat::Calm);
             let is_quiet = heat == Heat::Calm && !is_round && !tracker.history.is_empty();
@@ -115,7 +115,7 @@ impl Observer {
             };
             let Some(depth) = due else { continue };
             if depth == Depth::Sockets {
-                self.jumps_paid_at = self.jumps_paid_at.max(now) + JUMPS_APART;
+                self.jump_budget_used_until = self.jump_budget_used_until.max(now) + NODE_JUMP_GAP;
             }
             observed.waiting = true;
             requests.push(Request {

@@ -20,7 +20,7 @@ pub(super) enum Doubt {
     Silent,
     NeverAnswered,
     ClientsLeave,
-    OtherAnswers,
+    UnusualAnswerSize,
     Unexplained,
 }
 
@@ -31,12 +31,13 @@ impl Doubt {
             step.after.listeners.iter().any(|it| it.queue > 0 && !step.used_listeners.contains(it.id));
         if has_unused_queue {
             Doubt::NeverAnswered
-        } else if step.after.inbound().any(|it| it.state == ConnectionState::Abandoned) || step.first.reset > 0 {
+        } else if step.after.inbound().any(|it| it.state == ConnectionState::Abandoned) || step.at_heat_start.reset > 0
+        {
             Doubt::ClientsLeave
         } else if step.is_silent() {
             Doubt::Silent
         } else if may_be_errors(step) {
-            Doubt::OtherAnswers
+            Doubt::UnusualAnswerSize
         } else {
             Doubt::Unexplained
         }
@@ -49,9 +50,11 @@ impl Doubt {
             Doubt::Unreadable(cause) => (cause, "See \"Why a diagnosis is unknown\" in the manual."),
             Doubt::HostNetwork => ("it uses the host's network, where its traffic cannot be told apart", DO_WITHOUT),
             Doubt::TooManySockets => ("it has too many sockets to read", DO_WITHOUT),
-            Doubt::OtherContainer => ("its hottest thread is in a container that is judged apart", TAKE_A_STACK),
+            Doubt::OtherContainer => {
+                ("its hottest thread is in a container that this check does not measure", TAKE_A_STACK)
+            }
             Doubt::TooSoon => ("it has not been hot for long enough to tell", "Wait."),
-            Doubt::Silent => ("it sends nothing, which is so of a loop and of a long computation alike", DO_WITHOUT),
+            Doubt::Silent => ("it sends nothing, as both a loop and a long computation do", DO_WITHOUT),
             Doubt::NeverAnswered => (
                 "clients wait, but it has never been seen to accept one, so it may still be starting",
                 "If it should have started by now, give it a startup probe, which restarts it.",
@@ -60,7 +63,7 @@ impl Doubt {
                 "some of its clients have given up, as they also do under overload",
                 "If it has more requests than usual, add replicas. If not, take a stack of its hottest thread.",
             ),
-            Doubt::OtherAnswers => (
+            Doubt::UnusualAnswerSize => (
                 "what it sends is not of the usual size, so it may be errors or heartbeats",
                 "Check what its clients get. If that is only errors, restart it by hand.",
             ),

@@ -28,7 +28,7 @@ pub(super) struct HeldSign {
 impl HeldSign {
     /// How long it must hold under a `forSeconds` of `window`.
     pub fn needs(&self, window: Nanos) -> Nanos {
-        window.max(self.finding.needs).max(SHORTEST_SIGN)
+        window.max(self.finding.min_duration).max(SHORTEST_SIGN)
     }
 }
 
@@ -155,7 +155,7 @@ impl History {
             thread_count: heat.threads.len(),
             past,
             used_listeners: &self.used_listeners,
-            first: &heat.connections,
+            at_heat_start: &heat.connections,
         };
         let hold = |mut finding: Finding| {
             let key = |finding: &Finding| (finding.sign.name(), finding.subject);

@@ -6,7 +6,7 @@ use crate::model::units::{Nanos, SECOND, seconds};
 
 /// The calm that is compared with is at least this long, where so much was seen, to even out bursts.
 const CALM_WANTED: Nanos = 25 * SECOND;
-/// Less is no calm past.
+/// A shorter calm is not used.
 const CALM_NEEDED: Nanos = 5 * SECOND;
 /// The most that the answer to one probe takes: its head, its body, and the closing of the connection.
 pub(super) const SEGMENTS_OF_A_PROBE: f64 = 3.0;

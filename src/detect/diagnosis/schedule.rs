@@ -14,7 +14,7 @@ const EARLY_ROUNDS: u8 = 4;
 const IDLE_RATE: f64 = 50.0;
 const LONGEST_ROUND: Nanos = 15 * SECOND;
 /// A pod whose use keeps jumping has its sockets read no more often than this.
-const JUMPS_APART: Nanos = 20 * SECOND;
+const POD_JUMP_GAP: Nanos = 20 * SECOND;
 /// The time to a hot pod's second and third observations, and between later ones. A sign is timed from the first
 /// observation that shows it, so they begin close together. Each is costly, so they then spread out.
 const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];
@@ -63,7 +63,7 @@ impl Schedule {
             *last = if heat == Heat::Pausing { now } else { *last };
             return None;
         }
-        if heat == Heat::Jumped && self.has_traffic && self.last_jump.is_none_or(|at| now >= at + JUMPS_APART) {
+        if heat == Heat::Jumped && self.has_traffic && self.last_jump.is_none_or(|at| now >= at + POD_JUMP_GAP) {
             self.last_jump = Some(now);
             return Some(Depth::Sockets);
         }

@@ -21,7 +21,7 @@ pub(super) struct Step<'a> {
     pub thread_count: usize,
     pub past: &'a Past,
     pub used_listeners: &'a UsedListeners,
-    pub first: &'a FirstConnections,
+    pub at_heat_start: &'a FirstConnections,
 }
 
 impl Step<'_> {

@@ -81,8 +81,8 @@ impl Threads {
         for reading in readings {
             let ThreadReading { host_id, started, user_millis, system_millis, ref details } = *reading;
             // A thread that is not new, and was missed the last time, has used an unknown part of its total since.
-            let unborn = newest.is_some_and(|newest| started >= newest).then(FollowedThread::default);
-            let then = before.get(&host_id).copied().filter(|then| then.started == started).or(unborn);
+            let if_new = newest.is_some_and(|newest| started >= newest).then(FollowedThread::default);
+            let then = before.get(&host_id).copied().filter(|then| then.started == started).or(if_new);
             let first_seen = || details.as_ref().map(|details| ThreadPast::new(details, waits_of_all));
             let past = then.and_then(|then| then.past).or_else(first_seen);
             let waits_while_running = details.as_ref().filter(|details| details.is_running).and(waits(reading));

@@ -230,7 +230,7 @@ fn retries_are_a_sign_only_if_all_fail_and_they_are_what_takes_the_cpu() {
 
 #[test]
 fn a_pod_that_writes_more_than_a_log_is_working_whatever_else_it_shows() {
-    for (bytes, expected) in [(1_000_000, "working writes_files"), (10_000, "stuck stopped_answering")] {
+    for (bytes, expected) in [(1_000_000, "working uses_files"), (10_000, "stuck stopped_answering")] {
         let writes = |server: &mut ScriptedPod, step| {
             server.latest.page_cache = Some(PageCache { bytes: step * bytes, ..PageCache::default() });
             IGNORED.into()

@@ -10,8 +10,8 @@ mod stopped_accepting;
 mod stopped_answering;
 mod stopped_consuming;
 mod traffic_rose;
+mod uses_files;
 mod worker_never_waits;
-mod writes_files;
 
 pub(super) use self::still_answers::may_be_errors;
 use super::step::Step;
@@ -34,7 +34,7 @@ pub(super) enum StuckSign {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ProgressSign {
-    WritesFiles { bytes_per_second: u64 },
+    UsesFiles { bytes_per_second: u64 },
     TrafficRose { direction: &'static str },
     StillAnswers,
     StillConsumes,
@@ -49,25 +49,25 @@ pub(super) struct Finding {
     /// A sign can have conditions that one observation may miss by chance. They must be met in some step, not in all.
     pub is_confirmed: bool,
     /// How long it must hold, however short `forSeconds` is.
-    pub needs: Nanos,
+    pub min_duration: Nanos,
 }
 
 impl Finding {
     fn new(sign: StuckSign, subject: u64, is_confirmed: bool) -> Finding {
-        Finding { sign, subject, is_confirmed, needs: 0 }
+        Finding { sign, subject, is_confirmed, min_duration: 0 }
     }
 
     /// For a sign that rests on silence, in a pod whose work used to cause so many segments a second.
-    fn after_silence_of(self, usual_segments: f64) -> Option<Finding> {
+    fn with_usual_rate(self, usual_segments: f64) -> Option<Finding> {
         (usual_segments > 0.0)
-            .then(|| Finding { needs: (MISSED_SEGMENTS / usual_segments * SECOND as f64) as _, ..self })
+            .then(|| Finding { min_duration: (MISSED_SEGMENTS / usual_segments * SECOND as f64) as _, ..self })
     }
 }
 
 /// The likeliest cause comes first.
 pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
     // Whatever else it shows, a container that writes files is doing work.
-    if writes_files::find(step).is_some() {
+    if uses_files::find(step).is_some() {
         return Vec::new();
     }
     let mut found = Vec::from_iter(retries_without_pause::find(step));
@@ -80,7 +80,7 @@ pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
 }
 
 pub(super) fn progress_sign(step: &Step) -> Option<ProgressSign> {
-    writes_files::find(step)
+    uses_files::find(step)
         .or_else(|| traffic_rose::find(step))
         .or_else(|| still_answers::find(step))
         .or_else(|| still_consumes::find(step))
@@ -111,7 +111,7 @@ impl StuckSign {
             StuckSign::RequestNeverEnds { requests } => {
                 let requests = count(requests, "request");
                 format!(
-                    "it has {requests} unfinished {time} after the client left, and no other load explains its CPU use"
+                    "{time} after the client left it still has {requests} unfinished, and no other load explains its CPU use"
                 )
             }
             StuckSign::WorkerNeverWaits { processes } => {
@@ -132,7 +132,7 @@ impl StuckSign {
 impl ProgressSign {
     pub fn name(self) -> &'static str {
         match self {
-            ProgressSign::WritesFiles { .. } => "writes_files",
+            ProgressSign::UsesFiles { .. } => "uses_files",
             ProgressSign::TrafficRose { .. } => "traffic_rose",
             ProgressSign::StillAnswers => "still_answers",
             ProgressSign::StillConsumes => "still_consumes",
@@ -141,7 +141,7 @@ impl ProgressSign {
 
     pub fn sentence(self) -> String {
         match self {
-            ProgressSign::WritesFiles { bytes_per_second } => {
+            ProgressSign::UsesFiles { bytes_per_second } => {
                 format!("it reads or writes files, at {}", byte_rate(bytes_per_second))
             }
             ProgressSign::TrafficRose { direction } => format!("what it {direction} rose with its CPU use"),

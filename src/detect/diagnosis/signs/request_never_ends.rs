@@ -16,28 +16,29 @@ const SHARE_OF_USUAL_SEGMENTS: f64 = 0.25;
 
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let unfinished = Vec::from_iter(step.abandoned().filter(|connection| connection.unread == 0));
-    let was_reset = step.before.dead_sockets() > step.first.dead_sockets;
-    let requests = unfinished.len().max(usize::from(was_reset) * step.first.reset);
+    let was_reset = step.before.dead_sockets() > step.at_heat_start.dead_sockets;
+    let requests = unfinished.len().max(usize::from(was_reset) * step.at_heat_start.reset);
     if !(1..=MAX_UNFINISHED).contains(&requests) || step.has_more_traffic() {
         return None;
     }
-    let is_older = |connection: &&Connection| step.first.abandoned.contains(&connection.id);
-    let is_only_load = match step.past.calm.zip(step.past.calm_sockets) {
+    let was_abandoned_before = |connection: &&Connection| step.at_heat_start.abandoned.contains(&connection.id);
+    let has_no_other_load = match step.past.calm.zip(step.past.calm_sockets) {
         Some((calm, calm_sockets)) => {
-            let came_with_heat = unfinished.iter().any(|connection| step.first.with_client.contains(&connection.id));
-            if unfinished.iter().any(is_older) || !came_with_heat && step.first.reset == 0 {
+            let came_with_heat =
+                unfinished.iter().any(|connection| step.at_heat_start.with_client.contains(&connection.id));
+            if unfinished.iter().any(was_abandoned_before) || !came_with_heat && step.at_heat_start.reset == 0 {
                 return None;
             }
             let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
             serves_as_before && sockets_in_use(step)? <= calm_sockets as usize || has_no_client(step)
         }
-        None if unfinished.iter().any(is_older) => {
+        None if unfinished.iter().any(was_abandoned_before) => {
             let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
             workers == requests && step.rates.work(step.pod) > 0.0 && has_no_client(step)
         }
         None => return None,
     };
-    Some(Finding::new(StuckSign::RequestNeverEnds { requests }, 0, is_only_load))
+    Some(Finding::new(StuckSign::RequestNeverEnds { requests }, 0, has_no_other_load))
 }
 
 /// Leaves out the unfinished requests, and new ones that have yet to be read: those take no CPU time.

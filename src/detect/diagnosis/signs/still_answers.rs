@@ -15,7 +15,7 @@ const SYSTEM_SHARE_OF_A_SPIN: f64 = 0.5;
 pub(super) fn find(step: &Step) -> Option<ProgressSign> {
     let usual = step.past.usual().filter(|_| step.is_server())?;
     let answers = step.rates.work(step.pod) > usual.work(step.pod) * SHARE_OF_USUAL_SEGMENTS;
-    let has_unfinished = step.first.reset > 0 || step.abandoned().next().is_some();
+    let has_unfinished = step.at_heat_start.reset > 0 || step.abandoned().next().is_some();
     let is_in_background = matches!(step.standing_out(), [only] if !only.past.woke_the_most);
     let may_spin = step.standing_out().iter().any(|it| it.never_waited && it.system_share >= SYSTEM_SHARE_OF_A_SPIN);
     let is_clear = answers && !has_unfinished && !is_in_background && !may_spin && !may_be_errors(step);

@@ -21,7 +21,7 @@ fn at(step: &Step, now: &Listener) -> Option<Finding> {
     let mut accepted = step.after.inbound().filter(|it| it.listener == now.id && it.is_accepted());
     let serves_nobody = accepted.all(|it| step.abandoned().any(|abandoned| abandoned.id == it.id));
     let has_proxy = now.port.is_none() || growth.connects > 0 || step.pod.running().count() > 1;
-    if !serves_nobody || !has_proxy || has_left_the_queue(step, now) {
+    if !serves_nobody || !has_proxy || has_accepted_any(step, now) {
         return None;
     }
     // A port that only probes and scrapes ask says little about the program's real work.
@@ -30,7 +30,7 @@ fn at(step: &Step, now: &Listener) -> Option<Finding> {
     Some(Finding::new(StuckSign::StoppedAccepting { port: now.port, queue: now.queue }, now.id, is_confirmed))
 }
 
-fn has_left_the_queue(step: &Step, listener: &Listener) -> bool {
+fn has_accepted_any(step: &Step, listener: &Listener) -> bool {
     let queued = |seen: &'_ Observation| {
         let rows = seen.inbound().filter(|it| it.listener == listener.id && it.state == ConnectionState::Queued);
         Vec::from_iter(rows.map(|connection| connection.id))

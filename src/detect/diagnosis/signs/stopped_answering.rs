@@ -14,7 +14,7 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
     // Sockets that were only forgotten wait too, but they have been read, and no more come.
     let is_confirmed = now > then || step.unread_requests(step.after) > 0;
     let usual_segments = step.past.lifetime_work.max(step.past.calm_work.unwrap_or(0.0));
-    Finding::new(StuckSign::StoppedAnswering { waiting: now }, 0, is_confirmed).after_silence_of(usual_segments)
+    Finding::new(StuckSign::StoppedAnswering { waiting: now }, 0, is_confirmed).with_usual_rate(usual_segments)
 }
 
 /// The requests that wait unread, and those that were read and whose clients have left or reset.
@@ -26,7 +26,8 @@ fn unanswered(step: &Step, seen: &Observation) -> usize {
 fn reset_after_accepting(step: &Step, seen: &Observation) -> usize {
     let in_queues: i64 = seen.listeners.iter().filter(|it| it.port.is_some()).map(|it| i64::from(it.queue)).sum();
     let reset_in_queues = in_queues - seen.inbound().filter(|connection| !connection.is_accepted()).count() as i64;
-    let reset = seen.dead_sockets().saturating_sub(step.first.dead_sockets).saturating_sub(reset_in_queues.max(0));
+    let reset =
+        seen.dead_sockets().saturating_sub(step.at_heat_start.dead_sockets).saturating_sub(reset_in_queues.max(0));
     usize::try_from(reset).unwrap_or(0)
 }
 

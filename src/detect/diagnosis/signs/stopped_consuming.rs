@@ -33,7 +33,7 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
     let is_connected = step.before.outbound().next().is_some();
     let is_confirmed = is_connected && step.standing_out().iter().any(|thread| thread.past.waited_for_work);
     let usual_segments = step.past.calm_work.unwrap_or(step.past.lifetime_work) - HEARTBEATS;
-    Finding::new(StuckSign::StoppedConsuming, 0, is_confirmed).after_silence_of(usual_segments)
+    Finding::new(StuckSign::StoppedConsuming, 0, is_confirmed).with_usual_rate(usual_segments)
 }
 
 /// Whether more arrived than is left unread.

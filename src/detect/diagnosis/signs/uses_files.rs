@@ -3,7 +3,7 @@
 use super::ProgressSign;
 use crate::detect::diagnosis::step::Step;
 
-/// For each second of CPU time. The slowest compression writes more than this, and an access log less.
+/// For each second of CPU time. Compaction and most compression write more than this, and an access log less.
 const BYTES_OF_WORK: f64 = 128.0 * 1024.0;
 
 pub(super) fn find(step: &Step) -> Option<ProgressSign> {
@@ -11,5 +11,5 @@ pub(super) fn find(step: &Step) -> Option<ProgressSign> {
     // At its memory limit a container's cache stays the same size, and only the dirty part of it changes.
     let bytes = now.bytes.saturating_sub(then.bytes).max(now.dirty_bytes.saturating_sub(then.dirty_bytes)) as f64;
     let is_work = then.container == now.container && bytes > BYTES_OF_WORK * step.cpu_seconds();
-    is_work.then(|| ProgressSign::WritesFiles { bytes_per_second: (bytes / step.seconds()) as u64 })
+    is_work.then(|| ProgressSign::UsesFiles { bytes_per_second: (bytes / step.seconds()) as u64 })
 }
