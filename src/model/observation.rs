@@ -171,6 +171,9 @@ pub struct Connection {
     pub unread: u32,
     /// The id of the listener through which it came in, or 0.
     pub listener: u64,
+    /// Whether its other end is in the pod too, as a proxy's is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_within_pod: bool,
 }
 
 impl Connection {
@@ -245,6 +248,6 @@ pub struct ThreadDetails {
 pub struct Pool {
     pub processes: usize,
     pub is_only_thread: bool,
-    /// How often the parent's first thread has waited.
+    /// How often the parent's first thread has waited, if the parent has the same name too.
     pub parent_waits: Option<u64>,
 }

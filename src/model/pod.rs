@@ -100,16 +100,6 @@ impl Pod {
         self.containers.iter().any(|container| container.has_restarted)
     }
 
-    /// Whether it has failed its readiness probe ever since a container started.
-    pub fn has_never_been_ready(&self) -> bool {
-        self.unready_since.is_some_and(|since| self.running().any(|(_, container)| container.started >= Some(since)))
-    }
-
-    /// Whether a thread that is silent and never waits may be doing just what it should.
-    pub fn may_poll_or_load(&self) -> bool {
-        self.has_device || self.has_never_been_ready()
-    }
-
     /// `wanted`, or else its own. Never 0, which is a force delete: the pod's object would go before its processes, and a StatefulSet
     /// would start a second pod of the same name.
     pub fn grace_period(&self, wanted: Option<Seconds>) -> Seconds {

@@ -64,11 +64,16 @@ impl SocketCounts {
             Some(text) => after_name::<i64>(text, name, name).ok_or_else(|| lacks("net/snmp6")),
             None => Ok(0),
         };
-        let payload = |octets: &str, packets: &'static str| {
-            let bytes = under_name::<i64>(&self.netstat, "IpExt:", octets).ok_or_else(|| lacks("net/netstat"))?;
+        // Multicast is left out: it is the kernel's own, for IPv6's discovery of neighbours.
+        let unicast6 =
+            |all: String, multicast: String| ProcResult::Ok(counter6(&all)?.saturating_sub(counter6(&multicast)?));
+        let payload = |way: &str, packets: &'static str| {
+            let bytes = under_name::<i64>(&self.netstat, "IpExt:", &format!("{way}Octets"))
+                .ok_or_else(|| lacks("net/netstat"))?;
             let ipv4 = bytes.saturating_sub(counter("Ip:", packets)?.saturating_mul(IPV4_HEADER_BYTES));
-            let headers = counter6(&format!("Ip6{packets}"))?.saturating_mul(IPV6_HEADER_BYTES);
-            ProcResult::Ok(ipv4.saturating_add(counter6(&format!("Ip6{octets}"))?.saturating_sub(headers)))
+            let bytes = unicast6(format!("Ip6{way}Octets"), format!("Ip6{way}McastOctets"))?;
+            let packets = unicast6(format!("Ip6{packets}"), format!("Ip6{way}McastPkts"))?;
+            ProcResult::Ok(ipv4.saturating_add(bytes.saturating_sub(packets.saturating_mul(IPV6_HEADER_BYTES))))
         };
         let all_sockets = i64::from(self.tcp.sockets) + i64::from(self.tcp.other_sockets);
         Ok(SocketTotals {
@@ -78,8 +83,8 @@ impl SocketCounts {
             resets: counter("Tcp:", "EstabResets")?,
             dead_sockets: all_sockets - sockets_in_tables(process)?,
             sent_datagrams: counter("Udp:", "OutDatagrams")?.saturating_add(counter6("Udp6OutDatagrams")?),
-            sent_payload: payload("OutOctets", "OutRequests")?,
-            received_payload: payload("InOctets", "InReceives")?,
+            sent_payload: payload("Out", "OutRequests")?,
+            received_payload: payload("In", "InReceives")?,
         })
     }
 }

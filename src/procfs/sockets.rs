@@ -67,9 +67,9 @@ impl Sockets {
             (listener.id, listener.queue) = (listener.id.min(id), listener.queue.saturating_add(row.rx_queue));
         }
         for row in rows {
-            let is_to_itself = row.remote_address.ip() == row.local_address.ip();
+            let is_within_pod = row.remote_address.ip() == row.local_address.ip();
             if let (TcpState::SynSent, Some(listener)) = (&row.state, by_port.get_mut(&row.remote_address.port())) {
-                listener.connecting += u32::from(is_to_itself);
+                listener.connecting += u32::from(is_within_pod);
             }
             let listener = by_port.get_mut(&row.local_address.port());
             // A socket gets its inode when the program accepts it, and loses it when the program closes it.
@@ -87,7 +87,7 @@ impl Sockets {
                 listener.has_accepted |= state != ConnectionState::Queued;
                 listener.id
             });
-            self.connections.push(Connection { id, state, unread, listener });
+            self.connections.push(Connection { id, state, unread, listener, is_within_pod });
         }
         self.listeners.extend(by_port.into_values());
     }
@@ -105,7 +105,8 @@ impl Sockets {
                     listener.has_accepted = true;
                     let has_peer = row.ref_count >= REFERENCES_WITH_PEER;
                     let state = if has_peer { ConnectionState::Open } else { ConnectionState::Abandoned };
-                    self.connections.push(Connection { id: row.inode, state, unread: 0, listener: listener.id });
+                    let (id, listener) = (row.inode, listener.id);
+                    self.connections.push(Connection { id, state, unread: 0, listener, is_within_pod: true });
                 }
                 _ => {}
             }

@@ -136,7 +136,8 @@ impl ThreadReader {
         let family = self.families.get(&pid);
         let processes = self.families.values().filter(|other| Some(*other) == family).count();
         if processes > 1 && is_running {
-            let parent = list.open(thread.parent, container_id);
+            let has_same_name = self.families.get(&thread.parent).map(|it| &it.name) == family.map(|it| &it.name);
+            let parent = list.open(thread.parent, container_id).filter(|_| has_same_name);
             let status = parent.and_then(|parent| of_thread::<Status>(&parent, thread.parent, "status").ok()?);
             let parent_waits = status.and_then(|status| status.voluntary_ctxt_switches);
             details.pool = Some(Pool { processes, is_only_thread: thread.is_only_thread, parent_waits });

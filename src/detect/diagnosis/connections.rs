@@ -13,7 +13,8 @@ pub(super) struct UsedListeners(BTreeSet<u64>);
 impl UsedListeners {
     pub fn update(&mut self, pod: &Pod, seen: &Observation) {
         let Some(connections) = &seen.connections else { return };
-        self.0.retain(|id| *id == 0 || seen.listeners.iter().any(|listener| listener.id == *id));
+        let present = BTreeSet::from_iter(seen.listeners.iter().map(|listener| listener.id));
+        self.0.retain(|id| *id == 0 || present.contains(id));
         self.0.extend(seen.listeners.iter().filter(|listener| listener.has_accepted).map(|listener| listener.id));
         self.0.extend(connections.iter().filter(|it| it.is_accepted()).map(|connection| connection.listener));
         // The count of arrivals is the pod's, so it applies only if there is one port, and it is not that of a restarted program.
@@ -41,8 +42,9 @@ pub(super) struct FirstConnections {
     pub abandoned: BTreeSet<u64>,
     /// How many of `with_client` have since been reset, and not closed.
     pub reset: usize,
-    /// The count of dead sockets then.
+    /// The counts of dead sockets and of TCP sockets then.
     pub dead_sockets: i64,
+    pub sockets: u32,
 }
 
 impl FirstConnections {
@@ -57,6 +59,12 @@ impl FirstConnections {
             abandoned,
             reset: 0,
             dead_sockets: earliest.dead_sockets(),
+            sockets: [earliest, first]
+                .iter()
+                .filter_map(|seen| seen.traffic.tcp)
+                .map(|tcp| tcp.sockets)
+                .max()
+                .unwrap_or(0),
         };
         connections.update(earliest, first);
         connections
@@ -67,6 +75,10 @@ impl FirstConnections {
         let was_there = before.inbound().filter(|connection| self.with_client.contains(&connection.id));
         let gone = was_there.filter(|connection| after.connection(connection.id).is_none()).count();
         let more_than = |then: i64| usize::try_from(after.dead_sockets().saturating_sub(then)).unwrap_or(0);
-        self.reset = (self.reset + gone.min(more_than(before.dead_sockets()))).min(more_than(self.dead_sockets));
+        // An idle connection to a database can be reset too.
+        let lost_outbound =
+            before.outbound().filter(|it| !it.is_within_pod && after.connection(it.id).is_none()).count();
+        let newly_dead = more_than(before.dead_sockets()).saturating_sub(lost_outbound);
+        self.reset = (self.reset + gone.min(newly_dead)).min(more_than(self.dead_sockets));
     }
 }

@@ -9,6 +9,10 @@ use crate::model::units::seconds;
 
 /// The kubelet makes a few more probes than their periods say, as when a container starts.
 const EARLY_PROBES: f64 = 1.2;
+/// A peer's heartbeats and TCP's options add this much to the payload that arrives in a step. A message is larger.
+const STRAY_BYTES: i64 = 48;
+/// More than the kubelet's request has.
+pub(super) const PROBE_BYTES: i64 = 200;
 
 pub(super) struct Step<'a> {
     pub pod: &'a Pod,
@@ -47,9 +51,18 @@ impl Step<'_> {
         self.written_segments() == 0 && self.growth().is_none_or(|growth| growth.sent_datagrams == 0)
     }
 
-    /// The most probes that the kubelet can have made in this step.
-    pub fn most_probes(&self) -> i64 {
-        (self.pod.probes_per_second() * self.seconds()).ceil() as i64
+    /// How many of the connections that came in can be the kubelet's probes.
+    pub fn probes(&self) -> i64 {
+        let most = (self.pod.probes_per_second() * self.seconds()).ceil() as i64;
+        self.growth().map_or(0, |growth| growth.arrivals.clamp(0, most))
+    }
+
+    /// Whether a thread that is silent and never waits may be doing just what it should: polling a device, or loading
+    /// in a container that has not been Ready since it started.
+    pub fn may_poll_or_load(&self) -> bool {
+        let details = self.threads.first().and_then(|thread| thread.details.as_ref());
+        let started = details.and_then(|details| self.pod.containers.get(details.container)?.started);
+        self.pod.has_device || self.pod.unready_since.is_some_and(|since| started.is_none_or(|at| at >= since))
     }
 
     /// Whether it has had clients other than the kubelet.
@@ -78,7 +91,19 @@ impl Step<'_> {
 
     /// The connections that the program held for the whole step, although their clients had left.
     pub fn abandoned(&self) -> impl Iterator<Item = &Connection> {
-        self.lasting().filter(|(then, _)| then.state == ConnectionState::Abandoned).map(|(_, now)| now)
+        self.after.inbound().filter(|connection| self.is_abandoned(connection))
+    }
+
+    pub fn is_abandoned(&self, connection: &Connection) -> bool {
+        self.before.connection(connection.id).is_some_and(|then| then.state == ConnectionState::Abandoned)
+    }
+
+    /// Whether a program read from a backlog, or more arrived than is left unread and than `allowed_bytes`.
+    pub fn has_read(&self, allowed_bytes: i64) -> bool {
+        let unread = |seen: &Observation| seen.connections.iter().flatten().map(|it| i64::from(it.unread)).sum::<i64>();
+        let explained = (unread(self.after) - unread(self.before)).max(0).saturating_add(allowed_bytes);
+        self.read_from_backlog()
+            || self.growth().is_some_and(|it| it.received_payload > explained.saturating_add(STRAY_BYTES))
     }
 
     /// Whether a program read a part of what had piled up in a connection.

@@ -85,6 +85,7 @@ impl ScriptedPod {
             id,
             state,
             unread,
+            is_within_pod: false,
             listener: if state == ConnectionState::Outbound { 0 } else { PORT.id },
         };
         let mut connections = Vec::from_iter(rows.iter().map(connection));

@@ -19,6 +19,11 @@ fn silence_is_a_sign_only_while_requests_wait_and_none_is_finished() {
     assert_eq!(ScriptedPod::server().hot(35, 0.0, USUAL).verdict(30), "unknown");
     let reads_a_stream = |_: &mut _, step: u64| vec![(1, Open, 9000 - step as u32)];
     assert_eq!(ScriptedPod::server().hot_with(35, 0.0, reads_a_stream).verdict(30), "unknown");
+    let keeps_its_buffer_full = |server: &mut ScriptedPod, _| {
+        server.totals().received_payload += 100_000;
+        IGNORED.into()
+    };
+    assert_eq!(ScriptedPod::server().hot_with(35, 0.0, keeps_its_buffer_full).verdict(30), "unknown");
     let begins_every_request = |_: &mut _, step| Vec::from_iter((0..=step * 10).map(|id| (10 + id, Abandoned, 0)));
     assert_eq!(ScriptedPod::server().hot_with(35, 0.0, begins_every_request).verdict(30), "unknown");
     let closes_reset_ones = |server: &mut ScriptedPod, _| {
@@ -80,6 +85,17 @@ fn behind_a_proxy_a_listener_must_accept_nothing_and_serve_nobody() {
 }
 
 #[test]
+fn a_unix_listener_must_still_hold_an_earlier_request() {
+    let verdict = |rows: &[Row]| {
+        let mut server = ScriptedPod::server();
+        server.latest.listeners = vec![Listener { port: None, queue: 500, has_accepted: true, ..PORT }];
+        server.hot(35, 10.0, rows).verdict(30)
+    };
+    assert_eq!(verdict(&UNFINISHED[2..]), "stuck stopped_accepting");
+    assert!(!verdict(&[]).starts_with("stuck"), "it may answer first, and work afterwards");
+}
+
+#[test]
 fn a_port_that_only_scrapes_wait_on_says_nothing_of_a_busy_program() {
     let mut server = ScriptedPod::server();
     server.pod.containers.push(container("sidecar", 0, 0));
@@ -100,6 +116,7 @@ fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat_and_nothing_else_
     assert_eq!(verdict(UNFINISHED, 20.0, UNFINISHED), "unknown", "it may have leaked before");
     assert_eq!(verdict(USUAL, 20.0, UNFINISHED), "unknown", "it leaked later");
     assert_eq!(verdict(WAITING, 20.0, &[UNFINISHED, &[(4, Open, 0)]].concat()), "unknown", "it has a new client");
+    assert_eq!(verdict(USUAL, 20.0, &[(1, Open, 0), (2, Abandoned, 0)]), "unknown", "an old connection leaked");
     assert_eq!(verdict(WAITING, 2.0, UNFINISHED), "unknown", "its usual requests have turned costly");
     assert_eq!(verdict(WAITING, 200.0, UNFINISHED), "working traffic_rose");
     let mut seen_as_its_use_jumped = ScriptedPod::server();
@@ -133,17 +150,19 @@ fn a_request_whose_client_reset_counts_until_the_program_closes_it() {
 fn a_worker_is_stuck_only_if_it_shares_its_work_and_no_client_waits() {
     let verdict = |mut pod: ScriptedPod, rows: &[Row]| pod.hot(35, 4.0, rows).verdict(30);
     let (server, consumer) = (|| ScriptedPod::server().in_pool(0), |waits| ScriptedPod::consumer().in_pool(waits));
-    assert_eq!([verdict(server(), &[]), verdict(consumer(5000), BROKER)], ["stuck worker_never_waits"; 2]);
+    let left = &UNFINISHED[2..];
+    assert_eq!([verdict(server(), left), verdict(consumer(5000), BROKER)], ["stuck worker_never_waits"; 2]);
     let mut new_process = server();
     new_process.thread.asleep_millis = Some(0);
     let mut with_a_gpu = server();
     with_a_gpu.pod.has_device = true;
     for (pod, rows, why) in [
-        (server(), &USUAL[..1], "a client waits"),
-        (ScriptedPod { waits: true, ..server() }, &[], "it waits at times"),
-        (ScriptedPod::server(), &[], "it is no pool"),
-        (new_process, &[], "it never waited for work"),
-        (with_a_gpu, &[], "it may poll by design"),
+        (server(), &UNFINISHED[1..], "a client waits"),
+        (server(), &[], "it has no request, and may have a queue of its own"),
+        (ScriptedPod { waits: true, ..server() }, left, "it waits at times"),
+        (ScriptedPod::server(), left, "it is no pool"),
+        (new_process, left, "it never waited for work"),
+        (with_a_gpu, left, "it may poll by design"),
         (consumer(10), BROKER, "it has a queue of its own"),
         (consumer(5000), &[(1, Outbound, 500)], "it has a backlog"),
     ] {
@@ -161,8 +180,9 @@ fn a_consumer_is_stuck_once_it_sends_nothing_but_heartbeats_and_reads_nothing() 
         ScriptedPod { segment_bytes, ..ScriptedPod::consumer() }.hot_with(35, segments, step).verdict(30)
     };
     assert_eq!([verdict(0.0, 0, 0), verdict(0.2, 8, 8)], ["stuck stopped_consuming"; 2]);
-    assert_eq!(verdict(0.2, 21, 0), "working still_consumes", "it acknowledges what it has fetched");
-    assert_eq!(verdict(0.0, 0, 5000), "unknown", "it reads");
+    let acknowledges = [verdict(0.2, 21, 0), verdict(0.2, 4, 0), verdict(2.0, 8, 0)];
+    assert_eq!(acknowledges, ["working still_consumes"; 3], "it works on what it has fetched");
+    assert_eq!(verdict(0.0, 0, 60), "unknown", "it reads");
     let dropped = ScriptedPod::consumer().hot(10, 0.0, BROKER).hot(300, 0.0, &[]).verdict(300);
     assert_eq!(dropped, "stuck stopped_consuming", "its broker has closed the connection since");
 }
@@ -221,10 +241,16 @@ fn retries_are_a_sign_only_if_all_fail_and_they_are_what_takes_the_cpu() {
         pod.verdict(30)
     };
     assert_eq!(verdict(5000, 5000, 0.0, true), "stuck retries_without_pause");
-    let others = [(50, 50, 0.0, true), (5000, 4000, 0.0, true), (5000, 5000, 1.0, true), (5000, 5000, 0.0, false)];
+    let others = [
+        (0, 5000, 0.0, true),
+        (50, 50, 0.0, true),
+        (5000, 4000, 0.0, true),
+        (5000, 5000, 1.0, true),
+        (5000, 5000, 0.0, false),
+    ];
     assert_eq!(
         others.map(|(connects, failed, segments, in_kernel)| verdict(connects, failed, segments, in_kernel)),
-        ["unknown"; 4]
+        ["unknown"; 5]
     );
 }
 

@@ -1,8 +1,10 @@
-//! A request that came with the heat is unfinished long after its client left, and the pod has no other new load.
+//! A request on a connection that came with the heat is unfinished long after its client left, and the pod has no other new load.
 //!
 //! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. A pod that
 //! was hot before the agent started cannot show that. It must instead have a hot worker thread for each such request,
 //! go on answering, and at some moment have no client at all.
+
+use std::collections::BTreeSet;
 
 use super::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
@@ -26,11 +28,14 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
         Some((calm, calm_sockets)) => {
             let came_with_heat =
                 unfinished.iter().any(|connection| step.at_heat_start.with_client.contains(&connection.id));
-            if unfinished.iter().any(was_abandoned_before) || !came_with_heat && step.at_heat_start.reset == 0 {
+            // With no more sockets than while calm, it would be an old connection that leaked as its client left.
+            let is_new = step.at_heat_start.sockets > calm_sockets && (came_with_heat || step.at_heat_start.reset > 0);
+            if !is_new || unfinished.iter().any(was_abandoned_before) {
                 return None;
             }
             let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
-            serves_as_before && sockets_in_use(step)? <= calm_sockets as usize || has_no_client(step)
+            let has_usual_clients = serves_as_before && sockets_in_use(step)? <= calm_sockets as usize;
+            (1..=requests).contains(&step.standing_out().len()) && (has_usual_clients || has_no_client(step))
         }
         None if unfinished.iter().any(was_abandoned_before) => {
             let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
@@ -43,7 +48,8 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
 
 /// Leaves out the unfinished requests, and new ones that have yet to be read: those take no CPU time.
 fn sockets_in_use(step: &Step) -> Option<usize> {
-    let is_tcp = |it: &&Connection| !step.after.listeners.iter().any(|own| own.id == it.listener && own.port.is_none());
+    let unix = BTreeSet::from_iter(step.after.listeners.iter().filter(|it| it.port.is_none()).map(|it| it.id));
+    let is_tcp = |connection: &&Connection| !unix.contains(&connection.listener);
     let unread = step.after.inbound().filter(|connection| is_new_and_unread(step, connection));
     Some(
         (step.after.traffic.tcp?.sockets as usize)
@@ -52,8 +58,7 @@ fn sockets_in_use(step: &Step) -> Option<usize> {
 }
 
 fn has_no_client(step: &Step) -> bool {
-    let is_unfinished = |it: &Connection| step.abandoned().any(|abandoned| abandoned.id == it.id);
-    step.after.inbound().all(|connection| is_unfinished(connection) || is_new_and_unread(step, connection))
+    step.after.inbound().all(|connection| step.is_abandoned(connection) || is_new_and_unread(step, connection))
 }
 
 fn is_new_and_unread(step: &Step, connection: &Connection) -> bool {

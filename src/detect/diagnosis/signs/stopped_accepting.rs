@@ -7,11 +7,13 @@ use crate::model::observation::{ConnectionState, Listener, Observation, SocketTo
 
 /// Connections a second that scrapes of metrics can account for.
 const SCRAPES: f64 = 0.2;
+/// Each listener with a queue costs a pass over all connections.
+const MAX_LISTENERS: usize = 16;
 
 pub(super) fn find(step: &Step) -> Vec<Finding> {
     let sends_more = step.past.calm.is_some_and(|calm| step.rates.sends_more_than(&calm));
     let used = step.after.listeners.iter().filter(|listener| !sends_more && step.used_listeners.contains(listener.id));
-    used.filter_map(|listener| at(step, listener)).collect()
+    used.filter(|listener| listener.queue > 0).take(MAX_LISTENERS).filter_map(|listener| at(step, listener)).collect()
 }
 
 fn at(step: &Step, now: &Listener) -> Option<Finding> {
@@ -19,7 +21,7 @@ fn at(step: &Step, now: &Listener) -> Option<Finding> {
     let (growth, newly_queued) = (step.growth()?, now.queue.checked_sub(then.queue)?);
     // A server at its connection limit accepts nothing either, but it has clients.
     let mut accepted = step.after.inbound().filter(|it| it.listener == now.id && it.is_accepted());
-    let serves_nobody = accepted.all(|it| step.abandoned().any(|abandoned| abandoned.id == it.id));
+    let serves_nobody = accepted.all(|connection| step.is_abandoned(connection));
     let has_proxy = now.port.is_none() || growth.connects > 0 || step.pod.running().count() > 1;
     if !serves_nobody || !has_proxy || has_accepted_any(step, now) {
         return None;
@@ -31,12 +33,17 @@ fn at(step: &Step, now: &Listener) -> Option<Finding> {
 }
 
 fn has_accepted_any(step: &Step, listener: &Listener) -> bool {
+    // The connections in a unix socket's queue cannot be told apart. A program that still holds an earlier one, and no
+    // new one, has not moved on.
+    if listener.port.is_none() {
+        return !step.abandoned().any(|connection| connection.listener == listener.id);
+    }
     let queued = |seen: &'_ Observation| {
         let rows = seen.inbound().filter(|it| it.listener == listener.id && it.state == ConnectionState::Queued);
         Vec::from_iter(rows.map(|connection| connection.id))
     };
     let (then, now) = (queued(step.before), queued(step.after));
-    if listener.port.is_none() || now.len() >= listener.queue as usize {
+    if now.len() >= listener.queue as usize {
         return then.iter().any(|id| now.binary_search(id).is_err());
     }
     // Connections that were reset are not in the table. None was accepted if the pod still holds every one of them.

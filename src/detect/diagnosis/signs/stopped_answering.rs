@@ -5,16 +5,23 @@ use super::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
 use crate::model::observation::{ConnectionState, Observation};
 
+/// A program whose workers all hang may still read the first request on each new connection. Few are larger than this.
+const REQUEST_BYTES: i64 = 16 << 10;
+
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let (then, now) = (unanswered(step, step.before), unanswered(step, step.after));
     let is_asked = then > 0 && now > 0 && !step.used_listeners.is_empty();
-    if !is_asked || !step.is_silent() || has_closed_a_socket(step) || step.read_from_backlog() || is_swamped(step) {
+    if !is_asked || !step.is_silent() || has_closed_a_socket(step) || has_read_a_stream(step) || is_swamped(step) {
         return None;
     }
     // Sockets that were only forgotten wait too, but they have been read, and no more come.
     let is_confirmed = now > then || step.unread_requests(step.after) > 0;
     let usual_segments = step.past.lifetime_work.max(step.past.calm_work.unwrap_or(0.0));
     Finding::new(StuckSign::StoppedAnswering { waiting: now }, 0, is_confirmed).with_usual_rate(usual_segments)
+}
+
+fn has_read_a_stream(step: &Step) -> bool {
+    step.has_read(step.growth().map_or(0, |growth| growth.arrivals.max(0).saturating_mul(REQUEST_BYTES)))
 }
 
 /// The requests that wait unread, and those that were read and whose clients have left or reset.
