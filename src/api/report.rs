@@ -160,10 +160,12 @@ impl Incident {
         self.hold.is_some() && self.evidence.diagnosis.as_ref().is_some_and(|it| it.verdict == Verdict::Unknown)
     }
 
-    /// A pod can stay hot and undiagnosed many times in its life.
+    /// A pod can stay hot and undiagnosed many times in its life. An agent that has restarted counts its heat anew, but
+    /// has then not seen it calm.
     fn is_later_episode_than(&self, earlier: &Incident) -> bool {
-        self.is_undiagnosed()
-            && self.time.duration_since(earlier.time).as_secs_f64() > self.evidence.duration_seconds as f64
+        let was_calm = self.evidence.diagnosis.as_ref().is_some_and(|it| it.calm_sent_bytes_per_second.is_some());
+        let began_later = self.time.duration_since(earlier.time).as_secs_f64() > self.evidence.duration_seconds as f64;
+        self.is_undiagnosed() && was_calm && began_later
     }
 }
 
@@ -221,6 +223,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::diagnosis::Diagnosis;
 
     fn incident(second: i64, result: &str) -> Incident {
         let hold = (result == "held").then(|| json!({"reason": "cooldown"}));
@@ -247,14 +250,18 @@ mod tests {
 
     #[test]
     fn an_undiagnosed_pod_counts_once_for_each_episode_and_makes_room_first() {
+        const AFTER_A_RESTART: i64 = 900;
         let undiagnosed = |second: i64, hot_for: u64| {
-            let evidence =
-                Evidence { duration_seconds: hot_for, diagnosis: Some(Default::default()), ..Evidence::default() };
+            let calm_sent_bytes_per_second = (second != AFTER_A_RESTART).then_some(0);
+            let diagnosis = Some(Diagnosis { calm_sent_bytes_per_second, ..Diagnosis::default() });
+            let evidence = Evidence { duration_seconds: hot_for, diagnosis, ..Evidence::default() };
             Incident { uid: "one".into(), evidence, ..incident(second, "held") }
         };
         let mut status = ReportStatus::default();
         status.record(&incident(0, "held"));
-        [(100, 60), (100, 60), (500, 460)].iter().for_each(|(at, hot_for)| status.record(&undiagnosed(*at, *hot_for)));
+        [(100, 60), (100, 60), (500, 460), (AFTER_A_RESTART, 60)]
+            .iter()
+            .for_each(|(at, hot_for)| status.record(&undiagnosed(*at, *hot_for)));
         assert_eq!((status.undiagnosed, status.stuck_holds), (1, 1));
         (1..=20).for_each(|hour| status.record(&undiagnosed(hour * 3600, 60)));
         assert_eq!((status.undiagnosed, status.incidents[INCIDENTS - 1].time.as_second()), (21, 0));

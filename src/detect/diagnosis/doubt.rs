@@ -46,7 +46,7 @@ impl Doubt {
     /// The sentence that follows "unknown, as", and the advice.
     pub fn words(&self) -> (&str, &'static str) {
         match self {
-            Doubt::NotObserved => ("its threads and its sockets have not been read since it turned hot", TAKE_A_STACK),
+            Doubt::NotObserved => ("its threads and its sockets have not been read lately", TAKE_A_STACK),
             Doubt::Unreadable(cause) => (cause, "See \"Why a diagnosis is unknown\" in the manual."),
             Doubt::HostNetwork => ("it uses the host's network, where its traffic cannot be told apart", DO_WITHOUT),
             Doubt::TooManySockets => ("it has too many sockets to read", DO_WITHOUT),

@@ -165,8 +165,8 @@ impl History {
         };
         heat.signs = stuck_signs(&step).into_iter().map(hold).collect();
         heat.doubt = Doubt::of(&step);
-        // Silence may be one piece of work. Any other doubt speaks against the progress that was seen before.
-        let earlier = heat.progress.filter(|_| heat.doubt == Doubt::Silent);
+        // Silence may be one piece of work. Any other doubt, in two steps in a row, ends the progress seen before.
+        let earlier = heat.progress.filter(|(_, at)| heat.doubt == Doubt::Silent || *at == before.at);
         heat.progress = progress_sign(&step).map(|sign| (sign, after.at)).or(earlier);
     }
 }
@@ -188,7 +188,7 @@ impl HotHistory {
     }
 
     fn forget_signs(&mut self) {
-        (self.signs, self.progress, self.doubt) = Default::default();
+        (self.signs, self.progress, self.doubt) = (Vec::new(), None, Doubt::NotObserved);
     }
 }
 
