@@ -19,7 +19,10 @@ pub(super) struct StuckEpisode {
 }
 
 impl StuckEpisode {
-    pub fn new(candidate: Candidate, cores: f64, now: MonoNanos) -> StuckEpisode {
+    /// A pod can be stuck several times before it calms down. The longest counts, which may be the `earlier` one.
+    pub fn new(candidate: Candidate, earlier: Option<StuckEpisode>, cores: f64, now: MonoNanos) -> StuckEpisode {
+        let earlier = earlier.filter(|it| it.samples_shown == 0 && it.candidate.stuck_for() > candidate.stuck_for());
+        let candidate = earlier.map_or(candidate, |earlier| earlier.candidate);
         let candidate = Candidate { violating: false, has_recovered: true, ..candidate };
         StuckEpisode { candidate, cores, last_hot: now, samples_shown: 0 }
     }

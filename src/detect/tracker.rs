@@ -162,7 +162,8 @@ impl PodTracker {
         let (cores, now) = (wanted.sum::<f64>() / self.length as f64, self.sample.at);
         let stuck = self.hot_candidates().find(|candidate| candidate.violating && candidate.is_stuck());
         if let Some(candidate) = stuck {
-            return self.stuck = Some(Box::new(StuckEpisode::new(candidate, cores, now)));
+            let earlier = self.stuck.take().map(|earlier| *earlier);
+            return self.stuck = Some(Box::new(StuckEpisode::new(candidate, earlier, cores, now)));
         }
         let is_measured = self.pod.running().all(|(index, _)| self.deltas[index + 1].is_some());
         let calm_cores = (is_measured && !self.is_hot()).then_some(cores);
