@@ -4,7 +4,7 @@ use super::connections::{FirstConnections, UsedListeners};
 use super::doubt::Doubt;
 use super::past::{CalmObservations, Past, Rates};
 use super::schedule::LONGEST_STEP;
-use super::signs::{Finding, ProgressSign, progress_sign, stuck_signs};
+use super::signs::{Finding, ProgressSign, begins_without_answering, progress_sign, stuck_signs};
 use super::step::Step;
 use super::threads::{ThreadUse, Threads};
 use crate::model::observation::Observation;
@@ -41,6 +41,7 @@ pub(super) struct HotHistory {
     pub latest: Observation,
     connections: FirstConnections,
     threads: Threads,
+    was_swamped: bool,
     pub past: Option<Past>,
     pub signs: Vec<HeldSign>,
     /// The latest sign of progress, and when it was seen.
@@ -156,6 +157,7 @@ impl History {
             past,
             used_listeners: &self.used_listeners,
             at_heat_start: &heat.connections,
+            was_swamped: heat.was_swamped,
         };
         let hold = |mut finding: Finding| {
             let key = |finding: &Finding| (finding.sign.name(), finding.subject);
@@ -164,6 +166,7 @@ impl History {
             HeldSign { finding, since: so_far.map_or(before.at, |held| held.since) }
         };
         heat.signs = stuck_signs(&step).into_iter().map(hold).collect();
+        heat.was_swamped |= begins_without_answering(&step);
         heat.doubt = Doubt::of(&step);
         // Silence may be one piece of work. Any other doubt, in two steps in a row, ends the progress seen before.
         let earlier = heat.progress.filter(|(_, at)| heat.doubt == Doubt::Silent || *at == before.at);

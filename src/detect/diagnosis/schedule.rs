@@ -14,7 +14,7 @@ const EARLY_ROUNDS: u8 = 4;
 const IDLE_RATE: f64 = 50.0;
 const LONGEST_ROUND: Nanos = 15 * SECOND;
 /// A pod whose use keeps jumping has its sockets read no more often than this.
-const POD_JUMP_GAP: Nanos = 20 * SECOND;
+const POD_JUMP_GAP: Nanos = 10 * SECOND;
 /// The time to a hot pod's second and third observations, and between later ones. A sign is timed from the first
 /// observation that shows it, so they begin close together. Each is costly, so they then spread out.
 const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];

@@ -26,6 +26,8 @@ pub(super) struct Step<'a> {
     pub past: &'a Past,
     pub used_listeners: &'a UsedListeners,
     pub at_heat_start: &'a FirstConnections,
+    /// Whether it began many requests, and answered none, in an earlier step of this heat.
+    pub was_swamped: bool,
 }
 
 impl Step<'_> {

@@ -26,6 +26,11 @@ fn silence_is_a_sign_only_while_requests_wait_and_none_is_finished() {
     assert_eq!(ScriptedPod::server().hot_with(35, 0.0, keeps_its_buffer_full).verdict(30), "unknown");
     let begins_every_request = |_: &mut _, step| Vec::from_iter((0..=step * 10).map(|id| (10 + id, Abandoned, 0)));
     assert_eq!(ScriptedPod::server().hot_with(35, 0.0, begins_every_request).verdict(30), "unknown");
+    let falls_behind = |_: &mut _, step: u64| {
+        let begun = (0..=step.min(1) * 50).map(|id| (10 + id, Abandoned, 0));
+        Vec::from_iter(begun.chain([(5, Open, 100)]))
+    };
+    assert_eq!(ScriptedPod::server().hot_with(90, 0.0, falls_behind).verdict(30), "unknown");
     let closes_reset_ones = |server: &mut ScriptedPod, _| {
         server.totals().arrivals += 1;
         IGNORED.into()

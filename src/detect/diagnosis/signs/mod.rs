@@ -14,6 +14,7 @@ mod uses_files;
 mod worker_never_waits;
 
 pub(super) use self::still_answers::may_be_errors;
+pub(super) use self::stopped_answering::begins_without_answering;
 use super::step::Step;
 use crate::api::diagnosis::RETRIES_WITHOUT_PAUSE;
 use crate::model::units::{Nanos, SECOND};

@@ -48,9 +48,19 @@ fn has_closed_a_socket(step: &Step) -> bool {
 /// A server that begins every request at once can have so many that none finishes. That is not so if each has a thread
 /// of its own, and one thread takes the CPU: the others are then blocked.
 fn is_swamped(step: &Step) -> bool {
-    let begun = |seen: &Observation| {
-        seen.inbound().filter(|it| it.is_accepted() && it.unread == 0).count() + reset_after_accepting(step, seen)
-    };
-    let are_blocked = step.standing_out().len() == 1 && step.thread_count >= begun(step.after);
-    begun(step.after) > begun(step.before) && !are_blocked
+    let is_one_thread = step.standing_out().len() == 1;
+    let are_blocked = is_one_thread && step.thread_count >= begun(step, step.after);
+    let has_begun_more = begun(step, step.after) > begun(step, step.before) && !are_blocked;
+    // It can get so far behind that it begins no more.
+    let holds_many = unanswered(step, step.after) - step.unread_requests(step.after) > step.thread_count;
+    has_begun_more || holds_many && (step.was_swamped || !is_one_thread)
+}
+
+/// Whether it began more requests than it has threads, and answered none.
+pub(in crate::detect::diagnosis) fn begins_without_answering(step: &Step) -> bool {
+    step.is_silent() && begun(step, step.after) > begun(step, step.before).max(step.thread_count)
+}
+
+fn begun(step: &Step, seen: &Observation) -> usize {
+    seen.inbound().filter(|it| it.is_accepted() && it.unread == 0).count() + reset_after_accepting(step, seen)
 }
