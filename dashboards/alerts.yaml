@@ -7,7 +7,7 @@ groups:
       # One alert for each reap. The range keeps it firing when the agent restarts and forgets the reap.
       - alert: CpuReaperPodReaped
         expr: |
-          max by (cluster, namespace, workload, pod, uid, policy, diagnosis, dry_run) (
+          max by (cluster, namespace, workload, pod, uid, policy, diagnosis, sign, dry_run) (
             label_replace(max_over_time(cpu_reaper_reap_timestamp_seconds[10m]), "dry_run", "", "dry_run", "false")
           )
         labels:
@@ -15,17 +15,18 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
-            {{ if $labels.dry_run }}would have been{{ else }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}).
+            {{ if $labels.dry_run }}would have been{{ else }}was{{ end }} reaped
+            (diagnosis: {{ $labels.diagnosis }}{{ with $labels.sign }}, {{ . }}{{ end }}).
           description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{ $labels.policy }}.
           action: Run the command to see why, and which thread used the CPU.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod }}
       # An agent that restarts has to judge the pod again. So once this fires, it lasts while the pod stays hot.
       - alert: CpuReaperStuckPodHeld
         expr: |
-          count by (cluster, namespace, workload, diagnosis, dry_run) (
+          count by (cluster, namespace, workload, diagnosis, sign, dry_run) (
             label_replace(cpu_reaper_stuck_held, "dry_run", "", "dry_run", "false")
           )
-          or count by (cluster, namespace, workload, diagnosis, dry_run) (
+          or count by (cluster, namespace, workload, diagnosis, sign, dry_run) (
             label_replace(max_over_time(cpu_reaper_stuck_held[1d]), "dry_run", "", "dry_run", "false")
             and on (cluster, namespace, pod) max_over_time(cpu_reaper_pod_window_filled_ratio[5m])
             unless on (cluster, namespace, pod) cpu_reaper_pod_diagnosis{diagnosis="working"}
@@ -37,7 +38,7 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
-            is {{ $labels.diagnosis }}, and a guard keeps it from being reaped.
+            is {{ $labels.diagnosis }}{{ with $labels.sign }} ({{ . }}){{ end }}, and a guard keeps it from being reaped.
           description: It has been held for 15 minutes or more. Its report says by which guard.
           action: Lift the guard that the command names, or delete the pod by hand.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}

@@ -20,9 +20,10 @@ spec:
           $labels.policy }}.
         summary: '{{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload
           }} in {{ $labels.namespace }} {{ if $labels.dry_run }}would have been{{ else
-          }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}).'
+          }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}{{ with $labels.sign
+          }}, {{ . }}{{ end }}).'
       expr: |
-        max by (cluster, namespace, workload, pod, uid, policy, diagnosis, dry_run) (
+        max by (cluster, namespace, workload, pod, uid, policy, diagnosis, sign, dry_run) (
           label_replace(max_over_time(cpu_reaper_reap_timestamp_seconds[10m]), "dry_run", "", "dry_run", "false")
         )
       labels:
@@ -35,13 +36,13 @@ spec:
         description: It has been held for 15 minutes or more. Its report says by which
           guard.
         summary: '{{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload
-          }} in {{ $labels.namespace }} is {{ $labels.diagnosis }}, and a guard keeps
-          it from being reaped.'
+          }} in {{ $labels.namespace }} is {{ $labels.diagnosis }}{{ with $labels.sign
+          }} ({{ . }}){{ end }}, and a guard keeps it from being reaped.'
       expr: |
-        count by (cluster, namespace, workload, diagnosis, dry_run) (
+        count by (cluster, namespace, workload, diagnosis, sign, dry_run) (
           label_replace(cpu_reaper_stuck_held, "dry_run", "", "dry_run", "false")
         )
-        or count by (cluster, namespace, workload, diagnosis, dry_run) (
+        or count by (cluster, namespace, workload, diagnosis, sign, dry_run) (
           label_replace(max_over_time(cpu_reaper_stuck_held[1d]), "dry_run", "", "dry_run", "false")
           and on (cluster, namespace, pod) max_over_time(cpu_reaper_pod_window_filled_ratio[5m])
           unless on (cluster, namespace, pod) cpu_reaper_pod_diagnosis{diagnosis="working"}

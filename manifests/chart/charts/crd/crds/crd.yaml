@@ -513,6 +513,15 @@ spec:
                             reason:
                               description: The sentence that justifies the verdict.
                               type: string
+                            sign:
+                              description: >-
+                                The name of the sign that the verdict rests on. Under unknown, it is one that
+                                has yet to last all of forSeconds.
+                              type: string
+                            signSeconds:
+                              description: For how long a sign of being stuck has held.
+                              minimum: 0.0
+                              type: integer
                             threads:
                               description: Up to five threads, hottest first.
                               items:
@@ -553,12 +562,18 @@ spec:
                         measuredPercent:
                           description: >-
                             The use in percent of the basis as it was measured, if it met the threshold
-                            only with the allowance for a pod at its limit.
+                            only with the allowance for a pod at its limit, or with starvedMillicores.
                           minimum: 0.0
                           type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
+                        starvedMillicores:
+                          description: >-
+                            What it wanted beyond its use, and did not get because the node was full, if it
+                            met the threshold only with that.
+                          minimum: 0.0
+                          type: integer
                         thresholdPercent:
                           description: The threshold that applied.
                           minimum: 0.0
@@ -1195,6 +1210,15 @@ spec:
                             reason:
                               description: The sentence that justifies the verdict.
                               type: string
+                            sign:
+                              description: >-
+                                The name of the sign that the verdict rests on. Under unknown, it is one that
+                                has yet to last all of forSeconds.
+                              type: string
+                            signSeconds:
+                              description: For how long a sign of being stuck has held.
+                              minimum: 0.0
+                              type: integer
                             threads:
                               description: Up to five threads, hottest first.
                               items:
@@ -1235,12 +1259,18 @@ spec:
                         measuredPercent:
                           description: >-
                             The use in percent of the basis as it was measured, if it met the threshold
-                            only with the allowance for a pod at its limit.
+                            only with the allowance for a pod at its limit, or with starvedMillicores.
                           minimum: 0.0
                           type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
+                        starvedMillicores:
+                          description: >-
+                            What it wanted beyond its use, and did not get because the node was full, if it
+                            met the threshold only with that.
+                          minimum: 0.0
+                          type: integer
                         thresholdPercent:
                           description: The threshold that applied.
                           minimum: 0.0
@@ -1338,6 +1368,12 @@ spec:
     - jsonPath: .status.stuckHolds
       name: Stuck-Holds
       type: integer
+    - jsonPath: .status.undiagnosed
+      name: Undiagnosed
+      type: integer
+    - jsonPath: .status.recoveries
+      name: Recoveries
+      type: integer
     - jsonPath: .status.incidents[0].time
       name: Last-Incident
       type: date
@@ -1350,6 +1386,14 @@ spec:
     - jsonPath: .status.incidents[0].policy
       name: Policy
       type: string
+    - jsonPath: .status.incidents[0].evidence.diagnosis.sign
+      name: Sign
+      priority: 1
+      type: string
+    - jsonPath: .status.longestRecoveries[0].seconds
+      name: Recovered-After
+      priority: 1
+      type: integer
     - jsonPath: .status.incidents[0].pod
       name: Pod
       priority: 1
@@ -1387,7 +1431,9 @@ spec:
                 minimum: 0.0
                 type: integer
               incidents:
-                description: The last ten, newest first. Holds make room before reaps do.
+                description: >-
+                  The last ten, newest first. Undiagnosed pods make room first, and then other
+                  holds.
                 items:
                   properties:
                     action:
@@ -1426,6 +1472,15 @@ spec:
                             reason:
                               description: The sentence that justifies the verdict.
                               type: string
+                            sign:
+                              description: >-
+                                The name of the sign that the verdict rests on. Under unknown, it is one that
+                                has yet to last all of forSeconds.
+                              type: string
+                            signSeconds:
+                              description: For how long a sign of being stuck has held.
+                              minimum: 0.0
+                              type: integer
                             threads:
                               description: Up to five threads, hottest first.
                               items:
@@ -1466,12 +1521,18 @@ spec:
                         measuredPercent:
                           description: >-
                             The use in percent of the basis as it was measured, if it met the threshold
-                            only with the allowance for a pod at its limit.
+                            only with the allowance for a pod at its limit, or with starvedMillicores.
                           minimum: 0.0
                           type: integer
                         remedy:
                           description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
                           type: string
+                        starvedMillicores:
+                          description: >-
+                            What it wanted beyond its use, and did not get because the node was full, if it
+                            met the threshold only with that.
+                          minimum: 0.0
+                          type: integer
                         thresholdPercent:
                           description: The threshold that applied.
                           minimum: 0.0
@@ -1538,12 +1599,48 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              longestRecoveries:
+                description: Up to ten recoveries, longest first. Each counts for 30 days.
+                items:
+                  properties:
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    seconds:
+                      description: For how long it had been so.
+                      format: int64
+                      type: integer
+                    sign:
+                      description: The sign by which it was called stuck.
+                      type: string
+                    time:
+                      description: When the pod had calmed down.
+                      format: date-time
+                      type: string
+                  required:
+                  - time
+                  - pod
+                  - sign
+                  - seconds
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               reaps:
                 description: How many of the workload's pods were reaped.
                 minimum: 0.0
                 type: integer
+              recoveries:
+                description: How often a pod that was called stuck calmed down by itself.
+                minimum: 0.0
+                type: integer
               stuckHolds:
                 description: How often a stuck pod was held.
+                minimum: 0.0
+                type: integer
+              undiagnosed:
+                description: >-
+                  How often a pod stayed hot under onlyIfStuck, and was found neither stuck nor
+                  working.
                 minimum: 0.0
                 type: integer
             type: object
