@@ -1,6 +1,6 @@
 //! The pod tries to connect again and again, every attempt fails, and no payload moves. It needs no past.
 
-use super::{Finding, StuckSign};
+use super::sign::{Finding, StuckSign};
 use crate::detect::diagnosis::past::SEGMENTS_OF_A_PROBE;
 use crate::detect::diagnosis::step::{PROBE_BYTES, Step};
 

@@ -1,6 +1,6 @@
 //! The threads that take the CPU are those that answer, and the answers look as they did. It needs some past traffic.
 
-use super::ProgressSign;
+use super::sign::ProgressSign;
 use crate::detect::diagnosis::step::Step;
 
 /// With fewer of its usual segments, what is left may be a heartbeat.

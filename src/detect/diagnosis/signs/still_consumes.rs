@@ -2,7 +2,7 @@
 //!
 //! With more threads, another one may be sending heartbeats for a consumer that is stuck.
 
-use super::ProgressSign;
+use super::sign::ProgressSign;
 use crate::detect::diagnosis::step::Step;
 
 pub(super) fn find(step: &Step) -> Option<ProgressSign> {

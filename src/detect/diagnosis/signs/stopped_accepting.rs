@@ -1,7 +1,7 @@
 //! One listener has a queue, accepts nothing and serves nobody, while a proxy or a sidecar keeps the pod from being
 //! silent. It needs a listener that has been in use.
 
-use super::{Finding, StuckSign};
+use super::sign::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
 use crate::model::observation::{ConnectionState, Listener, Observation, SocketTotals};
 

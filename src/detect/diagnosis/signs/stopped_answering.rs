@@ -1,7 +1,7 @@
 //! A server that used to answer sends nothing and finishes nothing, while requests wait. It needs past traffic, from a
 //! calm time or from the pod's totals.
 
-use super::{Finding, StuckSign};
+use super::sign::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
 use crate::model::observation::{ConnectionState, Observation};
 

@@ -3,7 +3,7 @@
 //!
 //! A consumer that never acknowledges has no such sign. Under a backlog it can work from its buffers for any time.
 
-use super::{Finding, StuckSign};
+use super::sign::{Finding, StuckSign};
 use crate::detect::diagnosis::step::{PROBE_BYTES, Step};
 
 /// The heartbeats of MQTT, NATS and AMQP. No acknowledgement has one of these sizes.

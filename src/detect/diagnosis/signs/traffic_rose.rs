@@ -1,6 +1,6 @@
 //! The pod moves more data than while it was calm. It needs a calm past.
 
-use super::ProgressSign;
+use super::sign::ProgressSign;
 use super::still_answers::may_be_errors;
 use crate::detect::diagnosis::step::Step;
 

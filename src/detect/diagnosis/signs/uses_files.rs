@@ -1,6 +1,6 @@
 //! The hottest thread's container fills the page cache, as compaction and archiving do. It needs no past and no traffic.
 
-use super::ProgressSign;
+use super::sign::ProgressSign;
 use crate::detect::diagnosis::step::Step;
 
 /// For each second of CPU time. Compaction and most compression write more than this, and an access log less.

@@ -4,7 +4,7 @@
 //! Never waiting is not enough: a worker with a backlog does not wait either, nor does one whose client wants a long
 //! answer.
 
-use super::{Finding, StuckSign};
+use super::sign::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
 use crate::detect::diagnosis::threads::ThreadUse;
 use crate::model::observation::{Connection, ConnectionState, Pool};
