@@ -166,7 +166,9 @@ fn a_workload_whose_pod_recovered_gets_twice_as_long() {
     assert_eq!(json!([recovered["pod"], recovered["sign"]]), json!(["web-1", "stopped_answering"]));
 
     ["web-2", "api-1"].iter().for_each(|name| services.heat(name, 0));
-    assert!(held(&agent, "web-2", "recovered_before")["detail"].as_str().unwrap().contains("pod web-1 was called stuck"));
+    assert!(
+        held(&agent, "web-2", "recovered_before")["detail"].as_str().unwrap().contains("pod web-1 was called stuck")
+    );
     agent.reaps("web-2");
     let seconds = |line: &Value| line["duration_seconds"].as_u64().unwrap();
     assert_eq!((agent.reaped(), agent.logged("recovered").len()), (vec!["api-1".into(), "web-2".into()], 1));
