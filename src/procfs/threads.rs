@@ -135,7 +135,7 @@ impl ThreadReader {
         }
         let family = self.families.get(&pid);
         let processes = self.families.values().filter(|other| Some(*other) == family).count();
-        if processes > 1 && is_running {
+        if processes > 1 {
             let has_same_name = self.families.get(&thread.parent).map(|it| &it.name) == family.map(|it| &it.name);
             let parent = list.open(thread.parent, container_id).filter(|_| has_same_name);
             let status = parent.and_then(|parent| of_thread::<Status>(&parent, thread.parent, "status").ok()?);
