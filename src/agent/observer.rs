@@ -117,13 +117,14 @@ impl Observer {
             if depth == Depth::Sockets {
                 self.jump_budget_used_until = self.jump_budget_used_until.max(now) + NODE_JUMP_GAP;
             }
+            let begins_heat = hot && observed.schedule.has_heat_just_begun();
             observed.waiting = true;
             requests.push(Request {
                 pod: tracker.pod.clone(),
                 reader: observed.reader.take().unwrap_or_default(),
                 depth,
                 memory_files: if hot { cgroups.memory_files(tree) } else { Vec::new() },
-                observation: Observation { at, used_nanos, hot, ..Observation::default() },
+                observation: Observation { at, used_nanos, hot, begins_heat, ..Observation::default() },
                 was_late: false,
             });
         }

@@ -14,6 +14,9 @@ pub struct Observation {
     pub used_nanos: Nanos,
     /// Whether the pod was hot.
     pub hot: bool,
+    /// Whether it has just turned so. There may have been no observation in the calm since its last heat.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub begins_heat: bool,
     /// Why nothing could be read, worded to follow "unknown, as".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,

@@ -105,6 +105,9 @@ impl History {
             *self = History::default();
         }
         self.used_listeners.update(pod, observation);
+        if !observation.hot || observation.begins_heat {
+            self.end_heat();
+        }
         match (observation.hot, self.heat.take()) {
             (true, Some(mut heat)) => {
                 self.advance(&mut heat, pod, observation);
@@ -114,12 +117,18 @@ impl History {
                 let early = self.early.take().filter(|early| observation.at.saturating_sub(early.at) <= JUST_BEFORE);
                 self.heat = Some(Box::new(HotHistory::new(early.map(|early| *early), observation)));
             }
-            (false, heat) => {
-                if heat.is_some_and(|heat| heat.latest.at.saturating_sub(heat.first.at) >= LONG_HEAT) {
-                    self.calm_after_heat = Some(CalmObservations::default());
-                }
-                self.push_calm(observation);
-            }
+            (false, _) => self.push_calm(observation),
+        }
+    }
+
+    fn end_heat(&mut self) {
+        let Some(heat) = self.heat.take() else { return };
+        if !self.calm.are_enough() {
+            // Many programs are hot as they start. Their calm begins about where that heat was last observed.
+            self.calm = CalmObservations::default();
+            self.calm.push(&heat.latest);
+        } else if heat.latest.at.saturating_sub(heat.first.at) >= LONG_HEAT {
+            self.calm_after_heat = Some(CalmObservations::default());
         }
     }
 
@@ -137,7 +146,8 @@ impl History {
         let before = std::mem::replace(&mut heat.latest, Observation { threads: Vec::new(), ..observation.clone() });
         let (after, rates) = (&heat.latest, Rates::between(&before, observation));
         let used_millis = after.used_nanos.saturating_sub(before.used_nanos) / 1_000_000;
-        (heat.hottest, heat.rates) = (heat.threads.update(&observation.threads, used_millis), Some(rates));
+        (heat.hottest, heat.rates) =
+            (heat.threads.update(&observation.threads, (after.at - before.at) / 1_000_000, used_millis), Some(rates));
         heat.connections.update(&before, after);
         let leads_into_heat = self.calm_after_heat.is_none();
         let past = heat.past.get_or_insert_with(|| Past::new(pod, &self.calm, leads_into_heat, &heat.first, &rates));
@@ -177,7 +187,7 @@ impl History {
 impl HotHistory {
     fn new(early: Option<Observation>, observation: &Observation) -> HotHistory {
         let mut threads = Threads::default();
-        threads.update(&observation.threads, 0);
+        threads.update(&observation.threads, 0, 0);
         let latest = Observation { threads: Vec::new(), ..observation.clone() };
         let detailed = observation.threads.iter().filter(|thread| thread.details.is_some()).cloned().collect();
         HotHistory {

@@ -111,12 +111,14 @@ impl Past {
         // A calm pod is observed seldom, so the time up to `first` is its latest calm. But that includes the heat's
         // first second or two, in which a flood can send more than in all the rest.
         let latest = calm.rates_until(Some(first)).filter(|rates| leads_into_heat && !hot.sends_more_than(rates));
-        let rates = latest.filter(|_| calm.are_enough()).or(calm.rates_until(calm.0.last()));
+        let rates = latest.or(calm.rates_until(calm.0.last()));
         let lifetime = Rates::until(first);
         let age = first.age_millis.unwrap_or(0) as f64 / 1000.0;
+        // The oldest observation may be from before the program had opened its sockets.
+        let later = calm.0.iter().skip(usize::from(calm.0.len() > 1));
         Past {
             calm: rates,
-            calm_sockets: rates.and(calm.0.iter().filter_map(|calm| Some(calm.traffic.tcp?.sockets)).min()),
+            calm_sockets: rates.and(later.filter_map(|calm| Some(calm.traffic.tcp?.sockets)).min()),
             lifetime,
             calm_work: rates.map(|rates| rates.work(pod)),
             lifetime_work: lifetime

@@ -92,6 +92,11 @@ impl Schedule {
         })
     }
 
+    /// Whether the hot observation that was last due is the first of its heat.
+    pub fn has_heat_just_begun(&self) -> bool {
+        self.hot_observations == 1
+    }
+
     /// Takes the result. A calm pod's decides when its next observation is due.
     pub fn observed(&mut self, observation: &Observation) {
         if observation.failure.is_some() || observation.connections.is_some() || observation.hot {

@@ -21,7 +21,7 @@ const STANDING_OUT_SHARE: f64 = 0.5;
 /// More hot threads than this are a load that is shared out.
 const MAX_STANDING_OUT: usize = 4;
 
-/// What a thread did before it was first seen hot.
+/// What a thread did before it last turned hot.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ThreadPast {
     pub waited_for_work: bool,
@@ -67,12 +67,13 @@ struct FollowedThread {
     system_millis: u64,
     /// How often it had waited, if it was running.
     waits_while_running: Option<u64>,
+    asleep_millis: Option<u64>,
     past: Option<ThreadPast>,
 }
 
 impl Threads {
-    /// Gives the threads that used the most since the last observation, in which the pod used `pod_millis`.
-    pub fn update(&mut self, readings: &[ThreadReading], pod_millis: u64) -> Vec<ThreadUse> {
+    /// Gives the threads that used the most in a step that lasted `step_millis`, and in which the pod used `pod_millis`.
+    pub fn update(&mut self, readings: &[ThreadReading], step_millis: u64, pod_millis: u64) -> Vec<ThreadUse> {
         let before = std::mem::take(&mut self.0);
         let newest = before.values().map(|thread| thread.started).max();
         let waits = |reading: &ThreadReading| reading.details.as_ref()?.waits;
@@ -83,10 +84,13 @@ impl Threads {
             // A thread that is not new, and was missed the last time, has used an unknown part of its total since.
             let if_new = newest.is_some_and(|newest| started >= newest).then(FollowedThread::default);
             let then = before.get(&host_id).copied().filter(|then| then.started == started).or(if_new);
-            let first_seen = || details.as_ref().map(|details| ThreadPast::new(details, waits_of_all));
-            let past = then.and_then(|then| then.past).or_else(first_seen);
+            let asleep_millis = details.as_ref().and_then(|details| details.asleep_millis);
+            let slept =
+                asleep_millis.zip(then.and_then(|then| then.asleep_millis)).map(|(now, then)| now.saturating_sub(then));
+            let so_far = || details.as_ref().map(|details| ThreadPast::new(details, waits_of_all));
+            let past = then.and_then(|then| then.past).filter(|_| slept <= Some(step_millis / 2)).or_else(so_far);
             let waits_while_running = details.as_ref().filter(|details| details.is_running).and(waits(reading));
-            let now = FollowedThread { started, user_millis, system_millis, waits_while_running, past };
+            let now = FollowedThread { started, user_millis, system_millis, waits_while_running, asleep_millis, past };
             uses.extend(then.map(|then| (now.millis().saturating_sub(then.millis()), reading, then, now)));
             self.0.insert(host_id, now);
         }

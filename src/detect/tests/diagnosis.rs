@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::scripted_pod::{Row, ScriptedPod};
+use super::scripted_pod::{PORT, Row, ScriptedPod};
 use crate::api::diagnosis::{Diagnosis, HotThread, Verdict};
 use crate::api::evidence::Evidence;
 use crate::detect::diagnosis::{Heat, History, Question, Schedule, diagnose};
 use crate::fixtures::{Harness, candidate, container, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
-use crate::model::observation::ConnectionState::Open;
+use crate::model::observation::ConnectionState::{Abandoned, Open};
 use crate::model::observation::{Depth, Observation};
 use crate::model::pod::Pod;
 use crate::model::units::SECOND;
@@ -42,6 +42,15 @@ fn a_gap_in_the_observations_does_not_count() {
         assert_eq!(server.hot(250, 0.0, IGNORED).verdict(300), NOT_YET);
         assert_eq!(server.hot(55, 0.0, IGNORED).verdict(300), STUCK);
     }
+}
+
+#[test]
+fn a_heat_that_follows_a_hot_start_has_the_time_between_as_its_past() {
+    let mut server = ScriptedPod::new(&[PORT]);
+    server.hot(15, 0.0, &[]).observe(5, true, 20.0, &[(1, Open, 0)]);
+    let first = Observation { begins_heat: true, ..server.advance(30, true, 20.0, &[(1, Open, 0), (2, Open, 0)]) };
+    server.history.push(&server.pod, &first);
+    assert_eq!(server.hot(35, 20.0, &[(1, Open, 0), (2, Abandoned, 0)]).verdict(30), "stuck request_never_ends");
 }
 
 #[test]
