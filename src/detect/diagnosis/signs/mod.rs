@@ -22,7 +22,7 @@ use super::step::Step;
 /// The likeliest cause comes first.
 pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
     // Whatever else it shows, a container that writes files is doing work.
-    if uses_files::find(step).is_some() {
+    if uses_files::bytes_of_work(step).is_some() {
         return Vec::new();
     }
     let mut found = Vec::from_iter(retries_without_pause::find(step));
