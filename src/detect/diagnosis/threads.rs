@@ -14,6 +14,8 @@ const MAX_NAME_BYTES: usize = 45;
 /// A thread that has waited this often, and slept this long in all, has waited for work. Starting up takes less.
 const WAITS_FOR_WORK: u64 = 20;
 const ASLEEP_FOR_WORK_MILLIS: u64 = 10_000;
+/// 20 s, at the 100 ticks a second in which `/proc` counts. A program starts its lasting threads within this time.
+const START_TICKS: u64 = 2000;
 /// Threads stand out if each uses this many times as much as any other, so that the others must be idle at times,
 const LEAD: f64 = 2.0;
 /// and together they use this share of the pod's CPU time.
@@ -25,6 +27,8 @@ const MAX_STANDING_OUT: usize = 4;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ThreadPast {
     pub waited_for_work: bool,
+    /// Whether it began with the pod and has hardly slept since, as one does that polls by design.
+    pub has_always_run: bool,
     /// Whether it woke as often as the pod's other hot threads together, as the one that serves does.
     pub woke_the_most: bool,
     /// Whether its parent process woke at least as often, as one that hands out the work does.
@@ -32,10 +36,11 @@ pub(super) struct ThreadPast {
 }
 
 impl ThreadPast {
-    fn new(details: &ThreadDetails, waits_of_all: u64) -> ThreadPast {
+    fn new(details: &ThreadDetails, began_with_pod: bool, waits_of_all: u64) -> ThreadPast {
         let waits = details.waits.unwrap_or(0);
         ThreadPast {
             waited_for_work: waits >= WAITS_FOR_WORK && details.asleep_millis >= Some(ASLEEP_FOR_WORK_MILLIS),
+            has_always_run: began_with_pod && details.asleep_millis < Some(ASLEEP_FOR_WORK_MILLIS),
             woke_the_most: waits >= waits_of_all / 2,
             is_fed_by_parent: details.pool.is_some_and(|pool| pool.parent_waits >= Some(waits)),
         }
@@ -76,6 +81,7 @@ impl Threads {
     pub fn update(&mut self, readings: &[ThreadReading], step_millis: u64, pod_millis: u64) -> Vec<ThreadUse> {
         let before = std::mem::take(&mut self.0);
         let newest = before.values().map(|thread| thread.started).max();
+        let oldest = readings.iter().map(|reading| reading.started).min();
         let waits = |reading: &ThreadReading| reading.details.as_ref()?.waits;
         let waits_of_all = readings.iter().filter_map(waits).fold(0, u64::saturating_add);
         let mut uses = Vec::new();
@@ -87,7 +93,8 @@ impl Threads {
             let asleep_millis = details.as_ref().and_then(|details| details.asleep_millis);
             let slept =
                 asleep_millis.zip(then.and_then(|then| then.asleep_millis)).map(|(now, then)| now.saturating_sub(then));
-            let so_far = || details.as_ref().map(|details| ThreadPast::new(details, waits_of_all));
+            let began_with_pod = oldest.is_some_and(|oldest| started - oldest < START_TICKS);
+            let so_far = || details.as_ref().map(|details| ThreadPast::new(details, began_with_pod, waits_of_all));
             let past = then.and_then(|then| then.past).filter(|_| slept <= Some(step_millis / 2)).or_else(so_far);
             let waits_while_running = details.as_ref().filter(|details| details.is_running).and(waits(reading));
             let now = FollowedThread { started, user_millis, system_millis, waits_while_running, asleep_millis, past };

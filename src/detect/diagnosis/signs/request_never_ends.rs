@@ -20,7 +20,8 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
     let unfinished = Vec::from_iter(step.abandoned().filter(|connection| connection.unread == 0));
     let was_reset = step.before.dead_sockets() > step.at_heat_start.dead_sockets;
     let requests = unfinished.len().max(usize::from(was_reset) * step.at_heat_start.reset);
-    if !(1..=MAX_UNFINISHED).contains(&requests) || step.has_more_traffic() {
+    let polls = step.standing_out().iter().any(|thread| thread.past.has_always_run);
+    if !(1..=MAX_UNFINISHED).contains(&requests) || step.has_more_traffic() || polls {
         return None;
     }
     let was_abandoned_before = |connection: &&Connection| step.at_heat_start.abandoned.contains(&connection.id);
