@@ -16,7 +16,7 @@ enum CgroupState {
     #[default]
     Unwanted,
     Missing,
-    Found(Group),
+    Found(Box<Group>),
     /// It was found once and then removed, so the pod's total must not be used in its place.
     Lost,
 }
@@ -45,12 +45,12 @@ impl Target {
     }
 
     pub(super) fn found_pod(&mut self, folder: &Path) {
-        self.state = CgroupState::Found(Group::new(folder));
+        self.state = CgroupState::Found(Box::new(Group::new(folder)));
     }
 
     /// crun runs a container in a child cgroup named `container`. Either of the two can have the quota.
     pub(super) fn found_container(&mut self, tree: &Hierarchy, folder: &Path) {
-        let (mut group, child) = (Group::new(folder), folder.join("container"));
+        let (mut group, child) = (Box::new(Group::new(folder)), folder.join("container"));
         self.other = tree.usage.join(&child).is_dir().then(|| Box::new(Group::new(&child)));
         if let Some(child) = &mut self.other
             && child.quota(tree, Activity::Calm).is_some()

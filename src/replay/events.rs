@@ -35,7 +35,7 @@ pub enum HistoryEvent<'a> {
     Pod(Arc<Pod>, Namespace, Now),
     Gone(Uid),
     /// What the diagnosis of a pod goes by. It counts from the next samples on.
-    Observation(Uid, Observation),
+    Observation(Uid, &'a Observation),
     Samples(&'a [(Uid, Sample)]),
     /// The agent was no longer heard.
     Closed,

@@ -97,13 +97,14 @@ fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Lis
         }
         OBSERVATION => {
             let (uid, observation) = serde_json::from_slice(frame.payload).ok()?;
-            HistoryEvent::Observation(uid, observation)
+            listener(frame.stream, at, &HistoryEvent::Observation(uid, &observation));
+            return Some(OBSERVATION);
         }
         HISTORY => {
             let (uid, StoredHistory { points }): (Uid, _) = serde_json::from_slice(frame.payload).ok()?;
             for StoredPoint { at: observed, used_nanos, traffic, .. } in points.into_iter().filter(|point| !point.hot) {
                 let observation = Observation { at: observed, used_nanos, traffic, ..Observation::default() };
-                listener(frame.stream, at, &HistoryEvent::Observation(uid.clone(), observation));
+                listener(frame.stream, at, &HistoryEvent::Observation(uid.clone(), &observation));
             }
             return Some(HISTORY);
         }

@@ -155,7 +155,7 @@ impl<'a> Player<'a> {
                     listener(0, wall, &HistoryEvent::Pod(pod.clone(), Namespace::default(), now));
                     let failure = Some("Prometheus has no threads or sockets".into());
                     let nothing = Observation { failure, ..Observation::default() };
-                    listener(0, wall, &HistoryEvent::Observation(pod.uid.clone(), nothing));
+                    listener(0, wall, &HistoryEvent::Observation(pod.uid.clone(), &nothing));
                     pod
                 }
             };
