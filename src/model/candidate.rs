@@ -60,8 +60,8 @@ impl Candidate {
         Some(Seconds(self.evidence.duration_seconds.min(held.saturating_add(SIGN_LAG_SECONDS)).try_into().ok()?))
     }
 
-    /// Whether it shows a sign that has yet to last for `forSeconds`. A stuck pod does so for some seconds after it begins
-    /// to violate, or for as long as its clients wait. A pod whose signs keep starting anew stops counting.
+    /// Whether it shows a sign that has yet to last for `forSeconds`. A stuck pod does so for some seconds after it
+    /// begins to violate, or for as long as its clients wait. A pod whose signs keep starting anew stops counting.
     pub fn is_nearly_stuck(&self) -> bool {
         let longest = 2 * self.policy.timing(&self.pod).window / SECOND + SIGN_LAG_SECONDS;
         !self.is_stuck() && self.stuck_for().is_some() && self.evidence.duration_seconds < longest

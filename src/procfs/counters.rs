@@ -1,7 +1,7 @@
 //! The counters of a process's network namespace, which is its pod's.
 //!
-//! The procfs crate reads `net/dev`. It has no reader for `netstat`, `sockstat` or `protocols`, and its reader for `snmp`
-//! demands counters that differ between kernels.
+//! The procfs crate reads `net/dev`. It has no reader for `netstat`, `sockstat` or `protocols`, and its reader for
+//! `snmp` demands counters that differ between kernels.
 
 use ::procfs::net::InterfaceDeviceStatus;
 use ::procfs::process::Process;

@@ -33,7 +33,8 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
-    /// None if there are too many. A TCP table costs a walk over all of the node's sockets, so an empty one is left out.
+    /// None if there are too many. A TCP table costs a walk over all of the node's sockets, so an empty one is left
+    /// out.
     pub fn read(process: &Process, counts: &SocketCounts) -> ProcResult<Option<Sockets>> {
         if (counts.tcp.sockets as usize).saturating_add(counts.tcp.other_sockets as usize) > MAX_SOCKETS {
             return Ok(None);

@@ -21,7 +21,8 @@ use crate::replay::recorder::{PodInNamespace, PodRecord};
 
 const PIECE: u64 = 256 << 10;
 
-/// The payload of a `HISTORY` frame, after the pod's UID. Its other fields, and its hot points, mean nothing to the signs.
+/// The payload of a `HISTORY` frame, after the pod's UID. Its other fields, and its hot points, mean nothing to the
+/// signs.
 #[derive(Deserialize)]
 struct StoredHistory {
     points: Vec<StoredPoint>,

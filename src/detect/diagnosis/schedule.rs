@@ -8,7 +8,8 @@ use crate::model::units::{MonoNanos, Nanos, SECOND, seconds};
 
 /// A shorter pause does not end a heat.
 const PAUSE: Nanos = 10 * SECOND;
-/// After a start, a heat or the first traffic, a pod is observed in this many rounds in a row, so that it soon has a past.
+/// After a start, a heat or the first traffic, a pod is observed in this many rounds in a row, so that it soon has a
+/// past.
 const EARLY_ROUNDS: u8 = 4;
 /// Bytes a second. Less is no traffic.
 const IDLE_RATE: f64 = 50.0;

@@ -77,7 +77,8 @@ struct FollowedThread {
 }
 
 impl Threads {
-    /// Gives the threads that used the most in a step that lasted `step_millis`, and in which the pod used `pod_millis`.
+    /// Gives the threads that used the most in a step that lasted `step_millis`, and in which the pod used
+    /// `pod_millis`.
     pub fn update(&mut self, readings: &[ThreadReading], step_millis: u64, pod_millis: u64) -> Vec<ThreadUse> {
         let before = std::mem::take(&mut self.0);
         let newest = before.values().map(|thread| thread.started).max();

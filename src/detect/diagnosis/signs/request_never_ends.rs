@@ -1,8 +1,9 @@
-//! A request on a connection that came with the heat is unfinished long after its client left, and the pod has no other new load.
+//! A request on a connection that came with the heat is unfinished long after its client left, and the pod has no other
+//! new load.
 //!
-//! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. A pod that
-//! was hot before the agent started cannot show that. It must instead have a hot worker thread for each such request,
-//! go on answering, and at some moment have no client at all.
+//! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. A pod
+//! that was hot before the agent started cannot show that. It must instead have a hot worker thread for each such
+//! request, go on answering, and at some moment have no client at all.
 
 use std::collections::BTreeSet;
 

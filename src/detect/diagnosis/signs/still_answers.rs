@@ -9,7 +9,8 @@ const SHARE_OF_USUAL_SEGMENTS: f64 = 0.1;
 const SIZE_TOLERANCE: f64 = 2.0;
 /// The same where the hottest thread never waits. Redis in an endless script is such a thread, and answers with errors.
 const STRICT_SIZE_TOLERANCE: f64 = 1.2;
-/// An event loop that polls a dead socket without end goes on answering, and spends this much of its time in the kernel.
+/// An event loop that polls a dead socket without end goes on answering, and spends this much of its time in the
+/// kernel.
 const SYSTEM_SHARE_OF_A_SPIN: f64 = 0.5;
 
 pub(super) fn find(step: &Step) -> Option<ProgressSign> {

@@ -50,8 +50,8 @@ fn has_accepted_any(step: &Step, listener: &Listener) -> bool {
     step.growth().is_none_or(|growth| growth.dead_sockets < reset_by_clients(&growth))
 }
 
-/// A connection within the pod is reset at both of its ends. A check of HAProxy's is reset before its handshake ends, and
-/// counts as one reset and one failure.
+/// A connection within the pod is reset at both of its ends. A check of HAProxy's is reset before its handshake ends,
+/// and counts as one reset and one failure.
 fn reset_by_clients(growth: &SocketTotals) -> i64 {
     let resets = growth.resets.saturating_sub(growth.failed_connects).max(0);
     resets.saturating_sub(growth.connects).max(resets / 2)

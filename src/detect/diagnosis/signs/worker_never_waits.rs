@@ -33,8 +33,8 @@ pub(super) fn find(step: &Step) -> Vec<Finding> {
     never_waiting().filter(|thread| thread.past.waited_for_work).filter_map(worker).collect()
 }
 
-/// A worker with a queue of its own can have a backlog while the others are idle. So its parent must hand out the work, or
-/// the pool must be a server's, and hold a request whose client has left or reset.
+/// A worker with a queue of its own can have a backlog while the others are idle. So its parent must hand out the work,
+/// or the pool must be a server's, and hold a request whose client has left or reset.
 fn shares_its_work(step: &Step, thread: &ThreadUse, pool: Pool) -> bool {
     let holds_a_request =
         step.abandoned().next().is_some() || step.before.dead_sockets().min(step.after.dead_sockets()) > 0;
