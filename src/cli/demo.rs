@@ -15,7 +15,7 @@ use crate::telemetry;
 use crate::telemetry::AgentView;
 use crate::telemetry::state::{self, Filter};
 
-const LENGTH: Duration = Duration::from_secs(22);
+const LENGTH: Duration = Duration::from_secs(24);
 /// Far below the sample interval, so that a sample covers nearly the time that it should.
 const DRIVE: Duration = Duration::from_millis(5);
 
