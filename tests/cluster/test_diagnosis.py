@@ -36,16 +36,18 @@ def hang_every_replica(namespace):
 
 
 def stall_twice(namespace):
-    """One pod stalls for 18 s, recovers, and stalls again. Another has been a bare loop from its start."""
+    """One pod stalls for 18 s, recovers, and stalls again. Two others have been shell loops from their start."""
     api.create_namespace(namespace)
     for template in (
         pod("web", programs.container("jobs one-thread"), volumes=programs.VOLUMES),
-        pod("loop", container(BUSY)),
+        pod("loop", container(BUSY, "50m")),
     ):
         api.create("deployments", namespace, controller(template))
     rules = policy(
         "all", onlyIfStuck=True, dryRun=True, thresholdPercent=70, forSeconds=8, budget={"cooldownSeconds": 1}
     )
+    api.create("pods", namespace, pod("bare", container(BUSY, "50m")))
+    rules["spec"]["spare"] = ["Unowned"]
     api.create("cpureaperpolicies", namespace, rules)
     stalls = together(arrivals("/", 4), after(35, once("/stall")), after(72, once("/stall")))
 
@@ -66,6 +68,8 @@ def check_reports(namespace):
     assert (loop["undiagnosed"], loop["stuckHolds"], loop["dryRuns"]) == (1, 0, 0)
     assert incident["evidence"]["diagnosis"]["threads"][0]["name"] == "sh"
     assert "without onlyIfStuck" in incident["hold"]["advice"]
+    (spared,) = api.get("cpureaperreports", namespace, "pod-bare")["status"]["incidents"]
+    assert (spared["hold"]["reason"], spared["hold"]["advice"]) == ("spared", incident["hold"]["advice"])
 
 
 def reaps(namespace):

@@ -54,7 +54,7 @@ impl Doubt {
                 ("its hottest thread is in a container that this check does not measure", TAKE_A_STACK)
             }
             Doubt::TooSoon => ("it has not been hot for long enough to tell", "Wait."),
-            Doubt::Silent => ("it sends nothing, as both a loop and a long computation do", DO_WITHOUT),
+            Doubt::Silent => ("it sends nothing, so a loop cannot be told from a long computation", DO_WITHOUT),
             Doubt::NeverAnswered => (
                 "clients wait, but it has never been seen to accept one, so it may still be starting",
                 "If it should have started by now, give it a startup probe, which restarts it.",

@@ -89,7 +89,13 @@ impl QueueEntry {
 
     pub fn ask_local_guards(&mut self, now: Now) -> Option<Decision> {
         let candidate = Some(&self.attempt.candidate).filter(|candidate| candidate.violating)?;
-        let hold = local_guards(&candidate.pod, &candidate.policy, now.wall).err().or(candidate.diagnosis_hold());
+        let hold = match (local_guards(&candidate.pod, &candidate.policy, now.wall), candidate.diagnosis_hold()) {
+            // To stop sparing it would not get it reaped.
+            (Err(hold), Some(next)) if hold.reason == Reason::Spared && !candidate.is_nearly_stuck() => {
+                Some(hold.with_advice(next.advice))
+            }
+            (local, by_diagnosis) => local.err().or(by_diagnosis),
+        };
         if let Some(hold) = hold.as_ref().filter(|hold| self.state.hold() != Some(hold)) {
             let _ = self.attempt.span().in_scope(|| logged("local", Err::<(), _>(hold.clone())));
         }
