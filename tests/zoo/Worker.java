@@ -24,6 +24,7 @@ public class Worker {
   public static void main(String[] args) throws Exception {
     ConnectionFactory factory = new ConnectionFactory();
     factory.setHost(System.getenv("BROKERS"));
+    factory.setHandshakeTimeout(60_000);
     Channel channel = factory.newConnection().createChannel();
     channel.queueDeclare(System.getenv("QUEUE"), false, false, false, null);
     channel.basicQos(10);

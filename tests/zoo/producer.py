@@ -26,7 +26,8 @@ POSTGRES.cursor().execute("create unlogged table jobs (id serial primary key, qu
 
 @functools.cache
 def celery_app(broker):
-    return celery.Celery(broker=broker)
+    # A broker on a full machine can take longer than the usual 4 s.
+    return celery.Celery(broker=broker, changes={"broker_connection_timeout": 60})
 
 
 def to_sidekiq(queue, body):
@@ -44,6 +45,7 @@ SENDERS = {
     "celery-redis": lambda queue, body: celery_app("redis://127.0.0.1").send_task("do", [body], queue=queue),
     "celery-amqp": lambda queue, body: celery_app("amqp://127.0.0.1").send_task("do", [body], queue=queue),
 }
+SENDERS["celery-amqp"]("nobody", "ok")
 print("ready", flush=True)
 for line in sys.stdin:
     protocol, queue, body = line.rstrip().split(" ", 2)
