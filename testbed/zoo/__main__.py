@@ -50,18 +50,20 @@ def recording(url: str, trace: Path) -> Iterator[None]:
     trace.write_bytes(gzip.compress(plain.read_bytes(), mtime=0))
 
 
-def row(result: Result) -> str:
-    case, diagnosis = result.case, result.diagnosis
-    verdict = "stuck" if "stuck" in result.verdicts else diagnosis.get("verdict", "never stayed hot")
-    after = "" if result.stuck_after is None else f"{result.stuck_after:.0f} s"
-    return f"| {case.name} | {case.truth} | {verdict} | {after} | {diagnosis.get('reason', '')} |"
+def table(results: list[Result]) -> str:
+    lines = [f"{'case':<42}{'truth':<9}{'verdict':<9}{'sign':<23}seconds until stuck"]
+    for result in results:
+        after = "-" if result.stuck_after is None else f"{result.stuck_after:.0f}"
+        verdict, sign = result.diagnosis.get("verdict", "not-hot"), result.diagnosis.get("sign", "-")
+        lines.append(f"{result.case.name:<42}{result.case.truth:<9}{verdict:<9}{sign:<23}{after}")
+    return "\n".join(lines) + "\n"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", choices=GROUPS)
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose name matches this")
-    parser.add_argument("--trace", type=Path, help="keep the recording of the run in this file, gzipped")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write GROUP.rec.gz and GROUP.txt there")
     parser.add_argument("--for-seconds", type=int, default=FOR_SECONDS, help="of the policy [default: %(default)s]")
     arguments = parser.parse_args()
     cases = [case for case in GROUPS[arguments.group] if re.search(arguments.pattern, case.name)]
@@ -75,13 +77,14 @@ def main() -> int:
         def connect() -> str:
             install()
             url = stack.enter_context(port_forward())
-            if arguments.trace:
-                stack.enter_context(recording(url, arguments.trace))
+            if arguments.keep:
+                stack.enter_context(recording(url, arguments.keep / f"{arguments.group}.rec.gz"))
             return url
 
         results = Run("zoo", cases, arguments.for_seconds).run(connect, arguments.group == "before-the-agent")
-    print("| Case | It is | Diagnosis | Called stuck after | Why |\n|---|---|---|---|---|")
-    print(*map(row, results), sep="\n")
+    print(table(results))
+    if arguments.keep:
+        (arguments.keep / f"{arguments.group}.txt").write_text(table(results))
     is_wrong = [result.case.truth == Truth.BUSY and "stuck" in result.verdicts for result in results]
     return any(is_wrong) or not all(result.diagnosis for result in results)
 

@@ -164,7 +164,7 @@ CONSUMERS = [
     *consumer("redis-py-queue-ends", "python-consumer redis", "redis", "verify offline reindex", calm_goes_on=False),
 ]
 
-# These were written with the others, and first run once the rule was settled.
+# These were written before the rule, and not run until it was settled.
 HELD_OUT = [
     *server("uwsgi", "uwsgi", traps("loop", "closed"), {"heavy": HEAVY, "gzip": once("/gzip")}),
     *server("uwsgi-pool", "uwsgi --processes=3", traps("regex"), {"slow": SLOW, "overload": OVERLOAD}),

@@ -26,7 +26,7 @@ HOT_MILLIS = 850
 @dataclass
 class Result:
     case: Case
-    # The last diagnosis, and every verdict that the pod had at any time.
+    # The first diagnosis that said stuck, or else the last, and every verdict that the pod had at any time.
     diagnosis: Json = field(default_factory=dict)
     verdicts: set[str] = field(default_factory=set)
     # On the monotonic clock: since when it has been as its name says, with an agent there to see it.
@@ -106,10 +106,10 @@ class Run:
             self.undecided.add(state["pod"])
         else:
             self.undecided.discard(state["pod"])
-        if (diagnosis := state.get("diagnosis")) and not result.is_finished:
+        if (diagnosis := state.get("diagnosis")) and not result.is_finished and "stuck" not in result.verdicts:
             result.diagnosis = diagnosis
             result.verdicts.add(diagnosis["verdict"])
-            if diagnosis["verdict"] == "stuck" and result.stuck_after is None and result.began:
+            if diagnosis["verdict"] == "stuck" and result.began:
                 result.stuck_after = time.monotonic() - result.began
 
     async def start(self, case: Case) -> Target:
