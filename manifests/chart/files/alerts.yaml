@@ -38,7 +38,8 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
-            is {{ $labels.diagnosis }}{{ with $labels.sign }} ({{ . }}){{ end }}, and a guard keeps it from being reaped.
+            is {{ $labels.diagnosis }}{{ with $labels.sign }} ({{ . }}){{ end }},
+            and a guard keeps it from being reaped.
           description: It has been held for 15 minutes or more. Its report says by which guard.
           action: Lift the guard that the command names, or delete the pod by hand.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
