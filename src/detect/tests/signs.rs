@@ -19,6 +19,12 @@ fn silence_is_a_sign_only_while_requests_wait_and_none_is_finished() {
     assert_eq!(ScriptedPod::server().hot(35, 0.0, USUAL).verdict(30), "unknown");
     let reads_a_stream = |_: &mut _, step: u64| vec![(1, Open, 9000 - step as u32)];
     assert_eq!(ScriptedPod::server().hot_with(35, 0.0, reads_a_stream).verdict(30), "unknown");
+    let drops_new_connections = |server: &mut ScriptedPod, _| {
+        server.totals().received_payload += 8 * 50_000;
+        server.latest.traffic.received_bytes += 74 * 50_000;
+        IGNORED.into()
+    };
+    assert_eq!(ScriptedPod::server().hot_with(35, 0.0, drops_new_connections).verdict(30), "stuck stopped_answering");
     let keeps_its_buffer_full = |server: &mut ScriptedPod, _| {
         server.totals().received_payload += 100_000;
         IGNORED.into()

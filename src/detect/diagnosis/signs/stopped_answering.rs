@@ -7,6 +7,8 @@ use crate::model::observation::{ConnectionState, Observation};
 
 /// A program whose workers all hang may still read the first request on each new connection. Few are larger than this.
 const REQUEST_BYTES: i64 = 16 << 10;
+/// The options of a packet that opens a connection count as payload. A full queue gets many such packets, and takes none.
+const PAYLOAD_SHARE_OF_A_SYN: f64 = 0.125;
 
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let (then, now) = (unanswered(step, step.before), unanswered(step, step.after));
@@ -21,7 +23,10 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
 }
 
 fn has_read_a_stream(step: &Step) -> bool {
-    step.has_read(step.growth().map_or(0, |growth| growth.arrivals.max(0).saturating_mul(REQUEST_BYTES)))
+    // One more, for requests that the kernel drops because the listener's queue is full.
+    let requests = step.growth().map_or(0, |growth| growth.arrivals.max(0)).saturating_add(1);
+    let handshakes = (step.rates.received * step.seconds() * PAYLOAD_SHARE_OF_A_SYN) as i64;
+    step.has_read(requests.saturating_mul(REQUEST_BYTES).saturating_add(handshakes))
 }
 
 /// The requests that wait unread, and those that were read and whose clients have left or reset.
