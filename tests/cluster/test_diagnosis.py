@@ -55,6 +55,8 @@ def stall_twice(namespace):
         return [event for event in events(namespace, "ReapHeld") if "(recovered_before)" in event["message"]]
 
     while_asked(running(namespace, "app=web", 1), {8080: stalls}, lambda: until("the second stall", is_held, 120, 1))
+    # At once, as the pod recovers from its second stall too.
+    check_reports(namespace)
 
 
 def check_reports(namespace):
@@ -92,7 +94,6 @@ def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
     assert any("holds pod c-flood (working)" in message for message in holds), holds
 
     stalling.result()
-    check_reports(f"{namespace}-stall")
 
     # All three were hot, which would be an overload if they were not stuck.
     replicas = {replica["metadata"]["name"]: replica for replica in hanging.result()}
