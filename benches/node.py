@@ -72,7 +72,7 @@ def fill() -> None:
     api.create_namespace(NAMESPACE)
     script = f"{programs.PROGRAMS['c'].command} & trap '{BUSY}' USR1; {LITTLE_WORK}"
     resources = {"requests": {"cpu": "5m"}, "limits": {"cpu": "100m"}}
-    worker = programs.container("c") | container(script) | {"stdin": True, "resources": resources}
+    worker = programs.container("c") | container(script) | {"env": [], "stdin": True, "resources": resources}
     for number in range(PODS):
         api.create("pods", NAMESPACE, pod(f"web-7d9f8b6c5d-{number * 7919:05x}", worker, volumes=programs.VOLUMES))
     rule = policy("all", forSeconds=FOR_SECONDS, onlyIfStuck=True, budget={"maxPerHour": 1000})
