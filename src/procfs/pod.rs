@@ -7,7 +7,7 @@ use super::counters::{self, SocketCounts};
 use super::processes::ProcessList;
 use super::sockets::Sockets;
 use super::threads::{self, MAX_THREADS, Member, ThreadReader};
-use crate::model::observation::{Depth, Observation, Traffic};
+use crate::model::observation::{Depth, Observation, SocketTotals, Traffic};
 use crate::model::pod::Pod;
 
 const ENDED: &str = "its processes ended while they were being read";
@@ -27,6 +27,8 @@ pub struct PodReader {
     traffic: Option<Traffic>,
     /// Whether it sent more than an idle pod does between the last two readings of its counters.
     was_sending: bool,
+    /// A hot pod's TCP sockets, if they had no input, with its counters then. They stay so until a counter changes.
+    quiet_sockets: Option<(Traffic, SocketTotals, Sockets)>,
     threads: ThreadReader,
 }
 
@@ -52,7 +54,7 @@ impl PodReader {
                 return Err(ENDED.into());
             }
         } else {
-            self.threads = ThreadReader::default();
+            (self.threads, self.quiet_sockets) = Default::default();
         }
         if pod.host_network {
             return Ok(());
@@ -100,11 +102,19 @@ impl PodReader {
         into.traffic = Traffic { tcp: Some(counts.tcp), ..devices };
         let sent = self.traffic.replace(into.traffic).map(|then| devices.sent_bytes.saturating_sub(then.sent_bytes));
         self.was_sending = sent > Some(BYTES_OF_AN_IDLE_POD);
-        if depth > Depth::Counters {
-            into.totals = Some(counts.totals(process)?);
-            if let Some(Sockets { connections, listeners }) = Sockets::read(process, &counts)? {
-                (into.connections, into.listeners) = (Some(connections), listeners);
-            }
+        if depth == Depth::Counters {
+            return Ok(());
+        }
+        let totals = *into.totals.insert(counts.totals(process)?);
+        let tcp = match self.quiet_sockets.take() {
+            Some((traffic, then, sockets)) if (traffic, then) == (into.traffic, totals) => Some(sockets),
+            _ => Sockets::read_tcp(process, &counts)?,
+        };
+        let Some(tcp) = tcp else { return Ok(()) };
+        self.quiet_sockets =
+            (depth == Depth::Threads && !tcp.have_input()).then(|| (into.traffic, totals, tcp.clone()));
+        if let Some(Sockets { connections, listeners }) = tcp.with_unix(process)? {
+            (into.connections, into.listeners) = (Some(connections), listeners);
         }
         Ok(())
     }
@@ -150,5 +160,19 @@ mod tests {
         assert_eq!(segments_seen(false, 1400, 90_000, 6), 5, "it is idle again");
         assert_eq!(segments_seen(true, 1400, 90_000, 7), 7, "it is hot");
         assert_eq!(segments_seen(false, 0, 0, 0), 0, "its counters were reset");
+    }
+
+    #[test]
+    fn a_hot_pods_tcp_table_is_read_again_once_a_packet_has_moved_or_while_it_has_input() {
+        let (root, pod) = (tempfile::tempdir().unwrap(), replica("web", 1));
+        let (mut list, mut reader) = (ProcessList::new(root.path().into()), PodReader::default());
+        let mut unread_seen = |answers: u64, unread: u32| {
+            let (threads, cgroup) = (vec![(b"main".to_vec(), Default::default())], "app".into());
+            FakeProcess { pid: 7, cgroup, threads, answers, connections: 1, unread }.write(root.path()).unwrap();
+            let mut observation = Observation::default();
+            reader.observe(&mut list, &pod, Depth::Threads, &mut observation);
+            observation.connections.unwrap()[0].unread
+        };
+        assert_eq!([unread_seen(1, 0), unread_seen(1, 9), unread_seen(2, 9), unread_seen(2, 4)], [0, 0, 9, 4]);
     }
 }

@@ -25,7 +25,7 @@ const TIME_WAIT: &str = "06";
 /// A connected unix socket has this many references, and one fewer once its peer has closed.
 const REFERENCES_WITH_PEER: u32 = 3;
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Sockets {
     /// In the order of their ids.
     pub connections: Vec<Connection>,
@@ -35,7 +35,7 @@ pub(super) struct Sockets {
 impl Sockets {
     /// None if there are too many. A TCP table costs a walk over all of the node's sockets, so an empty one is left
     /// out.
-    pub fn read(process: &Process, counts: &SocketCounts) -> ProcResult<Option<Sockets>> {
+    pub fn read_tcp(process: &Process, counts: &SocketCounts) -> ProcResult<Option<Sockets>> {
         if (counts.tcp.sockets as usize).saturating_add(counts.tcp.other_sockets as usize) > MAX_SOCKETS {
             return Ok(None);
         }
@@ -47,14 +47,24 @@ impl Sockets {
                 rows.extend(TcpNetEntries::from_read(table.as_bytes(), current_system_info())?.0);
             }
         }
-        let Some(unix) = read_table(process, "net/unix", |_| true)? else { return Ok(None) };
         let mut sockets = Sockets::default();
         sockets.add_tcp(&rows, &closed_ports);
-        sockets.add_unix(UnixNetEntries::from_read(unix.as_bytes())?);
-        // A row can come twice when a table changes between two reads.
-        sockets.connections.sort_by_key(|connection| connection.id);
-        sockets.connections.dedup_by_key(|connection| connection.id);
         Ok(Some(sockets))
+    }
+
+    /// None if there are too many.
+    pub fn with_unix(mut self, process: &Process) -> ProcResult<Option<Sockets>> {
+        let Some(unix) = read_table(process, "net/unix", |_| true)? else { return Ok(None) };
+        self.add_unix(UnixNetEntries::from_read(unix.as_bytes())?);
+        // A row can come twice when a table changes between two reads.
+        self.connections.sort_by_key(|connection| connection.id);
+        self.connections.dedup_by_key(|connection| connection.id);
+        Ok(Some(self))
+    }
+
+    /// Whether a program could accept or read something, which changes the tables and no counter.
+    pub fn have_input(&self) -> bool {
+        self.listeners.iter().any(|it| it.queue > 0) || self.connections.iter().any(|it| it.unread > 0)
     }
 
     /// Several sockets can listen on one port. They count as one.
@@ -163,7 +173,8 @@ mod tests {
     #[track_caller]
     fn kernel_shows(is_right: impl Fn(&Sockets) -> bool) {
         let process = Process::myself().unwrap();
-        let read = || Sockets::read(&process, &SocketCounts::read(&process).unwrap()).unwrap().unwrap();
+        let tcp = || Sockets::read_tcp(&process, &SocketCounts::read(&process).unwrap()).unwrap().unwrap();
+        let read = || tcp().with_unix(&process).unwrap().unwrap();
         assert!((0..10).any(|_| is_right(&read())));
     }
 
