@@ -19,7 +19,9 @@ const POD_JUMP_GAP: Nanos = 10 * SECOND;
 /// The time to a hot pod's second and third observations, and between later ones. A sign is timed from the first
 /// observation that shows it, so they begin close together. Each is costly, so they then spread out.
 const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];
-/// Until twice `forSeconds` has passed, no gap is longer than this part of it,
+/// Under a `forSeconds` below this, and until twice that has passed,
+const SHORT_WINDOW: Nanos = 60 * SECOND;
+/// no gap is longer than this part of it,
 const GAPS_IN_A_WINDOW: u64 = 4;
 /// or shorter than this. Threads' times are counted in steps of 10 ms.
 const SHORTEST_GAP: Nanos = 2 * SECOND;
@@ -81,7 +83,7 @@ impl Schedule {
             return Some(Depth::Threads);
         };
         let mut gap = HOT_GAPS[self.hot_observations.clamp(1, HOT_GAPS.len()) - 1];
-        if last - began < window.saturating_mul(2) {
+        if window < SHORT_WINDOW && last - began < window * 2 {
             gap = gap.min(window / GAPS_IN_A_WINDOW);
         }
         let deadline = deadlines.iter().copied().filter(|deadline| *deadline > last + JITTER).min();
