@@ -1,0 +1,72 @@
+//! The limits that a look puts on itself, before it reads anything that a tenant controls.
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+pub const MAX_SECONDS: u32 = 12;
+pub const MAX_MEMORY_MIB: u64 = 96;
+
+/// Whatever a library tries, a look cannot stop, signal or enter a process, start a program, or open a connection.
+const REFUSED_CALLS: [libc::c_long; 15] = [
+    libc::SYS_ptrace,
+    libc::SYS_process_vm_writev,
+    libc::SYS_kill,
+    libc::SYS_tkill,
+    libc::SYS_tgkill,
+    libc::SYS_rt_sigqueueinfo,
+    libc::SYS_rt_tgsigqueueinfo,
+    libc::SYS_pidfd_open,
+    libc::SYS_pidfd_send_signal,
+    libc::SYS_pidfd_getfd,
+    libc::SYS_setns,
+    libc::SYS_execve,
+    libc::SYS_execveat,
+    libc::SYS_socket,
+    libc::SYS_io_uring_setup,
+];
+
+pub fn confine() -> Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    // A core file would hold a tenant's memory.
+    for (resource, most) in [(Resource::Data, MAX_MEMORY_MIB << 20), (Resource::Core, 0)] {
+        setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?;
+    }
+    // SAFETY: it only sets a timer, whose signal ends this process.
+    unsafe { libc::alarm(MAX_SECONDS) };
+    refuse_calls()
+}
+
+fn refuse_calls() -> Result<()> {
+    let rules = REFUSED_CALLS.map(|call| (call, Vec::new())).into();
+    let (refusal, architecture) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, architecture)?;
+    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use rustix::io::Errno;
+    use rustix::process::{Pid, kill_process};
+
+    use super::*;
+
+    #[test]
+    fn a_look_can_neither_stop_nor_trace_a_process() {
+        let mut sleeper = Command::new("sleep").arg("60").spawn().unwrap();
+        let pid = Pid::from_child(&sleeper);
+        // The filter applies only to the thread that installs it.
+        let confined = std::thread::spawn(move || {
+            refuse_calls().unwrap();
+            // SAFETY: this request reads no memory.
+            let traced = unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid.as_raw_nonzero().get(), 0, 0) };
+            (traced, kill_process(pid, Signal::STOP))
+        });
+        let results = confined.join().unwrap();
+        sleeper.kill().unwrap();
+        sleeper.wait().unwrap();
+        assert_eq!(results, (-1, Err(Errno::PERM)));
+    }
+}

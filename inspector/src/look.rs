@@ -1,0 +1,76 @@
+//! One look at a process. This runs in the child.
+
+use std::io::{BufWriter, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use crate::confine::confine;
+use crate::files::FilePositions;
+use crate::inspection::{Repetition, Target};
+use crate::process::{Identity, PodProcess};
+use crate::{repeats, stack};
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    Stack(Target),
+    /// With what the last look of this kind left for the next.
+    Progress(Target, Option<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Outcome<T> {
+    pub result: Result<T, String>,
+    pub cpu_time: Duration,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub repetition: Option<Repetition>,
+    pub file_bytes_per_cpu_second: u64,
+    /// Why no repetition could be looked for.
+    pub failure: Option<String>,
+    /// It has values from the process, so it never leaves the inspector.
+    pub for_next_look: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LastLook {
+    identity: Identity,
+    files: FilePositions,
+    baseline: Option<repeats::Baseline>,
+}
+
+pub fn main() -> Result<()> {
+    confine()?;
+    match serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)? {
+        Task::Stack(target) => reply(&target, stack::take),
+        Task::Progress(target, last) => reply(&target, |process| progress(process, last.as_deref())),
+    }
+}
+
+fn reply<T: Serialize>(target: &Target, look: impl FnOnce(&PodProcess) -> Result<T>) -> Result<()> {
+    let result = PodProcess::open(target).and_then(|process| {
+        let found = look(&process);
+        process.check_unchanged().and(found)
+    });
+    let cpu_time = clock_gettime(ClockId::ProcessCPUTime).try_into()?;
+    let mut output = BufWriter::new(std::io::stdout());
+    serde_json::to_writer(&mut output, &Outcome { result: result.map_err(|error| format!("{error:#}")), cpu_time })?;
+    Ok(output.flush()?)
+}
+
+fn progress(process: &PodProcess, last: Option<&str>) -> Result<Progress> {
+    let last: Option<LastLook> = last.map(serde_json::from_str).transpose()?;
+    let last = last.filter(|last| last.identity == process.identity);
+    let files = FilePositions::read(process)?;
+    let file_bytes_per_cpu_second = last.as_ref().map_or(0, |last| files.bytes_per_cpu_second_since(&last.files));
+    let ((repetition, baseline), failure) = match repeats::look(process, last.and_then(|last| last.baseline)) {
+        Ok(found) => (found, None),
+        Err(error) => ((None, None), Some(format!("{error:#}"))),
+    };
+    let for_next_look = Some(serde_json::to_string(&LastLook { identity: process.identity, files, baseline })?);
+    Ok(Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look })
+}

@@ -1,0 +1,212 @@
+//! A pod's process, which can only be read.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use procfs::process::{MMapPath, MemoryMap, Process, Stat};
+use procfs::{FromRead, ProcResult};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+use serde::{Deserialize, Serialize};
+
+use crate::inspection::Target;
+
+const ENDED: &str = "the process has ended";
+const CONTAINER_ID_LENGTH: usize = 64;
+/// The agent diagnoses no pod that has more.
+const MAX_THREADS: usize = 2000;
+
+/// Tells a process from a later one with the same id, and from itself once it runs another program.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    id: i32,
+    started: u64,
+    code: u64,
+    stack: u64,
+}
+
+pub struct PodProcess {
+    pub id: i32,
+    /// The one that the agent found hottest.
+    pub hottest_thread: i32,
+    pub identity: Identity,
+    /// In the order of their addresses.
+    pub maps: Vec<MemoryMap>,
+    /// Reads through it fail once the process has ended, even if its id is used again.
+    folder: Process,
+}
+
+impl PodProcess {
+    pub fn open(target: &Target) -> Result<PodProcess> {
+        let (id, hottest_thread) = (target.process.try_into()?, target.thread.try_into()?);
+        let folder = Process::new(id).ok().context(ENDED)?;
+        let cgroups = std::io::read_to_string(folder.open_relative("cgroup").ok().context(ENDED)?)?;
+        ensure!(is_in_container(&cgroups, &target.container_id), "the process is not in that container of a pod");
+        let identity = identity(&folder).ok().context(ENDED)?;
+        let maps = folder.maps().context("its memory cannot be read; the inspector needs SYS_PTRACE")?.0;
+        Ok(PodProcess { id, hottest_thread, identity, maps, folder })
+    }
+
+    /// Other calls name the process by its id. If this passes after them, they all reached the same process.
+    pub fn check_unchanged(&self) -> Result<()> {
+        ensure!(identity(&self.folder).ok() == Some(self.identity), "the process ended or was replaced during a look");
+        Ok(())
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        format!("/proc/{}/{file}", self.id).into()
+    }
+
+    /// Those that are the likeliest to use CPU time come first.
+    pub fn threads(&self) -> Result<Vec<i32>> {
+        let ids = std::fs::read_dir(self.path("task"))?.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+        let ids: Vec<i32> = ids.take(MAX_THREADS + 1).collect();
+        ensure!(ids.len() <= MAX_THREADS, "the process has more than {MAX_THREADS} threads");
+        let rank = |id: i32| {
+            let stat = stat(&self.folder, &format!("task/{id}/stat")).ok()?;
+            Some((id == self.hottest_thread, stat.state == 'R', stat.utime.saturating_add(stat.stime), id))
+        };
+        let mut ranked = Vec::from_iter(ids.into_iter().filter_map(rank));
+        ranked.sort_unstable();
+        Ok(ranked.into_iter().rev().map(|(.., id)| id).collect())
+    }
+
+    pub fn thread_count(&self) -> Option<i64> {
+        Some(stat(&self.folder, "stat").ok()?.num_threads)
+    }
+
+    pub fn has_thread(&self, thread: i32) -> bool {
+        self.folder.task_from_tid(thread).is_ok()
+    }
+
+    pub fn id_in_container(&self, thread: i32) -> Option<i32> {
+        let status = self.text(&format!("task/{thread}/status")).ok()?;
+        status.lines().find(|line| line.starts_with("NSpid:"))?.split_whitespace().last()?.parse().ok()
+    }
+
+    pub fn text(&self, file: &str) -> Result<String> {
+        Ok(lossy_text(&self.folder, file)?)
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: both calls write only to the variable that they are given.
+        let is_read = unsafe {
+            libc::clock_getcpuclockid(self.id, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
+        };
+        ensure!(is_read, ENDED);
+        Ok(Duration::new(time.tv_sec.try_into()?, time.tv_nsec.try_into()?))
+    }
+
+    pub fn map_at(&self, address: u64) -> Option<&MemoryMap> {
+        let after = self.maps.partition_point(|map| map.address.0 <= address);
+        self.maps.get(after.checked_sub(1)?).filter(|map| address < map.address.1)
+    }
+
+    /// The first mapping of the first file that has such a name.
+    pub fn find_mapped(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&MemoryMap> {
+        self.maps
+            .iter()
+            .find(|map| mapped_file(map).and_then(|path| path.file_name()?.to_str()).is_some_and(&is_wanted))
+    }
+
+    /// Gives how many bytes could be read.
+    pub fn read_some(&self, address: u64, into: &mut [u8]) -> usize {
+        self.read_ranges(std::slice::from_ref(&(address..address.saturating_add(into.len() as u64))), into)
+    }
+
+    /// Puts one after the other, and gives how many bytes could be read.
+    pub fn read_ranges(&self, ranges: &[Range<u64>], into: &mut [u8]) -> usize {
+        let ours = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+        let part =
+            |it: &Range<u64>| libc::iovec { iov_base: it.start as _, iov_len: it.end.saturating_sub(it.start) as _ };
+        let theirs = Vec::from_iter(ranges.iter().map(part));
+        // SAFETY: the kernel writes only to `into`, and checks the other process's addresses itself.
+        let read = unsafe { libc::process_vm_readv(self.id, &ours, 1, theirs.as_ptr(), theirs.len() as _, 0) };
+        read.try_into().unwrap_or(0)
+    }
+
+    /// It is shorter if the memory ends.
+    pub fn bytes(&self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let read = self.read_some(address, &mut bytes);
+        bytes.truncate(read);
+        bytes
+    }
+
+    /// An unsigned number of up to 8 bytes.
+    pub fn number(&self, address: u64, length: usize) -> Option<u64> {
+        let mut bytes = [0; 8];
+        (self.read_some(address, &mut bytes[..length]) == length).then(|| u64::from_le_bytes(bytes))
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        self.number(address, 8)
+    }
+
+    /// One that ends with a zero byte.
+    pub fn string(&self, address: u64) -> Option<String> {
+        let bytes = self.bytes(address, 512);
+        Some(String::from_utf8_lossy(&bytes[..bytes.iter().position(|byte| *byte == 0)?]).into_owned())
+    }
+
+    /// A regular file of its container. No link can lead out of that, to the node's files or another pod's.
+    pub fn open_file(&self, path: &Path) -> Result<File> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let root = rustix::fs::open(self.path("root"), flags, Mode::empty())?;
+        let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        let found = rustix::fs::openat2(root, path, flags, Mode::empty(), within)?;
+        ensure!(FileType::from_raw_mode(rustix::fs::fstat(&found)?.st_mode).is_file(), "it is not a regular file");
+        Ok(File::open(own_path(&found))?)
+    }
+}
+
+/// A path by which a library can open what is already open.
+pub fn own_path(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+pub fn mapped_file(map: &MemoryMap) -> Option<&Path> {
+    if let MMapPath::Path(path) = &map.pathname { Some(path) } else { None }
+}
+
+/// Every kubelet and runtime names a container's cgroup by its id, in or after a name that has the word `pod`.
+fn is_in_container(cgroups: &str, id: &str) -> bool {
+    let is_id = id.len() == CONTAINER_ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_its_cgroup = |line: &str| line.split_once(id).is_some_and(|(above, _)| above.contains("pod"));
+    is_id && cgroups.lines().any(is_its_cgroup) && !cgroups.contains(&format!("conmon-{id}"))
+}
+
+fn identity(folder: &Process) -> ProcResult<Identity> {
+    let stat = stat(folder, "stat")?;
+    Ok(Identity { id: stat.pid, started: stat.starttime, code: stat.startcode, stack: stat.startstack })
+}
+
+fn stat(folder: &Process, file: &str) -> ProcResult<Stat> {
+    Stat::from_read(lossy_text(folder, file)?.as_bytes())
+}
+
+/// A thread's name may hold any bytes.
+fn lossy_text(folder: &Process, file: &str) -> ProcResult<String> {
+    let mut bytes = Vec::with_capacity(4096);
+    std::io::Read::read_to_end(&mut folder.open_relative(file)?, &mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_named_container_of_a_pod_is_looked_at() {
+        let id = "ab".repeat(32);
+        let is_in = |path: &str| is_in_container(&format!("0::{}\n", path.replace("ID", &id)), &id);
+        assert!(is_in("/kubepods/burstable/pod1/ID") && is_in("/../../kubepods-pod1_2.slice/cri-containerd-ID.scope"));
+        assert!(!is_in("/system.slice/docker-ID.scope") && !is_in("/kubepods/pod1/crio-conmon-ID.scope"));
+        assert!(!is_in(&format!("/kubepods/pod1/{}", "cd".repeat(32))));
+        assert!(!is_in_container("0::/kubepods/pod1/abc\n", "") && !is_in_container("0::/kubepods/pod1/abc\n", "abc"));
+    }
+}

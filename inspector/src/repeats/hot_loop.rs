@@ -1,0 +1,104 @@
+//! Which of a process's samples belong to the loop that makes it hot, and not to work beside that.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::go::GoTable;
+use crate::process::PodProcess;
+use crate::sampler::Sample;
+
+/// A thread with this share of the samples is a part of the loop, and has to repeat itself too. So a thread that spins
+/// until another has finished its work is not taken for stuck.
+const SHARE_OF_A_PART: f64 = 0.2;
+/// How much of a thread's stack is watched.
+const STACK_BYTES: u64 = 64 << 10;
+/// The loop's calls seldom take more of it than this.
+const CALL_BYTES: u64 = 2 << 10;
+/// Go keeps the present goroutine in r14. That begins with the bounds of its stack.
+const GOROUTINE_REGISTER: usize = 15;
+/// A goroutine calls the runtime in every round if it spends this share of its time there.
+const SHARE_IN_RUNTIME: f64 = 0.3;
+
+pub struct HotLoop<'a> {
+    /// Without those in Go's runtime, which counts its rounds and draws random numbers whatever the program does.
+    pub samples: Vec<&'a Sample>,
+    /// Of all the process's samples.
+    pub share: f64,
+    /// The part of each stack that stays in use.
+    pub stacks: Vec<Range<u64>>,
+    /// A Go function keeps nothing in registers across a call. After one, they hold what the runtime left there.
+    pub keeps_state_on_stack: bool,
+    /// The register that points to the runtime's own state.
+    pub runtime_register: Option<usize>,
+}
+
+impl<'a> HotLoop<'a> {
+    /// None if the process's time is shared out among many threads.
+    pub fn of(process: &PodProcess, go: Option<&GoTable>, samples: &'a [Sample]) -> Option<HotLoop<'a>> {
+        go.and_then(|go| HotLoop::of_goroutines(process, go, samples)).or_else(|| HotLoop::of_threads(process, samples))
+    }
+
+    /// Whether a later sample is on one of the loop's stacks.
+    pub fn includes(&self, sample: &Sample) -> bool {
+        self.stacks.iter().any(|stack| stack.start.abs_diff(sample.stack_pointer()) < CALL_BYTES)
+    }
+
+    /// The earlier and the later samples of each of its threads.
+    pub fn halves(&self) -> (Vec<&'a Sample>, Vec<&'a Sample>) {
+        let middle = self.samples.iter().map(|sample| sample.number).sum::<usize>() / self.samples.len().max(1);
+        self.samples.iter().partition(|sample| sample.number < middle)
+    }
+
+    fn of_threads(process: &PodProcess, all: &'a [Sample]) -> Option<HotLoop<'a>> {
+        let parts = parts(all, |sample| sample.thread as u64);
+        let stack = |part: &Vec<&Sample>| {
+            let start = lasting_part_of_stack(part.iter().map(|sample| sample.stack_pointer()))?;
+            Some(start..process.map_at(start)?.address.1.min(start.saturating_add(STACK_BYTES)))
+        };
+        let stacks = parts.values().map(stack).collect::<Option<_>>()?;
+        let samples = Vec::from_iter(parts.into_values().flatten());
+        let share = samples.len() as f64 / all.len() as f64;
+        (share > 0.0).then_some(HotLoop { samples, share, stacks, keeps_state_on_stack: false, runtime_register: None })
+    }
+
+    /// A goroutine moves from thread to thread.
+    fn of_goroutines(process: &PodProcess, go: &GoTable, all: &'a [Sample]) -> Option<HotLoop<'a>> {
+        let mut in_runtime = BTreeMap::new();
+        let mut is_in_runtime = |sample: &Sample| {
+            let name = || go.name(&go.function_at(sample.instruction())?);
+            *in_runtime
+                .entry(sample.instruction())
+                .or_insert_with(|| name().is_some_and(|it| it.starts_with("runtime")))
+        };
+        let (mut samples, mut stacks, mut count) = (Vec::new(), Vec::new(), 0);
+        let mut keeps_state_on_stack = true;
+        for (goroutine, part) in parts(all, |sample| sample.registers[GOROUTINE_REGISTER]) {
+            let stack = process.word(goroutine)?..process.word(goroutine.checked_add(8)?)?;
+            let own = Vec::from_iter(part.iter().copied().filter(|sample| !is_in_runtime(sample)));
+            let pointers = part.iter().map(|sample| sample.stack_pointer());
+            let start = lasting_part_of_stack(pointers.filter(|pointer| stack.contains(pointer)))?;
+            stacks.push(start..stack.end.min(start.saturating_add(STACK_BYTES)));
+            keeps_state_on_stack &= own.len() as f64 <= (1.0 - SHARE_IN_RUNTIME) * part.len() as f64;
+            count += part.len();
+            samples.extend(own);
+        }
+        let (share, runtime_register) = (count as f64 / all.len() as f64, Some(GOROUTINE_REGISTER));
+        (count > 0).then_some(HotLoop { samples, share, stacks, keeps_state_on_stack, runtime_register })
+    }
+}
+
+/// Where it begins. Frames below that come and go, so they hold no progress, and much that is left over. The few
+/// highest pointers may be from a signal handler's stack.
+fn lasting_part_of_stack(pointers: impl Iterator<Item = u64>) -> Option<u64> {
+    let mut pointers = Vec::from_iter(pointers);
+    pointers.sort_unstable();
+    pointers.get(pointers.len() * 98 / 100).copied()
+}
+
+/// The samples by their key, without the keys that are rare.
+fn parts(samples: &[Sample], key: impl Fn(&Sample) -> u64) -> BTreeMap<u64, Vec<&Sample>> {
+    let mut parts: BTreeMap<u64, Vec<&Sample>> = BTreeMap::new();
+    samples.iter().for_each(|sample| parts.entry(key(sample)).or_default().push(sample));
+    parts.retain(|_, part| part.len() as f64 >= SHARE_OF_A_PART * samples.len() as f64);
+    parts
+}

@@ -1,0 +1,142 @@
+//! Finds a process that keeps returning to the same states, and so makes no progress.
+//!
+//! One look notes the values that the loop's registers and its memory take. Each later look compares with that first
+//! one. A computation has to keep its progress somewhere, so it soon shows a value that is new.
+
+mod bookkeeping;
+mod hot_loop;
+mod instructions;
+mod memory;
+mod pages;
+mod regions;
+mod registers;
+mod values;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use self::hot_loop::HotLoop;
+use self::instructions::Code;
+use self::memory::{Comparison, MemoryBaseline};
+use self::pages::Pages;
+use self::regions::Regions;
+use self::registers::RegisterValues;
+use crate::go::GoTable;
+use crate::inspection::Repetition;
+use crate::process::PodProcess;
+use crate::sampler::{Sampler, Settings};
+
+/// A burst takes 75 ms of the process's CPU time, which is 1.5 s under a limit of 50m.
+const SETTINGS: Settings =
+    Settings { period: Duration::from_micros(251), stack_bytes: 0, buffer_bytes: 8 << 10, batch: 8 };
+const SAMPLES: usize = 300;
+const FEWEST_SAMPLES: usize = 100;
+const PATIENCE: Duration = Duration::from_secs(4);
+/// This share of the samples must have no new value in any register. The others are from rare parts of the loop.
+const SHARE_OF_KNOWN_SAMPLES: f64 = 0.6;
+/// The same for the second half of one burst, against only its first.
+const SHARE_OF_KNOWN_SAMPLES_AT_FIRST: f64 = 0.3;
+/// A page that changes between these is compared word by word.
+const READS_OF_ALL_PAGES: usize = 2;
+/// For each second of CPU time. A thread that reads or writes more is moving data, whatever its state.
+const BYTES_OF_WORK: f64 = 128.0 * 1024.0;
+
+#[derive(Serialize, Deserialize)]
+pub struct Baseline {
+    began: Duration,
+    registers: RegisterValues,
+    memory: MemoryBaseline,
+    at_last_look: Totals,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Totals {
+    at: Duration,
+    cpu_time: Duration,
+    /// What the process has read and written.
+    bytes: u64,
+}
+
+impl Totals {
+    fn read(process: &PodProcess) -> Result<Totals> {
+        let io = process.text("io")?;
+        let counts = io.lines().filter_map(|line| line.strip_prefix("rchar: ").or(line.strip_prefix("wchar: ")));
+        let bytes = counts.filter_map(|count| count.parse().ok()).fold(0, u64::saturating_add);
+        Ok(Totals { at: clock_gettime(ClockId::Monotonic).try_into()?, cpu_time: process.cpu_time()?, bytes })
+    }
+}
+
+/// Gives the baseline for the next look too, unless the process cannot be repeating itself.
+pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<(Option<Repetition>, Option<Baseline>)> {
+    ensure!(cfg!(target_arch = "x86_64"), "the sign repeats is looked for only on x86-64");
+    let go = GoTable::find(process);
+    let mut comparison = baseline.as_ref().map(|baseline| baseline.memory.comparison(process));
+    let mut sampler = Sampler::start(process, &SETTINGS)?;
+    let start = Totals::read(process)?;
+    let samples = sampler.take(SAMPLES, PATIENCE, || comparison.iter_mut().for_each(Comparison::read))?;
+    let now = Totals::read(process)?;
+    let sampled_share = sampler.cpu_time().div_duration_f64(now.cpu_time.saturating_sub(start.cpu_time)).min(1.0);
+    let Some(hot) = HotLoop::of(process, go.as_ref(), &samples).filter(|_| samples.len() >= FEWEST_SAMPLES) else {
+        return Ok((None, None));
+    };
+    let code = Code::around(process, &hot.samples);
+    if code.may_hide_progress() {
+        return Ok((None, None));
+    }
+    let is_memory_known = comparison.is_some_and(|comparison| comparison.is_all_known(&samples));
+    match baseline {
+        Some(baseline) if is_memory_known && baseline.has_nothing_else_new(&hot, &now) => {
+            let repetition = baseline.repetition(&now, sampled_share * hot.share);
+            Ok((Some(repetition), Some(Baseline { at_last_look: now, ..baseline })))
+        }
+        before => Ok((None, Baseline::take(process, &mut sampler, &hot, &code, before)?)),
+    }
+}
+
+impl Baseline {
+    /// `hot` and `code` are from the burst just before. None if those already show progress.
+    fn take(
+        process: &PodProcess,
+        sampler: &mut Sampler,
+        hot: &HotLoop,
+        code: &Code,
+        before: Option<Baseline>,
+    ) -> Result<Option<Baseline>> {
+        let (earlier, later) = hot.halves();
+        if RegisterValues::of(&earlier).known_share(hot, &later) < SHARE_OF_KNOWN_SAMPLES_AT_FIRST {
+            return Ok(None);
+        }
+        let (mut pages, mut changing_pages) = Pages::read(process);
+        for _ in 0..if pages.is_empty() { 0 } else { READS_OF_ALL_PAGES } {
+            sampler.skip();
+            sampler.take(SETTINGS.batch, PATIENCE / 8, || {})?;
+            changing_pages.extend(pages.take_changed(process));
+        }
+        let (regions, began) = (Regions::of(process, hot, code, &changing_pages), Totals::read(process)?);
+        let mut readings = Vec::new();
+        let more = sampler.take(SAMPLES, PATIENCE, || readings.extend(regions.read(process)))?;
+        let all = Vec::from_iter(hot.samples.iter().copied().chain(more.iter().filter(|it| hot.includes(it))));
+        let Some(memory) = MemoryBaseline::new(regions, &readings, pages, before.map(|it| it.memory)) else {
+            return Ok(None);
+        };
+        Ok(Some(Baseline { began: began.at, registers: RegisterValues::of(&all), memory, at_last_look: began }))
+    }
+
+    fn has_nothing_else_new(&self, hot: &HotLoop, now: &Totals) -> bool {
+        let before = &self.at_last_look;
+        let cpu_seconds = now.cpu_time.saturating_sub(before.cpu_time).as_secs_f64();
+        let moves_data = now.bytes.saturating_sub(before.bytes) as f64 > BYTES_OF_WORK * cpu_seconds;
+        !moves_data && self.registers.known_share(hot, &hot.samples) >= SHARE_OF_KNOWN_SAMPLES
+    }
+
+    /// `share` is the loop's part in the process's CPU time.
+    fn repetition(&self, now: &Totals, share: f64) -> Repetition {
+        let before = &self.at_last_look;
+        let cores = now.cpu_time.saturating_sub(before.cpu_time).div_duration_f64(now.at.saturating_sub(before.at));
+        let millis = now.at.saturating_sub(self.began).as_millis() as u64;
+        Repetition { millis, millicores: (cores * share * 1000.0).round() as u64 }
+    }
+}

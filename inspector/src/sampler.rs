@@ -1,0 +1,152 @@
+//! Samples the registers of a process's threads while they run. No thread is stopped for it.
+
+use std::io::ErrorKind;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use perf_event::data::Record;
+use perf_event::events::Software;
+use perf_event::{Builder, SampleFlag};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use self::layout::{FRAME_POINTER, INSTRUCTION_POINTER, MASK, STACK_POINTER};
+use crate::process::PodProcess;
+
+/// Which registers are sampled, and where they are in a sample.
+#[cfg(target_arch = "x86_64")]
+mod layout {
+    /// rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, rip, and r8 to r15.
+    pub const MASK: u64 = 0xff01ff;
+    pub const FRAME_POINTER: usize = 6;
+    pub const STACK_POINTER: usize = 7;
+    pub const INSTRUCTION_POINTER: usize = 8;
+}
+
+#[cfg(target_arch = "aarch64")]
+mod layout {
+    /// x0 to x30, sp and pc.
+    pub const MASK: u64 = (1 << 33) - 1;
+    pub const FRAME_POINTER: usize = 29;
+    pub const STACK_POINTER: usize = 31;
+    pub const INSTRUCTION_POINTER: usize = 32;
+}
+
+/// The kernel lets the inspector lock only 516 KiB of buffers for each CPU.
+const MAX_THREADS: usize = 8;
+
+pub struct Settings {
+    /// Of a thread's CPU time.
+    pub period: Duration,
+    /// How much of the stack each sample copies.
+    pub stack_bytes: u32,
+    pub buffer_bytes: usize,
+    /// The inspector wakes after this many samples of a thread.
+    pub batch: usize,
+}
+
+pub struct Sample {
+    /// Its place among those that were taken together.
+    pub number: usize,
+    pub thread: i32,
+    pub cpu: u32,
+    pub registers: [u64; MASK.count_ones() as usize],
+    /// From the stack pointer up.
+    pub stack: Vec<u8>,
+}
+
+impl Sample {
+    pub fn instruction(&self) -> u64 {
+        self.registers[INSTRUCTION_POINTER]
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers[STACK_POINTER]
+    }
+
+    pub fn frame_pointer(&self) -> u64 {
+        self.registers[FRAME_POINTER]
+    }
+}
+
+pub struct Sampler(Vec<(i32, perf_event::Sampler)>);
+
+impl Sampler {
+    pub fn start(process: &PodProcess, settings: &Settings) -> Result<Sampler> {
+        let mut builder = Builder::new(Software::TASK_CLOCK);
+        builder.enabled(true).include_kernel().sample_period(settings.period.as_nanos().try_into()?);
+        builder.sample(SampleFlag::CPU | SampleFlag::REGS_USER).sample_regs_user(MASK).wakeup_events(settings.batch);
+        if settings.stack_bytes > 0 {
+            builder.sample(SampleFlag::STACK_USER).sample_stack_user(settings.stack_bytes);
+        }
+        let (mut threads, mut failure) = (Vec::new(), anyhow!("its threads have ended"));
+        for id in process.threads()?.into_iter().take(MAX_THREADS) {
+            match builder.observe_pid(id).build().map(|counter| counter.sampled(settings.buffer_bytes)) {
+                // The thread may have ended, and its id have gone to another process, just before it was opened.
+                Ok(Ok(buffer)) => threads.extend(process.has_thread(id).then_some((id, buffer))),
+                Ok(Err(error)) => failure = anyhow!("the kernel gives no buffer for samples: {error}"),
+                Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) => bail!(
+                    "the kernel refuses perf_event_open, which needs PERFMON, and on Debian and Ubuntu SYS_ADMIN too"
+                ),
+                Err(error) => failure = anyhow!("its threads cannot be sampled: {error}"),
+            }
+        }
+        if threads.is_empty() { Err(failure) } else { Ok(Sampler(threads)) }
+    }
+
+    /// Takes about `wanted` samples, or as many as come within `patience`. `after_batch` is called whenever the
+    /// process has run for a little while.
+    pub fn take(&mut self, wanted: usize, patience: Duration, mut after_batch: impl FnMut()) -> Result<Vec<Sample>> {
+        let (mut samples, deadline) = (Vec::new(), Instant::now() + patience);
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            let ended = self.wait(left)?;
+            let before = samples.len();
+            for (thread, buffer) in &mut self.0 {
+                while let Some(record) = buffer.next_record() {
+                    samples.extend(sample(samples.len(), *thread, record.parse_record()?));
+                }
+            }
+            self.0.retain(|(thread, _)| !ended.contains(thread));
+            if samples.len() > before {
+                after_batch();
+            }
+            if samples.len() >= wanted || self.0.is_empty() {
+                break;
+            }
+        }
+        Ok(samples)
+    }
+
+    /// Drops the samples that have not been taken.
+    pub fn skip(&mut self) {
+        self.0.iter_mut().for_each(|(_, buffer)| while buffer.next_record().is_some() {});
+    }
+
+    /// Gives the threads that have ended.
+    fn wait(&self, most: Duration) -> Result<Vec<i32>> {
+        // SAFETY: the descriptors belong to `self`, which outlives them here.
+        let descriptor = |buffer: &perf_event::Sampler| unsafe { BorrowedFd::borrow_raw(buffer.as_raw_fd()) };
+        let mut waits =
+            Vec::from_iter(self.0.iter().map(|(_, it)| PollFd::from_borrowed_fd(descriptor(it), PollFlags::IN)));
+        poll(&mut waits, Some(&most.try_into()?))?;
+        let ended = waits.iter().zip(&self.0).filter(|(wait, _)| wait.revents().contains(PollFlags::HUP));
+        Ok(ended.map(|(_, (thread, _))| *thread).collect())
+    }
+
+    /// What the sampled threads have used since the start.
+    pub fn cpu_time(&mut self) -> Duration {
+        Duration::from_nanos(self.0.iter_mut().filter_map(|(_, buffer)| buffer.read().ok()).sum())
+    }
+}
+
+fn sample(number: usize, thread: i32, record: Record) -> Option<Sample> {
+    let Record::Sample(sample) = record else { return None };
+    let registers = sample.regs_user()?.regs.as_ref().try_into().ok()?;
+    Some(Sample {
+        number,
+        thread,
+        cpu: sample.cpu()?,
+        registers,
+        stack: sample.stack_user().unwrap_or_default().into(),
+    })
+}

@@ -1,0 +1,87 @@
+//! The commonest stack of a process's hottest thread, in the program's own language.
+
+mod frame;
+mod interpreters;
+mod java;
+mod native;
+mod perf_map;
+mod registers;
+mod unwind;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use self::frame::Frame;
+use self::unwind::Unwinder;
+use crate::inspection::{MAX_FRAMES, Stack};
+use crate::process::PodProcess;
+use crate::sampler::{Sampler, Settings};
+
+const SAMPLES: usize = 15;
+/// Under a limit of 10m, that is time for that many samples.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// What lies deeper in a stack changes seldom, and is read from the running process.
+const SETTINGS: Settings =
+    Settings { period: Duration::from_micros(1300), stack_bytes: 7 << 10, buffer_bytes: 32 << 10, batch: 1 };
+
+pub fn take(process: &PodProcess) -> Result<Stack> {
+    let interpreted = interpreters::stacks(process);
+    let stacks = if interpreted.is_empty() { sampled_stacks(process)? } else { interpreted };
+    let mut frames = commonest(stacks).context("the process did not run while it was sampled")?;
+    // What lies outside the program's own frames only started the thread.
+    frames.truncate(frames.iter().rposition(|frame| !frame.is_library).map_or(frames.len(), |last| last + 1));
+    let innermost = frames.iter().position(|frame| !frame.is_library).unwrap_or(0);
+    let location = Some(innermost).filter(|at| frames[*at].is_named);
+    // A library can be many calls deep, and the program's own frames matter more.
+    let left_out = innermost.saturating_sub(MAX_FRAMES / 2);
+    Ok(Stack {
+        location: location.map(|at| frames[at].to_string()),
+        frames: frames.iter().skip(left_out).take(MAX_FRAMES).map(Frame::to_string).collect(),
+        advice: location.is_none().then(|| advice(process)),
+    })
+}
+
+fn sampled_stacks(process: &PodProcess) -> Result<Vec<Vec<Frame>>> {
+    let mut samples = Sampler::start(process, &SETTINGS)?.take(SAMPLES, PATIENCE, || {})?;
+    let hottest = most_frequent(samples.iter().map(|sample| sample.thread));
+    samples.retain(|sample| Some(sample.thread) == hottest);
+    let mut unwinder = Unwinder::new(process);
+    Ok(samples.iter().map(|sample| unwinder.frames(sample)).collect())
+}
+
+/// The commonest chain of functions, with its commonest lines. A recursion's frames are given once.
+fn commonest(mut stacks: Vec<Vec<Frame>>) -> Option<Vec<Frame>> {
+    for stack in &mut stacks {
+        let mut seen = std::collections::BTreeSet::new();
+        stack.retain(|frame| seen.insert(frame.clone()));
+    }
+    // A sample that was taken just as a function began or ended may have lost its callers.
+    let is_whole = |stack: &Vec<Frame>| stack.iter().any(Frame::is_own);
+    let needs_own = stacks.iter().filter(|stack| is_whole(stack)).count() * 4 >= stacks.len();
+    stacks.retain(|stack| !stack.is_empty() && (is_whole(stack) || !needs_own));
+    let functions = |stack: &Vec<Frame>| Vec::from_iter(stack.iter().map(|frame| frame.function.clone()));
+    let chain = most_frequent(stacks.iter().map(functions))?;
+    most_frequent(stacks.into_iter().filter(|stack| functions(stack) == chain))
+}
+
+fn most_frequent<T: Ord>(items: impl Iterator<Item = T>) -> Option<T> {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(item, _)| item)
+}
+
+fn advice(process: &PodProcess) -> String {
+    let id = process.id_in_container(process.id).unwrap_or(1);
+    let maps = |start: &str| process.find_mapped(|name| name.starts_with(start)).is_some();
+    if maps("libcoreclr") {
+        format!("For names, set DOTNET_PerfMapEnabled=1, or run dotnet-stack report -p {id} in a kept pod.")
+    } else if maps("node") || maps("libnode") {
+        format!("For names, set NODE_OPTIONS=--perf-basic-prof, or run node inspect -p {id} in a kept pod.")
+    } else if maps("libjvm") {
+        format!("For Java's names, run jcmd {id} Thread.print in a kept pod.")
+    } else {
+        format!("For names, build with symbols, or run gdb -p {id} -batch -ex 'thread apply all bt' in a kept pod.")
+    }
+}

@@ -1,0 +1,147 @@
+//! Each hot pod has a thread, which has it looked at for as long as the agent asks about it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use crate::child;
+use crate::inspection::{Inspection, Question, Repetition, Stack, Target};
+use crate::look::{Progress, Task};
+use crate::slots::{Slots, lock};
+
+const MAX_PODS: usize = 128;
+/// How long a pod is watched after the first question of a heat, and after a later one. The agent asks again sooner.
+const FIRST_WATCH: Duration = Duration::from_secs(7);
+const LATER_WATCH: Duration = Duration::from_secs(30);
+/// The pause between two looks for progress, while the process may be repeating itself, and once it has shown progress.
+const SHORT_PAUSE: Duration = Duration::from_secs(3);
+const LONG_PAUSE: Duration = Duration::from_secs(8);
+/// A program may still change just after it got stuck, as when a JIT compiles its loop.
+const FIRST_LOOKS: u32 = 3;
+const STACK_PAUSE: Duration = Duration::from_secs(10);
+const STACK_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(20);
+/// A pause is at least this many times the CPU time of the look before it. That is 8 millicores for each kind of look.
+const PAUSE_FOR_CPU_TIME: u32 = 125;
+/// A repetition that no look has confirmed for this long is not reported.
+const REPETITION_COUNTS_FOR: Duration = Duration::from_secs(20);
+
+/// A stack can take much memory. A look for progress takes little, and mostly waits for the process to run.
+static STACK_SLOTS: Slots = Slots::new(2);
+static PROGRESS_SLOTS: Slots = Slots::new(8);
+
+/// By the pod's UID. A watch belongs to its thread, and ends with it.
+#[derive(Default)]
+pub struct Watches(HashMap<String, Weak<Mutex<Watch>>>);
+
+struct Watch {
+    target: Target,
+    until: Instant,
+    /// Counts up whenever what was found so far no longer applies.
+    restarts: u64,
+    found: Found,
+}
+
+#[derive(Default)]
+struct Found {
+    stack: Option<Stack>,
+    stack_failure: Option<String>,
+    repetition: Option<(Repetition, Instant)>,
+    file_bytes_per_cpu_second: u64,
+    progress_failure: Option<String>,
+}
+
+impl Watches {
+    pub fn ask(&mut self, Question { pod_uid, target, begins_heat }: Question) -> Inspection {
+        let until = Instant::now() + if begins_heat { FIRST_WATCH } else { LATER_WATCH };
+        if let Some(watch) = self.0.get(&pod_uid).and_then(Weak::upgrade) {
+            return lock(&watch).go_on(target, until, begins_heat);
+        }
+        self.0.retain(|_, watch| watch.strong_count() > 0);
+        let failed = |cause: String| Inspection { failure: Some(cause), ..Inspection::default() };
+        if self.0.len() >= MAX_PODS {
+            return failed(format!("more than {MAX_PODS} pods of the node are hot"));
+        }
+        let watch = Arc::new(Mutex::new(Watch { target, until, restarts: 0, found: Found::default() }));
+        self.0.insert(pod_uid, Arc::downgrade(&watch));
+        match std::thread::Builder::new().spawn(move || follow(&watch)) {
+            Ok(_) => Inspection::default(),
+            Err(error) => failed(format!("the inspector cannot start a thread: {error}")),
+        }
+    }
+}
+
+impl Watch {
+    fn go_on(&mut self, target: Target, until: Instant, begins_heat: bool) -> Inspection {
+        if begins_heat || target.container_id != self.target.container_id {
+            (self.restarts, self.found) = (self.restarts + 1, Found::default());
+        }
+        (self.target, self.until) = (target, until);
+        let found = &self.found;
+        Inspection {
+            stack: found.stack.clone(),
+            repetition: found.repetition.filter(|(_, at)| at.elapsed() < REPETITION_COUNTS_FOR).map(|(it, _)| it),
+            file_bytes_per_cpu_second: found.file_bytes_per_cpu_second,
+            failure: found.stack_failure.clone().or(found.progress_failure.clone()),
+        }
+    }
+}
+
+/// What a pod's thread keeps between two looks.
+#[derive(Default)]
+struct Follower {
+    restarts: u64,
+    looks: u32,
+    for_next_look: Option<String>,
+    next_stack: Option<Instant>,
+}
+
+fn follow(watch: &Mutex<Watch>) {
+    let mut follower = Follower::default();
+    while lock(watch).until > Instant::now() {
+        let (target, restarts) = {
+            let watch = lock(watch);
+            (watch.target.clone(), watch.restarts)
+        };
+        if restarts != follower.restarts {
+            follower = Follower { restarts, ..Follower::default() };
+        }
+        if follower.next_stack.is_none_or(|due| due <= Instant::now()) {
+            follower.take_stack(watch, &target);
+        }
+        std::thread::sleep(follower.look_for_progress(watch, &target));
+    }
+}
+
+impl Follower {
+    /// A result is dropped if the agent has turned to another heat or container meanwhile.
+    fn store(&self, watch: &Mutex<Watch>, change: impl FnOnce(&mut Found)) {
+        let mut watch = lock(watch);
+        if watch.restarts == self.restarts {
+            change(&mut watch.found);
+        }
+    }
+
+    fn take_stack(&mut self, watch: &Mutex<Watch>, target: &Target) {
+        let (stack, failure, pause) = match child::run(&Task::Stack(target.clone()), STACK_SLOTS.take()) {
+            Ok((stack, cpu_time)) => (Some(stack), None, STACK_PAUSE.max(cpu_time * PAUSE_FOR_CPU_TIME)),
+            Err(error) => (None, Some(format!("{error:#}")), STACK_PAUSE_AFTER_FAILURE),
+        };
+        self.next_stack = Some(Instant::now() + pause);
+        self.store(watch, |found| (found.stack, found.stack_failure) = (stack, failure));
+    }
+
+    /// Gives the pause before the next look.
+    fn look_for_progress(&mut self, watch: &Mutex<Watch>, target: &Target) -> Duration {
+        let task = Task::Progress(target.clone(), self.for_next_look.take());
+        let (progress, cpu_time) = child::run::<Progress>(&task, PROGRESS_SLOTS.take()).unwrap_or_else(|error| {
+            (Progress { failure: Some(format!("{error:#}")), ..Progress::default() }, Duration::ZERO)
+        });
+        let Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look } = progress;
+        (self.for_next_look, self.looks) = (for_next_look, if repetition.is_some() { 0 } else { self.looks + 1 });
+        self.store(watch, |found| {
+            found.repetition = repetition.map(|repetition| (repetition, Instant::now()));
+            (found.file_bytes_per_cpu_second, found.progress_failure) = (file_bytes_per_cpu_second, failure);
+        });
+        (if self.looks < FIRST_LOOKS { SHORT_PAUSE } else { LONG_PAUSE }).max(cpu_time * PAUSE_FOR_CPU_TIME)
+    }
+}

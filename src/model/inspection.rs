@@ -1,0 +1,65 @@
+//! What the agent asks the inspector, and what it answers: one line of JSON each, over a unix socket. The inspector
+//! compiles this file too. Recordings store the answer: add fields, with defaults, and never rename one.
+
+use serde::{Deserialize, Serialize};
+
+/// Of a question or an answer.
+pub const MAX_MESSAGE_BYTES: u64 = 32 << 10;
+pub const MAX_FRAMES: usize = 16;
+pub const MAX_FRAME_BYTES: usize = 200;
+
+/// Has the inspector go on looking at a process for a while. It answers at once, with what it has found so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    pub pod_uid: String,
+    pub target: Target,
+    /// Whatever was found in the pod's earlier heat no longer counts.
+    pub begins_heat: bool,
+}
+
+/// A hot pod's hottest thread. The ids are the node's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub container_id: String,
+    pub process: u32,
+    pub thread: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Inspection {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Stack>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repetition: Option<Repetition>,
+    /// How fast the process moves through the regular files that it holds open.
+    pub file_bytes_per_cpu_second: u64,
+    /// Why the stack or the search for repetition failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Stack {
+    /// Innermost first, each as `validate_email (shop.py:4)`.
+    pub frames: Vec<String>,
+    /// The innermost of them that is not in the language's own library, if that has a name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+    /// How to get the names that are missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+}
+
+/// The process has been found in the same states in every look of some time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Repetition {
+    /// From the first of those looks to the latest.
+    pub millis: u64,
+    /// What the loop has used since the look before the latest.
+    pub millicores: u64,
+}
