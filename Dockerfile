@@ -10,11 +10,12 @@ WORKDIR /src
 COPY scripts/build-static /build-static
 COPY Cargo.toml Cargo.lock ./
 COPY src src
-RUN if [ "$TARGETARCH" = "$BUILDARCH" ]; then /build-static /cpu-reaper; else /build-static /cpu-reaper "$TARGETARCH"; fi
+COPY inspector inspector
+RUN if [ "$TARGETARCH" = "$BUILDARCH" ]; then /build-static /out; else /build-static /out "$TARGETARCH"; fi
 
 FROM scratch
 LABEL org.opencontainers.image.title="cpu-reaper" org.opencontainers.image.licenses="Apache-2.0"
-COPY --from=build /cpu-reaper /cpu-reaper
+COPY --from=build /out/ /
 # An id that no workload is likely to share: see docs/security.md.
 USER 60917:60917
 EXPOSE 9479

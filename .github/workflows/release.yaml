@@ -45,7 +45,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - if: runner.os == 'Linux'
-        run: scripts/build-static "$PLUGIN"
+        run: scripts/build-static built && cp built/cpu-reaper "$PLUGIN"
       - if: runner.os != 'Linux'
         run: cargo build --release --locked && cp "target/release/cpu-reaper${{ matrix.suffix }}" "$PLUGIN"
       - name: Try it, and pack it
