@@ -3,6 +3,7 @@
 //! The sampler has a thread to itself. Everything else shares the other one.
 
 mod enforce;
+mod inspector;
 mod observer;
 mod sampler;
 mod state;
@@ -17,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 use self::enforce::enforce;
+use self::observer::Observer;
 use self::sampler::Sampler;
 use self::state::AgentState;
 use crate::cgroup::Hierarchy;
@@ -40,6 +42,7 @@ pub struct Settings {
     pub cgroup_root: PathBuf,
     /// None turns the diagnosis off.
     pub proc_root: Option<PathBuf>,
+    pub inspector_socket: Option<PathBuf>,
     pub interval: Duration,
     pub dry_run: bool,
 }
@@ -63,7 +66,8 @@ impl Agent {
             Origin::Cluster { node, .. } => (node.clone(), &k8s::SOURCES[..]),
             Origin::Files { node, .. } => (node.clone().unwrap_or_else(|| "local".into()), &[Files::SOURCE][..]),
         };
-        let sampler = Sampler::spawn(tree, settings.proc_root, settings.interval, node.clone())?;
+        let observer = Observer::spawn(settings.proc_root, settings.inspector_socket, settings.interval)?;
+        let sampler = Sampler::spawn(tree, observer, settings.interval, node.clone())?;
         let info = AgentInfo { node, cgroup_version, interval: settings.interval, dry_run: settings.dry_run };
         let state = AgentState::new(info, sampler, sources);
         let backend = match settings.origin {

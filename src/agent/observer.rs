@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::inspector::Inspector;
 use crate::cgroup::{Hierarchy, PodCgroups, read_page_cache};
 use crate::clock;
 use crate::detect::detector::PodEntry;
@@ -54,11 +55,17 @@ pub struct Observer {
 
 impl Observer {
     /// With no `proc_root` every observation fails, and says that the diagnosis is off.
-    pub fn spawn(proc_root: Option<PathBuf>, interval: Duration) -> Result<Observer> {
+    pub fn spawn(
+        proc_root: Option<PathBuf>,
+        inspector_socket: Option<PathBuf>,
+        interval: Duration,
+    ) -> Result<Observer> {
         let ((requests, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
         let thread = std::thread::Builder::new().name("observer".into());
-        let host = proc_root.map(ProcessList::new);
-        thread.spawn(move || serve(host, &inbox, &outbox)).context("cannot start the thread that reads /proc")?;
+        let (host, inspector) = (proc_root.map(ProcessList::new), inspector_socket.map(Inspector::new));
+        thread
+            .spawn(move || serve(host, inspector, &inbox, &outbox))
+            .context("cannot start the thread that reads /proc")?;
         Ok(Observer {
             requests,
             results,
@@ -136,7 +143,12 @@ impl Observer {
     }
 }
 
-fn serve(mut host: Option<ProcessList>, inbox: &mpsc::Receiver<Vec<Request>>, outbox: &mpsc::Sender<Request>) {
+fn serve(
+    mut host: Option<ProcessList>,
+    mut inspector: Option<Inspector>,
+    inbox: &mpsc::Receiver<Vec<Request>>,
+    outbox: &mpsc::Sender<Request>,
+) {
     for requests in inbox {
         host.iter_mut().for_each(ProcessList::expire);
         for mut request in requests {
@@ -150,6 +162,7 @@ fn serve(mut host: Option<ProcessList>, inbox: &mpsc::Receiver<Vec<Request>>, ou
             }
             add_page_cache(memory_files, observation);
             *was_late = is_late();
+            observation.inspection = inspector.as_mut().and_then(|it| it.inspect(pod, observation)).map(Box::new);
             if outbox.send(request).is_err() {
                 return;
             }

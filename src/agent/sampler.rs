@@ -1,7 +1,6 @@
 //! The sample loop. One thread owns the detector and the counter files, and takes messages between samples.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -51,12 +50,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub(super) fn spawn(
-        tree: Hierarchy,
-        proc_root: Option<PathBuf>,
-        interval: Duration,
-        node: String,
-    ) -> Result<Sampler> {
+    pub(super) fn spawn(tree: Hierarchy, observer: Observer, interval: Duration, node: String) -> Result<Sampler> {
         let (mailbox, inbox) = mpsc::channel();
         let (publish, candidates) = watch::channel(Candidates::default());
         let (publish_refused, refused) = watch::channel(BTreeMap::new());
@@ -68,7 +62,7 @@ impl Sampler {
             node,
             detector: Detector::default(),
             finder: Finder::default(),
-            observer: Observer::spawn(proc_root, interval)?,
+            observer,
             scratch: Sample::default(),
             stats: LoopStats::default(),
             recorders: Vec::new(),

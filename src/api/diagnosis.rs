@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::api::stack::Stack;
 use crate::text::{byte_rate, truncate};
 
 /// The one sign whose fault may lie with another service.
@@ -60,6 +61,9 @@ pub struct Diagnosis {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub threads: Vec<HotThread>,
+    /// Where in its code it is. This needs the inspector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Stack>,
     /// What the pod sent while it was calm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calm_sent_bytes_per_second: Option<u64>,
@@ -85,6 +89,20 @@ pub struct HotThread {
 }
 
 impl Diagnosis {
+    pub fn location(&self) -> Option<&str> {
+        self.stack.as_ref()?.location.as_deref()
+    }
+
+    /// The verdict and its reason, as a sentence.
+    pub fn headline(&self) -> String {
+        let (verdict, reason) = (self.verdict.name(), &self.reason);
+        match self.location() {
+            Some(location) if self.verdict == Verdict::Stuck => format!("Diagnosis: stuck in {location}, as {reason}."),
+            Some(location) => format!("Diagnosis: {verdict}, as {reason}. It runs in {location}."),
+            None => format!("Diagnosis: {verdict}, as {reason}."),
+        }
+    }
+
     /// The facts behind the verdict, as headings and values.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let container = self.container.as_ref().map(|name| match &self.image {
@@ -105,8 +123,9 @@ impl Diagnosis {
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Diagnosis: {}, as {}.", self.verdict.name(), self.reason)?;
-        self.facts().iter().try_for_each(|(heading, value)| write!(f, " {heading}: {value}."))
+        write!(f, "{}", self.headline())?;
+        self.facts().iter().try_for_each(|(heading, value)| write!(f, " {heading}: {value}."))?;
+        self.stack.iter().flat_map(|stack| &stack.note).try_for_each(|note| write!(f, " {note}"))
     }
 }
 

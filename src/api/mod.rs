@@ -7,5 +7,6 @@ pub mod names;
 pub mod report;
 pub mod selector;
 pub mod spec;
+pub mod stack;
 pub mod status;
 pub mod units;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::diagnosis::Verdict;
 use crate::api::evidence::Evidence;
 use crate::api::names::is_dns_subdomain;
+use crate::api::stack::{StackGroup, add_to_groups};
 use crate::api::units::Seconds;
 use crate::text::{digest, slug};
 
@@ -33,6 +34,7 @@ const RECOVERY_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
     printcolumn(name = "Outcome", type_ = "string", json_path = ".status.incidents[0].summary"),
     printcolumn(name = "Diagnosis", type_ = "string", json_path = ".status.incidents[0].evidence.diagnosis.verdict"),
     printcolumn(name = "Policy", type_ = "string", json_path = ".status.incidents[0].policy"),
+    printcolumn(name = "Location", type_ = "string", json_path = ".status.stacks[0].frames[0]", priority = 1),
     printcolumn(
         name = "Sign",
         type_ = "string",
@@ -80,6 +82,10 @@ pub struct ReportStatus {
     /// Up to ten recoveries, longest first. Each counts for 30 days.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub longest_recoveries: Vec<Recovery>,
+    /// The incidents by where in the code they were: up to five places, the latest first. This needs the inspector.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub stacks: Vec<StackGroup>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -207,6 +213,9 @@ impl ReportStatus {
             (None, false) => &mut self.reaps,
         };
         *count = count.saturating_add(1);
+        if let Some(stack) = incident.evidence.diagnosis.as_ref().and_then(|diagnosis| diagnosis.stack.as_ref()) {
+            add_to_groups(&mut self.stacks, stack, incident.time);
+        }
         // When every replica is stuck, their holds would push out the reaps that the owner came to read about.
         if self.incidents.len() >= INCIDENTS {
             let undiagnosed = self.incidents.iter().rposition(Incident::is_undiagnosed);

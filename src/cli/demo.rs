@@ -39,6 +39,7 @@ pub async fn main(args: Args) -> Result<()> {
         origin,
         cgroup_root: node.cgroup_root(),
         proc_root: Some(node.proc_root()),
+        inspector_socket: Some(node.inspector_socket()),
         interval,
         dry_run: false,
     })

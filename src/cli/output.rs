@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::api::diagnosis::Diagnosis;
+use crate::api::stack::Stack;
 use crate::text::{printable, printable_json};
 
 pub const CLEAR: &str = "\x1b[H\x1b[2J";
@@ -96,5 +97,13 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
     let mut facts = diagnosis.facts();
     facts.sort_by_key(|(heading, _)| *heading);
     let facts = facts.into_iter().map(|(heading, value)| format!("    {:<11}{value}", format!("{heading}:")));
-    [format!("  Diagnosis: {}, as {}.", diagnosis.verdict.name(), diagnosis.reason)].into_iter().chain(facts).collect()
+    let stack = diagnosis.stack.iter().flat_map(|it| stack(it, "    Stack:     "));
+    [format!("  {}", diagnosis.headline())].into_iter().chain(stack).chain(facts).collect()
+}
+
+/// The first line follows `heading`, and the others are put under it.
+pub fn stack(stack: &Stack, heading: &str) -> Vec<String> {
+    let starts = std::iter::once(heading).chain(std::iter::repeat(""));
+    let lines = starts.zip(stack.frames.iter().chain(&stack.note));
+    lines.map(|(start, line)| format!("{start:width$}{line}", width = heading.len())).collect()
 }

@@ -105,8 +105,15 @@ async fn from_this_machine(args: Args) -> Result<()> {
         Some(node) if from.is_empty() => Origin::Cluster { node, namespace: None },
         node => Origin::Files { paths: from, node },
     };
-    let agent =
-        Agent::start(Settings { origin, cgroup_root, proc_root: Some(proc_root), interval, dry_run: true }).await?;
+    let agent = Agent::start(Settings {
+        origin,
+        cgroup_root,
+        proc_root: Some(proc_root),
+        inspector_socket: None,
+        interval,
+        dry_run: true,
+    })
+    .await?;
     let recording = async {
         let began = Instant::now();
         while let [first, ..] = &agent.state.feed.sources.waiting_for()[..] {

@@ -30,6 +30,9 @@ pub struct Args {
     #[arg(long, env = "CPU_REAPER_DIAGNOSIS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set)]
     diagnosis: bool,
+    /// Ask the inspector at this unix socket for the stacks of hot pods
+    #[arg(long, env = "CPU_REAPER_INSPECTOR_SOCKET", value_name = "FILE")]
+    inspector_socket: Option<PathBuf>,
     /// Where to serve metrics and health; :PORT means every address, IPv4 and IPv6
     #[arg(long, env = "CPU_REAPER_LISTEN", value_name = "ADDRESS", default_value = ":9479")]
     listen: String,
@@ -66,6 +69,7 @@ pub async fn main(args: Args) -> Result<()> {
         origin,
         cgroup_root: args.cgroup_root,
         proc_root: args.diagnosis.then_some(args.proc_root),
+        inspector_socket: args.inspector_socket,
         interval: args.sample_interval,
         dry_run: args.dry_run,
     };

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
+use crate::api::stack::Stack;
 use crate::detect::basis::{Basis, BasisSource, Unknown, container_basis};
+use crate::detect::diagnosis::Heat;
 use crate::detect::plot::Plot;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
 use crate::detect::window::UsageWindow;
@@ -78,6 +80,7 @@ pub struct PodReport {
     pub cores: Option<f64>,
     /// Whether `/proc` showed it when that was last tried.
     pub is_readable: Option<bool>,
+    pub stack: Option<Stack>,
     pub containers: Vec<ContainerReport>,
     pub policies: Vec<PolicyReport>,
 }
@@ -138,6 +141,7 @@ impl PodReport {
             utilization,
             cores,
             is_readable: tracker.history.is_readable(),
+            stack: tracker.history.stack(tracker.sample.at).filter(|_| tracker.heat(false) >= Heat::Pausing),
             containers,
             policies,
         }

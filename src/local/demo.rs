@@ -1,4 +1,5 @@
-//! The demo's fake node: five pods, a policy, and a fake cgroup v2 tree and `/proc` whose counters it drives.
+//! The demo's fake node: five pods, a policy, and a fake cgroup v2 tree and `/proc` whose counters it drives, and a
+//! fake inspector.
 
 use std::fs;
 use std::io::{self, Write};
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::fake_inspector;
 use super::fake_proc::FakeProcess;
 use crate::api::spec::{API_VERSION, KIND};
 use crate::model::pod::IGNORE_ANNOTATION;
@@ -24,6 +26,8 @@ pub struct DemoPod {
     load: fn(f64) -> f64,
     /// The requests that it answers in each second. While that is 0, they wait unread.
     answers: fn(f64) -> f64,
+    /// What the inspector finds while it is hot.
+    stack: &'static [&'static str],
     ignored: bool,
 }
 
@@ -33,6 +37,7 @@ pub const PODS: [DemoPod; 5] = [
         explanation: "works steadily at about a third of its limit",
         load: |at| 0.33 + 0.08 * at.sin(),
         answers: |_| 30.0,
+        stack: &[],
         ignored: false,
     },
     DemoPod {
@@ -40,6 +45,7 @@ pub const PODS: [DemoPod; 5] = [
         explanation: "hits its limit for 6s of every 10",
         load: |at| if at % 10.0 < 6.0 { 1.0 } else { 0.1 },
         answers: |_| 10.0,
+        stack: &["resize (images.py:31)", "handle (shop.py:18)"],
         ignored: false,
     },
     DemoPod {
@@ -47,6 +53,7 @@ pub const PODS: [DemoPod; 5] = [
         explanation: "falls into a busy loop after 9s, and stops answering",
         load: |at| if at < TURN { 0.2 } else { 1.0 },
         answers: |at| if at < TURN { 20.0 } else { 0.0 },
+        stack: &["validate_email (shop.py:4)", "sign_up (shop.py:11)", "handle (shop.py:18)"],
         ignored: false,
     },
     DemoPod {
@@ -54,6 +61,7 @@ pub const PODS: [DemoPod; 5] = [
         explanation: "gets five times its usual requests after 9s, and answers them",
         load: |at| if at < TURN { 0.2 } else { 1.0 },
         answers: |at| if at < TURN { 20.0 } else { 100.0 },
+        stack: &["render (pages.py:52)", "handle (shop.py:18)"],
         ignored: false,
     },
     DemoPod {
@@ -61,6 +69,7 @@ pub const PODS: [DemoPod; 5] = [
         explanation: "is a busy loop too, but annotated to be ignored",
         load: |_| 1.0,
         answers: |_| 0.0,
+        stack: &["main (burn.py:2)"],
         ignored: true,
     },
 ];
@@ -110,6 +119,10 @@ impl FakeNode {
         }
         fs::write(node.manifest(), json!({"kind": "List", "items": items}).to_string())?;
         fs::write(node.cgroup_root().join("cgroup.controllers"), "cpu\n")?;
+        fake_inspector::serve(&node.inspector_socket(), |question| {
+            let pod = PODS.iter().enumerate().find(|(index, _)| question["podUid"] == uid(*index));
+            json!({"stack": pod.map(|(_, pod)| json!({"frames": pod.stack, "location": pod.stack.first()}))})
+        })?;
         node.advance(Duration::ZERO)?;
         Ok(node)
     }
@@ -124,6 +137,10 @@ impl FakeNode {
 
     pub fn proc_root(&self) -> PathBuf {
         self.folder.path().join("proc")
+    }
+
+    pub fn inspector_socket(&self) -> PathBuf {
+        self.folder.path().join("inspector")
     }
 
     fn cgroups(&self, index: usize) -> [PathBuf; 2] {

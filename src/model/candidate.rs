@@ -54,6 +54,11 @@ impl Candidate {
         self.evidence.diagnosis.as_ref().and_then(|diagnosis| diagnosis.sign.as_deref()).unwrap_or_default()
     }
 
+    /// Empty if the inspector has not named one.
+    pub fn location(&self) -> &str {
+        self.evidence.diagnosis.as_ref().and_then(|diagnosis| diagnosis.location()).unwrap_or_default()
+    }
+
     /// For how long it has been hot with a sign of being stuck.
     pub fn stuck_for(&self) -> Option<Seconds> {
         let held = self.evidence.diagnosis.as_ref()?.sign_seconds?;

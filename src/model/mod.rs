@@ -5,6 +5,7 @@ pub mod change;
 pub mod conditions;
 pub mod decision;
 pub mod hold;
+pub mod inspection;
 pub mod limits;
 pub mod namespace;
 pub mod observation;

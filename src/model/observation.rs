@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::inspection::Inspection;
 use crate::model::units::{MonoNanos, Nanos};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +38,9 @@ pub struct Observation {
     pub age_millis: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub page_cache: Option<PageCache>,
+    /// What the inspector had found by then, if there is one and the pod is hot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inspection: Option<Box<Inspection>>,
 }
 
 impl Observation {
@@ -234,6 +238,8 @@ pub struct ThreadDetails {
     pub name: String,
     /// Its container's index in the pod.
     pub container: usize,
+    /// Its process's id on the host.
+    pub process: u32,
     pub id_in_container: Option<u32>,
     /// How often it has waited for something: its voluntary context switches.
     pub waits: Option<u64>,

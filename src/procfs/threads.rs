@@ -123,7 +123,7 @@ impl ThreadReader {
     fn details(&self, list: &ProcessList, thread: &Fresh, age_millis: u64) -> Result<ThreadDetails, String> {
         let ((pid, container, container_id), id) = (*thread.member, thread.reading.host_id);
         let (name, is_running) = (thread.name.clone(), thread.is_running);
-        let mut details = ThreadDetails { name, container, is_running, ..ThreadDetails::default() };
+        let mut details = ThreadDetails { name, container, process: pid, is_running, ..ThreadDetails::default() };
         let Some(process) = list.open(pid, container_id) else { return Ok(details) };
         if let Some(status) = of_thread::<Status>(&process, id, "status")? {
             details.id_in_container = status.nspid.and_then(|ids| u32::try_from(*ids.last()?).ok());

@@ -67,6 +67,7 @@ pub struct Held {
     pub hold: Hold,
     pub diagnosis: Verdict,
     pub sign: String,
+    pub location: String,
 }
 
 impl Held {
@@ -77,6 +78,7 @@ impl Held {
             hold: hold.clone(),
             diagnosis: candidate.verdict(),
             sign: candidate.sign().into(),
+            location: candidate.location().into(),
         }
     }
 }

@@ -52,6 +52,7 @@ fn reaps(page: &mut Families, history: &DecisionHistory) {
             ("policy", &reap.policy),
             ("diagnosis", reap.diagnosis.name()),
             ("sign", &reap.sign),
+            ("location", &reap.location),
             ("dry_run", flag(reap.dry_run)),
         ];
         family.series(&labels, reap.at.wall.as_second() as f64);
@@ -80,7 +81,7 @@ fn stuck(page: &mut Families, CurrentState { info, held, .. }: &CurrentState) {
         *shown = std::cmp::min_by_key(*shown, held, |held| (held.policy.spec.dry_run, &held.policy.id));
     }
     let mut family = page.family("cpu_reaper_stuck_held", "1 for a stuck pod that a guard keeps from being reaped.");
-    for Held { pod, policy, hold, diagnosis, sign } in pods.into_values() {
+    for Held { pod, policy, hold, diagnosis, sign, location } in pods.into_values() {
         let labels = [
             ("namespace", pod.namespace.as_str()),
             ("workload", &Workload::label(pod, None)),
@@ -89,6 +90,7 @@ fn stuck(page: &mut Families, CurrentState { info, held, .. }: &CurrentState) {
             ("reason", hold.reason.name()),
             ("diagnosis", diagnosis.name()),
             ("sign", sign),
+            ("location", location),
             ("dry_run", flag(info.dry_run || policy.spec.dry_run)),
         ];
         family.series(&labels, 1);

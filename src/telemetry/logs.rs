@@ -8,7 +8,7 @@ use tracing_subscriber::prelude::*;
 use super::json::PrintableJson;
 use super::log_queue::LogQueue;
 pub use super::log_queue::flush;
-use crate::api::diagnosis::HotThread;
+use crate::api::diagnosis::{Diagnosis, HotThread};
 use crate::model::decision::{Decision, ReapResult};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -38,6 +38,7 @@ pub fn decision(decision: &Decision) {
     let (pod, policy, evidence) = (&decision.candidate.pod, &decision.candidate.policy, &decision.candidate.evidence);
     let (hold, diagnosis) = (decision.cause(), evidence.diagnosis.as_ref());
     let threads = diagnosis.map(|diagnosis| &diagnosis.threads).filter(|threads| !threads.is_empty());
+    let stack = diagnosis.and_then(|diagnosis| diagnosis.stack.as_ref());
     tracing::info!(
         namespace = pod.namespace,
         pod = pod.name,
@@ -64,6 +65,9 @@ pub fn decision(decision: &Decision) {
         diagnosis = diagnosis.map(|diagnosis| diagnosis.verdict.name()),
         sign = diagnosis.and_then(|diagnosis| diagnosis.sign.as_deref()),
         diagnosis_reason = diagnosis.map(|diagnosis| diagnosis.reason.as_str()),
+        location = diagnosis.and_then(Diagnosis::location),
+        stack = stack.filter(|stack| !stack.frames.is_empty()).map(|stack| stack.frames.join("; ")),
+        stack_note = stack.and_then(|stack| stack.note.as_deref()),
         container = diagnosis.and_then(|diagnosis| diagnosis.container.as_deref()),
         image = diagnosis.and_then(|diagnosis| diagnosis.image.as_deref()),
         threads = threads.map(|threads| threads.iter().map(HotThread::to_string).collect::<Vec<_>>().join("; ")),

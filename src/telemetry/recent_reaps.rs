@@ -23,6 +23,7 @@ pub struct RecentReap {
     pub policy: String,
     pub diagnosis: Verdict,
     pub sign: String,
+    pub location: String,
     pub dry_run: bool,
     pub at: Now,
 }
@@ -45,6 +46,7 @@ impl RecentReaps {
             policy: candidate.policy.id.name.clone(),
             diagnosis: candidate.verdict(),
             sign: candidate.sign().into(),
+            location: candidate.location().into(),
             dry_run,
             at: now,
         });

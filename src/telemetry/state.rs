@@ -13,6 +13,7 @@ use super::json::PrintableJson;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::THRESHOLD_CPU;
 use crate::api::report::IncidentHold;
+use crate::api::stack::Stack;
 use crate::detect::basis::Unknown;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
@@ -47,6 +48,9 @@ pub struct PodState {
     /// Only while it stays hot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
+    /// While it is hot, even if no policy selects it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Stack>,
     pub policies: Vec<PolicyState>,
     /// The namespace's other policies; only when one pod is asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -147,6 +151,7 @@ pub fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item 
         namespace: pod.namespace.clone(),
         pod: pod.name.clone(),
         uid: pod.uid.to_string(),
+        stack: pod_report.stack.clone(),
         node: state.info.node.clone(),
         utilization: UtilizationState::new(utilization, pod_report.cores),
         pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),

@@ -58,7 +58,12 @@ impl Services {
     }
 
     pub fn agent(&self, objects: &[Value]) -> Agent {
-        let agent = Agent::start(&self.node, objects, &["--proc-root", self.node.path("proc").to_str().unwrap()]);
+        self.agent_with(objects, &[])
+    }
+
+    pub fn agent_with(&self, objects: &[Value], flags: &[&str]) -> Agent {
+        let proc_root = self.node.path("proc");
+        let agent = Agent::start(&self.node, objects, &[&["--proc-root", proc_root.to_str().unwrap()], flags].concat());
         agent.samples(CALM_SAMPLES);
         agent
     }

@@ -166,5 +166,10 @@ fn the_demo_reaps_only_the_runaway() {
     assert!(demo.ok && !demo.out.contains('\x1b'));
     let result = "calm was left alone; spiky was left alone; runaway was reaped; busy was held (working); protected was held (ignored)";
     assert!(demo.out.contains(result), "{}", demo.out);
-    assert!(demo.out.contains("Diagnosis: stuck") && demo.out.contains("\"event-loop\" (id 2)"), "{}", demo.out);
+    assert!(
+        demo.out.contains("Diagnosis: stuck in validate_email (shop.py:4), as")
+            && demo.out.contains("\"event-loop\" (id 2)"),
+        "{}",
+        demo.out
+    );
 }

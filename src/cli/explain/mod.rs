@@ -168,6 +168,9 @@ fn present(pod: &PodState) -> Vec<Vec<String>> {
         format!("Pod {}/{} on node {}", pod.namespace, pod.pod, pod.node),
         format!("  Use:     {}", usage(&pod.utilization)),
     ]];
+    // A diagnosis shows its own.
+    let stack = pod.stack.iter().filter(|_| pod.diagnosis.is_none());
+    paragraphs[0].extend(stack.flat_map(|stack| output::stack(stack, "  Stack:   ")));
     paragraphs.extend(pod.policies.iter().map(|policy| selected(pod, policy)));
     let passed =
         pod.passed_over.iter().map(|passed| format!("Policy {} does not select it: {}.", passed.policy, passed.why));

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::api::evidence::Evidence;
 use crate::api::report::{Incident, Recovery, ReportStatus};
+use crate::api::stack::StackGroup;
 use crate::cli::output;
 use crate::client::past;
 use crate::k8s::{Connection, get};
@@ -98,7 +99,17 @@ impl Explanation {
                 )
             }));
         let recoveries = Some(recoveries).filter(|lines| !lines.is_empty());
-        [vec![totals]].into_iter().chain(status.incidents.iter().map(paragraph)).chain(recoveries).collect()
+        let places = Vec::from_iter(status.stacks.iter().map(|StackGroup { incidents, last_time, frames }| {
+            let place = Vec::from_iter(frames.iter().take(2).map(String::as_str)).join(", called by ");
+            format!("{} in {place}, the latest at {last_time}.", count(*incidents, "incident"))
+        }));
+        let places = Some(places).filter(|lines| !lines.is_empty());
+        places
+            .into_iter()
+            .chain([vec![totals]])
+            .chain(status.incidents.iter().map(paragraph))
+            .chain(recoveries)
+            .collect()
     }
 }
 

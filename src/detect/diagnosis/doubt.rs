@@ -17,7 +17,9 @@ pub(super) enum Doubt {
     OtherContainer,
     #[default]
     TooSoon,
-    Silent,
+    Silent {
+        is_inspected: bool,
+    },
     NeverAnswered,
     ClientsLeave,
     UnusualAnswerSize,
@@ -35,7 +37,7 @@ impl Doubt {
         {
             Doubt::ClientsLeave
         } else if step.is_silent() {
-            Doubt::Silent
+            Doubt::Silent { is_inspected: step.after.inspection.as_ref().is_some_and(|it| it.failure.is_none()) }
         } else if may_be_errors(step) {
             Doubt::UnusualAnswerSize
         } else {
@@ -54,7 +56,14 @@ impl Doubt {
                 ("its hottest thread is in a container that this check does not measure", TAKE_A_STACK)
             }
             Doubt::TooSoon => ("it has not been hot for long enough to tell", "Wait."),
-            Doubt::Silent => ("it sends nothing, so a loop cannot be told from a long computation", DO_WITHOUT),
+            Doubt::Silent { is_inspected: false } => (
+                "it sends nothing, so a loop cannot be told from a long computation",
+                "Turn on the inspector, which can often tell. If it should never be hot for so long, select it with a \
+                 policy without onlyIfStuck.",
+            ),
+            Doubt::Silent { is_inspected: true } => {
+                ("it sends nothing, and the inspector cannot rule out that it computes or polls", DO_WITHOUT)
+            }
             Doubt::NeverAnswered => (
                 "clients wait, but it has never been seen to accept one, so it may still be starting",
                 "If it should have started by now, give it a startup probe, which restarts it.",

@@ -5,8 +5,10 @@ use super::doubt::Doubt;
 use super::past::{CalmObservations, Past, Rates};
 use super::schedule::LONGEST_STEP;
 use super::signs::{Finding, ProgressSign, begins_without_answering, progress_sign, stuck_signs};
+use super::stack;
 use super::step::Step;
 use super::threads::{ThreadUse, Threads};
+use crate::api::stack::Stack;
 use crate::model::observation::Observation;
 use crate::model::pod::Pod;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
@@ -60,7 +62,7 @@ pub struct History {
     used_listeners: UsedListeners,
     /// The sockets as they were when the pod's use last jumped.
     early: Option<Box<Observation>>,
-    pub(super) heat: Option<Box<HotHistory>>,
+    heat: Option<Box<HotHistory>>,
     /// Why the latest observation failed.
     pub(super) failure: Option<String>,
 }
@@ -84,6 +86,15 @@ impl History {
     pub fn observations(&self) -> impl Iterator<Item = &Observation> {
         let heat = self.heat.iter().flat_map(|heat| heat.early.iter().chain([&heat.first]));
         self.calm.0.iter().chain(heat).chain(self.early.as_deref())
+    }
+
+    /// The present heat, unless its observations are out of date.
+    pub(super) fn heat_at(&self, now: MonoNanos) -> Option<&HotHistory> {
+        self.heat.as_deref().filter(|heat| self.failure.is_none() && now.saturating_sub(heat.latest.at) <= LONGEST_STEP)
+    }
+
+    pub fn stack(&self, now: MonoNanos) -> Option<Stack> {
+        stack::evidence(self.heat_at(now)?.latest.inspection.as_ref()?)
     }
 
     pub fn has_stuck_sign(&self) -> bool {
@@ -173,13 +184,13 @@ impl History {
             let key = |finding: &Finding| (finding.sign.name(), finding.subject);
             let so_far = heat.signs.iter().find(|held| key(&held.finding) == key(&finding));
             finding.is_confirmed |= so_far.is_some_and(|held| held.finding.is_confirmed);
-            HeldSign { finding, since: so_far.map_or(before.at, |held| held.since) }
+            HeldSign { finding, since: so_far.map_or(before.at, |held| held.since).max(finding.not_before) }
         };
         heat.signs = stuck_signs(&step).into_iter().map(hold).collect();
         heat.was_swamped |= begins_without_answering(&step);
         heat.doubt = Doubt::of(&step);
         // Silence may be one piece of work. Any other doubt, in two steps in a row, ends the progress seen before.
-        let earlier = heat.progress.filter(|(_, at)| heat.doubt == Doubt::Silent || *at == before.at);
+        let earlier = heat.progress.filter(|(_, at)| matches!(heat.doubt, Doubt::Silent { .. }) || *at == before.at);
         heat.progress = progress_sign(&step).map(|sign| (sign, after.at)).or(earlier);
     }
 }

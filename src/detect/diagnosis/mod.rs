@@ -10,6 +10,7 @@ mod history;
 mod past;
 mod schedule;
 mod signs;
+mod stack;
 mod step;
 mod threads;
 mod verdict;

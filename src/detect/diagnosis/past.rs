@@ -22,6 +22,7 @@ const BACKGROUND_BYTES: f64 = 2000.0;
 /// For each second.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Rates {
+    pub cores: f64,
     pub sent: f64,
     pub received: f64,
     pub packets: f64,
@@ -36,6 +37,7 @@ impl Rates {
     fn over(from: &Observation, to: &Observation, seconds: f64) -> Rates {
         let rate = |total: fn(&Observation) -> u64| total(to).saturating_sub(total(from)) as f64 / seconds.max(1e-9);
         Rates {
+            cores: rate(|seen| seen.used_nanos) / SECOND as f64,
             sent: rate(|seen| seen.traffic.sent_bytes),
             received: rate(|seen| seen.traffic.received_bytes),
             packets: rate(|seen| seen.traffic.sent_packets),

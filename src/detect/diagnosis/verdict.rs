@@ -2,7 +2,6 @@
 
 use super::doubt::Doubt;
 use super::history::{HeldSign, History, HotHistory};
-use super::schedule::LONGEST_STEP;
 use super::signs::ProgressSign;
 use super::threads::ThreadUse;
 use crate::api::diagnosis::{Diagnosis, Verdict};
@@ -56,8 +55,7 @@ fn hottest_container(heat: &HotHistory) -> Option<usize> {
 }
 
 pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
-    let is_current = |heat: &&HotHistory| question.now.saturating_sub(heat.latest.at) <= LONGEST_STEP;
-    let heat = history.heat.as_deref().filter(is_current).filter(|_| history.failure.is_none());
+    let heat = history.heat_at(question.now);
     let weighed = match (heat, &history.failure) {
         (Some(heat), _) => weigh(heat, question),
         (None, Some(cause)) => Weighed::Unknown(Doubt::Unreadable(cause.clone())),
@@ -71,6 +69,7 @@ pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
         container: container.map(|container| container.name.clone()),
         image: container.and_then(|container| container.image.clone()),
         threads: threads.take(THREADS_SHOWN).collect(),
+        stack: history.stack(question.now),
         calm_sent_bytes_per_second: traffic.and_then(|heat| Some(heat.past?.calm?.sent.round() as u64)),
         hot_sent_bytes_per_second: traffic.and_then(|heat| Some(heat.rates?.sent.round() as u64)),
         ..in_words(weighed, question.window)

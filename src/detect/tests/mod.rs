@@ -1,5 +1,6 @@
 mod basis;
 mod diagnosis;
+mod inspector;
 mod limits;
 mod rule;
 mod scripted_pod;

@@ -2,6 +2,7 @@
 //!
 //! Less output for more CPU is no sign, as costlier requests look the same.
 
+mod repeats;
 mod request_never_ends;
 mod retries_without_pause;
 mod sign;
@@ -31,6 +32,7 @@ pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
     found.extend(stopped_consuming::find(step));
     found.extend(worker_never_waits::find(step));
     found.extend(request_never_ends::find(step));
+    found.extend(repeats::find(step));
     found
 }
 

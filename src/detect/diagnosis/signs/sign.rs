@@ -1,7 +1,7 @@
 //! Each sign as a type, with its figures, its name and its sentence.
 
 use crate::api::diagnosis::RETRIES_WITHOUT_PAUSE;
-use crate::model::units::{Nanos, SECOND};
+use crate::model::units::{MonoNanos, Nanos, SECOND};
 use crate::text::{byte_rate, count};
 
 /// Silence means something only once the pod would usually have written this many segments.
@@ -15,6 +15,7 @@ pub enum StuckSign {
     WorkerNeverWaits { processes: usize },
     StoppedConsuming,
     RetriesWithoutPause { per_second: u64 },
+    Repeats,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,11 +36,13 @@ pub struct Finding {
     pub is_confirmed: bool,
     /// How long it must hold, however short `forSeconds` is.
     pub min_duration: Nanos,
+    /// It is not known to have held before this time, whatever the earlier steps showed.
+    pub not_before: MonoNanos,
 }
 
 impl Finding {
     pub(super) fn new(sign: StuckSign, subject: u64, is_confirmed: bool) -> Finding {
-        Finding { sign, subject, is_confirmed, min_duration: 0 }
+        Finding { sign, subject, is_confirmed, min_duration: 0, not_before: 0 }
     }
 
     /// For a sign that rests on silence, in a pod whose work used to cause so many segments a second.
@@ -58,6 +61,7 @@ impl StuckSign {
             StuckSign::WorkerNeverWaits { .. } => "worker_never_waits",
             StuckSign::StoppedConsuming => "stopped_consuming",
             StuckSign::RetriesWithoutPause { .. } => RETRIES_WITHOUT_PAUSE,
+            StuckSign::Repeats => "repeats",
         }
     }
 
@@ -88,6 +92,7 @@ impl StuckSign {
             StuckSign::RetriesWithoutPause { per_second } => {
                 format!("it has tried to connect {per_second} times a second for {time}, and every attempt has failed")
             }
+            StuckSign::Repeats => format!("its hottest thread has gone through the same states for {time}"),
         }
     }
 }

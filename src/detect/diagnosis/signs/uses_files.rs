@@ -1,5 +1,5 @@
-//! The hottest thread's container fills the page cache, as compaction and archiving do. It needs no past and no
-//! traffic.
+//! The hottest thread's container fills the page cache, as compaction and archiving do, or the inspector sees its
+//! process move through a file. It needs no past and no traffic.
 
 use super::sign::ProgressSign;
 use crate::detect::diagnosis::step::Step;
@@ -14,10 +14,15 @@ pub(super) fn find(step: &Step) -> Option<ProgressSign> {
     Some(ProgressSign::UsesFiles { bytes_per_second: (bytes / step.seconds()) as u64 })
 }
 
-/// How much the cache grew, if that could be work.
+/// How much it read or wrote, if that could be work.
 pub(super) fn bytes_of_work(step: &Step) -> Option<f64> {
+    let seen_inside = step.after.inspection.as_ref().map(|it| it.file_bytes_per_cpu_second as f64 * step.cpu_seconds());
+    cache_growth(step).into_iter().chain(seen_inside).find(|bytes| *bytes > BYTES_OF_WORK * step.cpu_seconds())
+}
+
+fn cache_growth(step: &Step) -> Option<f64> {
     let (then, now) = step.before.page_cache.zip(step.after.page_cache)?;
     // At its memory limit a container's cache stays the same size, and only the dirty part of it changes.
     let bytes = now.bytes.saturating_sub(then.bytes).max(now.dirty_bytes.saturating_sub(then.dirty_bytes)) as f64;
-    (then.container == now.container && bytes > BYTES_OF_WORK * step.cpu_seconds()).then_some(bytes)
+    (then.container == now.container).then_some(bytes)
 }

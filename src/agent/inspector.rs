@@ -1,0 +1,71 @@
+//! Asks the inspector about a hot pod. Whatever goes wrong with that, the agent goes on as it would without one.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+use crate::clock;
+use crate::model::inspection::{Inspection, MAX_MESSAGE_BYTES, Question, Target};
+use crate::model::observation::Observation;
+use crate::model::pod::Pod;
+
+/// It answers from what it already knows.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// After a failure it is left alone for this long, so that one that hangs does not delay every pod's observation.
+const PAUSE: Duration = Duration::from_secs(4);
+
+pub struct Inspector {
+    socket: PathBuf,
+    /// Why the last question failed, and when.
+    failure: Option<(String, Duration)>,
+}
+
+impl Inspector {
+    pub fn new(socket: PathBuf) -> Inspector {
+        Inspector { socket, failure: None }
+    }
+
+    /// None if the observation shows no hot thread.
+    pub fn inspect(&mut self, pod: &Pod, observation: &Observation) -> Option<Inspection> {
+        let thread = observation.threads.first()?;
+        let details = thread.details.as_ref()?;
+        let container_id = pod.containers.get(details.container)?.id.clone()?;
+        let target = Target { container_id, process: details.process, thread: thread.host_id };
+        if self.failure.as_ref().is_none_or(|(_, at)| clock::mono() > *at + PAUSE) {
+            match self.ask(&Question { pod_uid: pod.uid.to_string(), target, begins_heat: observation.begins_heat }) {
+                Ok(inspection) => {
+                    self.failure.take().inspect(|_| tracing::info!("the inspector answers again"));
+                    return Some(inspection);
+                }
+                Err(error) => self.note_failure(&error),
+            }
+        }
+        Some(Inspection { failure: self.failure.clone().map(|(cause, _)| cause), ..Inspection::default() })
+    }
+
+    fn note_failure(&mut self, error: &io::Error) {
+        let cause = match error.kind() {
+            io::ErrorKind::WouldBlock => "the inspector does not answer in time".into(),
+            _ => format!("the inspector does not answer: {error}"),
+        };
+        if self.failure.is_none() {
+            tracing::warn!(cause, "hot pods get no stack, and are not searched for the sign repeats");
+        }
+        self.failure = Some((cause, clock::mono()));
+    }
+
+    fn ask(&self, question: &Question) -> io::Result<Inspection> {
+        // The standard library would wait for ever to connect, once the queue of an inspector that hangs is full.
+        let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+        let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+        rustix::net::connect(&socket, &SocketAddrUnix::new(&self.socket)?)?;
+        let mut stream = UnixStream::from(socket);
+        stream.write_all((serde_json::to_string(question)? + "\n").as_bytes())?;
+        stream.set_nonblocking(false)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        Ok(serde_json::from_str(&io::read_to_string(stream.take(MAX_MESSAGE_BYTES))?)?)
+    }
+}

@@ -1,0 +1,42 @@
+//! The inspector finds the hot thread in the same states again and again, so it is making no progress. It needs the
+//! inspector, and a pod that has sockets needs a calm past too.
+
+use std::time::Duration;
+
+use super::sign::{Finding, StuckSign};
+use super::traffic_rose;
+use crate::detect::diagnosis::step::Step;
+use crate::model::observation::ConnectionState;
+use crate::model::units::nanos;
+
+/// The loop must take this share of the pod's CPU time. With less, it may be waiting for the work beside it.
+const SHARE_OF_THE_POD: f64 = 0.65;
+/// A pod that used more than this share of the loop's CPU time while calm may have been polling then too.
+const SHARE_WHILE_CALM: f64 = 0.7;
+
+pub(super) fn find(step: &Step) -> Option<Finding> {
+    let repetition = step.after.inspection.as_ref()?.repetition?;
+    let cores = repetition.millicores as f64 / 1000.0;
+    let takes_in_more = step.past.calm.is_some_and(|calm| step.rates.receives_more_than(&calm));
+    let has_other_work =
+        cores < SHARE_OF_THE_POD * step.rates.cores || takes_in_more || traffic_rose::find(step).is_some();
+    if has_other_work || step.may_poll_or_load() || may_poll_its_sockets(step, cores) || has_a_waiting_client(step) {
+        return None;
+    }
+    let not_before = step.after.at.saturating_sub(nanos(Duration::from_millis(repetition.millis)));
+    Some(Finding { not_before, ..Finding::new(StuckSign::Repeats, 0, true) })
+}
+
+/// A program that polls by design repeats itself whenever it has nothing to do. It has done so since about its start.
+fn may_poll_its_sockets(step: &Step, cores: f64) -> bool {
+    let has_sockets = step.after.traffic.tcp.is_none_or(|tcp| tcp.sockets > 0 || tcp.other_sockets > 0);
+    let was_once_calm = step.past.calm.is_some_and(|calm| calm.cores < SHARE_WHILE_CALM * cores);
+    has_sockets && (!was_once_calm || step.threads.first().is_some_and(|thread| thread.past.has_always_run))
+}
+
+/// One process of a pool, such as PostgreSQL's, works for one client, who can end it. The others are not held up.
+fn has_a_waiting_client(step: &Step) -> bool {
+    let is_in_pool = step.threads.first().and_then(|thread| thread.details.as_ref()?.pool).is_some();
+    let has_left = step.abandoned().next().is_some();
+    is_in_pool && !has_left && step.lasting().any(|(_, now)| now.state == ConnectionState::Open)
+}

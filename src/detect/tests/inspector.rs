@@ -1,0 +1,70 @@
+//! What the diagnosis makes of the inspector's findings.
+
+use super::scripted_pod::{Row, ScriptedPod};
+use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Stack};
+use crate::model::observation::ConnectionState::{Open, Outbound};
+
+const USUAL: &[Row] = &[(1, Open, 0), (2, Open, 0)];
+
+/// The pod is hot for 40 s, at 100m. `found` gets the seconds so far.
+fn inspected(mut pod: ScriptedPod, segments: f64, rows: &[Row], found: impl Fn(u64) -> Inspection) -> ScriptedPod {
+    pod.hot_with(40, segments, |pod, step| {
+        pod.latest.inspection = Some(Box::new(found(step * 5)));
+        rows.into()
+    });
+    pod
+}
+
+fn repeating(seconds: u64, millicores: u64) -> Inspection {
+    Inspection { repetition: Some(Repetition { millis: seconds * 1000, millicores }), ..Inspection::default() }
+}
+
+fn looping(seconds: u64) -> Inspection {
+    repeating(seconds, 95)
+}
+
+#[test]
+fn a_loop_that_repeats_for_all_of_for_seconds_is_stuck_even_beside_threads_that_serve() {
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], looping).verdict(30), "stuck repeats");
+    assert_eq!(inspected(ScriptedPod::server(), 20.0, USUAL, looping).verdict(30), "stuck repeats");
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], looping).verdict(60), "unknown repeats");
+    let begins_anew_between_two_steps = |seconds| looping(if seconds < 20 { seconds } else { seconds - 18 });
+    assert_eq!(
+        inspected(ScriptedPod::new(&[]), 0.0, &[], begins_anew_between_two_steps).verdict(30),
+        "unknown repeats"
+    );
+    let no_longer_looks = |seconds: u64| looping(seconds.min(15));
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], no_longer_looks).verdict(30), "unknown repeats");
+}
+
+#[test]
+fn a_thread_that_may_be_waiting_for_other_work_is_not_stuck() {
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], |seconds| repeating(seconds, 50)).verdict(30), "unknown");
+    assert_eq!(inspected(ScriptedPod::server(), 100.0, USUAL, looping).verdict(30), "working traffic_rose");
+    let reads_a_file = |seconds| Inspection { file_bytes_per_cpu_second: 1 << 20, ..looping(seconds) };
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], reads_a_file).verdict(30), "working uses_files");
+    assert_eq!(inspected(ScriptedPod::server().in_pool(0), 20.0, USUAL, looping).verdict(30), "working still_answers");
+}
+
+#[test]
+fn a_program_that_may_poll_by_design_is_not_stuck() {
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[(1, Outbound, 0)], looping).verdict(30), "unknown");
+    let mut has_always_run = ScriptedPod::server();
+    has_always_run.thread.asleep_millis = Some(0);
+    assert_eq!(inspected(has_always_run, 0.0, USUAL, looping).verdict(30), "unknown");
+    let mut has_a_gpu = ScriptedPod::new(&[]);
+    has_a_gpu.pod.has_device = true;
+    assert_eq!(inspected(has_a_gpu, 0.0, &[], looping).verdict(30), "unknown");
+}
+
+#[test]
+fn a_stack_is_bounded_and_stays_text() {
+    let name = "\x1b[2J\n".repeat(500);
+    let stack = Stack { frames: vec![name.clone(); 99], location: Some(name.clone()), advice: Some(name) };
+    let found = |seconds| Inspection { stack: Some(stack.clone()), ..looping(seconds) };
+    let diagnosis = inspected(ScriptedPod::new(&[]), 0.0, &[], found).diagnosis(30);
+    assert!(diagnosis.to_string().starts_with(r"Diagnosis: stuck in \u{1b}[2J\n"), "{diagnosis}");
+    assert!(!diagnosis.to_string().contains(char::is_control));
+    let frames = diagnosis.stack.unwrap().frames;
+    assert!(frames.len() == MAX_FRAMES && frames.iter().all(|it| it.len() <= MAX_FRAME_BYTES && !it.contains('\n')));
+}
