@@ -14,7 +14,7 @@ from pathlib import Path
 from .. import AGENT, LOGS, ROOT, api
 from ..agent import port_forward
 from ..objects import BUSY, container, pod
-from . import basic, brokers, frameworks
+from . import basic, brokers, frameworks, loops
 from .case import Truth
 from .run import FOR_SECONDS, Result, Run
 
@@ -25,11 +25,13 @@ GROUPS = {
     "held-out": frameworks.HELD_OUT,
     "starved": frameworks.STARVED,
     "before-the-agent": frameworks.BEFORE_THE_AGENT,
+    "loops": loops.CASES,
+    "loops-held-out": loops.HELD_OUT,
 }
 
 
-def install() -> None:
-    api.kubectl("apply", "-k", ROOT / "manifests")
+def install(with_inspector: bool) -> None:
+    api.run("helm", "install", "zoo", ROOT / "manifests/chart", f"--set=inspector.enabled={with_inspector}".lower())
     # The zoo can fill a small machine, and the agent is asked for every pod's state each second.
     api.kubectl("-n", "cpu-reaper", "set", "resources", "daemonset/cpu-reaper", "--requests=cpu=200m")
     api.kubectl("-n", "cpu-reaper", "rollout", "status", "daemonset/cpu-reaper")
@@ -51,11 +53,12 @@ def recording(url: str, trace: Path) -> Iterator[None]:
 
 
 def table(results: list[Result]) -> str:
-    lines = [f"{'case':<42}{'truth':<9}{'verdict':<9}{'sign':<23}seconds until stuck"]
+    lines = [f"{'case':<42}{'truth':<9}{'verdict':<9}{'sign':<23}{'after':<7}location"]
     for result in results:
         after = "-" if result.stuck_after is None else f"{result.stuck_after:.0f}"
         verdict, sign = result.diagnosis.get("verdict", "not-hot"), result.diagnosis.get("sign", "-")
-        lines.append(f"{result.case.name:<42}{result.case.truth:<9}{verdict:<9}{sign:<23}{after}")
+        location = result.diagnosis.get("stack", {}).get("location", "-")
+        lines.append(f"{result.case.name:<42}{result.case.truth:<9}{verdict:<9}{sign:<23}{after:<7}{location}")
     return "\n".join(lines) + "\n"
 
 
@@ -63,28 +66,30 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", choices=GROUPS)
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose name matches this")
+    parser.add_argument("--inspector", action="store_true", help="turn it on, and add -inspected to the files' names")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write GROUP.rec.gz and GROUP.txt there")
     parser.add_argument("--for-seconds", type=int, default=FOR_SECONDS, help="of the policy [default: %(default)s]")
     arguments = parser.parse_args()
     cases = [case for case in GROUPS[arguments.group] if re.search(arguments.pattern, case.name)]
+    name = arguments.group + "-inspected" * arguments.inspector
     api.create_namespace("zoo")
-    if arguments.group != "basic":
+    if arguments.group not in ("basic", "loops", "loops-held-out"):
         brokers.start()
     if arguments.group == "starved":
         fill_the_node()
     with contextlib.ExitStack() as stack:
 
         def connect() -> str:
-            install()
+            install(arguments.inspector)
             url = stack.enter_context(port_forward())
             if arguments.keep:
-                stack.enter_context(recording(url, arguments.keep / f"{arguments.group}.rec.gz"))
+                stack.enter_context(recording(url, arguments.keep / f"{name}.rec.gz"))
             return url
 
         results = Run("zoo", cases, arguments.for_seconds).run(connect, arguments.group == "before-the-agent")
     print(table(results))
     if arguments.keep:
-        (arguments.keep / f"{arguments.group}.txt").write_text(table(results))
+        (arguments.keep / f"{name}.txt").write_text(table(results))
     is_wrong = [result.case.truth == Truth.BUSY and "stuck" in result.verdicts for result in results]
     return any(is_wrong) or not all(result.diagnosis for result in results)
 

@@ -1,0 +1,113 @@
+// Endless loops and long computations. With a second argument it serves, and /start runs the first in a goroutine.
+package main
+
+import (
+	"context"
+	"crypto/aes"
+	"math/rand"
+	"net/http"
+	"os"
+	"sort"
+)
+
+type node struct{ next *node }
+
+var total int
+
+func watch() {
+	events, errors := make(chan string), make(chan error)
+	close(events)
+	for {
+		select {
+		case event := <-events:
+			if event != "" {
+				println(event)
+			}
+		case <-errors:
+			return
+		}
+	}
+}
+
+func reconcile() {
+	done, cancel := context.WithCancel(context.Background())
+	cancel()
+	for work := make(chan int); ; {
+		select {
+		case <-done.Done():
+			break
+		case <-work:
+		}
+	}
+}
+
+// The compiler inlines this.
+func last(at *node) *node {
+	for at.next != nil {
+		at = at.next
+	}
+	return at
+}
+
+func follow() {
+	first := &node{}
+	first.next = &node{&node{first}}
+	println(last(first))
+}
+
+func drain() {
+	reader, writer, _ := os.Pipe()
+	writer.Close()
+	for buffer := make([]byte, 64); buffer[0] != '\n'; {
+		reader.Read(buffer)
+	}
+}
+
+func count() {
+	for total >= 0 {
+		total++
+	}
+}
+
+func tally() {
+	seen := map[int]int{}
+	for seen[0] >= 0 {
+		seen[0]++
+	}
+}
+
+func pipeline() {
+	numbers := make(chan int, 1)
+	for number := 0; number >= 0; number = <-numbers {
+		numbers <- number + 1
+	}
+}
+
+func encrypt() {
+	cipher, _ := aes.NewCipher(make([]byte, 16))
+	for block := make([]byte, 16); ; {
+		cipher.Encrypt(block, block)
+	}
+}
+
+func shuffle() {
+	for numbers := rand.Perm(1000); !sort.IntsAreSorted(numbers); {
+		rand.Shuffle(len(numbers), sort.IntSlice(numbers).Swap)
+	}
+}
+
+func main() {
+	run := map[string]func(){
+		"watch": watch, "reconcile": reconcile, "follow": follow, "drain": drain,
+		"count": count, "tally": tally, "pipeline": pipeline, "encrypt": encrypt, "shuffle": shuffle,
+	}[os.Args[1]]
+	if len(os.Args) == 2 {
+		run()
+	}
+	panic(http.ListenAndServe(":"+os.Args[2], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/start" {
+			go run()
+		}
+		w.Write([]byte("ok"))
+	})))
+}
