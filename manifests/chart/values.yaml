@@ -46,6 +46,19 @@ diagnosis:
   # Mounts the node's /proc read-only, to tell stuck pods from busy ones. Without it, onlyIfStuck reaps nothing.
   enabled: true
 
+inspector:
+  # Adds a container that gives a hot pod's stack, and finds the loops that cannot be seen from outside. It can read
+  # the memory of every process on the node: see docs/security.md.
+  enabled: false
+  # The kernels of Debian and Ubuntu allow its sampling only with [SYS_ADMIN].
+  extraCapabilities: []
+  resources:
+    requests:
+      cpu: 20m
+      memory: 8Mi
+    limits:
+      memory: 256Mi
+
 # For the agents' pods. Under SELinux the usual type cannot read the node's /proc, so the diagnosis needs one that
 # can, as in {type: spc_t}.
 seLinuxOptions: {}

@@ -4,10 +4,12 @@ import json
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 NOTICE = "# Generated from manifests/chart by python3 -m scripts.generate. Do not edit.\n"
+COMPONENT = NOTICE + "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n"
 CHART_CRDS = Path("manifests/chart/charts/crd/crds/crd.yaml")
 OPTIONAL = ["podMonitor", "prometheusRule", "dashboards", "networkPolicy"]
 
@@ -29,8 +31,34 @@ def files() -> Iterator[tuple[Path, str]]:
         name = value.lower()
         folder = Path("manifests/components") / name
         yield folder / f"{name}.yaml", render(f"--set={value}.enabled=true", f"--show-only=templates/{name}.yaml")
-        component = f"apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources:\n  - {name}.yaml\n"
-        yield folder / "kustomization.yaml", NOTICE + component
+        yield folder / "kustomization.yaml", f"{COMPONENT}resources:\n  - {name}.yaml\n"
+    folder = Path("manifests/components/inspector")
+    yield folder / "daemonset.yaml", NOTICE + inspector_patch()
+    yield folder / "kustomization.yaml", f"{COMPONENT}patches:\n  - path: daemonset.yaml\n"
+
+
+def inspector_patch() -> str:
+    """What the chart's value adds to the DaemonSet."""
+    flags = ["--show-only=templates/daemonset.yaml"]
+    plain, inspected = (yaml.safe_load(render(*flags, f"--set=inspector.enabled={it}")) for it in ("false", "true"))
+    metadata = {key: plain["metadata"][key] for key in ("name", "namespace")}
+    patch = {"apiVersion": plain["apiVersion"], "kind": plain["kind"], "metadata": metadata} | added(plain, inspected)
+    return yaml.dump(patch, Dumper=IndentedLists, sort_keys=False)
+
+
+def added(before: Any, after: Any) -> Any:
+    """The parts of `after` that `before` lacks. A list's items are told apart by their names."""
+    if isinstance(before, dict):
+        return {key: added(before.get(key), value) for key, value in after.items() if before.get(key) != value}
+    if isinstance(before, list):
+        known = {item["name"]: item for item in before}
+        return [{"name": it["name"]} | added(known.get(it["name"]), it) for it in after if it not in before]
+    return after
+
+
+class IndentedLists(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
 
 
 def schema(crd: str) -> str:

@@ -77,3 +77,8 @@ metadata:
 {{- end }}
 {{- set $affinity "nodeAffinity" (set $nodes $required (dict "nodeSelectorTerms" $terms)) | toYaml }}
 {{- end }}
+
+{{/* As a JSON list. */}}
+{{- define "cpu-reaper.inspectorCapabilities" -}}
+{{- concat (list "DAC_READ_SEARCH" "PERFMON" "SYS_PTRACE") (.Values.inspector.extraCapabilities | default list) | toJson }}
+{{- end }}

@@ -1,3 +1,7 @@
+{{- $inspector := .Values.inspector | default dict }}
+{{- if and $inspector.enabled (not .Values.diagnosis.enabled) }}
+{{- fail "inspector.enabled needs diagnosis.enabled, which finds the process to look at" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper" "namespace" .Values.namespace) }}
@@ -20,6 +24,9 @@ spec:
       serviceAccountName: cpu-reaper
       priorityClassName: {{ .Values.priorityClassName | default "cpu-reaper" | quote }}
       enableServiceLinks: false
+      {{- if $inspector.enabled }}
+      hostPID: true
+      {{- end }}
       terminationGracePeriodSeconds: 15
       affinity:
         {{- include "cpu-reaper.affinity" $ | nindent 8 }}
@@ -71,6 +78,10 @@ spec:
             - name: CPU_REAPER_DIAGNOSIS
               value: "false"
             {{- end }}
+            {{- if $inspector.enabled }}
+            - name: CPU_REAPER_INSPECTOR_SOCKET
+              value: /run/inspector/socket
+            {{- end }}
             - name: CPU_REAPER_LISTEN
               value: ":{{ int .Values.port }}"
             - name: CPU_REAPER_SAMPLE_INTERVAL
@@ -119,7 +130,42 @@ spec:
               readOnly: true
               recursiveReadOnly: IfPossible
             {{- end }}
+        {{- if $inspector.enabled }}
+            - name: inspector
+              mountPath: /run/inspector
+              readOnly: true
+        - name: inspector
+          image: {{ include "cpu-reaper.image" $ | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/cpu-reaper-inspector, serve, --socket=/run/inspector/socket]
+          {{- with $inspector.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            # Kubernetes gives added capabilities only to root.
+            runAsNonRoot: false
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: {{ include "cpu-reaper.inspectorCapabilities" $ }}
+          volumeMounts:
+            - name: inspector
+              mountPath: /run/inspector
+            # A container that has a mount here gets no token.
+            - name: no-token
+              mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
+        {{- end }}
       volumes:
+        {{- if $inspector.enabled }}
+        - name: inspector
+          emptyDir: {}
+        - name: no-token
+          emptyDir: {}
+        {{- end }}
         {{- if .Values.diagnosis.enabled }}
         - name: proc
           hostPath:

@@ -1,4 +1,5 @@
 {{- if (.Values.openshift).enabled }}
+{{- $hasInspector := (.Values.inspector).enabled | default false }}
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 {{ include "cpu-reaper.metadata" (dict "root" $ "name" "cpu-reaper") }}
@@ -7,15 +8,21 @@ users:
 allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: false
-allowHostPID: false
+allowHostPID: {{ $hasInspector }}
 allowHostPorts: false
 allowPrivilegeEscalation: false
 allowPrivilegedContainer: false
 readOnlyRootFilesystem: true
 requiredDropCapabilities: [ALL]
+{{- if $hasInspector }}
+allowedCapabilities: {{ include "cpu-reaper.inspectorCapabilities" $ }}
+runAsUser:
+  type: RunAsAny
+{{- else }}
 runAsUser:
   type: MustRunAs
   uid: 60917
+{{- end }}
 seLinuxContext:
   type: MustRunAs
   {{- if .Values.seLinuxOptions }}
@@ -31,5 +38,5 @@ fsGroup:
 supplementalGroups:
   type: RunAsAny
 seccompProfiles: [runtime/default]
-volumes: [hostPath, projected]
+volumes: [hostPath, projected{{ if $hasInspector }}, emptyDir{{ end }}]
 {{- end }}

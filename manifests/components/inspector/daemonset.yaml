@@ -1,0 +1,55 @@
+# Generated from manifests/chart by python3 -m scripts.generate. Do not edit.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: cpu-reaper
+  namespace: cpu-reaper
+spec:
+  template:
+    spec:
+      hostPID: true
+      containers:
+        - name: cpu-reaper
+          env:
+            - name: CPU_REAPER_INSPECTOR_SOCKET
+              value: /run/inspector/socket
+          volumeMounts:
+            - name: inspector
+              mountPath: /run/inspector
+              readOnly: true
+        - name: inspector
+          image: cpu-reaper:0.1.0
+          imagePullPolicy: IfNotPresent
+          command:
+            - /cpu-reaper-inspector
+            - serve
+            - --socket=/run/inspector/socket
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 8Mi
+          securityContext:
+            runAsNonRoot: false
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop:
+                - ALL
+              add:
+                - DAC_READ_SEARCH
+                - PERFMON
+                - SYS_PTRACE
+          volumeMounts:
+            - name: inspector
+              mountPath: /run/inspector
+            - name: no-token
+              mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
+      volumes:
+        - name: inspector
+          emptyDir: {}
+        - name: no-token
+          emptyDir: {}
