@@ -523,6 +523,24 @@ spec:
                               description: For how long a sign of being stuck has held.
                               minimum: 0.0
                               type: integer
+                            stack:
+                              description: Where in its code it is. This needs the inspector.
+                              properties:
+                                frames:
+                                  description: The hottest thread's commonest stack, innermost first.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                location:
+                                  description: >-
+                                    The innermost frame outside the language's own library, such as validate_email
+                                    (shop.py:4).
+                                  type: string
+                                note:
+                                  description: What the inspector could not do, or how to get the names that are missing.
+                                  type: string
+                              type: object
                             threads:
                               description: Up to five threads, hottest first.
                               items:
@@ -1220,6 +1238,24 @@ spec:
                               description: For how long a sign of being stuck has held.
                               minimum: 0.0
                               type: integer
+                            stack:
+                              description: Where in its code it is. This needs the inspector.
+                              properties:
+                                frames:
+                                  description: The hottest thread's commonest stack, innermost first.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                location:
+                                  description: >-
+                                    The innermost frame outside the language's own library, such as validate_email
+                                    (shop.py:4).
+                                  type: string
+                                note:
+                                  description: What the inspector could not do, or how to get the names that are missing.
+                                  type: string
+                              type: object
                             threads:
                               description: Up to five threads, hottest first.
                               items:
@@ -1387,6 +1423,10 @@ spec:
     - jsonPath: .status.incidents[0].policy
       name: Policy
       type: string
+    - jsonPath: .status.stacks[0].frames[0]
+      name: Location
+      priority: 1
+      type: string
     - jsonPath: .status.incidents[0].evidence.diagnosis.sign
       name: Sign
       priority: 1
@@ -1482,6 +1522,24 @@ spec:
                               description: For how long a sign of being stuck has held.
                               minimum: 0.0
                               type: integer
+                            stack:
+                              description: Where in its code it is. This needs the inspector.
+                              properties:
+                                frames:
+                                  description: The hottest thread's commonest stack, innermost first.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                location:
+                                  description: >-
+                                    The innermost frame outside the language's own library, such as validate_email
+                                    (shop.py:4).
+                                  type: string
+                                note:
+                                  description: What the inspector could not do, or how to get the names that are missing.
+                                  type: string
+                              type: object
                             threads:
                               description: Up to five threads, hottest first.
                               items:
@@ -1634,6 +1692,32 @@ spec:
                 description: How often a pod that was called stuck calmed down by itself.
                 minimum: 0.0
                 type: integer
+              stacks:
+                description: "The incidents by where in the code they were: up to five places, the latest first. This needs the inspector."
+                items:
+                  description: The incidents that were in one function, with the same callers.
+                  properties:
+                    frames:
+                      description: The frames of the latest, from its location outwards.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    incidents:
+                      description: How many there were.
+                      minimum: 0.0
+                      type: integer
+                    lastTime:
+                      description: When the latest happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - incidents
+                  - lastTime
+                  - frames
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               stuckHolds:
                 description: How often a stuck pod was held.
                 minimum: 0.0
