@@ -10,7 +10,7 @@ tests:
         values: _ 60 stale
       - series: >-
           cpu_reaper_reap_timestamp_seconds{namespace="shop", workload="StatefulSet/db", pod="db-0", uid="2",
-          policy="try", diagnosis="unknown", dry_run="true", instance="new"}
+          policy="try", diagnosis="unknown", location="sum (db.c:7)", dry_run="true", instance="new"}
         values: _x5 300x9 stale
     alert_rule_test:
       - alertname: CpuReaperPodReaped
@@ -29,9 +29,10 @@ tests:
         exp_alerts:
           - *first
           - exp_labels: {severity: warning, namespace: shop, workload: StatefulSet/db, pod: db-0, uid: "2",
-                         policy: try, diagnosis: unknown, dry_run: "true"}
+                         policy: try, diagnosis: unknown, location: "sum (db.c:7)", dry_run: "true"}
             exp_annotations:
-              summary: "Dry run: A pod of StatefulSet/db in shop would have been reaped (diagnosis: unknown)."
+              summary: >-
+                Dry run: A pod of StatefulSet/db in shop would have been reaped (diagnosis: unknown) in sum (db.c:7).
               description: Pod db-0 stayed over the CPU threshold of policy try.
               action: Run the command to see why, and which thread used the CPU.
               command: kubectl cpu-reaper explain -n shop db-0
@@ -48,7 +49,7 @@ tests:
         values: 1x7 stale
       - series: >-
           cpu_reaper_stuck_held{namespace="shop", workload="Deployment/web", pod="a", reason="not_ready",
-          diagnosis="stuck", dry_run="false", instance="old"}
+          diagnosis="stuck", location="check (shop.py:4)", dry_run="false", instance="old"}
         values: _x8 1x12 stale
       - series: cpu_reaper_pod_window_filled_ratio{namespace="shop", pod="a"}
         values: 1x20 stale _ 0.1x17 stale
@@ -75,11 +76,12 @@ tests:
       - alertname: CpuReaperStuckPodHeld
         eval_time: 16m
         exp_alerts:
-          - &web
-            exp_labels: {severity: warning, namespace: shop, workload: Deployment/web, diagnosis: stuck}
+          - exp_labels: &web {severity: warning, namespace: shop, workload: Deployment/web, diagnosis: stuck}
             exp_annotations:
               summary: A pod of Deployment/web in shop is stuck, and a guard keeps it from being reaped.
-              description: It has been held for 15 minutes or more. Its report says by which guard.
+              description: >-
+                It has been held for 15 minutes or more. Its report says by which guard.
+                It is stuck in check (shop.py:4).
               action: Lift the guard that the command names, or delete the pod by hand.
               command: kubectl cpu-reaper explain -n shop Deployment/web
           - exp_labels: {severity: warning, namespace: shop, workload: Deployment/try, diagnosis: stuck,
@@ -91,7 +93,13 @@ tests:
               command: kubectl cpu-reaper explain -n shop Deployment/try
       - alertname: CpuReaperStuckPodHeld
         eval_time: 35m
-        exp_alerts: [*web]
+        exp_alerts:
+          - exp_labels: *web
+            exp_annotations:
+              summary: A pod of Deployment/web in shop is stuck, and a guard keeps it from being reaped.
+              description: It has been held for 15 minutes or more. Its report says by which guard.
+              action: Lift the guard that the command names, or delete the pod by hand.
+              command: kubectl cpu-reaper explain -n shop Deployment/web
       - alertname: CpuReaperStuckPodHeld
         eval_time: 47m
         exp_alerts: []

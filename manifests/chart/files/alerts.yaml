@@ -7,7 +7,7 @@ groups:
       # One alert for each reap. The range keeps it firing when the agent restarts and forgets the reap.
       - alert: CpuReaperPodReaped
         expr: |
-          max by (cluster, namespace, workload, pod, uid, policy, diagnosis, sign, dry_run) (
+          max by (cluster, namespace, workload, pod, uid, policy, diagnosis, sign, location, dry_run) (
             label_replace(max_over_time(cpu_reaper_reap_timestamp_seconds[10m]), "dry_run", "", "dry_run", "false")
           )
         labels:
@@ -16,7 +16,8 @@ groups:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
             {{ if $labels.dry_run }}would have been{{ else }}was{{ end }} reaped
-            (diagnosis: {{ $labels.diagnosis }}{{ with $labels.sign }}, {{ . }}{{ end }}).
+            (diagnosis: {{ $labels.diagnosis }}{{ with $labels.sign }}, {{ . }}{{ end }}){{ with $labels.location }}
+            in {{ . }}{{ end }}.
           description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{ $labels.policy }}.
           action: Run the command to see why, and which thread used the CPU.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod }}
@@ -40,7 +41,12 @@ groups:
             {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
             is {{ $labels.diagnosis }}{{ with $labels.sign }} ({{ . }}){{ end }},
             and a guard keeps it from being reaped.
-          description: It has been held for 15 minutes or more. Its report says by which guard.
+          # The line can change while the pod is held. As a label it would start the alert anew.
+          description: >-
+            It has been held for 15 minutes or more. Its report says by which guard.{{ with printf
+            "cpu_reaper_stuck_held{cluster=%q, namespace=%q, workload=%q, location!=''}"
+            $labels.cluster $labels.namespace $labels.workload | query }}
+            It is stuck in {{ first . | label "location" }}.{{ end }}
           action: Lift the guard that the command names, or delete the pod by hand.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
       - alert: CpuReaperKillLoop

@@ -21,9 +21,9 @@ spec:
         summary: '{{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload
           }} in {{ $labels.namespace }} {{ if $labels.dry_run }}would have been{{ else
           }}was{{ end }} reaped (diagnosis: {{ $labels.diagnosis }}{{ with $labels.sign
-          }}, {{ . }}{{ end }}).'
+          }}, {{ . }}{{ end }}){{ with $labels.location }} in {{ . }}{{ end }}.'
       expr: |
-        max by (cluster, namespace, workload, pod, uid, policy, diagnosis, sign, dry_run) (
+        max by (cluster, namespace, workload, pod, uid, policy, diagnosis, sign, location, dry_run) (
           label_replace(max_over_time(cpu_reaper_reap_timestamp_seconds[10m]), "dry_run", "", "dry_run", "false")
         )
       labels:
@@ -34,7 +34,9 @@ spec:
         command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload
           }}
         description: It has been held for 15 minutes or more. Its report says by which
-          guard.
+          guard.{{ with printf "cpu_reaper_stuck_held{cluster=%q, namespace=%q, workload=%q,
+          location!=''}" $labels.cluster $labels.namespace $labels.workload | query
+          }} It is stuck in {{ first . | label "location" }}.{{ end }}
         summary: '{{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload
           }} in {{ $labels.namespace }} is {{ $labels.diagnosis }}{{ with $labels.sign
           }} ({{ . }}){{ end }}, and a guard keeps it from being reaped.'
