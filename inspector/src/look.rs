@@ -67,10 +67,11 @@ fn progress(process: &PodProcess, last: Option<&str>) -> Result<Progress> {
     let last = last.filter(|last| last.identity == process.identity);
     let files = FilePositions::read(process)?;
     let file_bytes_per_cpu_second = last.as_ref().map_or(0, |last| files.bytes_per_cpu_second_since(&last.files));
-    let ((repetition, baseline), failure) = match repeats::look(process, last.and_then(|last| last.baseline)) {
+    let (baseline, failure) = match repeats::look(process, last.and_then(|last| last.baseline)) {
         Ok(found) => (found, None),
-        Err(error) => ((None, None), Some(format!("{error:#}"))),
+        Err(error) => (None, Some(format!("{error:#}"))),
     };
+    let repetition = baseline.as_ref().and_then(|baseline| baseline.repetition);
     let for_next_look = Some(serde_json::to_string(&LastLook { identity: process.identity, files, baseline })?);
     Ok(Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look })
 }

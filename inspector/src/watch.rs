@@ -23,11 +23,11 @@ const STACK_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(20);
 /// A pause is at least this many times the CPU time of the look before it. That is 8 millicores for each kind of look.
 const PAUSE_FOR_CPU_TIME: u32 = 125;
 /// A repetition that no look has confirmed for this long is not reported.
-const REPETITION_COUNTS_FOR: Duration = Duration::from_secs(20);
+const REPETITION_COUNTS_FOR: Duration = Duration::from_secs(30);
 
 /// A stack can take much memory. A look for progress takes little, and mostly waits for the process to run.
 static STACK_SLOTS: Slots = Slots::new(2);
-static PROGRESS_SLOTS: Slots = Slots::new(8);
+static PROGRESS_SLOTS: Slots = Slots::new(16);
 
 /// By the pod's UID. A watch belongs to its thread, and ends with it.
 #[derive(Default)]
@@ -96,7 +96,7 @@ struct Follower {
 }
 
 fn follow(watch: &Mutex<Watch>) {
-    let mut follower = Follower::default();
+    let (mut follower, mut next_look) = (Follower::default(), Instant::now());
     while lock(watch).until > Instant::now() {
         let (target, restarts) = {
             let watch = lock(watch);
@@ -108,7 +108,9 @@ fn follow(watch: &Mutex<Watch>) {
         if follower.next_stack.is_none_or(|due| due <= Instant::now()) {
             follower.take_stack(watch, &target);
         }
-        std::thread::sleep(follower.look_for_progress(watch, &target));
+        std::thread::sleep(next_look.saturating_duration_since(Instant::now()));
+        let pause = follower.look_for_progress(watch, &target);
+        next_look = Instant::now() + pause;
     }
 }
 
@@ -139,7 +141,10 @@ impl Follower {
         let Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look } = progress;
         (self.for_next_look, self.looks) = (for_next_look, if repetition.is_some() { 0 } else { self.looks + 1 });
         self.store(watch, |found| {
-            found.repetition = repetition.map(|repetition| (repetition, Instant::now()));
+            let is_confirmed_anew = found.repetition.map(|(known, _)| known) != repetition;
+            if is_confirmed_anew {
+                found.repetition = repetition.map(|repetition| (repetition, Instant::now()));
+            }
             (found.file_bytes_per_cpu_second, found.progress_failure) = (file_bytes_per_cpu_second, failure);
         });
         (if self.looks < FIRST_LOOKS { SHORT_PAUSE } else { LONG_PAUSE }).max(cpu_time * PAUSE_FOR_CPU_TIME)

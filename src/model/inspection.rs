@@ -60,6 +60,7 @@ pub struct Stack {
 pub struct Repetition {
     /// From the first of those looks to the latest.
     pub millis: u64,
-    /// What the loop has used since the look before the latest.
-    pub millicores: u64,
+    /// Its id on the node, and the loop's share of its CPU time.
+    pub process: u32,
+    pub share_percent: u64,
 }

@@ -46,13 +46,21 @@ impl MemoryBaseline {
     }
 
     pub fn comparison<'a>(&'a self, process: &'a PodProcess) -> Comparison<'a> {
-        Comparison { process, baseline: self, new_words: Vec::new(), changed_pages: self.pages.changed(process) }
+        Comparison {
+            process,
+            baseline: self,
+            attempts: 0,
+            new_words: Vec::new(),
+            changed_pages: self.pages.changed(process),
+        }
     }
 }
 
 pub struct Comparison<'a> {
     process: &'a PodProcess,
     baseline: &'a MemoryBaseline,
+    /// A reading fails if the memory is gone.
+    attempts: usize,
     /// For each reading, the addresses of the words that had a value which the baseline lacks.
     new_words: Vec<Vec<u64>>,
     changed_pages: Pages,
@@ -60,12 +68,17 @@ pub struct Comparison<'a> {
 
 impl Comparison<'_> {
     pub fn read(&mut self) {
+        self.attempts += 1;
         self.changed_pages.forget_those_that_are_back(self.process);
         let MemoryBaseline { regions, first, changing, .. } = self.baseline;
         let Some(words) = regions.read(self.process) else { return };
         let is_new =
             |at: usize| words[at] != first[at] && !changing.get(&at).is_some_and(|it| it.contains(words[at].into()));
         self.new_words.push(regions.addresses().enumerate().filter(|(at, _)| is_new(*at)).map(|(_, it)| it).collect());
+    }
+
+    pub fn is_too_short(&self) -> bool {
+        self.attempts < FEWEST_READINGS
     }
 
     pub fn is_all_known(&self, samples: &[Sample]) -> bool {
@@ -77,7 +90,7 @@ impl Comparison<'_> {
         let often_new = Vec::from_iter(often_new.map(|(address, _)| address));
         let known =
             self.new_words.iter().filter(|words| words.iter().all(|word| often_new.binary_search(word).is_ok()));
-        readings >= FEWEST_READINGS
+        readings == self.attempts
             && self.changed_pages.is_empty()
             && often_new.iter().all(|address| is_bookkeeping(self.process, samples, *address))
             && known.count() as f64 >= SHARE_OF_KNOWN_READINGS * readings as f64

@@ -50,6 +50,8 @@ pub struct Baseline {
     registers: RegisterValues,
     memory: MemoryBaseline,
     at_last_look: Totals,
+    /// As far as later looks have confirmed it.
+    pub repetition: Option<Repetition>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -69,8 +71,8 @@ impl Totals {
     }
 }
 
-/// Gives the baseline for the next look too, unless the process cannot be repeating itself.
-pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<(Option<Repetition>, Option<Baseline>)> {
+/// Gives the baseline for the next look, unless the process cannot be repeating itself.
+pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<Option<Baseline>> {
     ensure!(cfg!(target_arch = "x86_64"), "the sign repeats is looked for only on x86-64");
     let go = GoTable::find(process);
     let mut comparison = baseline.as_ref().map(|baseline| baseline.memory.comparison(process));
@@ -79,20 +81,26 @@ pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<(Option<
     let samples = sampler.take(SAMPLES, PATIENCE, || comparison.iter_mut().for_each(Comparison::read))?;
     let now = Totals::read(process)?;
     let sampled_share = sampler.cpu_time().div_duration_f64(now.cpu_time.saturating_sub(start.cpu_time)).min(1.0);
-    let Some(hot) = HotLoop::of(process, go.as_ref(), &samples).filter(|_| samples.len() >= FEWEST_SAMPLES) else {
-        return Ok((None, None));
-    };
+    // On a full node the process, or the inspector, may hardly have run. The next look has to tell.
+    if samples.len() < FEWEST_SAMPLES || comparison.as_ref().is_some_and(Comparison::is_too_short) {
+        return Ok(baseline);
+    }
+    let Some(hot) = HotLoop::of(process, go.as_ref(), &samples) else { return Ok(None) };
     let code = Code::around(process, &hot.samples);
     if code.may_hide_progress() {
-        return Ok((None, None));
+        return Ok(None);
     }
     let is_memory_known = comparison.is_some_and(|comparison| comparison.is_all_known(&samples));
     match baseline {
         Some(baseline) if is_memory_known && baseline.has_nothing_else_new(&hot, &now) => {
-            let repetition = baseline.repetition(&now, sampled_share * hot.share);
-            Ok((Some(repetition), Some(Baseline { at_last_look: now, ..baseline })))
+            let repetition = Some(Repetition {
+                millis: now.at.saturating_sub(baseline.began).as_millis() as u64,
+                process: process.id.unsigned_abs(),
+                share_percent: (sampled_share * hot.share * 100.0).round() as u64,
+            });
+            Ok(Some(Baseline { at_last_look: now, repetition, ..baseline }))
         }
-        before => Ok((None, Baseline::take(process, &mut sampler, &hot, &code, before)?)),
+        before => Baseline::take(process, &mut sampler, &hot, &code, before),
     }
 }
 
@@ -122,7 +130,8 @@ impl Baseline {
         let Some(memory) = MemoryBaseline::new(regions, &readings, pages, before.map(|it| it.memory)) else {
             return Ok(None);
         };
-        Ok(Some(Baseline { began: began.at, registers: RegisterValues::of(&all), memory, at_last_look: began }))
+        let registers = RegisterValues::of(&all);
+        Ok(Some(Baseline { began: began.at, registers, memory, at_last_look: began, repetition: None }))
     }
 
     fn has_nothing_else_new(&self, hot: &HotLoop, now: &Totals) -> bool {
@@ -130,13 +139,5 @@ impl Baseline {
         let cpu_seconds = now.cpu_time.saturating_sub(before.cpu_time).as_secs_f64();
         let moves_data = now.bytes.saturating_sub(before.bytes) as f64 > BYTES_OF_WORK * cpu_seconds;
         !moves_data && self.registers.known_share(hot, &hot.samples) >= SHARE_OF_KNOWN_SAMPLES
-    }
-
-    /// `share` is the loop's part in the process's CPU time.
-    fn repetition(&self, now: &Totals, share: f64) -> Repetition {
-        let before = &self.at_last_look;
-        let cores = now.cpu_time.saturating_sub(before.cpu_time).div_duration_f64(now.at.saturating_sub(before.at));
-        let millis = now.at.saturating_sub(self.began).as_millis() as u64;
-        Repetition { millis, millicores: (cores * share * 1000.0).round() as u64 }
     }
 }

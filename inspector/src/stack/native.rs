@@ -99,8 +99,9 @@ impl<'a> NativeCode<'a> {
             && sizes.iter().flatten().fold(0, |sum: u64, size| sum.saturating_add(*size)) <= MAX_DEBUG_BYTES;
         let source = Source::Elf(Elf { debug_syms, ..Elf::new(own_path(&binary.file)) });
         let found = self.symbolizer.symbolize_single(&source, Input::VirtOffset(address.wrapping_sub(binary.shift)));
-        // A symbol with no size, such as `_end`, marks a place and is no function.
-        let symbol = found.ok()?.into_sym().filter(|symbol| symbol.size.is_some_and(|size| size > 0))?;
+        // A symbol with no size, such as `_end`, marks a place and is no function. One that the compiler split in two
+        // has no size either, but has lines.
+        let symbol = found.ok()?.into_sym().filter(|symbol| symbol.size > Some(0) || symbol.code_info.is_some())?;
         let frame = |function: &str, code: Option<&CodeInfo>| {
             let path = code.map_or(file.into(), |code| code.to_path().to_string_lossy().into_owned());
             let is_library = is_runtime(file)

@@ -24,10 +24,14 @@ const SHORTEST_SIGN: Nanos = 8 * SECOND;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct HeldSign {
     pub finding: Finding,
-    pub since: MonoNanos,
+    first_seen: MonoNanos,
 }
 
 impl HeldSign {
+    pub fn since(&self) -> MonoNanos {
+        self.first_seen.max(self.finding.not_before)
+    }
+
     /// How long it must hold under a `forSeconds` of `window`.
     pub fn needs(&self, window: Nanos) -> Nanos {
         window.max(self.finding.min_duration).max(SHORTEST_SIGN)
@@ -104,7 +108,7 @@ impl History {
     /// The times at which the present signs will have held for long enough under a `forSeconds` of `window`.
     pub fn sign_deadlines(&self, window: Nanos) -> impl Iterator<Item = MonoNanos> {
         let signs = self.heat.iter().flat_map(|heat| &heat.signs);
-        signs.map(move |held| held.since.saturating_add(held.needs(window)))
+        signs.map(move |held| held.since().saturating_add(held.needs(window)))
     }
 
     pub fn push(&mut self, pod: &Pod, observation: &Observation) {
@@ -184,7 +188,7 @@ impl History {
             let key = |finding: &Finding| (finding.sign.name(), finding.subject);
             let so_far = heat.signs.iter().find(|held| key(&held.finding) == key(&finding));
             finding.is_confirmed |= so_far.is_some_and(|held| held.finding.is_confirmed);
-            HeldSign { finding, since: so_far.map_or(before.at, |held| held.since).max(finding.not_before) }
+            HeldSign { finding, first_seen: so_far.map_or(before.at, |held| held.first_seen) }
         };
         heat.signs = stuck_signs(&step).into_iter().map(hold).collect();
         heat.was_swamped |= begins_without_answering(&step);

@@ -35,7 +35,7 @@ enum Weighed {
 }
 
 fn weigh(heat: &HotHistory, question: &Question) -> Weighed {
-    let held_for = |held: &HeldSign| heat.latest.at.saturating_sub(held.since);
+    let held_for = |held: &HeldSign| heat.latest.at.saturating_sub(held.since());
     let left = |held: &HeldSign| held.needs(question.window).saturating_sub(held_for(held) + JITTER);
     let nearest = heat.signs.iter().filter(|held| held.finding.is_confirmed).min_by_key(|held| left(held));
     let progress = heat.progress.filter(|(_, at)| heat.latest.at.saturating_sub(*at) <= PROGRESS_COUNTS_FOR);

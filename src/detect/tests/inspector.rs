@@ -15,8 +15,11 @@ fn inspected(mut pod: ScriptedPod, segments: f64, rows: &[Row], found: impl Fn(u
     pod
 }
 
-fn repeating(seconds: u64, millicores: u64) -> Inspection {
-    Inspection { repetition: Some(Repetition { millis: seconds * 1000, millicores }), ..Inspection::default() }
+fn repeating(seconds: u64, share_percent: u64) -> Inspection {
+    Inspection {
+        repetition: Some(Repetition { millis: seconds * 1000, process: 0, share_percent }),
+        ..Inspection::default()
+    }
 }
 
 fn looping(seconds: u64) -> Inspection {
@@ -40,6 +43,9 @@ fn a_loop_that_repeats_for_all_of_for_seconds_is_stuck_even_beside_threads_that_
 #[test]
 fn a_thread_that_may_be_waiting_for_other_work_is_not_stuck() {
     assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], |seconds| repeating(seconds, 50)).verdict(30), "unknown");
+    let mut in_another_process = ScriptedPod::new(&[]);
+    in_another_process.thread.process = 7;
+    assert_eq!(inspected(in_another_process, 0.0, &[], looping).verdict(30), "unknown");
     assert_eq!(inspected(ScriptedPod::server(), 100.0, USUAL, looping).verdict(30), "working traffic_rose");
     let reads_a_file = |seconds| Inspection { file_bytes_per_cpu_second: 1 << 20, ..looping(seconds) };
     assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], reads_a_file).verdict(30), "working uses_files");

@@ -6,21 +6,23 @@ use std::time::Duration;
 use super::sign::{Finding, StuckSign};
 use super::traffic_rose;
 use crate::detect::diagnosis::step::Step;
+use crate::detect::diagnosis::threads::ThreadUse;
 use crate::model::observation::ConnectionState;
 use crate::model::units::nanos;
 
 /// The loop must take this share of the pod's CPU time. With less, it may be waiting for the work beside it.
 const SHARE_OF_THE_POD: f64 = 0.65;
-/// A pod that used more than this share of the loop's CPU time while calm may have been polling then too.
+/// A pod that used more than this share of its present CPU time while calm may have been polling then too.
 const SHARE_WHILE_CALM: f64 = 0.7;
 
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let repetition = step.after.inspection.as_ref()?.repetition?;
-    let cores = repetition.millicores as f64 / 1000.0;
+    let is_its = |thread: &&ThreadUse| thread.details.as_ref().is_some_and(|it| it.process == repetition.process);
+    let share_of_process: f64 = step.threads.iter().filter(is_its).map(|thread| thread.share).sum();
+    let share = share_of_process * repetition.share_percent as f64 / 100.0;
     let takes_in_more = step.past.calm.is_some_and(|calm| step.rates.receives_more_than(&calm));
-    let has_other_work =
-        cores < SHARE_OF_THE_POD * step.rates.cores || takes_in_more || traffic_rose::find(step).is_some();
-    if has_other_work || step.may_poll_or_load() || may_poll_its_sockets(step, cores) || has_a_waiting_client(step) {
+    let has_other_work = share < SHARE_OF_THE_POD || takes_in_more || traffic_rose::find(step).is_some();
+    if has_other_work || step.may_poll_or_load() || may_poll_its_sockets(step) || has_a_waiting_client(step) {
         return None;
     }
     let not_before = step.after.at.saturating_sub(nanos(Duration::from_millis(repetition.millis)));
@@ -28,9 +30,9 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
 }
 
 /// A program that polls by design repeats itself whenever it has nothing to do. It has done so since about its start.
-fn may_poll_its_sockets(step: &Step, cores: f64) -> bool {
+fn may_poll_its_sockets(step: &Step) -> bool {
     let has_sockets = step.after.traffic.tcp.is_none_or(|tcp| tcp.sockets > 0 || tcp.other_sockets > 0);
-    let was_once_calm = step.past.calm.is_some_and(|calm| calm.cores < SHARE_WHILE_CALM * cores);
+    let was_once_calm = step.past.calm.is_some_and(|calm| calm.cores < SHARE_WHILE_CALM * step.rates.cores);
     has_sockets && (!was_once_calm || step.threads.first().is_some_and(|thread| thread.past.has_always_run))
 }
 
