@@ -5,7 +5,7 @@ use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal,
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 pub const MAX_SECONDS: u32 = 12;
-pub const MAX_MEMORY_MIB: u64 = 96;
+const MAX_CPU_SECONDS: u64 = 3;
 
 /// Whatever a library tries, a look cannot stop, signal or enter a process, start a program, or open a connection.
 const REFUSED_CALLS: [libc::c_long; 15] = [
@@ -26,12 +26,14 @@ const REFUSED_CALLS: [libc::c_long; 15] = [
     libc::SYS_io_uring_setup,
 ];
 
-pub fn confine() -> Result<()> {
+pub fn confine(memory_mib: u64) -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // A core file would hold a tenant's memory.
-    for (resource, most) in [(Resource::Data, MAX_MEMORY_MIB << 20), (Resource::Core, 0)] {
+    for (resource, most) in [(Resource::Data, memory_mib << 20), (Resource::Core, 0)] {
         setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?;
     }
+    // The signal for the lower of the two says what happened.
+    setrlimit(Resource::Cpu, Rlimit { current: Some(MAX_CPU_SECONDS), maximum: Some(MAX_CPU_SECONDS + 1) })?;
     // SAFETY: it only sets a timer, whose signal ends this process.
     unsafe { libc::alarm(MAX_SECONDS) };
     refuse_calls()

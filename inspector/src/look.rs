@@ -1,10 +1,8 @@
 //! One look at a process. This runs in the child.
 
 use std::io::{BufWriter, Write};
-use std::time::Duration;
 
 use anyhow::Result;
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use crate::confine::confine;
@@ -13,17 +11,14 @@ use crate::inspection::{Repetition, Target};
 use crate::process::{Identity, PodProcess};
 use crate::{repeats, stack};
 
+const MIB_FOR_A_STACK: u64 = 96;
+const MIB_FOR_PROGRESS: u64 = 48;
+
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Stack(Target),
     /// With what the last look of this kind left for the next.
     Progress(Target, Option<String>),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Outcome<T> {
-    pub result: Result<T, String>,
-    pub cpu_time: Duration,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,8 +39,9 @@ struct LastLook {
 }
 
 pub fn main() -> Result<()> {
-    confine()?;
-    match serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)? {
+    let task = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
+    confine(if let Task::Stack(_) = task { MIB_FOR_A_STACK } else { MIB_FOR_PROGRESS })?;
+    match task {
         Task::Stack(target) => reply(&target, stack::take),
         Task::Progress(target, last) => reply(&target, |process| progress(process, last.as_deref())),
     }
@@ -56,9 +52,8 @@ fn reply<T: Serialize>(target: &Target, look: impl FnOnce(&PodProcess) -> Result
         let found = look(&process);
         process.check_unchanged().and(found)
     });
-    let cpu_time = clock_gettime(ClockId::ProcessCPUTime).try_into()?;
     let mut output = BufWriter::new(std::io::stdout());
-    serde_json::to_writer(&mut output, &Outcome { result: result.map_err(|error| format!("{error:#}")), cpu_time })?;
+    serde_json::to_writer(&mut output, &result.map_err(|error| format!("{error:#}")))?;
     Ok(output.flush()?)
 }
 

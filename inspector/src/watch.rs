@@ -19,9 +19,8 @@ const LONG_PAUSE: Duration = Duration::from_secs(8);
 /// A program may still change just after it got stuck, as when a JIT compiles its loop.
 const FIRST_LOOKS: u32 = 3;
 const STACK_PAUSE: Duration = Duration::from_secs(10);
-const STACK_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(20);
 /// A pause is at least this many times the CPU time of the look before it. That is 8 millicores for each kind of look.
-const PAUSE_FOR_CPU_TIME: u32 = 125;
+const PAUSE_TO_CPU_TIME_RATIO: u32 = 125;
 /// A repetition that no look has confirmed for this long is not reported.
 const REPETITION_COUNTS_FOR: Duration = Duration::from_secs(30);
 
@@ -90,9 +89,17 @@ impl Watch {
 #[derive(Default)]
 struct Follower {
     restarts: u64,
-    looks: u32,
+    looks_without_repetition: u32,
     for_next_look: Option<String>,
-    next_stack: Option<Instant>,
+    last_stack: Option<LastStack>,
+    has_stack_failed: bool,
+}
+
+#[derive(Clone, Copy)]
+struct LastStack {
+    process: u32,
+    at: Instant,
+    least_pause: Duration,
 }
 
 fn follow(watch: &Mutex<Watch>) {
@@ -105,7 +112,7 @@ fn follow(watch: &Mutex<Watch>) {
         if restarts != follower.restarts {
             follower = Follower { restarts, ..Follower::default() };
         }
-        if follower.next_stack.is_none_or(|due| due <= Instant::now()) {
+        if follower.is_stack_due(&target) {
             follower.take_stack(watch, &target);
         }
         std::thread::sleep(next_look.saturating_duration_since(Instant::now()));
@@ -123,30 +130,41 @@ impl Follower {
         }
     }
 
+    /// Another process of the container gets its stack at once, unless stacks are costly there.
+    fn is_stack_due(&self, target: &Target) -> bool {
+        self.last_stack.is_none_or(|LastStack { process, at, least_pause }| {
+            at.elapsed() >= if process == target.process { least_pause.max(STACK_PAUSE) } else { least_pause }
+        })
+    }
+
     fn take_stack(&mut self, watch: &Mutex<Watch>, target: &Target) {
-        let (stack, failure, pause) = match child::run(&Task::Stack(target.clone()), STACK_SLOTS.take()) {
-            Ok((stack, cpu_time)) => (Some(stack), None, STACK_PAUSE.max(cpu_time * PAUSE_FOR_CPU_TIME)),
-            Err(error) => (None, Some(format!("{error:#}")), STACK_PAUSE_AFTER_FAILURE),
-        };
-        self.next_stack = Some(Instant::now() + pause);
-        self.store(watch, |found| (found.stack, found.stack_failure) = (stack, failure));
+        let (result, cpu_time) = child::run(&Task::Stack(target.clone()), STACK_SLOTS.take());
+        let least_pause = cpu_time * PAUSE_TO_CPU_TIME_RATIO;
+        self.last_stack = Some(LastStack { process: target.process, at: Instant::now(), least_pause });
+        let has_failed_before = std::mem::replace(&mut self.has_stack_failed, result.is_err());
+        self.store(watch, |found| match result {
+            Ok(stack) => (found.stack, found.stack_failure) = (Some(stack), None),
+            // One failure must not lose the stack just before a reap.
+            Err(_) if found.stack.is_some() && !has_failed_before => {}
+            Err(error) => (found.stack, found.stack_failure) = (None, Some(format!("{error:#}"))),
+        });
     }
 
     /// Gives the pause before the next look.
     fn look_for_progress(&mut self, watch: &Mutex<Watch>, target: &Target) -> Duration {
         let task = Task::Progress(target.clone(), self.for_next_look.take());
-        let (progress, cpu_time) = child::run::<Progress>(&task, PROGRESS_SLOTS.take()).unwrap_or_else(|error| {
-            (Progress { failure: Some(format!("{error:#}")), ..Progress::default() }, Duration::ZERO)
-        });
-        let Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look } = progress;
-        (self.for_next_look, self.looks) = (for_next_look, if repetition.is_some() { 0 } else { self.looks + 1 });
+        let (result, cpu_time) = child::run(&task, PROGRESS_SLOTS.take());
+        let Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look } =
+            result.unwrap_or_else(|error| Progress { failure: Some(format!("{error:#}")), ..Progress::default() });
+        self.for_next_look = for_next_look;
+        self.looks_without_repetition = if repetition.is_some() { 0 } else { self.looks_without_repetition + 1 };
         self.store(watch, |found| {
-            let is_confirmed_anew = found.repetition.map(|(known, _)| known) != repetition;
-            if is_confirmed_anew {
+            if found.repetition.map(|(known, _)| known) != repetition {
                 found.repetition = repetition.map(|repetition| (repetition, Instant::now()));
             }
             (found.file_bytes_per_cpu_second, found.progress_failure) = (file_bytes_per_cpu_second, failure);
         });
-        (if self.looks < FIRST_LOOKS { SHORT_PAUSE } else { LONG_PAUSE }).max(cpu_time * PAUSE_FOR_CPU_TIME)
+        let pause = if self.looks_without_repetition < FIRST_LOOKS { SHORT_PAUSE } else { LONG_PAUSE };
+        pause.max(cpu_time * PAUSE_TO_CPU_TIME_RATIO)
     }
 }

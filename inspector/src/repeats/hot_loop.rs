@@ -1,6 +1,6 @@
 //! Which of a process's samples belong to the loop that makes it hot, and not to work beside that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::go::GoTable;
@@ -8,7 +8,7 @@ use crate::process::PodProcess;
 use crate::sampler::Sample;
 
 /// A thread with this share of the samples is a part of the loop, and has to repeat itself too. So a thread that spins
-/// until another has finished its work is not taken for stuck.
+/// while another computes is not taken for stuck.
 const SHARE_OF_A_PART: f64 = 0.2;
 /// How much of a thread's stack is watched.
 const STACK_BYTES: u64 = 64 << 10;
@@ -18,10 +18,14 @@ const CALL_BYTES: u64 = 2 << 10;
 const GOROUTINE_REGISTER: usize = 15;
 /// A goroutine calls the runtime in every round if it spends this share of its time there.
 const SHARE_IN_RUNTIME: f64 = 0.3;
+const GO_POLLING_FUNCTIONS: [&str; 2] = ["runtime.selectnb", "runtime.Gosched"];
 
+#[derive(Default)]
 pub struct HotLoop<'a> {
     /// Without those in Go's runtime, which counts its rounds and draws random numbers whatever the program does.
     pub samples: Vec<&'a Sample>,
+    /// The ids of its threads, or the addresses of its goroutines.
+    pub members: Vec<u64>,
     /// Of all the process's samples.
     pub share: f64,
     /// The part of each stack that stays in use.
@@ -30,6 +34,8 @@ pub struct HotLoop<'a> {
     pub keeps_state_on_stack: bool,
     /// The register that points to the runtime's own state.
     pub runtime_register: Option<usize>,
+    /// Whether it asks Go's runtime for a message without waiting, or for another goroutine's turn.
+    pub polls_in_go: bool,
 }
 
 impl<'a> HotLoop<'a> {
@@ -56,38 +62,38 @@ impl<'a> HotLoop<'a> {
             Some(start..process.map_at(start)?.address.1.min(start.saturating_add(STACK_BYTES)))
         };
         let stacks = parts.values().map(stack).collect::<Option<_>>()?;
+        let members = parts.keys().copied().collect();
         let samples = Vec::from_iter(parts.into_values().flatten());
         let share = samples.len() as f64 / all.len() as f64;
-        (share > 0.0).then_some(HotLoop { samples, share, stacks, keeps_state_on_stack: false, runtime_register: None })
+        (share > 0.0).then_some(HotLoop { samples, members, share, stacks, ..HotLoop::default() })
     }
 
     /// A goroutine moves from thread to thread.
     fn of_goroutines(process: &PodProcess, go: &GoTable, all: &'a [Sample]) -> Option<HotLoop<'a>> {
-        let mut in_runtime = BTreeMap::new();
-        let mut is_in_runtime = |sample: &Sample| {
-            let name = || go.name(&go.function_at(sample.instruction())?);
-            *in_runtime
-                .entry(sample.instruction())
-                .or_insert_with(|| name().is_some_and(|it| it.starts_with("runtime")))
-        };
-        let (mut samples, mut stacks, mut count) = (Vec::new(), Vec::new(), 0);
-        let mut keeps_state_on_stack = true;
+        let addresses = BTreeSet::from_iter(all.iter().map(Sample::instruction));
+        let names =
+            BTreeMap::from_iter(addresses.into_iter().filter_map(|at| Some((at, go.name(&go.function_at(at)?)?))));
+        let is_in =
+            |sample: &Sample, start: &str| names.get(&sample.instruction()).is_some_and(|it| it.starts_with(start));
+        let mut hot =
+            HotLoop { keeps_state_on_stack: true, runtime_register: Some(GOROUTINE_REGISTER), ..HotLoop::default() };
         for (goroutine, part) in parts(all, |sample| sample.registers[GOROUTINE_REGISTER]) {
             let stack = process.word(goroutine)?..process.word(goroutine.checked_add(8)?)?;
-            let own = Vec::from_iter(part.iter().copied().filter(|sample| !is_in_runtime(sample)));
             let pointers = part.iter().map(|sample| sample.stack_pointer());
             let start = lasting_part_of_stack(pointers.filter(|pointer| stack.contains(pointer)))?;
-            stacks.push(start..stack.end.min(start.saturating_add(STACK_BYTES)));
-            keeps_state_on_stack &= own.len() as f64 <= (1.0 - SHARE_IN_RUNTIME) * part.len() as f64;
-            count += part.len();
-            samples.extend(own);
+            let own = Vec::from_iter(part.iter().copied().filter(|sample| !is_in(sample, "runtime")));
+            hot.members.push(goroutine);
+            hot.stacks.push(start..stack.end.min(start.saturating_add(STACK_BYTES)));
+            hot.keeps_state_on_stack &= own.len() as f64 <= (1.0 - SHARE_IN_RUNTIME) * part.len() as f64;
+            hot.polls_in_go |= part.iter().any(|sample| GO_POLLING_FUNCTIONS.iter().any(|name| is_in(sample, name)));
+            hot.share += part.len() as f64 / all.len() as f64;
+            hot.samples.extend(own);
         }
-        let (share, runtime_register) = (count as f64 / all.len() as f64, Some(GOROUTINE_REGISTER));
-        (count > 0).then_some(HotLoop { samples, share, stacks, keeps_state_on_stack, runtime_register })
+        (hot.share > 0.0).then_some(hot)
     }
 }
 
-/// Where it begins. Frames below that come and go, so they hold no progress, and much that is left over. The few
+/// Gives the lowest address of the part of a stack that stays in use. Frames below that come and go, so they hold no progress, and much that is left over. The few
 /// highest pointers may be from a signal handler's stack.
 fn lasting_part_of_stack(pointers: impl Iterator<Item = u64>) -> Option<u64> {
     let mut pointers = Vec::from_iter(pointers);

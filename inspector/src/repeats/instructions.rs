@@ -18,7 +18,7 @@ pub struct Effects {
     pub below_stack_pointer: Vec<u64>,
     /// Whether it does arithmetic in the vector or floating-point registers, which the kernel does not sample.
     computes_unseen: bool,
-    /// Whether it tells the CPU that it spins on purpose, or reads what another process or a device can write.
+    /// Whether it says that it spins on purpose, or checks on something that another process can change.
     waits_by_design: bool,
 }
 
@@ -27,8 +27,8 @@ pub struct Code(pub Vec<Effects>);
 impl Code {
     pub fn around(process: &PodProcess, samples: &[&Sample]) -> Code {
         let is_shared = |address: &u64| {
-            let map = process.map_at(*address);
-            map.is_some_and(|map| map.perms.contains(MMPermissions::SHARED | MMPermissions::WRITE))
+            let rights = process.map_at(*address).map(|map| map.perms).unwrap_or_default();
+            rights.contains(MMPermissions::SHARED) && !rights.contains(MMPermissions::EXECUTE)
         };
         let of_sample = |sample: &&Sample| {
             let mut effects = decode::effects(process, sample);
@@ -38,11 +38,16 @@ impl Code {
         Code(samples.iter().map(of_sample).collect())
     }
 
-    /// Whether the same state would not show that the loop is stuck.
-    pub fn may_hide_progress(&self) -> bool {
-        let share = |has: fn(&&Effects) -> bool| self.0.iter().filter(has).count() as f64 / self.0.len().max(1) as f64;
-        share(|it| it.computes_unseen) >= SHARE_OF_VECTOR_SAMPLES
-            || share(|it| it.waits_by_design) >= SHARE_OF_WAITING_SAMPLES
+    pub fn computes_unseen(&self) -> bool {
+        self.share(|effects| effects.computes_unseen) >= SHARE_OF_VECTOR_SAMPLES
+    }
+
+    pub fn waits_by_design(&self) -> bool {
+        self.share(|effects| effects.waits_by_design) >= SHARE_OF_WAITING_SAMPLES
+    }
+
+    fn share(&self, has: fn(&&Effects) -> bool) -> f64 {
+        self.0.iter().filter(has).count() as f64 / self.0.len().max(1) as f64
     }
 }
 

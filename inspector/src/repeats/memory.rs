@@ -1,13 +1,12 @@
 //! Compares a loop's memory with what it was. It is read again and again while the loop runs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
 use super::bookkeeping::is_bookkeeping;
 use super::pages::Pages;
 use super::regions::Regions;
-use super::values::Values;
 use crate::process::PodProcess;
 use crate::sampler::Sample;
 
@@ -24,8 +23,8 @@ pub struct MemoryBaseline {
     regions: Regions,
     /// The first reading of the regions, and the values of the words that changed, by their index.
     first: Vec<u32>,
-    changing: BTreeMap<usize, Values>,
-    /// Those that did not change.
+    changing: BTreeMap<usize, BTreeSet<u32>>,
+    /// The pages in which nothing changed.
     pages: Pages,
 }
 
@@ -39,7 +38,7 @@ impl MemoryBaseline {
         );
         let values = |(at, address): (usize, u64)| {
             let values = readings.iter().map(|reading| reading[at]).chain(before.get(&address).copied());
-            values.clone().any(|value| value != first[at]).then(|| (at, values.map(u64::from).collect()))
+            values.clone().any(|value| value != first[at]).then(|| (at, values.collect()))
         };
         let changing = BTreeMap::from_iter(regions.addresses().enumerate().filter_map(values));
         (changing.len() <= MAX_CHANGING_WORDS).then_some(MemoryBaseline { regions, first, changing, pages })
@@ -72,8 +71,7 @@ impl Comparison<'_> {
         self.changed_pages.forget_those_that_are_back(self.process);
         let MemoryBaseline { regions, first, changing, .. } = self.baseline;
         let Some(words) = regions.read(self.process) else { return };
-        let is_new =
-            |at: usize| words[at] != first[at] && !changing.get(&at).is_some_and(|it| it.contains(words[at].into()));
+        let is_new = |at: usize| words[at] != first[at] && !changing.get(&at).is_some_and(|it| it.contains(&words[at]));
         self.new_words.push(regions.addresses().enumerate().filter(|(at, _)| is_new(*at)).map(|(_, it)| it).collect());
     }
 

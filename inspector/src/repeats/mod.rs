@@ -10,8 +10,8 @@ mod memory;
 mod pages;
 mod regions;
 mod registers;
-mod values;
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -26,7 +26,7 @@ use self::regions::Regions;
 use self::registers::RegisterValues;
 use crate::go::GoTable;
 use crate::inspection::Repetition;
-use crate::process::PodProcess;
+use crate::process::{PodProcess, mapped_file};
 use crate::sampler::{Sampler, Settings};
 
 /// A burst takes 75 ms of the process's CPU time, which is 1.5 s under a limit of 50m.
@@ -47,6 +47,8 @@ const BYTES_OF_WORK: f64 = 128.0 * 1024.0;
 #[derive(Serialize, Deserialize)]
 pub struct Baseline {
     began: Duration,
+    /// Those of the loop. The state of a thread that has stopped running stays the same, and means nothing.
+    members: Vec<u64>,
     registers: RegisterValues,
     memory: MemoryBaseline,
     at_last_look: Totals,
@@ -87,7 +89,7 @@ pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<Option<B
     }
     let Some(hot) = HotLoop::of(process, go.as_ref(), &samples) else { return Ok(None) };
     let code = Code::around(process, &hot.samples);
-    if code.may_hide_progress() {
+    if code.computes_unseen() || code.waits_by_design() || hot.polls_in_go || has_a_device(process) {
         return Ok(None);
     }
     let is_memory_known = comparison.is_some_and(|comparison| comparison.is_all_known(&samples));
@@ -104,6 +106,12 @@ pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<Option<B
     }
 }
 
+/// A program spins while it waits for a GPU or a network card.
+fn has_a_device(process: &PodProcess) -> bool {
+    let is_memory = |path: &Path| path.starts_with("/dev/shm") || path.to_string_lossy().starts_with("/dev/zero");
+    process.maps.iter().filter_map(mapped_file).any(|path| path.starts_with("/dev") && !is_memory(path))
+}
+
 impl Baseline {
     /// `hot` and `code` are from the burst just before. None if those already show progress.
     fn take(
@@ -114,7 +122,7 @@ impl Baseline {
         before: Option<Baseline>,
     ) -> Result<Option<Baseline>> {
         let (earlier, later) = hot.halves();
-        if RegisterValues::of(&earlier).known_share(hot, &later) < SHARE_OF_KNOWN_SAMPLES_AT_FIRST {
+        if RegisterValues::of(process, &earlier).known_share(hot, &later) < SHARE_OF_KNOWN_SAMPLES_AT_FIRST {
             return Ok(None);
         }
         let (mut pages, mut changing_pages) = Pages::read(process);
@@ -130,14 +138,23 @@ impl Baseline {
         let Some(memory) = MemoryBaseline::new(regions, &readings, pages, before.map(|it| it.memory)) else {
             return Ok(None);
         };
-        let registers = RegisterValues::of(&all);
-        Ok(Some(Baseline { began: began.at, registers, memory, at_last_look: began, repetition: None }))
+        let registers = RegisterValues::of(process, &all);
+        Ok(Some(Baseline {
+            began: began.at,
+            members: hot.members.clone(),
+            registers,
+            memory,
+            at_last_look: began,
+            repetition: None,
+        }))
     }
 
     fn has_nothing_else_new(&self, hot: &HotLoop, now: &Totals) -> bool {
         let before = &self.at_last_look;
         let cpu_seconds = now.cpu_time.saturating_sub(before.cpu_time).as_secs_f64();
         let moves_data = now.bytes.saturating_sub(before.bytes) as f64 > BYTES_OF_WORK * cpu_seconds;
-        !moves_data && self.registers.known_share(hot, &hot.samples) >= SHARE_OF_KNOWN_SAMPLES
+        self.members == hot.members
+            && !moves_data
+            && self.registers.known_share(hot, &hot.samples) >= SHARE_OF_KNOWN_SAMPLES
     }
 }

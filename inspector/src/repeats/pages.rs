@@ -13,7 +13,7 @@ const PAGE: u64 = 4096;
 /// Reading more would cost too much. Only the memory near the loop is then compared.
 const MAX_BYTES: u64 = 48 << 20;
 const PAGES_OF_A_READ: usize = 64;
-/// If more have changed, it is not because each was caught in one of its rarer states.
+/// A page that differs may only be in a rare state of the loop, so it is read again. More than this are real change.
 const MAX_PAGES_READ_AGAIN: usize = 16;
 
 /// A hash of each page, by its address.
@@ -21,8 +21,8 @@ const MAX_PAGES_READ_AGAIN: usize = 16;
 pub struct Pages(BTreeMap<u64, u32>);
 
 impl Pages {
-    /// There are none if the process has more threads, or too much memory. It also gives those that the kernel writes
-    /// to, and leaves them out.
+    /// There are none if the process has more threads, or too much memory. The pages that the kernel writes to are
+    /// given apart, as ranges, to be compared word by word.
     pub fn read(process: &PodProcess) -> (Pages, Vec<Range<u64>>) {
         let (mut pages, mut descriptors) = (Pages::default(), Vec::new());
         for_each_page(process, |address, bytes| {
@@ -48,7 +48,7 @@ impl Pages {
         self.take_out(|page| changed.0.contains_key(&page))
     }
 
-    /// Those that are different now, or gone, as they were.
+    /// The pages that are different or gone now, with their old hashes.
     pub fn changed(&self, process: &PodProcess) -> Pages {
         let mut changed = self.0.clone();
         if !self.is_empty() {

@@ -67,7 +67,7 @@ impl Regions {
         Regions(ranges)
     }
 
-    /// That of each word that `read` gives.
+    /// The address of each word that `read` gives.
     pub fn addresses(&self) -> impl Iterator<Item = u64> {
         self.0.iter().flat_map(|range| range.clone().step_by(4))
     }

@@ -3,6 +3,7 @@
 use super::scripted_pod::{Row, ScriptedPod};
 use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Stack};
 use crate::model::observation::ConnectionState::{Open, Outbound};
+use crate::model::observation::ThreadReading;
 
 const USUAL: &[Row] = &[(1, Open, 0), (2, Open, 0)];
 
@@ -58,6 +59,14 @@ fn a_program_that_may_poll_by_design_is_not_stuck() {
     let mut has_always_run = ScriptedPod::server();
     has_always_run.thread.asleep_millis = Some(0);
     assert_eq!(inspected(has_always_run, 0.0, USUAL, looping).verdict(30), "unknown");
+    let mut has_a_worker = ScriptedPod::new(&[]);
+    for seconds in (0..40).step_by(5) {
+        let mut observation = has_a_worker.advance(5, true, 0.0, &[]);
+        observation.threads.push(ThreadReading { host_id: 2, ..ThreadReading::default() });
+        observation.inspection = Some(Box::new(looping(seconds)));
+        has_a_worker.history.push(&has_a_worker.pod, &observation);
+    }
+    assert_eq!(has_a_worker.verdict(30), "unknown");
     let mut has_a_gpu = ScriptedPod::new(&[]);
     has_a_gpu.pod.has_device = true;
     assert_eq!(inspected(has_a_gpu, 0.0, &[], looping).verdict(30), "unknown");

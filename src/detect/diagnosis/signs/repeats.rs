@@ -1,5 +1,5 @@
 //! The inspector finds the hot thread in the same states again and again, so it is making no progress. It needs the
-//! inspector, and a pod that has sockets needs a calm past too.
+//! inspector, and a calm past too unless the pod is one thread with no socket.
 
 use std::time::Duration;
 
@@ -22,18 +22,21 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
     let share = share_of_process * repetition.share_percent as f64 / 100.0;
     let takes_in_more = step.past.calm.is_some_and(|calm| step.rates.receives_more_than(&calm));
     let has_other_work = share < SHARE_OF_THE_POD || takes_in_more || traffic_rose::find(step).is_some();
-    if has_other_work || step.may_poll_or_load() || may_poll_its_sockets(step) || has_a_waiting_client(step) {
+    if has_other_work || step.may_poll_or_load() || may_spin_by_design(step) || has_a_waiting_client(step) {
         return None;
     }
     let not_before = step.after.at.saturating_sub(nanos(Duration::from_millis(repetition.millis)));
-    Some(Finding { not_before, ..Finding::new(StuckSign::Repeats, 0, true) })
+    Some(Finding { sign: StuckSign::Repeats, subject: 0, is_confirmed: true, min_duration: 0, not_before })
 }
 
-/// A program that polls by design repeats itself whenever it has nothing to do. It has done so since about its start.
-fn may_poll_its_sockets(step: &Step) -> bool {
+/// A program that polls by design repeats itself while it waits for a message, or for another of its threads or
+/// processes. It has done so since about its start.
+fn may_spin_by_design(step: &Step) -> bool {
     let has_sockets = step.after.traffic.tcp.is_none_or(|tcp| tcp.sockets > 0 || tcp.other_sockets > 0);
     let was_once_calm = step.past.calm.is_some_and(|calm| calm.cores < SHARE_WHILE_CALM * step.rates.cores);
-    has_sockets && (!was_once_calm || step.threads.first().is_some_and(|thread| thread.past.has_always_run))
+    let has_something_to_wait_for = has_sockets || step.thread_count > 1;
+    has_something_to_wait_for
+        && (!was_once_calm || step.threads.first().is_some_and(|thread| thread.past.has_always_run))
 }
 
 /// One process of a pool, such as PostgreSQL's, works for one client, who can end it. The others are not held up.
