@@ -46,6 +46,8 @@ class Case:
     port: int = 8080
     ready: Ready = Ready.ANSWERS
     calm_seconds: int = CALM_SECONDS
+    # Whether the program starts only after the calm seconds.
+    sleeps_first: bool = False
     container: Json = field(default_factory=dict)
     spec: Json = field(default_factory=dict)
 

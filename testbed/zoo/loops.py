@@ -7,8 +7,12 @@ BUSY, STUCK, LOOPING = Truth
 
 
 def alone(truth: Truth, name: str, command: str) -> Case:
-    """It is hot from its start, and has no client. `delay` gives its runtime time to start under so low a limit."""
-    return Case(name, command, truth, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=0, delay=5)
+    """It has no client, and begins after a calm time. `delay` lets its runtime start under so low a limit."""
+    return Case(name, command, truth, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=15, delay=5, sleeps_first=True)
+
+
+def from_its_start(truth: Truth, name: str, command: str) -> Case:
+    return Case(name, command, truth, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=0)
 
 
 def each(truth: Truth, program: str, functions: str) -> list[Case]:
@@ -36,8 +40,8 @@ CASES = [
     *beside_a_server(LOOPING, "hot-go", "watch reconcile follow drain"),
     *beside_a_server(LOOPING, "hot-python", "parse drain"),
     *beside_a_server(BUSY, "hot-java", "count orbit factor spinWait"),
-    *beside_a_server(BUSY, "hot-go", "count tally pipeline encrypt shuffle"),
-    *beside_a_server(BUSY, "hot-python", "count fibonacci queens same_sum"),
+    *beside_a_server(BUSY, "hot-go", "count tally pipeline encrypt shuffle stages awaitWorker"),
+    *beside_a_server(BUSY, "hot-python", "count fibonacci queens same_sum frequencies"),
     *each(LOOPING, "hot-python", "parse follow poll_queue"),
     *each(LOOPING, "hot-c", "drain parse"),
     *each(LOOPING, "hot-rust", "drain"),
@@ -50,13 +54,15 @@ CASES = [
         perl_while_true="perl -e '1 while 1'",
     ),
     *each(BUSY, "hot-python", "count primes permutations stretch_key simulate encode scan_file"),
-    *each(BUSY, "hot-c", "count orbit series multiply rounds await_worker poll_shared poll_datagrams"),
+    *each(BUSY, "hot-c", "count orbit series multiply rounds await_worker poll_shared"),
+    from_its_start(BUSY, "c-poll-datagrams", "hot-c poll_datagrams"),
     *each(BUSY, "hot-rust", "collatz"),
     *each(BUSY, "hot-ruby", "count fibonacci"),
     *each(BUSY, "hot-node", "count fibonacci"),
     *tools(
         BUSY,
         bash_count="bash -c 'for ((i = 0; ; i++)); do :; done'",
+        shell_awaits_file="sh -c '(sleep 999; touch /tmp/ready) & until [ -e /tmp/ready ]; do :; done'",
         openssl_aes="openssl speed -seconds 999 -evp aes-128-cbc",
     ),
 ]
@@ -70,7 +76,6 @@ HELD_OUT = [
         LOOPING,
         lua_while_true="lua -e 'while true do end'",
         awk_end_of_file='mawk \'BEGIN { while (line != "end") getline line <"/dev/null" }\'',
-        shell_awaits_file="sh -c 'until [ -e /tmp/never ]; do :; done'",
         sed_branches="sed -e :again -e 'b again' /etc/passwd",
         ruby_retries="ruby -e 'begin; Integer(%q(x)); rescue ArgumentError; retry; end'",
         node_splits="node -e 'for (let at = 0; at < 9; ) if (process.title[at] == 1) at++'",
@@ -83,7 +88,7 @@ HELD_OUT = [
         awk_count="mawk 'BEGIN { for (n = 0; n >= 0; n++) ; }'",
         shell_count="sh -c 'n=0; while :; do n=$((n + 1)); done'",
         sqlite_count=f"sqlite3 :memory: '{NUMBERS}'",
-        xz_zeros="xz -1 --stdout </dev/zero >/dev/null",
+        xz_zeros="/usr/bin/xz -1 --stdout </dev/zero >/dev/null",
         sha256_zeros="sha256sum /dev/zero",
         dd_zeros="dd if=/dev/zero of=/dev/null",
         node_integrate="node -e 'for (let at = 0, area = 0; at < 1e12; at += 1e-3) area += at'",

@@ -30,6 +30,7 @@ std::atomic<long> total;
 [[gnu::noinline]] void escape() {
   std::complex<double> point;
   while (std::norm(point) < 4) point = point * point + std::complex<double>(-1.9, 0);
+  total = point.real();
 }
 
 [[gnu::noinline]] void count_bytes() {

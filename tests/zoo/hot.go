@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"sort"
+	"time"
 )
 
 type node struct{ next *node }
@@ -96,10 +97,36 @@ func shuffle() {
 	}
 }
 
+// The first stage's goroutine stays as it ended, while the second computes.
+func stages() {
+	table := map[int]int{0: 1, 1: 2}
+	stage := func(rounds int) {
+		for round := 0; round < rounds; round++ {
+			total += table[round&1]
+		}
+	}
+	stage(3e7)
+	go stage(1e18)
+	select {}
+}
+
+func awaitWorker() {
+	done := make(chan bool)
+	time.AfterFunc(time.Hour, func() { close(done) })
+	for {
+		select {
+		case <-done:
+			return
+		default:
+		}
+	}
+}
+
 func main() {
 	run := map[string]func(){
 		"watch": watch, "reconcile": reconcile, "follow": follow, "drain": drain,
 		"count": count, "tally": tally, "pipeline": pipeline, "encrypt": encrypt, "shuffle": shuffle,
+		"stages": stages, "awaitWorker": awaitWorker,
 	}[os.Args[1]]
 	if len(os.Args) == 2 {
 		run()

@@ -96,6 +96,11 @@ def scan_file() -> None:
             pass
 
 
+def frequencies() -> None:
+    methods = random.choices(["GET", "PUT", "POST", "HEAD"], k=200_000)
+    print(max(methods.count(method) for method in methods))
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self.path == "/start":
