@@ -1,0 +1,78 @@
+"""The inspector as the Kustomize component installs it, on pods of another user."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+import yaml
+from installs import HOME, MANIFESTS, Kustomize, agent_pod, agent_url
+from support import OUR_CRD, cli, events, install_crd, remove_crd, running
+
+from testbed import api, until
+from testbed.agent import fetch, series
+from testbed.objects import BUSY, container, controller, pod, policy
+from testbed.zoo import programs
+
+pytestmark = pytest.mark.alone
+
+LOOPS = {"go": "hot-go watch", "python": "hot-python parse"}
+BUSY_ONES = {"counting": "hot-python count", "polling": "hot-c poll_datagrams"}
+
+
+@pytest.fixture
+def inspected(tmp_path):
+    manifests = "../" * len(tmp_path.parents) + str(MANIFESTS)
+    overlay = {"resources": [manifests], "components": [f"{manifests}/components/inspector"]}
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+    api.kubectl("apply", "-k", tmp_path)
+    yield
+    Kustomize(None).uninstall()
+    remove_crd()
+    install_crd(OUR_CRD)
+
+
+def process_of(command):
+    return Path("/proc") / api.run("pgrep", "--oldest", "--full", f"^{command}").strip()
+
+
+def status(process):
+    return dict(line.split(":\t") for line in (process / "status").read_text().splitlines() if ":\t" in line)
+
+
+def test_loops_are_reaped_with_their_line_and_computations_are_not(inspected, namespace):
+    programs.build({*LOOPS.values(), *BUSY_ONES.values()})
+    assert [it["name"] for it in agent_pod()["spec"]["containers"]] == ["cpu-reaper", "inspector"]
+    agent, inspector = process_of("/cpu-reaper run"), process_of("/cpu-reaper-inspector serve")
+    assert (status(agent)["Uid"].split()[0], int(status(agent)["CapPrm"], 16)) == ("60917", 0)
+    assert int(status(inspector)["CapPrm"], 16).bit_count() == 3
+    token = "root/var/run/secrets/kubernetes.io/serviceaccount/token"
+    assert (agent / token).exists() and not (inspector / token).exists()
+    # The agent goes on, and the kubelet starts another.
+    os.kill(int(inspector.name), signal.SIGKILL)
+
+    containers = {name: programs.container(command) for name, command in (LOOPS | BUSY_ONES).items()}
+    # A program with several threads that spins from its very start may do so by design.
+    containers["go"]["command"][-1] = "sleep 15; " + containers["go"]["command"][-1]
+    for name, app in (containers | {"shell": container(BUSY, "50m")}).items():
+        template = pod(name, app, volumes=programs.VOLUMES, securityContext={"runAsUser": 1000})
+        api.create("deployments", namespace, controller(template))
+    rules = policy("all", onlyIfStuck=True, thresholdPercent=70, forSeconds=30, budget={"cooldownSeconds": 600})
+    api.create("cpureaperpolicies", namespace, rules)
+
+    def reaps():
+        return {it["involvedObject"]["name"]: it["message"] for it in events(namespace, "Reaped")}
+
+    until("three reaps", lambda: {"go", "python", "shell"} <= reaps().keys(), 150, 1)
+    assert not BUSY_ONES.keys() & reaps().keys()
+    assert "Diagnosis: stuck in main.watch (hot.go:22), as" in reaps()["go"] and "Sign: repeats" in reaps()["shell"]
+    assert "gdb -p 1 " in reaps()["shell"]
+    report = until("a report", lambda: cli("explain", "deploy/python", "-n", namespace).partition("in parse (")[2])
+    assert "Stack:     parse (hot.py:2" in report and "<module> (hot.py:" in report
+    assert "main.watch (hot.go:22)" in api.kubectl("get", "crr", "-n", namespace, "-o", "wide")
+    page = fetch(f"{agent_url()}/metrics")[1].decode()
+    assert series(page, "cpu_reaper_reap_timestamp_seconds", sign="repeats", location="main.watch (hot.go:22)")
+    (counting,) = running(namespace, "app=counting", 1)
+    assert "It runs in count (hot.py:" in cli("explain", counting["metadata"]["name"], "-n", namespace)
+    restarts = {it["name"]: it["restartCount"] for it in agent_pod()["status"]["containerStatuses"]}
+    assert restarts == {"cpu-reaper": 0, "inspector": 1}, api.kubectl("logs", "-n", HOME, "daemonset/cpu-reaper")
