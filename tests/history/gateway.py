@@ -32,12 +32,15 @@ def serve(handler, tls=None):
 
 @contextlib.contextmanager
 def gateway(upstream, refuse=lambda _: None, add=None, tls=None):
-    """`refuse` sees each request, and may give a status and headers to answer with. `add` goes into each answer."""
+    """`refuse` sees each request, and may give a status and headers to answer with. The status 0 hangs up. `add` goes
+    into each answer."""
 
     class Handler(Quiet):
         def do_GET(self):
             status, headers = refuse(self) or (200, {})
             body = b""
+            if not status:
+                return
             if status == 200:
                 with HTTP.open(upstream + self.path, timeout=30) as answer:
                     body = json.dumps(json.load(answer) | (add or {})).encode()

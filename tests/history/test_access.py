@@ -2,6 +2,7 @@
 
 import itertools
 from base64 import b64encode
+from unittest.mock import ANY
 from urllib.parse import quote, unquote
 
 import pytest
@@ -84,6 +85,29 @@ def test_a_429_is_retried_but_not_for_ever(prometheus):
     with gateway(prometheus.url, lambda _: at_once) as url:
         done = prometheus.run(url=url)
     assert done.returncode == 1 and "429" in done.stderr
+
+
+def test_a_passing_failure_changes_neither_the_answer_nor_the_queries(prometheus):
+    def run(failures):
+        numbers, answered = itertools.count(), []
+
+        def fail(request):
+            if (status := failures.get(next(numbers))) is not None:
+                return status, {"Retry-After": "0"}
+            answered.append(request.path)
+
+        with gateway(prometheus.url, fail) as url:
+            report = prometheus.report(url=url)
+        return reaped(report), report["complete"], len(answered)
+
+    assert run({0: 0, 2: 500, 4: 502, 6: 503, 8: 504, 10: 0}) == run({}) == (["hot-0"], True, ANY)
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_a_lasting_failure_is_named(prometheus, status):
+    with gateway(prometheus.url, lambda request: "/query" in request.path and (status, {"Retry-After": "0"})) as url:
+        done = prometheus.run(url=url)
+    assert done.returncode == 1 and f"HTTP {status}" in done.stderr and not done.stdout
 
 
 def test_no_query_matches_on_the_metrics_name(prometheus):

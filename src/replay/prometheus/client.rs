@@ -1,6 +1,6 @@
 //! Prometheus's HTTP API.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -19,9 +19,11 @@ use crate::text::truncate;
 
 /// Prometheus gives up on a query after two minutes by default.
 const TIMEOUT: Duration = Duration::from_secs(130);
-/// After a 429, the waits double from half a second, and add up to about half a minute.
+/// The waits double from half a second, and add up to about half a minute.
 const BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(6);
+/// For a failure that may well be the query's or the URL's fault.
+const FEW_RETRIES: usize = 2;
 const LONGEST_MESSAGE: usize = 500;
 
 /// Unix milliseconds, and a value.
@@ -59,9 +61,16 @@ struct Answer<T> {
 
 /// Whether the query asked for too many samples or took too long, so that a shorter one may succeed.
 pub fn is_too_large(error: &ApiError) -> bool {
+    is_over_a_limit(error) || matches!(error.code, Some(503 | 504))
+}
+
+/// The same query would fail again.
+fn is_over_a_limit(error: &ApiError) -> bool {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.message.contains(phrase));
     match error.code {
-        Some(413 | 422 | 503 | 504) => true,
-        Some(400 | 500) => error.message.contains("exceed") || error.message.contains("too many"),
+        Some(413 | 422) => true,
+        Some(400 | 500) => says(&["exceed", "too many"]),
+        Some(503) => says(&["query timed out"]),
         _ => false,
     }
 }
@@ -79,6 +88,7 @@ pub struct Client {
     /// kube supplies TLS, credentials and the proxy.
     http: kube::Client,
     warnings: RefCell<BTreeSet<String>>,
+    has_answered: Cell<bool>,
 }
 
 impl Client {
@@ -89,7 +99,7 @@ impl Client {
             config.headers.push((USER_AGENT, agent));
         }
         let http = kube::Client::try_from(config).context("cannot set up a client")?;
-        Ok(Client { http, warnings: RefCell::default() })
+        Ok(Client { http, warnings: RefCell::default(), has_answered: Cell::new(false) })
     }
 
     /// What the server has said about answers that may lack data.
@@ -123,9 +133,10 @@ impl Client {
     async fn get<T: DeserializeOwned>(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Option<T>, ApiError> {
         let parameters = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
         let path = format!("/api/v1/{route}?{parameters}");
+        let mut retries = 0..;
         let body = (|| self.send(&path))
             .retry(BACKOFF)
-            .when(|error| error.is(429))
+            .when(|error| retries.next() < Some(self.retries_after(error)))
             .adjust(|error, wait| wait.map(|wait| error.asked_wait().unwrap_or(wait)))
             .await?;
         let answer: Answer<T> = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
@@ -138,14 +149,26 @@ impl Client {
         Ok(answer.data)
     }
 
+    fn retries_after(&self, error: &ApiError) -> usize {
+        match error.code {
+            _ if is_over_a_limit(error) => 0,
+            // The caller goes on with a shorter query, if there can be one.
+            Some(503 | 504) => FEW_RETRIES,
+            None if !self.has_answered.get() => FEW_RETRIES,
+            None | Some(408 | 429 | 500 | 502) => usize::MAX,
+            Some(_) => 0,
+        }
+    }
+
     async fn send(&self, path: &str) -> Result<Bytes, ApiError> {
         let exchange = async {
             let request = Request::get(path).body(Body::empty()).map_err(ApiError::no_answer)?;
             let (head, body) = self.http.send(request).await.map_err(ApiError::no_answer)?.into_parts();
+            self.has_answered.set(true);
             let body = body.collect_bytes().await.map_err(ApiError::no_answer)?;
             if head.status.is_success() { Ok(body) } else { Err(ApiError::answered(&head, &body)) }
         };
-        let late = |_| ApiError::new(format!("no answer within {}s", TIMEOUT.as_secs()));
+        let late = |_| ApiError::with_code(504, &format!("no answer within {}s", TIMEOUT.as_secs()));
         tokio::time::timeout(TIMEOUT, exchange).await.map_err(late)?
     }
 }

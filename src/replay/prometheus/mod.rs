@@ -19,6 +19,7 @@ mod player;
 mod pod;
 mod read_times;
 mod selection;
+mod span;
 mod store;
 mod track;
 

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::client::{Client, Series, is_too_large, quote};
+use super::client::{Client, Series, quote};
 use super::matchers::Matchers;
 use super::metric::{LIMITS, Metric, NAMES, NAMESPACE_LABELS, POD_LABELS, USAGE};
+use super::span::Span;
 use super::store::Store;
 use crate::model::pod::Labels;
 use crate::remediate::ApiError;
 
 const MINUTE: i64 = 60_000;
-/// A page grows from the first length to the longest while it holds few points, and halves when refused.
 const FIRST_PAGE: i64 = 15 * MINUTE;
 const LONGEST_PAGE: i64 = 360 * MINUTE;
 const SHORTEST_PAGE: i64 = 5_000;
@@ -153,32 +153,31 @@ pub struct Pages<'a> {
     needless: BTreeSet<Metric>,
     /// Where the next page starts.
     from: i64,
-    length: i64,
-    longest: i64,
+    span: Span,
 }
 
 impl<'a> Pages<'a> {
     pub fn new(queries: &'a Queries, namespaces: Vec<&'a str>, needless: BTreeSet<Metric>) -> Pages<'a> {
-        Pages { queries, namespaces, needless, from: queries.range.0, length: FIRST_PAGE, longest: LONGEST_PAGE }
+        Pages {
+            queries,
+            namespaces,
+            needless,
+            from: queries.range.0,
+            span: Span::new(SHORTEST_PAGE, FIRST_PAGE, LONGEST_PAGE),
+        }
     }
 
     /// Reads the next page into `store`, and gives its end in Unix milliseconds.
     pub async fn next(&mut self, store: &mut Store) -> Result<Option<i64>, ApiError> {
         while self.from < self.queries.range.1 {
-            let end = self.queries.range.1.min(self.from + self.length);
+            let end = self.queries.range.1.min(self.from + self.span.length());
             match self.fetch(end, store).await {
                 Ok(points) => {
-                    if points < FEW_POINTS {
-                        self.length = self.longest.min(self.length * 2);
-                    }
+                    self.span.answered(points < FEW_POINTS);
                     self.from = end;
                     return Ok(Some(end));
                 }
-                Err(error) if is_too_large(&error) && end - self.from > SHORTEST_PAGE => {
-                    self.length = (end - self.from) / 2;
-                    self.longest = self.length;
-                }
-                Err(error) => return Err(error),
+                Err(error) => self.span.refused(end - self.from, error)?,
             }
         }
         Ok(None)
