@@ -3,7 +3,7 @@
 import itertools
 from base64 import b64encode
 from unittest.mock import ANY
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import pytest
 from gateway import gateway, self_signed, tunnel
@@ -43,6 +43,17 @@ def test_a_header_goes_with_every_request(prometheus):
         assert "401" in prometheus.run(url=url).stderr
 
 
+def test_the_urls_parameters_go_with_every_request_and_are_not_printed(prometheus):
+    def tenant_port(request):
+        asked = parse_qs(urlsplit(request.path).query)
+        return None if (asked.get("namespace"), asked.get("key")) == (["shop"], ["hunter2 &"]) else (400, {})
+
+    with gateway(prometheus.url, tenant_port) as url:
+        assert reaped(prometheus.report(url=f"{url}/?namespace=shop&key=hunter2 %26#top")) == ["hot-0"]
+        wrong = prometheus.run(url=f"{url}?key=hunter2")
+    assert wrong.returncode == 1 and "400" in wrong.stderr and "hunter2" not in wrong.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "options", "cause"),
     [
@@ -53,6 +64,7 @@ def test_a_header_goes_with_every_request(prometheus):
         (["--token=hunter2", "--header=Authorization: hunter2"], {}, "only one"),
         ([], {"url": "ftp://ann:hunter2@127.0.0.1"}, "not a URL"),
         ([], {"url": "https://127.0.0.1:1", "env": {"HTTPS_PROXY": "socks5://a:hunter2@127.0.0.1:1"}}, "HTTPS_PROXY"),
+        ([], {"url": "http://127.0.0.1:1?key=hunter2@127.0.0.1:1"}, "%40"),
         (['--match=a="b"} or up{'], {}, "expected label matchers"),
     ],
 )

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use self::progress::Progress;
-use self::prometheus_flags::{Access, split_login};
+use self::prometheus_flags::{Access, Url};
 use self::report::{Replay, Report};
 use self::sweep::Sweep;
 use crate::api::status::whole_second;
@@ -24,7 +24,7 @@ use crate::cli::{check, flags, output};
 use crate::model::policy::Policy;
 use crate::replay::episodes::Episodes;
 use crate::replay::namespaces::in_every_namespace;
-use crate::replay::prometheus::{Matchers, NamePattern, Scope, Source};
+use crate::replay::prometheus::{Matchers, NamePattern, Scope, Server, Source};
 use crate::replay::recording;
 use crate::replay::rehearsal::Rehearsal;
 
@@ -87,9 +87,9 @@ pub async fn main(args: Args) -> Result<()> {
     let replay = match &args.recording {
         Some(path) => from_recording(&args, path, &policies)?,
         None => {
-            let url = args.prometheus.as_deref().unwrap_or_default();
-            let replay = from_prometheus(&args, args.access.config(url)?, &policies).await;
-            replay.with_context(|| format!("cannot replay from {}", split_login(url).0))?
+            let url = Url::split(args.prometheus.as_deref().unwrap_or_default())?;
+            let replay = from_prometheus(&args, args.access.server(&url)?, &policies).await;
+            replay.with_context(|| format!("cannot replay from {}", url.address))?
         }
     };
     let suggests = args.output == Format::Html || !replay.sweep.rehearsals.is_empty();
@@ -119,11 +119,11 @@ fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<
     Ok(replay)
 }
 
-async fn from_prometheus(args: &Args, config: kube::Config, policies: &[Arc<Policy>]) -> Result<Replay> {
+async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) -> Result<Replay> {
     let to = whole_second(Timestamp::now());
     let from = to.checked_sub(args.since).context("--since is too long")?;
     let scope = Scope { matchers: Matchers::join(&args.matchers), pod_pattern: args.pod_pattern.as_ref(), from, to };
-    let source = Source::open(config, policies, scope).await?;
+    let source = Source::open(server, policies, scope).await?;
     let (mut replay, mut progress) =
         (args.begin(&source.policies(), Some(source.last_moments()?))?, Progress::new("Prometheus"));
     let played =

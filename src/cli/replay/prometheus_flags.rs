@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
-use kube::Config;
 use percent_encoding::percent_decode_str;
 
 use crate::cli::connect;
+use crate::replay::prometheus::Server;
 
 const PASSWORD_VARIABLE: &str = "CPU_REAPER_PROMETHEUS_PASSWORD";
 
@@ -38,14 +38,13 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn config(&self, url: &str) -> Result<Config> {
-        let (url, login) = split_login(url);
-        let mut config = connect::config_for(&url)?;
+    pub fn server(&self, url: &Url) -> Result<Server> {
+        let mut config = connect::config_for(&url.address)?;
         config.headers = self.header.iter().map(|text| header(text)).collect::<Result<_>>()?;
         let token = read_secret("--token-file", self.token_file.as_deref())?.or(self.token.clone());
         let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
         let token = token.filter(|token| !token.is_empty());
-        let login = self.login(login)?;
+        let login = self.login(url.login)?;
         let has_header = config.headers.iter().any(|(name, _)| name == AUTHORIZATION);
         ensure!(
             [token.is_some(), login.is_some(), has_header].into_iter().filter(|given| *given).count() <= 1,
@@ -59,7 +58,7 @@ impl Access {
             (config.root_cert, config.root_cert_file) = (Some(Vec::new()), Some(path.clone()));
         }
         config.proxy_url = proxy_for(&config.cluster_url)?;
-        Ok(config)
+        Ok(Server { config, parameters: url.parameters.clone() })
     }
 
     /// The user and the password. `in_url` is what stood before the URL's `@`.
@@ -83,12 +82,29 @@ impl Access {
     }
 }
 
-/// The URL without its `user:password@`, which makes it safe to print, and that login.
-pub fn split_login(url: &str) -> (String, Option<&str>) {
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    match rest.rsplit_once('@') {
-        Some((login, address)) => (format!("{scheme}{address}"), Some(login)),
-        None => (url.into(), None),
+pub struct Url<'a> {
+    /// The rest of it, which is safe to print.
+    pub address: String,
+    /// What stood before the `@`.
+    login: Option<&'a str>,
+    /// What followed the `?`, encoded.
+    parameters: String,
+}
+
+impl Url<'_> {
+    /// A password may hold any character, so the login ends at the last `@`.
+    pub fn split(url: &str) -> Result<Url<'_>> {
+        let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+        let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |(login, rest)| (Some(login), rest));
+        ensure!(
+            !login.and_then(|login| login.split_once('?')).is_some_and(|(_, after)| after.contains('=')),
+            "in the URL of --prometheus, write an @ in a parameter as %40, and a ? in a password as %3F"
+        );
+        let rest = rest.split_once('#').map_or(rest, |(rest, _)| rest);
+        let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let pairs = form_urlencoded::parse(query.as_bytes());
+        let parameters = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        Ok(Url { address: format!("{scheme}{address}"), login, parameters })
     }
 }
 

@@ -84,22 +84,30 @@ fn time(millis: i64) -> String {
     (millis as f64 / 1000.0).to_string()
 }
 
+/// Where Prometheus is, and how to log in.
+pub struct Server {
+    pub config: kube::Config,
+    /// What followed the `?` of its URL. Every request carries it.
+    pub parameters: String,
+}
+
 pub struct Client {
     /// kube supplies TLS, credentials and the proxy.
     http: kube::Client,
+    parameters: String,
     warnings: RefCell<BTreeSet<String>>,
     has_answered: Cell<bool>,
 }
 
 impl Client {
-    pub fn new(mut config: kube::Config) -> anyhow::Result<Client> {
+    pub fn new(Server { mut config, parameters }: Server) -> anyhow::Result<Client> {
         config.default_retry = false;
         if !config.headers.iter().any(|(name, _)| name == USER_AGENT) {
             let agent = HeaderValue::from_static(concat!("cpu-reaper/", env!("CARGO_PKG_VERSION")));
             config.headers.push((USER_AGENT, agent));
         }
         let http = kube::Client::try_from(config).context("cannot set up a client")?;
-        Ok(Client { http, warnings: RefCell::default(), has_answered: Cell::new(false) })
+        Ok(Client { http, parameters, warnings: RefCell::default(), has_answered: Cell::new(false) })
     }
 
     /// What the server has said about answers that may lack data.
@@ -131,7 +139,8 @@ impl Client {
     }
 
     async fn get<T: DeserializeOwned>(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Option<T>, ApiError> {
-        let parameters = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+        let parameters =
+            form_urlencoded::Serializer::for_suffix(self.parameters.clone(), 0).extend_pairs(parameters).finish();
         let path = format!("/api/v1/{route}?{parameters}");
         let mut retries = 0..;
         let body = (|| self.send(&path))

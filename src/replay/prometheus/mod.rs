@@ -32,6 +32,7 @@ use jiff::Timestamp;
 
 use self::caveat::Caveat;
 use self::client::Client;
+pub use self::client::Server;
 pub use self::matchers::Matchers;
 use self::metric::{Metric, USAGE};
 use self::namespaces::Namespaces;
@@ -81,9 +82,9 @@ impl Played {
 }
 
 impl Source {
-    pub async fn open(config: kube::Config, policies: &[Arc<Policy>], scope: Scope<'_>) -> Result<Source> {
+    pub async fn open(server: Server, policies: &[Arc<Policy>], scope: Scope<'_>) -> Result<Source> {
         let range = (scope.from.as_millisecond().max(0), scope.to.as_millisecond());
-        let queries = Queries::new(Client::new(config)?, scope.matchers, range).await?;
+        let queries = Queries::new(Client::new(server)?, scope.matchers, range).await?;
         let namespaces = Namespaces::read(&queries, policies).await?;
         let selections = Selection::choose_all(&queries, policies, &namespaces, scope.pod_pattern).await?;
         ensure!(
