@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::exported_labels::{first_missing, original};
 use super::metric::NAMESPACE_LABELS;
-use super::pages::Queries;
+use super::queries::Queries;
 use crate::api::selector::Selector;
 use crate::model::namespace::{NAME_LABEL, Namespace, mismatch, needs_labels};
 use crate::model::pod::Labels;

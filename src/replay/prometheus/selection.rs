@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::exported_labels::{first_missing, original};
 use super::namespaces::Namespaces;
-use super::pages::Queries;
+use super::queries::Queries;
 use crate::api::selector::{Operator, Requirement, Selector};
 use crate::api::spec::Spec;
 use crate::model::namespace::NAME_LABEL;
