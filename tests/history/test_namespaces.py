@@ -1,8 +1,10 @@
 """replay -A and ClusterCpuReaperPolicy, from a recording and from Prometheus."""
 
+import itertools
 import json
 
 import pytest
+from gateway import gateway
 from recordings import Pod, cluster_policy, policy, replay, report, save
 from series import CALM, PINNED, SPAN, Cluster, Series, relabel, without
 from server import Prometheus
@@ -125,3 +127,16 @@ def bare(rules, labels):
 def test_a_namespace_without_a_series_of_labels_is_named():
     done = bare(cluster_policy(APPS), [tier(name, TIERS[name]) for name in TIERS if name != "blog"])
     assert namespaces(json.loads(done.stdout)) == ["shop"] and "warning: for 1 namespace (blog)" in done.stderr
+
+
+def test_the_route_query_is_enough():
+    rules = [cluster_policy(APPS, podSelector={"matchLabels": {"app": "hot-0"}})]
+    exported = relabel(series(), lambda labels: {"exported_namespace": labels["namespace"], "namespace": "x"}, "kube_")
+
+    refusals = itertools.cycle([400, 403, 404, 405, 501])
+
+    def only_query(request):
+        return None if request.path.startswith("/api/v1/query?") else (next(refusals), {})
+
+    with Prometheus(exported) as server, gateway(server.url, only_query) as url:
+        assert namespaces(server.report(policies=rules, url=url)) == ["blog", "shop"]

@@ -24,6 +24,7 @@ const BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(6);
 /// For a failure that may well be the query's or the URL's fault.
 const FEW_RETRIES: usize = 2;
+const TOO_LATE: &str = "no answer within";
 const LONGEST_MESSAGE: usize = 500;
 
 /// Unix milliseconds, and a value.
@@ -71,6 +72,7 @@ fn is_over_a_limit(error: &ApiError) -> bool {
         Some(413 | 422) => true,
         Some(400 | 500) => says(&["exceed", "too many"]),
         Some(503) => says(&["query timed out"]),
+        None => says(&[TOO_LATE]),
         _ => false,
     }
 }
@@ -124,18 +126,17 @@ impl Client {
         Ok(data.ok_or_else(|| ApiError::new("the answer has no data"))?.result.unwrap_or_default())
     }
 
-    /// Asks about the series that any of `selectors` matches. The route `labels` gives the names of their labels,
-    /// `label/NAME/values` the values of one, and `series` the labels of each.
-    pub async fn list<T: DeserializeOwned>(
+    /// The values of a label on the series that any of `selectors` matches. Some servers give those of all series.
+    pub async fn label_values(
         &self,
-        route: &str,
+        label: &str,
         selectors: &[String],
         (from, to): (i64, i64),
-    ) -> Result<Vec<T>, ApiError> {
+    ) -> Result<Vec<String>, ApiError> {
         let (from, to) = (time(from), time(to));
         let mut parameters = vec![("start", from.as_str()), ("end", to.as_str())];
         parameters.extend(selectors.iter().map(|selector| ("match[]", selector.as_str())));
-        Ok(self.get(route, &parameters).await?.unwrap_or_default())
+        Ok(self.get(&format!("label/{label}/values"), &parameters).await?.unwrap_or_default())
     }
 
     async fn get<T: DeserializeOwned>(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Option<T>, ApiError> {
@@ -177,7 +178,7 @@ impl Client {
             let body = body.collect_bytes().await.map_err(ApiError::no_answer)?;
             if head.status.is_success() { Ok(body) } else { Err(ApiError::answered(&head, &body)) }
         };
-        let late = |_| ApiError::with_code(504, &format!("no answer within {}s", TIMEOUT.as_secs()));
+        let late = |_| ApiError::new(format!("{TOO_LATE} {}s", TIMEOUT.as_secs()));
         tokio::time::timeout(TIMEOUT, exchange).await.map_err(late)?
     }
 }

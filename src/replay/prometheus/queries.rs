@@ -7,7 +7,13 @@ use anyhow::{Context, Result, anyhow};
 use super::client::{Client, Series, quote};
 use super::matchers::Matchers;
 use super::metric::{LIMITS, NAMES, NAMESPACE_LABELS, POD_LABELS, USAGE};
+use super::span::Span;
 use crate::model::pod::Labels;
+use crate::remediate::ApiError;
+
+/// In milliseconds: how much time one query for labels covers at least and at most.
+const SHORTEST_SCAN: i64 = 60_000;
+const LONGEST_SCAN: i64 = 12 * 3_600_000;
 
 /// Labels that hold the true value of another. Without `honor_labels`, Prometheus gives the plain names
 /// to the scraped target and prefixes the series' own. The first two are the names before Kubernetes 1.16.
@@ -33,13 +39,55 @@ pub struct Queries {
 impl Queries {
     pub async fn new(client: Client, matchers: Matchers, range: (i64, i64)) -> Result<Queries> {
         let exported = NAMES.map(|(_, name)| matchers.selector(name, &[r#"exported_namespace!="""#]));
-        let labels: Vec<String> = match client.list("labels", &exported, range).await {
-            // Not every server offers this. Series under exported labels are then reported as missing.
-            Err(error) if matches!(error.code, Some(400 | 404 | 501)) => Vec::new(),
-            labels => labels?,
-        };
-        let has_exported_labels = labels.iter().any(|label| label == "exported_namespace");
-        Ok(Queries { client, matchers, range, has_exported_labels })
+        let queries = Queries { client, matchers, range, has_exported_labels: false };
+        let has_exported_labels = !queries.values("exported_namespace", &exported).await?.is_empty();
+        Ok(Queries { has_exported_labels, ..queries })
+    }
+
+    /// Gives `take` the labels of the series that `selector` matches, or only the label `only`, until it says that it
+    /// has enough. The latest come first. This needs only the route `query`, which every server has.
+    async fn scan(
+        &self,
+        selector: &str,
+        only: Option<&str>,
+        mut take: impl FnMut(Labels) -> bool,
+    ) -> Result<(), ApiError> {
+        let ((start, mut end), mut span) = (self.range, Span::new(SHORTEST_SCAN, LONGEST_SCAN, LONGEST_SCAN));
+        while end > start {
+            let length = span.length().min(end - start);
+            let all = format!("count_over_time({selector}[{length}ms])");
+            let query = only.map(|label| format!("count by ({label}) ({all})")).unwrap_or(all);
+            match self.client.query(&query, end).await {
+                Ok(answer) => {
+                    if answer.into_iter().any(|series| take(series.metric)) {
+                        break;
+                    }
+                    span.answered(true);
+                    end -= length;
+                }
+                Err(error) => span.refused(length, error)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The values of a label on the series that any of `selectors` matches.
+    async fn values(&self, label: &str, selectors: &[String]) -> Result<BTreeSet<String>, ApiError> {
+        match self.client.label_values(label, selectors, self.range).await {
+            Ok(values) => return Ok(BTreeSet::from_iter(values)),
+            Err(error) if error.is(401) || error.is(429) => return Err(error),
+            // Servers and proxies that lack the route refuse it in many ways.
+            Err(_) => {}
+        }
+        let mut values = BTreeSet::new();
+        for selector in selectors {
+            let take = |mut labels: Labels| {
+                values.extend(labels.remove(label));
+                false
+            };
+            self.scan(selector, Some(label), take).await?;
+        }
+        Ok(values)
     }
 
     pub fn selectors(&self, name: &str, matcher: &str, namespaces: &[&str]) -> Vec<String> {
@@ -54,47 +102,70 @@ impl Queries {
         places.iter().map(|place| self.matchers.selector(name, &[place, matcher])).collect()
     }
 
-    /// The labels that `kube_pod_labels` has on any pod of the namespace, or of any namespace.
-    pub async fn pod_label_names(&self, namespace: Option<&str>) -> Result<Vec<String>> {
+    /// The labels that `kube_pod_labels` has on any pod of the namespace, or of any namespace. The search ends once
+    /// they are `enough`.
+    pub async fn pod_label_names(
+        &self,
+        namespace: Option<&str>,
+        enough: impl Fn(&BTreeSet<String>) -> bool,
+    ) -> Result<BTreeSet<String>> {
         let selectors = match namespace {
             Some(namespace) => self.selectors(POD_LABELS, "", &[namespace]),
             None => vec![self.matchers.selector(POD_LABELS, &[])],
         };
-        Ok(self.client.list("labels", &selectors, self.range).await?)
+        let mut names = BTreeSet::new();
+        for selector in selectors {
+            let take = |labels: Labels| {
+                let known = names.len();
+                names.extend(labels.into_keys());
+                names.len() > known && enough(&names)
+            };
+            self.scan(&selector, None, take).await?;
+        }
+        Ok(names)
     }
 
     /// The namespaces that have any CPU use.
     pub async fn namespaces(&self) -> Result<BTreeSet<String>> {
         let values = async |label: &str, matcher: &str| {
-            let selectors = [self.matchers.selector(USAGE, &[matcher])];
-            self.client
-                .list(&format!("label/{label}/values"), &selectors, self.range)
-                .await
-                .context("cannot list the namespaces")
+            self.values(label, &[self.matchers.selector(USAGE, &[matcher])]).await.context("cannot list the namespaces")
         };
         let mut all = values("namespace", r#"exported_namespace="""#).await?;
         if self.has_exported_labels {
             all.extend(values("exported_namespace", "").await?);
         }
-        Ok(BTreeSet::from_iter(all))
+        Ok(all)
     }
 
     /// The labels of each namespace's `kube_namespace_labels` series: the present one, or else an earlier one.
     pub async fn namespace_labels(&self) -> Result<BTreeMap<String, Labels>> {
-        let selector = self.matchers.selector(NAMESPACE_LABELS, &[]);
-        let earlier = self.client.list("series", std::slice::from_ref(&selector), self.range).await?;
-        let present = self.client.query(&selector, self.range.1).await?.into_iter().map(|series| series.metric);
-        let named =
-            |labels: Labels| Some((labels.get("exported_namespace").or(labels.get("namespace"))?.clone(), labels));
-        Ok(earlier.into_iter().chain(present).filter_map(named).collect())
+        let (selector, mut all) = (self.matchers.selector(NAMESPACE_LABELS, &[]), BTreeMap::new());
+        let mut take = |labels: Labels| {
+            if let Some(name) = labels.get("exported_namespace").or(labels.get("namespace")) {
+                all.entry(name.clone()).or_insert(labels);
+            }
+            false
+        };
+        for present in self.client.query(&selector, self.range.1).await? {
+            take(present.metric);
+        }
+        self.scan(&selector, None, take).await?;
+        Ok(all)
     }
 
     /// The error for a history in which `namespaces`, such as `namespace shop`, have no CPU use at all.
     pub async fn explain_no_usage(&self, namespaces: &str) -> anyhow::Error {
         let labels_of = async |matchers: &Matchers| {
-            self.client.list("labels", &[matchers.selector(USAGE, &[])], self.range).await.unwrap_or_default()
+            let mut names = BTreeSet::new();
+            let take = |labels: Labels| {
+                names.extend(labels.into_keys());
+                names.contains("namespace") && names.contains("pod")
+            };
+            // The error that this explains matters more than one of its own.
+            let _ = self.scan(&matchers.selector(USAGE, &[]), None, take).await;
+            Vec::from_iter(names)
         };
-        let labels: Vec<String> = labels_of(&self.matchers).await;
+        let labels = labels_of(&self.matchers).await;
         let has = |wanted: &str| labels.iter().any(|label| plain_name(label) == wanted);
         let cause = if !self.client.warnings().is_empty() {
             format!("its answers were partial: {}", Vec::from_iter(self.client.warnings()).join("; "))

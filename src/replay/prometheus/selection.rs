@@ -1,5 +1,6 @@
 //! Which pods a policy selects, when only series are known.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -17,7 +18,6 @@ use crate::model::pod::Labels;
 use crate::model::policy::Policy;
 use crate::replay::namespaces::EVERY_NAMESPACE;
 use crate::text::tag;
-use std::collections::btree_map::Entry;
 
 /// Labels whose value a workload's pods are usually named after.
 const NAMING_LABELS: [&str; 3] = ["app.kubernetes.io/name", "app", "k8s-app"];
@@ -72,8 +72,7 @@ impl Selection {
     ) -> Result<Vec<Selection>> {
         let (mut stored, mut selections) = (BTreeMap::new(), Vec::new());
         for policy in policies {
-            let namespace =
-                Some(policy.id.namespace.as_str()).filter(|own| !policy.id.is_cluster() && *own != EVERY_NAMESPACE);
+            let namespace = only_namespace(policy);
             let method = match (&policy.spec.pod_selector, pattern) {
                 (None, _) => Method::Nothing,
                 (_, Some(pattern)) => Method::Pattern(pattern.clone()),
@@ -81,7 +80,15 @@ impl Selection {
                 (Some(selector), None) => {
                     let names = match stored.entry(namespace) {
                         Entry::Occupied(known) => known.into_mut(),
-                        Entry::Vacant(new) => new.insert(queries.pod_label_names(namespace).await?),
+                        Entry::Vacant(new) => {
+                            let nearby = policies.iter().filter(|other| only_namespace(other) == namespace);
+                            let keys = nearby.flat_map(|other| &other.spec.pod_selector).flat_map(Selector::keys);
+                            let keys = BTreeSet::from_iter(keys);
+                            let enough = |names: &BTreeSet<String>| {
+                                first_missing(keys.iter().copied(), |name| names.contains(name)).is_none()
+                            };
+                            new.insert(queries.pod_label_names(namespace, enough).await?)
+                        }
                     };
                     by_labels_or_name(policy, selector, names)?
                 }
@@ -123,8 +130,13 @@ impl Selection {
     }
 }
 
+/// The policy's namespace, unless it reaches several.
+fn only_namespace(policy: &Policy) -> Option<&str> {
+    Some(policy.id.namespace.as_str()).filter(|own| !policy.id.is_cluster() && *own != EVERY_NAMESPACE)
+}
+
 /// `stored` is the labels that `kube_pod_labels` has in the policy's namespace, or in any if it reaches several.
-fn by_labels_or_name(policy: &Policy, selector: &Selector, stored: &[String]) -> Result<Method> {
+fn by_labels_or_name(policy: &Policy, selector: &Selector, stored: &BTreeSet<String>) -> Result<Method> {
     let Some(missing) = first_missing(selector.keys(), |name| stored.contains(name)) else {
         return Ok(Method::Labels(selector.clone()));
     };
