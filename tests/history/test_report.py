@@ -42,7 +42,7 @@ def test_many_policies_give_few_notes(prometheus):
     assert reaped(report) == ["hot-0"] and report["podsSelected"] == 1
     notes = report["notes"]
     assert len(notes) == len(set(notes)) <= 10 and max(map(len, notes)) < 400, notes
-    assert "no pod was selected by 204 policies" in notes[0]
+    assert "name pattern" in notes[0] and "no pod was selected by 204 policies" in notes[1]
 
 
 def test_names_select_only_as_a_whole(prometheus):

@@ -235,6 +235,16 @@ def warming_up():
     return old + Cluster().pods(young=between(0, 600))
 
 
+def labelled(**labels):
+    """Only hot-0 has these in kube_pod_labels. Both pods are at their limit."""
+    series = Cluster().pods(hot=PINNED, other=PINNED)
+    return relabel(series, lambda own: labels if own["pod"] == "hot-0" else {}, "kube_pod_labels")
+
+
+def selecting(key, value):
+    return {"podSelector": {"matchLabels": {key: value}}}
+
+
 NO_LIMIT = "no_limit_series"
 SHORT = between(720, 1140)
 CASES = {
@@ -351,6 +361,21 @@ CASES = {
         "other-0), there is no kube_pod_labels series",
         spec={"podSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}},
     ),
+    "label-with-dots": Case(labelled(label_a_io_team_name="x"), "hot", spec=selecting("a.io/teamName", "x")),
+    "labels-of-one-name": Case(
+        labelled(label_a_b_conflict1="x", label_a_b_conflict2="x"), "hot", spec=selecting("a.b", "x")
+    ),
+    "labels-of-one-name-that-differ": Case(
+        labelled(label_a_b_conflict1="x", label_a_b_conflict2="y"),
+        "",
+        "two labels have one name",
+        error="no pod could be selected",
+        spec=selecting("a.b", "x"),
+    ),
+    "empty-label": Case(labelled(label_a="x"), "", error="empty label a", spec=selecting("a", "")),
+    "name-that-fits-no-pod": Case(
+        without(pair(), "kube_pod_labels"), "", "name pattern", error="--pod-pattern", spec=selecting("app", "web")
+    ),
     "two-clusters": Case(two_clusters("cluster"), "", error="""--match 'cluster="east"'"""),
     "two-clusters-by-any-label": Case(two_clusters("site"), "", error='site="west"'),
     "two-clusters-without-id": Case(drop_labels(two_clusters("site"), "id", "name"), "", error='site="west"'),
@@ -389,7 +414,7 @@ def test_a_shape_of_series(prometheus, name):
     case = CASES[name]
     done = prometheus.run("-ojson", *case.flags, namespace=name, **case.spec)
     assert done.returncode == bool(case.error) and case.error in done.stderr, done.stderr
-    if case.error and not case.not_evaluated:
+    if case.error and not case.not_evaluated and not case.note:
         assert not done.stdout
         return
     report = json.loads(done.stdout)

@@ -92,6 +92,7 @@ pub async fn main(args: Args) -> Result<()> {
             replay.with_context(|| format!("cannot replay from {}", url.address))?
         }
     };
+    let untested = replay.untested_selectors.first().cloned();
     let suggests = args.output == Format::Html || !replay.sweep.rehearsals.is_empty();
     let report = Report::new(replay, &policies, suggests)?;
     if args.output != Format::Text {
@@ -103,6 +104,9 @@ pub async fn main(args: Args) -> Result<()> {
         Format::Html => output::print(&html::render(&report, &policies)?)?,
     }
     // A script must not take "no reaps" for an answer when nothing could be looked at.
+    if let Some(cause) = untested.filter(|_| report.pods_selected == 0) {
+        bail!("no pod could be selected: {cause}");
+    }
     let missing = report.not_evaluated.iter().filter(|group| group.cause.is_missing_series);
     match missing.max_by_key(|group| group.pods.len()) {
         Some(group) if report.pods_evaluated == 0 => bail!("no pod could be evaluated: {}", group.cause.detail),
@@ -128,7 +132,7 @@ async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) 
         (args.begin(&source.policies(), Some(source.last_moments()?))?, Progress::new("Prometheus"));
     let played =
         source.play(&mut |stream, at, entry| replay.play(stream, at, entry), |done| progress.show(done)).await?;
-    (replay.flaw, replay.warning) = (source.flaw(), source.warning());
+    (replay.flaw, replay.untested_selectors) = (source.flaw(), source.untested_selectors(&played));
     replay.shortest_window = played.shortest_window();
     replay.notes = replay.given.coverage().map(|coverage| source.notes(&played, coverage)).unwrap_or_default();
     replay.notes.extend(replay.sweep.coarseness(played.shortest_window()));

@@ -29,8 +29,8 @@ pub struct Replay {
     pub sweep: Sweep,
     /// Why the history was not read whole.
     pub flaw: Option<String>,
-    /// Why else reaps may be missing.
-    pub warning: Option<String>,
+    /// Why pods may be missing that a selector matches.
+    pub untested_selectors: Vec<String>,
     /// What the user should know about the history.
     pub notes: Vec<String>,
     /// The shortest `forSeconds` that the history is fine enough for.
@@ -39,7 +39,14 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(given: Rehearsal, sweep: Sweep) -> Replay {
-        Replay { given, sweep, flaw: None, warning: None, notes: Vec::new(), shortest_window: Duration::ZERO }
+        Replay {
+            given,
+            sweep,
+            flaw: None,
+            untested_selectors: Vec::new(),
+            notes: Vec::new(),
+            shortest_window: Duration::ZERO,
+        }
     }
 
     pub fn play(&mut self, stream: StreamId, at: Timestamp, entry: &HistoryEvent) {
@@ -79,12 +86,11 @@ pub struct Report {
 
 impl Report {
     pub fn new(replay: Replay, policies: &[Arc<Policy>], suggests: bool) -> Result<Report> {
-        let Replay { given, sweep, flaw, warning, notes, shortest_window } = replay;
+        let Replay { given, sweep, flaw, untested_selectors, notes, shortest_window } = replay;
         let (findings, Details { coverage, episodes, .. }) = given.finish();
         let complete = flaw.is_none();
-        let warnings =
-            [flaw, warning, coverage.undecided_warning(), coverage.refused_warning(), undiagnosed_note(&findings)];
-        let warnings = Vec::from_iter(warnings.into_iter().flatten());
+        let warnings = [flaw, coverage.undecided_warning(), coverage.refused_warning(), undiagnosed_note(&findings)];
+        let warnings = Vec::from_iter(warnings.into_iter().flatten().chain(untested_selectors));
         let not_evaluated = coverage.not_evaluated();
         let notes = (warnings.iter().cloned())
             .chain(not_evaluated.iter().map(NotEvaluated::sentence))

@@ -1,31 +1,58 @@
 //! The labels of pods and namespaces, as kube-state-metrics spells them.
 
+use std::collections::BTreeSet;
+
 use crate::api::selector::Selector;
 use crate::model::pod::Labels;
+
+fn underscored(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
 
 /// The names that kube-state-metrics gives a label, since and before version 2.
 fn exported(key: &str) -> [String; 2] {
     let (mut name, mut after_lower) = (String::from("label_"), false);
-    for c in key.chars() {
+    for c in underscored(key).chars() {
         name.extend((after_lower && c.is_ascii_uppercase()).then_some('_'));
-        name.push(if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' });
+        name.push(c.to_ascii_lowercase());
         after_lower = c.is_ascii_lowercase() || c.is_ascii_digit();
     }
-    [name, format!("label_{}", key.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))]
+    [name, format!("label_{}", underscored(key))]
 }
 
-/// The labels that `selector` asks about, read from those of a series.
-pub fn original(selector: &Selector, series: &Labels) -> Labels {
-    let value = |key: &str| exported(key).iter().find_map(|name| series.get(name).cloned());
-    selector.keys().filter_map(|key| Some((key.clone(), value(key)?))).collect()
+/// Whether a series' label can be the label `key`. Some servers keep dots and slashes in names. Where two of an object's
+/// labels would get one name, kube-state-metrics adds `_conflict1` and `_conflict2`.
+fn can_be(stored: &str, key: &str) -> bool {
+    let stored = underscored(stored);
+    let is_numbered = |rest: &str| rest.strip_prefix("_conflict").is_some_and(|number| number.parse::<u32>().is_ok());
+    exported(key).iter().filter_map(|name| stored.strip_prefix(name)).any(|rest| rest.is_empty() || is_numbered(rest))
 }
 
-/// The first of `keys` that is not stored under any of its names.
-pub fn first_missing<'a>(
-    mut keys: impl Iterator<Item = &'a String>,
-    is_stored: impl Fn(&String) -> bool,
-) -> Option<&'a String> {
-    keys.find(|key| !exported(key).iter().any(&is_stored))
+/// The labels that `selector` asks about, read from those of a series. Gives `None` if one of them could have either of
+/// two values.
+pub fn original(selector: &Selector, series: &Labels) -> Option<Labels> {
+    let mut labels = Labels::new();
+    for key in selector.keys() {
+        let values = series.iter().filter(|(name, _)| name.starts_with("label_") && can_be(name, key));
+        let mut values = BTreeSet::from_iter(values.map(|(_, value)| value));
+        labels.extend(values.pop_first().map(|value| (key.clone(), value.clone())));
+        if !values.is_empty() {
+            return None;
+        }
+    }
+    Some(labels)
+}
+
+/// The first of `keys` that is not among the `stored` names, however it is spelt.
+pub fn first_missing<'a>(mut keys: impl Iterator<Item = &'a String>, stored: &BTreeSet<String>) -> Option<&'a String> {
+    keys.find(|key| !stored.iter().any(|name| can_be(name, key)))
+}
+
+/// The first label that `selector` compares with the empty value. Prometheus stores no label that has that.
+pub fn first_compared_with_empty(selector: &Selector) -> Option<&String> {
+    let plain = selector.match_labels.iter().find(|(_, value)| value.is_empty()).map(|(key, _)| key);
+    let listing = selector.match_expressions.iter().find(|requirement| requirement.values.iter().any(String::is_empty));
+    plain.or(listing.map(|requirement| &requirement.key))
 }
 
 #[cfg(test)]
@@ -33,8 +60,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn label_keys_are_spelt_as_kube_state_metrics_does() {
-        assert_eq!(exported("app.kubernetes.io/name")[0], "label_app_kubernetes_io_name");
-        assert_eq!(exported("teamName"), ["label_team_name", "label_teamName"]);
+    fn a_label_is_found_under_each_of_its_spellings() {
+        for stored in
+            ["label_a_io_team_name", "label_a_io_teamName", "label_a.io/teamName", "label_a_io_team_name_conflict2"]
+        {
+            assert!(can_be(stored, "a.io/teamName"), "{stored}");
+        }
+        for stored in ["a_io_team_name", "label_a_io_team_names", "label_a_io_team_name_conflict", "label_a_io_team"] {
+            assert!(!can_be(stored, "a.io/teamName"), "{stored}");
+        }
     }
 }

@@ -148,8 +148,9 @@ impl Source {
     }
 
     /// What may have kept pods from being selected.
-    pub fn warning(&self) -> Option<String> {
-        self.namespaces.warning()
+    pub fn untested_selectors(&self, played: &Played) -> Vec<String> {
+        let of_pods = notes::untested_selectors(&played.quality, &self.selections);
+        self.namespaces.warning().into_iter().chain(of_pods).collect()
     }
 
     /// What the user should know about the data. It also completes `coverage` with what only the series show.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::exported_labels::{first_missing, original};
+use super::exported_labels::{first_compared_with_empty, first_missing, original};
 use super::metric::NAMESPACE_LABELS;
 use super::queries::Queries;
 use crate::api::selector::Selector;
@@ -52,9 +52,21 @@ impl Namespaces {
     fn check_labels(&self, policy: &Policy, selector: &Selector) -> Result<()> {
         let series = Vec::from_iter(self.series.iter().flat_map(BTreeMap::values));
         let keys = || selector.keys().filter(|key| *key != NAME_LABEL);
-        let Some(missing) = first_missing(keys(), |name| series.iter().any(|labels| labels.contains_key(name))) else {
-            return Ok(());
-        };
+        if let Some(key) = first_compared_with_empty(selector) {
+            bail!(
+                "policy {}: Prometheus cannot tell an empty label {key} from none; select namespaces by {NAME_LABEL}",
+                policy.id
+            );
+        }
+        let mut named = self.series.iter().flatten().filter(|_| needs_labels(selector));
+        if let Some((name, _)) = named.find(|(_, labels)| original(selector, labels).is_none()) {
+            bail!(
+                "policy {}: two labels of the namespace {name} have one name in {NAMESPACE_LABELS}; select namespaces by {NAME_LABEL}",
+                policy.id
+            );
+        }
+        let stored = BTreeSet::from_iter(series.iter().flat_map(|labels| labels.keys().cloned()));
+        let Some(missing) = first_missing(keys(), &stored) else { return Ok(()) };
         let lack = match series.is_empty() {
             true => format!("there is no {NAMESPACE_LABELS}"),
             false => format!("no series of {NAMESPACE_LABELS} has it"),
@@ -68,8 +80,7 @@ impl Namespaces {
     }
 
     fn selects(&self, selector: &Selector, name: &str) -> bool {
-        let labels = self.series.as_ref().and_then(|series| series.get(name)).map(|series| {
-            let mut labels = original(selector, series);
+        let labels = self.series.as_ref().and_then(|series| original(selector, series.get(name)?)).map(|mut labels| {
             labels.insert(NAME_LABEL.into(), name.into());
             Arc::new(labels)
         });

@@ -22,6 +22,11 @@ fn title((namespace, name): &PodName) -> String {
     format!("{namespace}/{name}")
 }
 
+fn pods_phrase(mut names: Vec<String>) -> String {
+    names.sort();
+    format!("{} ({})", count(names.len(), "pod"), first_few(&names))
+}
+
 /// One note for each distinct result of `about`, which is given the policies that it concerns.
 fn by_policies(selections: &[Selection], about: impl Fn(&Selection) -> Option<String>) -> Vec<String> {
     let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::new();
@@ -33,14 +38,31 @@ fn by_policies(selections: &[Selection], about: impl Fn(&Selection) -> Option<St
     groups.into_iter().map(|(text, ids)| format!("for {}, {text}", policies_phrase(ids))).collect()
 }
 
-/// How pods were selected.
-pub fn selection(selections: &[Selection]) -> Vec<String> {
+/// Why pods may be missing that a selector matches.
+pub fn untested_selectors(quality: &DataQuality, selections: &[Selection]) -> Vec<String> {
     let guessed = selections.iter().filter_map(|selection| match &selection.method {
         Method::NamedAfter { app, missing } => Some((format!("{}(-.*)?", app.replace('.', "[.]")), missing.clone())),
         _ => None,
     });
     let (patterns, missing): (BTreeSet<String>, BTreeSet<String>) = guessed.unzip();
     let [patterns, missing] = [patterns, missing].map(|texts| first_few(&Vec::from_iter(texts)));
+    let mut warnings = by_policies(selections, |selection| {
+        matches!(selection.method, Method::NamedAfter { .. }).then(|| format!(
+            "pods are selected by the name pattern {patterns}, as kube_pod_labels does not have the label {missing}; --pod-pattern sets another"
+        ))
+    });
+    let unlabelled = Vec::from_iter(quality.has_labels.iter().filter(|(_, has)| !**has).map(|(name, _)| title(name)));
+    if !unlabelled.is_empty() {
+        warnings.push(format!(
+            "for {}, there is no kube_pod_labels series, or two labels have one name in it, so no selector could be tested",
+            pods_phrase(unlabelled)
+        ));
+    }
+    warnings
+}
+
+/// How pods were selected.
+pub fn selection(selections: &[Selection]) -> Vec<String> {
     let mut notes = by_policies(selections, |selection| {
         Some(match &selection.method {
             Method::Nothing => "no pod is selected, as there is no podSelector".into(),
@@ -50,9 +72,7 @@ pub fn selection(selections: &[Selection]) -> Vec<String> {
             Method::Everything => "every pod of the namespace is selected".into(),
             Method::Labels(_) => "pods are selected by their labels in kube_pod_labels".into(),
             Method::Pattern(pattern) => format!("pods are selected by the name pattern {}", pattern.text),
-            Method::NamedAfter { .. } => format!(
-                "pods are selected by the name pattern {patterns}, as kube_pod_labels does not have the label {missing}; --pod-pattern sets another"
-            ),
+            Method::NamedAfter { .. } => return None,
         })
     });
     notes.extend(by_policies(selections, |selection| {
@@ -121,22 +141,11 @@ pub fn pods(quality: &DataQuality, selections: &[Selection], coverage: &mut Cove
             coverage.set_cause(uid, cause);
         }
     }
-    let phrase = |mut names: Vec<String>| {
-        names.sort();
-        format!("{} ({})", count(names.len(), "pod"), first_few(&names))
-    };
     let mut notes = Vec::new();
     for (caveat, names) in affected {
         let is_partial = caveat.cause().is_some_and(|cause| cause.is_missing_series);
         let part = if is_partial { "a part of " } else { "" };
-        notes.push(format!("for {part}{}, {}", phrase(names), caveat.sentence()));
-    }
-    let unlabelled = Vec::from_iter(quality.has_labels.iter().filter(|(_, has)| !**has).map(|(name, _)| title(name)));
-    if !unlabelled.is_empty() {
-        notes.push(format!(
-            "for {}, there is no kube_pod_labels series, so no selector could be tested",
-            phrase(unlabelled)
-        ));
+        notes.push(format!("for {part}{}, {}", pods_phrase(names), caveat.sentence()));
     }
     notes
 }

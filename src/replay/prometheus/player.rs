@@ -33,7 +33,7 @@ pub struct DataQuality {
     pub played: BTreeMap<Uid, (PodName, BTreeSet<Caveat>)>,
     /// Each selected name, and whether it has any sample of its use.
     pub selected: BTreeMap<PodName, bool>,
-    /// Whether each pod that a selector might match has a `kube_pod_labels` series.
+    /// Whether each pod that a selector might match has a `kube_pod_labels` series that it can be tested on.
     pub has_labels: BTreeMap<PodName, bool>,
     /// The namespace and the made-up label of each policy that selects some pod.
     pub selecting: BTreeSet<(String, String)>,
@@ -94,14 +94,16 @@ impl<'a> Player<'a> {
     fn select<'s>(&mut self, name: &'s PodName, series: &'s PodSeries, spacing: i64) -> Result<Option<Selected<'s>>> {
         let nearby = || self.selections.iter().filter(|selection| selection.namespaces.contains(&name.0));
         let made_up = |stored: Option<&Labels>| -> Labels {
-            let selecting = nearby().filter(|selection| selection.selects(&name.1, stored));
+            let selecting = nearby().filter(|selection| selection.selects(&name.1, stored) == Some(true));
             selecting.map(|selection| (selection.label.clone(), String::new())).collect()
         };
         let stored = series.whole.all(Metric::PodLabels).map(|(labels, _)| Some(labels));
         let labels: BTreeMap<_, _> = stored.chain([None]).map(|stored| (stored, made_up(stored))).collect();
         let (quality, has_usage) = (&mut self.quality, series.sets().any(|set| set.has(Metric::Usage)));
         if has_usage && nearby().any(Selection::needs_labels) {
-            *quality.has_labels.entry(name.clone()).or_default() |= series.whole.has(Metric::PodLabels);
+            let is_clear =
+                |stored: &Option<&Labels>| nearby().all(|selection| selection.selects(&name.1, *stored).is_some());
+            *quality.has_labels.entry(name.clone()).or_default() |= labels.keys().any(is_clear);
         }
         if labels.values().all(Labels::is_empty) {
             return Ok(None);

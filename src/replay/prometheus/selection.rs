@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use regex::Regex;
 
-use super::exported_labels::{first_missing, original};
+use super::exported_labels::{first_compared_with_empty, first_missing, original};
 use super::namespaces::Namespaces;
 use super::queries::Queries;
 use crate::api::selector::{Operator, Requirement, Selector};
@@ -84,9 +84,8 @@ impl Selection {
                             let nearby = policies.iter().filter(|other| only_namespace(other) == namespace);
                             let keys = nearby.flat_map(|other| &other.spec.pod_selector).flat_map(Selector::keys);
                             let keys = BTreeSet::from_iter(keys);
-                            let enough = |names: &BTreeSet<String>| {
-                                first_missing(keys.iter().copied(), |name| names.contains(name)).is_none()
-                            };
+                            let enough =
+                                |names: &BTreeSet<String>| first_missing(keys.iter().copied(), names).is_none();
                             new.insert(queries.pod_label_names(namespace, enough).await?)
                         }
                     };
@@ -116,17 +115,17 @@ impl Selection {
         matches!(self.method, Method::Labels(_))
     }
 
-    /// `series` is the labels of the pod's `kube_pod_labels` series.
-    pub fn selects(&self, name: &str, series: Option<&Labels>) -> bool {
-        match &self.method {
+    /// `series` is the labels of the pod's `kube_pod_labels` series. Gives `None` if the selector cannot be tested.
+    pub fn selects(&self, name: &str, series: Option<&Labels>) -> Option<bool> {
+        Some(match &self.method {
             Method::Nothing => false,
             Method::Everything => true,
-            Method::Labels(selector) => series.is_some_and(|series| selector.matches(&original(selector, series))),
+            Method::Labels(selector) => selector.matches(&original(selector, series?)?),
             Method::Pattern(pattern) => pattern.whole_name.is_match(name),
             Method::NamedAfter { app, .. } => {
                 name.strip_prefix(app).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
             }
-        }
+        })
     }
 }
 
@@ -137,7 +136,10 @@ fn only_namespace(policy: &Policy) -> Option<&str> {
 
 /// `stored` is the labels that `kube_pod_labels` has in the policy's namespace, or in any if it reaches several.
 fn by_labels_or_name(policy: &Policy, selector: &Selector, stored: &BTreeSet<String>) -> Result<Method> {
-    let Some(missing) = first_missing(selector.keys(), |name| stored.contains(name)) else {
+    if let Some(key) = first_compared_with_empty(selector) {
+        bail!("policy {}: Prometheus cannot tell an empty label {key} from none; give --pod-pattern", policy.id);
+    }
+    let Some(missing) = first_missing(selector.keys(), stored) else {
         return Ok(Method::Labels(selector.clone()));
     };
     let Some(app) = NAMING_LABELS.iter().find_map(|key| selector.match_labels.get(*key)) else {
