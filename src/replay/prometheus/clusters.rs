@@ -10,8 +10,15 @@ use super::track::Track;
 use crate::text::first_few;
 
 /// The usual names of the label that tells clusters apart.
-const CLUSTER_LABELS: [&str; 6] =
-    ["cluster", "cluster_name", "cluster_id", "k8s_cluster", "k8s_cluster_name", "kubernetes_cluster"];
+const CLUSTER_LABELS: [&str; 7] = [
+    "cluster",
+    "cluster_name",
+    "cluster_id",
+    "k8s_cluster",
+    "k8s_cluster_name",
+    "k8s.cluster.name",
+    "kubernetes_cluster",
+];
 /// Labels that differ between any two pods.
 const OWN_LABELS: [&str; 7] = ["id", "name", "image", "uid", "node", "instance", "kubernetes_io_hostname"];
 /// Two sources of one counter are never further apart than this, and a pod's successor does not overlap it for longer.
@@ -81,7 +88,8 @@ fn are_two_running_pods(a: &Track, b: &Track) -> bool {
 }
 
 fn matcher(name: &str, value: &str) -> String {
-    format!("{name}={}", quote(value))
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    format!("{}={}", if is_plain { name.into() } else { quote(name) }, quote(value))
 }
 
 fn refuse<T>((namespace, name): &PodName, matchers: Vec<String>) -> Result<T> {

@@ -7,9 +7,9 @@ use regex::Regex;
 
 use super::client::quote;
 
-/// A label, an operator, and a value that is quoted or bare.
-const MATCHER: &str =
-    r#"^\s*([a-zA-Z_][a-zA-Z0-9_]*)\s*(=~|!~|!=|=)\s*(?:("(?:[^"\\]|\\.)*")|'([^']*)'|([^\s,"'{}=~]+))\s*(?:,|$)"#;
+/// A label, an operator, and a value that is quoted or bare. A name with dots is sent as it is written: Prometheus 3
+/// needs it in quotes, and older versions of VictoriaMetrics need it bare.
+const MATCHER: &str = r#"^\s*([a-zA-Z_][a-zA-Z0-9_.]*|"[a-zA-Z0-9_./-]+")\s*(=~|!~|!=|=)\s*(?:("(?:[^"\\]|\\.)*")|'([^']*)'|([^\s,"'{}=~]+))\s*(?:,|$)"#;
 
 /// They are parsed and written again, so that no value can change the rest of a query.
 #[derive(Clone, Debug, Default, Display)]
@@ -43,7 +43,7 @@ impl FromStr for Matchers {
         while matchers.is_empty() || !rest.trim().is_empty() {
             let found =
                 pattern.captures(rest).ok_or(r#"expected label matchers such as cluster="east",env!="test""#)?;
-            if &found[1] == "__name__" {
+            if found[1].trim_matches('"') == "__name__" {
                 return Err("the metrics' names cannot be chosen");
             }
             let value: String = match found.get(3) {
@@ -72,8 +72,16 @@ mod tests {
     }
 
     #[test]
+    fn a_name_may_have_dots() {
+        let text = r#"k8s.cluster.name="a","k8s.io/zone"!="b""#;
+        assert_eq!(text.parse::<Matchers>().unwrap().to_string(), text);
+    }
+
+    #[test]
     fn anything_else_is_refused() {
-        for text in ["", "{}", "east", "a==b", r#"a="b"} or up{c="d""#, r#"a="\d""#, r#"__name__=~"up""#] {
+        for text in
+            ["", "{}", "east", "a==b", r#"a="b"} or up{c="d""#, r#"a="\d""#, r#"__name__=~"up""#, r#""__name__"=up"#]
+        {
             assert!(text.parse::<Matchers>().is_err(), "{text}");
         }
     }
