@@ -8,7 +8,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::findings::{Finding, WorkloadName};
 use super::trace::Trace;
-use crate::api::diagnosis::Verdict;
 use crate::detect::basis::{Basis, BasisSource};
 use crate::detect::rule::JITTER;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
@@ -57,8 +56,11 @@ pub struct Episode {
     /// The pod's own `forSeconds`, in nanoseconds.
     allowed: Nanos,
     violated: bool,
-    /// Whether it was anything but `working` while it violated.
-    doubted: bool,
+    /// Whether the pod already violated another policy when it began to violate this one.
+    is_repeat: bool,
+    was_stuck: bool,
+    /// Whether its last hold was for the state of the other replicas.
+    is_spared_for_replicas: bool,
 }
 
 impl Episode {
@@ -81,7 +83,9 @@ impl Episode {
             cgroups: Vec::new(),
             allowed: selected.timing.window,
             violated: false,
-            doubted: false,
+            is_repeat: false,
+            was_stuck: false,
+            is_spared_for_replicas: false,
         }
     }
 
@@ -131,39 +135,40 @@ impl Episode {
         has_initialized || self.pod.owner.as_ref().is_some_and(|owner| owner.kind == "Job")
     }
 
-    /// The least `forSeconds` under which it is not reaped. There is none if any would do.
-    fn spared_from(&self) -> Option<i64> {
-        let guard = local_guards(&self.pod, &self.policy, self.began).err().map(|hold| hold.reason);
-        let is_protected = matches!(
-            guard,
-            Some(Reason::StaticPod | Reason::Agent | Reason::Critical | Reason::Ignored | Reason::Spared)
-        );
-        let usual = self.policy.timing(&Pod::default()).window;
-        let outlasting = (self.length + JITTER) / SECOND + 1;
-        if is_protected || self.allowed > usual && !self.violated {
-            None
-        } else if self.violated && !self.doubted && self.policy.spec.only_if_stuck == Some(true) {
-            // The diagnosis spares it, which has been seen only at this forSeconds.
-            Some((usual / SECOND) as i64)
-        } else {
-            Some(outlasting as i64)
-        }
+    /// Whether its length is all that decides if the policy reaps it, apart from cooldowns and budgets.
+    fn could_be_reaped(&self) -> bool {
+        let passes_guards_after = |age: Nanos| {
+            let at = self.began.checked_add(SignedDuration::from_nanos(age as i64)).unwrap_or(self.began);
+            local_guards(&self.pod, &self.policy, at).is_ok()
+        };
+        let is_within_own_time = self.allowed > self.policy.timing(&Pod::default()).window && !self.violated;
+        let passes_diagnosis = self.was_stuck || self.policy.spec.only_if_stuck != Some(true);
+        self.reap().is_some()
+            || (passes_guards_after(self.allowed) || passes_guards_after(self.length))
+                && passes_diagnosis
+                && !is_within_own_time
+                && !self.is_spared_for_replicas
+    }
+
+    /// Whether it was reaped, and would have ended by itself.
+    pub fn is_needless_reap(&self) -> bool {
+        self.reap().is_some() && self.ending == EpisodeEnd::ByItself
     }
 }
 
 /// One workload's episodes under one policy.
 #[derive(Debug, Default)]
 pub struct Tally {
-    /// Those that lasted for `forSeconds`, and how many of them ended by themselves.
+    /// Those that lasted for `forSeconds`, and how many of them ended by themselves. One that violated several
+    /// policies counts under the first.
     pub violations: usize,
     pub violations_ended_by_themselves: usize,
     /// The nanoseconds of the longest.
     pub longest: Nanos,
-    /// Of any length: how many ended by themselves, and the least `forSeconds` that spares them all.
+    /// Of those that the policy could reap, of any length: how many ended by themselves, and the least `forSeconds`
+    /// that spares them all.
     pub ended_by_themselves: usize,
     pub spared_from: i64,
-    /// The least `forSeconds` that spares each of the others.
-    pub unended: Vec<i64>,
 }
 
 /// One pod's episodes that are not over yet.
@@ -176,10 +181,17 @@ pub struct OpenEpisodes {
 
 impl OpenEpisodes {
     pub fn add_candidate(&mut self, candidate: &Candidate) {
+        let is_counted = self.hot.iter().any(|episode| episode.violated);
         if let Some(episode) = self.under(&candidate.policy.id).filter(|_| candidate.violating) {
-            let verdict = candidate.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict);
+            episode.is_repeat |= is_counted && !episode.violated;
             episode.violated = true;
-            episode.doubted |= verdict != Some(Verdict::Working);
+            episode.was_stuck |= candidate.is_stuck();
+        }
+    }
+
+    pub fn add_hold(&mut self, policy: &PolicyId, reason: Reason) {
+        if let Some(episode) = self.under(policy) {
+            episode.is_spared_for_replicas = matches!(reason, Reason::Spared | Reason::Overload);
         }
     }
 
@@ -272,15 +284,13 @@ impl Episodes {
     fn count(&mut self, mut episode: Episode) -> Option<Episode> {
         let tally = self.tallies.entry((WorkloadName::of(&episode.pod), episode.policy.id.clone())).or_default();
         let by_itself = episode.ending == EpisodeEnd::ByItself;
-        tally.violations += usize::from(episode.violated);
-        tally.violations_ended_by_themselves += usize::from(episode.violated && by_itself);
+        let is_violation = episode.violated && !episode.is_repeat;
+        tally.violations += usize::from(is_violation);
+        tally.violations_ended_by_themselves += usize::from(is_violation && by_itself);
         tally.longest = tally.longest.max(episode.length);
-        match episode.spared_from() {
-            Some(seconds) if by_itself => {
-                tally.ended_by_themselves += 1;
-                tally.spared_from = tally.spared_from.max(seconds);
-            }
-            seconds => tally.unended.extend(seconds),
+        if by_itself && episode.could_be_reaped() {
+            tally.ended_by_themselves += 1;
+            tally.spared_from = tally.spared_from.max(((episode.length + JITTER) / SECOND + 1) as i64);
         }
         episode.trace.iter_mut().for_each(Trace::mark_change);
         (!episode.findings.is_empty()).then_some(episode)

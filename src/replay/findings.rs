@@ -1,6 +1,6 @@
 //! The reaps and holds of a rehearsal.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -77,14 +77,17 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// The pods that only the lack of a diagnosis kept from being reaped, each as `namespace/name`.
-    pub fn undiagnosed(&self) -> Vec<String> {
-        let reaped: HashSet<&Uid> = self.reaps.iter().map(|reap| &reap.uid).collect();
+    /// The first such hold of each pod that only the lack of a diagnosis kept from being reaped, in order of name.
+    pub fn undiagnosed(&self) -> Vec<&Finding> {
+        let mut counted: HashSet<&Uid> = self.reaps.iter().map(|reap| &reap.uid).collect();
         let held = self.holds.iter().filter(|hold| hold.reason == Some(Reason::Undiagnosed.name()));
-        let pods: BTreeSet<_> = held
-            .filter(|hold| !reaped.contains(&hold.uid))
-            .map(|hold| (&hold.namespace, &hold.pod, &hold.uid))
-            .collect();
-        pods.into_iter().map(|(namespace, name, _)| format!("{namespace}/{name}")).collect()
+        let mut holds = Vec::from_iter(held.filter(|hold| counted.insert(&hold.uid)));
+        holds.sort_by_key(|hold| (&hold.namespace, &hold.pod));
+        holds
+    }
+
+    /// From the first sample to the last.
+    pub fn seconds(&self) -> Option<i64> {
+        Some(self.to?.duration_since(self.from?).as_secs())
     }
 }

@@ -133,7 +133,7 @@ impl Rehearsal {
 
     /// The whole seconds from the first sample to the last.
     pub fn seconds(&self) -> Option<i64> {
-        Some(self.findings.to?.duration_since(self.findings.from?).as_secs())
+        self.findings.seconds()
     }
 
     pub fn finish(mut self) -> (Findings, Details) {
@@ -232,6 +232,9 @@ impl Rehearsal {
         for decision in node.decide(&candidates, &self.cluster, now) {
             self.cluster.remember(&decision);
             let Candidate { pod, policy, .. } = &decision.candidate;
+            if let Some((state, hold)) = node.detector.cgroups(&pod.uid).zip(decision.hold()) {
+                state.episodes.add_hold(&policy.id, hold.reason);
+            }
             let past = self.past.entry(pod.uid.clone()).or_default();
             let list = match &decision.outcome {
                 Outcome::Reaped { .. } => {

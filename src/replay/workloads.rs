@@ -18,7 +18,7 @@ pub struct WorkloadSummary {
     pub reaps: usize,
     pub holds: usize,
     pub hold_reasons: BTreeSet<&'static str>,
-    /// Those that lasted for `forSeconds`, under each policy. A pod can have more after its reap.
+    /// Those that lasted for `forSeconds`. A pod can have more after its reap.
     pub episodes: usize,
     pub ended_by_themselves: usize,
     pub longest_seconds: u64,

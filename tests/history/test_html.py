@@ -55,7 +55,7 @@ def test_the_page_opens_with_the_answer_and_charts_each_episode(show, browser):
     assert browser.texts("h1") == ["2 pods in 2 workloads would have been reaped"]
     assert browser.texts(".figures b") == ["2", "1", "1", "4"]
     assert browser.texts(".lead") == ["In blog/StatefulSet/cache, shop/Deployment/web."]
-    assert browser.texts(".advice h3") == ["Raise forSeconds from 60 to 241 (4m1s)."]
+    assert browser.texts(".advice h3") == ["Raise forSeconds from 60 to 330 (5m30s)."]
     assert browser.evaluate("document.querySelector('.advice h3').getBoundingClientRect().bottom") < 900
     assert browser.texts(".episode h3") == ["stuck", "spiky", "protected"] and not browser.texts(".left-out")
     assert len(browser.texts("#sweep tbody tr")) == 3
@@ -90,7 +90,8 @@ def test_thousands_of_episodes_fit_and_the_page_says_what_is_left_out(show, brow
     assert browser.texts("h1") == ["2000 pods in 2000 workloads would have been reaped"]
     charts, notices = len(browser.texts("svg")), " ".join(browser.texts(".left-out"))
     assert charts > 200 and f"{2000 - charts} of 2000 charts" in notices
-    assert "Workloads left out: 1500" in notices and "Exceptions left out: 900" in notices
+    assert "Workloads left out: 1500" in notices
+    assert browser.texts("pre")[0].count("for-seconds") == 1000
 
 
 def test_names_stay_text(show, browser):
@@ -102,7 +103,7 @@ def test_names_stay_text(show, browser):
     ]
     show(pods, rules=policy("p" * 253))
     assert browser.texts(".episode h3") == [markup, "p" * 253, r"a\u{202e}b\u{1b}[2J"]
-    for place in ".lead", ".exceptions", "#workloads":
+    for place in ".lead", "pre", "#workloads":
         assert f"{markup}/Deployment/{markup}" in browser.texts(place)[0]
 
 

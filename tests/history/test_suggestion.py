@@ -1,5 +1,8 @@
 """The summary by workload, and the policy that --sweep suggests. Each suggestion is put to the test by replaying it."""
 
+import gzip
+import json
+import random
 import subprocess
 
 import pytest
@@ -7,6 +10,8 @@ import yaml
 from recordings import Pod, cluster_policy, policy, replay, report, save
 from series import CALM, SPAN, Cluster, Container, between
 from server import BINARY, Prometheus, reaped
+
+from testbed import ROOT
 
 FOREVER = 10**9
 SWEEP = ["--sweep-threshold=90", "--sweep-for=10m"]
@@ -51,31 +56,131 @@ def test_a_sweep_counts_what_a_replay_of_the_same_policy_lists(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rules", "flags"),
-    [(policy(namespace="shop"), []), (policy(forSeconds=500), ["-A"]), (cluster_policy({}), [])],
-    ids=["namespaced", "lowered in every namespace", "cluster-wide"],
+    ("rules", "flags", "kind"),
+    [
+        (policy(namespace="shop"), [], "CpuReaperPolicy"),
+        (policy(), ["-A"], "ClusterCpuReaperPolicy"),
+        (cluster_policy({}), [], "ClusterCpuReaperPolicy"),
+    ],
+    ids=["namespaced", "in every namespace", "cluster-wide"],
 )
-def test_the_suggestion_is_the_shortest_that_spares_what_ended_by_itself(tmp_path, rules, flags):
+def test_the_suggestion_spares_what_ended_by_itself_with_a_margin(tmp_path, rules, flags, kind):
     file = save(tmp_path, shop())
     (suggestion,) = report(file, [rules], *SWEEP, *flags)["suggestions"]
-    assert (suggestion["forSeconds"], suggestion["spared"], suggestion["caught"]) == (201, 5, 2)
+    keys = ["forSeconds", "spared", "caught", "needless", "caughtWithExceptions"]
+    assert [suggestion[key] for key in keys] == [270, 5, 3, 1, 2]
     (exception,) = suggestion["exceptions"]
-    assert (exception["workload"], exception["forSeconds"]) == ("Deployment/export", 1001)
-    assert yaml.safe_load(exception["annotation"]) == {"reaper.cpu.limit.check/for-seconds": "1001"}
+    assert (exception["workload"], exception["forSeconds"]) == ("Deployment/export", 1260)
+    assert yaml.safe_load(exception["annotation"]) == {"reaper.cpu.limit.check/for-seconds": "1260"}
 
     text = replay(file, [rules], *SWEEP, *flags).stdout.split("\n---\n")[1]
-    assert "shop/Deployment/export" in text and text.endswith(suggestion["yaml"])
+    assert text.endswith(suggestion["yaml"]) and yaml.safe_load(text)["kind"] == kind
+    assert f"shop/Deployment/export  {exception['annotation']}" in suggestion["yaml"]
+    assert "reaps 3 pods" in text and "annotated, it reaps 2" in text
     subprocess.run([BINARY, "check", "-"], input=text, text=True, check=True)
-    assert reaped(report(file, text, *flags)) == ["deleted", "export", "stuck"]
+    assert reaped(report(file, text)) == ["deleted", "export", "stuck"]
     file = save(tmp_path, shop(export_facts={"forSeconds": {"set": exception["forSeconds"]}}))
-    assert reaped(report(file, text, *flags)) == ["deleted", "stuck"]
-    assert "spiky" in reaped(report(file, text.replace("forSeconds: 201", "forSeconds: 200"), *flags))
-    assert report(file, text, *SWEEP, *flags)["suggestions"][0]["exceptions"] == []
+    assert reaped(report(file, text)) == ["deleted", "stuck"]
+    (again,) = report(file, text, *SWEEP)["suggestions"]
+    assert (again["forSeconds"], again["exceptions"], again["caught"]) == (270, [], 2)
+
+
+def random_case(chance):
+    def load():
+        starts = [chance.randrange(1500) for _ in range(chance.randrange(3))]
+        spans = [range(start, start + chance.choice([20, 70, 130, 250, 700, FOREVER])) for start in starts]
+        return lambda second: 1 if any(second in span for span in spans) else 0.2
+
+    def pod(number):
+        workload = chance.choice(["Deployment/web", "Deployment/api", "StatefulSet/db", "Job/report", ""])
+        facts = chance.choice([{}, {}, {}, {"ignore": {"set": True}}, {"forSeconds": {"set": 400}}])
+        namespace, goes_at = chance.choice(["shop", "blog", "kube-system"]), chance.choice([None, None, 600, 1200])
+        return Pod(namespace, f"pod-{number}", load(), workload, goes_at, facts)
+
+    def rules(name):
+        spec = {
+            "forSeconds": chance.choice([0, 30, 60, 300]),
+            "checkIntervalSeconds": chance.choice([10, 120]),
+            "spare": chance.choice([None, [], ["LastReady"]]),
+            "onlyIfStuck": chance.random() < 0.2,
+            "budget": chance.choice([{}, {"maxPerHour": 3}, {"cooldownSeconds": 400}, {"maxHotPercent": 50}]),
+        }
+        return chance.choice([policy(name, namespace="shop", **spec), cluster_policy({}, name, **spec)])
+
+    policies = [rules(name) for name in chance.choice(["a", "ab"])]
+    return [pod(number) for number in range(16)], policies, chance.choice([[], ["-A"]])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_suggestion_replays_to_what_it_promises(tmp_path, seed):
+    pods, policies, flags = random_case(random.Random(seed))
+    file = save(tmp_path, pods, every=10)
+    suggestions = report(file, policies, *SWEEP, *flags)["suggestions"]
+    text = "---\n".join(each["yaml"] for each in suggestions)
+
+    def promised(key):
+        return sum(each.get(key, each["caught"]) for each in suggestions)
+
+    found = report(file, text)
+    assert (len(found["reaps"]), found["podsUndiagnosed"]) == (promised("caught"), promised("undiagnosed"))
+
+    exceptions = [exception for each in suggestions for exception in each["exceptions"]]
+    for exception in sorted(exceptions, key=lambda each: each["forSeconds"]):
+        for pod in pods:
+            if (pod.namespace, pod.workload or f"Pod/{pod.name}") == (exception["namespace"], exception["workload"]):
+                pod.facts = pod.facts | {"forSeconds": {"set": exception["forSeconds"]}}
+    assert len(report(save(tmp_path, pods, every=10), text)["reaps"]) == promised("caughtWithExceptions")
+
+
+def test_under_only_if_stuck_the_promise_is_what_the_diagnosis_allows(tmp_path):
+    (file := tmp_path / "zoo.rec").write_bytes(gzip.decompress((ROOT / "tests/recordings/zoo-1.rec.gz").read_bytes()))
+    rules = policy(namespace="zoo", onlyIfStuck=True, forSeconds=20, thresholdPercent=70, scope="Container")
+    (suggestion,) = report(file, [rules], *SWEEP)["suggestions"]
+    found = report(file, suggestion["yaml"])
+    assert suggestion["caught"] == len(found["reaps"]) > 0 and suggestion["undiagnosed"] == found["podsUndiagnosed"]
+
+
+def test_a_recording_in_a_pipe_is_replayed_twice(tmp_path):
+    (rules := tmp_path / "policy.json").write_text(json.dumps(policy()))
+    command = [BINARY, "replay", rules, "-A", "--recording=/dev/stdin", "-ojson", *SWEEP]
+    done = subprocess.run(command, input=save(tmp_path, shop()).read_bytes(), capture_output=True, check=True)
+    assert json.loads(done.stdout)["suggestions"][0]["caught"] == 3
+
+
+@pytest.mark.parametrize(
+    ("workload", "facts", "spec"),
+    [
+        ("Job/report", {}, {"spare": None}),
+        ("Job/report", {"terminating": True}, {"spare": None}),
+        ("Deployment/web", {}, {"spare": ["LastReady"]}),
+        ("Deployment/web", {}, {"onlyIfStuck": True}),
+        ("Deployment/web", {}, {"activeWindows": [{"name": "noon", "begin": "12:00", "end": "13:00"}]}),
+    ],
+    ids=["a Job", "a terminating Job", "the last replica", "not stuck", "outside the window"],
+)
+def test_a_pod_that_the_policy_spares_does_not_raise_it(tmp_path, workload, facts, spec):
+    load = between(100, FOREVER if workload.startswith("Job") else 800)
+    file = save(tmp_path, [Pod("shop", "spared", load, workload, goes_at=850, facts=facts)])
+    (suggestion,) = report(file, [policy(namespace="shop", **spec)], "--sweep-for=15m")["suggestions"]
+    assert (suggestion["forSeconds"], suggestion["exceptions"], suggestion["caught"]) == (60, [], 0)
+
+
+def test_one_short_spike_does_not_lower_it(tmp_path):
+    file = save(tmp_path, [Pod("shop", "brief", between(100, 115))])
+    text = replay(file, [policy(namespace="shop", forSeconds=600)], *SWEEP).stdout
+    assert "keep forSeconds at 600" in text and "too little evidence" in text
+
+
+def test_two_policies_count_a_pod_once(tmp_path):
+    file = save(tmp_path, [Pod("shop", "stuck", between(300, FOREVER))])
+    found = report(file, [policy(), cluster_policy({})], "-A", *SWEEP)
+    assert sum(each["caught"] for each in found["suggestions"]) == found["workloads"][0]["episodes"] == 1
+    assert sorted(yaml.safe_load(each["yaml"])["metadata"]["name"] for each in found["suggestions"]) == ["p", "p-2"]
 
 
 def test_a_longer_sweep_needs_no_exception(tmp_path):
     (suggestion,) = report(save(tmp_path, shop()), [policy()], "-A", "--sweep-for=1h")["suggestions"]
-    assert suggestion["forSeconds"] == 1001 and not suggestion["exceptions"]
+    assert suggestion["forSeconds"] == 1260 and not suggestion["exceptions"]
     assert "allowPodOverrides" not in suggestion["yaml"]
 
 
@@ -98,8 +203,8 @@ def test_from_prometheus_only_what_really_ended_is_spared():
         *cluster.pod("meshed-0", Container(between(1000, FOREVER), exported=range(SPAN - 60)), proxy),
     ]
     with Prometheus(series) as server:
-        (suggestion,) = server.report("--sweep", policies=[policy(forSeconds=120)])["suggestions"]
-        assert 270 <= suggestion["forSeconds"] <= 331 and (suggestion["spared"], suggestion["caught"]) == (1, 4)
+        (suggestion,) = server.report("--sweep", "-A", policies=[policy(forSeconds=120)])["suggestions"]
+        assert 360 <= suggestion["forSeconds"] <= 420 and (suggestion["spared"], suggestion["caught"]) == (1, 4)
         suggested = yaml.safe_load(suggestion["yaml"])
         assert suggested["spec"]["podSelector"] == {}
         assert reaped(server.report(policies=[suggested])) == ["job-0", "killed-0", "meshed-0", "stuck-0"]

@@ -8,6 +8,7 @@ mod sweep;
 mod text;
 
 use std::fs::File;
+use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
-use self::progress::Progress;
 use self::prometheus_flags::{Access, Url};
 use self::report::{Replay, Report};
 use self::sweep::Sweep;
@@ -27,6 +27,7 @@ use crate::replay::namespaces::in_every_namespace;
 use crate::replay::prometheus::{Matchers, NamePattern, Scope, Server, Source};
 use crate::replay::recording;
 use crate::replay::rehearsal::Rehearsal;
+use crate::replay::suggestion::{Suggestion, Trial};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -73,6 +74,10 @@ pub struct Args {
 }
 
 impl Args {
+    fn suggests(&self) -> bool {
+        self.output == Format::Html || self.sweep.is_wanted()
+    }
+
     fn begin(&self, policies: &[Arc<Policy>], last_moments: Option<Timestamp>) -> Result<Replay> {
         let given = Rehearsal::with_details(policies, Episodes::new(self.output == Format::Html, last_moments));
         Ok(Replay::new(given, Sweep::new(&self.sweep, policies)?))
@@ -84,17 +89,14 @@ pub async fn main(args: Args) -> Result<()> {
     if args.all_namespaces {
         policies = in_every_namespace(&policies)?;
     }
-    let replay = match &args.recording {
+    let report = match &args.recording {
         Some(path) => from_recording(&args, path, &policies)?,
         None => {
             let url = Url::split(args.prometheus.as_deref().unwrap_or_default())?;
-            let replay = from_prometheus(&args, args.access.server(&url)?, &policies).await;
-            replay.with_context(|| format!("cannot replay from {}", url.address))?
+            let report = from_prometheus(&args, args.access.server(&url)?, &policies).await;
+            report.with_context(|| format!("cannot replay from {}", url.address))?
         }
     };
-    let untested = replay.untested_selectors.first().cloned();
-    let suggests = args.output == Format::Html || !replay.sweep.rehearsals.is_empty();
-    let report = Report::new(replay, &policies, suggests)?;
     if args.output != Format::Text {
         report.warnings.iter().for_each(|warning| output::remark(&format!("warning: {warning}")));
     }
@@ -104,7 +106,7 @@ pub async fn main(args: Args) -> Result<()> {
         Format::Html => output::print(&html::render(&report, &policies)?)?,
     }
     // A script must not take "no reaps" for an answer when nothing could be looked at.
-    if let Some(cause) = untested.filter(|_| report.pods_selected == 0) {
+    if let Some(cause) = report.untested_selector.as_ref().filter(|_| report.pods_selected == 0) {
         bail!("no pod could be selected: {cause}");
     }
     let missing = report.not_evaluated.iter().filter(|group| group.cause.is_missing_series);
@@ -114,27 +116,65 @@ pub async fn main(args: Args) -> Result<()> {
     }
 }
 
-fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<Replay> {
-    let mut replay = args.begin(policies, None)?;
-    let played = File::open(path).map_err(Into::into).and_then(|file| {
-        recording::play(progress::reading(file), &mut |stream, at, entry| replay.play(stream, at, entry))
-    });
-    replay.flaw = played.with_context(|| format!("cannot replay {}", path.display()))?;
-    Ok(replay)
+fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<Report> {
+    let (mut replay, failure) = (args.begin(policies, None)?, || format!("cannot replay {}", path.display()));
+    let mut file = open(path, args.suggests()).with_context(failure)?;
+    let played = recording::play(progress::reading(&file), &mut |stream, at, entry| replay.play(stream, at, entry));
+    replay.flaw = played.with_context(failure)?;
+    let (mut report, drafts) = Report::new(replay, policies, args.suggests())?;
+    let promises = match report.promises(&drafts) {
+        Some(promises) => promises,
+        None => {
+            let mut trial = Trial::new(&drafts, &Vec::from_iter(drafts.iter().map(|draft| draft.policy.clone())), None);
+            // A recording that is still being made has grown since.
+            let length = file.stream_position()?;
+            file.rewind()?;
+            let again = progress::reading(&file).take(length);
+            recording::play(again, &mut |stream, at, entry| trial.play(stream, at, entry)).with_context(failure)?;
+            trial.finish()
+        }
+    };
+    report.suggestions = Suggestion::all(drafts, promises)?;
+    Ok(report)
 }
 
-async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) -> Result<Replay> {
+/// A pipe that is to be read twice is copied to a temporary file.
+fn open(path: &Path, is_read_twice: bool) -> Result<File> {
+    let mut file = File::open(path)?;
+    if !is_read_twice || file.metadata()?.is_file() {
+        return Ok(file);
+    }
+    let mut copy = tempfile::tempfile().context("cannot make a temporary copy of it")?;
+    std::io::copy(&mut file, &mut copy)?;
+    copy.rewind()?;
+    Ok(copy)
+}
+
+async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) -> Result<Report> {
     let to = whole_second(Timestamp::now());
     let from = to.checked_sub(args.since).context("--since is too long")?;
     let scope = Scope { matchers: Matchers::join(&args.matchers), pod_pattern: args.pod_pattern.as_ref(), from, to };
     let source = Source::open(server, policies, scope).await?;
-    let (mut replay, mut progress) =
-        (args.begin(&source.policies(), Some(source.last_moments()?))?, Progress::new("Prometheus"));
-    let played =
-        source.play(&mut |stream, at, entry| replay.play(stream, at, entry), |done| progress.show(done)).await?;
+    let last_moments = Some(source.last_moments()?);
+    let mut replay = args.begin(&source.policies(), last_moments)?;
+    let played = source
+        .play(&mut |stream, at, entry| replay.play(stream, at, entry), progress::of("reading Prometheus"))
+        .await?;
     (replay.flaw, replay.untested_selectors) = (source.flaw(), source.untested_selectors(&played));
     replay.shortest_window = played.shortest_window();
     replay.notes = replay.given.coverage().map(|coverage| source.notes(&played, coverage)).unwrap_or_default();
     replay.notes.extend(replay.sweep.coarseness(played.shortest_window()));
-    Ok(replay)
+    let (mut report, drafts) = Report::new(replay, policies, args.suggests())?;
+    let promises = match report.promises(&drafts) {
+        Some(promises) => promises,
+        None => {
+            let suggested = drafts.iter().map(|draft| source.in_place_of(&draft.given.id, &draft.policy));
+            let mut trial = Trial::new(&drafts, &suggested.collect::<Result<Vec<_>>>()?, last_moments);
+            let progress = progress::of("replaying the suggestion");
+            source.play(&mut |stream, at, entry| trial.play(stream, at, entry), progress).await?;
+            trial.finish()
+        }
+    };
+    report.suggestions = Suggestion::all(drafts, promises)?;
+    Ok(report)
 }

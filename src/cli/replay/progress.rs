@@ -3,26 +3,26 @@
 use std::fs::File;
 use std::io::{IsTerminal, Read, Result, Write, stderr};
 
-pub struct Progress {
-    source: &'static str,
+struct Progress {
+    task: &'static str,
     is_terminal: bool,
     percent: u32,
 }
 
 impl Progress {
-    pub fn new(source: &'static str) -> Progress {
-        Progress { source, is_terminal: stderr().is_terminal(), percent: 0 }
+    fn new(task: &'static str) -> Progress {
+        Progress { task, is_terminal: stderr().is_terminal(), percent: 0 }
     }
 
     /// Takes the share that is done.
-    pub fn show(&mut self, done: f64) {
+    fn show(&mut self, done: f64) {
         let percent = (done.min(1.0) * 100.0) as u32;
         // In a log, a line for each tenth is plenty.
         let step = if self.is_terminal { 1 } else { 10 };
         if percent / step > self.percent / step {
             self.percent = percent;
             let end = if self.is_terminal { '\r' } else { '\n' };
-            let _ = write!(stderr(), "reading {}: {percent}%{end}", self.source);
+            let _ = write!(stderr(), "{}: {percent}%{end}", self.task);
         }
     }
 }
@@ -36,8 +36,14 @@ impl Drop for Progress {
     }
 }
 
-struct Reading {
-    file: File,
+/// A function that shows the share of `task` that is done.
+pub fn of(task: &'static str) -> impl FnMut(f64) {
+    let mut progress = Progress::new(task);
+    move |done| progress.show(done)
+}
+
+struct Reading<'a> {
+    file: &'a File,
     /// In bytes. A pipe's size is 0.
     size: u64,
     done: u64,
@@ -45,12 +51,12 @@ struct Reading {
 }
 
 /// A recording that shows on a terminal how much of it has been read.
-pub fn reading(file: File) -> impl Read {
+pub fn reading(file: &File) -> impl Read {
     let size = file.metadata().map_or(0, |metadata| metadata.len());
-    Reading { file, size, done: 0, progress: Progress::new("the recording") }
+    Reading { file, size, done: 0, progress: Progress::new("reading the recording") }
 }
 
-impl Read for Reading {
+impl Read for Reading<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         let length = self.file.read(buffer)?;
         self.done += length as u64;

@@ -13,7 +13,7 @@ use crate::replay::coverage::{Coverage, NotEvaluated, policies_phrase};
 use crate::replay::episodes::Episode;
 use crate::replay::findings::Findings;
 use crate::replay::rehearsal::{Details, Rehearsal};
-use crate::replay::suggestion::{Bounds, Suggestion};
+use crate::replay::suggestion::{Bounds, Draft, Promise, Suggestion};
 use crate::replay::workloads::{WorkloadSummary, summarize};
 use crate::replay::{HistoryEvent, StreamId};
 use crate::text::{count, first_few};
@@ -77,6 +77,9 @@ pub struct Report {
     /// Why reaps may be missing. The notes begin with these.
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// The first of those that is about a selector.
+    #[serde(skip)]
+    pub untested_selector: Option<String>,
     /// Those with a reap or a hold.
     #[serde(skip)]
     pub episodes: Vec<Episode>,
@@ -85,10 +88,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(replay: Replay, policies: &[Arc<Policy>], suggests: bool) -> Result<Report> {
+    /// The drafts become its `suggestions` once they have been replayed.
+    pub fn new(replay: Replay, policies: &[Arc<Policy>], suggests: bool) -> Result<(Report, Vec<Draft>)> {
         let Replay { given, sweep, flaw, untested_selectors, notes, shortest_window } = replay;
         let (findings, Details { coverage, episodes, .. }) = given.finish();
-        let complete = flaw.is_none();
+        let (complete, untested_selector) = (flaw.is_none(), untested_selectors.first().cloned());
         let warnings = [flaw, coverage.undecided_warning(), coverage.refused_warning(), undiagnosed_note(&findings)];
         let warnings = Vec::from_iter(warnings.into_iter().flatten().chain(untested_selectors));
         let not_evaluated = coverage.not_evaluated();
@@ -98,33 +102,40 @@ impl Report {
             .chain(notes)
             .chain(ASSUMPTIONS.map(String::from))
             .collect();
-        let bounds = Bounds { shortest: shortest_window.as_secs() as i64, longest: sweep.longest() };
-        let tested = policies.iter().filter(|policy| suggests && coverage.is_used(&policy.id));
-        let mut suggestions = match coverage.evaluated() {
-            0 => Vec::new(),
-            _ => tested.map(|policy| Suggestion::new(policy, &episodes, bounds)).collect::<Result<_>>()?,
-        };
-        suggestions.sort_by_key(|each| each.for_seconds == each.given_for_seconds && each.exceptions.is_empty());
-        Ok(Report {
+        let history = findings.seconds().unwrap_or(0);
+        let bounds = Bounds { shortest: shortest_window.as_secs() as i64, longest: sweep.longest(), history };
+        let tested =
+            policies.iter().filter(|policy| suggests && coverage.evaluated() > 0 && coverage.is_used(&policy.id));
+        let drafts = Draft::all(&Vec::from_iter(tested), &episodes, bounds)?;
+        let report = Report {
             workloads: summarize(&findings, &episodes),
             pods_selected: coverage.selected(),
             pods_evaluated: coverage.evaluated(),
             pods_undiagnosed: findings.undiagnosed().len(),
             not_evaluated,
             sweep: sweep.cells(),
-            suggestions,
+            suggestions: Vec::new(),
+            untested_selector,
             complete,
             notes,
             warnings,
             episodes: episodes.with_findings,
             grid: sweep.grid(),
             findings,
-        })
+        };
+        Ok((report, drafts))
+    }
+
+    /// What the drafts promise, if they are all as given, so that this report already shows it.
+    pub fn promises(&self, drafts: &[Draft]) -> Option<Vec<Promise>> {
+        let promise = |draft: &Draft| Promise::new(&draft.policy.id, &self.findings, &self.episodes);
+        drafts.iter().map(|draft| draft.is_as_given().then(|| promise(draft))).collect()
     }
 }
 
 fn undiagnosed_note(findings: &Findings) -> Option<String> {
-    let pods = Some(findings.undiagnosed()).filter(|pods| !pods.is_empty())?;
+    let holds = Some(findings.undiagnosed()).filter(|holds| !holds.is_empty())?;
+    let pods = Vec::from_iter(holds.iter().map(|hold| format!("{}/{}", hold.namespace, hold.pod)));
     Some(format!(
         "{} ({}) stayed hot and could not be diagnosed from this history; any that an agent finds stuck would be reaped too",
         count(pods.len(), "pod"),

@@ -30,6 +30,12 @@ pub struct Flags {
     sweep_for: Vec<Duration>,
 }
 
+impl Flags {
+    pub fn is_wanted(&self) -> bool {
+        self.sweep || !self.sweep_threshold.is_empty() || !self.sweep_for.is_empty()
+    }
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cell {
@@ -52,7 +58,7 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn new(flags: &Flags, policies: &[Arc<Policy>]) -> Result<Sweep> {
-        if !flags.sweep && flags.sweep_threshold.is_empty() && flags.sweep_for.is_empty() {
+        if !flags.is_wanted() {
             return Ok(Sweep::default());
         }
         let or = |given: Vec<i64>, usual: &[i64]| if given.is_empty() { usual.to_vec() } else { given };

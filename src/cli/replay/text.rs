@@ -4,7 +4,7 @@ use super::report::Report;
 use crate::api::status::whole_second;
 use crate::cli::output::{self, Table, Tone};
 use crate::replay::findings::Finding;
-use crate::replay::suggestion::Suggestion;
+use crate::replay::suggestion::{Suggestion, comment};
 use crate::replay::workloads::WorkloadSummary;
 use crate::text::{count, printable, span};
 
@@ -40,15 +40,9 @@ fn workloads(workloads: &[WorkloadSummary]) -> Table {
 
 /// A YAML document. What is said about it is in comments, so that it can be copied whole.
 fn suggested_policy(suggestion: &Suggestion) -> String {
-    let mut comments = vec![format!("Suggested for {}: {}.", suggestion.policy, suggestion.advice())];
-    comments.extend(suggestion.reasons());
-    comments.extend(suggestion.exceptions.iter().map(|exception| {
-        format!("  {}/{}  {}", exception.name.namespace, exception.name.workload, exception.annotation)
-    }));
-    // YAML takes these two for line breaks, and `printable` leaves them.
-    let comment = |line: &String| format!("# {}\n", printable(line).replace(['\u{2028}', '\u{2029}'], " "));
-    let yaml = suggestion.yaml.lines().map(|line| printable(line) + "\n");
-    ["\n---\n".to_owned()].into_iter().chain(comments.iter().map(comment)).chain(yaml).collect()
+    let heading = format!("Suggested for {}: {}.", suggestion.policy, suggestion.advice(span));
+    let comments: String = [heading].iter().chain(&suggestion.reasons(span)).map(|line| comment(line)).collect();
+    format!("\n---\n{comments}{}", suggestion.yaml)
 }
 
 fn summary(Report { findings, pods_selected, pods_evaluated, .. }: &Report) -> String {

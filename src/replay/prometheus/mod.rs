@@ -28,7 +28,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use self::caveat::Caveat;
@@ -41,12 +41,12 @@ use self::pages::Pages;
 use self::player::{DataQuality, Player};
 use self::queries::Queries;
 pub use self::selection::NamePattern;
-use self::selection::Selection;
+use self::selection::{Selection, selecting_by_label};
 use self::store::{PodSeries, Store};
 use self::track::GAP_SAMPLES;
 use super::Listener;
 use super::coverage::Coverage;
-use crate::model::policy::Policy;
+use crate::model::policy::{Policy, PolicyId};
 use crate::text::first_few;
 
 /// Gaps, restarts and wrong timestamps show only with the samples of this many milliseconds before and after.
@@ -99,6 +99,13 @@ impl Source {
     /// The policies to rehearse in place of the given ones.
     pub fn policies(&self) -> Vec<Arc<Policy>> {
         self.selections.iter().map(|selection| selection.policy.clone()).collect()
+    }
+
+    /// The policy to rehearse for `other`, which has the `podSelector` of the policy `given`.
+    pub fn in_place_of(&self, given: &PolicyId, other: &Policy) -> Result<Arc<Policy>> {
+        let selection = self.selections.iter().find(|selection| selection.policy.id == *given);
+        let selection = selection.with_context(|| format!("policy {given} was not replayed"))?;
+        Ok(selecting_by_label(other, &selection.label, &self.namespaces.covered_by(other)?))
     }
 
     /// From when on a series that stops may only be waiting for its next scrape.

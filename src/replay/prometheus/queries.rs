@@ -115,6 +115,9 @@ impl Queries {
         };
         let mut names = BTreeSet::new();
         for selector in selectors {
+            if enough(&names) {
+                break;
+            }
             let take = |labels: Labels| {
                 let known = names.len();
                 names.extend(labels.into_keys());

@@ -99,15 +99,8 @@ impl Selection {
 
     fn new(policy: &Policy, method: Method, namespaces: BTreeSet<String>) -> Selection {
         let label = format!("selected-{}", tag(&policy.id.name));
-        let selector = Selector { match_labels: [(label.clone(), String::new())].into(), ..Selector::default() };
-        let spec = Spec { pod_selector: Some(selector), node_selector: None, ..policy.spec.clone() };
         let had_node_selector = policy.spec.node_selector.is_some();
-        let namespace_selector = policy.id.is_cluster().then(|| {
-            let values = Vec::from_iter(namespaces.iter().cloned());
-            let by_name = Requirement { key: NAME_LABEL.into(), operator: Operator::In, values };
-            Selector { match_expressions: vec![by_name], ..Selector::default() }
-        });
-        let policy = Arc::new(Policy { spec, namespace_selector, ..policy.clone() });
+        let policy = selecting_by_label(policy, &label, &namespaces);
         Selection { method, label, namespaces, policy, had_node_selector }
     }
 
@@ -127,6 +120,18 @@ impl Selection {
             }
         })
     }
+}
+
+/// The policy as the detector needs it: see [`Selection::policy`].
+pub fn selecting_by_label(policy: &Policy, label: &str, namespaces: &BTreeSet<String>) -> Arc<Policy> {
+    let selector = Selector { match_labels: [(label.into(), String::new())].into(), ..Selector::default() };
+    let spec = Spec { pod_selector: Some(selector), node_selector: None, ..policy.spec.clone() };
+    let namespace_selector = policy.id.is_cluster().then(|| {
+        let values = Vec::from_iter(namespaces.iter().cloned());
+        let by_name = Requirement { key: NAME_LABEL.into(), operator: Operator::In, values };
+        Selector { match_expressions: vec![by_name], ..Selector::default() }
+    });
+    Arc::new(Policy { spec, namespace_selector, ..policy.clone() })
 }
 
 /// The policy's namespace, unless it reaches several.

@@ -17,15 +17,17 @@ use crate::replay::episodes::{Episode, EpisodeEnd};
 use crate::replay::findings::{Finding, Findings, WorkloadName};
 use crate::text::{count, first_few, span};
 
-/// With the limits of the template, this keeps the page under 5 MB.
+/// With the limits of the template, these keep the page under 5 MB.
 const CHART_BYTES: usize = 3_000_000;
+const YAML_BYTES: usize = 300_000;
 
 pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
     let Report { findings, episodes, workloads, .. } = report;
-    let needless = episodes.iter().filter(|each| each.reap().is_some() && each.ending == EpisodeEnd::ByItself).count();
+    let needless = episodes.iter().filter(|each| each.is_needless_reap()).count();
     let most_reaps = workloads.first().map_or(0, |first| first.reaps).max(1);
     let reaped_in = Vec::from_iter(workloads.iter().filter(|each| each.reaps > 0).map(|each| title(&each.name)));
     let pods = |findings: &[Finding]| BTreeSet::from_iter(findings.iter().map(|finding| finding.uid.clone()));
+    let yaml = Vec::from_iter(report.suggestions.iter().map(|each| each.yaml.as_str())).join("---\n");
     let page = Page {
         headline: headline(report, reaped_in.len()),
         reaped_in: first_few(&reaped_in),
@@ -33,6 +35,7 @@ pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
         needless,
         held: pods(&findings.holds).difference(&pods(&findings.reaps)).count(),
         most_reaps,
+        yaml: Some(yaml).filter(|yaml| yaml.len() <= YAML_BYTES),
         cards: cards(episodes)?,
         report,
     };

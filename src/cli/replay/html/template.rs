@@ -12,7 +12,6 @@ const STYLE: &str = include_str!("style.css");
 // These keep the page under 5 MB.
 const MAX_WORKLOADS: usize = 500;
 const MAX_SUGGESTIONS: usize = 10;
-const MAX_EXCEPTIONS: usize = 100;
 const MAX_TEXT_BYTES: usize = 700;
 
 /// The template escapes markup. This spells out what would reorder or hide the text around it.
@@ -94,30 +93,21 @@ pub struct Card<'a> {
 {% if !report.suggestions.is_empty() %}
 <section id="suggestion">
   <h2>What to set</h2>
-  {% for each in report.suggestions.iter().take(self::MAX_SUGGESTIONS) %}
   <div class="advice">
     <div>
-      <h3>{{ self::sentence(&each.advice()) }}</h3>
-      <p class="quiet">Policy {{ self::text(each.policy) }}. An episode is a time in which a pod stayed at or over the threshold.</p>
-      <p>{{ each.reasons().join(" ") }}</p>
-      {% if !each.exceptions.is_empty() %}
-      <ul class="exceptions">
-        {% for exception in each.exceptions.iter().take(self::MAX_EXCEPTIONS) %}
-        <li><strong>{{ self::title(exception.name) }}</strong> <code>{{ exception.annotation }}</code></li>
-        {% endfor %}
-      </ul>
+      {% for each in report.suggestions.iter().take(self::MAX_SUGGESTIONS) %}
+      <h3>{{ self::sentence(&each.advice(crate::text::span)) }}</h3>
+      <p class="quiet">Policy {{ self::text(each.policy) }}. {{ each.reasons(crate::text::span).join(" ") }}</p>
+      <p class="promise">{{ each.promise().join(" ") }}</p>
+      {% endfor %}
+      {% if report.suggestions.len() > self::MAX_SUGGESTIONS %}
+      <p class="left-out">Advice left out for {{ report.suggestions.len() - self::MAX_SUGGESTIONS }} more policies. <code>--sweep -o json</code> has all.</p>
       {% endif %}
-      {% if each.exceptions.len() > self::MAX_EXCEPTIONS %}
-      <p class="left-out">Exceptions left out: {{ each.exceptions.len() - self::MAX_EXCEPTIONS }}. <code>--sweep -o json</code> has all.</p>
-      {% endif %}
+      <p class="quiet">An episode is a time in which a pod stayed at or over the threshold.</p>
     </div>
-    <pre>{% for line in each.yaml.lines() %}{{ self::printable(line) }}
-{% endfor %}</pre>
+    {% if let Some(yaml) = yaml %}<pre tabindex="0">{{ yaml }}</pre>
+    {% else %}<p class="left-out">The suggested policies are too long for this page. <code>--sweep</code> prints them.</p>{% endif %}
   </div>
-  {% endfor %}
-  {% if report.suggestions.len() > self::MAX_SUGGESTIONS %}
-  <p class="left-out">Policies left out: {{ report.suggestions.len() - self::MAX_SUGGESTIONS }}. <code>--sweep -o json</code> has all.</p>
-  {% endif %}
 </section>
 {% endif %}
 
@@ -189,5 +179,7 @@ pub struct Page<'a> {
     pub held: usize,
     /// Of any one workload. Its bar is full.
     pub most_reaps: usize,
+    /// All suggested policies, unless they are too long.
+    pub yaml: Option<String>,
     pub cards: Vec<Card<'a>>,
 }

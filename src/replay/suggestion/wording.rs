@@ -1,0 +1,117 @@
+//! A suggestion as it is shown.
+
+use std::cmp::Ordering;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::choice::{Choice, EPISODES_TO_LOWER, Ground};
+use super::draft::Draft;
+use super::trial::Promise;
+use crate::text::{count, printable};
+
+#[derive(Debug, Serialize)]
+pub struct Suggestion {
+    /// The given one, as `NAMESPACE/NAME`, `*/NAME` or `cluster/NAME`.
+    pub policy: String,
+    #[serde(flatten)]
+    choice: Choice,
+    #[serde(flatten)]
+    promise: Promise,
+    /// The policy, under comments that give the promise and the exceptions.
+    pub yaml: String,
+    #[serde(skip)]
+    is_made_cluster_wide: bool,
+    /// Whether it was replayed along with others.
+    #[serde(skip)]
+    is_one_of_several: bool,
+}
+
+/// Any text as one line of comment in YAML.
+pub fn comment(line: &str) -> String {
+    // YAML takes these two for line breaks, and `printable` leaves them.
+    format!("# {}\n", printable(line).replace(['\u{2028}', '\u{2029}'], " "))
+}
+
+impl Suggestion {
+    pub fn all(drafts: Vec<Draft>, promises: Vec<Promise>) -> Result<Vec<Suggestion>> {
+        let is_one_of_several = drafts.len() > 1;
+        let suggestion = |(draft, promise): (Draft, Promise)| {
+            let manifest = serde_saphyr::to_string(&draft.manifest())?;
+            let mut suggestion = Suggestion {
+                policy: draft.given.id.to_string(),
+                is_made_cluster_wide: draft.policy.id != draft.given.id,
+                choice: draft.choice,
+                promise,
+                yaml: String::new(),
+                is_one_of_several,
+            };
+            let exceptions = suggestion.choice.exceptions.iter().map(|exception| {
+                format!("  {}/{}  {}", exception.name.namespace, exception.name.workload, exception.annotation)
+            });
+            let heading =
+                (exceptions.len() > 0).then(|| "Exceptions, each with the annotation for its pod template:".into());
+            let comments = suggestion.promise().into_iter().chain(heading).chain(exceptions).map(|line| comment(&line));
+            suggestion.yaml = comments.chain(manifest.lines().map(|line| printable(line) + "\n")).collect();
+            Ok(suggestion)
+        };
+        drafts.into_iter().zip(promises).map(suggestion).collect()
+    }
+
+    /// As in `raise forSeconds from 60 to 420`. `spell` words a number of seconds.
+    pub fn advice(&self, spell: fn(f64) -> String) -> String {
+        let (given, new) = (self.choice.given_for_seconds, self.choice.for_seconds);
+        let change = match new.cmp(&given) {
+            Ordering::Equal => format!("keep forSeconds at {given}"),
+            Ordering::Greater => format!("raise forSeconds from {given} to {new}"),
+            Ordering::Less => format!("forSeconds can go down from {given} to {new}"),
+        };
+        let spelt = if new < 60 { String::new() } else { format!(" ({})", spell(new as f64)) };
+        match self.choice.exceptions.len() {
+            0 => format!("{change}{spelt}"),
+            workloads => format!("{change}{spelt}, with an exception for {}", count(workloads, "workload")),
+        }
+    }
+
+    /// Whole sentences.
+    pub fn reasons(&self, spell: fn(f64) -> String) -> Vec<String> {
+        let Choice { ground, usual_episodes: (episodes, longest), spared, .. } = self.choice;
+        let seen = match episodes {
+            0 => "no episode that this policy could reap ended by itself".into(),
+            1 => format!("one episode that this policy could reap ended by itself, after {}", spell(longest as f64)),
+            _ => format!(
+                "{episodes} episodes that this policy could reap ended by themselves, the longest after {}",
+                spell(longest as f64)
+            ),
+        };
+        let scope = if spared > episodes { "Apart from much longer ones," } else { "In this history," };
+        let conclusion = match ground {
+            Ground::NoEpisodes => "So nothing speaks for another value.".into(),
+            Ground::LittleEvidence => format!(
+                "That is too little evidence to lower the value, which takes {EPISODES_TO_LOWER} episodes and a day of history."
+            ),
+            Ground::Diagnosis => "A lower value would give the diagnosis less to go by.".into(),
+            Ground::NoRoom => "A lower value would leave too little margin, or be too short to test.".into(),
+            Ground::Margin => "The new value adds a margin of a quarter, and is rounded up.".into(),
+            Ground::Shortest => "The new value is the shortest that this replay can test.".into(),
+        };
+        let cluster_wide = self.is_made_cluster_wide.then(|| {
+            "In place of -A, this policy is cluster-wide. It has one hourly budget, and leaves out kube-system and the agents' namespace.".into()
+        });
+        [format!("{scope} {seen}."), conclusion].into_iter().chain(cluster_wide).collect()
+    }
+
+    /// What a replay of it gave, in whole sentences.
+    pub fn promise(&self) -> Vec<String> {
+        let Promise { caught, needless, undiagnosed, caught_with_exceptions } = self.promise;
+        let company = if self.is_one_of_several { " with the other suggested policies" } else { "" };
+        let mut sentences = vec![format!("Replayed{company}, this policy reaps {}.", count(caught, "pod"))];
+        sentences.extend((needless > 0).then(|| format!("Left alone, {needless} of them would have calmed down.")));
+        sentences.extend(
+            (undiagnosed > 0).then(|| format!("It reaps up to {undiagnosed} more, if an agent finds them stuck.")),
+        );
+        let annotated = caught_with_exceptions.filter(|reaps| *reaps != caught || !self.choice.exceptions.is_empty());
+        sentences.extend(annotated.map(|reaps| format!("Once the exceptions are annotated, it reaps {reaps}.")));
+        sentences
+    }
+}
