@@ -355,6 +355,9 @@ CASES = {
     "history-too-short": Case(pair(), "", "forSeconds", {"too_short": "busy hot"}, spec={"forSeconds": 3600}),
     "startup-grace": Case(warming_up(), "old", spec={"startupGraceSeconds": 600}),
     "spared-job": Case(pair() + Cluster().pod("job-0", Container(PINNED), owner="Job"), "hot", spec={"spare": None}),
+    "spared-unowned": Case(
+        pair() + Cluster().pod("bare-0", Container(PINNED), owner="<none>"), "hot", spec={"spare": None}
+    ),
     "pod-without-labels": Case(
         lacking(Cluster().pods(hot=PINNED, other=PINNED), "kube_pod_labels", pod="other-0"),
         "hot",

@@ -125,7 +125,9 @@ impl Selection {
 /// The policy as the detector needs it: see [`Selection::policy`].
 pub fn selecting_by_label(policy: &Policy, label: &str, namespaces: &BTreeSet<String>) -> Arc<Policy> {
     let selector = Selector { match_labels: [(label.into(), String::new())].into(), ..Selector::default() };
-    let spec = Spec { pod_selector: Some(selector), node_selector: None, ..policy.spec.clone() };
+    // What a policy spares by default depends on its selector.
+    let spare = Some(policy.spared().into()).filter(|_| policy.selects_every_pod()).or(policy.spec.spare.clone());
+    let spec = Spec { pod_selector: Some(selector), node_selector: None, spare, ..policy.spec.clone() };
     let namespace_selector = policy.id.is_cluster().then(|| {
         let values = Vec::from_iter(namespaces.iter().cloned());
         let by_name = Requirement { key: NAME_LABEL.into(), operator: Operator::In, values };
