@@ -67,6 +67,9 @@ pub struct Args {
     /// Read only the series with these labels, such as cluster="east"; can be repeated
     #[arg(long = "match", value_name = "MATCHERS", conflicts_with = "recording", help_heading = "Prometheus")]
     matchers: Vec<Matchers>,
+    /// Read every sample, and not only those that Prometheus finds near a threshold; much slower
+    #[arg(long, conflicts_with = "recording", help_heading = "Prometheus")]
+    no_search: bool,
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
@@ -154,9 +157,14 @@ async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) 
     let to = whole_second(Timestamp::now());
     let from = to.checked_sub(args.since).context("--since is too long")?;
     let scope = Scope { matchers: Matchers::join(&args.matchers), pod_pattern: args.pod_pattern.as_ref(), from, to };
-    let source = Source::open(server, policies, scope).await?;
+    let mut source = Source::open(server, policies, scope).await?;
     let last_moments = Some(source.last_moments()?);
     let mut replay = args.begin(&source.policies(), last_moments)?;
+    if !args.no_search
+        && let Err(error) = source.search(replay.sweep.lowest_threshold(), progress::of("searching Prometheus")).await
+    {
+        output::remark(&format!("warning: the search failed, so every sample is read, which is much slower: {error}"));
+    }
     let played = source
         .play(&mut |stream, at, entry| replay.play(stream, at, entry), progress::of("reading Prometheus"))
         .await?;

@@ -88,6 +88,10 @@ impl Sweep {
         tried.unwrap_or(USUAL_DURATIONS[USUAL_DURATIONS.len() - 1])
     }
 
+    pub fn lowest_threshold(&self) -> Option<i64> {
+        self.rehearsals.iter().map(|((percent, _), _)| *percent).min()
+    }
+
     /// A note, if it tries durations under `shortest`, which the history is too coarse for.
     pub fn coarseness(&self, shortest: Duration) -> Option<String> {
         let is_too_short = self.rehearsals.iter().any(|((_, seconds), _)| seconds.unsigned_abs() < shortest.as_secs());

@@ -118,11 +118,20 @@ impl Client {
     }
 
     pub async fn query(&self, query: &str, at: i64) -> Result<Vec<Series>, ApiError> {
+        self.evaluate("query", &[("query", query), ("time", &time(at))]).await
+    }
+
+    pub async fn query_range(&self, query: &str, (from, to): (i64, i64), step: i64) -> Result<Vec<Series>, ApiError> {
+        let parameters = [("query", query), ("start", &time(from)), ("end", &time(to)), ("step", &time(step))];
+        self.evaluate("query_range", &parameters).await
+    }
+
+    async fn evaluate(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Vec<Series>, ApiError> {
         #[derive(Deserialize)]
         struct Data {
             result: Option<Vec<Series>>,
         }
-        let data: Option<Data> = self.get("query", &[("query", query), ("time", &time(at))]).await?;
+        let data: Option<Data> = self.get(route, parameters).await?;
         Ok(data.ok_or_else(|| ApiError::new("the answer has no data"))?.result.unwrap_or_default())
     }
 

@@ -1,7 +1,8 @@
 //! History from the series of cAdvisor and kube-state-metrics in Prometheus.
 //!
-//! `pages` reads series into the `store`. `track` cleans each container's counters, and the `player`
-//! turns them into the pods and samples that an agent would have seen. `notes` says what was missing.
+//! `search` finds the pods and times that matter, and `pages` reads their series into the `store`. `track` cleans each
+//! container's counters, and the `player` turns them into the pods and samples that an agent would have seen. `notes`
+//! says what was missing.
 
 mod caveat;
 mod client;
@@ -19,6 +20,7 @@ mod player;
 mod pod;
 mod queries;
 mod read_times;
+mod search;
 mod selection;
 mod span;
 mod store;
@@ -40,6 +42,7 @@ use self::namespaces::Namespaces;
 use self::pages::Pages;
 use self::player::{DataQuality, Player};
 use self::queries::Queries;
+use self::search::{CONTEXT_MILLIS, Plan, search};
 pub use self::selection::NamePattern;
 use self::selection::{Selection, selecting_by_label};
 use self::store::{PodSeries, Store};
@@ -49,8 +52,8 @@ use super::coverage::Coverage;
 use crate::model::policy::{Policy, PolicyId};
 use crate::text::first_few;
 
-/// Gaps, restarts and wrong timestamps show only with the samples of this many milliseconds before and after.
-const CONTEXT_MILLIS: i64 = 20 * 60_000;
+/// In a history of up to this many milliseconds, a search would find that nearly all must be read.
+const TOO_SHORT_TO_SEARCH: i64 = 4 * 3_600_000;
 /// Prometheus itself takes a series to go on for this long after a sample.
 const STALE_AFTER_MILLIS: i64 = 5 * 60_000;
 
@@ -67,6 +70,8 @@ pub struct Source {
     queries: Queries,
     namespaces: Namespaces,
     selections: Vec<Selection>,
+    /// Without one, every sample is read.
+    plan: Option<Plan>,
 }
 
 /// What is known about the data once it has been played.
@@ -93,7 +98,21 @@ impl Source {
             selections.iter().any(|selection| !selection.namespaces.is_empty()),
             "no namespace that has {USAGE} in that time is selected; check the namespaceSelector"
         );
-        Ok(Source { queries, namespaces, selections })
+        Ok(Source { queries, namespaces, selections, plan: None })
+    }
+
+    /// Narrows what `play` reads. `swept` is the lowest `thresholdPercent` that a sweep tries.
+    pub async fn search(&mut self, swept: Option<i64>, progress: impl FnMut(f64)) -> Result<()> {
+        if self.queries.range.1 - self.queries.range.0 > TOO_SHORT_TO_SEARCH {
+            self.plan =
+                Some(search(&self.queries, &self.selections, &self.covered_namespaces(), swept, progress).await?);
+        }
+        Ok(())
+    }
+
+    fn covered_namespaces(&self) -> Vec<&str> {
+        let namespaces = self.selections.iter().flat_map(|selection| &selection.namespaces).map(String::as_str);
+        Vec::from_iter(BTreeSet::from_iter(namespaces))
     }
 
     /// The policies to rehearse in place of the given ones.
@@ -116,10 +135,9 @@ impl Source {
     /// `progress` is called with the share that is done.
     pub async fn play(&self, listener: Listener<'_>, mut progress: impl FnMut(f64)) -> Result<Played> {
         let (start, end) = self.queries.range;
-        let namespaces = self.selections.iter().flat_map(|selection| &selection.namespaces).map(String::as_str);
-        let namespaces = Vec::from_iter(BTreeSet::from_iter(namespaces));
-        let mut pages = Pages::new(&self.queries, namespaces.clone(), self.needless_metrics());
-        let (mut store, mut player) = (Store::default(), Player::new(&self.selections, start));
+        let (namespaces, plan) = (self.covered_namespaces(), self.plan.as_ref());
+        let mut pages = Pages::new(&self.queries, namespaces.clone(), plan, self.needless_metrics());
+        let (mut store, mut player) = (Store::default(), Player::new(&self.selections, plan, start));
         let (mut spacing, mut has_usage) = (None, false);
         while let Some(page_end) = pages.next(&mut store).await? {
             has_usage |= store.pods.values().flat_map(PodSeries::sets).any(|set| set.has(Metric::Usage));
@@ -172,6 +190,7 @@ impl Source {
         notes.extend(notes::coarseness(&self.selections, *spacing));
         notes.extend(self.namespaces.note());
         notes.extend(notes::selection(&self.selections));
+        notes.extend(self.plan.as_ref().map(|_| notes::SEARCHED.into()));
         notes.push(notes::NOT_IN_THE_SERIES.into());
         notes
     }

@@ -14,6 +14,9 @@ use crate::text::{count, first_few, span};
 
 pub const NOT_IN_THE_SERIES: &str = "these series do not show annotations, priorities, volumes or readiness, so guards that rest on those are not applied";
 
+pub const SEARCHED: &str =
+    "calm pods were read only in part, so the notes may miss gaps in their series; --no-search reads every sample";
+
 pub fn duration(millis: i64) -> String {
     span(millis as f64 / 1000.0)
 }

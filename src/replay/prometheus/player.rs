@@ -12,6 +12,7 @@ use super::clusters::{Clusters, has_namesake};
 use super::container::Step;
 use super::metric::Metric;
 use super::pod::{PodTimeline, PodTracks, Seen};
+use super::search::{Plan, Times};
 use super::selection::Selection;
 use super::store::{PodName, PodSeries, Store};
 use crate::model::namespace::Namespace;
@@ -50,10 +51,19 @@ struct Selected<'a> {
     /// The made-up labels that it gets by its name, and from each of its `kube_pod_labels` series.
     labels: BTreeMap<Option<&'a Labels>, Labels>,
     has_namesake: bool,
+    /// When it is replayed, if not always.
+    times: Option<&'a Times>,
+}
+
+impl Selected<'_> {
+    fn is_replayed_at(&self, at: i64) -> bool {
+        self.times.is_none_or(|times| times.contains(at))
+    }
 }
 
 pub struct Player<'a> {
     selections: &'a [Selection],
+    plan: Option<&'a Plan>,
     states: BTreeMap<PodName, PodTimeline>,
     /// The pods as they were last given to the listener.
     present: BTreeMap<PodName, Arc<Pod>>,
@@ -66,9 +76,10 @@ pub struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    pub fn new(selections: &'a [Selection], start: i64) -> Player<'a> {
+    pub fn new(selections: &'a [Selection], plan: Option<&'a Plan>, start: i64) -> Player<'a> {
         let (states, present, without_usage, quality) = Default::default();
-        Player { selections, states, present, without_usage, has_limits: false, reached: start, quality }
+        let has_limits = plan.is_some_and(|plan| plan.has_limits);
+        Player { selections, plan, states, present, without_usage, has_limits, reached: start, quality }
     }
 
     /// Plays up to `until`. `spacing` is the usual milliseconds between two samples, and is the same in every call.
@@ -91,7 +102,10 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    fn select<'s>(&mut self, name: &'s PodName, series: &'s PodSeries, spacing: i64) -> Result<Option<Selected<'s>>> {
+    fn select<'s>(&mut self, name: &'s PodName, series: &'s PodSeries, spacing: i64) -> Result<Option<Selected<'s>>>
+    where
+        'a: 's,
+    {
         let nearby = || self.selections.iter().filter(|selection| selection.namespaces.contains(&name.0));
         let made_up = |stored: Option<&Labels>| -> Labels {
             let selecting = nearby().filter(|selection| selection.selects(&name.1, stored) == Some(true));
@@ -118,7 +132,8 @@ impl<'a> Player<'a> {
         }
         let own_spacing = tracks.tracks().map(|track| track.spacing).min();
         quality.widest_spacing = quality.widest_spacing.max(own_spacing.unwrap_or(0));
-        Ok(Some(Selected { tracks, labels, has_namesake: namesake }))
+        let times = self.plan.and_then(|plan| plan.pods.get(name));
+        Ok(Some(Selected { tracks, labels, has_namesake: namesake, times }))
     }
 
     fn play_step(&mut self, pods: &[Selected], step: Step, listener: Listener) -> Result<()> {
@@ -126,7 +141,8 @@ impl<'a> Player<'a> {
         let now = Now { mono: Duration::from_millis(step.to.unsigned_abs()), wall };
         let (mut before, mut samples) = (std::mem::take(&mut self.present), Vec::new());
         let mut is_covered = false;
-        for pod in pods.iter().filter(|pod| !pod.tracks.exists_at(step.to) && pod.tracks.ran_at(step.to)) {
+        let pods = pods.iter().filter(|pod| pod.is_replayed_at(step.to));
+        for pod in pods.clone().filter(|pod| !pod.tracks.exists_at(step.to) && pod.tracks.ran_at(step.to)) {
             let missing = self.without_usage.entry(pod.tracks.name.clone()).or_default();
             *missing += step.to - step.from;
             if *missing > USUAL_LAG {
@@ -134,12 +150,16 @@ impl<'a> Player<'a> {
                 same_name.for_each(|(_, caveats)| caveats.extend([Caveat::PartialUsage]));
             }
         }
-        for Selected { tracks, labels, has_namesake } in pods.iter().filter(|pod| pod.tracks.exists_at(step.to)) {
+        for selected @ Selected { tracks, labels, has_namesake, .. } in pods.filter(|pod| pod.tracks.exists_at(step.to))
+        {
             let stored = tracks.series.whole.nearest(Metric::PodLabels, step.to, |_| true).map(|(labels, _)| labels);
             let Some(labels) = labels.get(&stored).filter(|labels| !labels.is_empty()) else { continue };
             let mut caveats = BTreeSet::from_iter(has_namesake.then_some(Caveat::Namesake));
             caveats.extend((self.without_usage.get(tracks.name) > Some(&USUAL_LAG)).then_some(Caveat::PartialUsage));
             let state = self.states.entry(tracks.name.clone()).or_default();
+            if !selected.is_replayed_at(step.from) {
+                state.resume(step);
+            }
             let Seen { mut pod, readings } = state.advance(tracks, step, self.has_limits, &mut caveats);
             pod.labels.extend(labels.clone());
             is_covered |= tracks.tracks().any(|track| track.covers(step.to));

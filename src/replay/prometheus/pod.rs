@@ -104,6 +104,11 @@ struct Cgroups {
 }
 
 impl PodTimeline {
+    /// For a pod that has been there since its last step, and was not replayed.
+    pub fn resume(&mut self, step: Step) {
+        self.last_step = Some(step.from);
+    }
+
     /// `has_limits` is whether kube-state-metrics gives any pod's limits. What had to be assumed goes into `caveats`.
     pub fn advance(&mut self, pod: &PodTracks, step: Step, has_limits: bool, caveats: &mut BTreeSet<Caveat>) -> Seen {
         let current = Track::best(pod.tracks(), step.from, step.to);

@@ -11,6 +11,8 @@ use super::span::Span;
 use crate::model::pod::Labels;
 use crate::remediate::ApiError;
 
+/// Keeps a URL under the 8 kB that proxies commonly allow.
+pub const NAMESPACES_IN_A_QUERY: usize = 50;
 /// In milliseconds: how much time one query for labels covers at least and at most.
 const SHORTEST_SCAN: i64 = 60_000;
 const LONGEST_SCAN: i64 = 12 * 3_600_000;
@@ -90,16 +92,13 @@ impl Queries {
         Ok(values)
     }
 
-    pub fn selectors(&self, name: &str, matcher: &str, namespaces: &[&str]) -> Vec<String> {
-        let test = match namespaces {
-            [only] => format!("={}", quote(only)),
-            _ => format!("=~{}", quote(&Vec::from_iter(namespaces.iter().copied().map(regex::escape)).join("|"))),
-        };
+    pub fn selectors(&self, name: &str, others: &[&str], namespaces: &[&str]) -> Vec<String> {
+        let test = is_one_of(namespaces);
         let places = match self.has_exported_labels {
             true => vec![format!(r#"namespace{test},exported_namespace="""#), format!("exported_namespace{test}")],
             false => vec![format!("namespace{test}")],
         };
-        places.iter().map(|place| self.matchers.selector(name, &[place, matcher])).collect()
+        places.iter().map(|place| self.matchers.selector(name, &[&[place.as_str()], others].concat())).collect()
     }
 
     /// The labels that `kube_pod_labels` has on any pod of the namespace, or of any namespace. The search ends once
@@ -110,7 +109,7 @@ impl Queries {
         enough: impl Fn(&BTreeSet<String>) -> bool,
     ) -> Result<BTreeSet<String>> {
         let selectors = match namespace {
-            Some(namespace) => self.selectors(POD_LABELS, "", &[namespace]),
+            Some(namespace) => self.selectors(POD_LABELS, &[], &[namespace]),
             None => vec![self.matchers.selector(POD_LABELS, &[])],
         };
         let mut names = BTreeSet::new();
@@ -188,6 +187,22 @@ impl Queries {
     pub fn hint_for_limits(&self) -> Option<String> {
         (!self.matchers.is_empty()).then(|| format!("--match {} applies to {LIMITS} too", self.matchers))
     }
+}
+
+/// A matcher without its label.
+pub fn is_one_of(values: &[&str]) -> String {
+    // A dash needs no escape here, and that would take six bytes of a URL.
+    let literal = |value: &&str| regex::escape(value).replace(r"\-", "-");
+    match values {
+        [only] => format!("={}", quote(only)),
+        _ => format!("=~{}", quote(&Vec::from_iter(values.iter().map(literal)).join("|"))),
+    }
+}
+
+/// Which of a series' labels has the name of its pod.
+pub fn pod_label(labels: &Labels) -> &'static str {
+    let mut others = OTHER_NAMES.iter().rev().filter(|(_, plain)| *plain == "pod").map(|(other, _)| *other);
+    others.find(|other| labels.contains_key(*other)).unwrap_or("pod")
 }
 
 fn plain_name(label: &str) -> &str {

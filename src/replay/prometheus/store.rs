@@ -10,7 +10,7 @@ use crate::model::pod::Labels;
 use crate::model::pod_cgroup::pod_keys;
 
 /// How long the last value of a series that has stopped is kept, in case it only has a gap.
-const KEEP_MILLIS: i64 = 6 * 3600 * 1000;
+pub const KEEP_MILLIS: i64 = 6 * 3600 * 1000;
 
 /// A namespace and a name.
 pub type PodName = (String, String);

@@ -14,7 +14,7 @@ use crate::model::pod::Labels;
 pub const GAP_SAMPLES: i64 = 4;
 /// Use has jumped if it is this many times higher on one side of an interval than on the other.
 const JUMP: f64 = 1.25;
-const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
+pub const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
 
 #[derive(Clone, Copy)]
 pub struct Reading {

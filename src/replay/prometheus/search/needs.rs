@@ -1,0 +1,51 @@
+//! What the policies of one namespace need from a search.
+
+use crate::model::pod::Pod;
+use crate::replay::prometheus::selection::Selection;
+
+/// Use is near a threshold from this share of it on. The rule allows 4%, and a kernel tick. Samples that carry the time of
+/// their scrape can make 80 s at the limit read as 75% of it.
+const NEAR: f64 = 0.75;
+
+/// Each field is that of the policy that needs the most. Times are in milliseconds.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    /// Use is near a threshold from this share of a limit on, or from this many cores.
+    pub near_share: f64,
+    pub near_cores: f64,
+    /// Whether a request stands in for a missing limit.
+    pub counts_requests: bool,
+    pub window: i64,
+    pub stretch: i64,
+    pub grace: i64,
+}
+
+impl Needs {
+    /// `swept` is the lowest `thresholdPercent` that a sweep tries.
+    pub fn new(selections: &[Selection], namespace: &str, swept: Option<i64>) -> Needs {
+        let mut needs = Needs {
+            near_share: f64::MAX,
+            near_cores: f64::MAX,
+            counts_requests: false,
+            window: 0,
+            stretch: 0,
+            grace: 0,
+        };
+        for Selection { policy, .. } in selections.iter().filter(|selection| selection.namespaces.contains(namespace)) {
+            let spec = &policy.spec;
+            let percents = spec.containers.iter().filter_map(|container| container.threshold_percent);
+            let lowest = percents.map(|percent| percent.0).chain(swept).fold(spec.threshold_percent.0, i64::min);
+            let timing = policy.timing(&Pod::default());
+            needs = Needs {
+                near_share: needs.near_share.min(NEAR * lowest as f64 / 100.0),
+                near_cores: policy.threshold_cpu.map_or(f64::MAX, |cpu| NEAR * cpu.cores()).min(needs.near_cores),
+                counts_requests: needs.counts_requests || !spec.require_limits,
+                window: needs.window.max((timing.window / 1_000_000) as i64),
+                // Under a sweep's longer windows, all of the check interval counts.
+                stretch: needs.stretch.max(spec.check_interval_seconds.0 * 1000),
+                grace: needs.grace.max(spec.startup_grace_seconds.0 * 1000),
+            };
+        }
+        needs
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads the summaries of a whole history.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::needs::Needs;
+use super::outline::Outline;
+use super::plan::Plan;
+use super::planner;
+use super::summary::{HOUR, Summary};
+use crate::remediate::ApiError;
+use crate::replay::prometheus::client::Series;
+use crate::replay::prometheus::queries::{NAMESPACES_IN_A_QUERY, Queries, pod_label, use_plain_names};
+use crate::replay::prometheus::selection::Selection;
+use crate::replay::prometheus::span::Span;
+use crate::replay::prometheus::store::{PodName, label};
+
+/// Prometheus holds 360 points for each container and hour of a query, and by default allows 50 million. A query covers
+/// twice as many hours as the last while that had fewer than this many, so it stays under 7 million points.
+const FEW_CONTAINER_HOURS: usize = 10_000;
+const LONGEST_QUERY: i64 = 24 * HOUR;
+
+type Summaries = BTreeMap<PodName, Vec<(Summary, Series)>>;
+
+struct Scan<'a> {
+    queries: &'a Queries,
+    summaries: Vec<(Summary, &'static str, &'static str)>,
+    pod_labels: BTreeSet<&'static str>,
+    has_limits: bool,
+}
+
+/// `swept` is the lowest `thresholdPercent` that a sweep tries. `progress` is called with the share that is done.
+pub async fn search(
+    queries: &Queries,
+    selections: &[Selection],
+    namespaces: &[&str],
+    swept: Option<i64>,
+    mut progress: impl FnMut(f64),
+) -> Result<Plan, ApiError> {
+    let needs = BTreeMap::from_iter(namespaces.iter().map(|name| (*name, Needs::new(selections, name, swept))));
+    let summaries =
+        Summary::all(needs.values().any(|needs| needs.counts_requests), selections.iter().any(Selection::needs_labels));
+    let mut scan = Scan { queries, summaries, pod_labels: BTreeSet::new(), has_limits: false };
+    let mut outlines: BTreeMap<PodName, Outline> = BTreeMap::new();
+    let (start, end) = (queries.range.0 / HOUR * HOUR, queries.range.1);
+    let groups = namespaces.chunks(NAMESPACES_IN_A_QUERY);
+    for (done, group) in groups.clone().enumerate() {
+        let (mut from, mut span) = (start, Span::new(HOUR, HOUR, LONGEST_QUERY));
+        while from < end {
+            let whole_hours = span.length().min(end - from) / HOUR * HOUR;
+            let to = if whole_hours > 0 { from + whole_hours } else { end };
+            let pods = match scan.read(group, from, to).await {
+                Ok(pods) => pods,
+                Err(error) => {
+                    span.refused(to - from, error)?;
+                    continue;
+                }
+            };
+            let peaks = pods.values().flatten().filter(|(summary, _)| *summary == Summary::Peak);
+            span.answered(peaks.map(|(_, series)| series.values.len()).sum::<usize>() < FEW_CONTAINER_HOURS);
+            for (name, summaries) in pods {
+                let Some(needs) = needs.get(name.0.as_str()) else { continue };
+                outlines.entry(name.clone()).or_default().extend(&name, &summaries, selections, needs);
+            }
+            from = to;
+            progress((done as f64 + (to - start) as f64 / (end - start) as f64) / groups.len() as f64);
+        }
+    }
+    Ok(Plan { pods: planner::choose(&outlines, &needs), pod_labels: scan.pod_labels, has_limits: scan.has_limits })
+}
+
+impl Scan<'_> {
+    /// The hours from `from` to `to`. If that is less than an hour, the hour up to `to` stands for it.
+    async fn read(&mut self, namespaces: &[&str], from: i64, to: i64) -> Result<Summaries, ApiError> {
+        let (mut pods, client) = (Summaries::new(), &self.queries.client);
+        for (summary, name, matcher) in &self.summaries {
+            for selector in self.queries.selectors(name, &[matcher], namespaces) {
+                let query = summary.query(&selector);
+                let mut answer = match to - from < HOUR {
+                    true => client.query(&query, to).await?,
+                    false => client.query_range(&query, (from + HOUR, to), HOUR).await?,
+                };
+                self.pod_labels.extend(answer.iter().map(|series| pod_label(&series.metric)));
+                self.has_limits |= *summary == Summary::Limit && !answer.is_empty();
+                use_plain_names(&mut answer);
+                for series in answer.into_iter().filter(|series| series.metric.contains_key("pod")) {
+                    let name = (label(&series.metric, "namespace").into(), label(&series.metric, "pod").into());
+                    pods.entry(name).or_default().push((*summary, series));
+                }
+            }
+        }
+        Ok(pods)
+    }
+}
