@@ -35,13 +35,26 @@ install_debian_packages() {
 
   [ ! -e "$CPU_REAPER_TOOLS/vmlinuz" ] || return 0
   # A kernel for QEMU. It is unpacked, not installed, so that the machine's own is left alone.
-  local kernel scratch
+  local kernel
   kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '$1 == "Depends:" { print $2; exit }')
+  unpack "$kernel" 'boot/vmlinuz-*' "$CPU_REAPER_TOOLS/vmlinuz"
+}
+
+# unpack PACKAGE PATTERN DESTINATION: takes one file out of a Debian package.
+unpack() {
+  local scratch
   scratch=$(mktemp -d)
   chmod a+rwx "$scratch"
-  (cd "$scratch" && apt-get download -qq "$kernel" && dpkg --extract ./*.deb .)
-  mv "$scratch"/boot/vmlinuz-* "$CPU_REAPER_TOOLS/vmlinuz"
+  (cd "$scratch" && apt-get download -qq "$1" && dpkg --extract ./*.deb . && mv "$(compgen -G "$2")" "$3")
   rm -rf "$scratch"
+}
+
+install_victoria_metrics() {
+  local program=$CPU_REAPER_TOOLS/bin/victoria-metrics
+  [ ! -e "$program" ] || return 0
+  apt-get update -qq
+  # Installing the package would start a service.
+  unpack victoria-metrics usr/bin/victoria-metrics "$program"
 }
 
 install_python() {
@@ -55,6 +68,7 @@ install_python() {
 require root test "$(id -u)" = 0
 install_conda_packages
 install_debian_packages
+install_victoria_metrics
 install_python
 # The shell remembers the python3 that made the virtual environment.
 hash -r

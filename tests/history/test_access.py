@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 import pytest
 from gateway import gateway, self_signed, tunnel
 from series import CALM, PINNED, Cluster
-from server import Prometheus, reaped
+from server import Server, reaped
 
 PASSWORD = "hunter2:@/ +"
 BASIC = "Basic " + b64encode(f"ann:{PASSWORD}".encode()).decode()
@@ -16,7 +16,7 @@ BASIC = "Basic " + b64encode(f"ann:{PASSWORD}".encode()).decode()
 
 @pytest.fixture(scope="module")
 def prometheus():
-    with Prometheus(Cluster().pods(hot=PINNED, calm=CALM)) as server:
+    with Server(Cluster().pods(hot=PINNED, calm=CALM)) as server:
         yield server
 
 

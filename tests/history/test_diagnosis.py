@@ -4,13 +4,13 @@ import json
 
 import pytest
 from series import CALM, SPAN, Cluster, Container, between
-from server import Prometheus
+from server import Server
 
 
 @pytest.fixture(scope="module")
 def prometheus():
     hot = [Cluster().pod(name, Container(between(910, SPAN))) for name in ("one", "two")]
-    with Prometheus(sum(hot, Cluster().pod("calm", Container(CALM)))) as server:
+    with Server(sum(hot, Cluster().pod("calm", Container(CALM)))) as server:
         yield server
 
 

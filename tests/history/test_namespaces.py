@@ -7,7 +7,7 @@ import pytest
 from gateway import gateway
 from recordings import Pod, cluster_policy, policy, replay, report, save
 from series import CALM, PINNED, SPAN, Cluster, Series, relabel, without
-from server import Prometheus
+from server import Server
 
 NAME = "kubernetes.io/metadata.name"
 TIERS = {"shop": "apps", "blog": "apps", "lab": "test", "kube-system": "apps", "cpu-reaper": "apps"}
@@ -54,7 +54,7 @@ def series():
 
 @pytest.fixture(scope="module")
 def prometheus():
-    with Prometheus(series()) as server:
+    with Server(series()) as server:
         yield server
 
 
@@ -120,7 +120,7 @@ def test_prometheus_names_the_labels_that_it_lacks(prometheus):
 
 
 def bare(rules, labels):
-    with Prometheus([*without(series(), "kube_namespace_labels"), *labels]) as server:
+    with Server([*without(series(), "kube_namespace_labels"), *labels]) as server:
         return server.run("-ojson", policies=[rules])
 
 
@@ -138,5 +138,5 @@ def test_the_route_query_is_enough():
     def only_query(request):
         return None if request.path.startswith("/api/v1/query?") else (next(refusals), {})
 
-    with Prometheus(exported) as server, gateway(server.url, only_query) as url:
+    with Server(exported) as server, gateway(server.url, only_query) as url:
         assert namespaces(server.report(policies=rules, url=url)) == ["blog", "shop"]

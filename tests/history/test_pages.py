@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from series import CALM, USAGE, Cluster, Series, as_kube_prometheus, between, only_when, steady
-from server import Prometheus, reaped
+from server import Server, reaped
 
 HOUR, DAY, STEP = 3600, 86400, 60
 HOT = 4 * DAY
@@ -35,7 +35,7 @@ def test_a_week_is_paged_and_selected_by_labels():
         *week_of("web-unseen", "web", range(HOT, HOT + 1800), unseen=range(HOT + 400, HOT + 1400)),
         *week_of("batch-0", "batch", range(7 * DAY)),
     ]
-    with Prometheus(series, "--query.max-samples=1000", span=7 * DAY) as server:
+    with Server(series, max_samples=1000, span=7 * DAY) as server:
         web = {"matchLabels": {"app.kubernetes.io/name": "web"}}
         sweep = ["--sweep-for=5m,2h", "--sweep-threshold=100"]
         found = server.report(*sweep, podSelector=web, forSeconds=600, checkIntervalSeconds=60)
@@ -58,7 +58,7 @@ def test_a_window_of_hours_survives_short_pages_and_scrape_times():
     )
     # Reaped before an hour without samples, and not again after it.
     series += only_when(cluster.pods(away=steady(1)), lambda at: not 2.5 * HOUR < at < 3.5 * HOUR)
-    for flags in [], ["--query.max-samples=200"]:
-        with Prometheus(as_kube_prometheus(series), *flags, span=6 * HOUR) as server:
+    for limit in None, 200:
+        with Server(as_kube_prometheus(series), max_samples=limit, span=6 * HOUR) as server:
             report = server.report(forSeconds=2 * HOUR)
         assert reaped(report) == ["away-0", "hot-0"] and report["podsSelected"] == report["podsEvaluated"] == 5

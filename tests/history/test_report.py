@@ -2,7 +2,7 @@
 
 import pytest
 from series import CALM, PINNED, USAGE, Cluster, Container
-from server import Prometheus, reaped
+from server import Server, reaped
 
 from testbed.objects import policy
 
@@ -10,7 +10,7 @@ from testbed.objects import policy
 @pytest.fixture(scope="module")
 def prometheus():
     series = Cluster().pods(hot=PINNED, hotel=CALM, free=Container(PINNED, limit=None, request=None))
-    with Prometheus(series) as server:
+    with Server(series) as server:
         yield server
 
 
@@ -69,5 +69,5 @@ def test_use_that_is_missing_while_a_pod_runs_is_reported(kept):
         points = {second: value for second, value in series.points.items() if int(second) in kept}
         return series._replace(points=points) if (series.name, series.labels["pod"]) == (USAGE, "calm-0") else series
 
-    with Prometheus(list(map(cut, Cluster().pods(calm=CALM, whole=CALM)))) as server:
+    with Server(list(map(cut, Cluster().pods(calm=CALM, whole=CALM)))) as server:
         assert ("absent for over ten minutes" in server.run().stdout) == (len(kept) < 1800)

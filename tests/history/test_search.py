@@ -18,7 +18,7 @@ from series import (
     steady,
     without,
 )
-from server import Prometheus, reaped
+from server import Server, VictoriaMetrics, reaped
 from test_shapes import by_cpu, lacking, not_honouring_labels, old_names, sandboxed
 
 from testbed.objects import policy
@@ -125,7 +125,7 @@ def prometheus():
 
         return relabel(CASES[name][0](), change)
 
-    with Prometheus([each for name in CASES for each in moved(name)], span=SPAN) as server:
+    with Server([each for name in CASES for each in moved(name)], span=SPAN) as server:
         yield server
 
 
@@ -171,3 +171,10 @@ def test_a_server_that_cannot_search_is_read_in_full(prometheus):
 def test_a_selector_that_matches_no_pod_is_not_taken_for_missing_series(prometheus):
     rules = policy("p", podSelector={"matchLabels": {"app": "none"}})
     assert "no pod was selected" in prometheus.report(policies=[rules], namespace="loads")["notes"][0]
+
+
+def test_victoria_metrics_searches_too():
+    with VictoriaMetrics(pair(), span=SPAN) as server:
+        searched, full = (server.report(*flags) for flags in ([], ["--no-search"]))
+    assert answer(searched) == answer(full) and reaped(full) == ["hot-0"]
+    assert "read only in part" in "".join(searched["notes"])

@@ -20,7 +20,7 @@ from series import (
     steady,
     without,
 )
-from server import Prometheus, reaped
+from server import SERVERS, Server, reaped
 
 KSM = "kube_"
 REQUESTS = {"requireLimits": False}
@@ -400,15 +400,15 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def prometheus():
+@pytest.fixture(scope="module", params=SERVERS)
+def prometheus(request):
     """Each case has a namespace of its name."""
 
     def move(labels, name):
         return {key: name for key in ("namespace", "exported_namespace") if labels.get(key) == "shop"}
 
     series = [relabel(case.series, lambda labels, name=name: move(labels, name)) for name, case in CASES.items()]
-    with Prometheus(sum(series, [])) as server:
+    with SERVERS[request.param](sum(series, [])) as server:
         yield server
 
 
@@ -436,6 +436,6 @@ def test_whole_series_need_no_note_about_a_pod(prometheus):
 
 def test_an_unknown_name_for_the_namespace_label_is_named():
     series = relabel(pair(), lambda _: {"namespace": None, "k8s_namespace_name": "shop"})
-    with Prometheus(series) as server:
+    with Server(series) as server:
         done = server.run()
     assert done.returncode == 1 and "k8s_namespace_name" in done.stderr

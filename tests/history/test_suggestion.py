@@ -9,7 +9,7 @@ import pytest
 import yaml
 from recordings import Pod, cluster_policy, policy, replay, report, save
 from series import CALM, SPAN, Cluster, Container, between
-from server import BINARY, Prometheus, reaped
+from server import BINARY, Server, reaped
 
 from testbed import ROOT
 
@@ -202,7 +202,7 @@ def test_from_prometheus_only_what_really_ended_is_spared():
         *cluster.pod("killed-0", Container(between(300, FOREVER), exported=range(1000)), proxy),
         *cluster.pod("meshed-0", Container(between(1000, FOREVER), exported=range(SPAN - 60)), proxy),
     ]
-    with Prometheus(series) as server:
+    with Server(series) as server:
         (suggestion,) = server.report("--sweep", "-A", policies=[policy(forSeconds=120)])["suggestions"]
         assert 360 <= suggestion["forSeconds"] <= 420 and (suggestion["spared"], suggestion["caught"]) == (1, 4)
         suggested = yaml.safe_load(suggestion["yaml"])
