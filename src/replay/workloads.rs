@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::episodes::Episodes;
 use super::findings::{Findings, WorkloadName};
 use crate::model::units::seconds;
-use crate::text::span;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,12 +21,6 @@ pub struct WorkloadSummary {
     pub episodes: usize,
     pub ended_by_themselves: usize,
     pub longest_seconds: u64,
-}
-
-impl WorkloadSummary {
-    pub fn longest(&self) -> String {
-        span(self.longest_seconds as f64)
-    }
 }
 
 /// The workloads that had a pod hot for `forSeconds`, those with the most reaps first.

@@ -69,9 +69,11 @@ class Browser(contextlib.AbstractContextManager):
         while not self.seen("Page.loadEventFired"):
             self.receive()
 
-    def resize(self, width, height=900, media="screen"):
+    def resize(self, width, height=900, media="screen", theme="light"):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
-        self.call("Emulation.setEmulatedMedia", media=media)
+        self.call(
+            "Emulation.setEmulatedMedia", media=media, features=[{"name": "prefers-color-scheme", "value": theme}]
+        )
 
     def evaluate(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
@@ -79,7 +81,11 @@ class Browser(contextlib.AbstractContextManager):
         return answer["result"].get("value")
 
     def texts(self, selector):
-        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map(each => each.textContent)")
+        texts = self.each(selector, "each.textContent")
+        return [text.replace("\N{NO-BREAK SPACE}", " ") for text in texts]
+
+    def each(self, selector, expression):
+        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map(each => {expression})")
 
     def pdf(self):
         return base64.b64decode(self.call("Page.printToPDF")["data"])

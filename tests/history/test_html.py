@@ -7,7 +7,7 @@ import re
 import pytest
 from browser import Browser
 from recordings import Pod, policy, replay, save
-from series import CALM, between
+from series import CALM, PINNED, between
 
 FOREVER = 10**9
 # The width of a desktop and of a small phone, and that of A4 within its margins.
@@ -39,7 +39,7 @@ def show(browser, tmp_path):
         requests = [each["request"]["url"] for each in browser.seen("Network.requestWillBeSent")]
         assert [url for url in requests if url != "data:,"] == [page.as_uri()]
         assert not browser.seen("Log.entryAdded") and not browser.seen("Runtime.exceptionThrown")
-        assert browser.texts("script, img, iframe, a, [onerror], [onload]") == []
+        assert browser.texts("script, img, iframe, a:not([href^='#chart-']), [onerror], [onload]") == []
 
     return opened
 
@@ -55,16 +55,17 @@ def test_the_page_opens_with_the_answer_and_charts_each_episode(show, browser):
     assert browser.texts("h1") == ["2 pods in 2 workloads would have been reaped"]
     assert browser.texts(".figures b") == ["2", "1", "1", "4"]
     assert browser.texts(".lead") == ["In blog/StatefulSet/cache, shop/Deployment/web."]
-    assert browser.texts(".advice h3") == ["Raise forSeconds from 60 to 330 (5m30s)."]
+    assert browser.texts(".advice h3") == ["Raise forSeconds from 60 to 330 (5 min 30 s)."]
     assert browser.evaluate("document.querySelector('.advice h3').getBoundingClientRect().bottom") < 900
-    assert browser.texts(".episode h3") == ["stuck", "spiky", "protected"] and not browser.texts(".left-out")
+    assert browser.texts(".episode h3") == ["spiky", "stuck", "protected"] and not browser.texts(".left-out")
     assert len(browser.texts("#sweep tbody tr")) == 3
-    stuck, spiky, protected = browser.texts(".episode")
-    assert "still hot after 25m" in stuck and "by itself after 4m" in spiky and "Held as ignored" in protected
+    spiky, stuck, protected = browser.texts(".episode")
+    assert "still hot after 25 min" in stuck and "by itself after 4 min" in spiky and "Held (ignored)" in protected
+    assert browser.texts(".tag.caution") == ["Needless"] and browser.texts(".figures .caution") == ["1"]
     assert "limit 500m" in spiky and "threshold 450m" in spiky
 
     def line(colour):
-        chart = "document.querySelectorAll('.episode')[1]"
+        chart = "document.querySelectorAll('.episode')[0]"
         return browser.evaluate(f"""[...{chart}.querySelector('[stroke="{colour}"]').points].map(p => [p.x, p.y])""")
 
     use, limit, threshold, reap = map(line, ["#2563EB", "#1F2937", "#B45309", "#DC2626"])
@@ -82,6 +83,55 @@ def test_a_page_with_no_episodes_says_what_was_looked_at(show, browser):
     assert browser.texts("h1") == ["No pod could be evaluated"] and not browser.texts(".advice")
     show([])
     assert browser.texts("h1") == ["No pod was selected"]
+
+
+def test_the_headline_says_when_few_pods_were_evaluated_or_none_diagnosed(show, browser):
+    brief = [Pod("shop", f"brief-{at}", CALM, goes_at=20) for at in range(99)]
+    show([Pod("shop", "calm", CALM), *brief], seconds=120)
+    assert browser.texts("h1") == ["Only 1 of 100 pods could be evaluated, with no reaps"]
+    assert "99 pods" in browser.texts("#answer .warning")[0]
+    show([Pod("shop", "hot", PINNED)], "--sweep", rules=policy(onlyIfStuck=True))
+    assert browser.texts("h1") == ["Up to 1 pod would have been reaped, if found stuck"]
+    assert browser.texts("#sweep td")[1] == "0 to 1"
+
+
+def test_reaps_have_charts_however_many_holds_there_are_and_rows_lead_to_them(show, browser):
+    held = [Pod("blog", f"held-{at}", PINNED, facts={"ignore": {"set": True}}) for at in range(1000)]
+    reaped = [Pod("shop", f"web-{at}", between(at * 120, FOREVER), "Deployment/web") for at in range(5)]
+    show(held + reaped, seconds=720, every=60)
+    assert browser.texts(".episode h3")[:6] == [*(pod.name for pod in reaped), "held-0"]
+    assert "charts are" in browser.texts("#episodes .left-out")[0]
+    links = browser.each("#workloads a", "[each.textContent, document.querySelector(each.hash + ' p').textContent]")
+    assert len(links) > 200 and all(card.startswith(f"{row} ") for row, card in links)
+    for width in 1400, 340:
+        browser.resize(width)
+        browser.evaluate("document.querySelectorAll('#workloads tr')[100].scrollIntoView()")
+        assert browser.each("#workloads thead", "Math.round(each.getBoundingClientRect().top)") == [0]
+
+
+def test_the_page_can_be_read_on_a_phone_on_paper_and_in_the_dark(show, browser):
+    pods = [Pod("shop", f"web-{at}", between(60, FOREVER), "Deployment/web") for at in range(2)]
+    rules = policy(thresholdPercent=200, thresholdCpu="450m", budget={"maxPerHour": 1, "cooldownSeconds": 90})
+    show(pods, "--sweep-threshold=90", "--sweep-for=" + ",".join(f"{at}m10s" for at in range(1, 41)), rules=rules)
+    assert len(browser.texts("#sweep td")) == 50
+    words = " ".join(browser.texts("main > * > :not(.advice), .advice > div"))
+    assert "hourly budget" in words and not re.findall(r"[a-z]_[a-z]|\dm\d", words)
+    assert set(re.findall(r"(\d+)m\b", words)) <= {"0", "200", "400", "450", "500", "600", "1000"}
+
+    for width in 340, 400, 770:
+        browser.resize(width)
+        size = "parseFloat(getComputedStyle(each).fontSize) * each.getScreenCTM().a"
+        assert min(browser.each("svg text", size)) >= 12, width
+        box, around = "each.getBoundingClientRect()", "each.closest('svg').getBoundingClientRect()"
+        assert all(browser.each("svg text", f"{box}.left >= {around}.left && {box}.right <= {around}.right")), width
+
+    def brightness(selector, part):
+        colours = browser.each(selector, f"getComputedStyle(each).{part}")
+        return [sum(map(int, re.findall(r"\d+", colour)[:3])) / 3 for colour in colours]
+
+    browser.resize(1400, theme="dark")
+    assert max(brightness("body, .episode, table", "backgroundColor")) < 50
+    assert min(brightness("h1, p, td", "color") + brightness("svg text", "fill")) > 140
 
 
 def test_thousands_of_episodes_fit_and_the_page_says_what_is_left_out(show, browser):

@@ -75,7 +75,7 @@ def test_the_suggestion_spares_what_ended_by_itself_with_a_margin(tmp_path, rule
 
     text = replay(file, [rules], *SWEEP, *flags).stdout.split("\n---\n")[1]
     assert text.endswith(suggestion["yaml"]) and yaml.safe_load(text)["kind"] == kind
-    assert f"shop/Deployment/export  {exception['annotation']}" in suggestion["yaml"]
+    assert f"shop/Deployment/export\n#     {exception['annotation']}" in suggestion["yaml"]
     assert "reaps 3 pods" in text and "annotated, it reaps 2" in text
     subprocess.run([BINARY, "check", "-"], input=text, text=True, check=True)
     assert reaped(report(file, text)) == ["deleted", "export", "stuck"]

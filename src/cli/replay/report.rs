@@ -64,17 +64,18 @@ pub struct Report {
     pub workloads: Vec<WorkloadSummary>,
     pub pods_selected: usize,
     pub pods_evaluated: usize,
-    pods_undiagnosed: usize,
+    pub pods_undiagnosed: usize,
     pub not_evaluated: Vec<NotEvaluated>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    sweep: Vec<Cell>,
+    /// Row by row, with a row for each threshold.
+    pub sweep: Vec<Cell>,
     /// One for each policy that selected a pod, those that change something first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub suggestions: Vec<Suggestion>,
     /// Whether the history was read whole.
     complete: bool,
     pub notes: Vec<String>,
-    /// Why reaps may be missing. The notes begin with these.
+    /// Why reaps may be missing. The notes begin with these, and go on with one for each of `not_evaluated`.
     #[serde(skip)]
     pub warnings: Vec<String>,
     /// The first of those that is about a selector.
@@ -84,7 +85,7 @@ pub struct Report {
     #[serde(skip)]
     pub episodes: Vec<Episode>,
     #[serde(skip)]
-    pub grid: Vec<Vec<String>>,
+    pub sweep_columns: usize,
 }
 
 impl Report {
@@ -120,7 +121,7 @@ impl Report {
             notes,
             warnings,
             episodes: episodes.with_findings,
-            grid: sweep.grid(),
+            sweep_columns: sweep.columns,
             findings,
         };
         Ok((report, drafts))

@@ -39,19 +39,19 @@ impl Flags {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cell {
-    threshold_percent: i64,
-    for_seconds: i64,
-    reaps: usize,
+    pub threshold_percent: i64,
+    pub for_seconds: i64,
+    pub reaps: usize,
     holds: usize,
     /// The pods that would be reaped too if they were found stuck.
-    undiagnosed: usize,
+    pub undiagnosed: usize,
     /// No pod could have violated, so the counts say nothing.
-    longer_than_history: bool,
+    pub longer_than_history: bool,
 }
 
 #[derive(Default)]
 pub struct Sweep {
-    columns: usize,
+    pub columns: usize,
     /// Row by row.
     pub rehearsals: Vec<((i64, i64), Rehearsal)>,
 }
@@ -106,22 +106,5 @@ impl Sweep {
             Cell { threshold_percent, for_seconds, reaps, holds, undiagnosed, longer_than_history }
         };
         self.rehearsals.iter().map(cell).collect()
-    }
-
-    /// The headings, and then a row for each threshold. It is empty if no sweep was asked for.
-    pub fn grid(&self) -> Vec<Vec<String>> {
-        let cells = self.cells();
-        let durations = cells.iter().take(self.columns).map(|cell| span(cell.for_seconds as f64));
-        let headings = ["Threshold".to_owned()].into_iter().chain(durations.map(|duration| format!("For {duration}")));
-        let row = |row: &[Cell]| {
-            let counts = row.iter().map(|cell| match cell.undiagnosed {
-                _ if cell.longer_than_history => "history too short".into(),
-                0 => cell.reaps.to_string(),
-                undiagnosed => format!("{} (+{undiagnosed} undiagnosed)", cell.reaps),
-            });
-            [format!("{}%", row[0].threshold_percent)].into_iter().chain(counts).collect()
-        };
-        let headings = (!cells.is_empty()).then(|| headings.collect());
-        headings.into_iter().chain(cells.chunks(self.columns.max(1)).map(row)).collect()
     }
 }

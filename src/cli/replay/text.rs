@@ -1,6 +1,7 @@
 //! A replay's report for a terminal.
 
 use super::report::Report;
+use super::sweep::Cell;
 use crate::api::status::whole_second;
 use crate::cli::output::{self, Table, Tone};
 use crate::replay::findings::Finding;
@@ -13,13 +14,8 @@ pub fn render(report: &Report) -> String {
     if !report.workloads.is_empty() {
         text.extend(["\nBy workload:\n", &workloads(&report.workloads).render()]);
     }
-    if let Some((headings, rows)) = report.grid.split_first() {
-        let mut table = Table::new(headings.iter().map(|heading| match heading.split_once(' ') {
-            Some((word, duration)) => format!("{} {duration}", word.to_uppercase()),
-            None => heading.to_uppercase(),
-        }));
-        rows.iter().for_each(|row| table.row(Tone::Plain, row.clone()));
-        text.extend(["\nReaps under other settings:\n", &table.render()]);
+    if !report.sweep.is_empty() {
+        text.extend(["\nReaps under other settings:\n", &sweep(&report.sweep, report.sweep_columns).render()]);
     }
     text.push('\n');
     text.extend(report.notes.iter().map(|note| format!("Note: {}.\n", printable(note))));
@@ -33,15 +29,29 @@ fn workloads(workloads: &[WorkloadSummary]) -> Table {
     for each in workloads {
         let names = [each.name.namespace.clone(), each.name.workload.clone()];
         let counts = [each.reaps, each.holds, each.episodes, each.ended_by_themselves].map(|number| number.to_string());
-        table.row(Tone::Plain, names.into_iter().chain(counts).chain([each.longest()]));
+        table.row(Tone::Plain, names.into_iter().chain(counts).chain([span(each.longest_seconds as f64)]));
+    }
+    table
+}
+
+fn sweep(cells: &[Cell], columns: usize) -> Table {
+    let durations = cells.iter().take(columns).map(|cell| format!("FOR {}", span(cell.for_seconds as f64)));
+    let mut table = Table::new(["THRESHOLD".into()].into_iter().chain(durations));
+    for row in cells.chunks(columns) {
+        let counts = row.iter().map(|cell| match cell.undiagnosed {
+            _ if cell.longer_than_history => "history too short".into(),
+            0 => cell.reaps.to_string(),
+            undiagnosed => format!("{} (+{undiagnosed} undiagnosed)", cell.reaps),
+        });
+        table.row(Tone::Plain, [format!("{}%", row[0].threshold_percent)].into_iter().chain(counts));
     }
     table
 }
 
 /// A YAML document. What is said about it is in comments, so that it can be copied whole.
 fn suggested_policy(suggestion: &Suggestion) -> String {
-    let heading = format!("Suggested for {}: {}.", suggestion.policy, suggestion.advice(span));
-    let comments: String = [heading].iter().chain(&suggestion.reasons(span)).map(|line| comment(line)).collect();
+    let heading = format!("Suggested for {}: {}.", suggestion.policy, suggestion.advice());
+    let comments: String = [heading].iter().chain(&suggestion.reasons()).map(|line| comment(line)).collect();
     format!("\n---\n{comments}{}", suggestion.yaml)
 }
 

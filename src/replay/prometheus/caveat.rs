@@ -58,7 +58,7 @@ impl Caveat {
                 "use is compared with the request, though without container_spec_cpu_quota, kube_pod_container_resource_limits or throttling series there may be a limit"
             }
             Caveat::RequestFromShares => {
-                "the request comes from container_spec_cpu_shares, which on cgroup v2 can be up to 25m too low"
+                "the request comes from container_spec_cpu_shares, which on cgroup v2 can be up to 25 millicores too low"
             }
             Caveat::OnlyPodTotal => "only the pod's total use is known, as under a sandboxed runtime",
             Caveat::CorrectedTimestamps => {

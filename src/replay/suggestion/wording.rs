@@ -5,10 +5,10 @@ use std::cmp::Ordering;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::choice::{Choice, EPISODES_TO_LOWER, Ground};
+use super::choice::{Choice, EPISODES_TO_LOWER, Exception, Ground};
 use super::draft::Draft;
 use super::trial::Promise;
-use crate::text::{count, printable};
+use crate::text::{count, printable, span};
 
 #[derive(Debug, Serialize)]
 pub struct Suggestion {
@@ -46,27 +46,27 @@ impl Suggestion {
                 yaml: String::new(),
                 is_one_of_several,
             };
-            let exceptions = suggestion.choice.exceptions.iter().map(|exception| {
-                format!("  {}/{}  {}", exception.name.namespace, exception.name.workload, exception.annotation)
+            let exceptions = &suggestion.choice.exceptions;
+            let heading = exceptions.first().map(|_| "Exceptions, with their pod templates' annotations:".into());
+            let lines = exceptions.iter().flat_map(|Exception { name, annotation, .. }| {
+                [format!("  {}/{}", name.namespace, name.workload), format!("    {annotation}")]
             });
-            let heading =
-                (exceptions.len() > 0).then(|| "Exceptions, each with the annotation for its pod template:".into());
-            let comments = suggestion.promise().into_iter().chain(heading).chain(exceptions).map(|line| comment(&line));
+            let comments = suggestion.promise().into_iter().chain(heading).chain(lines).map(|line| comment(&line));
             suggestion.yaml = comments.chain(manifest.lines().map(|line| printable(line) + "\n")).collect();
             Ok(suggestion)
         };
         drafts.into_iter().zip(promises).map(suggestion).collect()
     }
 
-    /// As in `raise forSeconds from 60 to 420`. `spell` words a number of seconds.
-    pub fn advice(&self, spell: fn(f64) -> String) -> String {
+    /// As in `raise forSeconds from 60 to 420`.
+    pub fn advice(&self) -> String {
         let (given, new) = (self.choice.given_for_seconds, self.choice.for_seconds);
         let change = match new.cmp(&given) {
             Ordering::Equal => format!("keep forSeconds at {given}"),
             Ordering::Greater => format!("raise forSeconds from {given} to {new}"),
             Ordering::Less => format!("forSeconds can go down from {given} to {new}"),
         };
-        let spelt = if new < 60 { String::new() } else { format!(" ({})", spell(new as f64)) };
+        let spelt = if new < 60 { String::new() } else { format!(" ({})", span(new as f64)) };
         match self.choice.exceptions.len() {
             0 => format!("{change}{spelt}"),
             workloads => format!("{change}{spelt}, with an exception for {}", count(workloads, "workload")),
@@ -74,14 +74,14 @@ impl Suggestion {
     }
 
     /// Whole sentences.
-    pub fn reasons(&self, spell: fn(f64) -> String) -> Vec<String> {
+    pub fn reasons(&self) -> Vec<String> {
         let Choice { ground, usual_episodes: (episodes, longest), spared, .. } = self.choice;
         let seen = match episodes {
             0 => "no episode that this policy could reap ended by itself".into(),
-            1 => format!("one episode that this policy could reap ended by itself, after {}", spell(longest as f64)),
+            1 => format!("one episode that this policy could reap ended by itself, after {}", span(longest as f64)),
             _ => format!(
                 "{episodes} episodes that this policy could reap ended by themselves, the longest after {}",
-                spell(longest as f64)
+                span(longest as f64)
             ),
         };
         let scope = if spared > episodes { "Apart from much longer ones," } else { "In this history," };

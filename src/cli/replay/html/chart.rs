@@ -10,9 +10,10 @@ use crate::model::units::Cpu;
 use crate::replay::episodes::{Episode, EpisodeEnd};
 
 /// Twice the size at which it is shown, as plotters rounds to whole pixels.
-const SIZE: (u32, u32) = (960, 400);
+const SIZE: (u32, u32) = (960, 470);
 const FONT: (&str, u32) = ("sans-serif", 30);
-// The style sheet has some of these too, and dashes the threshold by its colour.
+// The style sheet finds each part by its colour, to give it that of the theme. It also sets the size of the text, which
+// is largest on a phone, so the margins leave room for that.
 const USE: RGBColor = RGBColor(0x25, 0x63, 0xeb);
 const LIMIT: RGBColor = RGBColor(0x1f, 0x29, 0x37);
 const THRESHOLD: RGBColor = RGBColor(0xb4, 0x53, 0x09);
@@ -36,10 +37,10 @@ pub fn render(episode: &Episode) -> Result<String> {
     let to = points.last().map_or(0.0, |(at, _)| *at).max(marked).max(1.0);
     let from = points.first().map_or(0.0, |(at, _)| *at).clamp(-to / 3.0, 0.0);
     points.retain(|(at, _)| *at >= from);
-    let (unit, suffix) = match to {
-        ..180.0 => (1.0, "s"),
-        ..10_800.0 => (60.0, "min"),
-        _ => (3600.0, "h"),
+    let (unit, unit_name) = match to {
+        ..180.0 => (1.0, "seconds"),
+        ..10_800.0 => (60.0, "minutes"),
+        _ => (3600.0, "hours"),
     };
     points.iter_mut().for_each(|(at, _)| *at /= unit);
     let levels = levels(episode);
@@ -48,21 +49,23 @@ pub fn render(episode: &Episode) -> Result<String> {
     let mut svg = String::new();
     let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
     let mut chart = ChartBuilder::on(&area)
-        .margin(10)
+        .margin(20)
+        .margin_bottom(0)
         .margin_right(45)
-        .x_label_area_size(40)
-        .y_label_area_size(100)
+        .x_label_area_size(110)
+        .y_label_area_size(150)
         .build_cartesian_2d(from / unit..to / unit, 0.0..top)?;
     chart
         .configure_mesh()
         .disable_x_mesh()
         .max_light_lines(0)
-        .x_labels(8)
+        .x_labels(7)
         .y_labels(5)
         .bold_line_style(GRID.stroke_width(2))
         .axis_style(GRID.stroke_width(2))
         .label_style(FONT.into_font().color(&AXIS))
-        .x_label_formatter(&|at| format!("{}{suffix}", tidy(*at)))
+        .x_label_formatter(&|at| tidy(*at).to_string())
+        .x_desc(unit_name)
         .y_label_formatter(&|used| format!("{}m", tidy(*used)))
         .draw()?;
     for (cpu, _, colour) in &levels {

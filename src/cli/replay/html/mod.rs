@@ -3,5 +3,6 @@
 mod chart;
 mod page;
 mod template;
+mod words;
 
 pub use self::page::render;

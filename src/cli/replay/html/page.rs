@@ -8,18 +8,22 @@ use anyhow::Result;
 use askama::Template;
 
 use super::chart;
-use super::template::{Card, Page, text, time, title};
+use super::template::{Card, MAX_WORKLOADS, Page, Table};
+use super::words::{duration, reason, sentence, text, time, title, usage};
 use crate::cli::replay::report::Report;
+use crate::cli::replay::sweep::Cell;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::model::units::seconds;
 use crate::replay::episodes::{Episode, EpisodeEnd};
-use crate::replay::findings::{Finding, Findings, WorkloadName};
-use crate::text::{count, first_few, span};
+use crate::replay::findings::{Finding, Findings};
+use crate::text::{count, first_few};
 
 /// With the limits of the template, these keep the page under 5 MB.
 const CHART_BYTES: usize = 3_000_000;
 const YAML_BYTES: usize = 300_000;
+/// So many fit a phone, and a sheet of paper.
+const DURATIONS_IN_A_TABLE: usize = 4;
 
 pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
     let Report { findings, episodes, workloads, .. } = report;
@@ -28,73 +32,110 @@ pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
     let reaped_in = Vec::from_iter(workloads.iter().filter(|each| each.reaps > 0).map(|each| title(&each.name)));
     let pods = |findings: &[Finding]| BTreeSet::from_iter(findings.iter().map(|finding| finding.uid.clone()));
     let yaml = Vec::from_iter(report.suggestions.iter().map(|each| each.yaml.as_str())).join("---\n");
+    let misses_many = report.pods_evaluated * 10 < report.pods_selected * 9;
+    let cards = cards(report)?;
+    let first_cards = BTreeMap::from_iter(cards.iter().rev().map(|card| (&card.last.counted_under, card.number)));
     let page = Page {
-        headline: headline(report, reaped_in.len()),
+        headline: headline(report, reaped_in.len(), misses_many),
+        misses_many,
+        warnings: &report.notes[..report.warnings.len() + if misses_many { report.not_evaluated.len() } else { 0 }],
         reaped_in: first_few(&reaped_in),
         scope: scope(findings, policies),
         needless,
         held: pods(&findings.holds).difference(&pods(&findings.reaps)).count(),
         most_reaps,
         yaml: Some(yaml).filter(|yaml| yaml.len() <= YAML_BYTES),
-        cards: cards(episodes)?,
+        rows: workloads.iter().take(MAX_WORKLOADS).map(|row| (row, first_cards.get(&row.name).copied())).collect(),
+        cards,
+        sweep: sweep_tables(&report.sweep, report.sweep_columns),
+        has_ranges: report.sweep.iter().any(|cell| cell.undiagnosed > 0),
         report,
     };
     Ok(page.render()?)
 }
 
-fn headline(report: &Report, workloads: usize) -> String {
-    match (report.pods_selected, report.pods_evaluated, report.findings.reaps.len()) {
-        (_, _, reaps @ 1..) => {
+fn headline(report: &Report, workloads: usize, misses_many: bool) -> String {
+    let Report { pods_selected: selected, pods_evaluated: evaluated, pods_undiagnosed: undiagnosed, .. } = *report;
+    let only = format!("{evaluated} of {selected} pods could be evaluated");
+    let found = match (report.findings.reaps.len(), undiagnosed) {
+        (reaps @ 1.., _) => {
             format!("{} in {} would have been reaped", count(reaps, "pod"), count(workloads, "workload"))
         }
-        (0, ..) => "No pod was selected".into(),
-        (_, 0, _) => "No pod could be evaluated".into(),
+        (0, 1..) => format!("Up to {} would have been reaped, if found stuck", count(undiagnosed, "pod")),
+        _ if selected == 0 => return "No pod was selected".into(),
+        _ if evaluated == 0 => return "No pod could be evaluated".into(),
+        _ if misses_many => return format!("Only {only}, with no reaps"),
+        _ if evaluated < selected => format!("{only}, with no reaps"),
+        _ if !report.warnings.is_empty() => "No reaps were found, but some may be missing".into(),
         _ => "No pod would have been reaped".into(),
-    }
+    };
+    if misses_many { format!("{found}, but only {only}") } else { found }
+}
+
+/// `cells` go row by row.
+fn sweep_tables(cells: &[Cell], columns: usize) -> Vec<Table> {
+    let reaps = |cell: &Cell| match cell.undiagnosed {
+        _ if cell.longer_than_history => "history too short".into(),
+        0 => cell.reaps.to_string(),
+        undiagnosed => format!("{} to {}", cell.reaps, cell.reaps + undiagnosed),
+    };
+    let table = |first: usize| {
+        let shown = first..columns.min(first + DURATIONS_IN_A_TABLE);
+        let durations = cells[shown.clone()].iter().map(|cell| format!("For {}", duration(cell.for_seconds as f64)));
+        let row = |row: &[Cell]| {
+            [format!("{}%", row[0].threshold_percent)].into_iter().chain(row[shown.clone()].iter().map(reaps)).collect()
+        };
+        Table {
+            headings: ["Threshold".into()].into_iter().chain(durations).collect(),
+            rows: cells.chunks(columns).map(row).collect(),
+        }
+    };
+    (0..columns).step_by(DURATIONS_IN_A_TABLE).map(table).collect()
 }
 
 fn scope(findings: &Findings, policies: &[Arc<Policy>]) -> String {
     let rule = |policy: &Policy| {
         let cpu = policy.threshold_cpu.map(|cpu| format!(" or {cpu}")).unwrap_or_default();
         let stuck = if policy.spec.only_if_stuck == Some(true) { ", only if stuck" } else { "" };
-        let window = span(seconds(policy.timing(&Pod::default()).window));
+        let window = duration(seconds(policy.timing(&Pod::default()).window));
         format!("{} ({}%{cpu} for {window}{stuck})", policy.id, policy.spec.threshold_percent.0)
     };
     let rules = first_few(&Vec::from_iter(policies.iter().map(|policy| rule(policy))));
     let policies = if policies.len() == 1 { "policy" } else { "policies" };
     let period = match findings.from.zip(findings.to) {
-        Some((from, to)) => format!("{} of history from {}", span(to.duration_since(from).as_secs_f64()), time(&from)),
+        Some((from, to)) => {
+            format!("{} of history from {}", duration(to.duration_since(from).as_secs_f64()), time(&from))
+        }
         None => "a history with no samples".into(),
     };
     format!("A rehearsal of the {policies} {} on {period}. No real pod was touched.", text(&rules))
 }
 
-/// While there is room, each workload gets one chart before any gets its second. Reaps come before holds.
-fn cards(episodes: &[Episode]) -> Result<Vec<Card<'_>>> {
-    let order = |episode: &Episode| (episode.reap().is_none(), episode.began, episode.pod.uid.clone());
-    let mut all = Vec::from_iter(episodes.iter().filter_map(|episode| Some((episode, episode.findings.last()?))));
-    all.sort_by_key(|(episode, _)| (episode.reap().is_none(), Reverse(episode.length), order(episode)));
-    let mut counts: BTreeMap<&WorkloadName, usize> = BTreeMap::new();
-    let mut ranked = Vec::from_iter(all.into_iter().map(|(episode, finding)| {
-        let rank = *counts.entry(&finding.counted_under).and_modify(|count| *count += 1).or_default();
-        (rank, episode, finding)
-    }));
-    ranked.sort_by_key(|(rank, ..)| *rank);
+/// Reaps get their charts before any hold does. Within each, a workload gets one before any gets its second.
+fn cards(report: &Report) -> Result<Vec<Card<'_>>> {
+    let rows = BTreeMap::from_iter(report.workloads.iter().enumerate().map(|(row, each)| (&each.name, row)));
+    let place = |last: &Finding| (last.reason.is_some(), rows.get(&last.counted_under).copied());
+    let mut all =
+        Vec::from_iter(report.episodes.iter().filter_map(|episode| Some((episode, episode.findings.last()?))));
+    all.sort_by_key(|(episode, last)| (place(last), Reverse(episode.length), last.time, &last.uid));
+    let groups = all.chunk_by(|(_, a), (_, b)| place(a) == place(b));
+    let mut ranked = Vec::from_iter(groups.flat_map(|group| group.iter().enumerate()).enumerate());
+    ranked.sort_by_key(|(_, (rank, (_, last)))| (last.reason.is_some(), *rank));
     let (mut cards, mut bytes) = (Vec::new(), 0);
-    for (_, episode, finding) in ranked {
-        let card = card(episode, finding)?;
+    for (number, (_, (episode, last))) in ranked {
+        let card = card(number, episode, last)?;
         bytes += card.render()?.len();
         if bytes > CHART_BYTES {
             break;
         }
-        cards.push((order(episode), card));
+        cards.push(card);
     }
-    cards.sort_by(|(a, _), (b, _)| a.cmp(b));
-    Ok(cards.into_iter().map(|(_, card)| card).collect())
+    cards.sort_by_key(|card| card.number);
+    Ok(cards)
 }
 
-fn card<'a>(episode: &'a Episode, last: &'a Finding) -> Result<Card<'a>> {
-    let length = span(seconds(episode.length));
+fn card<'a>(number: usize, episode: &'a Episode, last: &'a Finding) -> Result<Card<'a>> {
+    let length = duration(seconds(episode.length));
     let ending = match episode.ending {
         EpisodeEnd::ByItself => format!("Left alone, it calmed down by itself after {length}."),
         EpisodeEnd::Interrupted => {
@@ -102,21 +143,19 @@ fn card<'a>(episode: &'a Episode, last: &'a Finding) -> Result<Card<'a>> {
         }
         EpisodeEnd::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
     };
-    let holds = episode
-        .findings
-        .iter()
-        .filter_map(|finding| Some(format!("held as {}: {}", finding.reason?, finding.detail.as_ref()?)));
-    let mut facts = Vec::from_iter([format!("it {}", last.evidence)].into_iter().chain(holds));
+    let hold = |finding: &Finding| Some(format!("held ({}): {}", reason(finding.reason?), finding.detail.as_ref()?));
+    let mut facts = Vec::from_iter(episode.findings.iter().filter_map(hold));
     // A replay with no readings of threads or traffic would only repeat that for every pod.
     if let Some(diagnosis) = last.evidence.diagnosis.as_ref().filter(|it| it.hot_sent_bytes_per_second.is_some()) {
         facts.push(format!("Diagnosis: {}, as {}", diagnosis.verdict.name(), diagnosis.reason));
         facts.extend(diagnosis.threads.first().map(|thread| format!("hottest thread: {thread}")));
     }
     Ok(Card {
+        number,
         last,
         ended_by_itself: episode.ending == EpisodeEnd::ByItself,
         ending,
-        facts,
+        facts: [usage(&last.evidence)].into_iter().chain(facts.iter().map(|fact| sentence(fact))).collect(),
         svg: chart::render(episode)?,
     })
 }

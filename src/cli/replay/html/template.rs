@@ -1,58 +1,40 @@
 //! The page's markup. askama escapes every value but the style sheet, the charts and the cards, which are made here.
 
 use askama::Template;
-use jiff::Timestamp;
 
+use super::words::{duration, reason, sentence, text, time, title};
 use crate::cli::replay::report::Report;
-use crate::replay::findings::{Finding, WorkloadName};
-use crate::text::{printable, truncate};
+use crate::replay::findings::Finding;
+use crate::replay::workloads::WorkloadSummary;
 
 const STYLE: &str = include_str!("style.css");
 
 // These keep the page under 5 MB.
-const MAX_WORKLOADS: usize = 500;
+pub const MAX_WORKLOADS: usize = 500;
 const MAX_SUGGESTIONS: usize = 10;
-const MAX_TEXT_BYTES: usize = 700;
 
-/// The template escapes markup. This spells out what would reorder or hide the text around it.
-pub fn text(outside: &str) -> String {
-    let more = if outside.len() > MAX_TEXT_BYTES { "…" } else { "" };
-    printable(truncate(outside, MAX_TEXT_BYTES)) + more
-}
-
-/// A first word that may be a field's name, such as `forSeconds`, keeps its spelling.
-fn sentence(phrase: &str) -> String {
-    let mut sentence = text(phrase.trim_end_matches('.')) + ".";
-    if sentence.split(' ').next().is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase())) {
-        sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
-    }
-    sentence
-}
-
-pub fn time(at: &Timestamp) -> String {
-    at.strftime("%-d %b %Y, %H:%M:%S UTC").to_string()
-}
-
-pub fn title(name: &WorkloadName) -> String {
-    text(&format!("{}/{}", name.namespace, name.workload))
+fn longest(row: &WorkloadSummary) -> String {
+    duration(row.longest_seconds as f64)
 }
 
 #[derive(Template)]
 #[template(
     ext = "html",
-    source = r#"<article class="episode">
+    source = r#"<article class="episode" id="chart-{{ number }}">
 <header>
   <h3>{{ self::text(last.pod) }}</h3>
   {% if last.reason.is_none() %}<span class="tag reap">Would reap</span>{% else %}<span class="tag hold">Would hold</span>{% endif %}
-  {% if ended_by_itself %}<span class="tag calm">Ended by itself</span>{% endif %}
+  {% if ended_by_itself && last.reason.is_none() %}<span class="tag caution">Needless</span>
+  {% else if ended_by_itself %}<span class="tag quiet">Ended by itself</span>{% endif %}
 </header>
 <p class="quiet">{{ self::title(last.counted_under) }} · policy {{ self::text(last.policy) }} · <time>{{ self::time(last.time) }}</time></p>
-<div role="img" aria-label="CPU use against the limit and the threshold">{{ svg|safe }}</div>
+<div class="chart" role="img" aria-label="CPU use against the limit and the threshold">{{ svg|safe }}</div>
 <p><strong>{{ ending }}</strong></p>
-{% for fact in facts %}<p class="quiet">{{ self::sentence(fact) }}</p>{% endfor %}
+{% for fact in facts %}<p class="quiet">{{ fact }}</p>{% endfor %}
 </article>"#
 )]
 pub struct Card<'a> {
+    pub number: usize,
     /// The episode's reap, or else its last hold.
     pub last: &'a Finding,
     pub ended_by_itself: bool,
@@ -64,12 +46,13 @@ pub struct Card<'a> {
 #[derive(Template)]
 #[template(
     ext = "html",
-    source = r#"<!doctype html>
+    source = r##"<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta name="color-scheme" content="light dark">
 <link rel="icon" href="data:,">
 <title>cpu-reaper: {{ headline }}</title>
 <style>{{ self::STYLE|safe }}</style>
@@ -81,12 +64,12 @@ pub struct Card<'a> {
   <h1>{{ headline }}</h1>
   {% if !reaped_in.is_empty() %}<p class="lead">In {{ reaped_in }}.</p>{% endif %}
   <p class="quiet">{{ scope }} To reap a pod is to remove it, so that a fresh one takes its place.</p>
-  {% for warning in report.warnings %}<p class="warning">{{ self::sentence(warning) }}</p>{% endfor %}
+  {% for warning in warnings %}<p class="warning">{{ self::sentence(warning) }}</p>{% endfor %}
   <ul class="figures">
     <li><b class="reap">{{ report.findings.reaps.len() }}</b> would have been reaped</li>
-    <li><b class="calm">{{ needless }}</b> of those calmed down by themselves later</li>
+    <li><b{% if needless > 0 %} class="caution"{% endif %}>{{ needless }}</b> of those needlessly: they calmed down later</li>
     <li><b class="hold">{{ held }}</b> more stayed hot, and were held by a guard</li>
-    <li><b>{{ report.pods_evaluated }}</b> of {{ report.pods_selected }} selected pods evaluated</li>
+    <li><b{% if misses_many %} class="caution"{% endif %}>{{ report.pods_evaluated }}</b> of {{ report.pods_selected }} selected pods evaluated</li>
   </ul>
 </header>
 
@@ -96,8 +79,8 @@ pub struct Card<'a> {
   <div class="advice">
     <div>
       {% for each in report.suggestions.iter().take(self::MAX_SUGGESTIONS) %}
-      <h3>{{ self::sentence(&each.advice(crate::text::span)) }}</h3>
-      <p class="quiet">Policy {{ self::text(each.policy) }}. {{ each.reasons(crate::text::span).join(" ") }}</p>
+      <h3>{{ self::sentence(&each.advice()) }}</h3>
+      <p class="quiet">Policy {{ self::text(each.policy) }}. {{ self::sentence(&each.reasons().join(" ")) }}</p>
       <p class="promise">{{ each.promise().join(" ") }}</p>
       {% endfor %}
       {% if report.suggestions.len() > self::MAX_SUGGESTIONS %}
@@ -114,18 +97,20 @@ pub struct Card<'a> {
 {% if !report.workloads.is_empty() %}
 <section id="workloads">
   <h2>In which workloads</h2>
-  <p class="quiet">Episodes count here if they lasted long enough for a reap.</p>
+  <p class="quiet">Episodes count here if they lasted long enough for a reap. A name leads to its charts.</p>
   <table>
     <thead><tr>
       <th>Workload</th><th>Reaps</th><th>Holds</th><th>Episodes</th><th>Ended by themselves</th><th>Longest</th>
     </tr></thead>
     <tbody>
-    {% for row in report.workloads.iter().take(self::MAX_WORKLOADS) %}
+    {% for (row, chart) in rows %}
     <tr>
-      <td><span class="quiet">{{ self::text(row.name.namespace) }}/</span><wbr>{{ self::text(row.name.workload) }}</td>
+      <td>{% if let Some(chart) = chart %}<a href="#chart-{{ chart }}">{% endif -%}
+        <span class="quiet">{{ self::text(row.name.namespace) }}/</span><wbr>{{ self::text(row.name.workload) }}
+        {%- if chart.is_some() %}</a>{% endif %}</td>
       <td><span class="bar"><i style="width:{{ row.reaps * 100 / most_reaps }}%"></i></span>{{ row.reaps }}</td>
-      <td><span class="quiet reasons">{{ row.hold_reasons|join(", ") }}</span> {{ row.holds }}</td>
-      <td>{{ row.episodes }}</td><td>{{ row.ended_by_themselves }}</td><td>{{ row.longest() }}</td>
+      <td><span class="quiet reasons">{% for name in row.hold_reasons %}{{ self::reason(name) }}{% if !loop.last %}, {% endif %}{% endfor %}</span> {{ row.holds }}</td>
+      <td>{{ row.episodes }}</td><td>{{ row.ended_by_themselves }}</td><td>{{ self::longest(row) }}</td>
     </tr>
     {% endfor %}
     </tbody>
@@ -142,34 +127,41 @@ pub struct Card<'a> {
   <p class="quiet">Blue is the pod's CPU use in millicores (1000m is one core), as it really went on. Time counts from when it turned hot.</p>
   {% if cards.len() < report.episodes.len() %}
   <p class="left-out">To keep this page small, {{ report.episodes.len() - cards.len() }} of {{ report.episodes.len() }} charts are
-    left out. Each workload's longest episodes were drawn first. <code>-o json</code> lists every reap and hold.</p>
+    left out. Reaps were drawn first, beginning with each workload's longest. <code>-o json</code> lists every reap and hold.</p>
   {% endif %}
   <div class="episodes">{% for card in cards %}{{ card|safe }}{% endfor %}</div>
 </section>
 {% endif %}
 
-{% if let Some((headings, rows)) = report.grid.split_first() %}
+{% if !sweep.is_empty() %}
 <section id="sweep">
   <h2>Reaps under other settings</h2>
-  <div class="wide"><table>
-    <thead><tr>{% for heading in headings %}<th>{{ heading }}</th>{% endfor %}</tr></thead>
-    <tbody>{% for row in rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}</tbody>
-  </table></div>
+  {% if has_ranges %}<p class="quiet">The higher of two numbers counts the pods that could not be diagnosed.</p>{% endif %}
+  {% for table in sweep %}
+  <table>
+    <thead><tr>{% for heading in table.headings %}<th>{{ heading }}</th>{% endfor %}</tr></thead>
+    <tbody>{% for row in table.rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}</tbody>
+  </table>
+  {% endfor %}
 </section>
 {% endif %}
 
 <section id="notes">
   <h2>What this rests on</h2>
-  <ul class="quiet">{% for note in report.notes.iter().skip(report.warnings.len()) %}<li>{{ self::sentence(note) }}</li>{% endfor %}</ul>
+  <ul class="quiet">{% for note in report.notes.iter().skip(warnings.len()) %}<li>{{ self::sentence(note) }}</li>{% endfor %}</ul>
 </section>
 </main>
 </body>
 </html>
-"#
+"##
 )]
 pub struct Page<'a> {
     pub report: &'a Report,
     pub headline: String,
+    /// Whether over a tenth of the selected pods could not be evaluated.
+    pub misses_many: bool,
+    /// The first of the report's notes.
+    pub warnings: &'a [String],
     /// The workloads with the most reaps.
     pub reaped_in: String,
     pub scope: String,
@@ -181,5 +173,15 @@ pub struct Page<'a> {
     pub most_reaps: usize,
     /// All suggested policies, unless they are too long.
     pub yaml: Option<String>,
+    /// Each with the number of its first card.
+    pub rows: Vec<(&'a WorkloadSummary, Option<usize>)>,
     pub cards: Vec<Card<'a>>,
+    pub sweep: Vec<Table>,
+    /// Whether some cell of the sweep has two numbers.
+    pub has_ranges: bool,
+}
+
+pub struct Table {
+    pub headings: Vec<String>,
+    pub rows: Vec<Vec<String>>,
 }
