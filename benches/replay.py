@@ -2,15 +2,17 @@
 
 import json
 import subprocess
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from testbed import AGENT, STATE
+from testbed import AGENT, STATE, Json
 from testbed.objects import policy
 
 from . import made_up_prometheus
 from .meter import show
+from .tsdb import numbers
 
 PODS = 110
 NODES, PODS_OF_A_NODE, NAMESPACES = 50, 100, 200
@@ -18,16 +20,6 @@ MINUTES_OF_A_WEEK = 7 * 24 * 60
 START_MILLIS = 1_700_000_000_000
 # Tags of a slot; the replay's delta codec has the format.
 ABSENT, WHOLE, GROWTH = 0, 2, 3
-
-
-def numbers(*values: int) -> bytes:
-    out = bytearray()
-    for value in values:
-        while value > 127:
-            out.append(value & 127 | 128)
-            value >>= 7
-        out.append(value)
-    return bytes(out)
 
 
 def frame(kind: bytes, second: int, payload: bytes, node: int = 0) -> bytes:
@@ -98,9 +90,9 @@ def week() -> Iterator[bytes]:
 
 def run(for_seconds: int, *flags: str) -> tuple[bytes, float, float]:
     """Gives the output, the CPU-seconds that it took, and the peak of resident memory in MiB."""
-    (rules := STATE / "replayed.json").write_text(json.dumps(policy("p", forSeconds=for_seconds)))
-    command = ["time", "--format=%U %S %M", str(AGENT), "replay", str(rules), *flags]
-    done = subprocess.run(command, capture_output=True, check=True)
+    rules = json.dumps(policy("p", forSeconds=for_seconds)).encode()
+    command = ["time", "--format=%U %S %M", str(AGENT), "replay", "-", *flags]
+    done = subprocess.run(command, input=rules, capture_output=True, check=True)
     user, system, peak = map(float, done.stderr.splitlines()[-1].split())
     return done.stdout, user + system, peak / 1024
 
@@ -133,7 +125,31 @@ def replay() -> None:
     file.unlink()
 
 
+def swept_week(what: str, url: str, *flags: str, most_memory: float | None = None) -> tuple[Json, float]:
+    """Gives the report, and the seconds that it took."""
+    began = time.monotonic()
+    output, cpu, memory = run(300, f"--prometheus={url}", "--since=7d", "--sweep", "-ojson", *flags)
+    report, seconds = json.loads(output), time.monotonic() - began
+    show(f"{what}: {report['podsEvaluated']} pods, {len(report['reaps'])} reaps in", seconds, "s")
+    show("of which its own work", cpu, "CPU-seconds")
+    show("peak resident", memory, "MiB", most_memory)
+    return report, seconds
+
+
 def from_prometheus() -> None:
     with made_up_prometheus.serving() as url:
-        page("two hours from Prometheus", f"--prometheus={url}", "--since=2h")
-        page("the same with --sweep", f"--prometheus={url}", "--since=2h", "--sweep")
+        compare_with_full_fetch(url)
+
+
+def compare_with_full_fetch(url: str) -> None:
+    """Reading every sample of the whole cluster would take an hour or more, so that is measured on a fiftieth."""
+    part = "--match=namespace=~'team-[0-3]'"
+    whole, seconds = swept_week("a week, searched", url, "-A", most_memory=300)
+    searched, _ = swept_week("a part, searched", url, "-A", part)
+    full, full_seconds = swept_week("that part, --no-search", url, "-A", part, "--no-search")
+    assert any("read only in part" in note for note in whole["notes"]), "the search failed"
+    for key in "reaps", "holds", "workloads", "sweep", "suggestions", "podsEvaluated":
+        assert searched[key] == full[key], key
+    show("the week, searched", seconds, "s", most=300)
+    scaled = full_seconds * whole["podsSelected"] / full["podsSelected"]
+    show(f"against {scaled:.0f} s for all pods at the rate of --no-search", seconds / scaled, most=0.05)

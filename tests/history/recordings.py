@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from server import BINARY
 
-from benches.replay import ABSENT, GROWTH, WHOLE, frame, numbers, samples
+from benches.replay import ABSENT, GROWTH, WHOLE, frame, samples
+from benches.tsdb import numbers
 
 LIMIT_MILLICORES = 500
 PODS_OF_A_NODE = 100
