@@ -103,6 +103,7 @@ ANY_APP = {"podSelector": {"matchExpressions": [{"key": "app", "operator": "Exis
 # The series of a namespace, its policy, and the pods that this reaps.
 CASES = {
     "replicas": (replicas, {"spare": ["LastReady"], "budget": {"maxHotPercent": 60}}, "db"),
+    "two-reaps": (replicas, {}, "db solo"),
     "loads": (loads, {}, "early shared stuck"),
     "bases": (
         bases,

@@ -1,5 +1,6 @@
 //! What the policies of one namespace need from a search.
 
+use crate::api::spec::{Action, Spare};
 use crate::model::pod::Pod;
 use crate::replay::prometheus::selection::Selection;
 
@@ -15,6 +16,8 @@ pub struct Needs {
     pub near_cores: f64,
     /// Whether a request stands in for a missing limit.
     pub counts_requests: bool,
+    /// Whether even a workload's first reap depends on its other replicas.
+    pub counts_replicas: bool,
     pub window: i64,
     pub stretch: i64,
     pub grace: i64,
@@ -27,6 +30,7 @@ impl Needs {
             near_share: f64::MAX,
             near_cores: f64::MAX,
             counts_requests: false,
+            counts_replicas: false,
             window: 0,
             stretch: 0,
             grace: 0,
@@ -40,6 +44,10 @@ impl Needs {
                 near_share: needs.near_share.min(NEAR * lowest as f64 / 100.0),
                 near_cores: policy.threshold_cpu.map_or(f64::MAX, |cpu| NEAR * cpu.cores()).min(needs.near_cores),
                 counts_requests: needs.counts_requests || !spec.require_limits,
+                counts_replicas: needs.counts_replicas
+                    || spec.budget.max_hot_percent.is_some()
+                    || policy.spared().contains(&Spare::LastReady)
+                    || spec.action == Action::Replace,
                 window: needs.window.max((timing.window / 1_000_000) as i64),
                 // Under a sweep's longer windows, all of the check interval counts.
                 stretch: needs.stretch.max(spec.check_interval_seconds.0 * 1000),

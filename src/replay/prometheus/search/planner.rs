@@ -66,22 +66,27 @@ impl<'a> Planner<'a> {
         self.times.entry(pod).or_default().add(range);
     }
 
-    /// The guards count a hot pod's fellow replicas, so those are replayed with it.
+    /// Where the guards count a hot pod's fellow replicas, those are replayed with it. They always do for a workload's
+    /// second reap, which waits for as many Ready replicas as there were at the first.
     fn add_hot_workloads(&mut self, pods: &[Pod<'a>]) {
-        let mut workloads: BTreeMap<(&str, &str), Times> = BTreeMap::new();
+        let mut workloads: BTreeMap<(&str, &str), (Times, bool)> = BTreeMap::new();
         for (name, outline, needs) in pods {
-            for range in hot_times(outline, needs).ranges() {
-                self.add(name, range.clone());
-                for workload in &outline.workloads {
-                    workloads.entry((&name.0, workload)).or_default().add(range.clone());
-                }
+            let hot = hot_times(outline, needs);
+            hot.ranges().iter().for_each(|range| self.add(name, range.clone()));
+            // A pod whose series change may be several pods of one name.
+            let has_namesakes = steady_runs(outline).count() > 1;
+            for workload in outline.workloads.iter().filter(|_| !hot.ranges().is_empty()) {
+                let (times, counts_replicas) = workloads.entry((&name.0, workload)).or_default();
+                *counts_replicas |= needs.counts_replicas || has_namesakes || !times.ranges().is_empty();
+                hot.ranges().iter().for_each(|range| times.add(range.clone()));
             }
         }
+        workloads.retain(|_, (_, counts_replicas)| *counts_replicas);
         for (name, outline, _) in pods {
             let Some((first, last)) = outline.hours.first().zip(outline.hours.last()) else { continue };
             let hot = outline.workloads.iter().filter_map(|workload| workloads.get(&(&name.0, workload)));
             let in_life = |range: &&Range<i64>| range.end > first.start - MARGIN && range.start < last.start + HOUR;
-            hot.flat_map(Times::ranges).filter(in_life).for_each(|range| self.add(name, range.clone()));
+            hot.flat_map(|(times, _)| times.ranges()).filter(in_life).for_each(|range| self.add(name, range.clone()));
         }
     }
 
