@@ -178,6 +178,7 @@ async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) 
         None => {
             let suggested = drafts.iter().map(|draft| source.in_place_of(&draft.given.id, &draft.policy));
             let mut trial = Trial::new(&drafts, &suggested.collect::<Result<Vec<_>>>()?, last_moments);
+            source.skip_calm_pods();
             let progress = progress::of("replaying the suggestion");
             source.play(&mut |stream, at, entry| trial.play(stream, at, entry), progress).await?;
             trial.finish()

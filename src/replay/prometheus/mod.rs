@@ -110,6 +110,11 @@ impl Source {
         Ok(())
     }
 
+    /// From now on `play` gives the same reaps and holds, but may leave out pods that are always calm.
+    pub fn skip_calm_pods(&mut self) {
+        self.plan.iter_mut().for_each(|plan| plan.pods.clone_from(&plan.deciding));
+    }
+
     fn covered_namespaces(&self) -> Vec<&str> {
         let namespaces = self.selections.iter().flat_map(|selection| &selection.namespaces).map(String::as_str);
         Vec::from_iter(BTreeSet::from_iter(namespaces))

@@ -80,6 +80,10 @@ fn lowest<const N: usize>(values: [Option<f64>; N]) -> Option<f64> {
 }
 
 impl Outline {
+    pub fn is_ever_hot(&self) -> bool {
+        self.hours.iter().any(|hour| hour.may_be_hot)
+    }
+
     /// Takes all of the pod's summaries for some hours that follow those it has.
     pub fn extend(&mut self, name: &PodName, summaries: &[(Summary, Series)], selections: &[Selection], needs: &Needs) {
         let mut hours: BTreeMap<i64, PodFigures> = BTreeMap::new();

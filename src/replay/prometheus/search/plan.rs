@@ -14,7 +14,7 @@ pub const PAGE_OFFSET: i64 = HOUR / 2;
 const FEW_POD_HOURS: i64 = 300;
 
 /// In order, and apart from each other.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Times(Vec<Range<i64>>);
 
 impl Times {
@@ -40,6 +40,8 @@ impl Times {
 
 pub struct Plan {
     pub pods: BTreeMap<PodName, Times>,
+    /// The part of `pods` that decides the reaps and holds.
+    pub deciding: BTreeMap<PodName, Times>,
     /// The labels that hold pods' names on this server.
     pub pod_labels: BTreeSet<&'static str>,
     /// Whether kube-state-metrics gives any pod's limits.

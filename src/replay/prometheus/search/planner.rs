@@ -26,18 +26,23 @@ struct Planner<'a> {
     checks: BTreeMap<i64, usize>,
 }
 
+/// Gives the times that decide the reaps and holds, and then those together with the times that show which pods can be evaluated.
 /// `needs` has those of each namespace.
-pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Needs>) -> BTreeMap<PodName, Times> {
+pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Needs>) -> [BTreeMap<PodName, Times>; 2] {
     let all = outlines.iter().filter_map(|(name, outline)| Some((name, outline, needs.get(name.0.as_str())?)));
     let all = Vec::from_iter(all);
     let selected = Vec::from_iter(all.iter().copied().filter(|(_, outline, _)| outline.is_selected));
     let mut planner = Planner::default();
     planner.add_hot_workloads(&selected);
-    // The replay has to see a pod that no selector could be tested on, to warn of it.
-    all.iter().filter(|(_, outline, _)| outline.is_selected || !outline.is_tested).for_each(|pod| planner.check(*pod));
     planner.add_first_of_each_namespace(&selected);
     planner.add_best_sampled(&all);
-    planner.times.into_iter().map(|(name, times)| (name.clone(), times)).collect()
+    // The replay has to see a pod that no selector could be tested on, to warn of it.
+    let checked = all.iter().filter(|(_, outline, _)| outline.is_selected || !outline.is_tested);
+    let (hot, calm): (Vec<Pod>, Vec<Pod>) = checked.partition(|(_, outline, _)| outline.is_ever_hot());
+    hot.into_iter().for_each(|pod| planner.check(pod));
+    let deciding = planner.plan();
+    calm.into_iter().for_each(|pod| planner.check(pod));
+    [deciding, planner.plan()]
 }
 
 /// The runs of hours in which a pod has the same series.
@@ -64,6 +69,10 @@ fn hot_times(outline: &Outline, needs: &Needs) -> Times {
 impl<'a> Planner<'a> {
     fn add(&mut self, pod: &'a PodName, range: Range<i64>) {
         self.times.entry(pod).or_default().add(range);
+    }
+
+    fn plan(&self) -> BTreeMap<PodName, Times> {
+        self.times.iter().map(|(name, times)| ((*name).clone(), times.clone())).collect()
     }
 
     /// Where the guards count a hot pod's fellow replicas, those are replayed with it. They always do for a workload's
@@ -94,7 +103,7 @@ impl<'a> Planner<'a> {
     fn check(&mut self, (name, outline, needs): Pod<'a>) {
         let length = needs.window + needs.grace + MARGIN;
         // The backoff for a kill loop goes by when a pod was first seen.
-        let is_ever_hot = outline.hours.iter().any(|hour| hour.may_be_hot);
+        let is_ever_hot = outline.is_ever_hot();
         for run in steady_runs(outline) {
             let (first, last) = (run[0], run[run.len() - 1]);
             let later = self.quiet_turn(run, length);

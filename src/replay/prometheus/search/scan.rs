@@ -65,7 +65,8 @@ pub async fn search(
             progress((done as f64 + (to - start) as f64 / (end - start) as f64) / groups.len() as f64);
         }
     }
-    Ok(Plan { pods: planner::choose(&outlines, &needs), pod_labels: scan.pod_labels, has_limits: scan.has_limits })
+    let [deciding, pods] = planner::choose(&outlines, &needs);
+    Ok(Plan { pods, deciding, pod_labels: scan.pod_labels, has_limits: scan.has_limits })
 }
 
 impl Scan<'_> {
