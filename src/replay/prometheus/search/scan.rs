@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::{StreamExt, stream};
+
 use super::needs::Needs;
 use super::outline::Outline;
 use super::plan::Plan;
@@ -18,6 +20,8 @@ use crate::replay::prometheus::store::{PodName, label};
 /// twice as many hours as the last while that had fewer than this many, so it stays under 7 million points.
 const FEW_CONTAINER_HOURS: usize = 10_000;
 const LONGEST_QUERY: i64 = 24 * HOUR;
+/// Prometheus uses one core for a query, and has other work too.
+const QUERIES_AT_ONCE: usize = 2;
 
 type Summaries = BTreeMap<PodName, Vec<(Summary, Series)>>;
 
@@ -72,21 +76,26 @@ pub async fn search(
 impl Scan<'_> {
     /// The hours from `from` to `to`. If that is less than an hour, the hour up to `to` stands for it.
     async fn read(&mut self, namespaces: &[&str], from: i64, to: i64) -> Result<Summaries, ApiError> {
-        let (mut pods, client) = (Summaries::new(), &self.queries.client);
-        for (summary, name, matcher) in &self.summaries {
-            for selector in self.queries.selectors(name, &[matcher], namespaces) {
-                let query = summary.query(&selector);
-                let mut answer = match to - from < HOUR {
-                    true => client.query(&query, to).await?,
-                    false => client.query_range(&query, (from + HOUR, to), HOUR).await?,
-                };
-                self.pod_labels.extend(answer.iter().map(|series| pod_label(&series.metric)));
-                self.has_limits |= *summary == Summary::Limit && !answer.is_empty();
-                use_plain_names(&mut answer);
-                for series in answer.into_iter().filter(|series| series.metric.contains_key("pod")) {
-                    let name = (label(&series.metric, "namespace").into(), label(&series.metric, "pod").into());
-                    pods.entry(name).or_default().push((*summary, series));
-                }
+        let queries = self.queries;
+        let all = self.summaries.iter().flat_map(|(summary, name, matcher)| {
+            queries
+                .selectors(name, &[matcher], namespaces)
+                .into_iter()
+                .map(|selector| (*summary, summary.query(&selector)))
+        });
+        let ask = async |(summary, query): (Summary, String)| match to - from < HOUR {
+            true => (summary, queries.client.query(&query, to).await),
+            false => (summary, queries.client.query_range(&query, (from + HOUR, to), HOUR).await),
+        };
+        let (mut pods, mut answers) = (Summaries::new(), stream::iter(all).map(ask).buffer_unordered(QUERIES_AT_ONCE));
+        while let Some((summary, answer)) = answers.next().await {
+            let mut answer = answer?;
+            self.pod_labels.extend(answer.iter().map(|series| pod_label(&series.metric)));
+            self.has_limits |= summary == Summary::Limit && !answer.is_empty();
+            use_plain_names(&mut answer);
+            for series in answer.into_iter().filter(|series| series.metric.contains_key("pod")) {
+                let name = (label(&series.metric, "namespace").into(), label(&series.metric, "pod").into());
+                pods.entry(name).or_default().push((summary, series));
             }
         }
         Ok(pods)

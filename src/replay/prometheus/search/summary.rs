@@ -8,6 +8,8 @@ pub const HOUR: i64 = 3_600_000;
 const POD: &str = "namespace,pod,uid,pod_name,exported_namespace,exported_pod,exported_uid";
 const CONTAINER: &str = "container,container_name,exported_container";
 const RUN: &str = "id,name";
+/// It leaves out the pods' own cgroups and their pause containers, which are most of the series.
+const OF_A_CONTAINER: &str = r#"container!="""#;
 
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub enum Summary {
@@ -41,9 +43,9 @@ impl Summary {
                 Metric::PodLabels if with_labels => Summary::PodLabels,
                 _ => return None,
             };
-            Some((summary, name, metric.matcher()))
+            Some((summary, name, if summary == Summary::Period { OF_A_CONTAINER } else { metric.matcher() }))
         };
-        let of_use = [(Summary::Peak, USAGE, r#"container!="""#), (Summary::Samples, USAGE, "")];
+        let of_use = [(Summary::Peak, USAGE, OF_A_CONTAINER), (Summary::Samples, USAGE, "")];
         of_use.into_iter().chain(NAMES.into_iter().filter_map(of_gauge)).collect()
     }
 
