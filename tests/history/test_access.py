@@ -140,3 +140,16 @@ def test_partial_answers_make_the_replay_incomplete(prometheus, fields, flaw):
         report = prometheus.report(url=url)
     assert reaped(report) == ["hot-0"] and report["complete"] == (not flaw)
     assert not flaw or "\n".join(report["notes"]).count(flaw) == 1
+
+
+def test_so_do_partial_answers_while_the_suggestion_is_replayed(prometheus):
+    asked, fields = set(), {}
+
+    def warn_from_the_first_repeat(request):
+        if "/query?" in request.path and request.path in asked:
+            fields["warnings"] = ["store b did not answer"]
+        asked.add(request.path)
+
+    with gateway(prometheus.url, warn_from_the_first_repeat, add=fields) as url:
+        report = prometheus.report("-A", "--sweep-for=5m", url=url)
+    assert not report["complete"] and "store b" in report["notes"][0]

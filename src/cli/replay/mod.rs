@@ -181,6 +181,7 @@ async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) 
             source.skip_calm_pods();
             let progress = progress::of("replaying the suggestion");
             source.play(&mut |stream, at, entry| trial.play(stream, at, entry), progress).await?;
+            source.flaw().into_iter().for_each(|flaw| report.add_flaw(flaw));
             trial.finish()
         }
     };

@@ -127,6 +127,14 @@ impl Report {
         Ok((report, drafts))
     }
 
+    /// For one that showed only when the history was read again.
+    pub fn add_flaw(&mut self, flaw: String) {
+        if std::mem::take(&mut self.complete) {
+            self.warnings.insert(0, flaw.clone());
+            self.notes.insert(0, flaw);
+        }
+    }
+
     /// What the drafts promise, if they are all as given, so that this report already shows it.
     pub fn promises(&self, drafts: &[Draft]) -> Option<Vec<Promise>> {
         let promise = |draft: &Draft| Promise::new(&draft.policy.id, &self.findings, &self.episodes);
