@@ -1,5 +1,5 @@
-"""Writes blocks of Prometheus's database directly. promtool would take an hour over the 1,400 million samples of a
-large cluster's week. Series that have the same samples share their chunks here, so the week takes seconds.
+"""Writes blocks of Prometheus's database directly. promtool would need a line of text for each of the 1,800 million
+samples of a large cluster's week. Series that have the same samples share their chunks here.
 
 The format is described in Prometheus's tsdb/docs/format.
 """
@@ -90,7 +90,8 @@ class Block:
     def store(self, points: Sequence[Point]) -> bytes:
         """Gives the list of chunks for any series that has these samples."""
         points = [point for point in points if self.start <= point[0] < self.end]
-        entries, last_time, last_place = [], 0, 0
+        entries: list[bytes] = []
+        last_time, last_place = 0, 0
         for at in range(0, len(points), SAMPLES_IN_A_CHUNK):
             part, place = points[at : at + SAMPLES_IN_A_CHUNK], len(self.chunks)
             data, first, last = xor_chunk(part), part[0][0], part[-1][0]

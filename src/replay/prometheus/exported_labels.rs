@@ -20,8 +20,8 @@ fn exported(key: &str) -> [String; 2] {
     [name, format!("label_{}", underscored(key))]
 }
 
-/// Whether a series' label can be the label `key`. Some servers keep dots and slashes in names. Where two of an object's
-/// labels would get one name, kube-state-metrics adds `_conflict1` and `_conflict2`.
+/// Whether a series' label can be the label `key`. Some servers keep dots and slashes in names. Where two of an
+/// object's labels would get one name, kube-state-metrics adds `_conflict1` and `_conflict2`.
 fn can_be(stored: &str, key: &str) -> bool {
     let stored = underscored(stored);
     let is_numbered = |rest: &str| rest.strip_prefix("_conflict").is_some_and(|number| number.parse::<u32>().is_ok());

@@ -4,8 +4,8 @@ use crate::api::spec::{Action, Spare};
 use crate::model::pod::Pod;
 use crate::replay::prometheus::selection::Selection;
 
-/// Use is near a threshold from this share of it on. The rule allows 4%, and a kernel tick. Samples that carry the time of
-/// their scrape can make 80 s at the limit read as 75% of it.
+/// Use is near a threshold from this share of it on. The rule allows 4%, and a kernel tick. Samples that carry the time
+/// of their scrape can make 80 s at the limit read as 75% of it.
 const NEAR: f64 = 0.75;
 
 /// Each field is that of the policy that needs the most. Times are in milliseconds.

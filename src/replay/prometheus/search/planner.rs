@@ -26,8 +26,8 @@ struct Planner<'a> {
     checks: BTreeMap<i64, usize>,
 }
 
-/// Gives the times that decide the reaps and holds, and then those together with the times that show which pods can be evaluated.
-/// `needs` has those of each namespace.
+/// Gives the times that decide the reaps and holds, and then those together with the times that show which pods can be
+/// evaluated. `needs` has those of each namespace.
 pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Needs>) -> [BTreeMap<PodName, Times>; 2] {
     let all = outlines.iter().filter_map(|(name, outline)| Some((name, outline, needs.get(name.0.as_str())?)));
     let all = Vec::from_iter(all);
@@ -99,7 +99,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Only its samples show whether a pod can be evaluated, so it is replayed for one window whenever its series change.
+    /// Only its samples show whether a pod can be evaluated, so it is replayed for one window whenever its series
+    /// change.
     fn check(&mut self, (name, outline, needs): Pod<'a>) {
         let length = needs.window + needs.grace + MARGIN;
         // The backoff for a kill loop goes by when a pod was first seen.
@@ -121,8 +122,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// When to begin a check of this `length` in `run`: at a time without gaps, in which few other pods are checked. A pod
-    /// may have run for only a part of the first hour and the last.
+    /// When to begin a check of this `length` in `run`: at a time without gaps, in which few other pods are checked. A
+    /// pod may have run for only a part of the first hour and the last.
     fn quiet_turn(&mut self, run: &[Hour], length: i64) -> Option<i64> {
         let offset = PAGE_OFFSET + CONTEXT_MILLIS;
         let hours = (offset + length).unsigned_abs().div_ceil(HOUR.unsigned_abs()) as usize;
