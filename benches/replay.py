@@ -148,7 +148,8 @@ def compare_with_full_fetch(url: str) -> None:
     searched, _ = swept_week("a part, searched", url, "-A", part)
     full, full_seconds = swept_week("that part, --no-search", url, "-A", part, "--no-search")
     assert any("read only in part" in note for note in whole["notes"]), "the search failed"
-    for key in "reaps", "holds", "workloads", "sweep", "suggestions", "podsEvaluated":
+    # `workloads` is left out, as the episodes that go on grow between the two runs.
+    for key in "reaps", "holds", "sweep", "suggestions", "podsEvaluated":
         assert searched[key] == full[key], key
     show("the week, searched", seconds, "s", most=300)
     scaled = full_seconds * whole["podsSelected"] / full["podsSelected"]

@@ -160,7 +160,8 @@ def test_a_calm_pod_is_read_only_in_part(prometheus):
 
     with gateway(prometheus.url, count) as url:
         assert prometheus.report(url=url, namespace="loads")["podsEvaluated"] == 6
-    assert 0 < sum(hours) <= 7
+    # It is checked in the first three and a half hours, and with so few pods a page can be six hours long.
+    assert 0 < sum(hours) <= 9.5
 
 
 def test_a_server_that_cannot_search_is_read_in_full(prometheus):
