@@ -22,7 +22,7 @@ tests:
             exp_annotations:
               summary: "A pod of StatefulSet/db in shop was reaped (diagnosis: stuck)."
               description: Pod db-0 stayed over the CPU threshold of policy cluster/all.
-              action: Run the command to see why, and which thread used the CPU.
+              action: Run the command to see why, and which thread and code used the CPU.
               command: kubectl cpu-reaper explain -n shop db-0
       - alertname: CpuReaperPodReaped
         eval_time: 8m
@@ -34,7 +34,7 @@ tests:
               summary: >-
                 Dry run: A pod of StatefulSet/db in shop would have been reaped (diagnosis: unknown) in sum (db.c:7).
               description: Pod db-0 stayed over the CPU threshold of policy try.
-              action: Run the command to see why, and which thread used the CPU.
+              action: Run the command to see why, and which thread and code used the CPU.
               command: kubectl cpu-reaper explain -n shop db-0
       - alertname: CpuReaperPodReaped
         eval_time: 26m

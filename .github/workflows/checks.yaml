@@ -18,10 +18,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - run: cargo fmt --check
-      - run: cargo clippy --locked --all-targets -- -D warnings
+      - run: cargo fmt --all --check
+      - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       # Those that are left out make cgroups, which needs root.
-      - run: cargo test --locked -- --skip cgroup::tests::kernel
+      - run: cargo test --locked --workspace -- --skip cgroup::tests::kernel
       - run: python3 -m venv /tmp/venv && /tmp/venv/bin/pip install --requirement scripts/requirements.txt
       - run: /tmp/venv/bin/python3 -m scripts.generate --check
 

@@ -147,7 +147,7 @@ fn card<'a>(number: usize, episode: &'a Episode, last: &'a Finding) -> Result<Ca
     let mut facts = Vec::from_iter(episode.findings.iter().filter_map(hold));
     // A replay with no readings of threads or traffic would only repeat that for every pod.
     if let Some(diagnosis) = last.evidence.diagnosis.as_ref().filter(|it| it.hot_sent_bytes_per_second.is_some()) {
-        facts.push(format!("Diagnosis: {}, as {}", diagnosis.verdict.name(), diagnosis.reason));
+        facts.push(diagnosis.headline().trim_end_matches('.').into());
         facts.extend(diagnosis.threads.first().map(|thread| format!("hottest thread: {thread}")));
     }
     Ok(Card {
