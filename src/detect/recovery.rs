@@ -9,7 +9,7 @@ const CALM_FOR: Nanos = 10 * SECOND;
 /// It is then a candidate for this many samples, as the queue can miss one.
 const SAMPLES_SHOWN: u8 = 5;
 
-/// The last sample in which a pod was stuck.
+/// The longest time for which a pod was stuck, since it was last calm.
 #[derive(Debug)]
 pub(super) struct StuckEpisode {
     candidate: Candidate,

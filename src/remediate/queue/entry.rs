@@ -90,7 +90,7 @@ impl QueueEntry {
     pub fn ask_local_guards(&mut self, now: Now) -> Option<Decision> {
         let candidate = Some(&self.attempt.candidate).filter(|candidate| candidate.violating)?;
         let hold = match (local_guards(&candidate.pod, &candidate.policy, now.wall), candidate.diagnosis_hold()) {
-            // To stop sparing it would not get it reaped.
+            // It would be held even if it were not spared, so it gets that hold's advice.
             (Err(hold), Some(next)) if hold.reason == Reason::Spared && !candidate.is_nearly_stuck() => {
                 Some(hold.with_advice(next.advice))
             }
