@@ -7,7 +7,7 @@ from testbed import until
 PYTHON = "/usr/bin/python3 hot.py"
 LOCATIONS = {
     "./hot-c drain": "drain (hot.c:19)",
-    "./hot-cpp read_numbers": "shop::read_numbers() (held_out.cpp:17)",
+    "./hot-cpp read_numbers": "shop::read_numbers (held_out.cpp:17)",
     "./hot-go watch": "main.watch (hot.go:22)",
     "./hot-rust drain": "hot::drain (hot.rs:9)",
     f"{PYTHON} validate_email": "validate_email (hot.py:16)",

@@ -108,7 +108,7 @@ impl<'a> NativeCode<'a> {
                 || RUNTIME_FUNCTIONS.iter().any(|start| function.trim_start_matches('<').starts_with(start))
                 || path.starts_with("/rustc/")
                 || path.starts_with("/usr/include/");
-            Frame::new(function, &path, code.and_then(|code| code.line)).in_library(is_library)
+            Frame::new(without_parameters(function), &path, code.and_then(|code| code.line)).in_library(is_library)
         };
         let inlined = symbol.inlined.iter().rev().map(|call| frame(&call.name, call.code_info.as_ref()));
         Some(inlined.chain([frame(&symbol.name, symbol.code_info.as_deref())]).collect())
@@ -117,4 +117,27 @@ impl<'a> NativeCode<'a> {
 
 fn is_runtime(file: &str) -> bool {
     file == "node" || RUNTIME_FILES.iter().any(|start| file.starts_with(start))
+}
+
+/// A C++ name ends with its parameters' types, which can take hundreds of bytes.
+fn without_parameters(name: &str) -> &str {
+    let name = name.trim_end_matches(" const");
+    let mut depth = 0;
+    let closes_all = |c: char| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    };
+    name.rfind(closes_all).filter(|at| *at > 0 && name.ends_with(')')).map_or(name, |at| &name[..at])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_cpp_functions_own_parameters_are_left_out() {
+        let names =
+            ["main", "shop::sum(std::function<int (int)>) const", "(anonymous namespace)::A::operator()()", "a)"];
+        assert_eq!(names.map(without_parameters), ["main", "shop::sum", "(anonymous namespace)::A::operator()", "a)"]);
+    }
 }
