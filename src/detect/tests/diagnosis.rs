@@ -84,8 +84,9 @@ fn observed_while_hot(for_seconds: u64, sign_since: Option<u64>, end: u64) -> Ve
 #[test]
 fn a_hot_pod_is_observed_at_once_then_less_often_and_as_a_sign_has_held_long_enough() {
     assert_eq!(observed_while_hot(600, None, 70), [0, 5, 14, 32, 50, 68]);
-    assert_eq!(observed_while_hot(60, None, 70), [0, 5, 14, 29, 44, 59]);
-    assert_eq!(observed_while_hot(60, Some(5), 70), [0, 5, 14, 29, 44, 65]);
+    assert_eq!(observed_while_hot(60, None, 70), [0, 5, 14, 32, 50, 68]);
+    assert_eq!(observed_while_hot(60, Some(5), 70), [0, 5, 14, 32, 50, 65]);
+    assert_eq!(observed_while_hot(40, None, 60), [0, 5, 14, 24, 34, 44, 54]);
     assert_eq!(observed_while_hot(20, None, 70), [0, 5, 10, 15, 20, 25, 30, 35, 40, 58]);
     assert_eq!(observed_while_hot(1, None, 30), [0, 2, 11, 29]);
 }
