@@ -169,6 +169,7 @@ async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) 
         .play(&mut |stream, at, entry| replay.play(stream, at, entry), progress::of("reading Prometheus"))
         .await?;
     (replay.flaw, replay.untested_selectors) = (source.flaw(), source.untested_selectors(&played));
+    replay.missing_limits = replay.given.coverage().and_then(|coverage| played.missing_limits(coverage));
     replay.shortest_window = played.shortest_window();
     replay.notes = replay.given.coverage().map(|coverage| source.notes(&played, coverage)).unwrap_or_default();
     replay.notes.extend(replay.sweep.coarseness(played.shortest_window()));

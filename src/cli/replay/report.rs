@@ -31,6 +31,8 @@ pub struct Replay {
     pub flaw: Option<String>,
     /// Why pods may be missing that a selector matches.
     pub untested_selectors: Vec<String>,
+    /// Which evaluated pods had no known limit for a time.
+    pub missing_limits: Option<String>,
     /// What the user should know about the history.
     pub notes: Vec<String>,
     /// The shortest `forSeconds` that the history is fine enough for.
@@ -44,6 +46,7 @@ impl Replay {
             sweep,
             flaw: None,
             untested_selectors: Vec::new(),
+            missing_limits: None,
             notes: Vec::new(),
             shortest_window: Duration::ZERO,
         }
@@ -91,11 +94,11 @@ pub struct Report {
 impl Report {
     /// The drafts become its `suggestions` once they have been replayed.
     pub fn new(replay: Replay, policies: &[Arc<Policy>], suggests: bool) -> Result<(Report, Vec<Draft>)> {
-        let Replay { given, sweep, flaw, untested_selectors, notes, shortest_window } = replay;
+        let Replay { given, sweep, flaw, untested_selectors, missing_limits, notes, shortest_window } = replay;
         let (findings, Details { coverage, episodes, .. }) = given.finish();
         let (complete, untested_selector) = (flaw.is_none(), untested_selectors.first().cloned());
         let warnings = [flaw, coverage.undecided_warning(), coverage.refused_warning(), undiagnosed_note(&findings)];
-        let warnings = Vec::from_iter(warnings.into_iter().flatten().chain(untested_selectors));
+        let warnings = Vec::from_iter(warnings.into_iter().flatten().chain(untested_selectors).chain(missing_limits));
         let not_evaluated = coverage.not_evaluated();
         let notes = (warnings.iter().cloned())
             .chain(not_evaluated.iter().map(NotEvaluated::sentence))

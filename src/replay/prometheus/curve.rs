@@ -31,6 +31,10 @@ impl Curve {
         self.0.drain(..self.0.partition_point(|point| point.0 <= at).saturating_sub(1));
     }
 
+    pub fn start(&self) -> Option<i64> {
+        self.0.first().map(|(at, _)| *at)
+    }
+
     pub fn end(&self) -> Option<i64> {
         self.0.last().map(|(at, _)| *at)
     }

@@ -82,6 +82,11 @@ pub struct Played {
 }
 
 impl Played {
+    /// A warning about evaluated pods whose limits were unknown for a time.
+    pub fn missing_limits(&self, coverage: &Coverage) -> Option<String> {
+        notes::missing_limits(&self.quality, coverage)
+    }
+
     /// The shortest `forSeconds` that the data is fine enough for.
     pub fn shortest_window(&self) -> Duration {
         Duration::from_millis(notes::shortest_window(self.spacing).unsigned_abs())

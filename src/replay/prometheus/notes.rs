@@ -124,6 +124,14 @@ pub fn empty_time(quality: &DataQuality, length: i64, spacing: i64) -> Option<St
     })
 }
 
+/// The pods that count as evaluated, though for a time their limits were unknown.
+pub fn missing_limits(quality: &DataQuality, coverage: &Coverage) -> Option<String> {
+    let evaluated = quality.played.iter().filter(|(uid, _)| coverage.is_evaluated(uid)).map(|(_, pod)| pod);
+    let lacking = evaluated.filter(|(_, caveats)| caveats.contains(&Caveat::NoLimitSeries));
+    let names = Vec::from_iter(lacking.map(|(name, _)| title(name)));
+    (!names.is_empty()).then(|| format!("for a part of {}, {}", pods_phrase(names), Caveat::NoLimitSeries.sentence()))
+}
+
 /// Gives `coverage` the causes that only the series show, and gives notes for the remaining caveats.
 pub fn pods(quality: &DataQuality, selections: &[Selection], coverage: &mut Coverage) -> Vec<String> {
     let played = BTreeSet::from_iter(quality.played.values().map(|(name, _)| name));
@@ -144,6 +152,8 @@ pub fn pods(quality: &DataQuality, selections: &[Selection], coverage: &mut Cove
             coverage.set_cause(uid, cause);
         }
     }
+    // `missing_limits` warns of these.
+    affected.remove(&Caveat::NoLimitSeries);
     let mut notes = Vec::new();
     for (caveat, names) in affected {
         let is_partial = caveat.cause().is_some_and(|cause| cause.is_missing_series);

@@ -71,7 +71,8 @@ impl<'a> PodTracks<'a> {
     /// The UID in the series of kube-state-metrics that is nearest to `at`.
     fn listed_uid(&self, at: i64) -> Option<&'a String> {
         let metrics = [Metric::Limit, Metric::Request, Metric::PodLabels];
-        let series = self.series.sets().flat_map(|set| metrics.into_iter().flat_map(|metric| set.all(metric)));
+        let series =
+            self.series.sets().flat_map(|set| metrics.into_iter().flat_map(|metric| set.holding_at(metric, at)));
         series.filter_map(|(labels, curve)| Some((curve.distance(at), labels.get("uid")?))).min().map(|(_, uid)| uid)
     }
 }

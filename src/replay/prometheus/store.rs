@@ -6,11 +6,16 @@ use std::rc::Rc;
 use super::client::Series;
 use super::curve::Curve;
 use super::metric::Metric;
+use super::search::CONTEXT_MILLIS;
 use crate::model::pod::Labels;
 use crate::model::pod_cgroup::pod_keys;
 
 /// How long the last value of a series that has stopped is kept, in case it only has a gap.
 pub const KEEP_MILLIS: i64 = 6 * 3600 * 1000;
+
+/// How long before its first sample a gauge holds, as kube-state-metrics lists a new pod late. Every page holds this
+/// much of what follows a step, so the answer does not depend on where pages end.
+const LOOK_AHEAD_MILLIS: i64 = CONTEXT_MILLIS / 2;
 
 /// A namespace and a name.
 pub type PodName = (String, String);
@@ -46,9 +51,17 @@ impl SeriesSet {
         self.0.values().flat_map(BTreeMap::keys).map(Rc::as_ref)
     }
 
-    /// Of the series that `fits`, the one with samples nearest to `at`.
+    /// The series whose values hold at `at`. A summarized one is dated by the end of its page, so it always does.
+    pub fn holding_at(&self, metric: Metric, at: i64) -> impl Iterator<Item = (&Labels, &Curve)> {
+        self.all(metric).filter(move |(_, curve)| {
+            metric.is_summarized()
+                || curve.start() <= Some(at + LOOK_AHEAD_MILLIS) && curve.end() >= Some(at - KEEP_MILLIS)
+        })
+    }
+
+    /// Of the series that hold at `at` and that `fits` accepts, the one with samples nearest to `at`.
     pub fn nearest(&self, metric: Metric, at: i64, fits: impl Fn(&Labels) -> bool) -> Option<(&Labels, &Curve)> {
-        self.all(metric).filter(|(labels, _)| fits(labels)).min_by_key(|(_, curve)| curve.distance(at))
+        self.holding_at(metric, at).filter(|(labels, _)| fits(labels)).min_by_key(|(_, curve)| curve.distance(at))
     }
 
     pub fn gauge(&self, metric: Metric, at: i64, fits: impl Fn(&Labels) -> bool) -> Option<f64> {

@@ -39,6 +39,8 @@ pub struct Outline {
     last_series: BTreeSet<u64>,
     /// Each container's last known basis, in cores. A replay goes on with it where its series has a gap.
     last_bases: BTreeMap<String, f64>,
+    /// Each container's highest use in the last hour, in cores.
+    last_peaks: BTreeMap<String, f64>,
 }
 
 /// One container's figures for one hour, or those of the pod's own cgroup.
@@ -73,6 +75,18 @@ impl<'a> PodFigures<'a> {
             Summary::Owner | Summary::PodLabels => {}
         }
     }
+
+    /// What a container's use is compared with, in cores.
+    fn basis(&self, container: &str, needs: &Needs) -> Option<f64> {
+        let figures = self.containers.get(container)?;
+        let quota = figures.quota_micros.map(|micros| micros / self.period_micros.unwrap_or(DEFAULT_PERIOD_MICROS));
+        let request = figures.request.filter(|_| needs.counts_requests && !container.is_empty());
+        lowest([quota, figures.limit]).or(request)
+    }
+}
+
+fn is_near(used: f64, basis: f64, needs: &Needs) -> bool {
+    used > 0.0 && used + CREDIT_CORES >= basis * needs.near_share
 }
 
 fn lowest<const N: usize>(values: [Option<f64>; N]) -> Option<f64> {
@@ -122,12 +136,21 @@ impl Outline {
     fn push(&mut self, start: i64, figures: PodFigures, needs: &Needs) {
         if self.hours.last().is_some_and(|last| last.start + HOUR != start) {
             self.last_series.clear();
+            self.last_peaks.clear();
+        }
+        let gains_series = !figures.series.is_subset(&self.last_series);
+        // A replay applies a new series to the minutes before it begins, which can be in the hour before.
+        if gains_series && let Some(last) = self.hours.last_mut() {
+            last.may_be_hot |= self
+                .last_peaks
+                .iter()
+                .any(|(name, peak)| figures.basis(name, needs).is_some_and(|basis| is_near(*peak, basis, needs)));
         }
         let hour = Hour {
             start,
             samples: figures.samples as u32,
             may_be_hot: self.may_be_hot(&figures, needs),
-            gains_series: !figures.series.is_subset(&self.last_series),
+            gains_series,
             loses_series: !self.last_series.is_subset(&figures.series),
         };
         self.hours.push(hour);
@@ -140,17 +163,16 @@ impl Outline {
         let total: f64 = containers.map(|(_, figures)| figures.peak).sum();
         // Under a sandboxed runtime only the pod's own cgroup has any use.
         let mut may_be_hot = pod.samples > 0.0 && total == 0.0 || total + CREDIT_CORES >= needs.near_cores;
+        self.last_peaks.clear();
         for (name, figures) in pod.containers.iter().filter(|(name, _)| **name != "POD") {
-            let quota = figures.quota_micros.map(|micros| micros / pod.period_micros.unwrap_or(DEFAULT_PERIOD_MICROS));
-            let request = figures.request.filter(|_| needs.counts_requests && !name.is_empty());
-            let basis = lowest([quota, figures.limit]).or(request);
+            let basis = pod.basis(name, needs);
             let earlier = match basis {
                 Some(basis) => self.last_bases.insert((*name).into(), basis),
                 None => self.last_bases.get(*name).copied(),
             };
             let used = if name.is_empty() { total } else { figures.peak };
-            may_be_hot |= used > 0.0
-                && lowest([basis, earlier]).is_some_and(|basis| used + CREDIT_CORES >= basis * needs.near_share);
+            may_be_hot |= lowest([basis, earlier]).is_some_and(|basis| is_near(used, basis, needs));
+            self.last_peaks.insert((*name).into(), used);
         }
         may_be_hot
     }
