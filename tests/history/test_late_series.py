@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from series import CALM, Cluster, as_kube_prometheus, between, only_when, relabel, without
+from series import CALM, Cluster, Container, as_kube_prometheus, between, only_when, relabel, without
 from server import Server, reaped
 
 HOUR = 3600
@@ -22,7 +22,13 @@ def cases(hour):
     def late_limits(burst):
         return late(as_kube_prometheus(CLUSTER.pods(late=burst)), "kube_", hour + 60)
 
+    def late_labels(app):
+        burst = between(hour - 6600, hour - 5700)
+        return late(CLUSTER.pod("late-0", Container(burst), app=app), "kube_pod_labels", hour)
+
     return {
+        "labels-match": late_labels("web"),
+        "labels-differ": late_labels("other"),
         "limits-soon": late_limits(between(hour - 530, hour - 60)),
         "limits-late": late_limits(between(hour - 3000, hour - 2100)),
     }
@@ -32,7 +38,9 @@ def cases(hour):
 def prometheus():
     server = Server([], span=SPAN)
     for name, series in cases(hour=3 * HOUR + -server.start % HOUR).items():
-        server.series += relabel(series + CLUSTER.pods(calm=CALM), lambda _, name=name: {"namespace": name})
+        server.series += relabel(
+            series + CLUSTER.pod("calm-0", Container(CALM), app="web"), lambda _, name=name: {"namespace": name}
+        )
     with server:
         yield server
 
@@ -55,3 +63,10 @@ def test_a_limit_holds_for_ten_minutes_before_its_series(prometheus, namespace, 
     pods, warnings = both_ways(prometheus, namespace)
     assert pods == expected
     assert f"for a part of 1 pod ({namespace}/late-0), no series gives the CPU limit" in warnings
+
+
+@pytest.mark.parametrize("namespace", ["labels-match", "labels-differ"])
+def test_time_before_a_pod_has_labels_is_not_evaluated_and_is_warned_of(prometheus, namespace):
+    pods, warnings = both_ways(prometheus, namespace, podSelector={"matchLabels": {"app": "web"}})
+    assert pods == []
+    assert f"for 1 pod ({namespace}/late-0), kube_pod_labels is missing for a part of the history" in warnings

@@ -61,6 +61,14 @@ pub fn untested_selectors(quality: &DataQuality, selections: &[Selection]) -> Ve
             pods_phrase(unlabelled)
         ));
     }
+    let in_part = quality.untested.iter().filter(|name| quality.has_labels.get(name) == Some(&true));
+    let in_part = Vec::from_iter(in_part.map(title));
+    if !in_part.is_empty() {
+        warnings.push(format!(
+            "for {}, kube_pod_labels is missing for a part of the history, in which no selector could be tested",
+            pods_phrase(in_part)
+        ));
+    }
     warnings
 }
 

@@ -36,6 +36,8 @@ pub struct DataQuality {
     pub selected: BTreeMap<PodName, bool>,
     /// Whether each pod that a selector might match has a `kube_pod_labels` series that it can be tested on.
     pub has_labels: BTreeMap<PodName, bool>,
+    /// Those of them that ran at a time for which they have no such series.
+    pub untested: BTreeSet<PodName>,
     /// The namespace and the made-up label of each policy that selects some pod.
     pub selecting: BTreeSet<(String, String)>,
     pub clusters: Clusters,
@@ -92,7 +94,7 @@ impl<'a> Player<'a> {
         self.has_limits |= store.pods.values().flat_map(PodSeries::sets).any(|set| set.has(Metric::Limit));
         let mut pods = Vec::new();
         for (name, series) in &store.pods {
-            pods.extend(self.select(name, series, spacing)?);
+            pods.extend(self.select(name, series, spacing, until)?);
         }
         while self.reached + length <= until {
             let step = Step { from: self.reached, to: self.reached + length };
@@ -102,7 +104,13 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    fn select<'s>(&mut self, name: &'s PodName, series: &'s PodSeries, spacing: i64) -> Result<Option<Selected<'s>>>
+    fn select<'s>(
+        &mut self,
+        name: &'s PodName,
+        series: &'s PodSeries,
+        spacing: i64,
+        until: i64,
+    ) -> Result<Option<Selected<'s>>>
     where
         'a: 's,
     {
@@ -114,10 +122,18 @@ impl<'a> Player<'a> {
         let stored = series.whole.all(Metric::PodLabels).map(|(labels, _)| Some(labels));
         let labels: BTreeMap<_, _> = stored.chain([None]).map(|stored| (stored, made_up(stored))).collect();
         let (quality, has_usage) = (&mut self.quality, series.sets().any(|set| set.has(Metric::Usage)));
+        let times = self.plan.and_then(|plan| plan.pods.get(name));
         if has_usage && nearby().any(Selection::needs_labels) {
             let is_clear =
                 |stored: &Option<&Labels>| nearby().all(|selection| selection.selects(&name.1, *stored).is_some());
-            *quality.has_labels.entry(name.clone()).or_default() |= labels.keys().any(is_clear);
+            let clear = Vec::from_iter(labels.keys().copied().filter(is_clear));
+            *quality.has_labels.entry(name.clone()).or_default() |= !clear.is_empty();
+            let usage = series.sets().flat_map(|set| set.all(Metric::Usage)).flat_map(|(_, curve)| curve.points());
+            let is_played =
+                |at: &i64| (self.reached..=until).contains(at) && times.is_none_or(|times| times.contains(*at));
+            if usage.map(|(at, _)| *at).filter(is_played).any(|at| !clear.contains(&series.labels_at(at))) {
+                quality.untested.insert(name.clone());
+            }
         }
         if labels.values().all(Labels::is_empty) {
             return Ok(None);
@@ -132,7 +148,6 @@ impl<'a> Player<'a> {
         }
         let own_spacing = tracks.tracks().map(|track| track.spacing).min();
         quality.widest_spacing = quality.widest_spacing.max(own_spacing.unwrap_or(0));
-        let times = self.plan.and_then(|plan| plan.pods.get(name));
         Ok(Some(Selected { tracks, labels, has_namesake: namesake, times }))
     }
 
@@ -152,7 +167,7 @@ impl<'a> Player<'a> {
         }
         for selected @ Selected { tracks, labels, has_namesake, .. } in pods.filter(|pod| pod.tracks.exists_at(step.to))
         {
-            let stored = tracks.series.whole.nearest(Metric::PodLabels, step.to, |_| true).map(|(labels, _)| labels);
+            let stored = tracks.series.labels_at(step.to);
             let Some(labels) = labels.get(&stored).filter(|labels| !labels.is_empty()) else { continue };
             let mut caveats = BTreeSet::from_iter(has_namesake.then_some(Caveat::Namesake));
             caveats.extend((self.without_usage.get(tracks.name) > Some(&USUAL_LAG)).then_some(Caveat::PartialUsage));

@@ -88,6 +88,11 @@ impl PodSeries {
     pub fn sets(&self) -> impl Iterator<Item = &SeriesSet> {
         self.containers.values().chain([&self.whole])
     }
+
+    /// The labels of the `kube_pod_labels` series that holds at `at`.
+    pub fn labels_at(&self, at: i64) -> Option<&Labels> {
+        self.whole.nearest(Metric::PodLabels, at, |_| true).map(|(labels, _)| labels)
+    }
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use super::summary::{HOUR, Summary};
 use crate::replay::prometheus::client::{Sample, Series};
 use crate::replay::prometheus::owner;
 use crate::replay::prometheus::selection::Selection;
-use crate::replay::prometheus::store::{PodName, label};
+use crate::replay::prometheus::store::{KEEP_MILLIS, PodName, label};
 use crate::replay::prometheus::track::DEFAULT_PERIOD_MICROS;
 
 /// The rule credits a throttled container with a kernel tick in each step, which is up to this many cores.
@@ -31,8 +31,10 @@ pub struct Outline {
     /// Those in which it has any series, in order.
     pub hours: Vec<Hour>,
     pub is_selected: bool,
-    /// Whether all selectors could be tested on it.
-    pub is_tested: bool,
+    /// Whether it ran in an hour for which some selector could not be tested on it.
+    pub has_untested_hour: bool,
+    /// The start of the last hour in which all selectors could be tested.
+    last_tested: Option<i64>,
     /// The replicas of a workload have one of these in common.
     pub workloads: BTreeSet<String>,
     /// What tells the last hour's series apart.
@@ -58,6 +60,7 @@ struct PodFigures<'a> {
     samples: f64,
     period_micros: Option<f64>,
     series: BTreeSet<u64>,
+    is_tested: bool,
 }
 
 impl<'a> PodFigures<'a> {
@@ -105,16 +108,20 @@ impl Outline {
         let mut test = |labels| {
             let results = Vec::from_iter(nearby.iter().map(|selection| selection.selects(&name.1, labels)));
             self.is_selected |= results.contains(&Some(true));
-            self.is_tested |= !results.contains(&None);
             results
         };
-        test(None);
+        let is_tested_by_name = !test(None).contains(&None);
         let mut owners = Vec::from_iter(owner::from_name(&name.1).map(|owner| (owner.kind, owner.name)));
         for (summary, Series { metric: labels, values, value }) in summaries {
             let mut identity = DefaultHasher::new();
             let container = label(labels, "container");
+            let mut is_tested = is_tested_by_name;
             match summary {
-                Summary::PodLabels => test(Some(labels)).hash(&mut identity),
+                Summary::PodLabels => {
+                    let results = test(Some(labels));
+                    is_tested |= !results.contains(&None);
+                    results.hash(&mut identity);
+                }
                 Summary::Owner => owners.push((label(labels, "owner_kind").into(), label(labels, "owner_name").into())),
                 _ => (container, label(labels, "id"), label(labels, "name")).hash(&mut identity),
             }
@@ -122,6 +129,7 @@ impl Outline {
             for Sample((at, figure)) in values.iter().chain(value) {
                 let hour = hours.entry((at - 1).div_euclid(HOUR) * HOUR).or_default();
                 hour.add(*summary, container, *figure);
+                hour.is_tested |= is_tested;
                 hour.series.insert(identity.finish());
             }
         }
@@ -154,6 +162,9 @@ impl Outline {
             loses_series: !self.last_series.is_subset(&figures.series),
         };
         self.hours.push(hour);
+        self.last_tested = figures.is_tested.then_some(start).or(self.last_tested);
+        self.has_untested_hour |=
+            hour.samples > 0 && self.last_tested.is_none_or(|tested| start - tested >= KEEP_MILLIS);
         self.last_series = figures.series;
     }
 

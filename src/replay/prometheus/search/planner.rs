@@ -37,7 +37,7 @@ pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Need
     planner.add_first_of_each_namespace(&selected);
     planner.add_best_sampled(&all);
     // The replay has to see a pod that no selector could be tested on, to warn of it.
-    let checked = all.iter().filter(|(_, outline, _)| outline.is_selected || !outline.is_tested);
+    let checked = all.iter().filter(|(_, outline, _)| outline.is_selected || outline.has_untested_hour);
     let (hot, calm): (Vec<Pod>, Vec<Pod>) = checked.partition(|(_, outline, _)| outline.is_ever_hot());
     hot.into_iter().for_each(|pod| planner.check(pod));
     let deciding = planner.plan();
