@@ -208,3 +208,17 @@ def test_from_prometheus_only_what_really_ended_is_spared():
         suggested = yaml.safe_load(suggestion["yaml"])
         assert suggested["spec"]["podSelector"] == {}
         assert reaped(server.report(policies=[suggested])) == ["job-0", "killed-0", "meshed-0", "stuck-0"]
+
+
+def test_the_copied_policy_says_how_the_replay_chose_its_pods():
+    with Server(Cluster().pods(web=between(300, FOREVER), api=between(300, FOREVER))) as server:
+
+        def text(*flags, **spec):
+            return server.report(*SWEEP, *flags, **spec)["suggestions"][0]["yaml"]
+
+        assert "The replay" not in text()
+        assert "# The replay had only the pods that match --pod-pattern web-0." in text("--pod-pattern=web-0")
+        assert "# The replay had only the pods named after web," in text(
+            podSelector={"matchLabels": {"k8s-app": "web"}}
+        )
+        assert "# The replay did not apply the nodeSelector." in text(nodeSelector={"matchLabels": {"a": "b"}})

@@ -137,7 +137,7 @@ fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<
             trial.finish()
         }
     };
-    report.suggestions = Suggestion::all(drafts, promises)?;
+    report.suggestions = Suggestion::all(drafts, promises, |_| Vec::new())?;
     Ok(report)
 }
 
@@ -186,6 +186,6 @@ async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) 
             trial.finish()
         }
     };
-    report.suggestions = Suggestion::all(drafts, promises)?;
+    report.suggestions = Suggestion::all(drafts, promises, |given| source.assumptions(given))?;
     Ok(report)
 }

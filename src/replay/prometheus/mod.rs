@@ -137,6 +137,12 @@ impl Source {
         Ok(selecting_by_label(other, &selection.label, &self.namespaces.covered_by(other)?))
     }
 
+    /// See [`Selection::assumptions`].
+    pub fn assumptions(&self, given: &PolicyId) -> Vec<String> {
+        let own = self.selections.iter().filter(|selection| selection.policy.id == *given);
+        own.flat_map(Selection::assumptions).collect()
+    }
+
     /// From when on a series that stops may only be waiting for its next scrape.
     pub fn last_moments(&self) -> Result<Timestamp> {
         Ok(Timestamp::from_millisecond(self.queries.range.1 - STALE_AFTER_MILLIS)?)

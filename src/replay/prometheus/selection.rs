@@ -17,7 +17,7 @@ use crate::model::namespace::NAME_LABEL;
 use crate::model::pod::Labels;
 use crate::model::policy::Policy;
 use crate::replay::namespaces::EVERY_NAMESPACE;
-use crate::text::tag;
+use crate::text::{printable, tag};
 
 /// Labels whose value a workload's pods are usually named after.
 const NAMING_LABELS: [&str; 3] = ["app.kubernetes.io/name", "app", "k8s-app"];
@@ -102,6 +102,21 @@ impl Selection {
         let had_node_selector = policy.spec.node_selector.is_some();
         let policy = selecting_by_label(policy, &label, &namespaces);
         Selection { method, label, namespaces, policy, had_node_selector }
+    }
+
+    /// How the pods that are replayed may differ from those that an agent would select, in whole sentences.
+    pub fn assumptions(&self) -> Vec<String> {
+        let by_name = match &self.method {
+            Method::Pattern(pattern) => Some(format!("that match --pod-pattern {}", printable(&pattern.text))),
+            Method::NamedAfter { app, .. } => {
+                Some(format!("named after {}, as a guess at their labels", printable(app)))
+            }
+            Method::Nothing | Method::Everything | Method::Labels(_) => None,
+        };
+        let by_name =
+            by_name.map(|which| format!("The replay had only the pods {which}. The podSelector may select others."));
+        let on_any_node = self.had_node_selector.then(|| "The replay did not apply the nodeSelector.".into());
+        by_name.into_iter().chain(on_any_node).collect()
     }
 
     pub fn needs_labels(&self) -> bool {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::choice::{Choice, EPISODES_TO_LOWER, Exception, Ground};
 use super::draft::Draft;
 use super::trial::Promise;
+use crate::model::policy::PolicyId;
 use crate::text::{count, printable, span};
 
 #[derive(Debug, Serialize)]
@@ -25,6 +26,9 @@ pub struct Suggestion {
     /// Whether it was replayed along with others.
     #[serde(skip)]
     is_one_of_several: bool,
+    /// What the promise rests on, in whole sentences.
+    #[serde(skip)]
+    assumptions: Vec<String>,
 }
 
 /// Any text as one line of comment in YAML.
@@ -34,7 +38,12 @@ pub fn comment(line: &str) -> String {
 }
 
 impl Suggestion {
-    pub fn all(drafts: Vec<Draft>, promises: Vec<Promise>) -> Result<Vec<Suggestion>> {
+    /// `assumptions` says how the replay of a given policy chose its pods, if an agent would choose otherwise.
+    pub fn all(
+        drafts: Vec<Draft>,
+        promises: Vec<Promise>,
+        assumptions: impl Fn(&PolicyId) -> Vec<String>,
+    ) -> Result<Vec<Suggestion>> {
         let is_one_of_several = drafts.len() > 1;
         let suggestion = |(draft, promise): (Draft, Promise)| {
             let manifest = serde_saphyr::to_string(&draft.manifest())?;
@@ -45,6 +54,7 @@ impl Suggestion {
                 promise,
                 yaml: String::new(),
                 is_one_of_several,
+                assumptions: assumptions(&draft.given.id),
             };
             let exceptions = &suggestion.choice.exceptions;
             let heading = exceptions.first().map(|_| "Exceptions, with their pod templates' annotations:".into());
@@ -112,6 +122,7 @@ impl Suggestion {
         );
         let annotated = caught_with_exceptions.filter(|reaps| *reaps != caught || !self.choice.exceptions.is_empty());
         sentences.extend(annotated.map(|reaps| format!("Once the exceptions are annotated, it reaps {reaps}.")));
+        sentences.extend(self.assumptions.iter().cloned());
         sentences
     }
 }
