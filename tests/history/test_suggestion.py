@@ -222,3 +222,11 @@ def test_the_copied_policy_says_how_the_replay_chose_its_pods():
             podSelector={"matchLabels": {"k8s-app": "web"}}
         )
         assert "# The replay did not apply the nodeSelector." in text(nodeSelector={"matchLabels": {"a": "b"}})
+
+
+@pytest.mark.parametrize(("seconds", "is_too_short"), [(300, True), (600, False)])
+def test_a_promise_says_when_the_history_is_too_short_to_test_it(tmp_path, seconds, is_too_short):
+    pods = [Pod("shop", "stuck", between(10, FOREVER)), Pod("shop", "spiky", between(10, 260))]
+    (suggestion,) = report(save(tmp_path, pods, seconds=seconds), [policy(namespace="shop")], *SWEEP)["suggestions"]
+    assert suggestion["forSeconds"] == 330
+    assert ("# That proves nothing: the history has only" in suggestion["yaml"]) == is_too_short

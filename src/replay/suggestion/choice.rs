@@ -79,6 +79,9 @@ pub struct Choice {
     /// How many of the `spared` are in workloads without an exception, and the seconds of the longest of those.
     #[serde(skip)]
     pub usual_episodes: (usize, i64),
+    /// The seconds of the history.
+    #[serde(skip)]
+    pub history: i64,
 }
 
 impl Choice {
@@ -117,6 +120,7 @@ impl Choice {
             exceptions,
             ground,
             usual_episodes: (episodes, needed - 1),
+            history: bounds.history,
         }
     }
 

@@ -116,6 +116,10 @@ impl Suggestion {
         let Promise { caught, needless, undiagnosed, caught_with_exceptions } = self.promise;
         let company = if self.is_one_of_several { " with the other suggested policies" } else { "" };
         let mut sentences = vec![format!("Replayed{company}, this policy reaps {}.", count(caught, "pod"))];
+        let Choice { for_seconds, history, .. } = self.choice;
+        sentences.extend((for_seconds > history).then(|| {
+            format!("That proves nothing: the history has only {history} seconds, and forSeconds is {for_seconds}.")
+        }));
         sentences.extend((needless > 0).then(|| format!("Left alone, {needless} of them would have calmed down.")));
         sentences.extend(
             (undiagnosed > 0).then(|| format!("It reaps up to {undiagnosed} more, if an agent finds them stuck.")),
