@@ -230,3 +230,9 @@ def test_a_promise_says_when_the_history_is_too_short_to_test_it(tmp_path, secon
     (suggestion,) = report(save(tmp_path, pods, seconds=seconds), [policy(namespace="shop")], *SWEEP)["suggestions"]
     assert suggestion["forSeconds"] == 330
     assert ("# That proves nothing: the history has only" in suggestion["yaml"]) == is_too_short
+
+
+def test_an_episode_that_the_margin_covers_is_not_set_aside(tmp_path):
+    pods = [Pod("shop", "under", between(100, 990)), Pod("shop", "over", between(100, 1010))]
+    text = replay(save(tmp_path, pods), [policy(namespace="shop")], "--sweep-for=15m").stdout
+    assert "2 episodes" in text and "15m10s" in text.split("\n---\n")[1] and "Apart from" not in text

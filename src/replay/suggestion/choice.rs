@@ -91,7 +91,7 @@ impl Choice {
         let longest = bounds.longest.max(window).min(MAX_FOR_SECONDS);
         let (excepted, usual): (Vec<_>, Vec<_>) = tallies.iter().partition(|(_, tally)| tally.spared_from > longest);
         let needed = usual.iter().map(|(_, tally)| tally.spared_from).max().unwrap_or(0);
-        let episodes = usual.iter().map(|(_, tally)| tally.ended_by_themselves).sum();
+        let episodes: usize = usual.iter().map(|(_, tally)| tally.ended_by_themselves).sum();
         let shortest = stretch.max(bounds.shortest.min(longest));
         let (wanted, ground) = match with_margin(needed) {
             enough if enough < shortest => (shortest, Ground::Shortest),
@@ -113,13 +113,20 @@ impl Choice {
         let exceptions = excepted.iter().map(|(name, tally)| Exception::new(name, tally.spared_from));
         let mut exceptions = Vec::from_iter(exceptions.filter(|exception| exception.for_seconds > for_seconds));
         exceptions.sort_by_key(|exception| Reverse(exception.for_seconds));
+        // The margin can cover a workload that was set aside, which then needs no exception after all.
+        let covered = tallies.iter().map(|(_, tally)| tally);
+        let covered =
+            covered.filter(|tally| tally.spared_from <= longest || with_margin(tally.spared_from) <= for_seconds);
         Choice {
             given_for_seconds: window,
             for_seconds,
             spared: tallies.iter().map(|(_, tally)| tally.ended_by_themselves).sum(),
             exceptions,
             ground,
-            usual_episodes: (episodes, needed - 1),
+            usual_episodes: (
+                covered.clone().map(|tally| tally.ended_by_themselves).sum(),
+                covered.map(|tally| tally.spared_from - 1).max().unwrap_or(0),
+            ),
             history: bounds.history,
         }
     }

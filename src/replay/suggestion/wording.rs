@@ -94,7 +94,7 @@ impl Suggestion {
                 span(longest as f64)
             ),
         };
-        let scope = if spared > episodes { "Apart from much longer ones," } else { "In this history," };
+        let scope = if spared > episodes { "Apart from the exceptions," } else { "In this history," };
         let conclusion = match ground {
             Ground::NoEpisodes => "So nothing speaks for another value.".into(),
             Ground::LittleEvidence => format!(
