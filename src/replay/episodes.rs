@@ -26,12 +26,20 @@ const AFTERMATH: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EpisodeEnd {
-    /// Use fell, or a Job or an init container finished.
-    ByItself,
+    /// Use fell.
+    CalmedDown,
+    /// A Job or an init container finished.
+    Finished,
     /// The pod went, a container restarted, or the samples have a gap.
     Interrupted,
     /// The history ends first.
     StillHot,
+}
+
+impl EpisodeEnd {
+    pub fn is_by_itself(self) -> bool {
+        matches!(self, EpisodeEnd::CalmedDown | EpisodeEnd::Finished)
+    }
 }
 
 #[derive(Debug)]
@@ -152,7 +160,7 @@ impl Episode {
 
     /// Whether it was reaped, and would have ended by itself.
     pub fn is_needless_reap(&self) -> bool {
-        self.reap().is_some() && self.ending == EpisodeEnd::ByItself
+        self.reap().is_some() && self.ending.is_by_itself()
     }
 }
 
@@ -225,7 +233,7 @@ impl Episodes {
         if self.last_moments.is_some_and(|from| now >= from) {
             EpisodeEnd::StillHot
         } else if episode.has_finished(later) {
-            EpisodeEnd::ByItself
+            EpisodeEnd::Finished
         } else {
             EpisodeEnd::Interrupted
         }
@@ -248,7 +256,7 @@ impl Episodes {
         for mut episode in open.hot.extract_if(.., has_ended) {
             let has_cooled = episode.measure(tracker).is_some() && !tracker.pod.terminating;
             episode.ending =
-                if has_cooled { EpisodeEnd::ByItself } else { self.ending_unseen(&episode, Some(&tracker.pod), now) };
+                if has_cooled { EpisodeEnd::CalmedDown } else { self.ending_unseen(&episode, Some(&tracker.pod), now) };
             open.cooling.extend(self.count(episode));
         }
         let is_drawn = |episode: &mut Episode| {
@@ -283,7 +291,7 @@ impl Episodes {
     /// Gives the episode back if it is to be kept.
     fn count(&mut self, mut episode: Episode) -> Option<Episode> {
         let tally = self.tallies.entry((WorkloadName::of(&episode.pod), episode.policy.id.clone())).or_default();
-        let by_itself = episode.ending == EpisodeEnd::ByItself;
+        let by_itself = episode.ending.is_by_itself();
         let is_violation = episode.violated && !episode.is_repeat;
         tally.violations += usize::from(is_violation);
         tally.violations_ended_by_themselves += usize::from(is_violation && by_itself);

@@ -166,3 +166,10 @@ def test_progress_shows_on_a_terminal_and_not_in_a_pipe(tmp_path):
         # So that there is something to read, whatever the replay wrote.
         os.write(terminal, b".")
         assert b"reading the recording: 100%" in shown.read(4096)
+
+
+def test_a_finished_job_and_a_held_pod_are_called_what_they_are(show, browser):
+    job = Pod("shop", "backup", between(100, FOREVER), "Job/backup", goes_at=250)
+    show([job, Pod("shop", "protected", between(100, 600), facts={"ignore": {"set": True}})])
+    assert "finished its work after 2 min 30 s" in browser.texts(".episode")[0]
+    assert browser.texts(".figures li")[2] == "1 more would have been held by a guard"

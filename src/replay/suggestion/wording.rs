@@ -120,7 +120,9 @@ impl Suggestion {
         sentences.extend((for_seconds > history).then(|| {
             format!("That proves nothing: the history has only {history} seconds, and forSeconds is {for_seconds}.")
         }));
-        sentences.extend((needless > 0).then(|| format!("Left alone, {needless} of them would have calmed down.")));
+        sentences.extend(
+            (needless > 0).then(|| format!("Left alone, {needless} of them would have calmed down or finished.")),
+        );
         sentences.extend(
             (undiagnosed > 0).then(|| format!("It reaps up to {undiagnosed} more, if an agent finds them stuck.")),
         );

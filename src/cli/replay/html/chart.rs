@@ -7,7 +7,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::detect::basis::BasisSource;
 use crate::model::units::Cpu;
-use crate::replay::episodes::{Episode, EpisodeEnd};
+use crate::replay::episodes::Episode;
 
 /// Twice the size at which it is shown, as plotters rounds to whole pixels.
 const SIZE: (u32, u32) = (960, 470);
@@ -30,7 +30,7 @@ type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64
 pub fn render(episode: &Episode) -> Result<String> {
     let finding = episode.findings.last();
     let marked = finding.map_or(0.0, |finding| finding.time.duration_since(episode.began).as_secs_f64());
-    let until = if episode.ending == EpisodeEnd::ByItself { f64::MAX } else { marked * LONGEST_PLATEAU };
+    let until = if episode.ending.is_by_itself() { f64::MAX } else { marked * LONGEST_PLATEAU };
     let points = episode.trace.iter().flat_map(|trace| &trace.points);
     let points = points.map(|(at, cores)| (f64::from(*at), f64::from(*cores) * 1000.0));
     let mut points = Vec::from_iter(points.take_while(|(at, _)| *at <= until));

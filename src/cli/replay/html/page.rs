@@ -137,9 +137,12 @@ fn cards(report: &Report) -> Result<Vec<Card<'_>>> {
 fn card<'a>(number: usize, episode: &'a Episode, last: &'a Finding) -> Result<Card<'a>> {
     let length = duration(seconds(episode.length));
     let ending = match episode.ending {
-        EpisodeEnd::ByItself => format!("Left alone, it calmed down by itself after {length}."),
+        EpisodeEnd::CalmedDown => format!("Left alone, it calmed down by itself after {length}."),
+        EpisodeEnd::Finished => format!("Left alone, it finished its work after {length}."),
         EpisodeEnd::Interrupted => {
-            format!("Left alone, it stayed hot for {length}, until it went, restarted or was not measured.")
+            format!(
+                "Left alone, it stayed hot for {length}. Then it was deleted or restarted, or its samples have a gap."
+            )
         }
         EpisodeEnd::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
     };
@@ -153,7 +156,7 @@ fn card<'a>(number: usize, episode: &'a Episode, last: &'a Finding) -> Result<Ca
     Ok(Card {
         number,
         last,
-        ended_by_itself: episode.ending == EpisodeEnd::ByItself,
+        ended_by_itself: episode.ending.is_by_itself(),
         ending,
         facts: [usage(&last.evidence)].into_iter().chain(facts.iter().map(|fact| sentence(fact))).collect(),
         svg: chart::render(episode)?,

@@ -67,8 +67,8 @@ pub struct Card<'a> {
   {% for warning in warnings %}<p class="warning">{{ self::sentence(warning) }}</p>{% endfor %}
   <ul class="figures">
     <li><b class="reap">{{ report.findings.reaps.len() }}</b> would have been reaped</li>
-    <li><b{% if needless > 0 %} class="caution"{% endif %}>{{ needless }}</b> of those needlessly: they calmed down later</li>
-    <li><b class="hold">{{ held }}</b> more stayed hot, and were held by a guard</li>
+    <li><b{% if needless > 0 %} class="caution"{% endif %}>{{ needless }}</b> of those needlessly: the episode ended by itself</li>
+    <li><b class="hold">{{ held }}</b> more would have been held by a guard</li>
     <li><b{% if misses_many %} class="caution"{% endif %}>{{ report.pods_evaluated }}</b> of {{ report.pods_selected }} selected pods evaluated</li>
   </ul>
 </header>
