@@ -173,3 +173,8 @@ def test_a_finished_job_and_a_held_pod_are_called_what_they_are(show, browser):
     show([job, Pod("shop", "protected", between(100, 600), facts={"ignore": {"set": True}})])
     assert "finished its work after 2 min 30 s" in browser.texts(".episode")[0]
     assert browser.texts(".figures li")[2] == "1 more would have been held by a guard"
+
+
+def test_a_policy_for_every_namespace_is_named_in_words(show, browser):
+    show([Pod("shop", "hot", PINNED)], seconds=120)
+    assert all("p in every namespace" in browser.texts(place)[0] for place in ("#answer", ".advice"))

@@ -9,7 +9,7 @@ use askama::Template;
 
 use super::chart;
 use super::template::{Card, MAX_WORKLOADS, Page, Table};
-use super::words::{duration, reason, sentence, text, time, title, usage};
+use super::words::{duration, policy_title, reason, sentence, text, time, title, usage};
 use crate::cli::replay::report::Report;
 use crate::cli::replay::sweep::Cell;
 use crate::model::pod::Pod;
@@ -98,7 +98,11 @@ fn scope(findings: &Findings, policies: &[Arc<Policy>]) -> String {
         let cpu = policy.threshold_cpu.map(|cpu| format!(" or {cpu}")).unwrap_or_default();
         let stuck = if policy.spec.only_if_stuck == Some(true) { ", only if stuck" } else { "" };
         let window = duration(seconds(policy.timing(&Pod::default()).window));
-        format!("{} ({}%{cpu} for {window}{stuck})", policy.id, policy.spec.threshold_percent.0)
+        format!(
+            "{} ({}%{cpu} for {window}{stuck})",
+            policy_title(&policy.id.to_string()),
+            policy.spec.threshold_percent.0
+        )
     };
     let rules = first_few(&Vec::from_iter(policies.iter().map(|policy| rule(policy))));
     let policies = if policies.len() == 1 { "policy" } else { "policies" };

@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::words::{duration, reason, sentence, text, time, title};
+use super::words::{duration, policy_title, reason, sentence, text, time, title};
 use crate::cli::replay::report::Report;
 use crate::replay::findings::Finding;
 use crate::replay::workloads::WorkloadSummary;
@@ -80,7 +80,7 @@ pub struct Card<'a> {
     <div>
       {% for each in report.suggestions.iter().take(self::MAX_SUGGESTIONS) %}
       <h3>{{ self::sentence(&each.advice()) }}</h3>
-      <p class="quiet">Policy {{ self::text(each.policy) }}. {{ self::sentence(&each.reasons().join(" ")) }}</p>
+      <p class="quiet">Policy {{ self::policy_title(each.policy) }}. {{ self::sentence(&each.reasons().join(" ")) }}</p>
       <p class="promise">{{ each.promise().join(" ") }}</p>
       {% endfor %}
       {% if report.suggestions.len() > self::MAX_SUGGESTIONS %}

@@ -7,6 +7,7 @@ use regex::{Captures, Regex};
 
 use crate::api::evidence::{Evidence, THRESHOLD_CPU};
 use crate::replay::findings::WorkloadName;
+use crate::replay::namespaces::EVERY_NAMESPACE;
 use crate::text::{printable, span, truncate};
 
 /// It keeps the page under 5 MB.
@@ -54,6 +55,14 @@ pub fn time(at: &Timestamp) -> String {
 
 pub fn title(name: &WorkloadName) -> String {
     text(&format!("{}/{}", name.namespace, name.workload))
+}
+
+/// From a policy's `NAMESPACE/NAME`, `*/NAME` or `cluster/NAME`.
+pub fn policy_title(id: &str) -> String {
+    match id.split_once('/') {
+        Some((EVERY_NAMESPACE, name)) => text(&format!("{name} in every namespace")),
+        _ => text(id),
+    }
 }
 
 /// A hold's reason, from its name in logs and metrics.
