@@ -177,6 +177,8 @@ pub struct Tally {
     /// that spares them all.
     pub ended_by_themselves: usize,
     pub spared_from: i64,
+    /// How many of the `ended_by_themselves` did not last for `forSeconds`.
+    pub too_short_to_reap: usize,
 }
 
 /// One pod's episodes that are not over yet.
@@ -298,6 +300,7 @@ impl Episodes {
         tally.longest = tally.longest.max(episode.length);
         if by_itself && episode.could_be_reaped() {
             tally.ended_by_themselves += 1;
+            tally.too_short_to_reap += usize::from(!episode.violated);
             tally.spared_from = tally.spared_from.max(((episode.length + JITTER) / SECOND + 1) as i64);
         }
         episode.trace.iter_mut().for_each(Trace::mark_change);

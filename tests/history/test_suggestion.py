@@ -236,3 +236,8 @@ def test_an_episode_that_the_margin_covers_is_not_set_aside(tmp_path):
     pods = [Pod("shop", "under", between(100, 990)), Pod("shop", "over", between(100, 1010))]
     text = replay(save(tmp_path, pods), [policy(namespace="shop")], "--sweep-for=15m").stdout
     assert "2 episodes" in text and "15m10s" in text.split("\n---\n")[1] and "Apart from" not in text
+
+
+def test_the_advice_says_how_many_of_its_episodes_were_too_short_for_a_reap(tmp_path):
+    text = replay(save(tmp_path, shop()), [policy()], "-A", *SWEEP).stdout
+    assert "4 episodes" in text and "That includes 1 episode too short for a reap." in text

@@ -65,6 +65,15 @@ pub enum Ground {
     Shortest,
 }
 
+/// The episodes that ended by themselves in workloads without an exception.
+#[derive(Clone, Copy, Debug)]
+pub struct CoveredEpisodes {
+    pub count: usize,
+    /// Those that the given policy already spares. The table of workloads leaves them out.
+    pub too_short_to_reap: usize,
+    pub longest_seconds: i64,
+}
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Choice {
@@ -76,9 +85,8 @@ pub struct Choice {
     pub exceptions: Vec<Exception>,
     #[serde(skip)]
     pub ground: Ground,
-    /// How many of the `spared` are in workloads without an exception, and the seconds of the longest of those.
     #[serde(skip)]
-    pub usual_episodes: (usize, i64),
+    pub covered: CoveredEpisodes,
     /// The seconds of the history.
     #[serde(skip)]
     pub history: i64,
@@ -123,10 +131,11 @@ impl Choice {
             spared: tallies.iter().map(|(_, tally)| tally.ended_by_themselves).sum(),
             exceptions,
             ground,
-            usual_episodes: (
-                covered.clone().map(|tally| tally.ended_by_themselves).sum(),
-                covered.map(|tally| tally.spared_from - 1).max().unwrap_or(0),
-            ),
+            covered: CoveredEpisodes {
+                count: covered.clone().map(|tally| tally.ended_by_themselves).sum(),
+                too_short_to_reap: covered.clone().map(|tally| tally.too_short_to_reap).sum(),
+                longest_seconds: covered.map(|tally| tally.spared_from - 1).max().unwrap_or(0),
+            },
             history: bounds.history,
         }
     }

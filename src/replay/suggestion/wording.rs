@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::choice::{Choice, EPISODES_TO_LOWER, Exception, Ground};
+use super::choice::{Choice, CoveredEpisodes, EPISODES_TO_LOWER, Exception, Ground};
 use super::draft::Draft;
 use super::trial::Promise;
 use crate::model::policy::PolicyId;
@@ -85,7 +85,8 @@ impl Suggestion {
 
     /// Whole sentences.
     pub fn reasons(&self) -> Vec<String> {
-        let Choice { ground, usual_episodes: (episodes, longest), spared, .. } = self.choice;
+        let Choice { ground, covered, spared, .. } = self.choice;
+        let CoveredEpisodes { count: episodes, too_short_to_reap, longest_seconds: longest } = covered;
         let seen = match episodes {
             0 => "no episode that this policy could reap ended by itself".into(),
             1 => format!("one episode that this policy could reap ended by itself, after {}", span(longest as f64)),
@@ -108,7 +109,9 @@ impl Suggestion {
         let cluster_wide = self.is_made_cluster_wide.then(|| {
             "In place of -A, this policy is cluster-wide. It has one hourly budget, and leaves out kube-system and the agents' namespace.".into()
         });
-        [format!("{scope} {seen}."), conclusion].into_iter().chain(cluster_wide).collect()
+        let uncounted = (too_short_to_reap > 0)
+            .then(|| format!("That includes {} too short for a reap.", count(too_short_to_reap, "episode")));
+        [format!("{scope} {seen}.")].into_iter().chain(uncounted).chain([conclusion]).chain(cluster_wide).collect()
     }
 
     /// What a replay of it gave, in whole sentences.
