@@ -32,7 +32,9 @@ def show(browser, tmp_path):
         browser.open(page)
         for width, media in SIZES:
             browser.resize(width, media=media)
-            too_wide = """[document.documentElement, ...document.querySelectorAll('section, article, table, pre')]
+            # On a screen the YAML scrolls sideways.
+            boxes = "section, article, table" + (", pre" if media == "print" else "")
+            too_wide = f"""[document.documentElement, ...document.querySelectorAll('{boxes}')]
                 .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.id || each.tagName)"""
             assert browser.evaluate(too_wide) == [], (width, media)
         browser.resize(1400, media="")
@@ -178,3 +180,13 @@ def test_a_finished_job_and_a_held_pod_are_called_what_they_are(show, browser):
 def test_a_policy_for_every_namespace_is_named_in_words(show, browser):
     show([Pod("shop", "hot", PINNED)], seconds=120)
     assert all("p in every namespace" in browser.texts(place)[0] for place in ("#answer", ".advice"))
+
+
+def test_no_line_of_the_yaml_wraps_on_a_phone(show, browser):
+    show([Pod("shop", "spiky", between(100, 300))], seconds=600)
+
+    def height(width):
+        browser.resize(width)
+        return browser.each("pre", "each.scrollHeight")
+
+    assert height(340) == height(760)
