@@ -25,4 +25,4 @@ def test_hot_pods_are_named_and_never_give_a_quiet_zero(prometheus):
 
     text = prometheus.run("--sweep-threshold=100", "--sweep-for=5m", onlyIfStuck=True).stdout
     assert "0 (+2 undiagnosed)" in text and "could not be diagnosed" in text
-    assert "reaps 0 pods" in text and "up to 2 more" in text
+    assert "reaps up to 2 pods, if found stuck" in text

@@ -241,3 +241,9 @@ def test_an_episode_that_the_margin_covers_is_not_set_aside(tmp_path):
 def test_the_advice_says_how_many_of_its_episodes_were_too_short_for_a_reap(tmp_path):
     text = replay(save(tmp_path, shop()), [policy()], "-A", *SWEEP).stdout
     assert "4 episodes" in text and "That includes 1 episode too short for a reap." in text
+
+
+def test_a_promise_with_only_undiagnosed_pods_does_not_begin_with_no_reaps(tmp_path):
+    file = save(tmp_path, [Pod("shop", "hot", between(300, FOREVER))])
+    (suggestion,) = report(file, [policy(namespace="shop", onlyIfStuck=True)], *SWEEP)["suggestions"]
+    assert suggestion["yaml"].startswith("# Replayed, this policy reaps up to 1 pod, if found stuck.\napiVersion")

@@ -50,7 +50,7 @@ impl Exception {
 
 /// Why a `forSeconds` was chosen.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ground {
+pub enum Rationale {
     /// No episode ended by itself, apart from those of the exceptions.
     NoEpisodes,
     /// The given value spares them all, and they are too few to lower it.
@@ -80,11 +80,12 @@ pub struct Choice {
     pub given_for_seconds: i64,
     pub for_seconds: i64,
     /// The episodes of any length that ended by themselves, and that the policy could reap.
-    pub spared: usize,
+    #[serde(rename = "spared")]
+    pub ended_by_themselves: usize,
     /// The longest first.
     pub exceptions: Vec<Exception>,
     #[serde(skip)]
-    pub ground: Ground,
+    pub rationale: Rationale,
     #[serde(skip)]
     pub covered: CoveredEpisodes,
     /// The seconds of the history.
@@ -101,22 +102,22 @@ impl Choice {
         let needed = usual.iter().map(|(_, tally)| tally.spared_from).max().unwrap_or(0);
         let episodes: usize = usual.iter().map(|(_, tally)| tally.ended_by_themselves).sum();
         let shortest = stretch.max(bounds.shortest.min(longest));
-        let (wanted, ground) = match with_margin(needed) {
-            enough if enough < shortest => (shortest, Ground::Shortest),
-            enough => (enough, Ground::Margin),
+        let (wanted, rationale) = match with_margin(needed) {
+            enough if enough < shortest => (shortest, Rationale::Shortest),
+            enough => (enough, Rationale::Margin),
         };
-        let (for_seconds, ground) = if episodes == 0 {
-            (window, Ground::NoEpisodes)
+        let (for_seconds, rationale) = if episodes == 0 {
+            (window, Rationale::NoEpisodes)
         } else if needed > window {
-            (wanted, ground)
+            (wanted, rationale)
         } else if given.spec.only_if_stuck == Some(true) {
-            (window, Ground::Diagnosis)
+            (window, Rationale::Diagnosis)
         } else if wanted >= window {
-            (window, Ground::NoRoom)
+            (window, Rationale::NoRoom)
         } else if episodes < EPISODES_TO_LOWER || bounds.history < HISTORY_TO_LOWER {
-            (window, Ground::LittleEvidence)
+            (window, Rationale::LittleEvidence)
         } else {
-            (wanted, ground)
+            (wanted, rationale)
         };
         let exceptions = excepted.iter().map(|(name, tally)| Exception::new(name, tally.spared_from));
         let mut exceptions = Vec::from_iter(exceptions.filter(|exception| exception.for_seconds > for_seconds));
@@ -128,9 +129,9 @@ impl Choice {
         Choice {
             given_for_seconds: window,
             for_seconds,
-            spared: tallies.iter().map(|(_, tally)| tally.ended_by_themselves).sum(),
+            ended_by_themselves: tallies.iter().map(|(_, tally)| tally.ended_by_themselves).sum(),
             exceptions,
-            ground,
+            rationale,
             covered: CoveredEpisodes {
                 count: covered.clone().map(|tally| tally.ended_by_themselves).sum(),
                 too_short_to_reap: covered.clone().map(|tally| tally.too_short_to_reap).sum(),
@@ -171,15 +172,15 @@ mod tests {
             let tally = Tally { ended_by_themselves: episodes, spared_from, ..Tally::default() };
             let bounds = Bounds { shortest: 90, longest: 900, history };
             let choice = Choice::new(&given, &[(&WorkloadName::default(), &tally)], bounds);
-            (choice.for_seconds, choice.ground)
+            (choice.for_seconds, choice.rationale)
         };
-        assert_eq!(choose(false, 19, 201, 86_400), (600, Ground::LittleEvidence));
-        assert_eq!(choose(false, 20, 201, 86_399), (600, Ground::LittleEvidence));
-        assert_eq!(choose(false, 20, 201, 86_400), (270, Ground::Margin));
-        assert_eq!(choose(false, 20, 16, 86_400), (90, Ground::Shortest));
-        assert_eq!(choose(false, 20, 590, 86_400), (600, Ground::NoRoom));
-        assert_eq!(choose(true, 20, 201, 86_400), (600, Ground::Diagnosis));
-        assert_eq!(choose(false, 1, 601, 1000), (780, Ground::Margin));
+        assert_eq!(choose(false, 19, 201, 86_400), (600, Rationale::LittleEvidence));
+        assert_eq!(choose(false, 20, 201, 86_399), (600, Rationale::LittleEvidence));
+        assert_eq!(choose(false, 20, 201, 86_400), (270, Rationale::Margin));
+        assert_eq!(choose(false, 20, 16, 86_400), (90, Rationale::Shortest));
+        assert_eq!(choose(false, 20, 590, 86_400), (600, Rationale::NoRoom));
+        assert_eq!(choose(true, 20, 201, 86_400), (600, Rationale::Diagnosis));
+        assert_eq!(choose(false, 1, 601, 1000), (780, Rationale::Margin));
     }
 
     #[test]

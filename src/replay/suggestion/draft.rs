@@ -60,7 +60,7 @@ impl Draft {
         Ok(Draft { given: given.clone(), choice, policy })
     }
 
-    /// Whether a replay of the given policy is one of this too.
+    /// Whether it changes nothing, so that it needs no replay of its own.
     pub fn is_as_given(&self) -> bool {
         self.policy == self.given && self.choice.exceptions.is_empty()
     }

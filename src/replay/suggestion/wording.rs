@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::choice::{Choice, CoveredEpisodes, EPISODES_TO_LOWER, Exception, Ground};
+use super::choice::{Choice, CoveredEpisodes, EPISODES_TO_LOWER, Exception, Rationale};
 use super::draft::Draft;
 use super::trial::Promise;
 use crate::model::policy::PolicyId;
@@ -85,7 +85,7 @@ impl Suggestion {
 
     /// Whole sentences.
     pub fn reasons(&self) -> Vec<String> {
-        let Choice { ground, covered, spared, .. } = self.choice;
+        let Choice { rationale, covered, ended_by_themselves, .. } = self.choice;
         let CoveredEpisodes { count: episodes, too_short_to_reap, longest_seconds: longest } = covered;
         let seen = match episodes {
             0 => "no episode that this policy could reap ended by itself".into(),
@@ -95,16 +95,16 @@ impl Suggestion {
                 span(longest as f64)
             ),
         };
-        let scope = if spared > episodes { "Apart from the exceptions," } else { "In this history," };
-        let conclusion = match ground {
-            Ground::NoEpisodes => "So nothing speaks for another value.".into(),
-            Ground::LittleEvidence => format!(
+        let scope = if ended_by_themselves > episodes { "Apart from the exceptions," } else { "In this history," };
+        let conclusion = match rationale {
+            Rationale::NoEpisodes => "So there is no reason to change the value.".into(),
+            Rationale::LittleEvidence => format!(
                 "That is too little evidence to lower the value, which takes {EPISODES_TO_LOWER} episodes and a day of history."
             ),
-            Ground::Diagnosis => "A lower value would give the diagnosis less to go by.".into(),
-            Ground::NoRoom => "A lower value would leave too little margin, or be too short to test.".into(),
-            Ground::Margin => "The new value adds a margin of a quarter, and is rounded up.".into(),
-            Ground::Shortest => "The new value is the shortest that this replay can test.".into(),
+            Rationale::Diagnosis => "A lower value would give the diagnosis less to go by.".into(),
+            Rationale::NoRoom => "A lower value would leave too little margin, or be too short to test.".into(),
+            Rationale::Margin => "The new value adds a margin of a quarter, and is rounded up.".into(),
+            Rationale::Shortest => "The new value is the shortest that this replay can test.".into(),
         };
         let cluster_wide = self.is_made_cluster_wide.then(|| {
             "In place of -A, this policy is cluster-wide. It has one hourly budget, and leaves out kube-system and the agents' namespace.".into()
@@ -118,7 +118,11 @@ impl Suggestion {
     pub fn promise(&self) -> Vec<String> {
         let Promise { caught, needless, undiagnosed, caught_with_exceptions } = self.promise;
         let company = if self.is_one_of_several { " with the other suggested policies" } else { "" };
-        let mut sentences = vec![format!("Replayed{company}, this policy reaps {}.", count(caught, "pod"))];
+        let reaps = match (caught, undiagnosed) {
+            (0, 1..) => format!("up to {}, if found stuck", count(undiagnosed, "pod")),
+            _ => count(caught, "pod"),
+        };
+        let mut sentences = vec![format!("Replayed{company}, this policy reaps {reaps}.")];
         let Choice { for_seconds, history, .. } = self.choice;
         sentences.extend((for_seconds > history).then(|| {
             format!("That proves nothing: the history has only {history} seconds, and forSeconds is {for_seconds}.")
@@ -127,7 +131,7 @@ impl Suggestion {
             (needless > 0).then(|| format!("Left alone, {needless} of them would have calmed down or finished.")),
         );
         sentences.extend(
-            (undiagnosed > 0).then(|| format!("It reaps up to {undiagnosed} more, if an agent finds them stuck.")),
+            (caught > 0 && undiagnosed > 0).then(|| format!("It reaps up to {undiagnosed} more, if found stuck.")),
         );
         let annotated = caught_with_exceptions.filter(|reaps| *reaps != caught || !self.choice.exceptions.is_empty());
         sentences.extend(annotated.map(|reaps| format!("Once the exceptions are annotated, it reaps {reaps}.")));

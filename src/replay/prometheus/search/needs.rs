@@ -4,8 +4,8 @@ use crate::api::spec::{Action, Spare};
 use crate::model::pod::Pod;
 use crate::replay::prometheus::selection::Selection;
 
-/// Use is near a threshold from this share of it on. The rule allows 4%, and a kernel tick. Samples that carry the time
-/// of their scrape can make 80 s at the limit read as 75% of it.
+/// Use is near a threshold from this share of it on. The rule allows 4%, and a kernel tick. A sample that is dated by its
+/// scrape can be 20 s old, so two that are dated 80 s apart may hold only 60 s of use, which reads as 75%.
 const NEAR: f64 = 0.75;
 
 /// Each field is that of the policy that needs the most. Times are in milliseconds.
@@ -49,7 +49,7 @@ impl Needs {
                     || policy.spared().contains(&Spare::LastReady)
                     || spec.action == Action::Replace,
                 window: needs.window.max((timing.window / 1_000_000) as i64),
-                // Under a sweep's longer windows, all of the check interval counts.
+                // `timing` cuts the check interval down to `forSeconds`, but a sweep tries longer values.
                 stretch: needs.stretch.max(spec.check_interval_seconds.0 * 1000),
                 grace: needs.grace.max(spec.startup_grace_seconds.0 * 1000),
             };

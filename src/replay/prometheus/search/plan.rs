@@ -8,7 +8,7 @@ use crate::replay::prometheus::store::PodName;
 
 /// Gaps, restarts and wrong timestamps show only with the samples of this long before and after.
 pub const CONTEXT_MILLIS: i64 = 20 * 60_000;
-/// Pages end this long after a full hour. An hour that is replayed, with its margins and its context, fills two pages.
+/// Pages end at half past. Replaying 3:00 to 4:00 takes margins and context too, from 2:30 to 4:30, which is two pages.
 pub const PAGE_OFFSET: i64 = HOUR / 2;
 /// A page is longer than an hour only while it has at most this many pods times hours.
 const FEW_POD_HOURS: i64 = 300;

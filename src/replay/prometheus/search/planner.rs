@@ -14,21 +14,27 @@ use crate::replay::prometheus::store::{KEEP_MILLIS, PodName};
 const MARGIN: i64 = 10 * 60_000;
 /// Calm pods are checked in turns of about this many, so that few are in memory at once.
 const CHECKS_IN_AN_HOUR: usize = 250;
-/// An hour that has this many samples fewer than another has no gap for that.
-const FEW_SAMPLES: u32 = 2;
+/// Hours without gaps can differ by this many samples.
+const SAMPLE_SLACK: u32 = 2;
 
 type Pod<'a> = (&'a PodName, &'a Outline, &'a Needs);
 
 #[derive(Default)]
 struct Planner<'a> {
     times: BTreeMap<&'a PodName, Times>,
-    /// How many checks begin in each hour.
+    /// How many spot checks begin in each hour.
     checks: BTreeMap<i64, usize>,
 }
 
-/// Gives the times that decide the reaps and holds, and then those together with the times that show which pods can be
-/// evaluated. `needs` has those of each namespace.
-pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Needs>) -> [BTreeMap<PodName, Times>; 2] {
+pub struct Chosen {
+    /// The times that decide the reaps and holds.
+    pub deciding: BTreeMap<PodName, Times>,
+    /// Those, and the spot checks of calm pods.
+    pub all: BTreeMap<PodName, Times>,
+}
+
+/// `needs` is keyed by namespace.
+pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Needs>) -> Chosen {
     let all = outlines.iter().filter_map(|(name, outline)| Some((name, outline, needs.get(name.0.as_str())?)));
     let all = Vec::from_iter(all);
     let selected = Vec::from_iter(all.iter().copied().filter(|(_, outline, _)| outline.is_selected));
@@ -39,10 +45,10 @@ pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Need
     // The replay has to see a pod that no selector could be tested on, to warn of it.
     let checked = all.iter().filter(|(_, outline, _)| outline.is_selected || outline.has_untested_hour);
     let (hot, calm): (Vec<Pod>, Vec<Pod>) = checked.partition(|(_, outline, _)| outline.is_ever_hot());
-    hot.into_iter().for_each(|pod| planner.check(pod));
+    hot.into_iter().for_each(|pod| planner.add_spot_checks(pod));
     let deciding = planner.plan();
-    calm.into_iter().for_each(|pod| planner.check(pod));
-    [deciding, planner.plan()]
+    calm.into_iter().for_each(|pod| planner.add_spot_checks(pod));
+    Chosen { deciding, all: planner.plan() }
 }
 
 /// The runs of hours in which a pod has the same series.
@@ -82,11 +88,11 @@ impl<'a> Planner<'a> {
         for (name, outline, needs) in pods {
             let hot = hot_times(outline, needs);
             hot.ranges().iter().for_each(|range| self.add(name, range.clone()));
-            // A pod whose series change may be several pods of one name.
-            let has_namesakes = steady_runs(outline).count() > 1;
+            // If its series change, the pod may have been replaced under the same name, and so be reaped twice.
+            let may_be_replaced = steady_runs(outline).count() > 1;
             for workload in outline.workloads.iter().filter(|_| !hot.ranges().is_empty()) {
                 let (times, counts_replicas) = workloads.entry((&name.0, workload)).or_default();
-                *counts_replicas |= needs.counts_replicas || has_namesakes || !times.ranges().is_empty();
+                *counts_replicas |= needs.counts_replicas || may_be_replaced || !times.ranges().is_empty();
                 hot.ranges().iter().for_each(|range| times.add(range.clone()));
             }
         }
@@ -99,15 +105,15 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Only its samples show whether a pod can be evaluated, so it is replayed for one window whenever its series
-    /// change.
-    fn check(&mut self, (name, outline, needs): Pod<'a>) {
+    /// A spot check replays a pod for one window, as only its samples show whether it can be evaluated. It gets one
+    /// whenever its series change.
+    fn add_spot_checks(&mut self, (name, outline, needs): Pod<'a>) {
         let length = needs.window + needs.grace + MARGIN;
         // The backoff for a kill loop goes by when a pod was first seen.
         let is_ever_hot = outline.is_ever_hot();
         for run in steady_runs(outline) {
             let (first, last) = (run[0], run[run.len() - 1]);
-            let later = self.quiet_turn(run, length);
+            let later = self.book_spot_check(run, length);
             later.into_iter().for_each(|start| self.add(name, start..start + length));
             if first.gains_series && (later.is_none() || is_ever_hot) {
                 let end = if later.is_some() { first.start } else { last.start } + HOUR;
@@ -122,16 +128,16 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// When to begin a check of this `length` in `run`: at a time without gaps, in which few other pods are checked. A
-    /// pod may have run for only a part of the first hour and the last.
-    fn quiet_turn(&mut self, run: &[Hour], length: i64) -> Option<i64> {
+    /// Gives the start of a spot check of this `length`, in hours of `run` that have no gaps and few other checks. It
+    /// avoids the first hour and the last, as the pod may have run for only a part of those.
+    fn book_spot_check(&mut self, run: &[Hour], length: i64) -> Option<i64> {
         let offset = PAGE_OFFSET + CONTEXT_MILLIS;
         let hours = (offset + length).unsigned_abs().div_ceil(HOUR.unsigned_abs()) as usize;
         let turns = run.get(1..run.len() - 1)?.windows(hours);
         let turns =
             Vec::from_iter(turns.map(|turn| (turn[0].start, turn.iter().map(|hour| hour.samples).min().unwrap_or(0))));
         let most = turns.iter().map(|(_, samples)| *samples).max()?;
-        let whole = turns.iter().filter(|(_, samples)| samples + FEW_SAMPLES >= most).map(|(start, _)| *start);
+        let whole = turns.iter().filter(|(_, samples)| samples + SAMPLE_SLACK >= most).map(|(start, _)| *start);
         let start = whole.min_by_key(|start| self.checks.get(start).map_or(0, |checks| checks / CHECKS_IN_AN_HOUR))?;
         *self.checks.entry(start).or_default() += 1;
         Some(start + offset)

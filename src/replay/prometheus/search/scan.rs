@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::needs::Needs;
 use super::outline::Outline;
 use super::plan::Plan;
-use super::planner;
+use super::planner::{self, Chosen};
 use super::summary::{HOUR, Summary};
 use crate::remediate::ApiError;
 use crate::replay::prometheus::client::Series;
@@ -69,12 +69,12 @@ pub async fn search(
             progress((done as f64 + (to - start) as f64 / (end - start) as f64) / groups.len() as f64);
         }
     }
-    let [deciding, pods] = planner::choose(&outlines, &needs);
+    let Chosen { deciding, all: pods } = planner::choose(&outlines, &needs);
     Ok(Plan { pods, deciding, pod_labels: scan.pod_labels, has_limits: scan.has_limits })
 }
 
 impl Scan<'_> {
-    /// The hours from `from` to `to`. If that is less than an hour, the hour up to `to` stands for it.
+    /// The hours from `from` to `to`. If that is less than an hour, it reads the whole hour that ends at `to`.
     async fn read(&mut self, namespaces: &[&str], from: i64, to: i64) -> Result<Summaries, ApiError> {
         let queries = self.queries;
         let all = self.summaries.iter().flat_map(|(summary, name, matcher)| {
