@@ -151,17 +151,18 @@ def test_a_search_gives_the_answer_of_the_full_replay(prometheus, name):
 
 
 def test_a_calm_pod_is_read_only_in_part(prometheus):
-    hours = []
+    # By the end of the page, as each is asked for under both names of the label namespace.
+    hours = {}
 
     def count(request):
         query = unquote(request.path)
         if "query=container_cpu_usage_seconds_total" in query and "calm-0" in query:
-            hours.append(int(query.split("[")[1].split("ms]")[0]) / 1000 / HOUR)
+            hours[query.split("&time=")[1]] = int(query.split("[")[1].split("ms]")[0]) / 1000 / HOUR
 
     with gateway(prometheus.url, count) as url:
         assert prometheus.report(url=url, namespace="loads")["podsEvaluated"] == 6
     # It is checked in the first three and a half hours, and with so few pods a page can be six hours long.
-    assert 0 < sum(hours) <= 9.5
+    assert 0 < sum(hours.values()) <= 9.5
 
 
 def test_a_server_that_cannot_search_is_read_in_full(prometheus):
