@@ -44,6 +44,7 @@ fn gives_the_live_verdicts(group: &str) {
             assert_ne!(truth, "busy", "{name}");
             assert_eq!(finding["evidence"]["diagnosis"]["sign"], row[3], "{name}");
             assert!(finding["evidence"]["diagnosis"]["signSeconds"].as_u64() >= Some(20), "{name}");
+            assert_eq!(finding["evidence"]["diagnosis"]["stack"].is_object(), group.ends_with("-inspected"), "{name}");
         }
     }
 }
@@ -76,6 +77,12 @@ fn on_a_full_node() {
 #[test]
 fn hot_before_the_agent_started() {
     gives_the_live_verdicts("before-the-agent");
+}
+
+#[test]
+fn loops_and_long_computations_under_the_inspector() {
+    gives_the_live_verdicts("loops-inspected");
+    gives_the_live_verdicts("loops-held-out-inspected");
 }
 
 #[test]
