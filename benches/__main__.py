@@ -10,11 +10,12 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from . import churn, diagnosis, node, replay, scale, tenants
+from . import churn, diagnosis, inspector, node, replay, scale, tenants
 
 # Latency comes last of its kind, as it reaps the pods that the others share.
 ON_THE_NODE = {
     "cost": node.cost,
+    "cost-with-inspector": node.with_inspector,
     "diagnosis-serving": diagnosis.serving,
     "beat": node.beat,
     "clutter": node.clutter,
@@ -26,6 +27,8 @@ APART = {
     "replay": replay.replay,
     "replay-prometheus": replay.from_prometheus,
     "diagnosis-hot": diagnosis.hot,
+    "inspector-cost": inspector.cost,
+    "inspector-loss": inspector.loss,
     "tenant-files": tenants.files,
     "tenant-selectors": tenants.selectors,
     "tenant-policies": tenants.policies,

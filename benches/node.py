@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from testbed import ROOT, Json, api, until
+from testbed import ROOT, STATE, Json, api, until
 from testbed.agent import fetch, series
 from testbed.objects import BUSY, apps, container, pod, policy
 from testbed.zoo import programs
@@ -105,6 +105,22 @@ def cost() -> None:
     show("CPU against the floor", cpu["cpu-reaper"] / cpu["the floor"])
     show("memory against netdata", resident["cpu-reaper"] / resident["netdata"])
     diagnosis.show_added("calm pods with no traffic", cpu)
+
+
+def with_inspector() -> None:
+    """The same node, on which nothing is hot."""
+    only = ["--set=inspector.enabled=true", "--show-only=templates/daemonset.yaml"]
+    (inspected := STATE / "inspected.yaml").write_text(api.run("helm", "template", ROOT / "manifests/chart", *only))
+    api.kubectl("apply", "-f", inspected)
+    wait_for_agent()
+    wait_until_all_are_measured()
+    inspector = int(api.run("pgrep", "--full", "^/cpu-reaper-inspector serve"))
+    with scraping(agent_url()):
+        show("CPU of the inspector", millicores({"": inspector}, 90)[""], "millicores", most=0.1)
+    show("resident memory of the inspector", memory(inspector), "MiB", most=4)
+    show("resident memory of the agent beside it", memory(agent_pid()), "MiB", most=12)
+    install()
+    wait_until_all_are_measured()
 
 
 def beat() -> None:
