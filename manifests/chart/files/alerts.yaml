@@ -19,7 +19,7 @@ groups:
             (diagnosis: {{ $labels.diagnosis }}{{ with $labels.sign }}, {{ . }}{{ end }}){{ with $labels.location }}
             in {{ . }}{{ end }}.
           description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{ $labels.policy }}.
-          action: Run the command to see why, and which thread used the CPU.
+          action: Run the command to see why, and which thread and code used the CPU.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod }}
       # An agent that restarts has to judge the pod again. So once this fires, it lasts while the pod stays hot.
       - alert: CpuReaperStuckPodHeld

@@ -13,7 +13,7 @@ spec:
     rules:
     - alert: CpuReaperPodReaped
       annotations:
-        action: Run the command to see why, and which thread used the CPU.
+        action: Run the command to see why, and which thread and code used the CPU.
         command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod
           }}
         description: Pod {{ $labels.pod }} stayed over the CPU threshold of policy {{
