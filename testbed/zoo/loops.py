@@ -8,7 +8,9 @@ BUSY, STUCK, LOOPING = Truth
 
 def alone(truth: Truth, name: str, command: str) -> Case:
     """It has no client, and begins after a calm time. `delay` lets its runtime start under so low a limit."""
-    return Case(name, command, truth, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=15, delay=5, sleeps_first=True)
+    return Case(
+        name, command, truth, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=15, delay=5, sleeps_first=True
+    )
 
 
 def from_its_start(truth: Truth, name: str, command: str) -> Case:

@@ -62,7 +62,12 @@ def test_loops_repeat_and_computations_never_do(inspector, start):
     loops = ["busybox sh -c 'while :; do :; done'", "./hot-go watch", f"{PYTHON} parse", "./hot-c drain"]
     others = [f"{PYTHON} {function}" for function in ("count", "fibonacci", "frequencies", "scan_file")]
     others += [f"./hot-c {function}" for function in ("count", "orbit", "rounds", "await_worker", "poll_shared")]
-    others += ["./hot-go tally", "./hot-go awaitWorker", "./hot-cpp poll_politely", "sh -c 'until [ -e never ]; do :; done'"]
+    others += [
+        "./hot-go tally",
+        "./hot-go awaitWorker",
+        "./hot-cpp poll_politely",
+        "sh -c 'until [ -e never ]; do :; done'",
+    ]
     pods = {command: start(command, 50) for command in loops + others}
     longest, reads_files = dict.fromkeys(pods, 0), set()
 
