@@ -129,7 +129,7 @@ def percent_lost(
 
 
 def loss() -> None:
-    """In the first 14 s, the inspector looks as often as it does at a loop that repeats."""
+    """This loop counts, so each look starts anew. That takes the most samples."""
     with tempfile.TemporaryDirectory() as name:
         folder, totals = Path(name), Path(name) / "totals"
         subprocess.run(["cc", "-O2", "-o", folder / "loop", Path(__file__).with_name("interrupted.c")], check=True)
@@ -137,8 +137,7 @@ def loss() -> None:
             alone = percent_lost(totals, pod.process.pid)
             show("of the pod's CPU time, interrupts take", alone, "%")
             with contextlib.closing(Inspector(folder)) as inspector:
-                for when, seconds in ("at first", 14), ("later", SECONDS):
-                    lost = percent_lost(totals, pod.process.pid, asking(inspector, pod), seconds)
-                    show(f"the inspector adds {when}", lost - alone, "%", most=2)
+                lost = percent_lost(totals, pod.process.pid, asking(inspector, pod), 60)
+            show("the inspector adds, in its first minute", lost - alone, "%", most=2)
             with running(peers(pod, folder)["perf record"]):
                 show("perf record adds", percent_lost(totals, pod.process.pid) - alone, "%")

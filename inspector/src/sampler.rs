@@ -46,7 +46,7 @@ pub struct Settings {
 }
 
 pub struct Sample {
-    /// Its place among those that were taken together.
+    /// Its place among the look's samples.
     pub number: usize,
     pub thread: i32,
     pub cpu: u32,
@@ -69,7 +69,11 @@ impl Sample {
     }
 }
 
-pub struct Sampler(Vec<(i32, perf_event::Sampler)>);
+pub struct Sampler {
+    /// By the thread's id.
+    buffers: Vec<(i32, perf_event::Sampler)>,
+    taken: usize,
+}
 
 impl Sampler {
     pub fn start(process: &PodProcess, settings: &Settings) -> Result<Sampler> {
@@ -91,7 +95,7 @@ impl Sampler {
                 Err(error) => failure = anyhow!("its threads cannot be sampled: {error}"),
             }
         }
-        if threads.is_empty() { Err(failure) } else { Ok(Sampler(threads)) }
+        if threads.is_empty() { Err(failure) } else { Ok(Sampler { buffers: threads, taken: 0 }) }
     }
 
     /// Takes about `wanted` samples, or as many as come within `patience`. `after_batch` is called whenever the
@@ -101,25 +105,26 @@ impl Sampler {
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             let ended = self.wait(left)?;
             let before = samples.len();
-            for (thread, buffer) in &mut self.0 {
+            for (thread, buffer) in &mut self.buffers {
                 while let Some(record) = buffer.next_record() {
-                    samples.extend(sample(samples.len(), *thread, record.parse_record()?));
+                    samples.extend(sample(self.taken + samples.len(), *thread, record.parse_record()?));
                 }
             }
-            self.0.retain(|(thread, _)| !ended.contains(thread));
+            self.buffers.retain(|(thread, _)| !ended.contains(thread));
             if samples.len() > before {
                 after_batch();
             }
-            if samples.len() >= wanted || self.0.is_empty() {
+            if samples.len() >= wanted || self.buffers.is_empty() {
                 break;
             }
         }
+        self.taken += samples.len();
         Ok(samples)
     }
 
     /// Drops the samples that have not been taken.
     pub fn skip(&mut self) {
-        self.0.iter_mut().for_each(|(_, buffer)| while buffer.next_record().is_some() {});
+        self.buffers.iter_mut().for_each(|(_, buffer)| while buffer.next_record().is_some() {});
     }
 
     /// Gives the threads that have ended.
@@ -127,15 +132,15 @@ impl Sampler {
         // SAFETY: the descriptors belong to `self`, which outlives them here.
         let descriptor = |buffer: &perf_event::Sampler| unsafe { BorrowedFd::borrow_raw(buffer.as_raw_fd()) };
         let mut waits =
-            Vec::from_iter(self.0.iter().map(|(_, it)| PollFd::from_borrowed_fd(descriptor(it), PollFlags::IN)));
+            Vec::from_iter(self.buffers.iter().map(|(_, it)| PollFd::from_borrowed_fd(descriptor(it), PollFlags::IN)));
         poll(&mut waits, Some(&most.try_into()?))?;
-        let ended = waits.iter().zip(&self.0).filter(|(wait, _)| wait.revents().contains(PollFlags::HUP));
+        let ended = waits.iter().zip(&self.buffers).filter(|(wait, _)| wait.revents().contains(PollFlags::HUP));
         Ok(ended.map(|(_, (thread, _))| *thread).collect())
     }
 
     /// What the sampled threads have used since the start.
     pub fn cpu_time(&mut self) -> Duration {
-        Duration::from_nanos(self.0.iter_mut().filter_map(|(_, buffer)| buffer.read().ok()).sum())
+        Duration::from_nanos(self.buffers.iter_mut().filter_map(|(_, buffer)| buffer.read().ok()).sum())
     }
 }
 

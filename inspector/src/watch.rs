@@ -15,7 +15,7 @@ const FIRST_WATCH: Duration = Duration::from_secs(7);
 const LATER_WATCH: Duration = Duration::from_secs(30);
 /// The pause between two looks for progress, while the process may be repeating itself, and once it has shown progress.
 const SHORT_PAUSE: Duration = Duration::from_secs(3);
-const LONG_PAUSE: Duration = Duration::from_secs(8);
+const LONG_PAUSE: Duration = Duration::from_secs(12);
 /// A program may still change just after it got stuck, as when a JIT compiles its loop.
 const FIRST_LOOKS: u32 = 3;
 const STACK_PAUSE: Duration = Duration::from_secs(10);

@@ -20,19 +20,21 @@ use serde::{Deserialize, Serialize};
 
 use self::hot_loop::HotLoop;
 use self::instructions::Code;
-use self::memory::{Comparison, MemoryBaseline};
+use self::memory::MemoryBaseline;
 use self::pages::Pages;
 use self::regions::Regions;
 use self::registers::RegisterValues;
 use crate::go::GoTable;
 use crate::inspection::Repetition;
 use crate::process::{PodProcess, mapped_file};
-use crate::sampler::{Sampler, Settings};
+use crate::sampler::{Sample, Sampler, Settings};
 
 /// A burst takes 75 ms of the process's CPU time, which is 1.5 s under a limit of 50m.
 const SETTINGS: Settings =
     Settings { period: Duration::from_micros(251), stack_bytes: 0, buffer_bytes: 8 << 10, batch: 8 };
 const SAMPLES: usize = 300;
+/// Each sample costs the process about 15 µs in a virtual machine, so the looks that recur take fewer.
+const SAMPLES_TO_COMPARE: usize = 200;
 const FEWEST_SAMPLES: usize = 100;
 const PATIENCE: Duration = Duration::from_secs(4);
 /// This share of the samples must have no new value in any register. The others are from rare parts of the loop.
@@ -76,34 +78,41 @@ impl Totals {
 /// Gives the baseline for the next look, unless the process cannot be repeating itself.
 pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<Option<Baseline>> {
     ensure!(cfg!(target_arch = "x86_64"), "the sign repeats is looked for only on x86-64");
-    let go = GoTable::find(process);
+    let (go, mut samples) = (GoTable::find(process), Vec::new());
     let mut comparison = baseline.as_ref().map(|baseline| baseline.memory.comparison(process));
     let mut sampler = Sampler::start(process, &SETTINGS)?;
-    let start = Totals::read(process)?;
-    let samples = sampler.take(SAMPLES, PATIENCE, || comparison.iter_mut().for_each(Comparison::read))?;
-    let now = Totals::read(process)?;
-    let sampled_share = sampler.cpu_time().div_duration_f64(now.cpu_time.saturating_sub(start.cpu_time)).min(1.0);
-    // On a full node the process, or the inspector, may hardly have run. The next look has to tell.
-    if samples.len() < FEWEST_SAMPLES || comparison.as_ref().is_some_and(Comparison::is_too_short) {
-        return Ok(baseline);
-    }
-    let Some(hot) = HotLoop::of(process, go.as_ref(), &samples) else { return Ok(None) };
-    let code = Code::around(process, &hot.samples);
-    if code.computes_unseen() || code.waits_by_design() || hot.polls_in_go || has_a_device(process) {
-        return Ok(None);
-    }
-    let is_memory_known = comparison.is_some_and(|comparison| comparison.is_all_known(&samples));
-    match baseline {
-        Some(baseline) if is_memory_known && baseline.has_nothing_else_new(&hot, &now) => {
+    if let Some((known, comparison)) = baseline.as_ref().zip(comparison.as_mut()) {
+        let start = process.cpu_time()?;
+        samples = sampler.take(SAMPLES_TO_COMPARE, PATIENCE, || comparison.read())?;
+        let now = Totals::read(process)?;
+        let sampled_share = sampler.cpu_time().div_duration_f64(now.cpu_time.saturating_sub(start)).min(1.0);
+        // On a full node the process, or the inspector, may hardly have run. The next look has to tell.
+        if samples.len() < FEWEST_SAMPLES || comparison.is_too_short() {
+            return Ok(baseline);
+        }
+        let Some((hot, _)) = suspect_loop(process, go.as_ref(), &samples) else { return Ok(None) };
+        if comparison.is_all_known(&samples) && known.has_nothing_else_new(&hot, &now) {
             let repetition = Some(Repetition {
-                millis: now.at.saturating_sub(baseline.began).as_millis() as u64,
+                millis: now.at.saturating_sub(known.began).as_millis() as u64,
                 process: process.id.unsigned_abs(),
                 share_percent: (sampled_share * hot.share * 100.0).round() as u64,
             });
-            Ok(Some(Baseline { at_last_look: now, repetition, ..baseline }))
+            return Ok(baseline.map(|baseline| Baseline { at_last_look: now, repetition, ..baseline }));
         }
-        before => Baseline::take(process, &mut sampler, &hot, &code, before),
     }
+    samples.extend(sampler.take(SAMPLES.saturating_sub(samples.len()), PATIENCE, || {})?);
+    match suspect_loop(process, go.as_ref(), &samples) {
+        Some((hot, code)) => Baseline::take(process, &mut sampler, &hot, &code, baseline),
+        None => Ok(None),
+    }
+}
+
+/// None unless the samples show a loop that would be stuck if it kept to the same states.
+fn suspect_loop<'a>(process: &PodProcess, go: Option<&GoTable>, samples: &'a [Sample]) -> Option<(HotLoop<'a>, Code)> {
+    let hot = HotLoop::of(process, go, samples).filter(|_| samples.len() >= FEWEST_SAMPLES)?;
+    let code = Code::around(process, &hot.samples);
+    let may_be_healthy = code.computes_unseen() || code.waits_by_design() || hot.polls_in_go || has_a_device(process);
+    (!may_be_healthy).then_some((hot, code))
 }
 
 /// A program spins while it waits for a GPU or a network card.
