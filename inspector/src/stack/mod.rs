@@ -61,6 +61,10 @@ fn commonest(mut stacks: Vec<Vec<Frame>>) -> Option<Vec<Frame>> {
     let is_whole = |stack: &Vec<Frame>| stack.iter().any(Frame::is_own);
     let needs_own = stacks.iter().filter(|stack| is_whole(stack)).count() * 4 >= stacks.len();
     stacks.retain(|stack| !stack.is_empty() && (is_whole(stack) || !needs_own));
+    // The calls into libraries can differ in every sample, so the program's own function is chosen first.
+    let own_function = |stack: &Vec<Frame>| stack.iter().find(|frame| !frame.is_library).map(|it| it.function.clone());
+    let hottest = most_frequent(stacks.iter().map(own_function))?;
+    stacks.retain(|stack| own_function(stack) == hottest);
     let functions = |stack: &Vec<Frame>| Vec::from_iter(stack.iter().map(|frame| frame.function.clone()));
     let chain = most_frequent(stacks.iter().map(functions))?;
     most_frequent(stacks.into_iter().filter(|stack| functions(stack) == chain))
@@ -83,5 +87,19 @@ fn advice(process: &PodProcess) -> String {
         format!("For Java's names, run jcmd {id} Thread.print in a kept pod.")
     } else {
         format!("For names, build with symbols, or run gdb -p {id} -batch -ex 'thread apply all bt' in a kept pod.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commonest_own_function_wins_though_each_of_its_stacks_is_rare() {
+        let stack = |names: &str| {
+            Vec::from_iter(names.split(' ').map(|name| Frame::new(name, "", None).in_library(name.starts_with("std"))))
+        };
+        let stacks = ["std1 main", "std1 main", "std2 drain drain main", "std3 drain main", "std4 drain main", "std5"];
+        assert_eq!(commonest(stacks.map(stack).into()), Some(stack("std4 drain main")));
     }
 }
