@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::metric::{Metric, NAMES};
 use super::queries::{NAMESPACES_IN_A_QUERY, Queries, is_one_of, use_plain_names};
-use super::search::{CONTEXT_MILLIS, Plan};
+use super::search::Plan;
 use super::span::Span;
-use super::store::Store;
+use super::store::{CONTEXT_MILLIS, Store};
 use crate::remediate::ApiError;
 
 const MINUTE: i64 = 60_000;

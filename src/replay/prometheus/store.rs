@@ -6,12 +6,14 @@ use std::rc::Rc;
 use super::client::Series;
 use super::curve::Curve;
 use super::metric::Metric;
-use super::search::CONTEXT_MILLIS;
 use crate::model::pod::Labels;
 use crate::model::pod_cgroup::pod_keys;
 
 /// How long the last value of a series that has stopped is kept, in case it only has a gap.
 pub const KEEP_MILLIS: i64 = 6 * 3600 * 1000;
+
+/// Gaps, restarts and wrong timestamps show only with the samples of this long before and after.
+pub const CONTEXT_MILLIS: i64 = 20 * 60_000;
 
 /// How long before its first sample a gauge holds, as kube-state-metrics lists a new pod late. Every page holds this
 /// much of what follows a step, so the answer does not depend on where pages end.

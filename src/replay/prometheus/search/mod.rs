@@ -10,5 +10,5 @@ mod planner;
 mod scan;
 mod summary;
 
-pub use self::plan::{CONTEXT_MILLIS, Plan, Times};
+pub use self::plan::{Plan, Times};
 pub use self::scan::search;

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::summary::HOUR;
-use crate::replay::prometheus::store::PodName;
+use crate::replay::prometheus::store::{CONTEXT_MILLIS, PodName};
 
-/// Gaps, restarts and wrong timestamps show only with the samples of this long before and after.
-pub const CONTEXT_MILLIS: i64 = 20 * 60_000;
 /// Pages end at half past. Replaying 3:00 to 4:00 takes margins and context too, from 2:30 to 4:30, which is two pages.
 pub const PAGE_OFFSET: i64 = HOUR / 2;
 /// A page is longer than an hour only while it has at most this many pods times hours.

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use super::needs::Needs;
 use super::outline::{Hour, Outline};
-use super::plan::{CONTEXT_MILLIS, PAGE_OFFSET, Times};
+use super::plan::{PAGE_OFFSET, Times};
 use super::summary::HOUR;
-use crate::replay::prometheus::store::{KEEP_MILLIS, PodName};
+use crate::replay::prometheus::store::{CONTEXT_MILLIS, KEEP_MILLIS, PodName};
 
 /// A summary dates use by the sample that ends it, which is up to this long after it began.
 const MARGIN: i64 = 10 * 60_000;
