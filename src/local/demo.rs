@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::fake_inspector;
 use super::fake_proc::FakeProcess;
@@ -16,6 +17,7 @@ use crate::model::pod::IGNORE_ANNOTATION;
 pub const FOR_SECONDS: u64 = 10;
 /// The second at which two of the pods turn hot. The time before it gives them a calm past.
 const TURN: f64 = 9.0;
+const PREFIX: &str = "cpu-reaper-demo-";
 const LIMIT_MILLIS: u64 = 200;
 const PERIOD: Duration = Duration::from_millis(100);
 
@@ -82,7 +84,7 @@ struct Counters {
 }
 
 pub struct FakeNode {
-    folder: tempfile::TempDir,
+    folder: TempDir,
     counters: [Counters; PODS.len()],
     elapsed: Duration,
 }
@@ -97,7 +99,8 @@ fn container_id(index: usize) -> String {
 
 impl FakeNode {
     pub fn new() -> io::Result<FakeNode> {
-        let folder = tempfile::Builder::new().prefix("cpu-reaper-demo-").tempdir()?;
+        // On a busy disk, the counters would stop whenever a write waits.
+        let folder = TempDir::with_prefix_in(PREFIX, "/dev/shm").or_else(|_| TempDir::with_prefix(PREFIX))?;
         let mut node = FakeNode { folder, counters: Default::default(), elapsed: Duration::ZERO };
         let spec = json!({"podSelector": {}, "thresholdPercent": 100, "forSeconds": FOR_SECONDS, "checkIntervalSeconds": 2, "onlyIfStuck": true});
         let mut items = vec![
@@ -177,7 +180,8 @@ impl FakeNode {
 
     fn process(&self, index: usize) -> FakeProcess {
         let Counters { used, answers, .. } = self.counters[index];
-        let is_answering = (PODS[index].answers)(self.elapsed.as_secs_f64()) > 0.0;
+        // Requests begin to wait just before the heat. The agent reads no table again while the counters stand still.
+        let is_answering = (PODS[index].answers)(self.elapsed.as_secs_f64() + 0.5) > 0.0;
         let share = |name: &str, share: f64| (name.into(), used.mul_f64(share));
         FakeProcess {
             pid: 1000 * (index as u32 + 1),
