@@ -47,7 +47,7 @@ fn a_stuck_pod_has_one_series_while_held_and_one_when_reaped_with_the_same_workl
     until("all five holds", || (series(&agent, "held").len() == 5).then_some(()));
     let held = |workload, pod| {
         format!(
-            "namespace=shop,workload={workload},pod={pod},policy=hot,reason=ignored,diagnosis=stuck,sign=stopped_answering,dry_run=false"
+            "namespace=shop,workload={workload},pod={pod},policy=hot,reason=ignored,diagnosis=stuck,sign=stopped_answering,location=,dry_run=false"
         )
     };
     let expected = [held("Rollout/web", "argo"), held("CronJob/sync", "held"), held("Job/migrate-20260101", "manual")];
@@ -56,7 +56,7 @@ fn a_stuck_pod_has_one_series_while_held_and_one_when_reaped_with_the_same_workl
     assert_eq!(
         series(&agent, "reap_timestamp_seconds"),
         [format!(
-            "namespace=shop,workload=CronJob/sync,pod=gone,uid={uid},policy=hot,diagnosis=stuck,sign=stopped_answering,dry_run=false"
+            "namespace=shop,workload=CronJob/sync,pod=gone,uid={uid},policy=hot,diagnosis=stuck,sign=stopped_answering,location=,dry_run=false"
         )]
     );
 }
@@ -82,6 +82,7 @@ fn a_cluster_policy_counts_from_zero_in_the_pods_namespace_and_its_dry_run_is_ma
     node.set_load(&node.container_folder("web"), HOT);
     until("the dry run's reap", || agent.metric("reaps_total", counter).filter(|count| *count == 1.0));
     assert_eq!(series(&agent, "held"), ["namespace=shop,pod=web,policy=cluster/all,reason=dry_run"]);
-    let labels = format!("pod=web,uid={},policy=cluster/all,diagnosis=unknown,sign=,dry_run=true", uid("web"));
+    let labels =
+        format!("pod=web,uid={},policy=cluster/all,diagnosis=unknown,sign=,location=,dry_run=true", uid("web"));
     assert_eq!(series(&agent, "reap_timestamp_seconds"), [format!("namespace=shop,workload=Pod/web,{labels}")]);
 }
