@@ -10,7 +10,7 @@ LOCATIONS = {
     "./hot-cpp read_numbers": "shop::read_numbers (held_out.cpp:17)",
     "./hot-go watch": "main.watch (hot.go:22)",
     "./hot-rust drain": "hot::drain (hot.rs:9)",
-    f"{PYTHON} validate_email": "validate_email (hot.py:16)",
+    f"{PYTHON} validate_email": "validate_email (hot.py:17)",
     "ruby hot.rb drain": "drain (hot.rb:13)",
     "java -Xmx32m Hot pollQueue": "Hot.pollQueue (Hot.java:22)",
     "java -Xmx32m -Xint Hot validateEmail": "Hot.validateEmail (Hot.java:26)",
