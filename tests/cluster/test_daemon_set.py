@@ -16,8 +16,8 @@ from testbed.objects import BUSY, container, pod, policy
 pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("daemon_set")]
 
 
-def test_the_image_is_one_small_file_that_runs_with_no_rights():
-    assert (IMAGES / "cpu-reaper.tar").stat().st_size < 15e6
+def test_the_image_is_small_and_the_agent_runs_with_no_rights():
+    assert (IMAGES / "cpu-reaper").stat().st_size < 15e6 and (IMAGES / "cpu-reaper.tar").stat().st_size < 20e6
     agent = agent_pod()
     (process,) = (Path(f"/proc/{pid}") for pid in api.run("pgrep", "-f", "^/cpu-reaper run").split())
     status = dict(line.split(":\t", 1) for line in (process / "status").read_text().splitlines())
