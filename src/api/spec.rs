@@ -134,6 +134,12 @@ pub struct Spec {
     pub budget: Budget,
 }
 
+impl Spec {
+    pub fn is_only_if_stuck(&self) -> bool {
+        self.only_if_stuck == Some(true)
+    }
+}
+
 /// The kind that covers many namespaces. Its spec is read as a [`Spec`] and a selector, and `crd.rs` gives it
 /// the columns of the other kind.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]

@@ -176,7 +176,7 @@ impl PodTracker {
     }
 
     pub fn counts_starvation(&self) -> bool {
-        self.policies.iter().any(|selected| selected.policy.spec.only_if_stuck == Some(true))
+        self.policies.iter().any(|selected| selected.policy.spec.is_only_if_stuck())
     }
 
     fn last_used_nanos(&self) -> Nanos {

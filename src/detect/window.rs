@@ -53,7 +53,7 @@ impl UsageWindow {
             None => Basis::new(pod, readings, Some(policy), self.container),
         };
         // Without the diagnosis, a healthy pod on a full node would be reaped for waiting.
-        basis.iter_mut().for_each(|basis| basis.threshold.counts_starvation = policy.spec.only_if_stuck == Some(true));
+        basis.iter_mut().for_each(|basis| basis.threshold.counts_starvation = policy.spec.is_only_if_stuck());
         let containers = || basis.iter().flat_map(|basis| &basis.containers);
         self.is_starting = containers().any(|index| pod.containers[*index].starting);
         let latest = containers().filter_map(|index| started.get(*index)).max();

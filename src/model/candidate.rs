@@ -89,7 +89,9 @@ impl Candidate {
 
     /// The hold that `onlyIfStuck` puts on it, if any.
     pub fn diagnosis_hold(&self) -> Option<Hold> {
-        self.policy.spec.only_if_stuck.filter(|only| *only)?;
+        if !self.policy.spec.is_only_if_stuck() {
+            return None;
+        }
         let Some(diagnosis) = &self.evidence.diagnosis else {
             return Some(Hold::new(Reason::Undiagnosed, "it has no diagnosis"));
         };

@@ -150,7 +150,7 @@ impl Episode {
             local_guards(&self.pod, &self.policy, at).is_ok()
         };
         let is_within_own_time = self.allowed > self.policy.timing(&Pod::default()).window && !self.violated;
-        let passes_diagnosis = self.was_stuck || self.policy.spec.only_if_stuck != Some(true);
+        let passes_diagnosis = self.was_stuck || !self.policy.spec.is_only_if_stuck();
         self.reap().is_some()
             || (passes_guards_after(self.allowed) || passes_guards_after(self.length))
                 && passes_diagnosis

@@ -98,7 +98,7 @@ impl Rehearsal {
         let enforced = |policy: &Arc<Policy>| {
             Arc::new(Policy { spec: Spec { dry_run: false, ..policy.spec.clone() }, ..Policy::clone(policy) })
         };
-        let asks = |spec: &Spec| spec.only_if_stuck == Some(true) || spec.budget.max_hot_percent.is_some();
+        let asks = |spec: &Spec| spec.is_only_if_stuck() || spec.budget.max_hot_percent.is_some();
         let clock = Rc::new(Cell::new(Now { mono: Duration::ZERO, wall: Timestamp::UNIX_EPOCH }));
         let shared = clock.clone();
         Rehearsal {

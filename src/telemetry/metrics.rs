@@ -143,7 +143,7 @@ fn readable_pods(page: &mut Families, pods: &[&PodReport]) {
     let needs_diagnosis = |report: &&&PodReport| {
         !report.pod.is_agent
             && !report.pod.host_network
-            && report.policies.iter().any(|window| window.policy.spec.only_if_stuck == Some(true))
+            && report.policies.iter().any(|window| window.policy.spec.is_only_if_stuck())
     };
     let mut family = page.family(
         "cpu_reaper_diagnosis_pods",

@@ -205,7 +205,7 @@ impl PolicyState {
             dry_run: state.info.dry_run || policy.spec.dry_run,
             plot: window.plot.columns(),
             plot_seconds: seconds(window.plot.span()),
-            only_if_stuck: policy.spec.only_if_stuck == Some(true),
+            only_if_stuck: policy.spec.is_only_if_stuck(),
             diagnosis: window.diagnosis.clone(),
             hold,
             would_hold: would_hold.as_ref().map(IncidentHold::from),

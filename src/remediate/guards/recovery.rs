@@ -16,7 +16,7 @@ pub async fn outlasts_recoveries(
     candidate: &Candidate,
     workload: &Workload,
 ) -> Result<(), Hold> {
-    let Some(stuck_for) = candidate.stuck_for().filter(|_| candidate.policy.spec.only_if_stuck == Some(true)) else {
+    let Some(stuck_for) = candidate.stuck_for().filter(|_| candidate.policy.spec.is_only_if_stuck()) else {
         return Ok(());
     };
     let report = cluster.report(&candidate.pod, workload).await?;

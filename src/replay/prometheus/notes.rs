@@ -94,7 +94,7 @@ pub fn selection(selections: &[Selection]) -> Vec<String> {
 
 pub fn diagnosis(selections: &[Selection]) -> Vec<String> {
     by_policies(selections, |selection| {
-        selection.policy.spec.only_if_stuck.filter(|only| *only).map(|_| {
+        selection.policy.spec.is_only_if_stuck().then(|| {
             "Prometheus has no threads or sockets to diagnose a pod by: the pods that are held as undiagnosed are the most that an agent would reap".into()
         })
     })

@@ -110,7 +110,7 @@ impl Choice {
             (window, Rationale::NoEpisodes)
         } else if needed > window {
             (wanted, rationale)
-        } else if given.spec.only_if_stuck == Some(true) {
+        } else if given.spec.is_only_if_stuck() {
             (window, Rationale::Diagnosis)
         } else if wanted >= window {
             (window, Rationale::NoRoom)

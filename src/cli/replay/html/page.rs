@@ -96,7 +96,7 @@ fn sweep_tables(cells: &[Cell], columns: usize) -> Vec<Table> {
 fn scope(findings: &Findings, policies: &[Arc<Policy>]) -> String {
     let rule = |policy: &Policy| {
         let cpu = policy.threshold_cpu.map(|cpu| format!(" or {cpu}")).unwrap_or_default();
-        let stuck = if policy.spec.only_if_stuck == Some(true) { ", only if stuck" } else { "" };
+        let stuck = if policy.spec.is_only_if_stuck() { ", only if stuck" } else { "" };
         let window = duration(seconds(policy.timing(&Pod::default()).window));
         format!(
             "{} ({}%{cpu} for {window}{stuck})",
