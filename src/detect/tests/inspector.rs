@@ -2,7 +2,7 @@
 
 use super::scripted_pod::{Row, ScriptedPod};
 use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Stack};
-use crate::model::observation::ConnectionState::{Open, Outbound};
+use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound};
 use crate::model::observation::ThreadReading;
 
 const USUAL: &[Row] = &[(1, Open, 0), (2, Open, 0)];
@@ -51,6 +51,15 @@ fn a_thread_that_may_be_waiting_for_other_work_is_not_stuck() {
     let reads_a_file = |seconds| Inspection { file_bytes_per_cpu_second: 1 << 20, ..looping(seconds) };
     assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], reads_a_file).verdict(30), "working uses_files");
     assert_eq!(inspected(ScriptedPod::server().in_pool(0), 20.0, USUAL, looping).verdict(30), "working still_answers");
+}
+
+#[test]
+fn a_pools_worker_is_not_stuck_while_one_client_waits_and_another_has_left() {
+    let verdict = |rows| inspected(ScriptedPod::server().in_pool(0), 0.0, rows, looping).diagnosis(30).sign;
+    assert_ne!(verdict(&[(1, Open, 0), (2, Abandoned, 0)]).as_deref(), Some("repeats"));
+    let mut waits = ScriptedPod::server().in_pool(0);
+    waits.waits = true;
+    assert_eq!(inspected(waits, 0.0, &[], looping).verdict(30), "stuck repeats");
 }
 
 #[test]

@@ -40,8 +40,8 @@ fn may_spin_by_design(step: &Step) -> bool {
 }
 
 /// One process of a pool, such as PostgreSQL's, works for one client, who can end it. The others are not held up.
+/// Nothing shows which connection is that process's: a client that has left may have been another's.
 fn has_a_waiting_client(step: &Step) -> bool {
     let is_in_pool = step.threads.first().and_then(|thread| thread.details.as_ref()?.pool).is_some();
-    let has_left = step.abandoned().next().is_some();
-    is_in_pool && !has_left && step.lasting().any(|(_, now)| now.state == ConnectionState::Open)
+    is_in_pool && step.lasting().any(|(_, now)| now.state == ConnectionState::Open)
 }
