@@ -135,6 +135,12 @@ impl Harness {
 
     /// A second in which the containers use these millicores. One at its quota is throttled.
     pub fn second(&mut self, millis: &[u64]) -> bool {
+        self.advance(millis);
+        self.observe()
+    }
+
+    /// The same with no sample at its end.
+    pub fn advance(&mut self, millis: &[u64]) {
         self.sample.at += SECOND;
         for (cgroup, millis) in self.sample.readings[1..].iter_mut().zip(millis) {
             if let CgroupReading::Read(reading) = cgroup {
@@ -144,7 +150,6 @@ impl Harness {
                     10 * u64::from(reading.quota.is_some_and(|quota| quota.micros <= millis * 100));
             }
         }
-        self.observe()
     }
 
     /// The seconds of this load until it violates, if that is within five minutes.

@@ -92,16 +92,21 @@ impl Observer {
         })
     }
 
-    /// Asks for the observations that are due after a sample.
-    pub fn request(&mut self, entries: &[PodEntry<PodCgroups>], tree: &Hierarchy, recording: bool) {
+    /// Whether calm pods are observed after this sample, which must then leave none out.
+    pub fn begin_round(&mut self) -> bool {
         let now = nanos(clock::mono());
         // Half a sample early, as samples are never exactly on time.
         let is_round = now + self.round / 30 >= self.next_round;
         if is_round {
             self.next_round = now + self.round;
         }
-        let mut requests = Vec::new();
-        for PodEntry { tracker, cgroups } in entries {
+        is_round
+    }
+
+    /// Asks for the observations that are due after a sample.
+    pub fn request(&mut self, entries: &[PodEntry<PodCgroups>], tree: &Hierarchy, recording: bool, is_round: bool) {
+        let (now, mut requests) = (nanos(clock::mono()), Vec::new());
+        for PodEntry { tracker, cgroups } in entries.iter().filter(|entry| !entry.tracker.skipping.was_skipped()) {
             let may_read_sockets = self.jump_budget_used_until < now + JUMPS_AT_ONCE * NODE_JUMP_GAP;
             let heat = Some(tracker.heat(recording)).filter(|heat| *heat != Heat::Jumped || may_read_sockets);
             let heat = heat.unwrap_or(Heat::Calm);

@@ -18,7 +18,7 @@ use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::policy::PolicyId;
 use crate::model::reading::Sample;
-use crate::model::units::nanos;
+use crate::model::units::{MonoNanos, nanos};
 use crate::replay::Recorder;
 use crate::telemetry::{LoopStats, Snapshot};
 
@@ -197,27 +197,33 @@ impl SampleLoop {
         let began = clock::mono();
         self.select();
         self.take_observations();
-        let gap = nanos(max_gap(self.interval));
+        let (gap, interval) = (nanos(max_gap(self.interval)), nanos(self.interval));
         let (mut candidates, mut searching) = (Vec::new(), Vec::new());
-        let when_calm = if self.recorders.is_empty() { Attention::Usual } else { Attention::Recorded };
+        let (recording, is_round) = (!self.recorders.is_empty(), self.observer.begin_round());
         let mut read = |PodEntry { tracker, cgroups }: &mut PodEntry<PodCgroups>| {
             // Each pod has its own time, so that being preempted mid-loop skews no rate.
-            self.scratch.at = nanos(clock::mono()) / 1000 * 1000;
-            cgroups.sample(
-                &self.tree,
-                if tracker.is_hot() { Attention::Hot } else { when_calm },
-                &mut self.scratch.readings,
-                &mut self.stats.read_errors,
-            );
-            if when_calm == Attention::Recorded || tracker.counts_starvation() {
+            self.scratch.at = sample_time();
+            let attention = match tracker.skipping.span() {
+                _ if tracker.is_hot() => Attention::Hot,
+                _ if recording => Attention::Recorded,
+                1 => Attention::Usual,
+                samples => Attention::Seldom(samples),
+            };
+            cgroups.sample(&self.tree, attention, &mut self.scratch.readings, &mut self.stats.read_errors);
+            if recording || tracker.is_only_if_stuck() {
                 cgroups.add_waiting(&self.tree, &mut self.scratch);
             }
             tracker.observe(&self.scratch, gap);
+            tracker.plan_skipping(interval);
             candidates.extend(tracker.candidates());
         };
         // The search comes second, so that it delays no pod that does not need it.
         for entry in &mut self.detector.entries {
-            if entry.cgroups.is_searching() { searching.push(entry) } else { read(entry) }
+            match entry {
+                _ if !recording && !is_round && entry.tracker.skipping.skip() => {}
+                _ if entry.cgroups.is_searching() => searching.push(entry),
+                _ => read(entry),
+            }
         }
         if !searching.is_empty() {
             self.finder.search(&self.tree, searching.iter_mut().map(|entry| &mut entry.cgroups).collect());
@@ -227,7 +233,7 @@ impl SampleLoop {
         if !candidates.is_empty() || !self.publish.borrow().candidates.is_empty() {
             self.publish.send_replace(Candidates { at: began, candidates });
         }
-        self.observer.request(&self.detector.entries, &self.tree, !self.recorders.is_empty());
+        self.observer.request(&self.detector.entries, &self.tree, recording, is_round);
         self.recorders.retain_mut(|recorder| {
             recorder.samples(self.detector.entries.iter().map(|entry| &entry.tracker), clock::now())
         });
@@ -255,10 +261,18 @@ impl SampleLoop {
         let Detector { entries, node, .. } = &mut self.detector;
         let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > 0);
         let pods = sampled.map(|PodEntry { tracker, cgroups }| {
-            let mut report = PodReport::new(tracker, cgroups.totals(&self.tree, &tracker.sample.readings));
-            cgroups.catch_up(&self.tree, &mut report.containers);
-            report
+            let (mut current, was_skipped) = (tracker.sample.clone(), tracker.skipping.was_skipped());
+            if was_skipped {
+                current.at = sample_time();
+            }
+            cgroups.catch_up(&self.tree, was_skipped, &mut current.readings);
+            PodReport::new(tracker, &current, cgroups.totals(&self.tree, &current.readings))
         });
         Snapshot { report: Report { node: node.clone(), pods: pods.collect(), policies }, stats: self.stats.clone() }
     }
+}
+
+/// In whole microseconds, as a recording stores it.
+fn sample_time() -> MonoNanos {
+    nanos(clock::mono()) / 1000 * 1000
 }

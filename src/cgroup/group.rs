@@ -20,7 +20,7 @@ use crate::model::units::{MonoNanos, Nanos};
 pub type Buffer = [u8; 1024];
 
 /// The throttling of a cgroup in light use is read after this many samples, if nobody has asked for it.
-const MAX_LIGHT_SAMPLES: u8 = 60;
+const MAX_LIGHT_SAMPLES: u16 = 60;
 
 static EPOCHS: AtomicU32 = AtomicU32::new(0);
 
@@ -28,10 +28,18 @@ static EPOCHS: AtomicU32 = AtomicU32::new(0);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Attention {
     Usual,
+    /// It was left out of some samples, so this read spans so many.
+    Seldom(u16),
     /// A replay may judge it by any threshold, so no counter may lag.
     Recorded,
     /// It is over a threshold.
     Hot,
+}
+
+impl Attention {
+    pub(super) fn samples(self) -> u16 {
+        if let Attention::Seldom(samples) = self { samples } else { 1 }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +65,7 @@ pub struct Group {
     last: Option<Counters>,
     quota: CachedQuota,
     /// Samples of light use since its throttling was read.
-    light_samples: u8,
+    light_samples: u16,
     /// Whether the last read of its throttling found more of it.
     was_throttled: bool,
     has_pressure: bool,
@@ -95,33 +103,42 @@ impl Group {
         }
         let mut reading =
             last.unwrap_or_else(|| Counters { epoch: EPOCHS.fetch_add(1, Ordering::Relaxed), ..Counters::default() });
-        if tree.v2 {
-            self.parse(tree, Name::Stat, ReadRate::EverySample, buffer, |text| {
-                stat(text, &mut reading)?.then_some(())
-            })?;
-        } else {
-            reading.used_nanos = self.parse(tree, Name::Usage, ReadRate::EverySample, buffer, number)?;
-            if !tree.real || last.is_none_or(|last| self.throttling_is_due(&last, reading.used_nanos, attention)) {
-                self.read_throttling(tree, buffer, &mut reading)?;
-            }
+        self.read_use(tree, ReadRate::EverySample, buffer, &mut reading)?;
+        if !tree.v2 && (!tree.real || last.is_none_or(|it| self.throttling_is_due(&it, reading.used_nanos, attention)))
+        {
+            self.read_throttling(tree, buffer, &mut reading)?;
         }
         let activity = match last {
             _ if attention == Attention::Hot => Activity::Hot,
             Some(last) if last.throttled_periods != reading.throttled_periods => Activity::Throttled,
-            Some(last) => Activity::of_use(reading.used_nanos.wrapping_sub(last.used_nanos)),
+            Some(last) => Activity::of_use(reading.used_nanos.wrapping_sub(last.used_nanos), attention.samples()),
             None => Activity::Calm,
         };
-        reading.quota = self.quota.get(tree, &self.folder, activity)?;
+        reading.quota = self.quota.get(tree, &self.folder, activity, attention.samples())?;
         self.last = Some(reading);
         Ok(reading)
+    }
+
+    /// On v2 the same file has the throttling.
+    fn read_use(
+        &mut self,
+        tree: &Hierarchy,
+        rate: ReadRate,
+        buffer: &mut Buffer,
+        into: &mut Counters,
+    ) -> Result<(), ReadError> {
+        match tree.v2 {
+            true => self.parse(tree, Name::Stat, rate, buffer, |text| stat(text, into)?.then_some(())),
+            false => self.parse(tree, Name::Usage, rate, buffer, number).map(|used| into.used_nanos = used),
+        }
     }
 
     /// On v1 the throttling is in a second file. Only a cgroup that has a quota, and ran, can have been throttled. One
     /// that used a small part of a single period's quota hardly can, so its counters may lag until someone looks.
     fn throttling_is_due(&mut self, last: &Counters, used_nanos: u64, attention: Attention) -> bool {
         let Some(quota) = last.quota.filter(|_| used_nanos != last.used_nanos) else { return false };
-        self.light_samples = self.light_samples.saturating_add(1);
-        attention != Attention::Usual
+        self.light_samples = self.light_samples.saturating_add(attention.samples());
+        matches!(attention, Attention::Recorded | Attention::Hot)
             || self.was_throttled
             || used_nanos.wrapping_sub(last.used_nanos) / 1000 >= quota.micros / 4
             || self.light_samples >= MAX_LIGHT_SAMPLES
@@ -134,12 +151,16 @@ impl Group {
         Ok(())
     }
 
-    /// The last sample's counters with the throttling brought up to date, if that lagged.
-    pub fn catch_up(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<Counters> {
-        let mut reading = self.last?;
-        if self.light_samples > 0 {
+    /// The last sample's counters, with the throttling brought up to date if that lagged, and the use if it `was_skipped`.
+    pub fn catch_up(&mut self, tree: &Hierarchy, was_skipped: bool, buffer: &mut Buffer) -> Option<Counters> {
+        let last = self.last?;
+        let mut reading = last;
+        if was_skipped {
+            self.read_use(tree, ReadRate::EverySample, buffer, &mut reading).ok()?;
+        }
+        if self.light_samples > 0 || !tree.v2 && reading.used_nanos != last.used_nanos {
             self.read_throttling(tree, buffer, &mut reading).ok()?;
-            self.last = Some(reading);
+            self.last = Some(Counters { used_nanos: last.used_nanos, ..reading });
         }
         Some(reading)
     }
@@ -150,19 +171,13 @@ impl Group {
     }
 
     /// The quota alone, for a cgroup whose counters may not be needed. One that cannot be read is none.
-    pub fn quota(&mut self, tree: &Hierarchy, activity: Activity) -> Option<Quota> {
-        self.quota.get(tree, &self.folder, activity).ok().flatten()
+    pub fn quota(&mut self, tree: &Hierarchy, activity: Activity, samples: u16) -> Option<Quota> {
+        self.quota.get(tree, &self.folder, activity, samples).ok().flatten()
     }
 
     pub fn used_nanos(&mut self, tree: &Hierarchy, buffer: &mut Buffer) -> Option<u64> {
         let mut reading = Counters::default();
-        match tree.v2 {
-            true => self.parse(tree, Name::Stat, ReadRate::Seldom, buffer, |text| {
-                stat(text, &mut reading)?.then_some(reading.used_nanos)
-            }),
-            false => self.parse(tree, Name::Usage, ReadRate::Seldom, buffer, number),
-        }
-        .ok()
+        self.read_use(tree, ReadRate::Seldom, buffer, &mut reading).ok().map(|()| reading.used_nanos)
     }
 
     /// Call this once for each sample, after `read`.

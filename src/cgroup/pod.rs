@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::group::{Attention, Buffer, Group};
 use super::hierarchy::Hierarchy;
 use super::quota::Activity;
-use crate::detect::report::{ContainerReport, Totals};
+use crate::detect::report::Totals;
 use crate::model::pod::Pod;
 use crate::model::reading::{CgroupReading, Quota, Sample, WHOLE_POD};
 use crate::model::units::Cpu;
@@ -53,16 +53,16 @@ impl Target {
         let (mut group, child) = (Box::new(Group::new(folder)), folder.join("container"));
         self.other = tree.usage.join(&child).is_dir().then(|| Box::new(Group::new(&child)));
         if let Some(child) = &mut self.other
-            && child.quota(tree, Activity::Calm).is_some()
+            && child.quota(tree, Activity::Calm, 1).is_some()
         {
             std::mem::swap(&mut group, child);
         }
         self.state = CgroupState::Found(group);
     }
 
-    fn quota(&mut self, tree: &Hierarchy, activity: Activity) -> Option<Cpu> {
+    fn quota(&mut self, tree: &Hierarchy, activity: Activity, samples: u16) -> Option<Cpu> {
         let CgroupState::Found(group) = &mut self.state else { return None };
-        group.quota(tree, activity).map(Quota::cpu)
+        group.quota(tree, activity, samples).map(Quota::cpu)
     }
 
     fn read(&mut self, tree: &Hierarchy, attention: Attention, buffer: &mut Buffer, errors: &mut u64) -> CgroupReading {
@@ -72,10 +72,9 @@ impl Target {
             CgroupState::Found(group) => group,
         };
         // The kernel enforces the lower quota, and counts the throttling in the cgroup that has it.
+        let quota = |group: &mut Group| group.quota(tree, Activity::Calm, attention.samples()).map(Quota::cpu);
         if let Some(other) = &mut self.other
-            && other
-                .quota(tree, Activity::Calm)
-                .is_some_and(|theirs| group.quota(tree, Activity::Calm).is_none_or(|ours| theirs.cpu() < ours.cpu()))
+            && quota(other).is_some_and(|theirs| quota(group).is_none_or(|ours| theirs < ours))
         {
             std::mem::swap(group, other);
         }
@@ -146,7 +145,8 @@ impl PodCgroups {
         readings.extend(containers.iter_mut().map(|target| target.read(tree, attention, &mut buffer, errors)));
         let counters = || readings.iter().filter_map(CgroupReading::reading);
         let used = counters().fold(0, |sum: u64, counters| sum.wrapping_add(counters.used_nanos));
-        let activity = Activity::of_use(used.wrapping_sub(std::mem::replace(&mut self.used_nanos, used)));
+        let samples = attention.samples();
+        let activity = Activity::of_use(used.wrapping_sub(std::mem::replace(&mut self.used_nanos, used)), samples);
         // The pod's own cgroup only repeats the sum of its containers. It is read when a sandbox hides
         // the containers, or when its quota can throttle them before their own do.
         let allowed = || {
@@ -155,7 +155,7 @@ impl PodCgroups {
         };
         if self.pod_level_limit
             || readings.iter().all(CgroupReading::is_unused)
-            || whole.quota(tree, activity).is_some_and(|quota| quota.0 < allowed())
+            || whole.quota(tree, activity, samples).is_some_and(|quota| quota.0 < allowed())
         {
             readings[WHOLE_POD] = whole.read(tree, attention, &mut buffer, errors);
         }
@@ -178,11 +178,13 @@ impl PodCgroups {
     }
 
     /// Brings up to date the counters that the samples have let lag.
-    pub fn catch_up(&mut self, tree: &Hierarchy, containers: &mut [ContainerReport]) {
+    pub fn catch_up(&mut self, tree: &Hierarchy, was_skipped: bool, readings: &mut [CgroupReading]) {
         let mut buffer: Buffer = [0; _];
-        for ContainerReport { index, reading, .. } in containers {
-            if let Some(Target { state: CgroupState::Found(group), .. }) = self.targets.get_mut(*index + 1) {
-                *reading = group.catch_up(tree, &mut buffer).unwrap_or(*reading);
+        for (target, reading) in self.targets.iter_mut().zip(readings) {
+            if let (CgroupState::Found(group), CgroupReading::Read(_)) = (&mut target.state, &reading) {
+                // Old counters must not pass for new ones.
+                let if_it_fails = if was_skipped { CgroupReading::Unreadable } else { *reading };
+                *reading = group.catch_up(tree, was_skipped, &mut buffer).map_or(if_it_fails, CgroupReading::Read);
             }
         }
     }

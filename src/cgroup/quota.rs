@@ -37,9 +37,9 @@ pub enum Activity {
 }
 
 impl Activity {
-    /// That of a cgroup that is neither hot nor throttled, and used this much in a sample.
-    pub fn of_use(nanos: u64) -> Activity {
-        if nanos < LEAST_QUOTA_NANOS { Activity::Idle } else { Activity::Calm }
+    /// That of a cgroup that is neither hot nor throttled, and used this much in so many samples.
+    pub fn of_use(nanos: u64, samples: u16) -> Activity {
+        if nanos < LEAST_QUOTA_NANOS * u64::from(samples) { Activity::Idle } else { Activity::Calm }
     }
 }
 
@@ -52,8 +52,14 @@ pub struct CachedQuota {
 }
 
 impl CachedQuota {
-    /// Call this once for each sample.
-    pub fn get(&mut self, tree: &Hierarchy, folder: &Path, activity: Activity) -> Result<Option<Quota>, ReadError> {
+    /// `samples` have passed since the last call.
+    pub fn get(
+        &mut self,
+        tree: &Hierarchy,
+        folder: &Path,
+        activity: Activity,
+        samples: u16,
+    ) -> Result<Option<Quota>, ReadError> {
         let (every, known) = match activity {
             _ if !tree.real => (1, None),
             Activity::Idle => (IDLE_EVERY, self.value),
@@ -63,7 +69,7 @@ impl CachedQuota {
             Activity::Calm => (CALM_EVERY, self.value),
         };
         self.age = Some(match self.age.take() {
-            Some(age) if age + 1 < every => age + 1,
+            Some(age) if age + samples < every => age + samples,
             Some(_) => {
                 self.value = read(tree, folder, known)?;
                 0

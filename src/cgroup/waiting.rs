@@ -2,8 +2,8 @@
 
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 
-/// A cgroup that was not waiting is looked at again after this long.
-const LOOK_AGAIN_AFTER: Nanos = 5 * SECOND;
+/// A cgroup that was not waiting is looked at again in the last read that comes within this time.
+const LOOK_AGAIN_WITHIN: Nanos = 5 * SECOND + SECOND / 2;
 /// In cores. A cgroup that uses less is idle: even a loop with the least request gets more of a full node.
 const LEAST_USE: f64 = 0.002;
 /// A loop wants to run all of the time. The kernel's figure is lower for one that moves between CPUs.
@@ -13,15 +13,17 @@ const SHARE_OF_TIME_WAITING: f64 = 0.3;
 pub struct Waiting {
     /// When it was last looked at, with its use and its wait then.
     last: (MonoNanos, Nanos, Option<Nanos>),
+    last_read: MonoNanos,
     waits_much: bool,
 }
 
 impl Waiting {
-    /// Call this once for each sample. It gives the total that `read` gives, while the cgroup waits much of the time.
+    /// Call this after each read of the use. It gives the total that `read` gives, while the cgroup waits much of the time.
     pub fn total(&mut self, now: MonoNanos, used: Nanos, read: impl FnOnce() -> Option<Nanos>) -> Option<Nanos> {
         let (at, used_then, waited_then) = self.last;
         let length = now.saturating_sub(at);
-        if !self.waits_much && length < LOOK_AGAIN_AFTER {
+        let until_next_read = now.saturating_sub(std::mem::replace(&mut self.last_read, now));
+        if !self.waits_much && length + until_next_read < LOOK_AGAIN_WITHIN {
             return None;
         }
         let share = |now: Nanos, then: Nanos| now.saturating_sub(then) as f64 / length as f64;

@@ -9,6 +9,7 @@ mod recovery;
 pub mod report;
 pub mod rule;
 pub mod series;
+mod skipping;
 pub mod tracker;
 pub mod window;
 

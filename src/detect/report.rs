@@ -12,7 +12,7 @@ use crate::detect::window::UsageWindow;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Labels, Pod};
 use crate::model::policy::{Checked, Policy, PolicyId};
-use crate::model::reading::{CounterDelta, Counters};
+use crate::model::reading::{CounterDelta, Counters, Sample};
 use crate::model::units::{Cpu, Nanos, seconds};
 
 #[derive(Debug, Default)]
@@ -32,6 +32,22 @@ pub struct Totals {
     pub pressure_percent: Option<f64>,
 }
 
+/// How much each cgroup's counters grew in a pod's last sample, or since then if later ones left it out.
+struct Growth {
+    deltas: Vec<Option<CounterDelta>>,
+    length: Nanos,
+}
+
+impl Growth {
+    fn new(tracker: &PodTracker, current: &Sample) -> Growth {
+        if current.at <= tracker.sample.at {
+            return Growth { deltas: tracker.deltas.clone(), length: tracker.length };
+        }
+        let deltas = current.readings.iter().zip(&tracker.sample.readings).map(|(now, then)| now.since(then));
+        Growth { deltas: deltas.collect(), length: current.at - tracker.sample.at }
+    }
+}
+
 /// The use in the last sample, and the basis that it is compared with.
 #[derive(Clone, Copy, Debug)]
 pub struct Utilization {
@@ -47,27 +63,28 @@ impl Utilization {
         Some(self.cores? / self.basis.cores())
     }
 
-    fn new(basis: &Result<Basis, Unknown>, tracker: &PodTracker) -> Result<Utilization, Unknown> {
+    fn new(basis: &Result<Basis, Unknown>, growth: &Growth) -> Result<Utilization, Unknown> {
         let basis = basis.as_ref().map_err(|unknown| *unknown)?;
-        let delta = basis.delta(&tracker.deltas);
+        let delta = basis.delta(&growth.deltas);
         if delta.is_none() && basis.is_sandboxed() {
             return Err(Unknown::NoCgroup);
         }
         let share = |delta: CounterDelta| (delta.throttled as f64 / delta.periods.max(1) as f64).min(1.0);
-        let cores = delta.map(|delta| delta.used as f64 / tracker.length as f64);
+        let cores = delta.map(|delta| delta.used as f64 / growth.length as f64);
         Ok(Utilization { basis: basis.cpu, source: basis.source, cores, throttled: delta.map(share) })
     }
 }
 
 fn cores_without_basis(
     tracker: &PodTracker,
+    growth: &Growth,
     utilization: &Result<Utilization, Unknown>,
     policy: Option<&Policy>,
     only: Option<usize>,
 ) -> Option<f64> {
     let Err(Unknown::NoBasis | Unknown::Starting | Unknown::StartupGrace) = utilization else { return None };
     let any_basis = Basis::fixed(Cpu::MAX, &tracker.pod, &tracker.sample.readings, policy, only);
-    Utilization::new(&any_basis, tracker).ok()?.cores
+    Utilization::new(&any_basis, growth).ok()?.cores
 }
 
 #[derive(Debug)]
@@ -115,8 +132,9 @@ impl PodReport {
         diagnosed.min_by(|a, b| a.for_seconds.total_cmp(&b.for_seconds))?.diagnosis.as_ref()
     }
 
-    pub fn new(tracker: &PodTracker, mut totals: Totals) -> PodReport {
-        let (pod, readings) = (&tracker.pod, &tracker.sample.readings);
+    /// `current` is the tracker's sample, with the counters that lagged brought up to date.
+    pub fn new(tracker: &PodTracker, current: &Sample, mut totals: Totals) -> PodReport {
+        let (pod, readings, growth) = (&tracker.pod, &current.readings, &Growth::new(tracker, current));
         let containers: Vec<ContainerReport> = pod
             .running()
             .filter_map(|(index, container)| {
@@ -124,7 +142,7 @@ impl PodReport {
                 Some(ContainerReport { index, reading, basis: container_basis(container, reading.quota, false) })
             })
             .collect();
-        let utilization = match Utilization::new(&Basis::new(pod, readings, None, None), tracker) {
+        let utilization = match Utilization::new(&Basis::new(pod, readings, None, None), growth) {
             Err(Unknown::NoBasis) if containers.is_empty() && totals.used_nanos.is_none() => Err(Unknown::NoCgroup),
             utilization => utilization,
         };
@@ -132,8 +150,8 @@ impl PodReport {
             totals = Totals::default();
         }
         let mut policies = Vec::with_capacity(tracker.policies.len());
-        policies.extend(tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker)));
-        let cores = cores_without_basis(tracker, &utilization, None, None);
+        policies.extend(tracker.policies.iter().filter_map(|selected| PolicyReport::new(selected, tracker, growth)));
+        let cores = cores_without_basis(tracker, growth, &utilization, None, None);
         PodReport {
             pod: pod.clone(),
             namespace: tracker.namespace.clone(),
@@ -149,10 +167,10 @@ impl PodReport {
 }
 
 impl PolicyReport {
-    fn new(selected: &PolicyWindows, tracker: &PodTracker) -> Option<PolicyReport> {
+    fn new(selected: &PolicyWindows, tracker: &PodTracker, growth: &Growth) -> Option<PolicyReport> {
         let utilization = |window: &UsageWindow| match window.not_counted(tracker.sample.at) {
             Some(why) => Err(why),
-            None => Utilization::new(&window.basis, tracker),
+            None => Utilization::new(&window.basis, growth),
         };
         let percent = |window: &UsageWindow| window.basis.as_ref().map(Basis::threshold_percent).ok();
         // While none is over its threshold, the one that is nearest to it is shown.
@@ -174,7 +192,7 @@ impl PolicyReport {
             policy: selected.policy.clone(),
             container: window.container,
             utilization: utilization(window),
-            cores: cores_without_basis(tracker, &utilization(window), Some(&selected.policy), window.container),
+            cores: cores_without_basis(tracker, growth, &utilization(window), Some(&selected.policy), window.container),
             threshold_percent: by_percent.and_then(percent).unwrap_or(selected.policy.spec.threshold_percent.0 as f64),
             for_seconds: seconds(selected.timing.window),
             over_seconds: seconds(window.streak.over()),

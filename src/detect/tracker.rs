@@ -7,7 +7,8 @@ use crate::api::spec::Scope;
 use crate::detect::diagnosis::{Heat, History, Question, diagnose};
 use crate::detect::recovery::StuckEpisode;
 use crate::detect::rule::JITTER;
-use crate::detect::series::PodSeries;
+use crate::detect::series::{PodSeries, Usage};
+use crate::detect::skipping::Skipping;
 use crate::detect::window::UsageWindow;
 use crate::model::candidate::Candidate;
 use crate::model::namespace::Namespace;
@@ -65,9 +66,10 @@ pub struct PodTracker {
     pub policies: Vec<PolicyWindows>,
     /// The CPU time of its containers, over all samples so far.
     pub used_nanos: Nanos,
-    /// What they used in the sample before the last.
-    earlier_used_nanos: Nanos,
+    /// What they used in the sample before the last, in cores.
+    earlier_cores: f64,
     pub history: History,
+    pub skipping: Skipping,
     stuck: Option<Box<StuckEpisode>>,
     pub(super) series: PodSeries,
     started: Vec<i64>,
@@ -94,6 +96,7 @@ impl PodTracker {
             }
         }
         (self.pod, self.namespace) = (pod, namespace);
+        self.skipping.read_next();
     }
 
     /// Follows exactly these policies, keeping the windows that still count.
@@ -122,12 +125,14 @@ impl PodTracker {
         }
         self.policies.shrink_to_fit();
         self.basis_is_current = false;
+        self.skipping.read_next();
     }
 
     /// Takes the next sample. One that comes more than `max_gap` nanoseconds late restarts every window.
     pub fn observe(&mut self, sample: &Sample, max_gap: Nanos) {
-        let from = self.sample.at;
-        self.earlier_used_nanos = self.last_used_nanos();
+        let (from, span) = (self.sample.at, self.skipping.span());
+        let max_gap = max_gap.saturating_mul(span.into());
+        self.earlier_cores = self.last_cores();
         self.length = sample.at.saturating_sub(from);
         let continuous = (1..=max_gap).contains(&self.length);
         for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {
@@ -146,12 +151,53 @@ impl PodTracker {
                 if !self.basis_is_current {
                     window.update_basis(&self.pod, &self.sample.readings, &selected.policy, &self.started);
                 }
-                window.push(from, self.length.clamp(1, max_gap), &self.deltas, &selected.timing, &mut self.series);
+                let length = self.length.clamp(1, max_gap);
+                match span {
+                    1 => window.push(from, length, &self.deltas, &selected.timing, &mut self.series),
+                    _ => window.push_gap(span, length, &self.deltas, &selected.timing),
+                }
             }
         }
         self.series.trim();
         self.basis_is_current = true;
         self.follow_stuck_episode();
+    }
+
+    /// Decides how many samples the pod may be left out of. A replay has all of them, and does not call this.
+    pub fn plan_skipping(&mut self, interval: Nanos) {
+        let hot_samples = (!self.needs_every_sample()).then(|| self.hot_samples(interval));
+        self.skipping.plan(hot_samples, interval, self.policies.iter().map(|selected| selected.timing));
+    }
+
+    fn needs_every_sample(&self) -> bool {
+        let is_unclear = self.sample.readings.iter().zip(&self.deltas).any(|(reading, delta)| match reading {
+            CgroupReading::Absent => false,
+            CgroupReading::Unreadable => true,
+            // A pod that is throttled or starved can be hot with little use.
+            CgroupReading::Read(counters) => counters.waited_nanos.is_some() || delta.is_none_or(|it| it.throttled > 0),
+        });
+        // The sign `request_never_ends` must see a request before its client has left.
+        let may_get_stuck_on_a_request = self.is_only_if_stuck() && self.history.has_calm_work(&self.pod);
+        is_unclear || self.is_hot() || self.stuck.is_some() || may_get_stuck_on_a_request
+    }
+
+    /// The latest use, where 1 is the least that makes one sample hot, under a policy or for the diagnosis.
+    fn hot_samples(&self, interval: Nanos) -> f64 {
+        let windows = self.policies.iter().flat_map(|selected| &selected.windows);
+        let by_policy = windows.filter_map(|window| {
+            let basis = window.basis.as_ref().ok()?;
+            Some(basis.threshold.judged_ratio(&Usage { length: interval, delta: basis.delta(&self.deltas)? }))
+        });
+        let by_quota = self.shares_of_quotas(interval).map(|share| share / NEARLY);
+        by_policy.chain(by_quota).fold(0.0, f64::max)
+    }
+
+    /// Each cgroup's latest use, over what its quota allows in this time.
+    fn shares_of_quotas(&self, length: Nanos) -> impl Iterator<Item = f64> {
+        let cgroups = self.sample.readings.iter().zip(&self.deltas);
+        cgroups.filter_map(move |(reading, delta)| {
+            Some(delta.as_ref()?.used as f64 / (reading.quota()?.cpu().cores() * length as f64))
+        })
     }
 
     fn follow_stuck_episode(&mut self) {
@@ -175,7 +221,7 @@ impl PodTracker {
         self.policies.iter().flat_map(|selected| &selected.windows).any(|window| window.streak.in_streak())
     }
 
-    pub fn counts_starvation(&self) -> bool {
+    pub fn is_only_if_stuck(&self) -> bool {
         self.policies.iter().any(|selected| selected.policy.spec.is_only_if_stuck())
     }
 
@@ -183,15 +229,16 @@ impl PodTracker {
         self.deltas.iter().skip(1).flatten().fold(0, |sum, delta| sum.saturating_add(delta.used))
     }
 
+    fn last_cores(&self) -> f64 {
+        self.last_used_nanos() as f64 / self.length.max(1) as f64
+    }
+
     /// How closely the diagnosis should follow the pod. A container at its quota is hot under no policy too,
     /// as one may yet be applied. So is a pod that uses a core while `recording`, for a replay's `thresholdCpu`.
     pub fn heat(&self, recording: bool) -> Heat {
-        let nearly = |used: Nanos, cores: f64| used as f64 >= NEARLY * cores * self.length as f64;
-        let at_quota = self.sample.readings.iter().zip(&self.deltas).any(|(reading, delta)| {
-            reading.quota().zip(*delta).is_some_and(|(quota, delta)| nearly(delta.used, quota.cpu().cores()))
-        });
+        let at_quota = self.shares_of_quotas(self.length).any(|share| share >= NEARLY);
         let streaks = || self.policies.iter().flat_map(|selected| &selected.windows).map(|window| &window.streak);
-        if at_quota || recording && nearly(self.last_used_nanos(), 1.0) || streaks().any(|streak| streak.over() > 0) {
+        if at_quota || recording && self.last_cores() >= NEARLY || streaks().any(|streak| streak.over() > 0) {
             Heat::Hot
         } else if self.is_hot() {
             Heat::Pausing
@@ -203,10 +250,10 @@ impl PodTracker {
     }
 
     fn has_jumped(&self) -> bool {
-        let (used, earlier) = (self.last_used_nanos(), self.earlier_used_nanos);
+        let (used, earlier) = (self.last_cores(), self.earlier_cores);
         let quotas = self.sample.readings.iter().filter_map(CgroupReading::quota);
         let cores = || quotas.map(|quota| quota.cpu().cores()).fold(1.0, f64::min);
-        used / 2 > earlier && (used - earlier) as f64 >= JUMP * cores() * self.length as f64
+        used > 2.0 * earlier && used - earlier >= JUMP * cores()
     }
 
     /// The shortest `forSeconds` that the diagnosis may be asked about, and when its signs will have held for each.

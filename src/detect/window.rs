@@ -113,6 +113,18 @@ impl UsageWindow {
         }
     }
 
+    /// Takes a read that spans several samples. It is shown, and does not count.
+    pub fn push_gap(&mut self, samples: u16, length: Nanos, deltas: &[Option<CounterDelta>], timing: &Timing) {
+        let each = |total: Nanos| total.div_ceil(samples.into());
+        let basis = self.basis.as_ref().ok();
+        let used = basis.and_then(|basis| basis.delta(deltas)).map(|delta| each(delta.used));
+        for _ in 0..samples {
+            self.plot.push(each(length), used, basis.map_or(Cpu(0), |basis| basis.cpu), timing.window);
+        }
+        self.basis_has_changed = false;
+        self.streak.restart();
+    }
+
     /// The container that has used the most in this streak, if containers can be told apart.
     pub fn hottest_container(&self) -> Option<usize> {
         let basis = self.basis.as_ref().ok()?;

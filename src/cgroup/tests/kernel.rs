@@ -14,7 +14,6 @@ use cgroups_rs::fs::cpuacct::CpuAcctController;
 
 use crate::cgroup::Attention::{self, Hot, Recorded, Usual};
 use crate::cgroup::{Finder, Hierarchy, PodCgroups};
-use crate::detect::report::ContainerReport;
 use crate::fixtures::replica;
 use crate::model::reading::{CgroupReading, Counters, WHOLE_POD};
 use crate::model::units::Cpu;
@@ -196,12 +195,23 @@ fn periods_that_lag_in_light_use_are_read_for_a_report_and_for_a_recording() {
     let known = counters(&mut pod, Hot).periods;
 
     run_past(&pod, known);
-    let mut report = [ContainerReport { index: 0, reading: counters(&mut pod, Usual), basis: None }];
-    assert_eq!(report[0].reading.periods == known, !pod.tree.v2, "only cgroup v1 has a read to spare");
-    pod.cgroups.catch_up(&pod.tree, &mut report);
-    let reported = report[0].reading.periods;
-    assert!(reported > known && counters(&mut pod, Usual).periods >= reported);
+    let caught_up = |pod: &mut RealPod, was_skipped, sampled| {
+        let mut readings = [CgroupReading::Absent, CgroupReading::Read(sampled)];
+        pod.cgroups.catch_up(&pod.tree, was_skipped, &mut readings);
+        *readings[APP].reading().unwrap()
+    };
+    let sampled = counters(&mut pod, Usual);
+    assert_eq!(sampled.periods == known, !pod.tree.v2, "only cgroup v1 has a read to spare");
+    let reported = caught_up(&mut pod, false, sampled).periods;
+    let sampled = counters(&mut pod, Usual);
+    assert!(reported > known && sampled.periods >= reported);
 
-    run_past(&pod, reported);
-    assert!(counters(&mut pod, Recorded).periods > reported);
+    run_past(&pod, sampled.periods);
+    assert_eq!(caught_up(&mut pod, false, sampled).used_nanos, sampled.used_nanos);
+    let fresh = caught_up(&mut pod, true, sampled);
+    assert!(fresh.used_nanos > sampled.used_nanos && fresh.periods > sampled.periods);
+    assert!(counters(&mut pod, Usual).periods >= fresh.periods, "no counter goes down between two scrapes");
+
+    run_past(&pod, fresh.periods);
+    assert!(counters(&mut pod, Recorded).periods > fresh.periods);
 }

@@ -101,6 +101,12 @@ impl History {
         stack::evidence(self.heat_at(now)?.latest.inspection.as_ref()?)
     }
 
+    /// Whether it sent more in its latest calm than its probes explain.
+    pub fn has_calm_work(&self, pod: &Pod) -> bool {
+        let mut calms = self.calm_after_heat.iter().chain([&self.calm]);
+        calms.any(|calm| calm.rates().is_some_and(|rates| rates.work(pod) > 0.0))
+    }
+
     pub fn has_stuck_sign(&self) -> bool {
         self.heat.as_ref().is_some_and(|heat| !heat.signs.is_empty())
     }

@@ -82,7 +82,11 @@ impl CalmObservations {
     }
 
     pub fn are_enough(&self) -> bool {
-        self.rates_until(self.0.last()).is_some()
+        self.rates().is_some()
+    }
+
+    pub fn rates(&self) -> Option<Rates> {
+        self.rates_until(self.0.last())
     }
 
     fn rates_until(&self, end: Option<&Observation>) -> Option<Rates> {
@@ -113,7 +117,7 @@ impl Past {
         // A calm pod is observed seldom, so the time up to `first` is its latest calm. But that includes the heat's
         // first second or two, in which a flood can send more than in all the rest.
         let latest = calm.rates_until(Some(first)).filter(|rates| leads_into_heat && !hot.sends_more_than(rates));
-        let rates = latest.or(calm.rates_until(calm.0.last()));
+        let rates = latest.or(calm.rates());
         let lifetime = Rates::until(first);
         let age = first.age_millis.unwrap_or(0) as f64 / 1000.0;
         // The oldest observation may be from before the program had opened its sockets.

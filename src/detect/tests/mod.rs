@@ -5,4 +5,5 @@ mod limits;
 mod rule;
 mod scripted_pod;
 mod signs;
+mod skipping;
 mod threshold_cpu;
