@@ -7,7 +7,7 @@ FROM --platform=${BUILDPLATFORM} ${BUILDER} AS build
 ARG BUILDARCH
 ARG TARGETARCH
 WORKDIR /src
-COPY scripts/build-static /build-static
+COPY scripts/build-static scripts/cold-code.ld /
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY inspector inspector
