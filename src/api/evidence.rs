@@ -27,7 +27,7 @@ pub struct Evidence {
     /// pod at its limit, or with starvedMillicores.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured_percent: Option<u64>,
-    /// What it wanted beyond its use, and did not get because the node was full, if it met the threshold only with that.
+    /// The most that it wanted beyond its use and that a full node withheld, if it met the threshold only with that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub starved_millicores: Option<u64>,
     /// The threshold that applied.
@@ -58,7 +58,7 @@ impl fmt::Display for Evidence {
             other => other,
         };
         let allowance = match self.starved_millicores {
-            Some(starved) => format!("with the {starved}m more that it waited for on a full node"),
+            Some(starved) => format!("with up to {starved}m more that it waited for on a full node"),
             None => "with the allowance for throttling".into(),
         };
         write!(f, "used {used}m")?;

@@ -1,5 +1,6 @@
 //! When to read how long a cgroup has waited for a CPU. That is a second file, which most pods never need.
 
+use crate::model::reading::SHARE_OF_A_STARVED_LOOP;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 
 /// A cgroup that was not waiting is looked at again in the last read that comes within this time.
@@ -7,14 +8,15 @@ const LOOK_AGAIN_WITHIN: Nanos = 5 * SECOND + SECOND / 2;
 /// In cores. A cgroup that uses less is idle: even a loop with the least request gets more of a full node.
 const LEAST_USE: f64 = 0.002;
 /// A loop wants to run all of the time. The kernel's figure is lower for one that moves between CPUs.
-const SHARE_OF_TIME_WAITING: f64 = 0.3;
+const SHARE_TO_BEGIN: f64 = 0.3;
 
 #[derive(Debug, Default)]
 pub struct Waiting {
     /// When it was last looked at, with its use and its wait then.
     last: (MonoNanos, Nanos, Option<Nanos>),
     last_read: MonoNanos,
-    waits_much: bool,
+    /// While it is looked at in every read: the share of time that it must wait for that to go on.
+    needed_share: Option<f64>,
 }
 
 impl Waiting {
@@ -23,16 +25,19 @@ impl Waiting {
         let (at, used_then, waited_then) = self.last;
         let length = now.saturating_sub(at);
         let until_next_read = now.saturating_sub(std::mem::replace(&mut self.last_read, now));
-        if !self.waits_much && length + until_next_read < LOOK_AGAIN_WITHIN {
+        if self.needed_share.is_none() && length + until_next_read < LOOK_AGAIN_WITHIN {
             return None;
         }
         let share = |now: Nanos, then: Nanos| now.saturating_sub(then) as f64 / length as f64;
-        let waited = (self.waits_much || share(used, used_then) >= LEAST_USE).then(read).flatten();
-        // A cgroup that was idle has no total to compare with, so the next sample reads it again.
-        self.waits_much =
-            waited.is_some_and(|now| waited_then.is_none_or(|then| share(now, then) >= SHARE_OF_TIME_WAITING));
+        let waited = (self.needed_share.is_some() || share(used, used_then) >= LEAST_USE).then(read).flatten();
+        let needed = self.needed_share.unwrap_or(SHARE_TO_BEGIN);
+        self.needed_share = waited.and_then(|now| match waited_then {
+            // A cgroup that was idle has no total to compare with, so the next sample reads it again.
+            None => Some(SHARE_TO_BEGIN),
+            Some(then) => (share(now, then) >= needed).then_some(SHARE_OF_A_STARVED_LOOP),
+        });
         self.last = (now, used, waited);
-        waited.filter(|_| self.waits_much)
+        waited.filter(|_| self.needed_share.is_some())
     }
 }
 
@@ -52,5 +57,19 @@ mod tests {
             is_read
         };
         assert_eq!(Vec::from_iter((1..60).filter(&mut is_read)), [25, 26, 31, 36, 41, 46, 47, 48, 49, 50, 51, 56]);
+    }
+
+    #[test]
+    fn a_cgroup_that_waits_less_for_a_moment_is_still_followed() {
+        let followed = |percents: &[u64]| {
+            let (mut waiting, mut waited) = (Waiting::default(), 0);
+            let second = |(second, percent): (u64, &u64)| {
+                waited += percent * SECOND / 100;
+                waiting.total(second * SECOND, second * SECOND / 5, || Some(waited)).is_some()
+            };
+            (5..).zip(percents).map(second).skip(1).collect::<Vec<_>>()
+        };
+        assert_eq!(followed(&[0, 45, 20, 45, 10]), [true, true, true, false]);
+        assert_eq!(followed(&[0, 20, 20]), [false, false]);
     }
 }

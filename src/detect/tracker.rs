@@ -14,7 +14,7 @@ use crate::model::candidate::Candidate;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
-use crate::model::reading::{CgroupReading, CounterDelta, Sample};
+use crate::model::reading::{CgroupReading, CounterDelta, SHARE_OF_A_STARVED_LOOP, Sample};
 use crate::model::units::{MonoNanos, Nanos, Now, SECOND, nanos};
 
 /// A recording has enough observations of a hot pod for a replay with this `forSeconds`.
@@ -43,6 +43,13 @@ impl PolicyWindows {
 /// window, so that a workload's replicas are counted before the first of them violates.
 pub fn hot_after(timing: &Timing) -> Nanos {
     timing.stretch.min(timing.window / 2)
+}
+
+/// Makes up for the kernel's figure for a wait, which is too low.
+fn with_whole_wait(delta: CounterDelta, length: Nanos) -> CounterDelta {
+    let may_be_a_loop = delta.starved as f64 >= SHARE_OF_A_STARVED_LOOP * length as f64;
+    let rest_of_a_core = if may_be_a_loop { length.saturating_sub(delta.used) } else { 0 };
+    CounterDelta { starved: delta.starved.max(rest_of_a_core), ..delta }
 }
 
 /// Cuts a delta down to what its quota allows in one sample of this `length`. A cgroup's periods can lag while its use
@@ -137,7 +144,8 @@ impl PodTracker {
         let continuous = (1..=max_gap).contains(&self.length);
         for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {
             let next = sample.readings.get(index).unwrap_or(&CgroupReading::Absent);
-            *delta = next.since(last).filter(|_| continuous).map(|delta| within(delta, next, self.length));
+            let growth = next.since(last).filter(|_| continuous);
+            *delta = growth.map(|growth| within(with_whole_wait(growth, self.length), next, self.length));
             self.basis_is_current &= match delta {
                 Some(_) => (next.is_unused(), next.quota()) == (last.is_unused(), last.quota()),
                 None => next == last,

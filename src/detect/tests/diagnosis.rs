@@ -168,7 +168,7 @@ fn time_spent_waiting_on_a_full_node_is_heat_only_under_only_if_stuck() {
         harness.tracker().candidates().find(|candidate| candidate.violating).map(|it| it.evidence.to_string())
     };
     let expected =
-        "used 18m, which counts as 100% of its 100m quota with the 82m more that it waited for on a full node,";
+        "used 18m, which counts as 100% of its 100m quota with up to 82m more that it waited for on a full node,";
     assert!(evidence(true, false).unwrap().starts_with(expected), "{:?}", evidence(true, false));
     assert_eq!([evidence(false, false), evidence(true, true)], [None, None]);
 }

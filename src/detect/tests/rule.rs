@@ -283,3 +283,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn under_only_if_stuck_a_container_that_waits_much_counts_as_wanting_one_core() {
+    let lasts = |limit, only_if_stuck: bool, waits_millis: &[u64]| {
+        let spec = json!({"forSeconds": 30, "onlyIfStuck": only_if_stuck});
+        let mut harness = Harness::new(vec![container("app", limit, 0)], spec);
+        harness.reading(1).waited_nanos = Some(0);
+        harness.observe();
+        waits_millis.iter().cycle().take(100).position(|millis| {
+            *harness.reading(1).waited_nanos.as_mut().unwrap() += millis * 1_000_000;
+            harness.second(&[200])
+        })
+    };
+    let as_the_kernel_gives_it = [330, 520, 290, 490, 200];
+    assert_eq!(lasts(1000, true, &as_the_kernel_gives_it), Some(29));
+    assert_eq!(lasts(1000, false, &as_the_kernel_gives_it), None);
+    assert_eq!(lasts(2000, true, &as_the_kernel_gives_it), None);
+    assert_eq!(lasts(1000, true, &[100]), None);
+}

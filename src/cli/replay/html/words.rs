@@ -83,7 +83,7 @@ pub fn usage(evidence: &Evidence) -> String {
         _ => format!("its limit of {basis}m"),
     };
     let counted = match (evidence.starved_millicores, evidence.measured_percent) {
-        (Some(starved), _) => format!("With the {starved}m that it waited for on a full node, that counts as"),
+        (Some(starved), _) => format!("With up to {starved}m more that it waited for on a full node, that counts as"),
         (None, Some(_)) => "With the allowance for throttling, that counts as".into(),
         (None, None) => "That is".into(),
     };

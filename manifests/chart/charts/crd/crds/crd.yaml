@@ -588,8 +588,8 @@ spec:
                           type: string
                         starvedMillicores:
                           description: >-
-                            What it wanted beyond its use, and did not get because the node was full, if it
-                            met the threshold only with that.
+                            The most that it wanted beyond its use and that a full node withheld, if it met
+                            the threshold only with that.
                           minimum: 0.0
                           type: integer
                         thresholdPercent:
@@ -1303,8 +1303,8 @@ spec:
                           type: string
                         starvedMillicores:
                           description: >-
-                            What it wanted beyond its use, and did not get because the node was full, if it
-                            met the threshold only with that.
+                            The most that it wanted beyond its use and that a full node withheld, if it met
+                            the threshold only with that.
                           minimum: 0.0
                           type: integer
                         thresholdPercent:
@@ -1587,8 +1587,8 @@ spec:
                           type: string
                         starvedMillicores:
                           description: >-
-                            What it wanted beyond its use, and did not get because the node was full, if it
-                            met the threshold only with that.
+                            The most that it wanted beyond its use and that a full node withheld, if it met
+                            the threshold only with that.
                           minimum: 0.0
                           type: integer
                         thresholdPercent:
