@@ -86,3 +86,20 @@ fn a_cluster_policy_counts_from_zero_in_the_pods_namespace_and_its_dry_run_is_ma
         format!("pod=web,uid={},policy=cluster/all,diagnosis=unknown,sign=,location=,dry_run=true", uid("web"));
     assert_eq!(series(&agent, "reap_timestamp_seconds"), [format!("namespace=shop,workload=Pod/web,{labels}")]);
 }
+
+#[test]
+fn a_pod_that_is_left_out_of_samples_is_read_for_each_scrape() {
+    let node = Node::new(PLAIN);
+    let agent = Agent::start(&node, &[policy(json!({"forSeconds": 100})), node.start("calm", 0.0)], &[]);
+    let counters = node.release(&node.container_folder("calm")).join("cpu.stat");
+    agent.samples(12);
+    for millis in 2..12 {
+        std::fs::write(counters.with_extension("new"), format!("usage_usec {millis}000\n")).unwrap();
+        std::fs::rename(counters.with_extension("new"), &counters).unwrap();
+        // The first may have been under way.
+        agent.samples(2);
+        assert_eq!(agent.metric("container_cpu_usage_seconds_total", "calm"), Some(f64::from(millis) / 1000.0));
+    }
+    node.start("calm", HOT);
+    until("it to count as hot", || agent.metric("pod_over_threshold_seconds", "calm").filter(|seconds| *seconds > 1.0));
+}
