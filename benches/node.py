@@ -21,7 +21,7 @@ from .meter import memory, millicores, scraping, show
 
 PODS = 110
 NAMESPACE = diagnosis.CALM_NAMESPACE
-FOR_SECONDS = 5
+LONG_SECONDS, DEFAULT_SECONDS, SHORT_SECONDS = 300, 60, 5
 
 
 def install() -> None:
@@ -75,7 +75,7 @@ def fill() -> None:
     worker = programs.container("c") | container(script) | {"env": [], "stdin": True, "resources": resources}
     for number in range(PODS):
         api.create("pods", NAMESPACE, pod(f"web-7d9f8b6c5d-{number * 7919:05x}", worker, volumes=programs.VOLUMES))
-    rule = policy("all", forSeconds=FOR_SECONDS, onlyIfStuck=True, budget={"maxPerHour": 1000})
+    rule = policy("all", forSeconds=LONG_SECONDS, onlyIfStuck=True, budget={"maxPerHour": 1000})
     api.create("cpureaperpolicies", NAMESPACE, rule)
     wait_until_all_are_measured()
 
@@ -84,6 +84,10 @@ def empty() -> None:
     api.delete("pods", NAMESPACE)
     until("the pods to go", lambda: not api.items("pods", NAMESPACE), 300, 1)
     api.delete("cpureaperpolicies", NAMESPACE)
+
+
+def set_for_seconds(seconds: int) -> None:
+    api.patch("cpureaperpolicies", NAMESPACE, "all", {"spec": {"forSeconds": seconds}})
 
 
 def cost() -> None:
@@ -96,14 +100,20 @@ def cost() -> None:
             time.sleep(max(0, settled - time.monotonic()))
             cpu = millicores(pids | diagnosis.pids(pair), 120)
             resident = {name: memory(pid) for name, pid in pids.items()}
+            set_for_seconds(DEFAULT_SECONDS)
+            every_second = millicores(pids, 120)
+            set_for_seconds(LONG_SECONDS)
     for name in pids:
         show(f"CPU of {name}", cpu[name], "millicores")
     show("resident memory of netdata", resident["netdata"], "MiB")
-    show("resident memory of cpu-reaper", resident["cpu-reaper"], "MiB", most=12)
+    show("resident memory of cpu-reaper", resident["cpu-reaper"], "MiB", most=10)
     show("of cpu-reaper's, not backed by a file", memory(agent_pid(), "RssAnon"), "MiB")
-    show("CPU against netdata", cpu["cpu-reaper"] / cpu["netdata"], most=0.1)
+    show("CPU against netdata", cpu["cpu-reaper"] / cpu["netdata"], most=0.05)
     show("CPU against the floor", cpu["cpu-reaper"] / cpu["the floor"])
     show("memory against netdata", resident["cpu-reaper"] / resident["netdata"])
+    what = f"under forSeconds: {DEFAULT_SECONDS}, CPU"
+    show(what, every_second["cpu-reaper"], "millicores")
+    show(f"{what} against netdata", every_second["cpu-reaper"] / every_second["netdata"], most=0.1)
     diagnosis.show_added("calm pods with no traffic", cpu)
 
 
@@ -196,13 +206,13 @@ def clutter() -> None:
 
 
 def latency() -> None:
-    api.patch("cpureaperpolicies", NAMESPACE, "all", {"spec": {"onlyIfStuck": False}})
+    api.patch("cpureaperpolicies", NAMESPACE, "all", {"spec": {"onlyIfStuck": False, "forSeconds": SHORT_SECONDS}})
     due = {}
     for item in api.items("pods", NAMESPACE):
         pids = (USAGE / cgroup_of(item) / "cgroup.procs").read_text().split()
         (shell,) = (pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "sh\n")
         os.kill(int(shell), signal.SIGUSR1)
-        due[item["metadata"]["name"]] = time.time() + FOR_SECONDS
+        due[item["metadata"]["name"]] = time.time() + SHORT_SECONDS
         # No whole number of samples, so that the starts fall at every point between two samples.
         time.sleep(1.109)
     until("every pod to be reaped", lambda: not api.items("pods", NAMESPACE), every=2)
