@@ -4,6 +4,7 @@ use super::signs::may_be_errors;
 use super::step::Step;
 use crate::model::observation::ConnectionState;
 
+const SILENT: &str = "it sends nothing, so a loop cannot be told from a long computation";
 const TAKE_A_STACK: &str = "Take a stack of its hottest thread, and restart it by hand if it is stuck.";
 const DO_WITHOUT: &str = "If it should never be hot for so long, select it with a policy without onlyIfStuck.";
 
@@ -17,13 +18,18 @@ pub(super) enum Doubt {
     OtherContainer,
     #[default]
     TooSoon,
-    Silent {
-        is_inspected: bool,
-    },
+    Silent(Inspector),
     NeverAnswered,
     ClientsLeave,
     UnusualAnswerSize,
     Unexplained,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Inspector {
+    Off,
+    Failed,
+    Looked,
 }
 
 impl Doubt {
@@ -37,7 +43,11 @@ impl Doubt {
         {
             Doubt::ClientsLeave
         } else if step.is_silent() {
-            Doubt::Silent { is_inspected: step.after.inspection.as_ref().is_some_and(|it| it.failure.is_none()) }
+            Doubt::Silent(match &step.after.inspection {
+                None => Inspector::Off,
+                Some(inspection) if inspection.failure.is_some() => Inspector::Failed,
+                Some(_) => Inspector::Looked,
+            })
         } else if may_be_errors(step) {
             Doubt::UnusualAnswerSize
         } else {
@@ -56,12 +66,15 @@ impl Doubt {
                 ("its hottest thread is in a container that this check does not measure", TAKE_A_STACK)
             }
             Doubt::TooSoon => ("it has not been hot for long enough to tell", "Wait."),
-            Doubt::Silent { is_inspected: false } => (
-                "it sends nothing, so a loop cannot be told from a long computation",
+            Doubt::Silent(Inspector::Off) => (
+                SILENT,
                 "Turn on the inspector, which can often tell. If it should never be hot for so long, select it with a \
                  policy without onlyIfStuck.",
             ),
-            Doubt::Silent { is_inspected: true } => {
+            Doubt::Silent(Inspector::Failed) => {
+                (SILENT, "The inspector could often tell. Fix what keeps it from looking.")
+            }
+            Doubt::Silent(Inspector::Looked) => {
                 ("it sends nothing, and the inspector cannot rule out that it computes or polls", DO_WITHOUT)
             }
             Doubt::NeverAnswered => (

@@ -200,7 +200,7 @@ impl History {
         heat.was_swamped |= begins_without_answering(&step);
         heat.doubt = Doubt::of(&step);
         // Silence may be one piece of work. Any other doubt, in two steps in a row, ends the progress seen before.
-        let earlier = heat.progress.filter(|(_, at)| matches!(heat.doubt, Doubt::Silent { .. }) || *at == before.at);
+        let earlier = heat.progress.filter(|(_, at)| matches!(heat.doubt, Doubt::Silent(_)) || *at == before.at);
         heat.progress = progress_sign(&step).map(|sign| (sign, after.at)).or(earlier);
     }
 }

@@ -82,6 +82,16 @@ fn a_program_that_may_poll_by_design_is_not_stuck() {
 }
 
 #[test]
+fn only_a_node_without_the_inspector_is_advised_to_turn_it_on() {
+    let is_advised = |pod: &ScriptedPod| pod.diagnosis(30).advice.unwrap().starts_with("Turn on the inspector");
+    assert!(is_advised(ScriptedPod::new(&[]).hot(40, 0.0, &[])));
+    for failure in [None, Some("the kernel refuses".to_owned())] {
+        let found = |_| Inspection { failure: failure.clone(), ..Inspection::default() };
+        assert!(!is_advised(&inspected(ScriptedPod::new(&[]), 0.0, &[], found)));
+    }
+}
+
+#[test]
 fn a_stack_is_bounded_and_stays_text() {
     let name = "\x1b[2J\n".repeat(500);
     let stack = Stack { frames: vec![name.clone(); 99], location: Some(name.clone()), advice: Some(name) };
