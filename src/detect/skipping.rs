@@ -7,14 +7,15 @@
 use crate::model::policy::Timing;
 use crate::model::units::{Nanos, SECOND};
 
-/// A gap is at most this part of the shortest `forSeconds`, which is 2%,
+/// A gap is at most 2% of the shortest `forSeconds`.
 const GAPS_IN_A_WINDOW: u64 = 50;
-/// and at most this many samples or this long. A longer one would save little.
+/// A gap of more samples would save little.
 const MOST_SAMPLES: u64 = 5;
+/// A scrape's rates cover a gap, and a wait for a CPU is noticed only after one.
 const LONGEST_GAP: Nanos = 5 * SECOND;
-/// The next two are shares of what makes one sample hot. A gap's use may hide a hot sample from this much on.
+/// If a gap's use is this share of what makes one sample hot, a sample in it may have been hot.
 const MAY_BE_HOT: f64 = 0.9;
-/// A gap is so long that steady use comes to this much.
+/// The next gap is made so long that the same use would come to this share.
 const AIMED_AT: f64 = 0.6;
 /// A pod must have been calm for this many samples, and for a stretch, as use that comes in pulses can be hot too.
 const CALM_SAMPLES: u64 = 10;

@@ -49,7 +49,7 @@ const BYTES_OF_WORK: f64 = 128.0 * 1024.0;
 #[derive(Serialize, Deserialize)]
 pub struct Baseline {
     began: Duration,
-    /// Those of the loop. The state of a thread that has stopped running stays the same, and means nothing.
+    /// The threads or goroutines that ran the loop. One that has stopped keeps its state too, which means nothing.
     members: Vec<u64>,
     registers: RegisterValues,
     memory: MemoryBaseline,

@@ -19,11 +19,11 @@ const POD_JUMP_GAP: Nanos = 10 * SECOND;
 /// The time to a hot pod's second and third observations, and between later ones. A sign is timed from the first
 /// observation that shows it, so they begin close together. Each is costly, so they then spread out.
 const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];
-/// Under a `forSeconds` below this, and until twice that has passed,
+/// A `forSeconds` below this is short.
 const SHORT_WINDOW: Nanos = 60 * SECOND;
-/// no gap is longer than this part of it,
+/// A short `forSeconds` has at least this many observations in it, until it has passed twice.
 const GAPS_IN_A_WINDOW: u64 = 4;
-/// or shorter than this. Threads' times are counted in steps of 10 ms.
+/// Observations are never closer than this, as threads' times are counted in steps of 10 ms.
 const SHORTEST_GAP: Nanos = 2 * SECOND;
 /// Observations that are further apart than this have had one fail or come late between them.
 pub(super) const LONGEST_STEP: Nanos = 90 * SECOND;
