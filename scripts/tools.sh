@@ -23,8 +23,8 @@ install_conda_packages() {
 
 install_debian_packages() {
   local packages=(
-    buildah busybox-static chromium containerd containernetworking-plugins cpio iproute2 iptables libfaketime
-    netdata-core procps prometheus prometheus-alertmanager python3-venv qemu-system-x86 runc shellcheck time
+    buildah busybox-static chromium containerd containernetworking-plugins cpio crun iproute2 iptables libfaketime
+    netdata-core procps prometheus prometheus-alertmanager python3-venv qemu-system-x86 runc runsc shellcheck time
     # For the programs in tests/zoo.
     default-jdk-headless g++ gcc golang-go nodejs php-cli ruby wrk
   )

@@ -32,6 +32,7 @@ GROUPS = {
     "networkpolicies": "networking.k8s.io/v1",
     "poddisruptionbudgets": "policy/v1",
     "replicasets": "apps/v1",
+    "runtimeclasses": "node.k8s.io/v1",
     "statefulsets": "apps/v1",
 }
 THREAD = threading.local()

@@ -4,15 +4,17 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
-from . import ADDRESS, IMAGES, KUBECONFIG, LOGS, NODE, STATE, Json, until
+from . import ADDRESS, IMAGES, KUBECONFIG, LOGS, NODE, ROOT, STATE, Json, until
 
 PKI = STATE / "pki"
 # The only place where the kubelet's cAdvisor looks.
 SOCKET = Path("/run/containerd/containerd.sock")
 STATIC_PODS = STATE / "static-pods"
 AUDIT_LOG = LOGS / "audit.log"
+RUNTIMES: dict[str, str | Path] = {"runc": "runc", "crun": "crun", "runsc": ROOT / "testbed/runsc-for-containerd"}
 
 
 def written(name: str, *documents: Json) -> Path:
@@ -101,27 +103,34 @@ def start_controllers() -> None:
     )
 
 
-def start_runtime() -> None:
-    addresses = {"type": "host-local", "subnet": "10.89.0.0/22", "gateway": ADDRESS}
+def runtime_settings(systemd: bool) -> Path:
+    """Each of `RUNTIMES` is a handler for a RuntimeClass."""
+    addresses = {"type": "host-local", "subnet": "10.89.0.0/22", "gateway": ADDRESS, "rangeStart": "10.89.0.3"}
     bridge = {"type": "bridge", "bridge": "pods", "ipam": addresses | {"routes": [{"dst": "10.96.0.0/12"}]}}
     network = written("cni/pods.conflist", {"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]})
+    handlers = (
+        f"""[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{name}]
+        runtime_type = "io.containerd.runc.v2"
+        options = {{ BinaryName = "{program}", SystemdCgroup = {json.dumps(systemd)} }}
+        """
+        for name, program in RUNTIMES.items()
+    )
     config = STATE / "containerd.toml"
     config.write_text(f"""version = 2
         [plugins."io.containerd.internal.v1.opt"]
         path = "{STATE}/opt"
         [plugins."io.containerd.grpc.v1.cri"]
         cni = {{ bin_dir = "/usr/lib/cni", conf_dir = "{network.parent}" }}
-        disable_apparmor = true
+        disable_apparmor = {json.dumps(not systemd)}
         disable_hugetlb_controller = true
         restrict_oom_score_adj = true
         sandbox_image = "testbed.invalid/pause:1"
+        {"".join(handlers)}
     """)
-    start("containerd", config=config, root=STATE / "containerd")
-    for archive in IMAGES.glob("*.tar"):
-        eventually("ctr", "--address", SOCKET, "--namespace", "k8s.io", "images", "import", archive)
+    return config
 
 
-def start_kubelet() -> None:
+def kubelet_settings(**more: object) -> Path:
     STATIC_PODS.mkdir()
     settings = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -130,8 +139,6 @@ def start_kubelet() -> None:
         "containerRuntimeEndpoint": f"unix://{SOCKET}",
         "evictionHard": {"memory.available": "100Mi"},
         "failSwapOn": False,
-        # Lets it run where it may not change OOM scores and limits.
-        "featureGates": {"KubeletInUserNamespace": True},
         "imageGCHighThresholdPercent": 100,
         "makeIPTablesUtilChains": False,
         "maxPods": 250,
@@ -139,18 +146,26 @@ def start_kubelet() -> None:
         "staticPodPath": str(STATIC_PODS),
         "volumePluginDir": str(STATE / "volume-plugins"),
     }
-    start("kubelet", config=written("kubelet.yaml", settings), kubeconfig=STATE / "kubelet.conf", node_ip=ADDRESS)
+    return written("kubelet.yaml", settings | more)
 
 
-def boot() -> None:
+def start_node() -> None:
+    start("containerd", config=runtime_settings(systemd=False), root=STATE / "containerd")
+    for archive in IMAGES.glob("*.tar"):
+        eventually("ctr", "--address", SOCKET, "--namespace", "k8s.io", "images", "import", archive)
+    # The gate lets it run where it may not change OOM scores and limits.
+    settings = kubelet_settings(featureGates={"KubeletInUserNamespace": True})
+    start("kubelet", config=settings, kubeconfig=STATE / "kubelet.conf", node_ip=ADDRESS)
+
+
+def boot(start_node: Callable[[], None]) -> None:
     if not shutil.which("kubelet") or not (IMAGES / "cpu-reaper.tar").exists():
         raise SystemExit("error: the tools or the images are missing; start the testbed with scripts/testbed")
     start("etcd", data_dir=STATE / "etcd")
     make_credentials()
-    start_runtime()
     start_api_server()
     start_controllers()
-    start_kubelet()
+    start_node()
     binding = "create clusterrolebinding kubelet --clusterrole system:kubelet-api-admin"
     eventually("kubectl", *binding.split(), "--user", "kube-apiserver-kubelet-client")
     eventually("kubectl", "wait", "--for=condition=Ready", f"node/{NODE}")

@@ -12,6 +12,7 @@ from . import ADDRESS, LOGS, NODE, STATE, until
 
 # What a kubelet sets for the whole machine. It is given private copies to write to.
 SYSCTLS = "vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_max*"
+MOST_CPU_SHARES = 262_144
 
 
 def sh(*words: object) -> None:
@@ -43,6 +44,20 @@ def remove_cgroup(cgroup: Path) -> None:
         return not cgroup.exists()
 
     until(f"{cgroup} to empty", gone)
+
+
+@contextlib.contextmanager
+def highest_cpu_weight() -> Iterator[None]:
+    """Raises cpu.shares of the cluster and its kubepods, so that pods reach their limits on a loaded machine."""
+    files = [file for cgroup in ("*", "*/kubepods") for file in Path("/sys/fs/cgroup").glob(f"{cgroup}/cpu.shares")]
+    weights = {file: file.read_text() for file in files}
+    for file in files:
+        file.write_text(str(MOST_CPU_SHARES))
+    try:
+        yield
+    finally:
+        for file, weight in weights.items():
+            file.write_text(weight)
 
 
 def run(command: list[str]) -> int:

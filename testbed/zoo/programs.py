@@ -7,11 +7,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import ADDRESS, BUSYBOX, ROOT, Json
+from .. import ADDRESS, BUSYBOX, ROOT, TOOLS, Json
 
 SOURCES = ROOT / "tests/zoo"
 BUILT = ROOT / "target/zoo"
-DOTNET = Path(os.environ.get("CPU_REAPER_TOOLS", "/opt/cpu-reaper-tools")) / "dotnet"
+DOTNET = TOOLS / "dotnet"
 POSTGRES = "$(ls -d /usr/lib/postgresql/*/bin)"
 AS_NOBODY = "/usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups"
 

@@ -6,10 +6,12 @@ from fleet import Fleet
 from installs import Kustomize, agent_pod
 from support import OUR_CRD, grant, install_crd, kubeconfig, remove_crd
 
-from testbed import NODE, STATE, api, until
+from testbed import IS_VIRTUAL, NODE, STATE, api, until
 from testbed.agent import Agent
 
 NUMBERS = itertools.count()
+# tests/cluster/run-virtual runs these.
+collect_ignore = [] if IS_VIRTUAL else ["virtual"]
 
 
 def pytest_configure(config):

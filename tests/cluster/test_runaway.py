@@ -5,7 +5,6 @@ import signal
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from support import (
@@ -23,10 +22,10 @@ from support import (
 from testbed import AGENT, api, until
 from testbed.node import STATIC_PODS
 from testbed.objects import BUSY, apps, container, controller, pod, policy, spike, steady
+from testbed.sandbox import highest_cpu_weight
 
 pytestmark = pytest.mark.alone
 RULE = {"thresholdPercent": 100, "forSeconds": 30, "checkIntervalSeconds": 10}
-MOST_CPU_SHARES = 262_144
 
 
 @pytest.fixture(params=[OUR_CRD, ORIGINAL_CRD], ids=["our CRD", "the original CRD"])
@@ -43,15 +42,9 @@ def elsewhere(name):
 
 
 @pytest.fixture(autouse=True)
-def highest_cpu_weight():
-    """Raises cpu.shares of the test cluster and its kubepods, so that pods reach their limits on a loaded machine."""
-    files = [file for cgroup in ("*", "*/kubepods") for file in Path("/sys/fs/cgroup").glob(f"{cgroup}/cpu.shares")]
-    weights = {file: file.read_text() for file in files}
-    for file in files:
-        file.write_text(str(MOST_CPU_SHARES))
-    yield
-    for file, weight in weights.items():
-        file.write_text(weight)
+def cpu_weight():
+    with highest_cpu_weight():
+        yield
 
 
 def test_a_runaway_goes_after_30_to_33_seconds_and_nothing_else_does(crd, namespace, elsewhere, agent, tmp_path):
