@@ -1,5 +1,7 @@
 """The two ways to install, as the manual gives them."""
 
+import json
+
 import yaml
 from support import running
 
@@ -61,5 +63,15 @@ def agent_url():
     return f"http://{agent_pod()['status']['podIP']}:9479"
 
 
+def scraped(name, **labels):
+    return series(fetch(f"{agent_url()}/metrics")[1].decode(), name, **labels)
+
+
 def held(reason):
-    return series(fetch(f"{agent_url()}/metrics")[1].decode(), "cpu_reaper_held", reason=reason)
+    return scraped("cpu_reaper_held", reason=reason)
+
+
+def reaps(namespace):
+    """The log's lines about that namespace, by pod."""
+    lines = map(json.loads, api.kubectl("logs", "-n", HOME, "daemonset/cpu-reaper", "-c", "cpu-reaper").splitlines())
+    return {line["pod"]: line for line in lines if (line["message"], line.get("namespace")) == ("reaped", namespace)}
