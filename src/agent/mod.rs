@@ -7,6 +7,8 @@ mod inspector;
 mod observer;
 mod sampler;
 mod state;
+#[cfg(test)]
+mod tests;
 mod warnings;
 
 use std::path::PathBuf;
