@@ -1,0 +1,136 @@
+"""The chart, with the inspector, through churn and through restarts of the agent and of the API server."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+import signal
+import statistics
+import time
+from collections import Counter
+from datetime import datetime
+
+from workloads import API_FAILURES, HOT_AND_HEALTHY, NAMESPACE, RULES, WORKLOADS, Clients, app_of, deploy
+
+from benches.meter import memory
+from testbed import LOGS, ROOT, api, until
+from testbed.agent import fetch, series
+from testbed.node import pid_of, start_api_server
+from testbed.sandbox import highest_cpu_weight
+
+HOME = "cpu-reaper"
+SECONDS = int(os.environ.get("SOAK_MINUTES", "60")) * 60
+# No pod gets stuck and nothing restarts in these last seconds, so that all can settle.
+SETTLING = 400
+# Longer than the longest forSeconds, as a restart of the agent starts each window again.
+BETWEEN_AGENT_RESTARTS = 330
+# How long the API server is down.
+OUTAGE = 20
+# For the diagnosis, a swap, a kept pod and an outage of the API server.
+MARGIN = 150
+
+
+def swapping():
+    annotated = (it["metadata"] for it in api.items("pods", NAMESPACE))
+    return [it["name"] for it in annotated if "reaper.cpu.limit.check/swap" in it.get("annotations", {})]
+
+
+def agent_pid():
+    return int(api.run("pgrep", "--full", "^/cpu-reaper run"))
+
+
+def kill_agent():
+    os.kill(agent_pid(), signal.SIGKILL)
+
+
+def replace_agent():
+    api.kubectl("-n", HOME, "delete", "pods", "--all")
+
+
+def restart_api_server():
+    os.kill(pid_of("kube-apiserver"), signal.SIGKILL)
+    time.sleep(OUTAGE)
+    start_api_server()
+
+
+def inject_faults(end):
+    """Each comes during a swap. Gives their names and times. One agent lasts the second half, to show a leak."""
+    faults = []
+    for fault in itertools.cycle([kill_agent, restart_api_server, replace_agent, restart_api_server]):
+        time.sleep(min(BETWEEN_AGENT_RESTARTS / 2, max(0, end - SETTLING - time.time())))
+        if time.time() > end - SETTLING - 120:
+            return faults
+        until("a swap", swapping, 300, 1)
+        if fault is restart_api_server or time.time() < end - SECONDS / 2:
+            faults.append((fault.__name__, time.time()))
+            fault()
+
+
+def scrape():
+    return fetch(f"http://{api.items('pods', HOME)[0]['status']['podIP']}:9479/metrics")[1].decode()
+
+
+async def soak(clients, end):
+    """Gives the faults, and the last agent's own MiB and descriptors every 15 s."""
+    tasks = [asyncio.create_task(work) for work in (clients.run(), clients.churn())]
+    faults = asyncio.create_task(asyncio.to_thread(inject_faults, end))
+    use, last_agent = [], None
+    while time.time() < end:
+        await asyncio.sleep(15)
+        with contextlib.suppress(*API_FAILURES, LookupError):
+            await asyncio.to_thread(scrape)
+        if time.time() > end - SECONDS / 2 + 60:
+            # This fails if the agent has ended.
+            last_agent = last_agent or agent_pid()
+            use.append((memory(last_agent, "RssAnon"), len(os.listdir(f"/proc/{last_agent}/fd"))))
+        for task in filter(asyncio.Task.done, [*tasks, faults]):
+            task.result()
+    return await faults, use
+
+
+def first_requests():
+    """By pod: when an agent first asked to change or remove it."""
+    changes = (it for it in api.audit(HOME) if it["verb"] in ("create", "delete", "patch"))
+    on_pods = [it for it in changes if it["objectRef"]["resource"] == "pods"]
+    return {it["objectRef"]["name"]: datetime.fromisoformat(it["stageTimestamp"]).timestamp() for it in on_pods[::-1]}
+
+
+def test_only_and_all_stuck_pods_are_replaced_and_memory_stays_flat():
+    values = ["--set=inspector.enabled=true", "--set=rbac.actions={Evict,Delete,Replace}"]
+    api.run("helm", "install", "soak", ROOT / "manifests/chart", "--wait", *values)
+    deploy()
+    end = time.time() + SECONDS
+    clients = Clients(last_trap=end - SETTLING)
+    with highest_cpu_weight():
+        faults, use = asyncio.run(soak(clients, end))
+
+    stuck, requested = clients.stuck_since, first_requests()
+    (LOGS / "soak.json").write_text(json.dumps({"stuck": stuck, "requested": requested, "faults": faults, "use": use}))
+    delays = {name: requested[name] - stuck[name] for name in stuck.keys() & requested.keys()}
+    third = len(use) // 3
+    (memory_before, files_before), (memory_after, files_after) = (
+        map(statistics.median, zip(*part, strict=True)) for part in (use[third : 2 * third], use[2 * third :])
+    )
+    print(f"\n{len(clients.seen)} pods, of which {len(stuck)} got stuck; {dict(Counter(name for name, _ in faults))}")
+    for app in sorted({app_of(name) for name in delays}):
+        own = [delay for name, delay in delays.items() if app_of(name) == app]
+        print(f"{app}: {len(own)} reaped after {min(own):.0f} to {max(own):.0f} s, median {statistics.median(own):.0f}")
+    print(f"The last agent's own MiB: {memory_before:.2f} in its second third, and {memory_after:.2f} in its last")
+    print(f"It has {memory(agent_pid()):.1f} MiB in all, and went from {files_before} to {files_after} descriptors")
+
+    assert requested.keys() - stuck.keys() == set(), "healthy pods were reaped"
+    assert stuck.keys() - requested.keys() == set(), "stuck pods were missed"
+    assert {app_of(name) for name in stuck} == {name for name, workload in WORKLOADS.items() if workload.gets_stuck}
+    for name, delay in delays.items():
+        window = RULES[WORKLOADS[app_of(name)].rule]["forSeconds"]
+        restarts = sum("agent" in fault and stuck[name] < at < requested[name] for fault, at in faults)
+        # At the threshold of 75%, the sample in which a loop begins may be hot already.
+        assert window - 1 <= delay <= window * (1 + restarts) + MARGIN, name
+    left = {it["metadata"]["name"] for it in api.items("pods", NAMESPACE)}
+    assert not left & stuck.keys() and not swapping()
+    assert Counter(app for app in map(app_of, left) if app != "idle") == {
+        name: workload.replicas for name, workload in WORKLOADS.items() if name != "idle"
+    }
+    assert {app_of(labels["pod"]) for labels, _ in series(scrape(), "cpu_reaper_held")} == HOT_AND_HEALTHY
+    assert memory_after - memory_before < 0.25 and files_after - files_before <= 4
