@@ -15,6 +15,7 @@ from . import churn, diagnosis, inspector, node, replay, scale, tenants
 # Latency comes last of its kind, as it reaps the pods that the others share.
 ON_THE_NODE = {
     "cost": node.cost,
+    "cost-v2": node.cost_on_v2,
     "cost-with-inspector": node.with_inspector,
     "diagnosis-serving": diagnosis.serving,
     "beat": node.beat,

@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from testbed import ROOT, STATE, Json, api, until
-from testbed.agent import fetch, series
+from testbed import NODE, ROOT, STATE, Json, api, until
+from testbed.agent import Agent, fetch, series
 from testbed.objects import BUSY, apps, container, pod, policy
+from testbed.sandbox import hierarchies
 from testbed.zoo import programs
 
 from . import diagnosis, peers
@@ -115,6 +116,25 @@ def cost() -> None:
     show(what, every_second["cpu-reaper"], "millicores")
     show(f"{what} against netdata", every_second["cpu-reaper"] / every_second["netdata"], most=0.1)
     diagnosis.show_added("calm pods with no traffic", cpu)
+
+
+def cost_on_v2() -> None:
+    """On a hybrid host, the same pods are in a v2 tree too. That has their use, and no quotas or throttling."""
+    root = next(place for place, kind, _ in hierarchies() if kind == "cgroup2")
+    containers = [cgroup_of(item) for item in api.items("pods", NAMESPACE)]
+    agent = Agent("v2", "--node-name", NODE, "--namespace=cpu-reaper", "--dry-run", "--cgroup-root", root)
+    with contextlib.ExitStack() as stack:
+        stack.callback(agent.kill)
+        stack.enter_context(scraping(agent.url))
+        pids = {"cpu-reaper": agent.process.pid, "netdata": stack.enter_context(peers.netdata(PODS, root))}
+        pids["the floor"] = stack.enter_context(peers.floor(containers, root))
+        time.sleep(diagnosis.EARLY_SECONDS)
+        cpu = millicores(pids, 120)
+        if len(agent.series("cpu_reaper_pod_cpu_utilization_ratio")) < PODS:
+            raise RuntimeError("not every pod is measured")
+    for name in pids:
+        show(f"CPU of {name}", cpu[name], "millicores")
+    show("CPU against netdata", cpu["cpu-reaper"] / cpu["netdata"], most=0.05)
 
 
 def with_inspector() -> None:

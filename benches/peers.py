@@ -10,6 +10,7 @@ from pathlib import Path
 from testbed import LOGS, ROOT, STATE, api, until
 from testbed.agent import fetch
 
+from . import cgroups
 from .cgroups import CPU, USAGE, V2
 
 OTHER_PLUGINS = ["proc", "diskspace", "tc", "idlejitter", "timex", "statsd", "netdata monitoring"]
@@ -27,7 +28,7 @@ def process(*command: object, **environment: str) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def netdata(containers: int) -> Iterator[int]:
+def netdata(containers: int, v2_root: Path | None = None) -> Iterator[int]:
     """Cut down to reading the CPU of cgroups once a second, and keeping a minute of it in memory."""
     folders = {name: STATE / "netdata" / name for name in ("cache", "lib", "log", "nothing")}
     for folder in folders.values():
@@ -41,7 +42,8 @@ def netdata(containers: int) -> Iterator[int]:
         **{feature: {"enabled": "no"} for feature in ("ml", "health", "statsd")},
         "plugins": dict.fromkeys(["enable running new plugins", *OTHER_PLUGINS], "no"),
         "plugin:cgroups": {
-            "use unified cgroups": "yes" if V2 else "no",
+            "use unified cgroups": "yes" if V2 or v2_root else "no",
+            "path to unified cgroups": v2_root or cgroups.ROOT,
             "enable by default cgroups matching": "*",
             "enable cpuacct stat (total CPU)": "yes",
             "enable cpuacct usage (per core CPU)": "no",
@@ -68,8 +70,9 @@ def netdata(containers: int) -> Iterator[int]:
         yield pid
 
 
-def floor(containers: list[Path]) -> contextlib.AbstractContextManager[int]:
+def floor(containers: list[Path], v2_root: Path | None = None) -> contextlib.AbstractContextManager[int]:
     """Reads each container's use and throttling. The folders are below the hierarchy's root."""
     api.run("rustc", "-O", "--edition=2024", ROOT / "benches/floor.rs", "-o", STATE / "floor")
-    files = {file for folder in containers for file in [CPU / folder / "cpu.stat", USAGE / folder / "cpuacct.usage"]}
+    cpu, usage = v2_root or CPU, v2_root or USAGE
+    files = {file for folder in containers for file in [cpu / folder / "cpu.stat", usage / folder / "cpuacct.usage"]}
     return process(STATE / "floor", *sorted(file for file in files if file.exists()))
