@@ -27,7 +27,7 @@ pub struct Evidence {
     /// pod at its limit, or with starvedMillicores.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured_percent: Option<u64>,
-    /// The most that it wanted beyond its use and that a full node withheld, if it met the threshold only with that.
+    /// The CPU that a full node withheld from it, at most. Present if it met the threshold only with that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub starved_millicores: Option<u64>,
     /// The threshold that applied.

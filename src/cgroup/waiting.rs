@@ -3,11 +3,11 @@
 use crate::model::reading::SHARE_OF_A_STARVED_LOOP;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 
-/// A cgroup that was not waiting is looked at again in the last read that comes within this time.
+/// The wait of a cgroup that was not waiting much is read at least this often.
 const LOOK_AGAIN_WITHIN: Nanos = 5 * SECOND + SECOND / 2;
 /// In cores. A cgroup that uses less is idle: even a loop with the least request gets more of a full node.
 const LEAST_USE: f64 = 0.002;
-/// A loop wants to run all of the time. The kernel's figure is lower for one that moves between CPUs.
+/// A cgroup that waits this share of the time is read in every sample, until it waits less than a starved loop does.
 const SHARE_TO_BEGIN: f64 = 0.3;
 
 #[derive(Debug, Default)]
@@ -24,6 +24,7 @@ impl Waiting {
     pub fn total(&mut self, now: MonoNanos, used: Nanos, read: impl FnOnce() -> Option<Nanos>) -> Option<Nanos> {
         let (at, used_then, waited_then) = self.last;
         let length = now.saturating_sub(at);
+        // The next read is taken to be as far off as the last one.
         let until_next_read = now.saturating_sub(std::mem::replace(&mut self.last_read, now));
         if self.needed_share.is_none() && length + until_next_read < LOOK_AGAIN_WITHIN {
             return None;

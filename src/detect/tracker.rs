@@ -45,11 +45,12 @@ pub fn hot_after(timing: &Timing) -> Nanos {
     timing.stretch.min(timing.window / 2)
 }
 
-/// Makes up for the kernel's figure for a wait, which is too low.
-fn with_whole_wait(delta: CounterDelta, length: Nanos) -> CounterDelta {
-    let may_be_a_loop = delta.starved as f64 >= SHARE_OF_A_STARVED_LOOP * length as f64;
-    let rest_of_a_core = if may_be_a_loop { length.saturating_sub(delta.used) } else { 0 };
-    CounterDelta { starved: delta.starved.max(rest_of_a_core), ..delta }
+/// Counts the rest of a core as withheld from a loop that waits much, as the kernel's figure for the wait is too low.
+/// Nothing counts as withheld from a pod that is no loop.
+fn with_withheld_time(delta: CounterDelta, length: Nanos, may_loop: bool) -> CounterDelta {
+    let waits_much = delta.starved as f64 >= SHARE_OF_A_STARVED_LOOP * length as f64;
+    let rest_of_a_core = if waits_much { length.saturating_sub(delta.used) } else { 0 };
+    CounterDelta { starved: if may_loop { delta.starved.max(rest_of_a_core) } else { 0 }, ..delta }
 }
 
 /// Cuts a delta down to what its quota allows in one sample of this `length`. A cgroup's periods can lag while its use
@@ -141,11 +142,12 @@ impl PodTracker {
         let max_gap = max_gap.saturating_mul(span.into());
         self.earlier_cores = self.last_cores();
         self.length = sample.at.saturating_sub(from);
+        let may_loop = self.history.may_loop(sample.at);
         let continuous = (1..=max_gap).contains(&self.length);
         for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {
             let next = sample.readings.get(index).unwrap_or(&CgroupReading::Absent);
             let growth = next.since(last).filter(|_| continuous);
-            *delta = growth.map(|growth| within(with_whole_wait(growth, self.length), next, self.length));
+            *delta = growth.map(|growth| within(with_withheld_time(growth, self.length, may_loop), next, self.length));
             self.basis_is_current &= match delta {
                 Some(_) => (next.is_unused(), next.quota()) == (last.is_unused(), last.quota()),
                 None => next == last,

@@ -71,8 +71,8 @@ impl CgroupReading {
     }
 }
 
-/// The kernel averages a cgroup's wait over the CPUs that it was on. A starved loop is moved often: one that waited 40%
-/// to 85% of the time read 20% to 65% on 8 CPUs. So from this share of the time on, it may have wanted a whole core.
+/// The kernel averages a cgroup's wait over the CPUs that it was on. A starved loop is moved often, so the figure is
+/// about half of its true wait, and at times under a third. From this share of the time on, it may have wanted a whole core.
 pub const SHARE_OF_A_STARVED_LOOP: f64 = 0.15;
 
 /// The position of the pod's own cgroup in a sample. Container `i` is at `i + 1`.

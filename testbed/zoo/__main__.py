@@ -91,7 +91,9 @@ def main() -> int:
     if arguments.keep:
         (arguments.keep / f"{name}.txt").write_text(table(results))
     is_wrong = [result.case.truth == Truth.BUSY and "stuck" in result.verdicts for result in results]
-    return any(is_wrong) or not all(result.diagnosis for result in results)
+    # On a full node, a busy pod is hot only while one of its threads wants a whole core.
+    must_be_hot = [it for it in results if arguments.group != "starved" or it.case.truth != Truth.BUSY]
+    return any(is_wrong) or not all(result.diagnosis for result in must_be_hot)
 
 
 if __name__ == "__main__":

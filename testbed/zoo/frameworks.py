@@ -202,6 +202,20 @@ SAMPLE = (
 )
 # Each gets a small part of its limit, as a pod with no limit fills the node.
 STARVED = again("starved", *SAMPLE, container={"resources": {"limits": {"cpu": "200m"}, "requests": {"cpu": "35m"}}})
+# The same under a limit that the kernel's figure for the wait does not reach.
+ONE_CORE = {"resources": {"limits": {"cpu": "1"}, "requests": {"cpu": "20m"}}}
+STARVED += again("starved-one-core", "paho-loop", "paho-costly", container=ONE_CORE)
+# Its queue runs dry. It goes on waking for a timer, and each time waits for a CPU.
+STARVED += server(
+    "paho-timer",
+    "python-consumer mqtt-timer",
+    {},
+    {"idle-starved": NOBODY},
+    calm=stream("mqtt", "ok", 4),
+    calm_goes_on=False,
+    ready=Ready.LOGS,
+    container=ONE_CORE,
+)
 # The agent is installed once these are hot.
 BEFORE_THE_AGENT = again(
     "early",

@@ -43,7 +43,7 @@ def from_rabbitmq(queue=QUEUE, auto_ack=False, prefetch=10):
             channel.basic_ack(delivery.delivery_tag)
 
 
-def from_mosquitto(qos):
+def from_mosquitto(qos, wakes_every=1):
     from paho.mqtt.client import Client
 
     client = Client()
@@ -51,7 +51,7 @@ def from_mosquitto(qos):
     client.connect(BROKERS)
     client.subscribe(QUEUE, qos)
     ready()
-    client.loop_forever()
+    client.loop_forever(timeout=wakes_every)
 
 
 def from_postgres():
@@ -111,6 +111,7 @@ CONSUMERS = {
     "amqp-shards": lambda: processes(from_rabbitmq, lambda: from_rabbitmq(QUEUE + "b")),
     "mqtt": lambda: from_mosquitto(qos=1),
     "mqtt-no-ack": lambda: from_mosquitto(qos=0),
+    "mqtt-timer": lambda: from_mosquitto(qos=1, wakes_every=0.005),
     "postgres": from_postgres,
 }
 CONSUMERS[sys.argv[1]]()

@@ -24,11 +24,15 @@ pub fn hints(pod: &PodState, policy: &PolicyState) -> Vec<String> {
 
     let mut hints = Vec::new();
     if let Some(waited) = starved_percent(pod, policy).filter(|_| used >= 20) {
+        let needed = match (policy.only_if_stuck, hot_at.is_none_or(|hot_at| hot_at > 1000)) {
+            (false, false) => "That needs onlyIfStuck: true",
+            (false, true) => "That needs onlyIfStuck: true, and a thresholdCpu of 900m",
+            (true, true) => "To be hot by that, it needs a thresholdCpu of 900m",
+            (true, false) => "This pod waits too little for that, or its threads sleep",
+        };
         hints.push(format!(
-            "It waited for a CPU {waited}% of the last 10s (its CPU pressure), and its limit was not the cause. On a node \
-             that is short of CPU, a busy loop is starved and stays under the threshold. A thresholdCpu of {}m would catch \
-             it{safeguard}.",
-            used * 8 / 100 * 10
+            "It waited for a CPU {waited}% of the last 10s (its CPU pressure), and its limit was not the cause. A busy loop \
+             that a full node starves can count as using one core. {needed}."
         ));
     }
     match hot_at {
@@ -72,7 +76,9 @@ mod tests {
     #[test]
     fn a_starved_pod_is_told_from_one_that_waits_for_its_own_quota() {
         let hint = hinted(json!({"pressurePercent": 70}));
-        assert!(hint.contains("70%") && hint.contains("thresholdCpu of 240m"), "{hint}");
+        assert!(hint.contains("70%") && hint.contains("onlyIfStuck: true, and a thresholdCpu of 900m"), "{hint}");
+        let under_one_core = hinted(json!({"pressurePercent": 70, "basisMillicores": 1000, "onlyIfStuck": true}));
+        assert!(under_one_core.ends_with("or its threads sleep."), "{under_one_core}");
         let burst_at = |column: usize| (0..30).map(|at| if at == column { 100 } else { 15 }).collect::<Vec<_>>();
         assert_eq!(hinted(json!({"pressurePercent": 70, "plot": burst_at(3)})), hint);
         for changes in [

@@ -20,6 +20,9 @@ const LONG_HEAT: Nanos = 10 * SECOND;
 /// However short `forSeconds` is, a sign must hold this long. A pause for garbage collection can last seconds.
 const SHORTEST_SIGN: Nanos = 8 * SECOND;
 
+/// Once a pod's threads have been seen to sleep, it is taken for no loop for this long. That ends its heat.
+const NO_LOOP_FOR: Nanos = 15 * SECOND;
+
 /// A sign that has held in every step since some time.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct HeldSign {
@@ -67,6 +70,8 @@ pub struct History {
     /// The sockets as they were when the pod's use last jumped.
     early: Option<Box<Observation>>,
     heat: Option<Box<HotHistory>>,
+    /// When a step of a heat last had no thread that wanted a whole core.
+    last_seen_sleeping: Option<MonoNanos>,
     /// Why the latest observation failed.
     pub(super) failure: Option<String>,
 }
@@ -107,6 +112,11 @@ impl History {
         calms.any(|calm| calm.rates().is_some_and(|rates| rates.work(pod) > 0.0))
     }
 
+    /// Whether a wait for a CPU may be that of a loop. Only its threads can tell, and they are read once it is hot.
+    pub fn may_loop(&self, now: MonoNanos) -> bool {
+        self.failure.is_none() && self.last_seen_sleeping.is_none_or(|at| now >= at.saturating_add(NO_LOOP_FOR))
+    }
+
     pub fn has_stuck_sign(&self) -> bool {
         self.heat.as_ref().is_some_and(|heat| !heat.signs.is_empty())
     }
@@ -131,7 +141,10 @@ impl History {
         }
         match (observation.hot, self.heat.take()) {
             (true, Some(mut heat)) => {
+                let is_first_step = heat.rates.is_none();
                 self.advance(&mut heat, pod, observation);
+                let sleeps = !heat.hottest.iter().any(|thread| thread.wants_a_core(is_first_step));
+                self.last_seen_sleeping = sleeps.then_some(observation.at);
                 self.heat = Some(heat);
             }
             (true, None) => {

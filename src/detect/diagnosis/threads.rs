@@ -23,6 +23,13 @@ const STANDING_OUT_SHARE: f64 = 0.5;
 /// More hot threads than this are a load that is shared out.
 const MAX_STANDING_OUT: usize = 4;
 
+/// A loop sleeps no more than this share of the time, as for an interpreter's lock.
+const SLEEP_OF_A_LOOP: f64 = 0.15;
+/// In a heat's first step it can seem to sleep more: the kernel counts a wait for a CPU only once that has ended.
+const SLEEP_OF_A_LOOP_AT_FIRST: f64 = 0.5;
+/// Python takes its lock from a loop after 5 ms at the soonest.
+const MILLIS_FOR_EACH_WAIT_OF_A_LOOP: f64 = 2.0;
+
 /// What a thread did before it last turned hot.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ThreadPast {
@@ -57,6 +64,10 @@ pub(super) struct ThreadUse {
     pub system_share: f64,
     /// Whether it ran, or waited for a CPU, for all of the step.
     pub never_waited: bool,
+    /// The share of the step in which it slept. Waiting for a CPU is not sleeping.
+    slept_share: Option<f64>,
+    /// The CPU time that it used for each time that it waited for something else than a CPU.
+    millis_for_each_wait: Option<f64>,
     pub past: ThreadPast,
     pub details: Option<ThreadDetails>,
 }
@@ -70,8 +81,9 @@ struct FollowedThread {
     started: u64,
     user_millis: u64,
     system_millis: u64,
-    /// How often it had waited, if it was running.
-    waits_while_running: Option<u64>,
+    /// How often it had waited.
+    waits: Option<u64>,
+    is_running: bool,
     asleep_millis: Option<u64>,
     past: Option<ThreadPast>,
 }
@@ -92,13 +104,12 @@ impl Threads {
             let if_new = newest.is_some_and(|newest| started >= newest).then(FollowedThread::default);
             let then = before.get(&host_id).copied().filter(|then| then.started == started).or(if_new);
             let asleep_millis = details.as_ref().and_then(|details| details.asleep_millis);
-            let slept =
-                asleep_millis.zip(then.and_then(|then| then.asleep_millis)).map(|(now, then)| now.saturating_sub(then));
+            let slept = growth(asleep_millis, then.and_then(|then| then.asleep_millis));
             let began_with_pod = oldest.is_some_and(|oldest| started - oldest < START_TICKS);
             let so_far = || details.as_ref().map(|details| ThreadPast::new(details, began_with_pod, waits_of_all));
             let past = then.and_then(|then| then.past).filter(|_| slept <= Some(step_millis / 2)).or_else(so_far);
-            let waits_while_running = details.as_ref().filter(|details| details.is_running).and(waits(reading));
-            let now = FollowedThread { started, user_millis, system_millis, waits_while_running, asleep_millis, past };
+            let (waits, is_running) = (waits(reading), details.as_ref().is_some_and(|details| details.is_running));
+            let now = FollowedThread { started, user_millis, system_millis, waits, is_running, asleep_millis, past };
             uses.extend(then.map(|then| (now.millis().saturating_sub(then.millis()), reading, then, now)));
             self.0.insert(host_id, now);
         }
@@ -109,7 +120,9 @@ impl Threads {
             host_id: reading.host_id,
             share: millis as f64 / total,
             system_share: now.system_millis.saturating_sub(then.system_millis) as f64 / millis as f64,
-            never_waited: now.waits_while_running.is_some() && now.waits_while_running == then.waits_while_running,
+            never_waited: now.is_running && then.is_running && growth(now.waits, then.waits) == Some(0),
+            slept_share: growth(now.asleep_millis, then.asleep_millis).map(|slept| slept as f64 / step_millis as f64),
+            millis_for_each_wait: growth(now.waits, then.waits).map(|waits| millis as f64 / waits as f64),
             past: now.past.unwrap_or_default(),
             details: reading.details.clone(),
         });
@@ -119,6 +132,10 @@ impl Threads {
     pub fn len(&self) -> usize {
         self.0.len()
     }
+}
+
+fn growth(now: Option<u64>, then: Option<u64>) -> Option<u64> {
+    Some(now?.saturating_sub(then?))
 }
 
 impl FollowedThread {
@@ -138,6 +155,18 @@ pub(super) fn standing_out(threads: &[ThreadUse]) -> &[ThreadUse] {
 }
 
 impl ThreadUse {
+    /// Whether it would have used a whole core, had it got one. A thread that wakes often to do little can also wait for
+    /// a CPU most of the time.
+    pub fn wants_a_core(&self, is_first_step: bool) -> bool {
+        let most_sleep = if is_first_step { SLEEP_OF_A_LOOP_AT_FIRST } else { SLEEP_OF_A_LOOP };
+        match self.slept_share.zip(self.millis_for_each_wait) {
+            _ if self.never_waited => true,
+            Some((slept, millis)) => slept <= most_sleep && millis >= MILLIS_FOR_EACH_WAIT_OF_A_LOOP,
+            // It has only now become one of the hottest, so the next step has to tell.
+            None => self.details.as_ref().is_some_and(|details| details.is_running),
+        }
+    }
+
     /// None for a thread whose share rounds to 0%.
     pub fn evidence(&self) -> Option<HotThread> {
         let [share_percent, system_percent] = [self.share, self.system_share].map(|it| (it * 100.0).round() as u64);

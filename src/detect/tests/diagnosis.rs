@@ -9,7 +9,7 @@ use crate::detect::diagnosis::{Heat, History, Question, Schedule, diagnose};
 use crate::fixtures::{Harness, candidate, container, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
-use crate::model::observation::ConnectionState::{Abandoned, Open};
+use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound};
 use crate::model::observation::{Depth, Observation};
 use crate::model::pod::Pod;
 use crate::model::units::SECOND;
@@ -189,4 +189,27 @@ fn the_verdict_and_the_hottest_thread_fit_an_event_whatever_the_names() {
             .iter()
             .all(|part| message[..1024].contains(part))
     );
+}
+
+#[test]
+fn a_silent_consumer_that_waits_for_a_cpu_is_reaped_only_if_its_thread_wants_a_core() {
+    // For each second: how long its thread sleeps, and how often it goes to sleep. It uses 100 ms.
+    let is_reaped = |sleeps_millis: u64, waits: u64| {
+        let mut consumer = ScriptedPod::consumer();
+        let spec = json!({"onlyIfStuck": true, "forSeconds": 20});
+        let mut harness = Harness::new(vec![container("app", 1000, 0)], spec);
+        harness.sample.at = consumer.latest.at;
+        (1..=120).any(|second| {
+            harness.reading(1).waited_nanos = Some(second * SECOND * 35 / 100);
+            if second % 5 == 0 {
+                consumer.thread.asleep_millis = consumer.thread.asleep_millis.map(|it| it + 5 * sleeps_millis);
+                consumer.thread.waits = consumer.thread.waits.map(|it| it + 5 * waits);
+                consumer.observe(5, true, 0.0, &[(1, Outbound, 0)]);
+                harness.detector.entries[0].tracker.history = consumer.history.clone();
+            }
+            harness.second(&[100]) && harness.tracker().candidates().any(|candidate| candidate.is_stuck())
+        })
+    };
+    assert!(is_reaped(0, 0) && is_reaped(50, 20));
+    assert_eq!([is_reaped(550, 100), is_reaped(300, 10), is_reaped(100, 100)], [false; 3]);
 }
