@@ -93,7 +93,7 @@ impl Observer {
     }
 
     /// Whether calm pods are observed after this sample, which must then leave none out.
-    pub fn begin_round(&mut self) -> bool {
+    pub fn take_round_if_due(&mut self) -> bool {
         let now = nanos(clock::mono());
         // Half a sample early, as samples are never exactly on time.
         let is_round = now + self.round / 30 >= self.next_round;
@@ -106,7 +106,7 @@ impl Observer {
     /// Asks for the observations that are due after a sample.
     pub fn request(&mut self, entries: &[PodEntry<PodCgroups>], tree: &Hierarchy, recording: bool, is_round: bool) {
         let (now, mut requests) = (nanos(clock::mono()), Vec::new());
-        for PodEntry { tracker, cgroups } in entries.iter().filter(|entry| !entry.tracker.skipping.was_skipped()) {
+        for PodEntry { tracker, cgroups } in entries.iter().filter(|entry| !entry.tracker.spacing.is_unread()) {
             let may_read_sockets = self.jump_budget_used_until < now + JUMPS_AT_ONCE * NODE_JUMP_GAP;
             let heat = Some(tracker.heat(recording)).filter(|heat| *heat != Heat::Jumped || may_read_sockets);
             let heat = heat.unwrap_or(Heat::Calm);

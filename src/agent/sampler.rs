@@ -199,11 +199,11 @@ impl SampleLoop {
         self.take_observations();
         let (gap, interval) = (nanos(max_gap(self.interval)), nanos(self.interval));
         let (mut candidates, mut searching) = (Vec::new(), Vec::new());
-        let (recording, is_round) = (!self.recorders.is_empty(), self.observer.begin_round());
+        let (recording, is_round) = (!self.recorders.is_empty(), self.observer.take_round_if_due());
         let mut read = |PodEntry { tracker, cgroups }: &mut PodEntry<PodCgroups>| {
             // Each pod has its own time, so that being preempted mid-loop skews no rate.
             self.scratch.at = sample_time();
-            let attention = match tracker.skipping.span() {
+            let attention = match tracker.spacing.span() {
                 _ if tracker.is_hot() => Attention::Hot,
                 _ if recording => Attention::Recorded,
                 1 => Attention::Usual,
@@ -214,13 +214,13 @@ impl SampleLoop {
                 cgroups.add_waiting(&self.tree, &mut self.scratch);
             }
             tracker.observe(&self.scratch, gap);
-            tracker.plan_skipping(interval);
+            tracker.plan_next_read(interval);
             candidates.extend(tracker.candidates());
         };
         // The search comes second, so that it delays no pod that does not need it.
         for entry in &mut self.detector.entries {
             match entry {
-                _ if !recording && !is_round && entry.tracker.skipping.skip() => {}
+                _ if !recording && !is_round && entry.tracker.spacing.leave_unread() => {}
                 _ if entry.cgroups.is_searching() => searching.push(entry),
                 _ => read(entry),
             }
@@ -261,11 +261,11 @@ impl SampleLoop {
         let Detector { entries, node, .. } = &mut self.detector;
         let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > 0);
         let pods = sampled.map(|PodEntry { tracker, cgroups }| {
-            let (mut current, was_skipped) = (tracker.sample.clone(), tracker.skipping.was_skipped());
-            if was_skipped {
+            let (mut current, is_unread) = (tracker.sample.clone(), tracker.spacing.is_unread());
+            if is_unread {
                 current.at = sample_time();
             }
-            cgroups.catch_up(&self.tree, was_skipped, &mut current.readings);
+            cgroups.catch_up(&self.tree, is_unread, &mut current.readings);
             PodReport::new(tracker, &current, cgroups.totals(&self.tree, &current.readings))
         });
         Snapshot { report: Report { node: node.clone(), pods: pods.collect(), policies }, stats: self.stats.clone() }

@@ -151,11 +151,11 @@ impl Group {
         Ok(())
     }
 
-    /// The last sample's counters, with the throttling brought up to date if that lagged, and the use if it `was_skipped`.
-    pub fn catch_up(&mut self, tree: &Hierarchy, was_skipped: bool, buffer: &mut Buffer) -> Option<Counters> {
+    /// The last sample's counters, with the throttling brought up to date if that lagged, and the use if it `is_unread`.
+    pub fn catch_up(&mut self, tree: &Hierarchy, is_unread: bool, buffer: &mut Buffer) -> Option<Counters> {
         let last = self.last?;
         let mut reading = last;
-        if was_skipped {
+        if is_unread {
             self.read_use(tree, ReadRate::EverySample, buffer, &mut reading).ok()?;
         }
         if self.light_samples > 0 || !tree.v2 && reading.used_nanos != last.used_nanos {

@@ -178,13 +178,13 @@ impl PodCgroups {
     }
 
     /// Brings up to date the counters that the samples have let lag.
-    pub fn catch_up(&mut self, tree: &Hierarchy, was_skipped: bool, readings: &mut [CgroupReading]) {
+    pub fn catch_up(&mut self, tree: &Hierarchy, is_unread: bool, readings: &mut [CgroupReading]) {
         let mut buffer: Buffer = [0; _];
         for (target, reading) in self.targets.iter_mut().zip(readings) {
             if let (CgroupState::Found(group), CgroupReading::Read(_)) = (&mut target.state, &reading) {
                 // Old counters must not pass for new ones.
-                let if_it_fails = if was_skipped { CgroupReading::Unreadable } else { *reading };
-                *reading = group.catch_up(tree, was_skipped, &mut buffer).map_or(if_it_fails, CgroupReading::Read);
+                let if_it_fails = if is_unread { CgroupReading::Unreadable } else { *reading };
+                *reading = group.catch_up(tree, is_unread, &mut buffer).map_or(if_it_fails, CgroupReading::Read);
             }
         }
     }

@@ -9,7 +9,7 @@ mod recovery;
 pub mod report;
 pub mod rule;
 pub mod series;
-mod skipping;
+mod spacing;
 pub mod tracker;
 pub mod window;
 

@@ -8,7 +8,7 @@ use crate::detect::diagnosis::{Heat, History, Question, diagnose};
 use crate::detect::recovery::StuckEpisode;
 use crate::detect::rule::JITTER;
 use crate::detect::series::{PodSeries, Usage};
-use crate::detect::skipping::Skipping;
+use crate::detect::spacing::Spacing;
 use crate::detect::window::UsageWindow;
 use crate::model::candidate::Candidate;
 use crate::model::namespace::Namespace;
@@ -77,7 +77,7 @@ pub struct PodTracker {
     /// What they used in the sample before the last, in cores.
     earlier_cores: f64,
     pub history: History,
-    pub skipping: Skipping,
+    pub spacing: Spacing,
     stuck: Option<Box<StuckEpisode>>,
     pub(super) series: PodSeries,
     started: Vec<i64>,
@@ -104,7 +104,7 @@ impl PodTracker {
             }
         }
         (self.pod, self.namespace) = (pod, namespace);
-        self.skipping.read_next();
+        self.spacing.read_next();
     }
 
     /// Follows exactly these policies, keeping the windows that still count.
@@ -133,12 +133,12 @@ impl PodTracker {
         }
         self.policies.shrink_to_fit();
         self.basis_is_current = false;
-        self.skipping.read_next();
+        self.spacing.read_next();
     }
 
     /// Takes the next sample. One that comes more than `max_gap` nanoseconds late restarts every window.
     pub fn observe(&mut self, sample: &Sample, max_gap: Nanos) {
-        let (from, span) = (self.sample.at, self.skipping.span());
+        let (from, span) = (self.sample.at, self.spacing.span());
         let max_gap = max_gap.saturating_mul(span.into());
         self.earlier_cores = self.last_cores();
         self.length = sample.at.saturating_sub(from);
@@ -164,7 +164,7 @@ impl PodTracker {
                 let length = self.length.clamp(1, max_gap);
                 match span {
                     1 => window.push(from, length, &self.deltas, &selected.timing, &mut self.series),
-                    _ => window.push_gap(span, length, &self.deltas, &selected.timing),
+                    _ => window.push_several(span, length, &self.deltas, &selected.timing),
                 }
             }
         }
@@ -174,9 +174,9 @@ impl PodTracker {
     }
 
     /// Decides how many samples the pod may be left out of. A replay has all of them, and does not call this.
-    pub fn plan_skipping(&mut self, interval: Nanos) {
-        let hot_samples = (!self.needs_every_sample()).then(|| self.hot_samples(interval));
-        self.skipping.plan(hot_samples, interval, self.policies.iter().map(|selected| selected.timing));
+    pub fn plan_next_read(&mut self, interval: Nanos) {
+        let share_of_a_hot_sample = (!self.needs_every_sample()).then(|| self.share_of_a_hot_sample(interval));
+        self.spacing.plan(share_of_a_hot_sample, interval, self.policies.iter().map(|selected| selected.timing));
     }
 
     fn needs_every_sample(&self) -> bool {
@@ -192,7 +192,7 @@ impl PodTracker {
     }
 
     /// The latest use, where 1 is the least that makes one sample hot, under a policy or for the diagnosis.
-    fn hot_samples(&self, interval: Nanos) -> f64 {
+    fn share_of_a_hot_sample(&self, interval: Nanos) -> f64 {
         let windows = self.policies.iter().flat_map(|selected| &selected.windows);
         let by_policy = windows.filter_map(|window| {
             let basis = window.basis.as_ref().ok()?;

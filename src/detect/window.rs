@@ -114,7 +114,7 @@ impl UsageWindow {
     }
 
     /// Takes a read that spans several samples. It is shown, and does not count.
-    pub fn push_gap(&mut self, samples: u16, length: Nanos, deltas: &[Option<CounterDelta>], timing: &Timing) {
+    pub fn push_several(&mut self, samples: u16, length: Nanos, deltas: &[Option<CounterDelta>], timing: &Timing) {
         let each = |total: Nanos| total.div_ceil(samples.into());
         let basis = self.basis.as_ref().ok();
         let used = basis.and_then(|basis| basis.delta(deltas)).map(|delta| each(delta.used));

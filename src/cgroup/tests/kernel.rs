@@ -195,9 +195,9 @@ fn periods_that_lag_in_light_use_are_read_for_a_report_and_for_a_recording() {
     let known = counters(&mut pod, Hot).periods;
 
     run_past(&pod, known);
-    let caught_up = |pod: &mut RealPod, was_skipped, sampled| {
+    let caught_up = |pod: &mut RealPod, is_unread, sampled| {
         let mut readings = [CgroupReading::Absent, CgroupReading::Read(sampled)];
-        pod.cgroups.catch_up(&pod.tree, was_skipped, &mut readings);
+        pod.cgroups.catch_up(&pod.tree, is_unread, &mut readings);
         *readings[APP].reading().unwrap()
     };
     let sampled = counters(&mut pod, Usual);

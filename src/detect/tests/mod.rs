@@ -5,5 +5,5 @@ mod limits;
 mod rule;
 mod scripted_pod;
 mod signs;
-mod skipping;
+mod spacing;
 mod threshold_cpu;

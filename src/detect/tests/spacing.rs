@@ -8,25 +8,25 @@ use crate::fixtures::{Harness, container, seeded};
 use crate::model::units::SECOND;
 
 /// It is sampled as the agent does it.
-struct Skipped {
+struct Spaced {
     harness: Harness,
     reads: usize,
 }
 
-impl Skipped {
-    fn new(limit: u64, spec: Value) -> Skipped {
-        Skipped { harness: Harness::new(vec![container("app", limit, 100)], spec), reads: 0 }
+impl Spaced {
+    fn new(limit: u64, spec: Value) -> Spaced {
+        Spaced { harness: Harness::new(vec![container("app", limit, 100)], spec), reads: 0 }
     }
 
     /// Whether it violates.
     fn second(&mut self, millis: u64) -> bool {
         self.harness.advance(&[millis]);
-        if self.harness.detector.entries[0].tracker.skipping.skip() {
+        if self.harness.detector.entries[0].tracker.spacing.leave_unread() {
             return false;
         }
         self.reads += 1;
         let violates = self.harness.observe();
-        self.harness.detector.entries[0].tracker.plan_skipping(SECOND);
+        self.harness.detector.entries[0].tracker.plan_next_read(SECOND);
         violates
     }
 
@@ -45,24 +45,24 @@ fn against_its_request(window: u64, stretch: u64) -> Value {
 
 #[test]
 fn a_pod_is_read_less_often_the_further_it_is_from_its_threshold_and_the_longer_its_window() {
-    let reads = |window: u64, millis| Skipped::new(100, json!({"forSeconds": window})).reads(millis);
+    let reads = |window: u64, millis| Spaced::new(100, json!({"forSeconds": window})).reads(millis);
     assert_eq!([60, 99, 100, 200, 250, 86400].map(|window| reads(window, 0)), [100, 100, 50, 25, 20, 20]);
     assert_eq!([10, 14, 25, 35, 95].map(|millis| reads(300, millis)), [20, 33, 50, 100, 100]);
-    assert_eq!(Skipped::new(100, json!({"forSeconds": 300, "thresholdPercent": 20})).reads(10), 100);
-    assert_eq!(Skipped::new(0, json!({"forSeconds": 300, "thresholdCpu": "20m"})).reads(10), 100);
-    assert_eq!(Skipped::new(100, json!({"podSelector": {"matchLabels": {"app": "other"}}})).reads(10), 20);
+    assert_eq!(Spaced::new(100, json!({"forSeconds": 300, "thresholdPercent": 20})).reads(10), 100);
+    assert_eq!(Spaced::new(0, json!({"forSeconds": 300, "thresholdCpu": "20m"})).reads(10), 100);
+    assert_eq!(Spaced::new(100, json!({"podSelector": {"matchLabels": {"app": "other"}}})).reads(10), 20);
 }
 
 #[test]
 fn a_pod_that_waits_for_a_cpu_or_may_get_stuck_on_a_request_is_read_in_every_sample() {
     let spec = |only_if_stuck: bool| json!({"forSeconds": 300, "onlyIfStuck": only_if_stuck});
-    let mut starved = Skipped::new(4000, spec(true));
+    let mut starved = Spaced::new(4000, spec(true));
     assert_eq!(starved.reads(5), 20);
     starved.harness.reading(1).waited_nanos = Some(1);
     assert_eq!(starved.reads(5), 100);
 
     let serving = |only_if_stuck| {
-        let mut pod = Skipped::new(100, spec(only_if_stuck));
+        let mut pod = Spaced::new(100, spec(only_if_stuck));
         pod.harness.detector.entries[0].tracker.history = ScriptedPod::server().history;
         pod.reads(5)
     };
@@ -71,9 +71,9 @@ fn a_pod_that_waits_for_a_cpu_or_may_get_stuck_on_a_request_is_read_in_every_sam
 
 #[test]
 fn a_new_policy_applies_from_the_next_sample() {
-    let mut pod = Skipped::new(100, json!({"forSeconds": 300}));
+    let mut pod = Spaced::new(100, json!({"forSeconds": 300}));
     pod.reads(5);
-    while pod.harness.tracker().skipping.span() != 2 {
+    while pod.harness.tracker().spacing.span() != 2 {
         pod.second(5);
     }
     pod.harness.set_policy(json!({"forSeconds": 3, "thresholdPercent": 1}));
@@ -89,9 +89,9 @@ proptest! {
         calm in prop::collection::vec(0..20u64, 30..60), first in 0..100u64, height in 100..2000u64,
     ) {
         let load = || calm.iter().copied().chain([first]).chain([if limit > 0 { limit } else { height }; 500]);
-        let [mut every, mut skipped] = [(); 2].map(|()| Skipped::new(limit, against_its_request(window, stretch)));
+        let [mut every, mut spaced] = [(); 2].map(|()| Spaced::new(limit, against_its_request(window, stretch)));
         let on_time = load().position(|millis| every.harness.second(&[millis])).unwrap();
-        let later = load().position(|millis| skipped.second(millis)).unwrap();
+        let later = load().position(|millis| spaced.second(millis)).unwrap();
         prop_assert!((on_time..=on_time + window as usize / 50).contains(&later), "{on_time}, {later}");
     }
 
@@ -100,12 +100,12 @@ proptest! {
         window in 100..300u64, stretch in 2..30u64,
         phases in prop::collection::vec((1..320u64, 1..8u64, prop_oneof![0..30u64, 90..3000u64]), 1..6),
     ) {
-        let [mut every, mut skipped] = [(); 2].map(|()| Skipped::new(0, against_its_request(window, stretch)));
+        let [mut every, mut spaced] = [(); 2].map(|()| Spaced::new(0, against_its_request(window, stretch)));
         let mut late_by = 0;
         for (seconds, period, height) in phases {
             for second in 0..seconds {
                 let millis = if second % period == 0 { height } else { 0 };
-                let (on_time, later) = (every.harness.second(&[millis]), skipped.second(millis));
+                let (on_time, later) = (every.harness.second(&[millis]), spaced.second(millis));
                 prop_assert!(on_time || !later);
                 late_by = if later { 0 } else { late_by + u64::from(on_time) };
                 prop_assert!(late_by <= window / 50);

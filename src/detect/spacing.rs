@@ -21,23 +21,23 @@ const AIMED_AT: f64 = 0.6;
 const CALM_SAMPLES: u64 = 10;
 
 #[derive(Debug, Default)]
-pub struct Skipping {
+pub struct Spacing {
     /// Samples that it has been left out of since it was read, and that it may yet be.
     skipped: u16,
     left: u16,
     calm_for: Nanos,
 }
 
-impl Skipping {
+impl Spacing {
     /// Leaves the pod out of this sample, if it may be.
-    pub fn skip(&mut self) -> bool {
+    pub fn leave_unread(&mut self) -> bool {
         let Some(left) = self.left.checked_sub(1) else { return false };
         (self.left, self.skipped) = (left, self.skipped + 1);
         true
     }
 
     /// Whether it was left out of the latest sample.
-    pub fn was_skipped(&self) -> bool {
+    pub fn is_unread(&self) -> bool {
         self.skipped > 0
     }
 
@@ -50,12 +50,17 @@ impl Skipping {
         self.left = 0;
     }
 
-    /// Call this after each read. `hot_samples` is its use, where 1 makes one sample hot, or none if the pod must be
+    /// Call this after each read. `share_of_a_hot_sample` is its use, where 1 makes one sample hot, or none if the pod must be
     /// followed closely.
-    pub(super) fn plan(&mut self, hot_samples: Option<f64>, interval: Nanos, timings: impl Iterator<Item = Timing>) {
+    pub(super) fn plan(
+        &mut self,
+        share_of_a_hot_sample: Option<f64>,
+        interval: Nanos,
+        timings: impl Iterator<Item = Timing>,
+    ) {
         let span = self.span();
-        let Some(hot_samples) = hot_samples.filter(|used| *used < MAY_BE_HOT) else {
-            return *self = Skipping::default();
+        let Some(share_of_a_hot_sample) = share_of_a_hot_sample.filter(|used| *used < MAY_BE_HOT) else {
+            return *self = Spacing::default();
         };
         let (mut longest_gap, mut calm_needed) = (LONGEST_GAP, CALM_SAMPLES * interval);
         for Timing { window, stretch } in timings {
@@ -63,7 +68,7 @@ impl Skipping {
         }
         let calm_for = self.calm_for.saturating_add(u64::from(span) * interval);
         let most = if calm_for >= calm_needed { MOST_SAMPLES.min(longest_gap / interval) } else { 1 };
-        let next_span = (AIMED_AT * f64::from(span) / hot_samples).min(most as f64) as u16;
-        *self = Skipping { skipped: 0, left: next_span.saturating_sub(1), calm_for };
+        let next_span = (AIMED_AT * f64::from(span) / share_of_a_hot_sample).min(most as f64) as u16;
+        *self = Spacing { skipped: 0, left: next_span.saturating_sub(1), calm_for };
     }
 }
