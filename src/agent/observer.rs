@@ -92,7 +92,7 @@ impl Observer {
         })
     }
 
-    /// Whether calm pods are observed after this sample, which must then leave none out.
+    /// Whether calm pods are observed after this sample, which must then read all of them.
     pub fn take_round_if_due(&mut self) -> bool {
         let now = nanos(clock::mono());
         // Half a sample early, as samples are never exactly on time.

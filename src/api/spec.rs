@@ -138,6 +138,11 @@ impl Spec {
     pub fn is_only_if_stuck(&self) -> bool {
         self.only_if_stuck == Some(true)
     }
+
+    /// Whether a pod's diagnosis can decide that it is held.
+    pub fn needs_diagnosis(&self) -> bool {
+        self.is_only_if_stuck() || self.budget.max_hot_percent.is_some()
+    }
 }
 
 /// The kind that covers many namespaces. Its spec is read as a [`Spec`] and a selector, and `crd.rs` gives it

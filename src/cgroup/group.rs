@@ -28,7 +28,7 @@ static EPOCHS: AtomicU32 = AtomicU32::new(0);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Attention {
     Usual,
-    /// It was left out of some samples, so this read spans so many.
+    /// Its reads are spaced out, and this one spans so many samples.
     Seldom(u16),
     /// A replay may judge it by any threshold, so no counter may lag.
     Recorded,
@@ -158,7 +158,8 @@ impl Group {
         if is_unread {
             self.read_use(tree, ReadRate::EverySample, buffer, &mut reading).ok()?;
         }
-        if self.light_samples > 0 || !tree.v2 && reading.used_nanos != last.used_nanos {
+        let has_run_since = !tree.v2 && reading.used_nanos != last.used_nanos;
+        if self.light_samples > 0 || has_run_since {
             self.read_throttling(tree, buffer, &mut reading).ok()?;
             self.last = Some(Counters { used_nanos: last.used_nanos, ..reading });
         }

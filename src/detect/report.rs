@@ -32,7 +32,7 @@ pub struct Totals {
     pub pressure_percent: Option<f64>,
 }
 
-/// How much each cgroup's counters grew in a pod's last sample, or since then if later ones left it out.
+/// How much each cgroup's counters grew in a pod's last sample, or since then if later ones did not read it.
 struct Growth {
     deltas: Vec<Option<CounterDelta>>,
     length: Nanos,

@@ -1,74 +1,73 @@
-//! Which samples a calm pod is left out of. Most of the agent's CPU time is the kernel serving reads.
+//! Spaces out the reads of a calm pod. Most of the agent's CPU time is the kernel serving reads.
 //!
-//! The read after a gap spans several samples. It never counts as hot, so a window can begin later than it would have,
-//! and never earlier. If the pod used enough in the gap to make one sample hot, it is read in every sample again. So a
-//! window begins at most one gap late.
+//! Such a read spans several samples. It never counts as hot, so a window can begin later than it would have, and never
+//! earlier. If the pod used enough in that span to make one sample hot, it is read in every sample again. So the window
+//! of a loop begins at most one span late. A burst that lies within a span begins none.
 
 use crate::model::policy::Timing;
 use crate::model::units::{Nanos, SECOND};
 
-/// A gap is at most 2% of the shortest `forSeconds`.
-const GAPS_IN_A_WINDOW: u64 = 50;
-/// A gap of more samples would save little.
+/// A span is at most 2% of the shortest `forSeconds`.
+const SPANS_IN_A_WINDOW: u64 = 50;
+/// A span of more samples would save little.
 const MOST_SAMPLES: u64 = 5;
-/// A scrape's rates cover a gap, and a wait for a CPU is noticed only after one.
-const LONGEST_GAP: Nanos = 5 * SECOND;
-/// If a gap's use is this share of what makes one sample hot, a sample in it may have been hot.
-const MAY_BE_HOT: f64 = 0.9;
-/// The next gap is made so long that the same use would come to this share.
-const AIMED_AT: f64 = 0.6;
+/// A scrape's rates can cover a span, and a wait for a CPU is noticed only after one.
+const LONGEST_SPAN: Nanos = 5 * SECOND;
+/// A span may hide a hot sample if all of its use comes to this share of one.
+const MAY_HIDE_A_HOT_SAMPLE: f64 = 0.9;
+/// The next span is made so long that, at the same rate, its use would come to this share of a hot sample.
+const PLANNED_SHARE: f64 = 0.6;
 /// A pod must have been calm for this many samples, and for a stretch, as use that comes in pulses can be hot too.
 const CALM_SAMPLES: u64 = 10;
 
 #[derive(Debug, Default)]
 pub struct Spacing {
-    /// Samples that it has been left out of since it was read, and that it may yet be.
-    skipped: u16,
-    left: u16,
+    /// The samples since it was last read.
+    unread: u16,
+    /// How many more may pass without a read.
+    until_read: u16,
     calm_for: Nanos,
 }
 
 impl Spacing {
-    /// Leaves the pod out of this sample, if it may be.
+    /// Leaves the pod unread in this sample, if it may be.
     pub fn leave_unread(&mut self) -> bool {
-        let Some(left) = self.left.checked_sub(1) else { return false };
-        (self.left, self.skipped) = (left, self.skipped + 1);
+        let Some(until_read) = self.until_read.checked_sub(1) else { return false };
+        (self.until_read, self.unread) = (until_read, self.unread + 1);
         true
     }
 
-    /// Whether it was left out of the latest sample.
+    /// Whether the latest sample did not read it.
     pub fn is_unread(&self) -> bool {
-        self.skipped > 0
+        self.unread > 0
     }
 
     /// How many samples a read would span now.
     pub fn span(&self) -> u16 {
-        self.skipped + 1
+        self.unread + 1
     }
 
     pub(super) fn read_next(&mut self) {
-        self.left = 0;
+        self.until_read = 0;
     }
 
-    /// Call this after each read. `share_of_a_hot_sample` is its use, where 1 makes one sample hot, or none if the pod must be
-    /// followed closely.
-    pub(super) fn plan(
-        &mut self,
-        share_of_a_hot_sample: Option<f64>,
+    /// The spacing after a read. `share_of_a_hot_sample` gives that read's use, or none if the pod must be read in every
+    /// sample.
+    pub(super) fn next(
+        &self,
         interval: Nanos,
         timings: impl Iterator<Item = Timing>,
-    ) {
-        let span = self.span();
-        let Some(share_of_a_hot_sample) = share_of_a_hot_sample.filter(|used| *used < MAY_BE_HOT) else {
-            return *self = Spacing::default();
-        };
-        let (mut longest_gap, mut calm_needed) = (LONGEST_GAP, CALM_SAMPLES * interval);
+        share_of_a_hot_sample: impl FnOnce() -> Option<f64>,
+    ) -> Spacing {
+        let (mut longest_span, mut calm_needed) = (LONGEST_SPAN, CALM_SAMPLES * interval);
         for Timing { window, stretch } in timings {
-            (longest_gap, calm_needed) = (longest_gap.min(window / GAPS_IN_A_WINDOW), calm_needed.max(stretch));
+            (longest_span, calm_needed) = (longest_span.min(window / SPANS_IN_A_WINDOW), calm_needed.max(stretch));
         }
-        let calm_for = self.calm_for.saturating_add(u64::from(span) * interval);
-        let most = if calm_for >= calm_needed { MOST_SAMPLES.min(longest_gap / interval) } else { 1 };
-        let next_span = (AIMED_AT * f64::from(span) / share_of_a_hot_sample).min(most as f64) as u16;
-        *self = Spacing { skipped: 0, left: next_span.saturating_sub(1), calm_for };
+        let most_samples = MOST_SAMPLES.min(longest_span / interval);
+        let share = (most_samples > 1).then(share_of_a_hot_sample).flatten();
+        let Some(share) = share.filter(|share| *share < MAY_HIDE_A_HOT_SAMPLE) else { return Spacing::default() };
+        let calm_for = self.calm_for.saturating_add(u64::from(self.span()) * interval);
+        let span = (PLANNED_SHARE * f64::from(self.span()) / share).min(most_samples as f64) as u16;
+        Spacing { unread: 0, until_read: if calm_for >= calm_needed { span.saturating_sub(1) } else { 0 }, calm_for }
     }
 }

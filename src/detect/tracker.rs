@@ -173,22 +173,25 @@ impl PodTracker {
         self.follow_stuck_episode();
     }
 
-    /// Decides how many samples the pod may be left out of. A replay has all of them, and does not call this.
+    /// Decides in which sample the pod is read next. A replay has all samples, and does not call this.
     pub fn plan_next_read(&mut self, interval: Nanos) {
-        let share_of_a_hot_sample = (!self.needs_every_sample()).then(|| self.share_of_a_hot_sample(interval));
-        self.spacing.plan(share_of_a_hot_sample, interval, self.policies.iter().map(|selected| selected.timing));
+        let timings = self.policies.iter().map(|selected| selected.timing);
+        let share = || (!self.needs_every_sample()).then(|| self.share_of_a_hot_sample(interval));
+        self.spacing = self.spacing.next(interval, timings, share);
     }
 
     fn needs_every_sample(&self) -> bool {
-        let is_unclear = self.sample.readings.iter().zip(&self.deltas).any(|(reading, delta)| match reading {
+        let may_be_hot_with_little_use = |(reading, delta): (&CgroupReading, &Option<CounterDelta>)| match reading {
             CgroupReading::Absent => false,
             CgroupReading::Unreadable => true,
-            // A pod that is throttled or starved can be hot with little use.
             CgroupReading::Read(counters) => counters.waited_nanos.is_some() || delta.is_none_or(|it| it.throttled > 0),
-        });
+        };
         // The sign `request_never_ends` must see a request before its client has left.
-        let may_get_stuck_on_a_request = self.is_only_if_stuck() && self.history.has_calm_work(&self.pod);
-        is_unclear || self.is_hot() || self.stuck.is_some() || may_get_stuck_on_a_request
+        let needs_diagnosis = self.policies.iter().any(|selected| selected.policy.spec.needs_diagnosis());
+        self.is_hot()
+            || self.stuck.is_some()
+            || self.sample.readings.iter().zip(&self.deltas).any(may_be_hot_with_little_use)
+            || (needs_diagnosis && self.history.has_calm_work(&self.pod))
     }
 
     /// The latest use, where 1 is the least that makes one sample hot, under a policy or for the diagnosis.

@@ -98,12 +98,11 @@ impl Rehearsal {
         let enforced = |policy: &Arc<Policy>| {
             Arc::new(Policy { spec: Spec { dry_run: false, ..policy.spec.clone() }, ..Policy::clone(policy) })
         };
-        let asks = |spec: &Spec| spec.is_only_if_stuck() || spec.budget.max_hot_percent.is_some();
         let clock = Rc::new(Cell::new(Now { mono: Duration::ZERO, wall: Timestamp::UNIX_EPOCH }));
         let shared = clock.clone();
         Rehearsal {
             policies: policies.iter().map(enforced).collect(),
-            diagnoses: policies.iter().any(|policy| asks(&policy.spec)),
+            diagnoses: policies.iter().any(|policy| policy.spec.needs_diagnosis()),
             nodes: BTreeMap::new(),
             past: BTreeMap::new(),
             cluster: InMemoryCluster::new(move || shared.get(), true),

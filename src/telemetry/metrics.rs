@@ -59,10 +59,10 @@ fn pods(page: &mut Families, pods: &[&PodReport]) {
     });
     each(
         "cpu_reaper_pod_cpu_utilization_ratio",
-        "Use in the last sample; 1 is the basis. Absent when unknown.",
+        "Use in the last one to five samples; 1 is the basis. Absent when unknown.",
         |pod| pod.utilization.ok()?.ratio(),
     );
-    each("cpu_reaper_pod_cpu_throttled_ratio", "Share of the last sample's periods that were throttled.", |pod| {
+    each("cpu_reaper_pod_cpu_throttled_ratio", "Share of the latest periods that were throttled.", |pod| {
         pod.utilization.ok()?.throttled
     });
     each("cpu_reaper_pod_cpu_pressure_seconds_total", "Time in which some task of the pod waited for a CPU.", |pod| {

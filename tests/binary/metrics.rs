@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::{Agent, until};
+use crate::agent::{Agent, run, until};
 use crate::diagnosis::{Services, only_if_stuck};
 use crate::node::{CALM, HOT, Node, PLAIN, policy, uid};
 
@@ -88,18 +88,29 @@ fn a_cluster_policy_counts_from_zero_in_the_pods_namespace_and_its_dry_run_is_ma
 }
 
 #[test]
-fn a_pod_that_is_left_out_of_samples_is_read_for_each_scrape() {
+fn a_calm_pod_is_read_seldom_but_for_each_scrape_and_in_every_sample_of_a_recording() {
     let node = Node::new(PLAIN);
-    let agent = Agent::start(&node, &[policy(json!({"forSeconds": 100})), node.start("calm", 0.0)], &[]);
+    let rules = [policy(json!({"forSeconds": 100})), node.start("calm", 0.0)];
+    let agent = Agent::start(&node, &rules, &[]);
     let counters = node.release(&node.container_folder("calm")).join("cpu.stat");
     agent.samples(12);
-    for millis in 2..12 {
+    let mut ratios = Vec::new();
+    for millis in 2..14 {
         std::fs::write(counters.with_extension("new"), format!("usage_usec {millis}000\n")).unwrap();
         std::fs::rename(counters.with_extension("new"), &counters).unwrap();
         // The first may have been under way.
         agent.samples(2);
         assert_eq!(agent.metric("container_cpu_usage_seconds_total", "calm"), Some(f64::from(millis) / 1000.0));
+        ratios.extend(agent.metric("pod_cpu_utilization_ratio", "calm"));
     }
+    // A millisecond is 5% of one sample's quota. Spread over several samples, it is less.
+    assert!(ratios.len() == 12 && ratios.iter().any(|ratio| (0.005..0.04).contains(ratio)), "{ratios:?}");
+
+    let (recording, file) = (node.path("calm.rec"), node.write("any.json", &[policy(json!({"forSeconds": 2}))]));
+    assert!(run(&[&"record", &"-A", &"--url", &agent.url(), &"--duration=4s", &"--out", &recording]).ok);
+    let replayed = run(&[&"replay", &file, &"-n", &"shop", &"--recording", &recording, &"-o", &"json"]).json();
+    assert_eq!((&replayed["podsEvaluated"], &replayed["reaps"]), (&json!(1), &json!([])), "{replayed}");
+
     node.start("calm", HOT);
     until("it to count as hot", || agent.metric("pod_over_threshold_seconds", "calm").filter(|seconds| *seconds > 1.0));
 }

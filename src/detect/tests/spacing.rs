@@ -1,4 +1,4 @@
-//! A pod that is left out of samples, beside the same pod read in all of them.
+//! A pod whose reads are spaced out, beside the same pod read in every sample.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -61,16 +61,19 @@ fn a_pod_that_waits_for_a_cpu_or_may_get_stuck_on_a_request_is_read_in_every_sam
     starved.harness.reading(1).waited_nanos = Some(1);
     assert_eq!(starved.reads(5), 100);
 
-    let serving = |only_if_stuck| {
-        let mut pod = Spaced::new(100, spec(only_if_stuck));
+    let serving = |spec| {
+        let mut pod = Spaced::new(100, spec);
         pod.harness.detector.entries[0].tracker.history = ScriptedPod::server().history;
         pod.reads(5)
     };
-    assert_eq!([serving(true), serving(false)], [100, 20]);
+    assert_eq!(
+        [spec(true), json!({"forSeconds": 300, "budget": {"maxHotPercent": 50}}), spec(false)].map(serving),
+        [100, 100, 20]
+    );
 }
 
 #[test]
-fn a_new_policy_applies_from_the_next_sample() {
+fn a_new_policy_has_the_pod_read_at_once_and_its_window_begins_after_that() {
     let mut pod = Spaced::new(100, json!({"forSeconds": 300}));
     pod.reads(5);
     while pod.harness.tracker().spacing.span() != 2 {
@@ -95,21 +98,21 @@ proptest! {
         prop_assert!((on_time..=on_time + window as usize / 50).contains(&later), "{on_time}, {later}");
     }
 
+    /// A window may then begin with the next pulse, which comes within a stretch.
     #[test]
-    fn no_load_violates_earlier_and_pulses_are_not_missed(
+    fn no_load_violates_earlier_and_pulses_are_at_most_a_stretch_later_still(
         window in 100..300u64, stretch in 2..30u64,
         phases in prop::collection::vec((1..320u64, 1..8u64, prop_oneof![0..30u64, 90..3000u64]), 1..6),
     ) {
         let [mut every, mut spaced] = [(); 2].map(|()| Spaced::new(0, against_its_request(window, stretch)));
-        let mut late_by = 0;
-        for (seconds, period, height) in phases {
-            for second in 0..seconds {
-                let millis = if second % period == 0 { height } else { 0 };
-                let (on_time, later) = (every.harness.second(&[millis]), spaced.second(millis));
-                prop_assert!(on_time || !later);
-                late_by = if later { 0 } else { late_by + u64::from(on_time) };
-                prop_assert!(late_by <= window / 50);
-            }
+        let pulses = |(seconds, period, height)| (0..seconds).map(move |at| if at % period == 0 { height } else { 0 });
+        let mut due_since = None;
+        for (second, millis) in (0..).zip(phases.into_iter().flat_map(pulses)) {
+            let (on_time, later) = (every.harness.second(&[millis]), spaced.second(millis));
+            prop_assert!(on_time || !later);
+            let goes_on = !later && every.harness.tracker().policies[0].windows[0].streak.over() >= window * SECOND;
+            due_since = due_since.or(on_time.then_some(second)).filter(|_| goes_on);
+            prop_assert!(!on_time || due_since.is_none_or(|since| second - since <= window / 50 + stretch));
         }
     }
 }
