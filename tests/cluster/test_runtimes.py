@@ -2,7 +2,7 @@
 
 import pytest
 from installs import reaps, scraped
-from support import is_alive, running
+from support import cli, is_alive, running
 
 from testbed import api, until
 from testbed.objects import BUSY, apps, container, pod, policy
@@ -35,7 +35,7 @@ def test_crun_is_judged_and_diagnosed_container_by_container(namespace, start):
     assert is_alive(calm) and not scraped("cpu_reaper_pod_unmeasured", namespace=namespace)
 
 
-def test_gvisor_is_judged_by_its_total_and_is_never_called_stuck(namespace, start):
+def test_gvisor_is_judged_by_its_total_and_cannot_be_diagnosed(namespace, start):
     start("runsc", "runaway", container(BUSY))
     spared = [
         start("runsc", "calm", container()),
@@ -53,5 +53,7 @@ def test_gvisor_is_judged_by_its_total_and_is_never_called_stuck(namespace, star
     line = until("the reap", lambda: reaps(namespace).get("runaway"), every=2)
     assert (line["basis_millicores"], line["basis_source"]) == (150, "quota") and line["throttled_percent"] > 50
     until("the hold", lambda: scraped("cpu_reaper_held", pod="undiagnosed", reason="undiagnosed"))
+    assert "it runs in a sandbox" in cli("explain", "undiagnosed", "-n", namespace)
+    assert scraped("cpu_reaper_pod_unmeasured", namespace=namespace, pod="inseparable", reason="inseparable")
     assert scraped("cpu_reaper_pod_cpu_utilization_ratio", namespace=namespace, pod="inseparable")[0][1] > 0.8
     assert all(map(is_alive, spared))

@@ -5,11 +5,13 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
 import statistics
 import time
 from collections import Counter
 from datetime import datetime
+from pathlib import Path
 
 from workloads import API_FAILURES, HOT_AND_HEALTHY, NAMESPACE, RULES, WORKLOADS, Clients, app_of, deploy
 
@@ -23,12 +25,13 @@ HOME = "cpu-reaper"
 SECONDS = int(os.environ.get("SOAK_MINUTES", "60")) * 60
 # No pod gets stuck and nothing restarts in these last seconds, so that all can settle.
 SETTLING = 400
-# Longer than the longest forSeconds, as a restart of the agent starts each window again.
-BETWEEN_AGENT_RESTARTS = 330
+# Every second fault restarts the agent, and so each window. Twice this is longer than the longest forSeconds.
+BETWEEN_FAULTS = 165
 # How long the API server is down.
 OUTAGE = 20
 # For the diagnosis, a swap, a kept pod and an outage of the API server.
 MARGIN = 150
+MOST_GROWTH = {"The agent's own MiB": 0.1, "Its descriptors": 4, "The inspector's own MiB": 0.1}
 
 
 def swapping():
@@ -54,11 +57,14 @@ def restart_api_server():
     start_api_server()
 
 
+FAULTS = [kill_agent, restart_api_server, replace_agent, restart_api_server]
+
+
 def inject_faults(end):
     """Each comes during a swap. Gives their names and times. One agent lasts the second half, to show a leak."""
     faults = []
-    for fault in itertools.cycle([kill_agent, restart_api_server, replace_agent, restart_api_server]):
-        time.sleep(min(BETWEEN_AGENT_RESTARTS / 2, max(0, end - SETTLING - time.time())))
+    for fault in itertools.cycle(FAULTS):
+        time.sleep(min(BETWEEN_FAULTS, max(0, end - SETTLING - time.time())))
         if time.time() > end - SETTLING - 120:
             return faults
         until("a swap", swapping, 300, 1)
@@ -71,8 +77,16 @@ def scrape():
     return fetch(f"http://{api.items('pods', HOME)[0]['status']['podIP']}:9479/metrics")[1].decode()
 
 
+def resources_of(agent):
+    """Without the inspector's looks, which come and go."""
+    inspector = api.run("pgrep", "--oldest", "--full", "^/cpu-reaper-inspector serve").strip()
+    own = [re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0] for pid in (agent, inspector)]
+    figures = int(own[0]) / 1024, len(os.listdir(f"/proc/{agent}/fd")), int(own[1]) / 1024
+    return dict(zip(MOST_GROWTH, figures, strict=True))
+
+
 async def soak(clients, end):
-    """Gives the faults, and the last agent's own MiB and descriptors every 15 s."""
+    """Gives the faults, and the last agent's resources every 15 s."""
     tasks = [asyncio.create_task(work) for work in (clients.run(), clients.churn())]
     faults = asyncio.create_task(asyncio.to_thread(inject_faults, end))
     use, last_agent = [], None
@@ -83,7 +97,7 @@ async def soak(clients, end):
         if time.time() > end - SECONDS / 2 + 60:
             # This fails if the agent has ended.
             last_agent = last_agent or agent_pid()
-            use.append((memory(last_agent, "RssAnon"), len(os.listdir(f"/proc/{last_agent}/fd"))))
+            use.append(resources_of(last_agent))
         for task in filter(asyncio.Task.done, [*tasks, faults]):
             task.result()
     return await faults, use
@@ -108,17 +122,20 @@ def test_only_and_all_stuck_pods_are_replaced_and_memory_stays_flat():
     stuck, requested = clients.stuck_since, first_requests()
     (LOGS / "soak.json").write_text(json.dumps({"stuck": stuck, "requested": requested, "faults": faults, "use": use}))
     delays = {name: requested[name] - stuck[name] for name in stuck.keys() & requested.keys()}
-    third = len(use) // 3
-    (memory_before, files_before), (memory_after, files_after) = (
-        map(statistics.median, zip(*part, strict=True)) for part in (use[third : 2 * third], use[2 * third :])
-    )
     print(f"\n{len(clients.seen)} pods, of which {len(stuck)} got stuck; {dict(Counter(name for name, _ in faults))}")
     for app in sorted({app_of(name) for name in delays}):
         own = [delay for name, delay in delays.items() if app_of(name) == app]
         print(f"{app}: {len(own)} reaped after {min(own):.0f} to {max(own):.0f} s, median {statistics.median(own):.0f}")
-    print(f"The last agent's own MiB: {memory_before:.2f} in its second third, and {memory_after:.2f} in its last")
-    print(f"It has {memory(agent_pid()):.1f} MiB in all, and went from {files_before} to {files_after} descriptors")
+    third = len(use) // 3
+    before, after = (
+        {what: statistics.median(it[what] for it in part) for what in MOST_GROWTH}
+        for part in (use[third : 2 * third], use[2 * third :])
+    )
+    for what in MOST_GROWTH:
+        print(f"{what}: {before[what]:.2f} in the second third of the last agent's time, and then {after[what]:.2f}")
+    print(f"That agent has {memory(agent_pid()):.1f} MiB in all")
 
+    assert {name for name, _ in faults} == {fault.__name__ for fault in FAULTS}, "the soak was too short"
     assert requested.keys() - stuck.keys() == set(), "healthy pods were reaped"
     assert stuck.keys() - requested.keys() == set(), "stuck pods were missed"
     assert {app_of(name) for name in stuck} == {name for name, workload in WORKLOADS.items() if workload.gets_stuck}
@@ -133,4 +150,4 @@ def test_only_and_all_stuck_pods_are_replaced_and_memory_stays_flat():
         name: workload.replicas for name, workload in WORKLOADS.items() if name != "idle"
     }
     assert {app_of(labels["pod"]) for labels, _ in series(scrape(), "cpu_reaper_held")} == HOT_AND_HEALTHY
-    assert memory_after - memory_before < 0.25 and files_after - files_before <= 4
+    assert all(after[what] - before[what] <= most for what, most in MOST_GROWTH.items())

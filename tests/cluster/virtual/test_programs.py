@@ -54,7 +54,7 @@ def by_pod(**clients):
 
 
 def keep_files(pods):
-    """They are the fixture of a test in tests/binary, if KEEP_NODE_FILES names a file to write."""
+    """They are the fixture of src/agent/tests.rs, if KEEP_NODE_FILES names a file to write."""
     uids = "|".join(item["metadata"]["uid"].replace("-", "_") for item in pods)
     parts = shell(READ_FILES.replace("UIDS", uids)).decode().split("\0")[1:]
     for item in pods:
@@ -122,10 +122,12 @@ def test_a_stuck_consumer_is_reaped_and_one_with_a_backlog_is_not(namespace, tmp
 
 def test_a_loop_that_a_full_node_starves_is_reaped(namespace):
     server = serve(namespace, "starved", "jobs one-thread", limit="1")
-    api.create("cpureaperpolicies", namespace, policy("stuck", **RULES))
+    # With thresholdCpu, the neighbour is hot too.
+    api.create("cpureaperpolicies", namespace, policy("stuck", **RULES, thresholdCpu="900m"))
     loops = container(f"sleep {CALM_SECONDS}; " + f"({BUSY}) & " * 4 + "wait")
-    neighbour = api.create("pods", namespace, pod("neighbour", loops | {"resources": {"requests": {"cpu": "800m"}}}))
+    api.create("pods", namespace, pod("neighbour", loops | {"resources": {"requests": {"cpu": "800m"}}}))
     clients = together(ONE_BY_ONE, after(CALM_SECONDS + 20, once("/block", 5)))
     while_asked([server], {8080: clients}, lambda: until("the reap", lambda: reaps(namespace), every=5))
-    line = reaps(namespace)["starved"]
-    assert line["usage_millicores"] < 500 < line["starved_millicores"] and is_alive(neighbour)
+    until("the neighbour's hold", lambda: scraped("cpu_reaper_held", pod="neighbour", reason="undiagnosed"), every=3)
+    ((name, line),) = reaps(namespace).items()
+    assert (name, line["sign"]) == ("starved", "stopped_answering") and line["usage_millicores"] < 500

@@ -1,11 +1,12 @@
 """The inspector, on Debian's kernel and under AppArmor."""
 
 import pytest
-from installs import MANIFESTS, Helm, agent_pod, reaps
+from installs import MANIFESTS, Helm, agent_pod, held, reaps, scraped
 from support import OUR_CRD, cli, install_crd, is_alive, remove_crd, running
 
 from testbed import api, until
 from testbed.objects import BUSY, container, pod, policy
+from testbed.virtual_node import shell
 from testbed.zoo import programs
 
 
@@ -41,6 +42,7 @@ def test_as_shipped_python_has_a_stack_and_the_others_say_what_is_missing(instal
     api.create("cpureaperpolicies", namespace, policy("stuck", onlyIfStuck=True, thresholdPercent=80, forSeconds=30))
     explains(namespace, "python", "parse (hot.py:")
     explains(namespace, "go", "SYS_ADMIN")
+    until("both holds", lambda: len(held("undiagnosed")) == 2, every=3)
     assert not reaps(namespace)
 
 
@@ -54,4 +56,7 @@ def test_with_sys_admin_loops_are_reaped_with_their_line_and_a_computation_is_no
     assert {name: line["sign"] for name, line in reaps(namespace).items()} == {"go": "repeats", "shell": "repeats"}
     assert reaps(namespace)["go"]["location"] == "main.watch (hot.go:22)"
     explains(namespace, "counting", "count (hot.c:")
+    until("twice its forSeconds", lambda: scraped("cpu_reaper_pod_over_threshold_seconds", pod="counting")[0][1] > 60)
     assert is_alive(counting)
+    inspector = "$(dirname $(grep -l ^/cpu-reaper-inspector /proc/[0-9]*/cmdline | head -1))"
+    assert b"(enforce)" in shell(f"cat {inspector}/attr/current")
