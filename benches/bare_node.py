@@ -18,6 +18,7 @@ from . import cgroups
 T = TypeVar("T")
 # A pod that does any work is over 1% of this.
 TINY_REQUEST = {"requests": {"cpu": "1m"}}
+ANY_WORK_IS_HOT: Json = {"thresholdPercent": 1, "requireLimits": False}
 
 
 def in_parallel(request: Callable[[T], object], items: Iterable[T]) -> None:

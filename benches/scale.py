@@ -10,7 +10,7 @@ from testbed.agent import Agent
 from testbed.objects import apps, policy
 
 from . import cgroups
-from .bare_node import TINY_REQUEST
+from .bare_node import ANY_WORK_IS_HOT, TINY_REQUEST
 from .diagnosis import EARLY_SECONDS
 from .meter import memory, millicores, scraping, show
 
@@ -70,9 +70,11 @@ def window() -> None:
     with workers(110, TINY_REQUEST) as pods, contextlib.ExitStack() as stack:
         agents = {}
         for seconds in 30, 86_400:
-            items = [*pods, policy("p", thresholdPercent=1, forSeconds=seconds, suspend=True)]
+            items = [*pods, policy("p", **ANY_WORK_IS_HOT, forSeconds=seconds, suspend=True)]
             agents[seconds] = stack.enter_context(agent_of(f"window-{seconds}", items, "--sample-interval=10ms"))
         for samples in 1000, 4000:
             for seconds, agent in agents.items():
                 wait_for_sample(agent, samples)
+                if not agent.total("cpu_reaper_pod_over_threshold_seconds"):
+                    raise RuntimeError("no pod is hot")
                 show(f"forSeconds {seconds}, after {samples:,} samples: resident", memory(agent.process.pid), "MiB")

@@ -13,12 +13,12 @@ from testbed.agent import Agent, fetch
 from testbed.objects import apps, pod, policy
 
 from . import node, scale
-from .bare_node import TINY_REQUEST, BareNode, arrival, in_parallel
+from .bare_node import ANY_WORK_IS_HOT, TINY_REQUEST, BareNode, arrival, in_parallel
 from .meter import cpu_seconds, memory, millicores, show
 
 PODS = 110
 MOST_MIB = 64
-HOT = {"thresholdPercent": 1, "forSeconds": 2}
+HOT = ANY_WORK_IS_HOT | {"forSeconds": 2}
 
 
 def show_peak(what: str, pid: int) -> None:
@@ -50,7 +50,7 @@ def huge_policy(number: int) -> Json:
 def files() -> None:
     """With `run --from` and `check`."""
     with scale.workers(PODS, TINY_REQUEST) as pods:
-        costly = {"thresholdPercent": 1, "scope": "Container", "thresholdCpu": "1m", "suspend": True}
+        costly = ANY_WORK_IS_HOT | {"scope": "Container", "thresholdCpu": "1m", "suspend": True}
         day = [policy(f"p{n}", **costly, forSeconds=86_400, checkIntervalSeconds=1000 + 100 * n) for n in range(100)]
         with scale.agent_of("day", pods + day, "--sample-interval=10ms") as agent:
             # More than a pod's history holds.
@@ -111,7 +111,7 @@ def policies() -> None:
         bare.work(bare.deploy(namespace, {"web": PODS}))
 
         def create(number: int) -> None:
-            api.create("cpureaperpolicies", namespace, policy(f"p{number}", thresholdPercent=1, forSeconds=86_400))
+            api.create("cpureaperpolicies", namespace, policy(f"p{number}", **ANY_WORK_IS_HOT, forSeconds=86_400))
 
         cost: dict[int, float] = {}
         for count in 100, 300, 600, 1000:
