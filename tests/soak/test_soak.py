@@ -31,6 +31,8 @@ BETWEEN_FAULTS = 165
 OUTAGE = 20
 # For the diagnosis, a swap, a kept pod and an outage of the API server.
 MARGIN = 150
+# How long before a pod gets stuck an agent must have started, to know its calm.
+CALM_SEEN = 30
 MOST_GROWTH = {"The agent's own MiB": 0.1, "Its descriptors": 4, "The inspector's own MiB": 0.1}
 
 
@@ -110,7 +112,7 @@ def first_requests():
     return {it["objectRef"]["name"]: datetime.fromisoformat(it["stageTimestamp"]).timestamp() for it in on_pods[::-1]}
 
 
-def test_only_and_all_stuck_pods_are_replaced_and_memory_stays_flat():
+def test_stuck_pods_and_no_others_are_replaced_and_memory_stays_flat():
     values = ["--set=inspector.enabled=true", "--set=rbac.actions={Evict,Delete,Replace}"]
     api.run("helm", "install", "soak", ROOT / "manifests/chart", "--wait", *values)
     deploy()
@@ -126,6 +128,8 @@ def test_only_and_all_stuck_pods_are_replaced_and_memory_stays_flat():
     for app in sorted({app_of(name) for name in delays}):
         own = [delay for name, delay in delays.items() if app_of(name) == app]
         print(f"{app}: {len(own)} reaped after {min(own):.0f} to {max(own):.0f} s, median {statistics.median(own):.0f}")
+    missed = stuck.keys() - requested.keys()
+    print(f"Missed: {sorted(missed)}")
     third = len(use) // 3
     before, after = (
         {what: statistics.median(it[what] for it in part) for what in MOST_GROWTH}
@@ -137,7 +141,9 @@ def test_only_and_all_stuck_pods_are_replaced_and_memory_stays_flat():
 
     assert {name for name, _ in faults} == {fault.__name__ for fault in FAULTS}, "the soak was too short"
     assert requested.keys() - stuck.keys() == set(), "healthy pods were reaped"
-    assert stuck.keys() - requested.keys() == set(), "stuck pods were missed"
+    for name in missed:
+        met_a_restart = any("agent" in fault and -CALM_SEEN < at - stuck[name] < 60 for fault, at in faults)
+        assert WORKLOADS[app_of(name)].needs_calm_past and met_a_restart, f"{name} was missed"
     assert {app_of(name) for name in stuck} == {name for name, workload in WORKLOADS.items() if workload.gets_stuck}
     for name, delay in delays.items():
         window = RULES[WORKLOADS[app_of(name)].rule]["forSeconds"]

@@ -16,6 +16,7 @@ from testbed.zoo.clients import Target, after, keep_alive, once, together
 NAMESPACE = "soak"
 API_FAILURES = (OSError, http.client.HTTPException, api.Refused)
 USUAL = keep_alive("/", 2, 0.3)
+GIVEN_UP_AFTER = 180
 BUDGET = {"cooldownSeconds": 5, "maxCooldownSeconds": 5, "maxPerHour": 1000}
 RULES = {
     "plain": {"forSeconds": 30},
@@ -35,6 +36,8 @@ class Workload:
     gets_stuck: bool = False
     client: object = None
     replicas: int = 1
+    # Its sign needs an agent that saw the pod calm. docs/diagnosis.md lists that under "What fools it".
+    needs_calm_past: bool = False
 
 
 def slow_to_start(command):
@@ -50,7 +53,7 @@ WORKLOADS = {
     "loops-late": Workload("patient", programs.container("perl"), True),
     "hangs": Workload("swap", slow_to_start("node"), True, USUAL),
     "hangs-kept": Workload("keep", slow_to_start("node"), True, USUAL),
-    "thread-hangs": Workload("stuck", programs.container("python"), True, USUAL),
+    "thread-hangs": Workload("stuck", programs.container("python"), True, USUAL, needs_calm_past=True),
     "spiky": Workload("plain", container(SPIKES, "50m")),
     "steady": Workload("plain", container(steady(25), "50m")),
     "busy": Workload("swap", programs.container("python"), client=together(USUAL, after(CALM_SECONDS, HEAVY))),
@@ -108,11 +111,17 @@ class Clients:
         if time.time() < self.last_trap:
             self.stuck_since[target.pod] = time.time()
             await once("/stick", patience=3)(target)
+            # One that was missed makes room for the next. This ends when the pod goes.
+            while WORKLOADS[app_of(target.pod)].needs_calm_past:
+                await asyncio.sleep(GIVEN_UP_AFTER)
+                with contextlib.suppress(*API_FAILURES):
+                    await asyncio.to_thread(api.delete, "pods", NAMESPACE, target.pod)
 
     async def churn(self):
         """Deletes an idle pod every few seconds."""
         while True:
             await asyncio.sleep(self.random.uniform(2, 10))
             with contextlib.suppress(*API_FAILURES):
-                chosen = self.random.choice(await asyncio.to_thread(api.items, "pods", NAMESPACE, "app=idle"))
-                await asyncio.to_thread(api.delete, "pods", NAMESPACE, chosen["metadata"]["name"])
+                # After an outage, the controllers can take minutes to make new ones.
+                if pods := await asyncio.to_thread(api.items, "pods", NAMESPACE, "app=idle"):
+                    await asyncio.to_thread(api.delete, "pods", NAMESPACE, self.random.choice(pods)["metadata"]["name"])
