@@ -589,8 +589,8 @@ spec:
                           type: string
                         starvedMillicores:
                           description: >-
-                            The most that it wanted beyond its use and that a full node withheld, if it met
-                            the threshold only with that.
+                            The CPU that a full node withheld from it, at most. Present if it met the
+                            threshold only with that.
                           minimum: 0.0
                           type: integer
                         thresholdPercent:
@@ -1304,8 +1304,8 @@ spec:
                           type: string
                         starvedMillicores:
                           description: >-
-                            The most that it wanted beyond its use and that a full node withheld, if it met
-                            the threshold only with that.
+                            The CPU that a full node withheld from it, at most. Present if it met the
+                            threshold only with that.
                           minimum: 0.0
                           type: integer
                         thresholdPercent:
@@ -1588,8 +1588,8 @@ spec:
                           type: string
                         starvedMillicores:
                           description: >-
-                            The most that it wanted beyond its use and that a full node withheld, if it met
-                            the threshold only with that.
+                            The CPU that a full node withheld from it, at most. Present if it met the
+                            threshold only with that.
                           minimum: 0.0
                           type: integer
                         thresholdPercent:
