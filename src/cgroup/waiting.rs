@@ -15,8 +15,17 @@ pub struct Waiting {
     /// When it was last looked at, with its use and its wait then.
     last: (MonoNanos, Nanos, Option<Nanos>),
     last_read: MonoNanos,
-    /// While it is looked at in every read: the share of time that it must wait for that to go on.
-    needed_share: Option<f64>,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum State {
+    #[default]
+    WaitsLittle,
+    /// It was idle and has no total to compare with, so it is looked at in the next read too.
+    JustWoke,
+    /// It is looked at in every read.
+    WaitsMuch,
 }
 
 impl Waiting {
@@ -26,19 +35,20 @@ impl Waiting {
         let length = now.saturating_sub(at);
         // The next read is taken to be as far off as the last one.
         let until_next_read = now.saturating_sub(std::mem::replace(&mut self.last_read, now));
-        if self.needed_share.is_none() && length + until_next_read < LOOK_AGAIN_WITHIN {
+        if self.state == State::WaitsLittle && length + until_next_read < LOOK_AGAIN_WITHIN {
             return None;
         }
         let share = |now: Nanos, then: Nanos| now.saturating_sub(then) as f64 / length as f64;
-        let waited = (self.needed_share.is_some() || share(used, used_then) >= LEAST_USE).then(read).flatten();
-        let needed = self.needed_share.unwrap_or(SHARE_TO_BEGIN);
-        self.needed_share = waited.and_then(|now| match waited_then {
-            // A cgroup that was idle has no total to compare with, so the next sample reads it again.
-            None => Some(SHARE_TO_BEGIN),
-            Some(then) => (share(now, then) >= needed).then_some(SHARE_OF_A_STARVED_LOOP),
-        });
+        let is_idle = self.state == State::WaitsLittle && share(used, used_then) < LEAST_USE;
+        let waited = if is_idle { None } else { read() };
+        let needed = if self.state == State::WaitsMuch { SHARE_OF_A_STARVED_LOOP } else { SHARE_TO_BEGIN };
+        self.state = match (waited, waited_then) {
+            (Some(_), None) => State::JustWoke,
+            (Some(now), Some(then)) if share(now, then) >= needed => State::WaitsMuch,
+            _ => State::WaitsLittle,
+        };
         self.last = (now, used, waited);
-        waited.filter(|_| self.needed_share.is_some())
+        waited.filter(|_| self.state != State::WaitsLittle)
     }
 }
 
