@@ -31,9 +31,9 @@ def thread_seconds(pid: int, name: str) -> float:
     return int((task / "schedstat").read_text().split()[0]) / 1e9
 
 
-def memory(pid: int, field: str = "VmRSS") -> float:
+def memory(pid: int, field: str = "VmRSS", with_children: bool = True) -> float:
     """In MiB."""
-    statuses = (Path(f"/proc/{member}/status").read_text() for member in family(pid))
+    statuses = (Path(f"/proc/{member}/status").read_text() for member in (family(pid) if with_children else [pid]))
     return sum(int(size) for status in statuses for size in re.findall(rf"{field}:\s+(\d+)", status)) / 1024
 
 

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from testbed import NODE, ROOT, STATE, Json, api, until
-from testbed.agent import Agent, fetch, series
+from testbed.agent import Agent, series
+from testbed.daemon_set import agent_pid, agent_url, inspector_pid, page
 from testbed.objects import BUSY, apps, container, pod, policy
 from testbed.sandbox import hierarchies
 from testbed.zoo import programs
@@ -32,18 +33,6 @@ def install() -> None:
 
 def wait_for_agent() -> None:
     api.kubectl("-n", "cpu-reaper", "rollout", "status", "daemonset/cpu-reaper")
-
-
-def agent_pid() -> int:
-    return int(api.run("pgrep", "--full", "^/cpu-reaper run"))
-
-
-def agent_url() -> str:
-    return f"http://{api.items('pods', 'cpu-reaper')[0]['status']['podIP']}:9479"
-
-
-def page() -> str:
-    return fetch(f"{agent_url()}/metrics")[1].decode()
 
 
 def wait_until_all_are_measured() -> None:
@@ -144,7 +133,7 @@ def with_inspector() -> None:
     api.kubectl("apply", "-f", inspected)
     wait_for_agent()
     wait_until_all_are_measured()
-    inspector = int(api.run("pgrep", "--full", "^/cpu-reaper-inspector serve"))
+    inspector = inspector_pid()
     with scraping(agent_url()):
         show("CPU of the inspector", millicores({"": inspector}, 90)[""], "millicores", most=0.1)
     show("resident memory of the inspector", memory(inspector), "MiB", most=4)

@@ -10,6 +10,7 @@ from collections import Counter
 
 from testbed import AGENT, STATE, Json, api, until
 from testbed.agent import Agent, fetch
+from testbed.daemon_set import agent_pid
 from testbed.objects import apps, pod, policy
 
 from . import node, scale
@@ -84,7 +85,7 @@ def selectors() -> None:
         time.sleep(5)
         show(f"{what}: restarts", api.items("pods", "cpu-reaper")[0]["status"]["containerStatuses"][0]["restartCount"],
              most=0)  # fmt: skip
-        show_peak(what, node.agent_pid())
+        show_peak(what, agent_pid())
 
     api.create_namespace(namespace := "selectors")
     try:
