@@ -74,8 +74,8 @@ class Inspector:
         if not (self.process.stderr and self.process.stderr.readline().startswith(b"started")):
             raise RuntimeError("the inspector did not start")
 
-    def ask(self, pod: BarePod, target: Json | None = None, begins_heat: bool = False) -> Json:
-        question = {"podUid": pod.uid, "target": target or pod.target(), "beginsHeat": begins_heat}
+    def ask(self, pod: BarePod, target: Json | None = None, begins_heat: bool = False, **more: object) -> Json:
+        question = {"podUid": pod.uid, "target": target or pod.target(), "beginsHeat": begins_heat} | more
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(5)
             connection.connect(str(self.socket))

@@ -8,7 +8,7 @@ pub const MAX_SECONDS: u32 = 12;
 const MAX_CPU_SECONDS: u64 = 3;
 
 /// Whatever a library tries, a look cannot stop, signal or enter a process, start a program, or open a connection.
-const REFUSED_CALLS: [libc::c_long; 15] = [
+const REFUSED_CALLS: [libc::c_long; 13] = [
     libc::SYS_ptrace,
     libc::SYS_process_vm_writev,
     libc::SYS_kill,
@@ -16,17 +16,23 @@ const REFUSED_CALLS: [libc::c_long; 15] = [
     libc::SYS_tgkill,
     libc::SYS_rt_sigqueueinfo,
     libc::SYS_rt_tgsigqueueinfo,
-    libc::SYS_pidfd_open,
     libc::SYS_pidfd_send_signal,
-    libc::SYS_pidfd_getfd,
     libc::SYS_setns,
     libc::SYS_execve,
     libc::SYS_execveat,
     libc::SYS_socket,
     libc::SYS_io_uring_setup,
 ];
+const BORROWING_CALLS: [libc::c_long; 2] = [libc::SYS_pidfd_open, libc::SYS_pidfd_getfd];
 
-pub fn confine(memory_mib: u64) -> Result<()> {
+/// Whether a look can get at a tenant's sockets. One that parses a tenant's memory or files cannot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sockets {
+    Refused,
+    MayBeBorrowed,
+}
+
+pub fn confine(memory_mib: u64, sockets: Sockets) -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // A core file would hold a tenant's memory.
     for (resource, most) in [(Resource::Data, memory_mib << 20), (Resource::Core, 0)] {
@@ -36,11 +42,12 @@ pub fn confine(memory_mib: u64) -> Result<()> {
     setrlimit(Resource::Cpu, Rlimit { current: Some(MAX_CPU_SECONDS), maximum: Some(MAX_CPU_SECONDS + 1) })?;
     // SAFETY: it only sets a timer, whose signal ends this process.
     unsafe { libc::alarm(MAX_SECONDS) };
-    refuse_calls()
+    refuse_calls(sockets)
 }
 
-fn refuse_calls() -> Result<()> {
-    let rules = REFUSED_CALLS.map(|call| (call, Vec::new())).into();
+fn refuse_calls(sockets: Sockets) -> Result<()> {
+    let borrowing = BORROWING_CALLS.into_iter().filter(|_| sockets == Sockets::Refused);
+    let rules = REFUSED_CALLS.into_iter().chain(borrowing).map(|call| (call, Vec::new())).collect();
     let (refusal, architecture) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, architecture)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
@@ -51,24 +58,26 @@ mod tests {
     use std::process::Command;
 
     use rustix::io::Errno;
-    use rustix::process::{Pid, kill_process};
+    use rustix::process::{Pid, PidfdFlags, kill_process, pidfd_open};
 
     use super::*;
 
     #[test]
-    fn a_look_can_neither_stop_nor_trace_a_process() {
+    fn a_look_can_neither_stop_nor_trace_a_process_and_only_one_kind_can_borrow_from_it() {
         let mut sleeper = Command::new("sleep").arg("60").spawn().unwrap();
         let pid = Pid::from_child(&sleeper);
         // The filter applies only to the thread that installs it.
-        let confined = std::thread::spawn(move || {
-            refuse_calls().unwrap();
-            // SAFETY: this request reads no memory.
-            let traced = unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid.as_raw_nonzero().get(), 0, 0) };
-            (traced, kill_process(pid, Signal::STOP))
+        let results = [Sockets::Refused, Sockets::MayBeBorrowed].map(|sockets| {
+            let confined = std::thread::spawn(move || {
+                refuse_calls(sockets).unwrap();
+                // SAFETY: this request reads no memory.
+                let traced = unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid.as_raw_nonzero().get(), 0, 0) };
+                (traced, kill_process(pid, Signal::STOP), pidfd_open(pid, PidfdFlags::empty()).is_ok())
+            });
+            confined.join().unwrap()
         });
-        let results = confined.join().unwrap();
         sleeper.kill().unwrap();
         sleeper.wait().unwrap();
-        assert_eq!(results, (-1, Err(Errno::PERM)));
+        assert_eq!(results, [(-1, Err(Errno::PERM), false), (-1, Err(Errno::PERM), true)]);
     }
 }

@@ -5,20 +5,22 @@ use std::io::{BufWriter, Write};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::confine::confine;
+use crate::confine::{Sockets, confine};
 use crate::files::FilePositions;
 use crate::inspection::{Repetition, Target};
 use crate::process::{Identity, PodProcess};
-use crate::{repeats, stack};
+use crate::{repeats, requests, stack};
 
 const MIB_FOR_A_STACK: u64 = 96;
-const MIB_FOR_PROGRESS: u64 = 48;
+const MIB_FOR_OTHER_LOOKS: u64 = 48;
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Stack(Target),
     /// With what the last look of this kind left for the next.
     Progress(Target, Option<String>),
+    /// With the inodes of the sockets to look at.
+    Requests(Target, Vec<u64>),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -40,10 +42,15 @@ struct LastLook {
 
 pub fn main() -> Result<()> {
     let task = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
-    confine(if let Task::Stack(_) = task { MIB_FOR_A_STACK } else { MIB_FOR_PROGRESS })?;
+    match task {
+        Task::Stack(_) => confine(MIB_FOR_A_STACK, Sockets::Refused)?,
+        Task::Progress(..) => confine(MIB_FOR_OTHER_LOOKS, Sockets::Refused)?,
+        Task::Requests(..) => confine(MIB_FOR_OTHER_LOOKS, Sockets::MayBeBorrowed)?,
+    }
     match task {
         Task::Stack(target) => reply(&target, stack::take),
         Task::Progress(target, last) => reply(&target, |process| progress(process, last.as_deref())),
+        Task::Requests(target, inodes) => reply(&target, |process| requests::ages(process, &inodes)),
     }
 }
 

@@ -12,6 +12,7 @@ mod inspection;
 mod look;
 mod process;
 mod repeats;
+mod requests;
 mod sampler;
 mod server;
 mod slots;

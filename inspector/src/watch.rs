@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crate::child;
 use crate::inspection::{Inspection, Question, Repetition, Stack, Target};
 use crate::look::{Progress, Task};
+use crate::requests::RequestAges;
 use crate::slots::{Slots, lock};
 
 const MAX_PODS: usize = 128;
@@ -34,6 +35,7 @@ pub struct Watches(HashMap<String, Weak<Mutex<Watch>>>);
 
 struct Watch {
     target: Target,
+    abandoned_sockets: Vec<u64>,
     until: Instant,
     /// Counts up whenever what was found so far no longer applies.
     restarts: u64,
@@ -47,20 +49,24 @@ struct Found {
     repetition: Option<(Repetition, Instant)>,
     file_bytes_per_cpu_second: u64,
     progress_failure: Option<String>,
+    /// By the inode of each abandoned socket that was looked at: when its request came, if that is unanswered.
+    requests: HashMap<u64, Option<Instant>>,
+    requests_failure: Option<String>,
 }
 
 impl Watches {
-    pub fn ask(&mut self, Question { pod_uid, target, begins_heat }: Question) -> Inspection {
+    pub fn ask(&mut self, Question { pod_uid, target, begins_heat, abandoned_sockets }: Question) -> Inspection {
         let until = Instant::now() + if begins_heat { FIRST_WATCH } else { LATER_WATCH };
         if let Some(watch) = self.0.get(&pod_uid).and_then(Weak::upgrade) {
-            return lock(&watch).go_on(target, until, begins_heat);
+            return lock(&watch).go_on(target, abandoned_sockets, until, begins_heat);
         }
         self.0.retain(|_, watch| watch.strong_count() > 0);
         let failed = |cause: String| Inspection { failure: Some(cause), ..Inspection::default() };
         if self.0.len() >= MAX_PODS {
             return failed(format!("more than {MAX_PODS} pods of the node are hot"));
         }
-        let watch = Arc::new(Mutex::new(Watch { target, until, restarts: 0, found: Found::default() }));
+        let watch =
+            Arc::new(Mutex::new(Watch { target, abandoned_sockets, until, restarts: 0, found: Found::default() }));
         self.0.insert(pod_uid, Arc::downgrade(&watch));
         match std::thread::Builder::new().spawn(move || follow(&watch)) {
             Ok(_) => Inspection::default(),
@@ -70,17 +76,24 @@ impl Watches {
 }
 
 impl Watch {
-    fn go_on(&mut self, target: Target, until: Instant, begins_heat: bool) -> Inspection {
+    fn go_on(&mut self, target: Target, abandoned_sockets: Vec<u64>, until: Instant, begins_heat: bool) -> Inspection {
         if begins_heat || target.container_id != self.target.container_id {
             (self.restarts, self.found) = (self.restarts + 1, Found::default());
         }
-        (self.target, self.until) = (target, until);
+        self.found.requests.retain(|inode, _| abandoned_sockets.contains(inode));
+        (self.target, self.abandoned_sockets, self.until) = (target, abandoned_sockets, until);
         let found = &self.found;
         Inspection {
             stack: found.stack.clone(),
             repetition: found.repetition.filter(|(_, at)| at.elapsed() < REPETITION_COUNTS_FOR).map(|(it, _)| it),
             file_bytes_per_cpu_second: found.file_bytes_per_cpu_second,
-            failure: found.stack_failure.clone().or(found.progress_failure.clone()),
+            unanswered_for_millis: found
+                .requests
+                .values()
+                .flatten()
+                .map(|at| at.elapsed().as_millis() as u64)
+                .collect(),
+            failure: found.stack_failure.clone().or(found.progress_failure.clone()).or(found.requests_failure.clone()),
         }
     }
 }
@@ -116,6 +129,7 @@ fn follow(watch: &Mutex<Watch>) {
             follower.take_stack(watch, &target);
         }
         std::thread::sleep(next_look.saturating_duration_since(Instant::now()));
+        follower.look_at_requests(watch, &target);
         let pause = follower.look_for_progress(watch, &target);
         next_look = Instant::now() + pause;
     }
@@ -147,6 +161,25 @@ impl Follower {
             // One failure must not lose the stack just before a reap.
             Err(_) if found.stack.is_some() && !has_failed_before => {}
             Err(error) => (found.stack, found.stack_failure) = (None, Some(format!("{error:#}"))),
+        });
+    }
+
+    /// A socket is borrowed only once: if its owner closes it meanwhile, it stays in their epoll set for that moment.
+    fn look_at_requests(&self, watch: &Mutex<Watch>, target: &Target) {
+        let new: Vec<u64> = {
+            let Watch { abandoned_sockets, found, .. } = &*lock(watch);
+            abandoned_sockets.iter().copied().filter(|inode| !found.requests.contains_key(inode)).collect()
+        };
+        let result = if new.is_empty() {
+            Ok(RequestAges::new())
+        } else {
+            child::run(&Task::Requests(target.clone(), new), PROGRESS_SLOTS.take()).0
+        };
+        self.store(watch, |found| {
+            found.requests_failure = result.as_ref().err().map(|error| format!("{error:#}"));
+            for (inode, age) in result.unwrap_or_default() {
+                found.requests.insert(inode, age.and_then(|age| Instant::now().checked_sub(age)));
+            }
         });
     }
 

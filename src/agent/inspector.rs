@@ -8,8 +8,8 @@ use std::time::Duration;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::clock;
-use crate::model::inspection::{Inspection, MAX_MESSAGE_BYTES, Question, Target};
-use crate::model::observation::Observation;
+use crate::model::inspection::{Inspection, MAX_ABANDONED_SOCKETS, MAX_MESSAGE_BYTES, Question, Target};
+use crate::model::observation::{ConnectionState, Observation};
 use crate::model::pod::Pod;
 
 /// It answers from what it already knows.
@@ -35,7 +35,8 @@ impl Inspector {
         let container_id = pod.containers.get(details.container)?.id.clone()?;
         let target = Target { container_id, process: details.process, thread: thread.host_id };
         if self.failure.as_ref().is_none_or(|(_, at)| clock::mono() > *at + PAUSE) {
-            match self.ask(&Question { pod_uid: pod.uid.to_string(), target, begins_heat: observation.begins_heat }) {
+            let (begins_heat, abandoned_sockets) = (observation.begins_heat, abandoned_sockets(observation));
+            match self.ask(&Question { pod_uid: pod.uid.to_string(), target, begins_heat, abandoned_sockets }) {
                 Ok(inspection) => {
                     self.failure.take().inspect(|_| tracing::info!("the inspector answers again"));
                     return Some(inspection);
@@ -68,4 +69,11 @@ impl Inspector {
         stream.set_read_timeout(Some(PATIENCE))?;
         Ok(serde_json::from_str(&io::read_to_string(stream.take(MAX_MESSAGE_BYTES))?)?)
     }
+}
+
+/// The inodes of the sockets whose request was read and whose client has left. None is given if there are too many.
+fn abandoned_sockets(observation: &Observation) -> Vec<u64> {
+    let abandoned = observation.inbound().filter(|it| it.state == ConnectionState::Abandoned && it.unread == 0);
+    let inodes = Vec::from_iter(abandoned.map(|connection| connection.inode).filter(|inode| *inode > 0));
+    if inodes.len() <= MAX_ABANDONED_SOCKETS { inodes } else { Vec::new() }
 }

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// Of a question or an answer.
 pub const MAX_MESSAGE_BYTES: u64 = 32 << 10;
+/// More than this are a burst of requests that take long, or a leak.
+pub const MAX_ABANDONED_SOCKETS: usize = 4;
 pub const MAX_FRAMES: usize = 16;
 pub const MAX_FRAME_BYTES: usize = 200;
 
@@ -16,6 +18,9 @@ pub struct Question {
     pub target: Target,
     /// Whatever was found in the pod's earlier heat no longer counts.
     pub begins_heat: bool,
+    /// The inodes of the pod's TCP sockets whose clients have left.
+    #[serde(default)]
+    pub abandoned_sockets: Vec<u64>,
 }
 
 /// A hot pod's hottest thread. The ids are the node's.
@@ -36,7 +41,10 @@ pub struct Inspection {
     pub repetition: Option<Repetition>,
     /// How fast the process moves through the regular files that it holds open.
     pub file_bytes_per_cpu_second: u64,
-    /// Why the stack or the search for repetition failed.
+    /// The age of each request whose client waited in vain and left.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unanswered_for_millis: Vec<u64>,
+    /// Why a look failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }

@@ -98,7 +98,7 @@ impl Sockets {
                 listener.has_accepted |= state != ConnectionState::Queued;
                 listener.id
             });
-            self.connections.push(Connection { id, state, unread, listener, is_within_pod });
+            self.connections.push(Connection { id, state, unread, listener, is_within_pod, inode: row.inode });
         }
         self.listeners.extend(by_port.into_values());
     }
@@ -117,7 +117,7 @@ impl Sockets {
                     let has_peer = row.ref_count >= REFERENCES_WITH_PEER;
                     let state = if has_peer { ConnectionState::Open } else { ConnectionState::Abandoned };
                     let (id, listener) = (row.inode, listener.id);
-                    self.connections.push(Connection { id, state, unread: 0, listener, is_within_pod: true });
+                    self.connections.push(Connection { id, state, unread: 0, listener, is_within_pod: true, inode: 0 });
                 }
                 _ => {}
             }

@@ -34,6 +34,10 @@ class Handler(BaseHTTPRequestHandler):
             compute()
 
 
+def serve_in_threads(port: int = 8080) -> None:
+    ThreadingHTTPServer(("", port), Handler).serve_forever()
+
+
 def consume() -> None:
     """Takes lines from one connection, works on each for as long as it says, and answers every thousandth."""
     connection, _ = socket.create_server(("", 8080)).accept()
@@ -112,7 +116,7 @@ PROGRAMS = {
     "compute": compute,
     "consume": consume,
     "warm-up": warm_up,
-    "threads": lambda: ThreadingHTTPServer(("", 8080), Handler).serve_forever(),
+    "threads": lambda: serve_in_threads(*map(int, sys.argv[2:])),
     "one-thread": lambda: HTTPServer(("", 8080), Handler).serve_forever(),
 }
 PROGRAMS[sys.argv[1]]()

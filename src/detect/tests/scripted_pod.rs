@@ -86,6 +86,7 @@ impl ScriptedPod {
             state,
             unread,
             is_within_pod: false,
+            inode: id,
             listener: if state == ConnectionState::Outbound { 0 } else { PORT.id },
         };
         let mut connections = Vec::from_iter(rows.iter().map(connection));
