@@ -179,9 +179,9 @@ impl History {
     fn advance(&self, heat: &mut HotHistory, pod: &Pod, observation: &Observation) {
         let before = std::mem::replace(&mut heat.latest, Observation { threads: Vec::new(), ..observation.clone() });
         let (after, rates) = (&heat.latest, Rates::between(&before, observation));
-        let used_millis = after.used_nanos.saturating_sub(before.used_nanos) / 1_000_000;
+        let used_nanos = after.used_nanos.saturating_sub(before.used_nanos);
         (heat.hottest, heat.rates) =
-            (heat.threads.update(&observation.threads, (after.at - before.at) / 1_000_000, used_millis), Some(rates));
+            (heat.threads.update(observation, (after.at - before.at) / 1_000_000, used_nanos / 1_000_000), Some(rates));
         heat.connections.update(&before, after);
         let leads_into_heat = self.calm_after_heat.is_none();
         let past = heat.past.get_or_insert_with(|| Past::new(pod, &self.calm, leads_into_heat, &heat.first, &rates));
@@ -201,6 +201,7 @@ impl History {
             past,
             used_listeners: &self.used_listeners,
             at_heat_start: &heat.connections,
+            hot_since: heat.first.at,
             was_swamped: heat.was_swamped,
         };
         let hold = |mut finding: Finding| {
@@ -221,7 +222,7 @@ impl History {
 impl HotHistory {
     fn new(early: Option<Observation>, observation: &Observation) -> HotHistory {
         let mut threads = Threads::default();
-        threads.update(&observation.threads, 0, 0);
+        threads.update(observation, 0, 0);
         let latest = Observation { threads: Vec::new(), ..observation.clone() };
         let detailed = observation.threads.iter().filter(|thread| thread.details.is_some()).cloned().collect();
         HotHistory {

@@ -5,7 +5,7 @@ use super::past::{Past, Rates};
 use super::threads::{ThreadUse, standing_out};
 use crate::model::observation::{Connection, ConnectionState, Observation, SocketTotals};
 use crate::model::pod::Pod;
-use crate::model::units::seconds;
+use crate::model::units::{MonoNanos, seconds};
 
 /// The kubelet makes a few more probes than their periods say, as when a container starts.
 const EARLY_PROBES: f64 = 1.2;
@@ -26,6 +26,8 @@ pub(super) struct Step<'a> {
     pub past: &'a Past,
     pub used_listeners: &'a UsedListeners,
     pub at_heat_start: &'a FirstConnections,
+    /// The time of the heat's first observation.
+    pub hot_since: MonoNanos,
     /// Whether it began many requests, and answered none, in an earlier step of this heat.
     pub was_swamped: bool,
 }

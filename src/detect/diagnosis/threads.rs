@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::api::diagnosis::HotThread;
-use crate::model::observation::{ThreadDetails, ThreadReading};
+use crate::model::observation::{Observation, ThreadDetails, ThreadReading};
 use crate::text::{printable, truncate};
 
 /// The most threads of one step that are looked at.
@@ -14,8 +14,10 @@ const MAX_NAME_BYTES: usize = 45;
 /// A thread that has waited this often, and slept this long in all, has waited for work. Starting up takes less.
 const WAITS_FOR_WORK: u64 = 20;
 const ASLEEP_FOR_WORK_MILLIS: u64 = 10_000;
-/// 20 s, at the 100 ticks a second in which `/proc` counts. A program starts its lasting threads within this time.
-const START_TICKS: u64 = 2000;
+/// `/proc` gives a thread's start in ticks.
+const MILLIS_OF_A_TICK: u64 = 10;
+/// A program starts its lasting threads within this time.
+const START_MILLIS: u64 = 20_000;
 /// Threads stand out if each uses this many times as much as any other, so that the others must be idle at times,
 const LEAD: f64 = 2.0;
 /// and together they use this share of the pod's CPU time.
@@ -68,6 +70,7 @@ pub(super) struct ThreadUse {
     slept_share: Option<f64>,
     /// The CPU time that it used for each time that it waited for something else than a CPU.
     millis_for_each_wait: Option<f64>,
+    pub age_millis: Option<u64>,
     pub past: ThreadPast,
     pub details: Option<ThreadDetails>,
 }
@@ -91,10 +94,11 @@ struct FollowedThread {
 impl Threads {
     /// Gives the threads that used the most in a step that lasted `step_millis`, and in which the pod used
     /// `pod_millis`.
-    pub fn update(&mut self, readings: &[ThreadReading], step_millis: u64, pod_millis: u64) -> Vec<ThreadUse> {
-        let before = std::mem::take(&mut self.0);
+    pub fn update(&mut self, seen: &Observation, step_millis: u64, pod_millis: u64) -> Vec<ThreadUse> {
+        let (readings, before) = (&seen.threads, std::mem::take(&mut self.0));
         let newest = before.values().map(|thread| thread.started).max();
-        let oldest = readings.iter().map(|reading| reading.started).min();
+        let oldest = readings.iter().map(|reading| reading.started).min().unwrap_or(0);
+        let millis_after_oldest = |started: u64| (started - oldest).saturating_mul(MILLIS_OF_A_TICK);
         let waits = |reading: &ThreadReading| reading.details.as_ref()?.waits;
         let waits_of_all = readings.iter().filter_map(waits).fold(0, u64::saturating_add);
         let mut uses = Vec::new();
@@ -105,7 +109,7 @@ impl Threads {
             let then = before.get(&host_id).copied().filter(|then| then.started == started).or(if_new);
             let asleep_millis = details.as_ref().and_then(|details| details.asleep_millis);
             let slept = growth(asleep_millis, then.and_then(|then| then.asleep_millis));
-            let began_with_pod = oldest.is_some_and(|oldest| started - oldest < START_TICKS);
+            let began_with_pod = millis_after_oldest(started) < START_MILLIS;
             let so_far = || details.as_ref().map(|details| ThreadPast::new(details, began_with_pod, waits_of_all));
             let past = then.and_then(|then| then.past).filter(|_| slept <= Some(step_millis / 2)).or_else(so_far);
             let (waits, is_running) = (waits(reading), details.as_ref().is_some_and(|details| details.is_running));
@@ -116,15 +120,19 @@ impl Threads {
         let total = uses.iter().map(|(millis, ..)| *millis as f64).sum::<f64>().max(pod_millis as f64);
         uses.retain(|(millis, ..)| *millis > 0);
         uses.sort_by_key(|(millis, ..)| Reverse(*millis));
-        let uses = uses.into_iter().take(KEPT).map(|(millis, reading, then, now)| ThreadUse {
-            host_id: reading.host_id,
-            share: millis as f64 / total,
-            system_share: now.system_millis.saturating_sub(then.system_millis) as f64 / millis as f64,
-            never_waited: now.is_running && then.is_running && growth(now.waits, then.waits) == Some(0),
-            slept_share: growth(now.asleep_millis, then.asleep_millis).map(|slept| slept as f64 / step_millis as f64),
-            millis_for_each_wait: growth(now.waits, then.waits).map(|waits| millis as f64 / waits as f64),
-            past: now.past.unwrap_or_default(),
-            details: reading.details.clone(),
+        let uses = uses.into_iter().take(KEPT).map(|(millis, reading, then, now)| {
+            let waits = growth(now.waits, then.waits);
+            ThreadUse {
+                host_id: reading.host_id,
+                share: millis as f64 / total,
+                system_share: now.system_millis.saturating_sub(then.system_millis) as f64 / millis as f64,
+                never_waited: now.is_running && then.is_running && waits == Some(0),
+                slept_share: growth(now.asleep_millis, then.asleep_millis).map(|it| it as f64 / step_millis as f64),
+                millis_for_each_wait: waits.map(|waits| millis as f64 / waits as f64),
+                age_millis: seen.age_millis.map(|age| age.saturating_sub(millis_after_oldest(now.started))),
+                past: now.past.unwrap_or_default(),
+                details: reading.details.clone(),
+            }
         });
         uses.collect()
     }
@@ -158,9 +166,11 @@ impl ThreadUse {
     /// Whether it would have used a whole core, had it got one. A thread that wakes often to do little can also wait for
     /// a CPU most of the time.
     pub fn wants_a_core(&self, is_first_step: bool) -> bool {
+        if self.never_waited {
+            return true;
+        }
         let most_sleep = if is_first_step { SLEEP_OF_A_LOOP_AT_FIRST } else { SLEEP_OF_A_LOOP };
         match self.slept_share.zip(self.millis_for_each_wait) {
-            _ if self.never_waited => true,
             Some((slept, millis)) => slept <= most_sleep && millis >= MILLIS_FOR_EACH_WAIT_OF_A_LOOP,
             // It has only now become one of the hottest, so the next step has to tell.
             None => self.details.as_ref().is_some_and(|details| details.is_running),

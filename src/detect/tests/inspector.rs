@@ -1,11 +1,13 @@
 //! What the diagnosis makes of the inspector's findings.
 
-use super::scripted_pod::{Row, ScriptedPod};
+use super::scripted_pod::{PORT, Row, ScriptedPod};
 use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Stack};
 use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound};
 use crate::model::observation::ThreadReading;
+use crate::model::units::SECOND;
 
 const USUAL: &[Row] = &[(1, Open, 0), (2, Open, 0)];
+const ONE_LEFT: &[Row] = &[(1, Open, 0), (2, Abandoned, 0)];
 
 /// The pod is hot for 40 s, at 100m. `found` gets the seconds so far.
 fn inspected(mut pod: ScriptedPod, segments: f64, rows: &[Row], found: impl Fn(u64) -> Inspection) -> ScriptedPod {
@@ -79,6 +81,49 @@ fn a_program_that_may_poll_by_design_is_not_stuck() {
     let mut has_a_gpu = ScriptedPod::new(&[]);
     has_a_gpu.pod.has_device = true;
     assert_eq!(inspected(has_a_gpu, 0.0, &[], looping).verdict(30), "unknown");
+}
+
+fn unanswered_for(seconds: u64) -> Inspection {
+    Inspection { unanswered_for_millis: vec![seconds * 1000], ..Inspection::default() }
+}
+
+#[test]
+fn a_request_on_an_old_connection_never_ends_only_if_it_came_with_the_heat() {
+    let verdict = |found: &dyn Fn(u64) -> Inspection| {
+        let mut server = ScriptedPod::server();
+        server.observe(1, true, 20.0, USUAL);
+        inspected(server, 20.0, ONE_LEFT, |seconds| found(seconds + 5)).verdict(30)
+    };
+    assert_eq!(verdict(&|seconds| unanswered_for(seconds + 1)), "stuck request_never_ends");
+    assert_eq!(verdict(&|seconds| unanswered_for(seconds + 6)), "unknown", "it leaked before");
+    assert_eq!(verdict(&|seconds| unanswered_for(seconds.saturating_sub(6))), "unknown", "it leaked later");
+    assert_eq!(verdict(&|_| Inspection::default()), "unknown", "it was answered");
+    let left_at_once = inspected(ScriptedPod::server(), 20.0, ONE_LEFT, unanswered_for);
+    assert_eq!(left_at_once.verdict(30), "unknown", "its client may have wanted no answer");
+}
+
+#[test]
+fn a_request_from_before_the_agent_never_ends_only_if_the_hot_thread_was_started_for_it() {
+    // The hot thread starts when the pod is 500 s old, and the agent 100 s later.
+    let verdict = |request_came: u64, asleep_seconds: u64, steps_with_it: u32| {
+        let mut server = ScriptedPod::new(&[PORT]);
+        server.thread.asleep_millis = Some(asleep_seconds * 1000);
+        server.advance(600, true, 20.0, &[]);
+        for step in 0..8 {
+            let mut observation = server.advance(5, true, 20.0, &[USUAL, &[(3, Abandoned, 0)]].concat());
+            let hot = &mut observation.threads[0];
+            (hot.host_id, hot.started) = if step < steps_with_it { (3, 50_000) } else { (4, 61_000) };
+            observation.threads.push(ThreadReading { host_id: 2, ..ThreadReading::default() });
+            observation.inspection = Some(Box::new(unanswered_for(observation.at / SECOND - request_came)));
+            server.history.push(&server.pod, &observation);
+        }
+        server.verdict(30)
+    };
+    assert_eq!(verdict(499, 3, 8), "stuck request_never_ends");
+    assert_eq!(verdict(499, 3, 3), "unknown", "it ended, and other work followed");
+    assert_eq!(verdict(495, 3, 8), "unknown", "a job began after a leak");
+    assert_eq!(verdict(505, 3, 8), "unknown", "a socket leaked during a job");
+    assert_eq!(verdict(500, 90, 8), "unknown", "it serves a connection that was opened along with the one that leaked");
 }
 
 #[test]

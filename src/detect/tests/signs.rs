@@ -152,6 +152,18 @@ fn an_abandoned_socket_from_before_the_agent_needs_a_hot_worker_and_no_client() 
 }
 
 #[test]
+fn a_moment_with_no_client_counts_only_for_the_thread_that_was_hot_then() {
+    let mut server = ScriptedPod::new(&[PORT]);
+    server.observe(600, true, 20.0, &UNFINISHED[2..]).hot(5, 20.0, &UNFINISHED[2..]);
+    for _ in 0..8 {
+        let mut observation = server.advance(5, true, 20.0, UNFINISHED);
+        observation.threads[0].host_id = 2;
+        server.history.push(&server.pod, &observation);
+    }
+    assert_eq!(server.verdict(30), "unknown");
+}
+
+#[test]
 fn a_request_whose_client_reset_counts_until_the_program_closes_it() {
     for (dead_sockets, expected) in [(1, "stuck request_never_ends"), (0, "working still_answers")] {
         let mut server = ScriptedPod::server();

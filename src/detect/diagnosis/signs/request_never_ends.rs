@@ -1,51 +1,81 @@
-//! A request on a connection that came with the heat is unfinished long after its client left, and the pod has no other
-//! new load.
+//! A request that came with the heat is unfinished long after its client left, and the pod has no other new load.
 //!
-//! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. A pod
-//! that was hot before the agent started cannot show that. It must instead have a hot worker thread for each such
-//! request, go on answering, and at some moment have no client at all.
+//! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. It must
+//! be a new one too, unless the inspector finds that its request came just then.
+//!
+//! A pod that was hot before the agent started cannot show that. The inspector may find that a hot thread was started
+//! for each request. If not, the pod must have a hot worker for each, go on answering, and at some moment have no client.
 
 use std::collections::BTreeSet;
 
 use super::sign::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
+use crate::detect::diagnosis::threads::ThreadUse;
+use crate::model::inspection::MAX_ABANDONED_SOCKETS;
 use crate::model::observation::{Connection, ConnectionState};
 
-/// More unfinished requests than this are a burst that takes long, or a leak.
-const MAX_UNFINISHED: usize = 4;
 /// A loop slows the other requests down by taking their CPU time. If fewer than this share of the usual answers are
 /// left, those requests may themselves be the load.
 const SHARE_OF_USUAL_SEGMENTS: f64 = 0.25;
+/// A heat is first observed within this time of its cause.
+const MILLIS_TO_NOTICE_A_HEAT: u64 = 3000;
+/// A thread begins on its request within this time.
+const MILLIS_TO_BEGIN_WORK: u64 = 2000;
 
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let unfinished = Vec::from_iter(step.abandoned().filter(|connection| connection.unread == 0));
     let was_reset = step.before.dead_sockets() > step.at_heat_start.dead_sockets;
     let requests = unfinished.len().max(usize::from(was_reset) * step.at_heat_start.reset);
     let polls = step.standing_out().iter().any(|thread| thread.past.has_always_run);
-    if !(1..=MAX_UNFINISHED).contains(&requests) || step.has_more_traffic() || polls {
+    if !(1..=MAX_ABANDONED_SOCKETS).contains(&requests) || step.has_more_traffic() || polls {
         return None;
     }
-    let was_abandoned_before = |connection: &&Connection| step.at_heat_start.abandoned.contains(&connection.id);
-    let has_no_other_load = match step.past.calm.zip(step.past.calm_sockets) {
-        Some((calm, calm_sockets)) => {
-            let came_with_heat =
-                unfinished.iter().any(|connection| step.at_heat_start.with_client.contains(&connection.id));
-            // With no more sockets than while calm, it would be an old connection that leaked as its client left.
-            let is_new = step.at_heat_start.sockets > calm_sockets && (came_with_heat || step.at_heat_start.reset > 0);
-            if !is_new || unfinished.iter().any(was_abandoned_before) {
-                return None;
-            }
-            let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
-            let has_usual_clients = serves_as_before && sockets_in_use(step)? <= calm_sockets as usize;
-            (1..=requests).contains(&step.standing_out().len()) && (has_usual_clients || has_no_client(step))
-        }
-        None if unfinished.iter().any(was_abandoned_before) => {
-            let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
-            workers == requests && step.rates.work(step.pod) > 0.0 && has_no_client(step)
-        }
-        None => return None,
+    let ages = step.after.inspection.as_ref().map(|it| &it.unanswered_for_millis).filter(|ages| ages.len() == requests);
+    let was_abandoned_before = unfinished.iter().any(|it| step.at_heat_start.abandoned.contains(&it.id));
+    let sign = StuckSign::RequestNeverEnds { requests };
+    let Some((calm, calm_sockets)) = step.past.calm.zip(step.past.calm_sockets) else {
+        // Nothing ties the requests to the start of the heat, so the same threads must stay the hottest.
+        let thread = step.threads.iter().take(requests).map(|thread| thread.host_id).min()?;
+        let has_own_threads = ages.is_some_and(|ages| have_a_hot_thread_each(step, ages));
+        let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
+        let has_only_workers = workers == requests && step.rates.work(step.pod) > 0.0 && has_no_client(step);
+        let finding = Finding::new(sign, thread.into(), has_own_threads || has_only_workers);
+        return (has_own_threads || was_abandoned_before).then_some(finding);
     };
-    Some(Finding::new(StuckSign::RequestNeverEnds { requests }, 0, has_no_other_load))
+    let had_client =
+        step.at_heat_start.reset > 0 || unfinished.iter().any(|it| step.at_heat_start.with_client.contains(&it.id));
+    // With no more sockets than while calm, it could be an old connection that leaked as its client left.
+    let is_new = step.at_heat_start.sockets > calm_sockets;
+    let came_with_heat = is_new || ages.is_some_and(|ages| are_as_old_as_heat(step, ages));
+    if !came_with_heat || !had_client || was_abandoned_before {
+        return None;
+    }
+    let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
+    let has_usual_clients = serves_as_before && sockets_in_use(step)? <= calm_sockets as usize;
+    let has_no_other_load =
+        (1..=requests).contains(&step.standing_out().len()) && (has_usual_clients || has_no_client(step));
+    Some(Finding::new(sign, 0, has_no_other_load))
+}
+
+fn are_as_old_as_heat(step: &Step, request_ages: &[u64]) -> bool {
+    let hot_millis = step.after.at.saturating_sub(step.hot_since) / 1_000_000;
+    request_ages.iter().all(|age| age.abs_diff(hot_millis) <= MILLIS_TO_NOTICE_A_HEAT)
+}
+
+/// Whether a thread was started for each request, and has been busy since.
+fn have_a_hot_thread_each(step: &Step, request_ages: &[u64]) -> bool {
+    let age_if_busy = |thread: &ThreadUse| {
+        let asleep = thread.details.as_ref()?.asleep_millis?;
+        thread.age_millis.filter(|age| asleep <= age / 2)
+    };
+    let mut threads = Vec::from_iter(step.standing_out().iter().map(age_if_busy));
+    let mut requests = request_ages.to_vec();
+    threads.sort_unstable();
+    requests.sort_unstable();
+    let began_together = |(thread, request): (&Option<u64>, &u64)| {
+        thread.is_some_and(|age| age.abs_diff(*request) <= MILLIS_TO_BEGIN_WORK)
+    };
+    threads.len() == requests.len() && threads.iter().zip(&requests).all(began_together)
 }
 
 /// Leaves out the unfinished requests, and new ones that have yet to be read: those take no CPU time.
