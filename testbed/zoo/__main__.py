@@ -14,7 +14,7 @@ from pathlib import Path
 from .. import AGENT, LOGS, ROOT, api
 from ..agent import port_forward
 from ..objects import BUSY, container, pod
-from . import basic, brokers, frameworks, loops
+from . import basic, brokers, frameworks, loops, open_connections
 from .case import Truth
 from .run import FOR_SECONDS, Result, Run
 
@@ -25,6 +25,7 @@ GROUPS = {
     "held-out": frameworks.HELD_OUT,
     "starved": frameworks.STARVED,
     "before-the-agent": frameworks.BEFORE_THE_AGENT,
+    "open-connections": open_connections.CASES,
     "loops": loops.CASES,
     "loops-held-out": loops.HELD_OUT,
 }
@@ -73,7 +74,7 @@ def main() -> int:
     cases = [case for case in GROUPS[arguments.group] if re.search(arguments.pattern, case.name)]
     name = arguments.group + "-inspected" * arguments.inspector
     api.create_namespace("zoo")
-    if arguments.group not in ("basic", "loops", "loops-held-out"):
+    if arguments.group not in ("basic", "open-connections", "loops", "loops-held-out"):
         brokers.start()
     if arguments.group == "starved":
         fill_the_node()

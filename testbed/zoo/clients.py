@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import itertools
 import re
 import socket
 import struct
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import Callable, Coroutine, Iterable
 from typing import NamedTuple
 
 from .. import Json
@@ -26,14 +28,16 @@ Client = Callable[[Target], Coroutine[None, None, None]]
 FAILURES = (OSError, EOFError, TimeoutError)
 
 
-async def converse(target: Target, path: str, patience: float, pause: float | None, resets: bool = False) -> None:
-    """Asks on one connection: once if there is no `pause`, and else until the server closes it."""
+async def converse(
+    target: Target, paths: Iterable[str], patience: float, pause: float | None, resets: bool = False
+) -> None:
+    """Asks on one connection: once if there is no `pause`, and else until the paths end or the server closes it."""
     async with asyncio.timeout(patience):
         reader, writer = await asyncio.open_connection(target.host, target.port)
     if resets:
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     try:
-        while True:
+        for path in paths:
             closing = "Connection: close\r\n" if pause is None else ""
             writer.write(f"GET {path} HTTP/1.1\r\nHost: zoo\r\n{closing}\r\n".encode())
             async with asyncio.timeout(patience):
@@ -51,7 +55,7 @@ async def converse(target: Target, path: str, patience: float, pause: float | No
 
 async def is_answering(target: Target) -> bool:
     with contextlib.suppress(*FAILURES):
-        await converse(target, "/", 5, None)
+        await converse(target, ["/"], 5, None)
         return True
     return False
 
@@ -59,7 +63,7 @@ async def is_answering(target: Target) -> bool:
 def once(path: str, patience: float = 1, resets: bool = False) -> Client:
     async def ask(target: Target) -> None:
         with contextlib.suppress(*FAILURES):
-            await converse(target, path, patience, None, resets)
+            await converse(target, [path], patience, None, resets)
 
     return ask
 
@@ -70,10 +74,25 @@ def keep_alive(path: str, count: int, pause: float, patience: float = 2) -> Clie
     async def one(target: Target) -> None:
         while True:
             with contextlib.suppress(*FAILURES):
-                await converse(target, path, patience, pause)
+                await converse(target, itertools.repeat(path), patience, pause)
             await asyncio.sleep(pause)
 
     return together(*[one] * count)
+
+
+def on_open_connection(seconds: float, path: str) -> Client:
+    """A keep-alive client whose first request after `seconds` is for `path`. It then goes on over a new connection."""
+
+    async def ask(target: Target) -> None:
+        due = time.monotonic() + seconds
+        while time.monotonic() < due:
+            usual = itertools.takewhile(lambda _: time.monotonic() < due, itertools.repeat("/"))
+            with contextlib.suppress(*FAILURES):
+                await converse(target, itertools.chain(usual, [path]), 3, 0.1)
+            await asyncio.sleep(0.1)
+        await keep_alive("/", 1, 0.1)(target)
+
+    return ask
 
 
 def arrivals(path: str, rate: float, patience: float = 2, resets: bool = False) -> Client:

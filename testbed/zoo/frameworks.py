@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import BUSYBOX, api
+from . import basic
 from .brokers import send, stream
 from .case import CALM_SECONDS, HEAVY, NOBODY, PER_REQUEST, USUAL, Case, Ready, Truth, probed
 from .clients import Client, Target, after, arrivals, command, flood, keep_alive, once, together
@@ -192,7 +193,7 @@ HELD_OUT = [
 
 
 def again(suffix: str, *names: str, **changes: Any) -> list[Case]:
-    known = {case.name: case for case in SERVERS + CONSUMERS}
+    known = {case.name: case for case in basic.CASES + SERVERS + CONSUMERS}
     return [dataclasses.replace(known[name], name=f"{name}-{suffix}", **changes) for name in names]
 
 
@@ -223,4 +224,5 @@ BEFORE_THE_AGENT = again(
     *("gunicorn-unix-regex", "gunicorn-haproxy-loop", "gunicorn-resets-loop", "uvicorn-regex", "puma-loop"),
     *("celery-redis-regex", "postgres-long-query", "gunicorn-gzip", "gunicorn-loading", "jobs-load-model"),
     *("jobs-polls-and-traffic-stops", "jobs-leak-then-background-job", "paho-no-ack-very-costly"),
+    *("python-stick", "jobs-leak-then-one-turns-heavy", "jobs-heavy-then-leak"),
 )

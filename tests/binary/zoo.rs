@@ -80,6 +80,12 @@ fn on_a_full_node() {
 #[test]
 fn hot_before_the_agent_started() {
     gives_the_live_verdicts("before-the-agent");
+    gives_the_live_verdicts("before-the-agent-inspected");
+}
+
+#[test]
+fn requests_on_open_connections_under_the_inspector() {
+    gives_the_live_verdicts("open-connections-inspected");
 }
 
 #[test]
