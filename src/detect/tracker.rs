@@ -286,6 +286,7 @@ impl PodTracker {
             containers: &basis.containers,
             hottest_container: window.hottest_container(),
             window: policy.timing.window,
+            wanted_cores: window.wanted_cores().unwrap_or(0.0),
             now: self.sample.at,
         };
         Some(diagnose(&self.history, &question))

@@ -132,10 +132,16 @@ impl UsageWindow {
         if let [only] = basis.containers[..] { Some(only) } else { busiest }
     }
 
+    /// What it used in this streak, with what a full node withheld if the policy counts that.
+    pub fn wanted_cores(&self) -> Option<f64> {
+        let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
+        Some(basis.threshold.counted(&usage.delta) as f64 / usage.length as f64)
+    }
+
     pub fn evidence(&self, pod: &Pod, diagnosis: Option<Diagnosis>) -> Option<Evidence> {
         let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
         let cores = usage.delta.used as f64 / usage.length as f64;
-        let wanted = basis.threshold.counted(&usage.delta) as f64 / usage.length as f64;
+        let wanted = self.wanted_cores()?;
         let [measured, with_starvation, judged, threshold_percent] = [
             cores * 100.0 / basis.cpu.cores(),
             wanted * 100.0 / basis.cpu.cores(),

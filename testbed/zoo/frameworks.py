@@ -202,10 +202,14 @@ SAMPLE = (
     *("redis-py-regex", "redis-py-very-costly", "paho-loop", "paho-costly"),
 )
 # Each gets a small part of its limit, as a pod with no limit fills the node.
-STARVED = again("starved", *SAMPLE, container={"resources": {"limits": {"cpu": "200m"}, "requests": {"cpu": "35m"}}})
+# A sign must hold for longer there.
+A_FIFTH = {"resources": {"limits": {"cpu": "200m"}, "requests": {"cpu": "35m"}}}
+STARVED = again("starved", *SAMPLE, container=A_FIFTH, watched_longer=25)
 # The same under a limit that the kernel's figure for the wait does not reach.
 ONE_CORE = {"resources": {"limits": {"cpu": "1"}, "requests": {"cpu": "20m"}}}
-STARVED += again("starved-one-core", "paho-loop", "paho-costly", container=ONE_CORE)
+STARVED += again(
+    "starved-one-core", "paho-loop", "paho-costly", "redis-py-very-costly", container=ONE_CORE, watched_longer=260
+)
 # Its queue runs dry. It goes on waking for a timer, and each time waits for a CPU.
 STARVED += server(
     "paho-timer",

@@ -20,7 +20,7 @@ const LONG_HEAT: Nanos = 10 * SECOND;
 /// However short `forSeconds` is, a sign must hold this long. A pause for garbage collection can last seconds.
 const SHORTEST_SIGN: Nanos = 8 * SECOND;
 
-/// Once a pod's threads have been seen to sleep, it is taken for no loop for this long. That ends its heat.
+/// Once a pod's threads have been seen to sleep, its waits for a CPU do not count for this long. That ends its heat.
 const NO_LOOP_FOR: Nanos = 15 * SECOND;
 
 /// A sign that has held in every step since some time.
@@ -28,6 +28,8 @@ const NO_LOOP_FOR: Nanos = 15 * SECOND;
 pub(super) struct HeldSign {
     pub finding: Finding,
     first_seen: MonoNanos,
+    /// The pod's CPU time since then.
+    pub used_nanos: Nanos,
 }
 
 impl HeldSign {
@@ -208,7 +210,8 @@ impl History {
             let key = |finding: &Finding| (finding.sign.name(), finding.subject);
             let so_far = heat.signs.iter().find(|held| key(&held.finding) == key(&finding));
             finding.is_confirmed |= so_far.is_some_and(|held| held.finding.is_confirmed);
-            HeldSign { finding, first_seen: so_far.map_or(before.at, |held| held.first_seen) }
+            let (first_seen, used_before) = so_far.map_or((before.at, 0), |held| (held.first_seen, held.used_nanos));
+            HeldSign { finding, first_seen, used_nanos: used_before.saturating_add(used_nanos) }
         };
         heat.signs = stuck_signs(&step).into_iter().map(hold).collect();
         heat.was_swamped |= begins_without_answering(&step);

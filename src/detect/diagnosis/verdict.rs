@@ -12,6 +12,9 @@ use crate::text::span;
 
 /// A sign of progress counts for this long, as a pod with long pieces of work does not show one in every step.
 const PROGRESS_COUNTS_FOR: Nanos = 30 * SECOND;
+/// Users are told to set `forSeconds` to three times their longest piece of work. A full node slows that work down, so a
+/// sign must also hold until the pod has had the CPU time for it.
+const PIECES_OF_WORK_IN_A_WINDOW: f64 = 3.0;
 const THREADS_SHOWN: usize = 5;
 
 /// One policy's view of a hot pod.
@@ -23,20 +26,27 @@ pub struct Question<'a> {
     pub hottest_container: Option<usize>,
     /// The policy's `forSeconds`.
     pub window: Nanos,
+    /// What those containers would use if the node let them.
+    pub wanted_cores: f64,
     pub now: MonoNanos,
 }
 
 enum Weighed {
     Stuck(HeldSign, Nanos),
-    /// The sign has yet to hold for all of `forSeconds`.
-    NotYetStuck(HeldSign, Nanos),
+    /// The sign has yet to hold for long enough. The second time is how long that is.
+    NotYetStuck(HeldSign, Nanos, Nanos),
     Working(ProgressSign),
     Unknown(Doubt),
 }
 
 fn weigh(heat: &HotHistory, question: &Question) -> Weighed {
     let held_for = |held: &HeldSign| heat.latest.at.saturating_sub(held.since());
-    let left = |held: &HeldSign| held.needs(question.window).saturating_sub(held_for(held) + JITTER);
+    let cpu_time_needed = question.window as f64 / PIECES_OF_WORK_IN_A_WINDOW * question.wanted_cores.min(1.0);
+    let needs = |held: &HeldSign| {
+        let at_its_pace = held_for(held) as f64 * cpu_time_needed / held.used_nanos.max(1) as f64;
+        held.needs(question.window).max(at_its_pace as Nanos)
+    };
+    let left = |held: &HeldSign| needs(held).saturating_sub(held_for(held) + JITTER);
     let nearest = heat.signs.iter().filter(|held| held.finding.is_confirmed).min_by_key(|held| left(held));
     let progress = heat.progress.filter(|(_, at)| heat.latest.at.saturating_sub(*at) <= PROGRESS_COUNTS_FOR);
     let is_elsewhere = hottest_container(heat).is_some_and(|index| !question.containers.contains(&index));
@@ -44,7 +54,7 @@ fn weigh(heat: &HotHistory, question: &Question) -> Weighed {
         _ if question.pod.host_network => Weighed::Unknown(Doubt::HostNetwork),
         (Some(_), _) if is_elsewhere => Weighed::Unknown(Doubt::OtherContainer),
         (Some(held), _) if left(held) == 0 => Weighed::Stuck(*held, held_for(held)),
-        (Some(held), _) => Weighed::NotYetStuck(*held, held_for(held)),
+        (Some(held), _) => Weighed::NotYetStuck(*held, held_for(held), needs(held)),
         (None, Some((sign, _))) => Weighed::Working(sign),
         (None, None) => Weighed::Unknown(heat.doubt.clone()),
     }
@@ -85,9 +95,10 @@ fn in_words(weighed: Weighed, window: Nanos) -> Diagnosis {
     };
     match weighed {
         Weighed::Stuck(held, held_for) => Diagnosis { verdict: Verdict::Stuck, ..of_sign(held, held_for) },
-        Weighed::NotYetStuck(held, held_for) => {
+        Weighed::NotYetStuck(held, held_for, needs) => {
             let so_far = of_sign(held, held_for);
-            let reason = format!("{}; that counts as stuck after {}", so_far.reason, span(seconds(held.needs(window))));
+            let why = if needs > held.needs(window) { ", as it gets so little CPU time" } else { "" };
+            let reason = format!("{}; that counts as stuck after {}{why}", so_far.reason, span(seconds(needs)));
             Diagnosis { reason, advice: Some("Wait."), ..so_far }
         }
         Weighed::Working(sign) => Diagnosis {

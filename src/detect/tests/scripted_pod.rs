@@ -131,7 +131,7 @@ impl ScriptedPod {
 
     pub fn question(&self, for_seconds: u64) -> Question<'_> {
         let (window, now) = (for_seconds * SECOND, self.latest.at);
-        Question { pod: &self.pod, containers: &[0], hottest_container: Some(0), window, now }
+        Question { pod: &self.pod, containers: &[0], hottest_container: Some(0), window, wanted_cores: 0.1, now }
     }
 
     pub fn diagnosis(&self, for_seconds: u64) -> Diagnosis {

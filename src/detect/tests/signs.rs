@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 
 use super::scripted_pod::{PORT, Row, ScriptedPod};
+use crate::api::diagnosis::Verdict;
+use crate::detect::diagnosis::{Question, diagnose};
 use crate::fixtures::container;
 use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound, Queued};
 use crate::model::observation::{Listener, PageCache};
@@ -211,6 +213,18 @@ fn a_consumer_is_stuck_once_it_sends_nothing_but_heartbeats_and_reads_nothing() 
     assert_eq!(verdict(0.0, 0, 60), "unknown", "it reads");
     let dropped = ScriptedPod::consumer().hot(10, 0.0, BROKER).hot(300, 0.0, &[]).verdict(300);
     assert_eq!(dropped, "stuck stopped_consuming", "its broker has closed the connection since");
+}
+
+#[test]
+fn on_a_full_node_a_sign_must_hold_until_the_pod_has_had_a_third_of_the_cpu_time_of_a_window() {
+    // It gets 100m, and a third of 30 s at a whole core is 10 s.
+    let after = |seconds: u64| {
+        let mut consumer = ScriptedPod::consumer();
+        consumer.hot(seconds, 0.0, &[(1, Outbound, 0)]);
+        diagnose(&consumer.history, &Question { wanted_cores: 1.0, ..consumer.question(30) })
+    };
+    assert!(after(95).reason.ends_with("stuck after 1m40s, as it gets so little CPU time"), "{}", after(95).reason);
+    assert_eq!([after(95).verdict, after(110).verdict], [Verdict::Unknown, Verdict::Stuck]);
 }
 
 #[test]
