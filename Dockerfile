@@ -18,6 +18,9 @@ LABEL org.opencontainers.image.title="cpu-reaper" org.opencontainers.image.licen
 COPY --from=build /out/ /
 # An id that no workload is likely to share: see docs/security.md.
 USER 60917:60917
+# Large buffers, such as those that compress a page, go back to the kernel at once. Otherwise glibc leaves holes of their
+# size in the heap.
+ENV GLIBC_TUNABLES=glibc.malloc.mmap_threshold=32768
 EXPOSE 9479
 ENTRYPOINT ["/cpu-reaper"]
 CMD ["run"]
