@@ -5,44 +5,42 @@ import contextlib
 import itertools
 import json
 import os
-import re
 import signal
 import statistics
 import time
 from collections import Counter
 from datetime import datetime
-from pathlib import Path
 
 from workloads import API_FAILURES, HOT_AND_HEALTHY, NAMESPACE, RULES, WORKLOADS, Clients, app_of, deploy
 
 from benches.meter import memory
 from testbed import LOGS, ROOT, api, until
-from testbed.agent import fetch, series
+from testbed.agent import series
+from testbed.daemon_set import HOME, agent_pid, inspector_pid, page
 from testbed.node import pid_of, start_api_server
 from testbed.sandbox import highest_cpu_weight
 
-HOME = "cpu-reaper"
 SECONDS = int(os.environ.get("SOAK_MINUTES", "60")) * 60
+# One agent lasts this long at the end, to show a leak. Its heap takes about 15 minutes to reach its full size.
+LAST_AGENT = SECONDS * 0.6
 # No pod gets stuck and nothing restarts in these last seconds, so that all can settle.
 SETTLING = 400
-# Every second fault restarts the agent, and so each window. Twice this is longer than the longest forSeconds.
+# Every second fault restarts the agent, whose windows then begin anew. The longest forSeconds fits between two.
 BETWEEN_FAULTS = 165
 # How long the API server is down.
 OUTAGE = 20
 # For the diagnosis, a swap, a kept pod and an outage of the API server.
 MARGIN = 150
-# How long before a pod gets stuck an agent must have started, to know its calm.
-CALM_SEEN = 30
+# A swap, into which a fault can be put, usually begins within this time.
+UNTIL_A_SWAP = 120
+# An agent that is replaced has ended, and the next one has started, within this time.
+RESTART = 60
 MOST_GROWTH = {"The agent's own MiB": 0.1, "Its descriptors": 4, "The inspector's own MiB": 0.1}
 
 
 def swapping():
     annotated = (it["metadata"] for it in api.items("pods", NAMESPACE))
     return [it["name"] for it in annotated if "reaper.cpu.limit.check/swap" in it.get("annotations", {})]
-
-
-def agent_pid():
-    return int(api.run("pgrep", "--full", "^/cpu-reaper run"))
 
 
 def kill_agent():
@@ -62,44 +60,40 @@ def restart_api_server():
 FAULTS = [kill_agent, restart_api_server, replace_agent, restart_api_server]
 
 
-def inject_faults(end):
-    """Each comes during a swap. Gives their names and times. One agent lasts the second half, to show a leak."""
+def inject_faults(clients, end):
+    """Each comes during a swap. Gives their names and times."""
     faults = []
     for fault in itertools.cycle(FAULTS):
         time.sleep(min(BETWEEN_FAULTS, max(0, end - SETTLING - time.time())))
-        if time.time() > end - SETTLING - 120:
+        if time.time() > end - SETTLING - UNTIL_A_SWAP:
             return faults
         until("a swap", swapping, 300, 1)
-        if fault is restart_api_server or time.time() < end - SECONDS / 2:
+        if fault is restart_api_server or time.time() < end - LAST_AGENT:
             faults.append((fault.__name__, time.time()))
+            clients.agent_restarts += fault is not restart_api_server
             fault()
 
 
-def scrape():
-    return fetch(f"http://{api.items('pods', HOME)[0]['status']['podIP']}:9479/metrics")[1].decode()
-
-
-def resources_of(agent):
+def resources_of(agent, inspector):
     """Without the inspector's looks, which come and go."""
-    inspector = api.run("pgrep", "--oldest", "--full", "^/cpu-reaper-inspector serve").strip()
-    own = [re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0] for pid in (agent, inspector)]
-    figures = int(own[0]) / 1024, len(os.listdir(f"/proc/{agent}/fd")), int(own[1]) / 1024
-    return dict(zip(MOST_GROWTH, figures, strict=True))
+    own = [memory(pid, "RssAnon", with_children=False) for pid in (agent, inspector)]
+    return dict(zip(MOST_GROWTH, (own[0], len(os.listdir(f"/proc/{agent}/fd")), own[1]), strict=True))
 
 
 async def soak(clients, end):
-    """Gives the faults, and the last agent's resources every 15 s."""
+    """Gives the faults, and the last agent's resources every 15 s for as long as pods get stuck."""
     tasks = [asyncio.create_task(work) for work in (clients.run(), clients.churn())]
-    faults = asyncio.create_task(asyncio.to_thread(inject_faults, end))
-    use, last_agent = [], None
+    faults = asyncio.create_task(asyncio.to_thread(inject_faults, clients, end))
+    use, last_pids = [], None
     while time.time() < end:
         await asyncio.sleep(15)
         with contextlib.suppress(*API_FAILURES, LookupError):
-            await asyncio.to_thread(scrape)
-        if time.time() > end - SECONDS / 2 + 60:
-            # This fails if the agent has ended.
-            last_agent = last_agent or agent_pid()
-            use.append(resources_of(last_agent))
+            await asyncio.to_thread(page)
+        if end - LAST_AGENT + RESTART < time.time() < end - SETTLING:
+            # This fails if either has ended.
+            last_pids = last_pids or (agent_pid(), inspector_pid())
+            use.append(resources_of(*last_pids))
+            print(f"{len(clients.stuck_since)} pods got stuck so far;", use[-1], flush=True)
         for task in filter(asyncio.Task.done, [*tasks, faults]):
             task.result()
     return await faults, use
@@ -141,9 +135,7 @@ def test_stuck_pods_and_no_others_are_replaced_and_memory_stays_flat():
 
     assert {name for name, _ in faults} == {fault.__name__ for fault in FAULTS}, "the soak was too short"
     assert requested.keys() - stuck.keys() == set(), "healthy pods were reaped"
-    for name in missed:
-        met_a_restart = any("agent" in fault and -CALM_SEEN < at - stuck[name] < 60 for fault, at in faults)
-        assert WORKLOADS[app_of(name)].needs_calm_past and met_a_restart, f"{name} was missed"
+    assert not missed
     assert {app_of(name) for name in stuck} == {name for name, workload in WORKLOADS.items() if workload.gets_stuck}
     for name, delay in delays.items():
         window = RULES[WORKLOADS[app_of(name)].rule]["forSeconds"]
@@ -155,5 +147,6 @@ def test_stuck_pods_and_no_others_are_replaced_and_memory_stays_flat():
     assert Counter(app for app in map(app_of, left) if app != "idle") == {
         name: workload.replicas for name, workload in WORKLOADS.items() if name != "idle"
     }
-    assert {app_of(labels["pod"]) for labels, _ in series(scrape(), "cpu_reaper_held")} == HOT_AND_HEALTHY
-    assert all(after[what] - before[what] <= most for what, most in MOST_GROWTH.items())
+    assert {app_of(labels["pod"]) for labels, _ in series(page(), "cpu_reaper_held")} == HOT_AND_HEALTHY
+    for what, most in MOST_GROWTH.items():
+        assert after[what] - before[what] <= most, what

@@ -11,15 +11,15 @@ from testbed import api
 from testbed.objects import BUSY, apps, container, controller, pod, policy, steady
 from testbed.zoo import programs
 from testbed.zoo.case import CALM_SECONDS, HEAVY, probed
-from testbed.zoo.clients import Target, after, keep_alive, once, together
+from testbed.zoo.clients import Target, after, is_answering, keep_alive, once, together
 
 NAMESPACE = "soak"
 API_FAILURES = (OSError, http.client.HTTPException, api.Refused)
 USUAL = keep_alive("/", 2, 0.3)
-GIVEN_UP_AFTER = 180
 BUDGET = {"cooldownSeconds": 5, "maxCooldownSeconds": 5, "maxPerHour": 1000}
 RULES = {
     "plain": {"forSeconds": 30},
+    "quick": {"forSeconds": 5},
     # A calm pod is left out of four samples in five.
     "patient": {"forSeconds": 250},
     "stuck": {"forSeconds": 30, "onlyIfStuck": True},
@@ -36,8 +36,10 @@ class Workload:
     gets_stuck: bool = False
     client: object = None
     replicas: int = 1
-    # Its sign needs an agent that saw the pod calm. docs/diagnosis.md lists that under "What fools it".
-    needs_calm_past: bool = False
+    # The least and the most time for which a pod is calm before it gets stuck.
+    calm_seconds: tuple = (CALM_SECONDS + 10, CALM_SECONDS + 60)
+    # It then waits until the agent is ended, so that no agent sees it get stuck.
+    waits_for_restart: bool = False
 
 
 def slow_to_start(command):
@@ -48,19 +50,24 @@ def slow_to_start(command):
 
 
 SPIKES = f"while :; do timeout 20 sh -c '{BUSY}'; sleep 15; done"
+LEAK_AND_JOB = together(USUAL, after(CALM_SECONDS, once("/forget")), after(CALM_SECONDS + 8, once("/batch")))
 WORKLOADS = {
     "loops": Workload("plain", programs.container("perl"), True, replicas=2),
+    # An agent remembers its last 100 reaps. These fill that list early, so that any later growth is a leak.
+    **{f"loops-soon-{it}": Workload("quick", programs.container("perl"), True, calm_seconds=(1, 3)) for it in "ab"},
     "loops-late": Workload("patient", programs.container("perl"), True),
     "hangs": Workload("swap", slow_to_start("node"), True, USUAL),
     "hangs-kept": Workload("keep", slow_to_start("node"), True, USUAL),
-    "thread-hangs": Workload("stuck", programs.container("python"), True, USUAL, needs_calm_past=True),
+    "thread-hangs": Workload("stuck", programs.container("python"), True, USUAL),
+    "thread-hangs-unseen": Workload("stuck", programs.container("python"), True, USUAL, waits_for_restart=True),
+    "leaks-and-works": Workload("stuck", programs.container("jobs threads"), client=LEAK_AND_JOB),
     "spiky": Workload("plain", container(SPIKES, "50m")),
     "steady": Workload("plain", container(steady(25), "50m")),
     "busy": Workload("swap", programs.container("python"), client=together(USUAL, after(CALM_SECONDS, HEAVY))),
     "computes": Workload("stuck", programs.container("hot-python count")),
     "idle": Workload("patient", container(), replicas=10),
 }
-HOT_AND_HEALTHY = {"busy", "computes"}
+HOT_AND_HEALTHY = {"busy", "computes", "leaks-and-works"}
 
 
 def deploy():
@@ -87,6 +94,7 @@ class Clients:
         # By pod name, on the wall clock.
         self.stuck_since = {}
         self.seen = set()
+        self.agent_restarts = 0
 
     async def run(self):
         """Gives each pod its clients for as long as it exists."""
@@ -107,15 +115,16 @@ class Clients:
         await together(*filter(None, [workload.client, workload.gets_stuck and self.trap]))(target)
 
     async def trap(self, target):
-        await asyncio.sleep(CALM_SECONDS + self.random.uniform(10, 60))
+        while not await is_answering(target):
+            await asyncio.sleep(0.5)
+        workload = WORKLOADS[app_of(target.pod)]
+        await asyncio.sleep(self.random.uniform(*workload.calm_seconds))
+        restarts = self.agent_restarts
+        while workload.waits_for_restart and self.agent_restarts == restarts:
+            await asyncio.sleep(0.1)
         if time.time() < self.last_trap:
             self.stuck_since[target.pod] = time.time()
             await once("/stick", patience=3)(target)
-            # One that was missed makes room for the next. This ends when the pod goes.
-            while WORKLOADS[app_of(target.pod)].needs_calm_past:
-                await asyncio.sleep(GIVEN_UP_AFTER)
-                with contextlib.suppress(*API_FAILURES):
-                    await asyncio.to_thread(api.delete, "pods", NAMESPACE, target.pod)
 
     async def churn(self):
         """Deletes an idle pod every few seconds."""
