@@ -3,6 +3,7 @@
 //! The sampler has a thread to itself. Everything else shares the other one.
 
 mod enforce;
+mod heap;
 mod inspector;
 mod observer;
 mod sampler;
@@ -152,6 +153,7 @@ impl Agent {
         tokio::select! {
             ended = work => ended,
             () = deadline => Ok(()),
+            never = heap::give_back_free_pages() => never,
             () = state.sampler.died() => bail!("the sampler died"),
             () = telemetry::serve(listener, state.clone()) => bail!("the HTTP server ended"),
         }
