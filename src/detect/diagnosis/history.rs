@@ -29,7 +29,7 @@ pub(super) struct HeldSign {
     pub finding: Finding,
     first_seen: MonoNanos,
     /// The pod's CPU time since then.
-    pub used_nanos: Nanos,
+    used_nanos: Nanos,
 }
 
 impl HeldSign {
@@ -40,6 +40,11 @@ impl HeldSign {
     /// How long it must hold under a `forSeconds` of `window`.
     pub fn needs(&self, window: Nanos) -> Nanos {
         window.max(self.finding.min_duration).max(SHORTEST_SIGN)
+    }
+
+    /// How long the pod takes to get `cpu_nanos` of CPU time, at the rate that it has had since the sign was first seen.
+    pub fn time_to_get(&self, cpu_nanos: f64, now: MonoNanos) -> Nanos {
+        (now.saturating_sub(self.first_seen) as f64 * cpu_nanos / self.used_nanos.max(1) as f64) as Nanos
     }
 }
 

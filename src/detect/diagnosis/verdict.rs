@@ -33,8 +33,7 @@ pub struct Question<'a> {
 
 enum Weighed {
     Stuck(HeldSign, Nanos),
-    /// The sign has yet to hold for long enough. The second time is how long that is.
-    NotYetStuck(HeldSign, Nanos, Nanos),
+    NotYetStuck { held: HeldSign, held_for: Nanos, needs: Nanos },
     Working(ProgressSign),
     Unknown(Doubt),
 }
@@ -42,10 +41,7 @@ enum Weighed {
 fn weigh(heat: &HotHistory, question: &Question) -> Weighed {
     let held_for = |held: &HeldSign| heat.latest.at.saturating_sub(held.since());
     let cpu_time_needed = question.window as f64 / PIECES_OF_WORK_IN_A_WINDOW * question.wanted_cores.min(1.0);
-    let needs = |held: &HeldSign| {
-        let at_its_pace = held_for(held) as f64 * cpu_time_needed / held.used_nanos.max(1) as f64;
-        held.needs(question.window).max(at_its_pace as Nanos)
-    };
+    let needs = |held: &HeldSign| held.needs(question.window).max(held.time_to_get(cpu_time_needed, heat.latest.at));
     let left = |held: &HeldSign| needs(held).saturating_sub(held_for(held) + JITTER);
     let nearest = heat.signs.iter().filter(|held| held.finding.is_confirmed).min_by_key(|held| left(held));
     let progress = heat.progress.filter(|(_, at)| heat.latest.at.saturating_sub(*at) <= PROGRESS_COUNTS_FOR);
@@ -54,7 +50,7 @@ fn weigh(heat: &HotHistory, question: &Question) -> Weighed {
         _ if question.pod.host_network => Weighed::Unknown(Doubt::HostNetwork),
         (Some(_), _) if is_elsewhere => Weighed::Unknown(Doubt::OtherContainer),
         (Some(held), _) if left(held) == 0 => Weighed::Stuck(*held, held_for(held)),
-        (Some(held), _) => Weighed::NotYetStuck(*held, held_for(held), needs(held)),
+        (Some(held), _) => Weighed::NotYetStuck { held: *held, held_for: held_for(held), needs: needs(held) },
         (None, Some((sign, _))) => Weighed::Working(sign),
         (None, None) => Weighed::Unknown(heat.doubt.clone()),
     }
@@ -95,7 +91,7 @@ fn in_words(weighed: Weighed, window: Nanos) -> Diagnosis {
     };
     match weighed {
         Weighed::Stuck(held, held_for) => Diagnosis { verdict: Verdict::Stuck, ..of_sign(held, held_for) },
-        Weighed::NotYetStuck(held, held_for, needs) => {
+        Weighed::NotYetStuck { held, held_for, needs } => {
             let so_far = of_sign(held, held_for);
             let why = if needs > held.needs(window) { ", as it gets so little CPU time" } else { "" };
             let reason = format!("{}; that counts as stuck after {}{why}", so_far.reason, span(seconds(needs)));

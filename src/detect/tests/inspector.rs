@@ -1,6 +1,8 @@
 //! What the diagnosis makes of the inspector's findings.
 
 use super::scripted_pod::{PORT, Row, ScriptedPod};
+use crate::api::diagnosis::Verdict;
+use crate::detect::diagnosis::{Question, diagnose};
 use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Stack};
 use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound};
 use crate::model::observation::ThreadReading;
@@ -41,6 +43,20 @@ fn a_loop_that_repeats_for_all_of_for_seconds_is_stuck_even_beside_threads_that_
     );
     let no_longer_looks = |seconds: u64| looping(seconds.min(15));
     assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], no_longer_looks).verdict(30), "unknown repeats");
+}
+
+#[test]
+fn on_a_full_node_cpu_time_from_before_a_repetition_began_anew_does_not_count() {
+    // It gets 100m, and a third of 30 s at a whole core is 10 s.
+    let verdict = |seconds: u64| {
+        let mut pod = ScriptedPod::new(&[]);
+        pod.hot_with(seconds, 0.0, |pod, step| {
+            pod.latest.inspection = Some(Box::new(looping(if step < 18 { step * 5 } else { step * 5 - 88 })));
+            Vec::new()
+        });
+        diagnose(&pod.history, &Question { wanted_cores: 1.0, ..pod.question(30) }).verdict
+    };
+    assert_eq!([verdict(150), verdict(200)], [Verdict::Unknown, Verdict::Stuck]);
 }
 
 #[test]
