@@ -181,7 +181,7 @@ pub struct Connection {
     /// Whether its other end is in the pod too, as a proxy's is.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_within_pod: bool,
-    /// By which the inspector finds a TCP socket. It is not recorded.
+    /// A TCP socket's inode, which the inspector needs to find it. It is not recorded.
     #[serde(skip)]
     pub inode: u64,
 }

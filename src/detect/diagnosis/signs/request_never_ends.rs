@@ -9,6 +9,7 @@
 use std::collections::BTreeSet;
 
 use super::sign::{Finding, StuckSign};
+use crate::detect::diagnosis::past::Rates;
 use crate::detect::diagnosis::step::Step;
 use crate::detect::diagnosis::threads::ThreadUse;
 use crate::model::inspection::MAX_ABANDONED_SOCKETS;
@@ -22,39 +23,61 @@ const MILLIS_TO_NOTICE_A_HEAT: u64 = 3000;
 /// A thread begins on its request within this time.
 const MILLIS_TO_BEGIN_WORK: u64 = 2000;
 
+/// Those that are unfinished, and whose clients have left.
+struct Requests<'a> {
+    count: usize,
+    /// In milliseconds, if the inspector found that of each.
+    ages: Option<&'a [u64]>,
+    /// Whether one had its client as the pod turned hot.
+    had_client: bool,
+    /// Whether one had lost its client before that.
+    was_abandoned_before: bool,
+}
+
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let unfinished = Vec::from_iter(step.abandoned().filter(|connection| connection.unread == 0));
     let was_reset = step.before.dead_sockets() > step.at_heat_start.dead_sockets;
-    let requests = unfinished.len().max(usize::from(was_reset) * step.at_heat_start.reset);
+    let count = unfinished.len().max(usize::from(was_reset) * step.at_heat_start.reset);
     let polls = step.standing_out().iter().any(|thread| thread.past.has_always_run);
-    if !(1..=MAX_ABANDONED_SOCKETS).contains(&requests) || step.has_more_traffic() || polls {
+    if !(1..=MAX_ABANDONED_SOCKETS).contains(&count) || step.has_more_traffic() || polls {
         return None;
     }
-    let ages = step.after.inspection.as_ref().map(|it| &it.unanswered_for_millis).filter(|ages| ages.len() == requests);
-    let was_abandoned_before = unfinished.iter().any(|it| step.at_heat_start.abandoned.contains(&it.id));
-    let sign = StuckSign::RequestNeverEnds { requests };
-    let Some((calm, calm_sockets)) = step.past.calm.zip(step.past.calm_sockets) else {
-        // Nothing ties the requests to the start of the heat, so the same threads must stay the hottest.
-        let thread = step.threads.iter().take(requests).map(|thread| thread.host_id).min()?;
-        let has_own_threads = ages.is_some_and(|ages| have_a_hot_thread_each(step, ages));
-        let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
-        let has_only_workers = workers == requests && step.rates.work(step.pod) > 0.0 && has_no_client(step);
-        let finding = Finding::new(sign, thread.into(), has_own_threads || has_only_workers);
-        return (has_own_threads || was_abandoned_before).then_some(finding);
+    let requests = Requests {
+        count,
+        ages: step.after.inspection.as_ref().map(|it| &it.unanswered_for_millis[..]).filter(|ages| ages.len() == count),
+        had_client: step.at_heat_start.reset > 0
+            || unfinished.iter().any(|it| step.at_heat_start.with_client.contains(&it.id)),
+        was_abandoned_before: unfinished.iter().any(|it| step.at_heat_start.abandoned.contains(&it.id)),
     };
-    let had_client =
-        step.at_heat_start.reset > 0 || unfinished.iter().any(|it| step.at_heat_start.with_client.contains(&it.id));
+    match step.past.calm.zip(step.past.calm_sockets) {
+        Some((calm, calm_sockets)) => after_calm(step, &requests, &calm, calm_sockets),
+        None => with_no_calm_past(step, &requests),
+    }
+}
+
+fn after_calm(step: &Step, requests: &Requests, calm: &Rates, calm_sockets: u32) -> Option<Finding> {
     // With no more sockets than while calm, it could be an old connection that leaked as its client left.
     let is_new = step.at_heat_start.sockets > calm_sockets;
-    let came_with_heat = is_new || ages.is_some_and(|ages| are_as_old_as_heat(step, ages));
-    if !came_with_heat || !had_client || was_abandoned_before {
+    let came_with_heat = is_new || requests.ages.is_some_and(|ages| are_as_old_as_heat(step, ages));
+    if !came_with_heat || !requests.had_client || requests.was_abandoned_before {
         return None;
     }
     let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
     let has_usual_clients = serves_as_before && sockets_in_use(step)? <= calm_sockets as usize;
     let has_no_other_load =
-        (1..=requests).contains(&step.standing_out().len()) && (has_usual_clients || has_no_client(step));
-    Some(Finding::new(sign, 0, has_no_other_load))
+        (1..=requests.count).contains(&step.standing_out().len()) && (has_usual_clients || has_no_client(step));
+    Some(Finding::new(StuckSign::RequestNeverEnds { requests: requests.count }, 0, has_no_other_load))
+}
+
+fn with_no_calm_past(step: &Step, requests: &Requests) -> Option<Finding> {
+    // Nothing ties the requests to the start of the heat, so the same threads must stay the hottest.
+    let thread = step.threads.iter().take(requests.count).map(|thread| thread.host_id).min()?;
+    let has_own_threads = requests.ages.is_some_and(|ages| have_a_hot_thread_each(step, ages));
+    let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
+    let has_only_workers = workers == requests.count && step.rates.work(step.pod) > 0.0 && has_no_client(step);
+    let sign = StuckSign::RequestNeverEnds { requests: requests.count };
+    let finding = Finding::new(sign, thread.into(), has_own_threads || has_only_workers);
+    (has_own_threads || requests.was_abandoned_before).then_some(finding)
 }
 
 fn are_as_old_as_heat(step: &Step, request_ages: &[u64]) -> bool {
