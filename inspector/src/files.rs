@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -21,8 +23,7 @@ pub struct FilePositions {
 
 impl FilePositions {
     pub fn read(process: &PodProcess) -> Result<FilePositions> {
-        let position = |entry: fs::DirEntry| {
-            let (number, path) = (entry.file_name().into_string().ok()?, fs::read_link(entry.path()).ok()?);
+        let position = |(number, path): (RawFd, PathBuf)| {
             // Sockets and pipes have no path, and the kernel's own files hold no work.
             if !path.is_absolute() || ["/dev", "/proc", "/sys"].iter().any(|folder| path.starts_with(folder)) {
                 return None;
@@ -31,8 +32,8 @@ impl FilePositions {
             let position = info.lines().next()?.strip_prefix("pos:")?.trim().parse().ok()?;
             Some((format!("{number} {:.200}", path.display().to_string()), position))
         };
-        let entries = fs::read_dir(process.path("fd"))?.map_while(Result::ok).take(MAX_DESCRIPTORS);
-        Ok(FilePositions { positions: entries.filter_map(position).collect(), cpu_time: process.cpu_time()? })
+        let positions = process.descriptors()?.take(MAX_DESCRIPTORS).filter_map(position).collect();
+        Ok(FilePositions { positions, cpu_time: process.cpu_time()? })
     }
 
     pub fn bytes_per_cpu_second_since(&self, earlier: &FilePositions) -> u64 {

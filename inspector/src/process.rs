@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -58,6 +58,12 @@ impl PodProcess {
 
     pub fn path(&self, file: &str) -> PathBuf {
         format!("/proc/{}/{file}", self.id).into()
+    }
+
+    /// The number of each open descriptor, and what it links to.
+    pub fn descriptors(&self) -> Result<impl Iterator<Item = (RawFd, PathBuf)> + use<>> {
+        let entries = std::fs::read_dir(self.path("fd"))?.map_while(Result::ok);
+        Ok(entries.filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, std::fs::read_link(it.path()).ok()?))))
     }
 
     /// Those that are the likeliest to use CPU time come first.

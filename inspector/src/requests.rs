@@ -1,6 +1,5 @@
 //! When the requests arrived that a process never answered. Only a socket itself can tell, so this look borrows it.
 
-use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -24,11 +23,9 @@ pub fn ages(process: &PodProcess, inodes: &[u64]) -> Result<RequestAges> {
     process.check_unchanged()?;
     let mut wanted = Vec::from_iter(inodes.iter().take(MAX_ABANDONED_SOCKETS).map(|inode| format!("socket:[{inode}]")));
     let mut ages = Vec::new();
-    for entry in fs::read_dir(process.path("fd"))?.map_while(Result::ok).take(MAX_DESCRIPTORS) {
-        let Ok(link) = fs::read_link(entry.path()) else { continue };
+    for (number, link) in process.descriptors()?.take(MAX_DESCRIPTORS) {
         let Some(index) = wanted.iter().position(|name| link.as_os_str() == name.as_str()) else { continue };
         wanted.swap_remove(index);
-        let number = entry.file_name().to_string_lossy().parse()?;
         let socket = pidfd_getfd(&handle, number, PidfdGetfdFlags::empty()).context("a socket cannot be read")?;
         // The process may have closed it meanwhile, and used its number again.
         let inode = rustix::fs::fstat(&socket)?.st_ino;
