@@ -129,8 +129,8 @@ fn follow(watch: &Mutex<Watch>) {
             follower.take_stack(watch, &target);
         }
         std::thread::sleep(next_look.saturating_duration_since(Instant::now()));
-        follower.look_at_requests(watch, &target);
-        let pause = follower.look_for_progress(watch, &target);
+        let least_pause = follower.look_at_requests(watch, &target);
+        let pause = follower.look_for_progress(watch, &target).max(least_pause);
         next_look = Instant::now() + pause;
     }
 }
@@ -164,16 +164,19 @@ impl Follower {
         });
     }
 
-    /// A socket is borrowed only once: if its owner closes it meanwhile, it stays in their epoll set for that moment.
-    fn look_at_requests(&self, watch: &Mutex<Watch>, target: &Target) {
+    /// Gives the least pause before the next look.
+    ///
+    /// Each socket is borrowed only once in a heat. While we hold it, a close by its owner does not take it out of the
+    /// owner's epoll set.
+    fn look_at_requests(&self, watch: &Mutex<Watch>, target: &Target) -> Duration {
         let new: Vec<u64> = {
             let Watch { abandoned_sockets, found, .. } = &*lock(watch);
             abandoned_sockets.iter().copied().filter(|inode| !found.requests.contains_key(inode)).collect()
         };
-        let result = if new.is_empty() {
-            Ok(RequestAges::new())
+        let (result, cpu_time) = if new.is_empty() {
+            (Ok(RequestAges::new()), Duration::ZERO)
         } else {
-            child::run(&Task::Requests(target.clone(), new), PROGRESS_SLOTS.take()).0
+            child::run(&Task::Requests(target.clone(), new), PROGRESS_SLOTS.take())
         };
         self.store(watch, |found| {
             found.requests_failure = result.as_ref().err().map(|error| format!("{error:#}"));
@@ -181,6 +184,7 @@ impl Follower {
                 found.requests.insert(inode, age.and_then(|age| Instant::now().checked_sub(age)));
             }
         });
+        cpu_time * PAUSE_TO_CPU_TIME_RATIO
     }
 
     /// Gives the pause before the next look.
