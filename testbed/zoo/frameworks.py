@@ -203,8 +203,8 @@ SAMPLE = (
 )
 # Each gets a small part of its limit, as a pod with no limit fills the node.
 # A sign must hold for longer there.
-A_FIFTH = {"resources": {"limits": {"cpu": "200m"}, "requests": {"cpu": "35m"}}}
-STARVED = again("starved", *SAMPLE, container=A_FIFTH, watched_longer=25)
+GETS_A_FIFTH_OF_ITS_LIMIT = {"resources": {"limits": {"cpu": "200m"}, "requests": {"cpu": "35m"}}}
+STARVED = again("starved", *SAMPLE, container=GETS_A_FIFTH_OF_ITS_LIMIT, watched_longer=25)
 # The same under a limit that the kernel's figure for the wait does not reach.
 ONE_CORE = {"resources": {"limits": {"cpu": "1"}, "requests": {"cpu": "20m"}}}
 STARVED += again(

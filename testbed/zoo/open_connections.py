@@ -7,9 +7,9 @@ BUSY, STUCK, _ = Truth
 ONE_HEAVY = keep_alive("/heavy", 1, 0, patience=30)
 
 
-def case(name: str, program: str, truth: Truth, path: str, later_by: int = 0, hot: Client = NOBODY) -> Case:
-    """`path` is asked for so many seconds after `hot` begins."""
-    calm = together(keep_alive("/", 1, 0.2), on_open_connection(CALM_SECONDS + later_by, path))
+def case(name: str, program: str, truth: Truth, path: str, delay: int = 0, hot: Client = NOBODY) -> Case:
+    """`path` is asked for `delay` seconds after `hot` begins."""
+    calm = together(keep_alive("/", 1, 0.2), on_open_connection(CALM_SECONDS + delay, path))
     return Case(name, program, truth, hot, calm=calm)
 
 
