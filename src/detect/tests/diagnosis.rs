@@ -46,7 +46,7 @@ fn a_gap_in_the_observations_does_not_count() {
 
 #[test]
 fn a_heat_that_follows_a_hot_start_has_the_time_between_as_its_past() {
-    let mut server = ScriptedPod::new(&[PORT]);
+    let mut server = ScriptedPod { has_idle_thread: true, ..ScriptedPod::new(&[PORT]) };
     server.hot(15, 0.0, &[]).observe(5, true, 20.0, &[(1, Open, 0)]);
     let first = Observation { begins_heat: true, ..server.advance(30, true, 20.0, &[(1, Open, 0), (2, Open, 0)]) };
     server.history.push(&server.pod, &first);

@@ -23,6 +23,7 @@ pub struct ScriptedPod {
     /// Whether that thread goes on waiting while the pod is hot.
     pub waits: bool,
     pub thread: ThreadDetails,
+    pub has_idle_thread: bool,
     pub segment_bytes: u64,
 }
 
@@ -39,13 +40,14 @@ impl ScriptedPod {
             latest,
             waits: false,
             thread,
+            has_idle_thread: false,
             segment_bytes: 2000,
         }
     }
 
     /// It has answered two clients 20 times a second for a calm minute.
     pub fn server() -> ScriptedPod {
-        let mut server = ScriptedPod::new(&[PORT]);
+        let mut server = ScriptedPod { has_idle_thread: true, ..ScriptedPod::new(&[PORT]) };
         server.totals().arrivals = 2;
         server.calm(60, 20.0, &[(1, ConnectionState::Open, 0), (2, ConnectionState::Open, 0)]);
         server
@@ -93,8 +95,10 @@ impl ScriptedPod {
         connections.sort_by_key(|connection| connection.id);
         let details = Some(self.thread.clone());
         let thread = ThreadReading { user_millis: latest.used_nanos / 1_000_000, details, ..ThreadReading::default() };
+        let idle = self.has_idle_thread.then(|| ThreadReading { host_id: 100, ..ThreadReading::default() });
+        let threads = [thread].into_iter().chain(idle).collect();
         let age_millis = Some(latest.at / 1_000_000);
-        Observation { connections: Some(connections), threads: vec![thread], age_millis, ..latest.clone() }
+        Observation { connections: Some(connections), threads, age_millis, ..latest.clone() }
     }
 
     pub fn calm(&mut self, seconds: u64, segments: f64, rows: &[Row]) -> &mut ScriptedPod {

@@ -135,6 +135,9 @@ fn an_abandoned_socket_is_a_sign_only_if_it_came_with_the_heat_and_nothing_else_
     let mut polls = ScriptedPod::server();
     polls.thread.asleep_millis = Some(0);
     assert_eq!(polls.observe(1, true, 20.0, WAITING).hot(35, 20.0, UNFINISHED).verdict(30), "unknown");
+    let mut event_loop = ScriptedPod { has_idle_thread: false, ..ScriptedPod::server() };
+    let verdict = event_loop.observe(1, true, 20.0, WAITING).hot(35, 20.0, UNFINISHED).verdict(30);
+    assert_eq!(verdict, "unknown", "its only thread goes on answering");
     let mut seen_as_its_use_jumped = ScriptedPod::server();
     seen_as_its_use_jumped.observe(1, false, 20.0, WAITING).observe(1, true, 20.0, UNFINISHED);
     assert_eq!(seen_as_its_use_jumped.hot(30, 20.0, UNFINISHED).verdict(30), "stuck request_never_ends");

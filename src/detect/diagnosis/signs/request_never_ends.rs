@@ -63,7 +63,9 @@ fn after_calm(step: &Step, requests: &Requests, calm: &Rates, calm_sockets: u32)
         return None;
     }
     let serves_as_before = step.rates.segments >= calm.segments * SHARE_OF_USUAL_SEGMENTS;
-    let has_usual_clients = serves_as_before && sockets_in_use(step)? <= calm_sockets as usize;
+    // With no thread to spare, the answers come from a hot one.
+    let has_a_spare_thread = step.thread_count > requests.count;
+    let has_usual_clients = serves_as_before && has_a_spare_thread && sockets_in_use(step)? <= calm_sockets as usize;
     let has_no_other_load =
         (1..=requests.count).contains(&step.standing_out().len()) && (has_usual_clients || has_no_client(step));
     Some(Finding::new(StuckSign::RequestNeverEnds { requests: requests.count }, 0, has_no_other_load))
