@@ -27,12 +27,12 @@ const BORROWING_CALLS: [libc::c_long; 2] = [libc::SYS_pidfd_open, libc::SYS_pidf
 
 /// Whether a look can get at a tenant's sockets. One that parses a tenant's memory or files cannot.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Sockets {
+pub enum Borrowing {
     Refused,
-    MayBeBorrowed,
+    Allowed,
 }
 
-pub fn confine(memory_mib: u64, sockets: Sockets) -> Result<()> {
+pub fn confine(memory_mib: u64, borrowing: Borrowing) -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // A core file would hold a tenant's memory.
     for (resource, most) in [(Resource::Data, memory_mib << 20), (Resource::Core, 0)] {
@@ -42,12 +42,12 @@ pub fn confine(memory_mib: u64, sockets: Sockets) -> Result<()> {
     setrlimit(Resource::Cpu, Rlimit { current: Some(MAX_CPU_SECONDS), maximum: Some(MAX_CPU_SECONDS + 1) })?;
     // SAFETY: it only sets a timer, whose signal ends this process.
     unsafe { libc::alarm(MAX_SECONDS) };
-    refuse_calls(sockets)
+    refuse_calls(borrowing)
 }
 
-fn refuse_calls(sockets: Sockets) -> Result<()> {
-    let borrowing = BORROWING_CALLS.into_iter().filter(|_| sockets == Sockets::Refused);
-    let rules = REFUSED_CALLS.into_iter().chain(borrowing).map(|call| (call, Vec::new())).collect();
+fn refuse_calls(borrowing: Borrowing) -> Result<()> {
+    let also_refused = BORROWING_CALLS.into_iter().filter(|_| borrowing == Borrowing::Refused);
+    let rules = REFUSED_CALLS.into_iter().chain(also_refused).map(|call| (call, Vec::new())).collect();
     let (refusal, architecture) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, architecture)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
@@ -67,9 +67,9 @@ mod tests {
         let mut sleeper = Command::new("sleep").arg("60").spawn().unwrap();
         let pid = Pid::from_child(&sleeper);
         // The filter applies only to the thread that installs it.
-        let results = [Sockets::Refused, Sockets::MayBeBorrowed].map(|sockets| {
+        let results = [Borrowing::Refused, Borrowing::Allowed].map(|borrowing| {
             let confined = std::thread::spawn(move || {
-                refuse_calls(sockets).unwrap();
+                refuse_calls(borrowing).unwrap();
                 // SAFETY: this request reads no memory.
                 let traced = unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid.as_raw_nonzero().get(), 0, 0) };
                 (traced, kill_process(pid, Signal::STOP), pidfd_open(pid, PidfdFlags::empty()).is_ok())

@@ -5,9 +5,9 @@ use std::io::{BufWriter, Write};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::confine::{Sockets, confine};
+use crate::confine::{Borrowing, confine};
 use crate::files::FilePositions;
-use crate::inspection::{Repetition, Target};
+use crate::inspection::{Repetition, Sockets, Target};
 use crate::process::{Identity, PodProcess};
 use crate::{repeats, requests, stack};
 
@@ -19,8 +19,7 @@ pub enum Task {
     Stack(Target),
     /// With what the last look of this kind left for the next.
     Progress(Target, Option<String>),
-    /// With the inodes of the sockets to look at.
-    Requests(Target, Vec<u64>),
+    Requests(Target, Sockets),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -43,14 +42,14 @@ struct LastLook {
 pub fn main() -> Result<()> {
     let task = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
     match task {
-        Task::Stack(_) => confine(MIB_FOR_A_STACK, Sockets::Refused)?,
-        Task::Progress(..) => confine(MIB_FOR_OTHER_LOOKS, Sockets::Refused)?,
-        Task::Requests(..) => confine(MIB_FOR_OTHER_LOOKS, Sockets::MayBeBorrowed)?,
+        Task::Stack(_) => confine(MIB_FOR_A_STACK, Borrowing::Refused)?,
+        Task::Progress(..) => confine(MIB_FOR_OTHER_LOOKS, Borrowing::Refused)?,
+        Task::Requests(..) => confine(MIB_FOR_OTHER_LOOKS, Borrowing::Allowed)?,
     }
     match task {
         Task::Stack(target) => reply(&target, stack::take),
         Task::Progress(target, last) => reply(&target, |process| progress(process, last.as_deref())),
-        Task::Requests(target, inodes) => reply(&target, |process| requests::ages(process, &inodes)),
+        Task::Requests(target, sockets) => reply(&target, |process| requests::ages(process, &sockets)),
     }
 }
 

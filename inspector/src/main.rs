@@ -4,6 +4,7 @@
 
 mod binary;
 mod child;
+mod clients;
 mod confine;
 mod files;
 mod go;

@@ -1,4 +1,4 @@
-//! A pod's process, which can only be read.
+//! A pod's process. Nothing here can change it.
 
 use std::fs::File;
 use std::ops::Range;
@@ -173,6 +173,11 @@ impl PodProcess {
 /// A path by which a library can open what is already open.
 pub fn own_path(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// `link` is what a descriptor links to.
+pub fn socket_inode(link: &Path) -> Option<u64> {
+    link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
 pub fn mapped_file(map: &MemoryMap) -> Option<&Path> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use crate::child;
-use crate::inspection::{Inspection, Question, Repetition, Stack, Target};
+use crate::inspection::{Inspection, Question, Repetition, Sockets, Stack, Target};
 use crate::look::{Progress, Task};
 use crate::requests::RequestAges;
 use crate::slots::{Slots, lock};
@@ -27,7 +27,7 @@ const REPETITION_COUNTS_FOR: Duration = Duration::from_secs(30);
 
 /// A stack can take much memory. A look for progress takes little, and mostly waits for the process to run.
 static STACK_SLOTS: Slots = Slots::new(2);
-static PROGRESS_SLOTS: Slots = Slots::new(16);
+static OTHER_SLOTS: Slots = Slots::new(16);
 
 /// By the pod's UID. A watch belongs to its thread, and ends with it.
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub struct Watches(HashMap<String, Weak<Mutex<Watch>>>);
 
 struct Watch {
     target: Target,
-    abandoned_sockets: Vec<u64>,
+    sockets: Sockets,
     until: Instant,
     /// Counts up whenever what was found so far no longer applies.
     restarts: u64,
@@ -55,18 +55,17 @@ struct Found {
 }
 
 impl Watches {
-    pub fn ask(&mut self, Question { pod_uid, target, begins_heat, abandoned_sockets }: Question) -> Inspection {
+    pub fn ask(&mut self, Question { pod_uid, target, begins_heat, sockets }: Question) -> Inspection {
         let until = Instant::now() + if begins_heat { FIRST_WATCH } else { LATER_WATCH };
         if let Some(watch) = self.0.get(&pod_uid).and_then(Weak::upgrade) {
-            return lock(&watch).go_on(target, abandoned_sockets, until, begins_heat);
+            return lock(&watch).go_on(target, sockets, until, begins_heat);
         }
         self.0.retain(|_, watch| watch.strong_count() > 0);
         let failed = |cause: String| Inspection { failure: Some(cause), ..Inspection::default() };
         if self.0.len() >= MAX_PODS {
             return failed(format!("more than {MAX_PODS} pods of the node are hot"));
         }
-        let watch =
-            Arc::new(Mutex::new(Watch { target, abandoned_sockets, until, restarts: 0, found: Found::default() }));
+        let watch = Arc::new(Mutex::new(Watch { target, sockets, until, restarts: 0, found: Found::default() }));
         self.0.insert(pod_uid, Arc::downgrade(&watch));
         match std::thread::Builder::new().spawn(move || follow(&watch)) {
             Ok(_) => Inspection::default(),
@@ -76,12 +75,12 @@ impl Watches {
 }
 
 impl Watch {
-    fn go_on(&mut self, target: Target, abandoned_sockets: Vec<u64>, until: Instant, begins_heat: bool) -> Inspection {
+    fn go_on(&mut self, target: Target, sockets: Sockets, until: Instant, begins_heat: bool) -> Inspection {
         if begins_heat || target.container_id != self.target.container_id {
             (self.restarts, self.found) = (self.restarts + 1, Found::default());
         }
-        self.found.requests.retain(|inode, _| abandoned_sockets.contains(inode));
-        (self.target, self.abandoned_sockets, self.until) = (target, abandoned_sockets, until);
+        self.found.requests.retain(|inode, _| sockets.abandoned.contains(inode));
+        (self.target, self.sockets, self.until) = (target, sockets, until);
         let found = &self.found;
         Inspection {
             stack: found.stack.clone(),
@@ -164,19 +163,21 @@ impl Follower {
         });
     }
 
-    /// Gives the least pause before the next look.
+    /// Finds the age of each abandoned socket's request, and gives the least pause before the next look.
     ///
-    /// Each socket is borrowed only once in a heat. While we hold it, a close by its owner does not take it out of the
+    /// A socket that was read is not borrowed again: while we hold it, a close by its owner does not take it out of the
     /// owner's epoll set.
     fn look_at_requests(&self, watch: &Mutex<Watch>, target: &Target) -> Duration {
-        let new: Vec<u64> = {
-            let Watch { abandoned_sockets, found, .. } = &*lock(watch);
-            abandoned_sockets.iter().copied().filter(|inode| !found.requests.contains_key(inode)).collect()
+        let new = {
+            let Watch { sockets, found, .. } = &*lock(watch);
+            let mut new = sockets.clone();
+            new.abandoned.retain(|inode| !found.requests.contains_key(inode));
+            new
         };
-        let (result, cpu_time) = if new.is_empty() {
+        let (result, cpu_time) = if new.abandoned.is_empty() {
             (Ok(RequestAges::new()), Duration::ZERO)
         } else {
-            child::run(&Task::Requests(target.clone(), new), PROGRESS_SLOTS.take())
+            child::run(&Task::Requests(target.clone(), new), OTHER_SLOTS.take())
         };
         self.store(watch, |found| {
             found.requests_failure = result.as_ref().err().map(|error| format!("{error:#}"));
@@ -190,7 +191,7 @@ impl Follower {
     /// Gives the pause before the next look.
     fn look_for_progress(&mut self, watch: &Mutex<Watch>, target: &Target) -> Duration {
         let task = Task::Progress(target.clone(), self.for_next_look.take());
-        let (result, cpu_time) = child::run(&task, PROGRESS_SLOTS.take());
+        let (result, cpu_time) = child::run(&task, OTHER_SLOTS.take());
         let Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look } =
             result.unwrap_or_else(|error| Progress { failure: Some(format!("{error:#}")), ..Progress::default() });
         self.for_next_look = for_next_look;

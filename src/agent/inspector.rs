@@ -8,10 +8,12 @@ use std::time::Duration;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::clock;
-use crate::model::inspection::{Inspection, MAX_ABANDONED_SOCKETS, MAX_MESSAGE_BYTES, Question, Target};
-use crate::model::observation::{ConnectionState, Observation};
+use crate::model::inspection::{Inspection, MAX_ABANDONED_SOCKETS, MAX_MESSAGE_BYTES, Question, Sockets, Target};
+use crate::model::observation::{Connection, ConnectionState, Observation};
 use crate::model::pod::Pod;
 
+/// The inspector must find a thread for each.
+const MAX_SOCKETS_WITH_CLIENT: usize = 200;
 /// It answers from what it already knows.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// After a failure it is left alone for this long, so that one that hangs does not delay every pod's observation.
@@ -35,8 +37,8 @@ impl Inspector {
         let container_id = pod.containers.get(details.container)?.id.clone()?;
         let target = Target { container_id, process: details.process, thread: thread.host_id };
         if self.failure.as_ref().is_none_or(|(_, at)| clock::mono() > *at + PAUSE) {
-            let (begins_heat, abandoned_sockets) = (observation.begins_heat, abandoned_sockets(observation));
-            match self.ask(&Question { pod_uid: pod.uid.to_string(), target, begins_heat, abandoned_sockets }) {
+            let (begins_heat, sockets) = (observation.begins_heat, sockets(observation));
+            match self.ask(&Question { pod_uid: pod.uid.to_string(), target, begins_heat, sockets }) {
                 Ok(inspection) => {
                     self.failure.take().inspect(|_| tracing::info!("the inspector answers again"));
                     return Some(inspection);
@@ -71,9 +73,12 @@ impl Inspector {
     }
 }
 
-/// The inodes of the sockets whose request was read and whose client has left. None is given if there are too many.
-fn abandoned_sockets(observation: &Observation) -> Vec<u64> {
-    let abandoned = observation.inbound().filter(|it| it.state == ConnectionState::Abandoned && it.unread == 0);
-    let inodes = Vec::from_iter(abandoned.map(|connection| connection.inode).filter(|inode| *inode > 0));
-    if inodes.len() <= MAX_ABANDONED_SOCKETS { inodes } else { Vec::new() }
+fn sockets(observation: &Observation) -> Sockets {
+    let (abandoned, others): (Vec<&Connection>, Vec<&Connection>) =
+        observation.inbound().partition(|it| it.state == ConnectionState::Abandoned);
+    let abandoned = Vec::from_iter(abandoned.iter().filter(|it| it.unread == 0 && it.inode > 0).map(|it| it.inode));
+    if !(1..=MAX_ABANDONED_SOCKETS).contains(&abandoned.len()) || others.len() > MAX_SOCKETS_WITH_CLIENT {
+        return Sockets::default();
+    }
+    Sockets { abandoned, with_client: others.iter().map(|it| it.inode).collect() }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// Of a question or an answer.
 pub const MAX_MESSAGE_BYTES: u64 = 32 << 10;
-/// More than this are a burst of requests that take long, or a leak.
+/// A pod with more has had a burst of requests that take long, or it leaks sockets.
 pub const MAX_ABANDONED_SOCKETS: usize = 4;
 pub const MAX_FRAMES: usize = 16;
 pub const MAX_FRAME_BYTES: usize = 200;
@@ -18,9 +18,17 @@ pub struct Question {
     pub target: Target,
     /// Whatever was found in the pod's earlier heat no longer counts.
     pub begins_heat: bool,
-    /// The inodes of the pod's TCP sockets whose clients have left.
     #[serde(default)]
-    pub abandoned_sockets: Vec<u64>,
+    pub sockets: Sockets,
+}
+
+/// The inodes of the connections that clients made to a pod. Both lists are empty if either would be too long.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sockets {
+    /// Their requests were read, and their clients have left.
+    pub abandoned: Vec<u64>,
+    pub with_client: Vec<u64>,
 }
 
 /// A hot pod's hottest thread. The ids are the node's.

@@ -1,12 +1,6 @@
 """What it finds in programs that loop or compute."""
 
-import contextlib
 import shutil
-import socket
-import time
-from pathlib import Path
-
-import pytest
 
 from testbed import until
 
@@ -88,45 +82,3 @@ def test_loops_repeat_and_computations_never_do(inspector, start):
     assert {command: longest[command] for command in others} == dict.fromkeys(others, 0)
     assert reads_files == {f"{PYTHON} scan_file"}
     assert "repetition" not in inspector.ask(pods[loops[0]], begins_heat=True)
-
-
-def test_it_tells_how_long_ago_a_request_came_only_if_its_client_waited_in_vain(inspector, start):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    pod = start(f"/usr/bin/python3 jobs.py threads {port}")
-
-    def connect():
-        with contextlib.suppress(ConnectionError):
-            return socket.create_connection(("127.0.0.1", port))
-
-    def abandoned():
-        rows = (row.split() for row in Path("/proc/net/tcp").read_text().splitlines())
-        return [int(row[9]) for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "08" and row[9] != "0"]
-
-    def converse(*paths, patience=0.7):
-        """Waits for each answer but that to /forget. Gives the time of the last request."""
-        with until("the server", connect, every=0.1) as client, client.makefile("rb") as answers:
-            for path in paths:
-                # The kernel tells a request from the answer before it only by their times.
-                time.sleep(0.05)
-                asked = time.monotonic()
-                client.sendall(f"GET {path} HTTP/1.1\r\n\r\n".encode())
-                assert path == "/forget" or answers.read(2041).endswith(b"x")
-            time.sleep(patience)
-        return asked
-
-    on_a_new_connection = converse("/forget")
-    converse("/block")
-    converse("/forget", patience=0)
-    on_an_open_connection = converse("/heavy", "/forget")
-    until("four abandoned sockets", lambda: len(abandoned()) == 4)
-
-    def arrivals():
-        ages = inspector.ask(pod, abandonedSockets=abandoned()).get("unansweredForMillis", [])
-        return sorted(time.monotonic() - age / 1000 for age in ages)
-
-    found = until("the requests", arrivals, every=0.2)
-    assert found == pytest.approx([on_a_new_connection, on_an_open_connection], abs=0.5)
-    assert "unansweredForMillis" not in inspector.ask(pod, abandonedSockets=[])
-    assert len(abandoned()) == 4
-    converse("/")

@@ -24,6 +24,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self.path == "/forget":
             threading.Event().wait()
+        if self.path == "/keep-alive":
+            self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 1)
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         if self.path == "/stall":
             compute(18)
         if self.path == "/batch":
