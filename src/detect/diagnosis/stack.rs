@@ -11,7 +11,7 @@ pub(super) fn evidence(inspection: &Inspection) -> Option<Stack> {
     let shown = |text: &String, bytes: usize| truncate(&printable(truncate(text, bytes)), bytes).to_owned();
     let found = inspection.stack.as_ref();
     let failure = inspection.failure.as_ref().map(|cause| match found {
-        Some(_) => format!("It was not searched for the sign repeats, as {cause}."),
+        Some(_) => format!("A search for signs failed, as {cause}."),
         None => format!("There is no stack, as {cause}."),
     });
     let notes = Vec::from_iter(found.and_then(|stack| stack.advice.clone()).into_iter().chain(failure));
