@@ -19,7 +19,8 @@ COPY --from=build /out/ /
 # An id that no workload is likely to share: see docs/security.md.
 USER 60917:60917
 # These keep the memory flat. Large buffers, such as those that compress a page, go back to the kernel at once. A thread
-# caches only small blocks, as a full cache takes 230 KiB. All share the one heap that malloc_trim can trim to its end.
+# caches only small blocks, as a full cache takes 230 KiB. All threads share one heap, as the agent's malloc_trim
+# shrinks no other from its end.
 ENV GLIBC_TUNABLES=glibc.malloc.mmap_threshold=32768:glibc.malloc.tcache_max=256:glibc.malloc.arena_max=1
 EXPOSE 9479
 ENTRYPOINT ["/cpu-reaper"]

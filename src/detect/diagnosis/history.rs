@@ -20,8 +20,8 @@ const LONG_HEAT: Nanos = 10 * SECOND;
 /// However short `forSeconds` is, a sign must hold this long. A pause for garbage collection can last seconds.
 const SHORTEST_SIGN: Nanos = 8 * SECOND;
 
-/// Once a pod's threads have been seen to sleep, its waits for a CPU do not count for this long. That ends its heat.
-const NO_LOOP_FOR: Nanos = 15 * SECOND;
+/// Once a pod's threads have been seen to sleep, its waits for a CPU are not counted as use for this long.
+const WAITS_IGNORED_FOR: Nanos = 15 * SECOND;
 
 /// A sign that has held in every step since some time.
 #[derive(Clone, Copy, Debug)]
@@ -121,7 +121,7 @@ impl History {
 
     /// Whether a wait for a CPU may be that of a loop. Only its threads can tell, and they are read once it is hot.
     pub fn may_loop(&self, now: MonoNanos) -> bool {
-        self.failure.is_none() && self.last_seen_sleeping.is_none_or(|at| now >= at.saturating_add(NO_LOOP_FOR))
+        self.failure.is_none() && self.last_seen_sleeping.is_none_or(|at| now >= at.saturating_add(WAITS_IGNORED_FOR))
     }
 
     pub fn has_stuck_sign(&self) -> bool {

@@ -1,10 +1,11 @@
 //! A request that came with the heat is unfinished long after its client left, and the pod has no other new load.
 //!
-//! A socket can also be left open by mistake, so it must have been seen with its client as the pod turned hot. It must
-//! be a new one too, unless the inspector finds that its request came just then.
+//! A socket can also be left open by mistake. So the request's client must have been seen as the pod turned hot, and
+//! either its connection was new then, or the inspector finds that the request came then.
 //!
-//! A pod that was hot before the agent started cannot show that. The inspector may find that a hot thread was started
-//! for each request. If not, the pod must have a hot worker for each, go on answering, and at some moment have no client.
+//! If the pod was hot before the agent started, nobody saw how the heat began. Then either the inspector finds that a hot
+//! thread was started for each request, or the pod has a hot worker for each, goes on answering, and at some moment has
+//! no client.
 
 use std::collections::BTreeSet;
 
@@ -23,10 +24,10 @@ const MILLIS_TO_NOTICE_A_HEAT: u64 = 3000;
 /// A thread begins on its request within this time.
 const MILLIS_TO_BEGIN_WORK: u64 = 2000;
 
-/// Those that are unfinished, and whose clients have left.
+/// The requests that are unfinished, and whose clients have left.
 struct Requests<'a> {
     count: usize,
-    /// In milliseconds, if the inspector found that of each.
+    /// In milliseconds. None unless the inspector found the age of every one.
     ages: Option<&'a [u64]>,
     /// Whether one had its client as the pod turned hot.
     had_client: bool,
@@ -72,13 +73,13 @@ fn after_calm(step: &Step, requests: &Requests, calm: &Rates, calm_sockets: u32)
 }
 
 fn with_no_calm_past(step: &Step, requests: &Requests) -> Option<Finding> {
-    // Nothing ties the requests to the start of the heat, so the same threads must stay the hottest.
-    let thread = step.threads.iter().take(requests.count).map(|thread| thread.host_id).min()?;
+    // Nothing ties the requests to the start of the heat, so the sign begins anew when this thread changes.
+    let first_hot_thread = step.threads.iter().take(requests.count).map(|thread| thread.host_id).min()?;
     let has_own_threads = requests.ages.is_some_and(|ages| have_a_hot_thread_each(step, ages));
     let workers = step.standing_out().iter().filter(|thread| thread.past.waited_for_work).count();
-    let has_only_workers = workers == requests.count && step.rates.work(step.pod) > 0.0 && has_no_client(step);
+    let has_workers_and_no_load = workers == requests.count && step.rates.work(step.pod) > 0.0 && has_no_client(step);
     let sign = StuckSign::RequestNeverEnds { requests: requests.count };
-    let finding = Finding::new(sign, thread.into(), has_own_threads || has_only_workers);
+    let finding = Finding::new(sign, first_hot_thread.into(), has_own_threads || has_workers_and_no_load);
     (has_own_threads || requests.was_abandoned_before).then_some(finding)
 }
 
