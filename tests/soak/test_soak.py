@@ -15,17 +15,17 @@ from workloads import API_FAILURES, HOT_AND_HEALTHY, NAMESPACE, RULES, WORKLOADS
 
 from benches.meter import memory
 from testbed import LOGS, ROOT, api, until
-from testbed.agent import series
-from testbed.daemon_set import HOME, agent_pid, inspector_pid, page
+from testbed.agent import fetch, series
+from testbed.daemon_set import HOME, agent_pid, agent_url, inspector_pid, page
 from testbed.node import pid_of, start_api_server
 from testbed.sandbox import highest_cpu_weight
 
 SECONDS = int(os.environ.get("SOAK_MINUTES", "60")) * 60
-# One agent lasts this long at the end, to show a leak. Its heap takes about 15 minutes to reach its full size.
-LAST_AGENT = SECONDS * 0.6
+# One agent lasts this long at the end, to show a leak. Its list of reaps takes about 10 minutes to fill.
+LAST_AGENT_SECONDS = SECONDS * 0.6
 # No pod gets stuck and nothing restarts in these last seconds, so that all can settle.
 SETTLING = 400
-# Every second fault restarts the agent, whose windows then begin anew. The longest forSeconds fits between two.
+# One fault in two restarts the agent, whose windows then begin anew. The longest forSeconds fits between two.
 BETWEEN_FAULTS = 165
 # How long the API server is down.
 OUTAGE = 20
@@ -34,7 +34,7 @@ MARGIN = 150
 # A swap, into which a fault can be put, usually begins within this time.
 UNTIL_A_SWAP = 120
 # An agent that is replaced has ended, and the next one has started, within this time.
-RESTART = 60
+RESTART_SECONDS = 60
 MOST_GROWTH = {"The agent's own MiB": 0.1, "Its descriptors": 4, "The inspector's own MiB": 0.1}
 
 
@@ -68,10 +68,14 @@ def inject_faults(clients, end):
         if time.time() > end - SETTLING - UNTIL_A_SWAP:
             return faults
         until("a swap", swapping, 300, 1)
-        if fault is restart_api_server or time.time() < end - LAST_AGENT:
+        if fault is restart_api_server or time.time() < end - LAST_AGENT_SECONDS:
             faults.append((fault.__name__, time.time()))
             clients.agent_restarts += fault is not restart_api_server
             fault()
+
+
+def scrape_as_prometheus_does():
+    assert fetch(f"{agent_url()}/metrics", {"Accept-Encoding": "gzip"})[0] == 200
 
 
 def resources_of(agent, inspector):
@@ -88,8 +92,8 @@ async def soak(clients, end):
     while time.time() < end:
         await asyncio.sleep(15)
         with contextlib.suppress(*API_FAILURES, LookupError):
-            await asyncio.to_thread(page)
-        if end - LAST_AGENT + RESTART < time.time() < end - SETTLING:
+            await asyncio.to_thread(scrape_as_prometheus_does)
+        if end - LAST_AGENT_SECONDS + RESTART_SECONDS < time.time() < end - SETTLING:
             # This fails if either has ended.
             last_pids = last_pids or (agent_pid(), inspector_pid())
             use.append(resources_of(*last_pids))
@@ -147,6 +151,11 @@ def test_stuck_pods_and_no_others_are_replaced_and_memory_stays_flat():
     assert Counter(app for app in map(app_of, left) if app != "idle") == {
         name: workload.replicas for name, workload in WORKLOADS.items() if name != "idle"
     }
-    assert {app_of(labels["pod"]) for labels, _ in series(page(), "cpu_reaper_held")} == HOT_AND_HEALTHY
+    held = [labels for labels, _ in series(page(), "cpu_reaper_held")]
+    assert {app_of(labels["pod"]) for labels in held} == HOT_AND_HEALTHY
+    assert {labels["reason"] for labels in held} <= {"working", "undiagnosed"}
+    since_last_pod = list(itertools.takewhile(lambda name: name != "replace_agent", (name for name, _ in faults[::-1])))
+    restarts = {it["name"]: it["restartCount"] for it in api.items("pods", HOME)[0]["status"]["containerStatuses"]}
+    assert restarts == {"cpu-reaper": since_last_pod.count("kill_agent"), "inspector": 0}
     for what, most in MOST_GROWTH.items():
         assert after[what] - before[what] <= most, what

@@ -38,7 +38,7 @@ class Workload:
     replicas: int = 1
     # The least and the most time for which a pod is calm before it gets stuck.
     calm_seconds: tuple = (CALM_SECONDS + 10, CALM_SECONDS + 60)
-    # It then waits until the agent is ended, so that no agent sees it get stuck.
+    # After its calm time, it gets stuck at the next restart of the agent, so that no agent sees that happen.
     waits_for_restart: bool = False
 
 
