@@ -95,6 +95,20 @@ def on_open_connection(seconds: float, path: str) -> Client:
     return ask
 
 
+def turns_to(seconds: float, path: str) -> Client:
+    """A keep-alive client that after `seconds` asks only for `path`, on the same connection."""
+
+    async def ask(target: Target) -> None:
+        due = time.monotonic() + seconds
+        paths = ("/" if time.monotonic() < due else path for _ in itertools.count())
+        while True:
+            with contextlib.suppress(*FAILURES):
+                await converse(target, paths, 30, 0.1)
+            await asyncio.sleep(0.1)
+
+    return ask
+
+
 def arrivals(path: str, rate: float, patience: float = 2, resets: bool = False) -> Client:
     """So many new connections a second, however slow the answers are."""
 
