@@ -230,3 +230,6 @@ BEFORE_THE_AGENT = again(
     *("jobs-polls-and-traffic-stops", "jobs-leak-then-background-job", "paho-no-ack-very-costly"),
     *("python-stick", "jobs-leak-then-one-turns-heavy", "jobs-heavy-then-leak"),
 )
+# Two connections open together, so the busy one's thread is as old as the other's unanswered request.
+LEAK_AND_HEAVY = together(once("/forget"), keep_alive("/heavy", 1, 0, patience=30))
+BEFORE_THE_AGENT += [Case("jobs-leak-and-heavy-together-early", "jobs threads", Truth.BUSY, LEAK_AND_HEAVY)]
