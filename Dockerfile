@@ -20,7 +20,7 @@ COPY --from=build /out/ /
 USER 60917:60917
 # These keep the memory flat. Large buffers, such as those that compress a page, go back to the kernel at once. A thread
 # caches only small blocks, as a full cache takes 230 KiB. All threads share one heap, as the agent's malloc_trim
-# shrinks no other from its end.
+# can shorten only the main heap.
 ENV GLIBC_TUNABLES=glibc.malloc.mmap_threshold=32768:glibc.malloc.tcache_max=256:glibc.malloc.arena_max=1
 EXPOSE 9479
 ENTRYPOINT ["/cpu-reaper"]

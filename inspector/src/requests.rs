@@ -12,7 +12,7 @@ use crate::clients;
 use crate::inspection::{MAX_ABANDONED_SOCKETS, Sockets};
 use crate::process::{PodProcess, socket_inode};
 
-/// It leaves room for files beside the 8,000 sockets up to which the agent diagnoses a pod.
+/// The agent diagnoses pods with up to 8,000 sockets. The rest is for their files.
 const MAX_DESCRIPTORS: usize = 10_000;
 /// A client that closed sooner after its last data wanted no answer. That data may have been a goodbye, as in TLS.
 const LEAST_WAIT: Duration = Duration::from_millis(500);

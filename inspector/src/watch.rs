@@ -25,7 +25,7 @@ const PAUSE_TO_CPU_TIME_RATIO: u32 = 125;
 /// A repetition that no look has confirmed for this long is not reported.
 const REPETITION_COUNTS_FOR: Duration = Duration::from_secs(30);
 
-/// A stack can take much memory. A look for progress takes little, and mostly waits for the process to run.
+/// A stack can take much memory. The other looks take little, and mostly wait.
 static STACK_SLOTS: Slots = Slots::new(2);
 static OTHER_SLOTS: Slots = Slots::new(16);
 

@@ -12,7 +12,7 @@ use crate::model::inspection::{Inspection, MAX_ABANDONED_SOCKETS, MAX_MESSAGE_BY
 use crate::model::observation::{Connection, ConnectionState, Observation};
 use crate::model::pod::Pod;
 
-/// The inspector must find a thread for each.
+/// The inspector searches for each client's thread, which costs too much with more clients than this.
 const MAX_SOCKETS_WITH_CLIENT: usize = 200;
 /// It answers from what it already knows.
 const PATIENCE: Duration = Duration::from_millis(500);

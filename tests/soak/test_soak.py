@@ -31,7 +31,7 @@ BETWEEN_FAULTS = 165
 OUTAGE = 20
 # For the diagnosis, a swap, a kept pod and an outage of the API server.
 MARGIN = 150
-# A swap, into which a fault can be put, usually begins within this time.
+# Each fault waits for a swap, which usually begins within this time.
 UNTIL_A_SWAP = 120
 # An agent that is replaced has ended, and the next one has started, within this time.
 RESTART_SECONDS = 60
