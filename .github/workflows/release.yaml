@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image and the chart to the repository's registry, and the kubectl plugin
+# A tag such as v0.2.0 publishes the image and the chart to the repository's registry, and the kubectl plugin
 # as the files of a GitHub release.
 name: Release
 "on":

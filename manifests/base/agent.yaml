@@ -199,7 +199,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: cpu-reaper
-          image: "cpu-reaper:0.1.0"
+          image: "cpu-reaper:0.2.0"
           imagePullPolicy: IfNotPresent
           args: ["run"]
           env:

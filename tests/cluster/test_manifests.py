@@ -194,8 +194,8 @@ def test_the_chart_grants_the_actions_of_its_own_policies():
     [
         ({"repository": "team/reaper", "tag": 20261229}, None, "team/reaper:20261229"),
         ({"repository": "team/reaper", "tag": "1.10"}, "mirror.example/", "mirror.example/team/reaper:1.10"),
-        ({"repository": "a.example:5000/team/reaper", "registry": "b.example"}, None, "b.example/team/reaper:0.1.0"),
-        ({"repository": "a.example/reaper", "registry": "b.example"}, "c.example", "c.example/reaper:0.1.0"),
+        ({"repository": "a.example:5000/team/reaper", "registry": "b.example"}, None, "b.example/team/reaper:0.2.0"),
+        ({"repository": "a.example/reaper", "registry": "b.example"}, "c.example", "c.example/reaper:0.2.0"),
     ],
 )
 def test_as_a_subchart_it_follows_global_values_and_takes_numbers_as_text(tmp_path, image, registry, expected):

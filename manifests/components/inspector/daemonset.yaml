@@ -18,7 +18,7 @@ spec:
               mountPath: /run/inspector
               readOnly: true
         - name: inspector
-          image: cpu-reaper:0.1.0
+          image: cpu-reaper:0.2.0
           imagePullPolicy: IfNotPresent
           command:
             - /cpu-reaper-inspector

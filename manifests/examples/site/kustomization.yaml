@@ -6,7 +6,7 @@ components:
 images:
   - name: cpu-reaper
     # newName: YOUR-REGISTRY/cpu-reaper
-    newTag: 0.1.0
+    newTag: 0.2.0
 patches:
   - patch: |
       apiVersion: apps/v1
