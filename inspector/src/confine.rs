@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 
 pub const MAX_SECONDS: u32 = 12;
 const MAX_CPU_SECONDS: u64 = 3;
@@ -47,9 +47,13 @@ pub fn confine(memory_mib: u64, borrowing: Borrowing) -> Result<()> {
 
 fn refuse_calls(borrowing: Borrowing) -> Result<()> {
     let also_refused = BORROWING_CALLS.into_iter().filter(|_| borrowing == Borrowing::Refused);
-    let rules = REFUSED_CALLS.into_iter().chain(also_refused).map(|call| (call, Vec::new())).collect();
-    let (refusal, architecture) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, architecture)?;
+    let rules = REFUSED_CALLS.into_iter().chain(also_refused).map(|call| (call, Vec::new()));
+    apply_filter(rules, SeccompAction::Errno(libc::EPERM as u32))
+}
+
+/// Takes `action` on each call that matches one of its rules, or that is listed with none.
+pub fn apply_filter(rules: impl Iterator<Item = (i64, Vec<SeccompRule>)>, action: SeccompAction) -> Result<()> {
+    let filter = SeccompFilter::new(rules.collect(), SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
 }
 

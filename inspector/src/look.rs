@@ -9,7 +9,7 @@ use crate::confine::{Borrowing, confine};
 use crate::files::FilePositions;
 use crate::inspection::{Repetition, Sockets, Target};
 use crate::process::{Identity, PodProcess};
-use crate::{repeats, requests, stack};
+use crate::{file_access, repeats, requests, stack};
 
 const MIB_FOR_A_STACK: u64 = 96;
 const MIB_FOR_OTHER_LOOKS: u64 = 48;
@@ -55,7 +55,7 @@ pub fn main() -> Result<()> {
 
 fn reply<T: Serialize>(target: &Target, look: impl FnOnce(&PodProcess) -> Result<T>) -> Result<()> {
     let result = PodProcess::open(target).and_then(|process| {
-        let found = look(&process);
+        let found = file_access::restrict_to(process.id).and_then(|()| look(&process));
         process.check_unchanged().and(found)
     });
     let mut output = BufWriter::new(std::io::stdout());

@@ -6,6 +6,7 @@ mod binary;
 mod child;
 mod clients;
 mod confine;
+mod file_access;
 mod files;
 mod go;
 #[path = "../../src/model/inspection.rs"]

@@ -1,6 +1,5 @@
 //! A pod's process. Nothing here can change it.
 
-use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
@@ -9,7 +8,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use procfs::process::{MMapPath, MemoryMap, Process, Stat};
 use procfs::{FromRead, ProcResult};
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::inspection::Target;
@@ -157,16 +155,6 @@ impl PodProcess {
     pub fn string(&self, address: u64) -> Option<String> {
         let bytes = self.bytes(address, 512);
         Some(String::from_utf8_lossy(&bytes[..bytes.iter().position(|byte| *byte == 0)?]).into_owned())
-    }
-
-    /// A regular file of its container. No link can lead out of that, to the node's files or another pod's.
-    pub fn open_file(&self, path: &Path) -> Result<File> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let root = rustix::fs::open(self.path("root"), flags, Mode::empty())?;
-        let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        let found = rustix::fs::openat2(root, path, flags, Mode::empty(), within)?;
-        ensure!(FileType::from_raw_mode(rustix::fs::fstat(&found)?.st_mode).is_file(), "it is not a regular file");
-        Ok(File::open(own_path(&found))?)
     }
 }
 

@@ -114,7 +114,7 @@ def test_a_pod_that_forks_without_end_has_one_look_at_a_time_and_does_not_repeat
 
 
 def test_a_perf_map_cannot_lead_to_another_processs_files(inspector, start, tmp_path):
-    (secret := tmp_path / "secret").write_text("0 7fffffffffffffff secret\n")
+    (secret := tmp_path / "secret").write_text("0 7fffffffffffffff JS:*secret a.js:1:1\n")
     pod = started(start("./hot-c count"), "hot-c")
     (link := Path(f"/tmp/perf-{pod.process.pid}.map")).symlink_to(f"/proc/{os.getpid()}/root{secret}")
     try:
@@ -122,7 +122,7 @@ def test_a_perf_map_cannot_lead_to_another_processs_files(inspector, start, tmp_
         link.unlink()
         shutil.copy(secret, link)
         inspector.ask(pod, begins_heat=True)
-        assert outcome(inspector, pod)["stack"]["frames"] == ["secret"]
+        assert outcome(inspector, pod)["stack"]["frames"] == ["secret (a.js:1)"]
     finally:
         link.unlink()
 

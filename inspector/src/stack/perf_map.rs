@@ -1,8 +1,8 @@
 //! The file in which Node.js and .NET can list the code that they compile. A line has an address, a size and a name.
 //!
-//! blazesym reads such files too. But it would follow a link out of the container, and it takes the first line for an
-//! address, though a runtime uses addresses again.
+//! blazesym reads such files too. But it takes the first line for an address, though a runtime uses addresses again.
 
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
 use super::frame::Frame;
@@ -11,13 +11,16 @@ use crate::process::PodProcess;
 /// Of a longer file, the end is read.
 const MAX_BYTES: u64 = 16 << 20;
 
+/// Of the code that Node.js generates for itself.
+const KINDS: [&str; 3] = ["RegExp", "Builtin", "BytecodeHandler"];
+
 pub struct PerfMap(Vec<u8>);
 
 impl PerfMap {
     pub fn open(process: &PodProcess) -> PerfMap {
         let read = || {
-            let path = format!("/tmp/perf-{}.map", process.id_in_container(process.id)?);
-            let mut file = process.open_file(path.as_ref()).ok()?;
+            let path = format!("root/tmp/perf-{}.map", process.id_in_container(process.id)?);
+            let mut file = File::open(process.path(&path)).ok()?;
             let length = file.metadata().ok()?.len();
             file.seek(SeekFrom::Start(length.saturating_sub(MAX_BYTES))).ok()?;
             let mut bytes = Vec::with_capacity(length.min(MAX_BYTES) as usize + 1);
@@ -36,8 +39,14 @@ impl PerfMap {
     }
 }
 
+/// An entry that is not a function can hold a value, as `RegExp:` holds the pattern. So only its kind is given.
 fn frame(name: &str) -> Frame {
-    javascript(name).or_else(|| dotnet(name)).unwrap_or_else(|| Frame::new(name, "", None).in_library(true))
+    let kind = KINDS.into_iter().find(|kind| name.strip_prefix(kind).is_some_and(|rest| rest.starts_with([':', '.'])));
+    let frame = match kind {
+        Some(kind) => Some(Frame::new(&format!("[{kind}]"), "", None).in_library(true)),
+        None => javascript(name).or_else(|| dotnet(name)),
+    };
+    frame.unwrap_or_else(|| Frame::new("[generated code]", "", None).in_library(true))
 }
 
 /// `JS:*parse /app/shop.js:4:15`. The line is that on which the function begins.
@@ -62,6 +71,13 @@ fn dotnet(name: &str) -> Option<Frame> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_entry_that_is_no_function_gives_none_of_its_text() {
+        let entries = ["RegExp:^secret$", "RegExp.> src: '[a] secret::b(c)' flags: ''", "LoadIC:secret", "JS:secret"];
+        let frames = entries.map(|entry| frame(entry).to_string());
+        assert_eq!(frames, ["[RegExp]", "[RegExp]", "[generated code]", "[generated code]"]);
+    }
 
     #[test]
     fn the_last_line_for_an_address_counts() {
