@@ -216,6 +216,45 @@ tests:
               description: On selinux, /proc shows none of the 7 pods under such a policy.
               action: Under SELinux, set the chart's seLinuxOptions. Otherwise check its diagnosis.enabled.
               command: kubectl cpu-reaper top --node selinux
+  - name: CpuReaperInspectorDown
+    interval: 1m
+    input_series:
+      - {series: 'cpu_reaper_inspector_up{node="backs-off"}', values: 0x4 1 0x4 1 0x4 1 0x4 1}
+      - {series: 'cpu_reaper_inspector_up{node="restarts"}', values: 1x23}
+      - {series: 'cpu_reaper_inspector_start_time_seconds{node="restarts"}', values: 1x3 2x3 3x3 4x3 5x3 6x3}
+      - {series: 'cpu_reaper_inspector_up{node="once"}', values: 0 1x9 0 1x11}
+      - {series: 'cpu_reaper_inspector_start_time_seconds{node="once"}', values: _ 1x9 _ 2x11}
+    alert_rule_test:
+      - alertname: CpuReaperInspectorDown
+        eval_time: 23m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: backs-off}
+            exp_annotations:
+              summary: An inspector is down or keeps restarting, so stuck pods on its node may be missed.
+              description: On backs-off, hot pods get no stack and their threads are not watched.
+              action: Read the last state and the log of that pod's container named inspector.
+              command: kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector spec.nodeName=backs-off
+          - exp_labels: {severity: warning, node: restarts}
+            exp_annotations:
+              summary: An inspector is down or keeps restarting, so stuck pods on its node may be missed.
+              description: On restarts, hot pods get no stack and their threads are not watched.
+              action: Read the last state and the log of that pod's container named inspector.
+              command: kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector spec.nodeName=restarts
+  - name: CpuReaperInspectorRefused
+    interval: 1m
+    input_series:
+      - {series: 'cpu_reaper_inspector_refused{node="debian", feature="sampling"}', values: 1x20}
+      - {series: 'cpu_reaper_inspector_refused{node="fine", feature="sampling"}', values: 0x20}
+    alert_rule_test:
+      - alertname: CpuReaperInspectorRefused
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: debian, feature: sampling}
+            exp_annotations:
+              summary: A node's kernel refuses what the inspector needs, so stuck pods there may be missed.
+              description: On debian, the inspector cannot use sampling.
+              action: The first log line of that pod's container named inspector gives the cause and what to set.
+              command: kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector spec.nodeName=debian
   - name: CpuReaperPolicyInvalid
     interval: 1m
     input_series:

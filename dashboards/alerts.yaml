@@ -137,6 +137,31 @@ groups:
           description: On {{ $labels.node }}, /proc shows none of the {{ $value }} pods under such a policy.
           action: Under SELinux, set the chart's seLinuxOptions. Otherwise check its diagnosis.enabled.
           command: kubectl cpu-reaper top --node {{ $labels.node }}
+      - alert: CpuReaperInspectorDown
+        # One that crashes in a loop answers now and then.
+        expr: |
+          max by (cluster, node) (avg_over_time(cpu_reaper_inspector_up[10m])) < 0.5
+          or max by (cluster, node) (changes(cpu_reaper_inspector_start_time_seconds[30m])) >= 3
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: An inspector is down or keeps restarting, so stuck pods on its node may be missed.
+          description: On {{ $labels.node }}, hot pods get no stack and their threads are not watched.
+          action: Read the last state and the log of that pod's container named inspector.
+          command: >-
+            kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector spec.nodeName={{ $labels.node }}
+      - alert: CpuReaperInspectorRefused
+        expr: max by (cluster, node, feature) (cpu_reaper_inspector_refused) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node's kernel refuses what the inspector needs, so stuck pods there may be missed.
+          description: On {{ $labels.node }}, the inspector cannot use {{ $labels.feature }}.
+          action: The first log line of that pod's container named inspector gives the cause and what to set.
+          command: >-
+            kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector spec.nodeName={{ $labels.node }}
       - alert: CpuReaperPolicyInvalid
         expr: min by (cluster, namespace, policy) (cpu_reaper_policy_valid) == 0
         for: 10m

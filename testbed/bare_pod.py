@@ -71,11 +71,15 @@ class Inspector:
         command = ["setpriv", f"--bounding-set=-all{rights}", str(INSPECTOR), "serve"]
         command += [f"--socket={self.socket}", f"--agent-user={agent_user}"]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE)
-        if not (self.process.stderr and self.process.stderr.readline().startswith(b"started")):
-            raise RuntimeError("the inspector did not start")
+        self.first_log_line = self.process.stderr.readline().decode() if self.process.stderr else ""
+        if not self.first_log_line.startswith("started"):
+            raise RuntimeError(f"the inspector did not start: {self.first_log_line}")
 
     def ask(self, pod: BarePod, target: Json | None = None, begins_heat: bool = False, **more: object) -> Json:
-        question = {"podUid": pod.uid, "target": target or pod.target(), "beginsHeat": begins_heat} | more
+        return self.exchange({"podUid": pod.uid, "target": target or pod.target(), "beginsHeat": begins_heat} | more)
+
+    def exchange(self, question: Json | None) -> Json:
+        """With no question, the answer is its status."""
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(5)
             connection.connect(str(self.socket))

@@ -29,7 +29,8 @@ impl Binary {
         let path = mapped_file(map)?;
         // The program can be opened even after it was deleted.
         let is_program = std::fs::read_link(process.path("exe")).is_ok_and(|program| program == path);
-        let file = File::open(process.path(&if is_program { "exe".into() } else { format!("root{}", path.to_str()?) })).ok()?;
+        let file = File::open(process.path(&if is_program { "exe".into() } else { format!("root{}", path.to_str()?) }))
+            .ok()?;
         // SAFETY: a tenant can change the file meanwhile. The parser checks its bounds, and a crash ends only this look.
         let data: &'static Mmap = Box::leak(Box::new(unsafe { Mmap::map(&file) }.ok()?));
         let elf = ElfFile64::parse(&data[..]).ok()?;

@@ -155,7 +155,11 @@ fn open(folder: RawFd, path: &CStr, flags: OFlags, resolve: ResolveFlags) -> Res
 }
 
 fn checked(result: c_long) -> Result<c_long, Errno> {
-    if result < 0 { Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)) } else { Ok(result) }
+    if result < 0 {
+        Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO))
+    } else {
+        Ok(result)
+    }
 }
 
 #[cfg(test)]
@@ -188,7 +192,8 @@ mod tests {
         let (all, file) = ([allowed.clone(), refused].concat(), folder.join("file"));
         let confined = std::thread::spawn(move || {
             restrict_to(id as i32).unwrap();
-            let by_openat2 = rustix::fs::openat2(rustix::fs::CWD, "/", OFlags::PATH, Mode::empty(), ResolveFlags::empty());
+            let by_openat2 =
+                rustix::fs::openat2(rustix::fs::CWD, "/", OFlags::PATH, Mode::empty(), ResolveFlags::empty());
             assert!(by_openat2.is_err() && File::create(file).is_err());
             let passing = |test: fn(&&String) -> bool| Vec::from_iter(all.iter().filter(test).cloned());
             [passing(|path| File::open(path).is_ok()), passing(|path| fs::metadata(path).is_ok())]

@@ -35,6 +35,9 @@ mod layout {
 /// The kernel lets the inspector lock only 516 KiB of buffers for each CPU.
 const MAX_THREADS: usize = 8;
 
+const REFUSED: &str = "the kernel refuses perf_event_open, which needs PERFMON; on Debian, Ubuntu and CRI-O, also set the \
+                       chart's inspector.extraCapabilities to [SYS_ADMIN]";
+
 pub struct Settings {
     /// Of a thread's CPU time.
     pub period: Duration,
@@ -89,9 +92,7 @@ impl Sampler {
                 // The thread may have ended, and its id have gone to another process, just before it was opened.
                 Ok(Ok(buffer)) => threads.extend(process.has_thread(id).then_some((id, buffer))),
                 Ok(Err(error)) => failure = anyhow!("the kernel gives no buffer for samples: {error}"),
-                Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) => bail!(
-                    "the kernel refuses perf_event_open, which needs PERFMON, and on Debian and Ubuntu SYS_ADMIN too"
-                ),
+                Err(error) if is_refusal(&error) => bail!(REFUSED),
                 Err(error) => failure = anyhow!("its threads cannot be sampled: {error}"),
             }
         }
@@ -142,6 +143,19 @@ impl Sampler {
     pub fn cpu_time(&mut self) -> Duration {
         Duration::from_nanos(self.buffers.iter_mut().filter_map(|(_, buffer)| buffer.read().ok()).sum())
     }
+}
+
+/// Whether this kernel lets the inspector sample at all.
+pub fn try_on_self() -> Result<()> {
+    match Builder::new(Software::TASK_CLOCK).include_kernel().build() {
+        Ok(_) => Ok(()),
+        Err(error) if is_refusal(&error) => bail!(REFUSED),
+        Err(error) => bail!("the kernel cannot sample threads: {error}"),
+    }
+}
+
+fn is_refusal(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported)
 }
 
 fn sample(number: usize, thread: i32, record: Record) -> Option<Sample> {

@@ -6,11 +6,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use crate::clock;
 use crate::model::inspection::{Inspection, MAX_ABANDONED_SOCKETS, MAX_MESSAGE_BYTES, Question, Sockets, Target};
 use crate::model::observation::{Connection, ConnectionState, Observation};
 use crate::model::pod::Pod;
+use crate::telemetry::InspectorHealth;
 
 /// The inspector searches for each client's thread, which costs too much with more clients than this.
 const MAX_SOCKETS_WITH_CLIENT: usize = 200;
@@ -18,16 +21,30 @@ const MAX_SOCKETS_WITH_CLIENT: usize = 200;
 const PATIENCE: Duration = Duration::from_millis(500);
 /// After a failure it is left alone for this long, so that one that hangs does not delay every pod's observation.
 const PAUSE: Duration = Duration::from_secs(4);
+/// It is asked for its status this often, so that its failure shows before a pod turns hot.
+const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Inspector {
     socket: PathBuf,
     /// Why the last question failed, and when.
     failure: Option<(String, Duration)>,
+    next_check: Duration,
+    health: watch::Sender<InspectorHealth>,
 }
 
 impl Inspector {
-    pub fn new(socket: PathBuf) -> Inspector {
-        Inspector { socket, failure: None }
+    pub fn new(socket: PathBuf, health: watch::Sender<InspectorHealth>) -> Inspector {
+        Inspector { socket, failure: None, next_check: clock::mono(), health }
+    }
+
+    /// Asks for its status if that is due, and gives the time until it is due again.
+    pub fn check(&mut self) -> Duration {
+        if clock::mono() >= self.next_check {
+            let status = self.ask(None);
+            self.next_check = clock::mono() + if status.is_some() { CHECK_INTERVAL } else { PAUSE };
+            self.health.send_replace(status.map_or(InspectorHealth::Down, InspectorHealth::Up));
+        }
+        self.next_check.saturating_sub(clock::mono())
     }
 
     /// None if the observation shows no hot thread.
@@ -36,37 +53,36 @@ impl Inspector {
         let details = thread.details.as_ref()?;
         let container_id = pod.containers.get(details.container)?.id.clone()?;
         let target = Target { container_id, process: details.process, thread: thread.host_id };
-        if self.failure.as_ref().is_none_or(|(_, at)| clock::mono() > *at + PAUSE) {
-            let (begins_heat, sockets) = (observation.begins_heat, sockets(observation));
-            match self.ask(&Question { pod_uid: pod.uid.to_string(), target, begins_heat, sockets }) {
-                Ok(inspection) => {
-                    self.failure.take().inspect(|_| tracing::info!("the inspector answers again"));
-                    return Some(inspection);
-                }
-                Err(error) => self.note_failure(&error),
-            }
-        }
-        Some(Inspection { failure: self.failure.clone().map(|(cause, _)| cause), ..Inspection::default() })
+        let (begins_heat, sockets) = (observation.begins_heat, sockets(observation));
+        let question = Question { pod_uid: pod.uid.to_string(), target, begins_heat, sockets };
+        let may_ask = self.failure.as_ref().is_none_or(|(_, at)| clock::mono() > *at + PAUSE);
+        let answer = may_ask.then(|| self.ask(Some(&question))).flatten();
+        answer.or_else(|| Some(Inspection { failure: Some(self.failure.clone()?.0), ..Inspection::default() }))
     }
 
-    fn note_failure(&mut self, error: &io::Error) {
-        let cause = match error.kind() {
+    /// With no question, the answer is its status.
+    fn ask<T: DeserializeOwned>(&mut self, question: Option<&Question>) -> Option<T> {
+        let answer = self.exchange(question);
+        let cause = answer.as_ref().err().map(|error| match error.kind() {
             io::ErrorKind::WouldBlock => "the inspector does not answer in time".into(),
             _ => format!("the inspector does not answer: {error}"),
-        };
-        if self.failure.is_none() {
-            tracing::warn!(cause, "hot pods get no stack, and are not searched for the sign repeats");
+        });
+        match (&self.failure, &cause) {
+            (None, Some(cause)) => tracing::warn!(cause, "hot pods are not inspected"),
+            (Some(_), None) => tracing::info!("the inspector answers"),
+            _ => {}
         }
-        self.failure = Some((cause, clock::mono()));
+        self.failure = cause.map(|cause| (cause, clock::mono()));
+        answer.ok()
     }
 
-    fn ask(&self, question: &Question) -> io::Result<Inspection> {
+    fn exchange<T: DeserializeOwned>(&self, question: Option<&Question>) -> io::Result<T> {
         // The standard library would wait for ever to connect, once the queue of an inspector that hangs is full.
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
         let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
         rustix::net::connect(&socket, &SocketAddrUnix::new(&self.socket)?)?;
         let mut stream = UnixStream::from(socket);
-        stream.write_all((serde_json::to_string(question)? + "\n").as_bytes())?;
+        stream.write_all((serde_json::to_string(&question)? + "\n").as_bytes())?;
         stream.set_nonblocking(false)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         Ok(serde_json::from_str(&io::read_to_string(stream.take(MAX_MESSAGE_BYTES))?)?)

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::sync::watch;
 
 use super::inspector::Inspector;
 use crate::cgroup::{Hierarchy, PodCgroups, read_page_cache};
@@ -16,6 +18,7 @@ use crate::model::observation::{Depth, Observation};
 use crate::model::pod::{Pod, Uid};
 use crate::model::units::{MonoNanos, Nanos, SECOND, nanos};
 use crate::procfs::{PodReader, ProcessList};
+use crate::telemetry::InspectorHealth;
 
 /// An observation carries the time of its sample. One that is made much later would misdate what it saw.
 const MAX_DELAY: Nanos = 3 * SECOND;
@@ -46,6 +49,7 @@ struct ObservedPod {
 pub struct Observer {
     requests: mpsc::Sender<Vec<Request>>,
     results: mpsc::Receiver<Request>,
+    inspector_health: watch::Receiver<InspectorHealth>,
     pods: HashMap<Uid, ObservedPod>,
     round: Nanos,
     next_round: MonoNanos,
@@ -62,18 +66,25 @@ impl Observer {
     ) -> Result<Observer> {
         let ((requests, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
         let thread = std::thread::Builder::new().name("observer".into());
-        let (host, inspector) = (proc_root.map(ProcessList::new), inspector_socket.map(Inspector::new));
+        let (health, inspector_health) = watch::channel(InspectorHealth::Off);
+        let (host, inspector) =
+            (proc_root.map(ProcessList::new), inspector_socket.map(|it| Inspector::new(it, health)));
         thread
             .spawn(move || serve(host, inspector, &inbox, &outbox))
             .context("cannot start the thread that reads /proc")?;
         Ok(Observer {
             requests,
             results,
+            inspector_health,
             pods: HashMap::new(),
             round: calm_round(nanos(interval)),
             next_round: 0,
             jump_budget_used_until: 0,
         })
+    }
+
+    pub fn inspector_health(&self) -> InspectorHealth {
+        self.inspector_health.borrow().clone()
     }
 
     pub fn forget(&mut self, uid: &str) {
@@ -154,7 +165,12 @@ fn serve(
     inbox: &mpsc::Receiver<Vec<Request>>,
     outbox: &mpsc::Sender<Request>,
 ) {
-    for requests in inbox {
+    loop {
+        let requests = match inbox.recv_timeout(inspector.as_mut().map_or(Duration::MAX, Inspector::check)) {
+            Ok(requests) => requests,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => return,
+        };
         host.iter_mut().for_each(ProcessList::expire);
         for mut request in requests {
             let Request { pod, reader, depth, memory_files, observation, was_late } = &mut request;

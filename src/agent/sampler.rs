@@ -268,7 +268,8 @@ impl SampleLoop {
             cgroups.catch_up(&self.tree, is_unread, &mut current.readings);
             PodReport::new(tracker, &current, cgroups.totals(&self.tree, &current.readings))
         });
-        Snapshot { report: Report { node: node.clone(), pods: pods.collect(), policies }, stats: self.stats.clone() }
+        let report = Report { node: node.clone(), pods: pods.collect(), policies };
+        Snapshot { report, stats: self.stats.clone(), inspector: self.observer.inspector_health() }
     }
 }
 

@@ -10,6 +10,16 @@ pub const MAX_ABANDONED_SOCKETS: usize = 4;
 pub const MAX_FRAMES: usize = 16;
 pub const MAX_FRAME_BYTES: usize = 200;
 
+/// The answer to the question `null`, which the agent asks now and then.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InspectorStatus {
+    /// Since 1970.
+    pub start_seconds: u64,
+    /// Why the inspector cannot sample threads on this node.
+    pub sampling_refusal: Option<String>,
+}
+
 /// Has the inspector go on looking at a process for a while. It answers at once, with what it has found so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -15,6 +15,7 @@ use crate::detect::report::Report;
 use crate::feed::SourceHealth;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::hold::Hold;
+use crate::model::inspection::InspectorStatus;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 
@@ -57,6 +58,15 @@ impl Default for LoopStats {
 pub struct Snapshot {
     pub report: Report,
     pub stats: LoopStats,
+    pub inspector: InspectorHealth,
+}
+
+/// What came of the latest question for the inspector's status.
+#[derive(Clone, Debug)]
+pub enum InspectorHealth {
+    Off,
+    Down,
+    Up(InspectorStatus),
 }
 
 /// A pod that a policy holds.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::current::{CurrentState, LoopStats, Snapshot};
+use super::current::{CurrentState, InspectorHealth, LoopStats, Snapshot};
 use super::families::Families;
 use super::policies::policy_scopes;
 use super::{decision_metrics, log_queue};
@@ -15,7 +15,7 @@ type Label<'a> = (&'static str, &'a str);
 /// With no snapshot, as when the sampler is stuck, the rest is still shown.
 pub fn write(state: &CurrentState, out: &mut dyn Write) -> io::Result<()> {
     let mut page = Families::new(out);
-    if let Some(Snapshot { report, stats }) = &state.snapshot {
+    if let Some(Snapshot { report, stats, inspector }) = &state.snapshot {
         let mut reports: Vec<&PodReport> = report.pods.iter().collect();
         // For a moment a pod and its successor can share a name, and a series must not be there twice.
         reports.sort_unstable_by(|a, b| pod_labels(a).cmp(&pod_labels(b)).then(b.pod.created.cmp(&a.pod.created)));
@@ -26,6 +26,7 @@ pub fn write(state: &CurrentState, out: &mut dyn Write) -> io::Result<()> {
         readable_pods(&mut page, &reports);
         policies(&mut page, report, state.info.dry_run);
         sampling(&mut page, stats);
+        inspector_health(&mut page, inspector);
     }
     decision_metrics::collect(&mut page, state);
     agent(&mut page, state);
@@ -181,6 +182,24 @@ fn sampling(page: &mut Families, stats: &LoopStats) {
         ("cpu_reaper_cgroup_walks_total", "Searches of the whole cgroup tree.", stats.full_walks),
     ] {
         page.family(name, help).series(&[], count as f64);
+    }
+}
+
+fn inspector_health(page: &mut Families, health: &InspectorHealth) {
+    let (is_up, status) = match health {
+        InspectorHealth::Off => (None, None),
+        InspectorHealth::Down => (Some(false), None),
+        InspectorHealth::Up(status) => (Some(true), Some(status)),
+    };
+    let mut family =
+        page.family("cpu_reaper_inspector_up", "Whether the inspector answers. Absent if it is turned off.");
+    is_up.into_iter().for_each(|is_up| family.series(&[], is_up));
+    let mut family = page.family("cpu_reaper_inspector_start_time_seconds", "When the inspector started.");
+    status.into_iter().for_each(|status| family.series(&[], status.start_seconds as f64));
+    let mut family =
+        page.family("cpu_reaper_inspector_refused", "1 if the node's kernel refuses the inspector this feature.");
+    if let Some(status) = status {
+        family.series(&[("feature", "sampling")], status.sampling_refusal.is_some());
     }
 }
 

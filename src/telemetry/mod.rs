@@ -19,6 +19,6 @@ mod routes;
 mod server;
 pub mod state;
 
-pub use self::current::{AgentInfo, AgentView, CurrentState, Health, Held, LoopStats, Snapshot};
+pub use self::current::{AgentInfo, AgentView, CurrentState, Health, Held, InspectorHealth, LoopStats, Snapshot};
 pub use self::history::{DecisionHistory, PastReap};
 pub use self::server::{bind, serve};

@@ -51,11 +51,24 @@ fn an_inspector_that_hangs_delays_no_reap() {
     let _never_accepts = UnixListener::bind(services.node.path("inspector")).unwrap();
     let (agent, reap) = reap_of_a_stuck_pod(&services, &[]);
     assert_eq!(reap["stack_note"], "There is no stack, as the inspector does not answer in time.");
-    assert_eq!(agent.logged("hot pods get no stack, and are not searched for the sign repeats").len(), 1);
+    assert_eq!(agent.logged("hot pods are not inspected").len(), 1);
+    assert!(agent.metrics().contains("\ncpu_reaper_inspector_up 0\n"));
 }
 
 #[test]
 fn an_inspector_that_is_gone_delays_no_reap() {
     let reap = reap_of_a_stuck_pod(&Services::new(), &[]).1;
     assert!(reap["stack_note"].as_str().unwrap().contains("the inspector does not answer: No such file"), "{reap}");
+}
+
+#[test]
+fn the_metrics_show_an_inspector_that_is_gone_before_any_pod_is_hot() {
+    let services = Services::new();
+    let (socket, objects) = (services.node.path("inspector"), [services.start("calm")]);
+    let agent = services.agent_with(&objects, &["--inspector-socket", socket.to_str().unwrap()]);
+    let shows = |series: &str| agent.metrics().contains(&format!("\ncpu_reaper_inspector_{series}\n")).then_some(());
+    until("it to be down", || shows("up 0"));
+    fake_inspector::serve(&socket, |_| unreachable!("no pod is hot")).unwrap();
+    until("it to be up", || shows("up 1").and(shows("refused{feature=\"sampling\"} 0")));
+    assert!(!services.agent_with(&objects, &[]).metrics().contains("\ncpu_reaper_inspector_"));
 }

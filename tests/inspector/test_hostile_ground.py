@@ -130,6 +130,8 @@ def test_a_perf_map_cannot_lead_to_another_processs_files(inspector, start, tmp_
 def test_a_kernel_that_refuses_sampling_is_named_and_python_still_has_a_stack(start, tmp_path):
     assert int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) >= 2, "this kernel lets everyone sample"
     with contextlib.closing(Inspector(tmp_path, without="perfmon")) as inspector:
+        assert "extraCapabilities" in (refusal := inspector.exchange(None)["samplingRefusal"])
+        assert refusal in inspector.first_log_line
         answer = outcome(inspector, started(start("./hot-c drain"), "hot-c"))
         assert "stack" not in answer and "refuses perf_event_open" in answer["failure"]
         pod = start(f"{PYTHON} hot.py parse", 500)

@@ -153,6 +153,35 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: CpuReaperInspectorDown
+      annotations:
+        action: Read the last state and the log of that pod's container named inspector.
+        command: kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector
+          spec.nodeName={{ $labels.node }}
+        description: On {{ $labels.node }}, hot pods get no stack and their threads
+          are not watched.
+        summary: An inspector is down or keeps restarting, so stuck pods on its node
+          may be missed.
+      expr: |
+        max by (cluster, node) (avg_over_time(cpu_reaper_inspector_up[10m])) < 0.5
+        or max by (cluster, node) (changes(cpu_reaper_inspector_start_time_seconds[30m])) >= 3
+      for: 10m
+      labels:
+        severity: warning
+    - alert: CpuReaperInspectorRefused
+      annotations:
+        action: The first log line of that pod's container named inspector gives the
+          cause and what to set.
+        command: kubectl get pods -A -l app.kubernetes.io/name=cpu-reaper --field-selector
+          spec.nodeName={{ $labels.node }}
+        description: On {{ $labels.node }}, the inspector cannot use {{ $labels.feature
+          }}.
+        summary: A node's kernel refuses what the inspector needs, so stuck pods there
+          may be missed.
+      expr: max by (cluster, node, feature) (cpu_reaper_inspector_refused) > 0
+      for: 10m
+      labels:
+        severity: warning
     - alert: CpuReaperPolicyInvalid
       annotations:
         action: Correct the field or the limit that its status names.
