@@ -22,9 +22,16 @@ fn schema<T: JsonSchema>(with_defaults: bool) -> Value {
     schema
 }
 
-/// Takes out what a structural schema may not have. The API server prunes unknown fields and nulls itself.
+/// Takes out what a structural schema may not have. The API server prunes nulls itself.
+///
+/// It would prune unknown fields too, and so turn a policy with `dryrun: true` into one that is enforced. So wherever a
+/// type has `deny_unknown_fields`, the schema keeps them. The chart's admission policy then refuses the request, and
+/// without that policy the agent refuses what was stored.
 fn make_structural(schema: &mut Value, with_defaults: bool) {
     let Some(fields) = schema.as_object_mut() else { return };
+    if fields.get("additionalProperties") == Some(&Value::Bool(false)) {
+        fields.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+    }
     fields.retain(|key, value| match key.as_str() {
         "title" | "nullable" => false,
         "additionalProperties" => value.is_object(),

@@ -13,7 +13,6 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct Selector {
     /// Labels that must all have these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -75,17 +74,6 @@ impl fmt::Display for Requirement {
 }
 
 impl Selector {
-    /// For a client that does not validate, the API server would prune `{app: web}` to `{}`, which
-    /// selects everything. So the schema keeps unknown fields, and these shapes refuse them by their count.
-    pub fn shapes() -> serde_json::Value {
-        serde_json::json!([
-            {"required": ["matchLabels"], "maxProperties": 1},
-            {"required": ["matchExpressions"], "maxProperties": 1},
-            {"required": ["matchLabels", "matchExpressions"], "maxProperties": 2},
-            {"maxProperties": 0},
-        ])
-    }
-
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.holds(labels))

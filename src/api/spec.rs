@@ -56,7 +56,6 @@ const POSITIVE_QUANTITY: &str =
 pub struct Spec {
     /// Selects pods by their labels. Absent selects none; {} selects all.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("anyOf" = Selector::shapes()))]
     pub pod_selector: Option<Selector>,
     /// CPU use, in percent of the limit, at or over which a pod is hot.
     #[schemars(range(min = 1, max = MAX_THRESHOLD))]
@@ -116,7 +115,6 @@ pub struct Spec {
     pub containers: Vec<ContainerSpec>,
     /// Limits the policy to nodes with these labels. Absent means every node.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("anyOf" = Selector::shapes()))]
     pub node_selector: Option<Selector>,
     /// Times at which pods may be reaped. Absent or empty means always.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -155,7 +153,6 @@ pub struct ClusterSpec {
     /// Selects namespaces by their labels. Absent selects none; {} selects all. kube-system and the agents' own
     /// namespace are selected only by name, through the label kubernetes.io/metadata.name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("anyOf" = Selector::shapes()))]
     pub namespace_selector: Option<Selector>,
 }
 
