@@ -6,16 +6,18 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import dashboards, kustomize
+from . import dashboards, kustomize, policy_fields
 
 CHART_FILES = Path("manifests/chart/files")
 WHOLLY_DERIVED = [CHART_FILES, Path("manifests/base"), Path("manifests/components")]
 
 
-def derived() -> Iterator[tuple[Path, str]]:
+def derived(binary: str | None) -> Iterator[tuple[Path, str]]:
     """In order: the chart's files come before what is rendered from the chart."""
-    crd = subprocess.check_output(["cargo", "run", "--quiet", "--", "crd"], text=True)
+    command = [binary] if binary else ["cargo", "run", "--quiet", "--"]
+    crd = subprocess.check_output([*command, "crd"], text=True)
     yield kustomize.CHART_CRDS, crd
+    yield CHART_FILES / "policy-fields.yaml", policy_fields.file(crd)
     yield CHART_FILES / "alerts.yaml", Path("dashboards/alerts.yaml").read_text()
     for name, text in dashboards.files():
         yield Path("dashboards") / name, text
@@ -27,10 +29,12 @@ def derived() -> Iterator[tuple[Path, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="change nothing")
-    check = parser.parse_args().check
+    parser.add_argument("--binary", help="a cpu-reaper that was built from this source, in place of cargo run")
+    flags = parser.parse_args()
+    check = flags.check
     left_over = {path for folder in WHOLLY_DERIVED for path in folder.rglob("*") if path.is_file()}
     stale = []
-    for path, text in derived():
+    for path, text in derived(flags.binary):
         left_over.discard(path)
         if not path.exists() or path.read_text() != text:
             stale.append(path)

@@ -62,6 +62,29 @@ metadata:
 {{- end }}
 {{- end }}
 
+{{/*
+Fails on a field that a policy does not have. Takes the value, its path, and the known fields in the same shape.
+An unknown field that is null is removed, as null is how an upgrade takes back an earlier value.
+*/}}
+{{- define "cpu-reaper.refuseUnknownFields" -}}
+{{- if and (kindIs "map" .known) (kindIs "map" .value) }}
+{{- range $name, $value := .value }}
+{{- $path := print $.path "." $name }}
+{{- if hasKey $.known $name }}
+{{- include "cpu-reaper.refuseUnknownFields" (dict "value" $value "known" (get $.known $name) "path" $path) }}
+{{- else if kindIs "invalid" $value }}
+{{- $_ := unset $.value $name }}
+{{- else }}
+{{- fail (printf "unknown field %s; the fields there are %s" $path (keys $.known | sortAlpha | join ", ")) }}
+{{- end }}
+{{- end }}
+{{- else if and (kindIs "slice" .known) (kindIs "slice" .value) }}
+{{- range $index, $item := .value }}
+{{- include "cpu-reaper.refuseUnknownFields" (dict "value" $item "known" (first $.known) "path" (printf "%s[%d]" $.path $index)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* The value affinity, with Fargate and virtual nodes ruled out: they have no cgroups to mount. */}}
 {{- define "cpu-reaper.affinity" -}}
 {{- $realNodes := list
