@@ -96,6 +96,8 @@ rbac:
   actions: [Evict, Delete]
 
 admissionPolicy:
+  # Three ValidatingAdmissionPolicies: they confine the agents' token, refuse a policy with a misspelt field, and refuse
+  # to delete the CRDs and the agents' namespace by accident.
   enabled: true
   # The API server refuses the agent any pod of these namespaces, whatever a policy says.
   protectedNamespaces: []

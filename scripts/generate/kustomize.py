@@ -26,7 +26,9 @@ def files() -> Iterator[tuple[Path, str]]:
     yield base / "namespace.yaml", render("--show-only=templates/namespace.yaml")
     yield base / "agent.yaml", render("--set=crd.install=false,createNamespace=false")
     yield base / "crd.yaml", NOTICE + CHART_CRDS.read_text()
-    yield base / "kustomization.yaml", NOTICE + "resources:\n  - crd.yaml\n  - namespace.yaml\n  - agent.yaml\n"
+    yield base / "keep.yaml", render("--show-only=templates/keep.yaml")
+    resources = "".join(f"  - {name}.yaml\n" for name in ("crd", "namespace", "keep", "agent"))
+    yield base / "kustomization.yaml", f"{NOTICE}resources:\n{resources}"
     for value in OPTIONAL:
         name = value.lower()
         folder = Path("manifests/components") / name
