@@ -367,6 +367,81 @@ spec:
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "cpu-reaper-policy-fields"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [reaper.cpu.limit.check]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - clustercpureaperpolicies
+          - cpureaperpolicies
+  matchConditions:
+    # A policy that was stored with an unknown field can still be labelled, and lose its finalizers.
+    - name: the-spec-changes
+      expression: oldObject == null || dyn(object).?spec != dyn(oldObject).?spec
+  variables:
+    - name: spec
+      expression: dyn(object).?spec.orValue({})
+    - name: unknownInClusterCpuReaperPolicy
+      expression: >-
+        variables.spec.map(name, !(name in ["action", "activeWindows", "allowPodOverrides", "budget",
+        "checkIntervalSeconds", "containers", "dryRun", "forSeconds", "gracePeriodSeconds", "keepSeconds",
+        "namespaceSelector", "nodeSelector", "onlyIfStuck", "podSelector", "replaceTimeoutSeconds", "requireLimits",
+        "scope", "spare", "startupGraceSeconds", "suspend", "thresholdCpu", "thresholdPercent"]), "spec." + name) +
+        variables.spec[?"activeWindows"].orValue([]).map(item, item.map(name, !(name in ["begin", "days", "end",
+        "name", "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths, paths != "") +
+        variables.spec[?"budget"].orValue({}).map(name, !(name in ["cooldownSeconds", "maxCooldownSeconds",
+        "maxHotPercent", "maxPerHour"]), "spec.budget." + name) + variables.spec[?"containers"].orValue([]).map(item,
+        item.map(name, !(name in ["ignore", "name", "thresholdPercent"]), "spec.containers[*]." + name).join(",
+        ")).filter(paths, paths != "") + variables.spec[?"namespaceSelector"].orValue({}).map(name, !(name in
+        ["matchExpressions", "matchLabels"]), "spec.namespaceSelector." + name) +
+        variables.spec[?"namespaceSelector"].orValue({})[?"matchExpressions"].orValue([]).map(item, item.map(name,
+        !(name in ["key", "operator", "values"]), "spec.namespaceSelector.matchExpressions[*]." + name).join(",
+        ")).filter(paths, paths != "") + variables.spec[?"nodeSelector"].orValue({}).map(name, !(name in
+        ["matchExpressions", "matchLabels"]), "spec.nodeSelector." + name) +
+        variables.spec[?"nodeSelector"].orValue({})[?"matchExpressions"].orValue([]).map(item, item.map(name, !(name
+        in ["key", "operator", "values"]), "spec.nodeSelector.matchExpressions[*]." + name).join(", ")).filter(paths,
+        paths != "") + variables.spec[?"podSelector"].orValue({}).map(name, !(name in ["matchExpressions",
+        "matchLabels"]), "spec.podSelector." + name) +
+        variables.spec[?"podSelector"].orValue({})[?"matchExpressions"].orValue([]).map(item, item.map(name, !(name in
+        ["key", "operator", "values"]), "spec.podSelector.matchExpressions[*]." + name).join(", ")).filter(paths,
+        paths != "")
+    - name: unknownInCpuReaperPolicy
+      expression: >-
+        variables.spec.map(name, !(name in ["action", "activeWindows", "allowPodOverrides", "budget",
+        "checkIntervalSeconds", "containers", "dryRun", "forSeconds", "gracePeriodSeconds", "keepSeconds",
+        "nodeSelector", "onlyIfStuck", "podSelector", "replaceTimeoutSeconds", "requireLimits", "scope", "spare",
+        "startupGraceSeconds", "suspend", "thresholdCpu", "thresholdPercent"]), "spec." + name) +
+        variables.spec[?"activeWindows"].orValue([]).map(item, item.map(name, !(name in ["begin", "days", "end",
+        "name", "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths, paths != "") +
+        variables.spec[?"budget"].orValue({}).map(name, !(name in ["cooldownSeconds", "maxCooldownSeconds",
+        "maxHotPercent", "maxPerHour"]), "spec.budget." + name) + variables.spec[?"containers"].orValue([]).map(item,
+        item.map(name, !(name in ["ignore", "name", "thresholdPercent"]), "spec.containers[*]." + name).join(",
+        ")).filter(paths, paths != "") + variables.spec[?"nodeSelector"].orValue({}).map(name, !(name in
+        ["matchExpressions", "matchLabels"]), "spec.nodeSelector." + name) +
+        variables.spec[?"nodeSelector"].orValue({})[?"matchExpressions"].orValue([]).map(item, item.map(name, !(name
+        in ["key", "operator", "values"]), "spec.nodeSelector.matchExpressions[*]." + name).join(", ")).filter(paths,
+        paths != "") + variables.spec[?"podSelector"].orValue({}).map(name, !(name in ["matchExpressions",
+        "matchLabels"]), "spec.podSelector." + name) +
+        variables.spec[?"podSelector"].orValue({})[?"matchExpressions"].orValue([]).map(item, item.map(name, !(name in
+        ["key", "operator", "values"]), "spec.podSelector.matchExpressions[*]." + name).join(", ")).filter(paths,
+        paths != "")
+  validations:
+    - expression: request.kind.kind != 'ClusterCpuReaperPolicy' || size(variables.unknownInClusterCpuReaperPolicy) == 0
+      messageExpression: "'unknown field ' + variables.unknownInClusterCpuReaperPolicy.join(', ')"
+      message: the spec has an unknown field; cpu-reaper check names it
+    - expression: request.kind.kind != 'CpuReaperPolicy' || size(variables.unknownInCpuReaperPolicy) == 0
+      messageExpression: "'unknown field ' + variables.unknownInCpuReaperPolicy.join(', ')"
+      message: the spec has an unknown field; cpu-reaper check names it
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: "cpu-reaper"
@@ -374,4 +449,14 @@ metadata:
     app.kubernetes.io/name: cpu-reaper
 spec:
   policyName: cpu-reaper
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "cpu-reaper-policy-fields"
+  labels:
+    app.kubernetes.io/name: cpu-reaper
+spec:
+  policyName: cpu-reaper-policy-fields
   validationActions: [Deny]

@@ -117,6 +117,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                   - message: begin and end must differ; leave both out for the whole day
                     rule: self.begin != self.end
@@ -163,6 +164,7 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               checkIntervalSeconds:
                 default: 10
                 description: >-
@@ -194,6 +196,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -227,18 +230,6 @@ spec:
                 minimum: 0.0
                 type: integer
               nodeSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Limits the policy to nodes with these labels. Absent means every node.
                 properties:
                   matchExpressions:
@@ -266,6 +257,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -287,18 +279,6 @@ spec:
                   false.
                 type: boolean
               podSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Selects pods by their labels. Absent selects none; {} selects all.
                 properties:
                   matchExpressions:
@@ -326,6 +306,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -405,6 +386,7 @@ spec:
                 minimum: 1.0
                 type: integer
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What the agents have made of this policy.
             properties:
@@ -774,6 +756,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                   - message: begin and end must differ; leave both out for the whole day
                     rule: self.begin != self.end
@@ -820,6 +803,7 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               checkIntervalSeconds:
                 default: 10
                 description: >-
@@ -851,6 +835,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -884,18 +869,6 @@ spec:
                 minimum: 0.0
                 type: integer
               namespaceSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: >-
                   Selects namespaces by their labels. Absent selects none; {} selects all.
                   kube-system and the agents' own namespace are selected only by name, through the label
@@ -926,6 +899,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -942,18 +916,6 @@ spec:
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               nodeSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Limits the policy to nodes with these labels. Absent means every node.
                 properties:
                   matchExpressions:
@@ -981,6 +943,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -1002,18 +965,6 @@ spec:
                   false.
                 type: boolean
               podSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Selects pods by their labels. Absent selects none; {} selects all.
                 properties:
                   matchExpressions:
@@ -1041,6 +992,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -1120,6 +1072,7 @@ spec:
                 minimum: 1.0
                 type: integer
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What the agents have made of this policy.
             properties:

@@ -2,4 +2,5 @@
 resources:
   - crd.yaml
   - namespace.yaml
+  - keep.yaml
   - agent.yaml

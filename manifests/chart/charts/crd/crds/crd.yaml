@@ -116,6 +116,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                   - message: begin and end must differ; leave both out for the whole day
                     rule: self.begin != self.end
@@ -162,6 +163,7 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               checkIntervalSeconds:
                 default: 10
                 description: >-
@@ -193,6 +195,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -226,18 +229,6 @@ spec:
                 minimum: 0.0
                 type: integer
               nodeSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Limits the policy to nodes with these labels. Absent means every node.
                 properties:
                   matchExpressions:
@@ -265,6 +256,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -286,18 +278,6 @@ spec:
                   false.
                 type: boolean
               podSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Selects pods by their labels. Absent selects none; {} selects all.
                 properties:
                   matchExpressions:
@@ -325,6 +305,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -404,6 +385,7 @@ spec:
                 minimum: 1.0
                 type: integer
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What the agents have made of this policy.
             properties:
@@ -773,6 +755,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                   - message: begin and end must differ; leave both out for the whole day
                     rule: self.begin != self.end
@@ -819,6 +802,7 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               checkIntervalSeconds:
                 default: 10
                 description: >-
@@ -850,6 +834,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -883,18 +868,6 @@ spec:
                 minimum: 0.0
                 type: integer
               namespaceSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: >-
                   Selects namespaces by their labels. Absent selects none; {} selects all.
                   kube-system and the agents' own namespace are selected only by name, through the label
@@ -925,6 +898,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -941,18 +915,6 @@ spec:
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               nodeSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Limits the policy to nodes with these labels. Absent means every node.
                 properties:
                   matchExpressions:
@@ -980,6 +942,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -1001,18 +964,6 @@ spec:
                   false.
                 type: boolean
               podSelector:
-                anyOf:
-                - maxProperties: 1
-                  required:
-                  - matchLabels
-                - maxProperties: 1
-                  required:
-                  - matchExpressions
-                - maxProperties: 2
-                  required:
-                  - matchLabels
-                  - matchExpressions
-                - maxProperties: 0
                 description: Selects pods by their labels. Absent selects none; {} selects all.
                 properties:
                   matchExpressions:
@@ -1040,6 +991,7 @@ spec:
                       - key
                       - operator
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
                         rule: >-
@@ -1119,6 +1071,7 @@ spec:
                 minimum: 1.0
                 type: integer
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What the agents have made of this policy.
             properties:
