@@ -3,14 +3,16 @@
 import json
 
 import yaml
-from support import running
+from support import refusal, running
 
-from testbed import ROOT, api
+from testbed import ROOT, api, until
 from testbed.agent import fetch, series
 
 HOME = "cpu-reaper"
 LABEL = "app.kubernetes.io/name=cpu-reaper"
 MANIFESTS = ROOT / "manifests"
+KEEP = "reaper.cpu.limit.check/keep"
+ADMISSION_KINDS = "validatingadmissionpolicies,validatingadmissionpolicybindings"
 
 
 class Kustomize:
@@ -29,11 +31,11 @@ class Kustomize:
         api.kubectl("apply", "-k", self.folder)
 
     def remove_agents(self):
-        api.kubectl("delete", "--ignore-not-found", "-k", MANIFESTS, "-l", "!reaper.cpu.limit.check/keep")
+        api.kubectl("delete", "--ignore-not-found", "-k", MANIFESTS, "-l", f"!{KEEP}")
 
     def uninstall(self):
         self.remove_agents()
-        api.kubectl("delete", "--ignore-not-found", "namespace", HOME)
+        remove_all_but_the_crds()
 
 
 class Helm:
@@ -52,6 +54,22 @@ class Helm:
 
     def uninstall(self):
         self.remove_agents()
+        remove_all_but_the_crds()
+
+
+def are_crds_protected():
+    target = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/cpureaperreports.reaper.cpu.limit.check"
+    return "cpu-reaper-keep" in refusal(lambda: api.call("DELETE", target, {"dryRun": ["All"]}))
+
+
+def remove_all_but_the_crds():
+    """Of what an uninstall keeps."""
+    if names := api.kubectl("get", ADMISSION_KINDS, "-l", KEEP, "-o", "name").split():
+        api.kubectl("patch", *names, "--type=merge", '--patch={"metadata": {"finalizers": null}}')
+        api.kubectl("delete", "--ignore-not-found", *names)
+    until("the API server to drop the admission policy", lambda: not are_crds_protected())
+    if api.get("namespaces", "", HOME):
+        api.patch("namespaces", "", HOME, {"metadata": {"labels": {KEEP: "false"}}})
         api.kubectl("delete", "--ignore-not-found", "namespace", HOME)
 
 

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from datetime import datetime
 from pathlib import Path
 
 import yaml
 
 from testbed import AGENT, LOGS, ROOT, api, until
+from testbed.objects import policy
 
 OUR_CRD = ROOT / "manifests/base/crd.yaml"
 ORIGINAL_CRD = Path(os.environ.get("ORIGINAL_CRD", ROOT / "tests/cluster/original-crd.yaml"))
@@ -32,14 +34,42 @@ def cli_json(*words):
 
 
 def remove_crd():
+    api.kubectl("delete", "--ignore-not-found", "-f-", stdin=field_check())
     api.kubectl("delete", "--ignore-not-found", "-f", OUR_CRD)
 
 
 def install_crd(file):
+    """Ours comes with the admission policy that refuses unknown fields, as in an install."""
     api.kubectl("apply", "-f", file)
 
     for crd in yaml.safe_load_all(Path(file).read_text()):
         until("the CRD", lambda crd=crd: not refusal(lambda: api.items(crd["spec"]["names"]["plural"])))
+    if file == OUR_CRD:
+        api.kubectl("apply", "-f-", stdin=field_check())
+        until("the check of fields", lambda: "testbed-policy-fields" in misspelling_refusal())
+
+
+def field_check():
+    """The shipped admission policy under another name, so that it is no part of any install."""
+    text = (ROOT / "manifests/base/agent.yaml").read_text().replace("cpu-reaper-policy-fields", "testbed-policy-fields")
+    items = [item for item in yaml.safe_load_all(text) if item["metadata"]["name"] == "testbed-policy-fields"]
+    return yaml.safe_dump_all(item | {"metadata": {"name": "testbed-policy-fields"}} for item in items)
+
+
+def misspelling_refusal():
+    target = api.path("cpureaperpolicies", "default") + "?dryRun=All"
+    return refusal(lambda: api.call("POST", target, policy("misspelt", dryrun=True)))
+
+
+def shell_blocks(page, heading):
+    """The commands that a page of the manual gives under a heading, block by block, without their output."""
+    section = (ROOT / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    blocks = re.findall(r"```(sh|console)\n(.*?)```", section, re.DOTALL)
+    return [text if kind == "sh" else "".join(re.findall(r"^\$ (.*\n)", text, re.MULTILINE)) for kind, text in blocks]
+
+
+def shell(script, folder=ROOT):
+    return api.run("env", f"--chdir={folder}", "bash", "-euo", "pipefail", "-c", script)
 
 
 def events(namespace, reason):

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import pytest
 import yaml
-from installs import MANIFESTS
+from installs import KEEP, MANIFESTS, remove_all_but_the_crds
 from support import refusal
 
 from testbed import ROOT, api, until
@@ -44,12 +44,14 @@ def release(no_crd, namespace, tmp_path):
     release = Release(namespace, tmp_path)
     yield release
     release.uninstall()
+    remove_all_but_the_crds()
 
 
 def rollout():
     """The values of the manual's rollout, step by step. Each block adds to those before it."""
     page = (ROOT / "docs/getting-started.md").read_text()
-    return [yaml.safe_load(text) for text in accumulate(re.findall(r"```yaml\n(.*?) *```", page, re.DOTALL))]
+    texts = accumulate(re.findall(r"```yaml\n(.*?) *```", page, re.DOTALL))
+    return [{"clusterPolicies": yaml.safe_load(text)["clusterPolicies"]} for text in texts]
 
 
 def test_the_first_install_brings_policies_and_a_pause_that_later_upgrades_own(release):
@@ -120,4 +122,26 @@ def test_the_rendered_chart_applies_with_kubectl(release):
         api.kubectl("apply", "-f-", stdin=text)
         assert release.policies().keys() == {"web", "stuck-pods"} and release.is_paused()
     finally:
-        api.kubectl("delete", "--ignore-not-found", "-f-", stdin=text)
+        api.kubectl("delete", "--ignore-not-found", "-f-", "-l", f"!{KEEP}", stdin=text)
+
+
+@pytest.mark.ci
+def test_a_second_install_is_told_that_a_cluster_has_one(release):
+    def second_install():
+        with pytest.raises(RuntimeError, match="a cluster has one install of cpu-reaper") as failure:
+            api.run("helm", "install", "second", CHART, "--set=namespace=elsewhere", "--take-ownership")
+        assert not api.get("namespaces", "", "elsewhere")
+        return str(failure.value)
+
+    release.helm("install")
+    assert "the Helm release values of namespace default" in second_install()
+    release.uninstall()
+
+    rendered = release.helm("template")
+    api.kubectl("apply", "-f-", stdin=rendered)
+    assert "that Helm does not manage" in second_install()
+    api.kubectl("delete", "-f-", "-l", f"!{KEEP}", stdin=rendered)
+
+    # What an uninstall keeps does not stop a release of another name.
+    api.run("helm", "install", "second", CHART, "--values", release.values)
+    api.run("helm", "uninstall", "second")

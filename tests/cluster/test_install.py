@@ -12,7 +12,7 @@ pytestmark = pytest.mark.alone
 VIRTUAL = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
 
 
-@pytest.fixture(params=[Kustomize, Helm])
+@pytest.fixture(params=[pytest.param(Kustomize, marks=pytest.mark.ci), Helm])
 def tool(request, no_crd, tmp_path):
     tool = request.param(tmp_path)
     yield tool

@@ -12,6 +12,8 @@ from support import cli, refusal
 from testbed import ROOT, api
 from testbed.objects import policy
 
+pytestmark = pytest.mark.ci
+
 READING = {"get", "list", "watch"}
 
 
