@@ -1,4 +1,4 @@
-# The quick checks. The suites that need root and a cluster run in .ci/run.
+# Two jobs of quick checks, and the suites that need Debian, root and a cluster.
 name: Checks
 "on":
   pull_request:
@@ -36,3 +36,24 @@ jobs:
       - run: yamllint --strict .
       - run: git grep -lzE '^#(!/.*sh$| shellcheck shell)' | xargs -0 shellcheck --external-sources
       - run: helm lint --strict manifests/chart
+
+  suites:
+    strategy:
+      fail-fast: false
+      matrix:
+        command: [.ci/run, tests/slow]
+    # The cluster has been run only on hybrid cgroup v1. This variable can name a runner that has it.
+    runs-on: ${{ vars.CLUSTER_RUNNER || 'ubuntu-24.04' }}
+    timeout-minutes: 90
+    container:
+      image: rust:1.95-bookworm
+      options: --privileged --cgroupns=host
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+      - run: git config --global --add safe.directory "$PWD"
+      - run: rustup component add clippy rustfmt
+      - run: ${{ matrix.command }}
