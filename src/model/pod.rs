@@ -110,6 +110,12 @@ impl Pod {
         if let Annotation::Set(swap) = &self.swap { Some(swap) } else { None }
     }
 
+    /// Whether a Deployment's ReplicaSet counts it among its replicas. A swap ends that, but anyone may put the label and
+    /// the owner back, and leave the swap's annotation.
+    pub fn is_in_replica_set(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet") && self.labels.contains_key(TEMPLATE_HASH)
+    }
+
     /// The pod as it was before it was taken from its ReplicaSet.
     pub fn before_swap(&self) -> Pod {
         let mut pod = Pod { swap: Annotation::Absent, ..self.clone() };

@@ -241,7 +241,7 @@ impl PodSwapper for InMemoryCluster {
         Ok(self.second())
     }
 
-    async fn evict_kept(&self, _: &Pod, _: &Swap) -> Reply {
+    async fn evict_kept(&self, _: &Pod, _: &Swap, _: &str) -> Reply {
         Err(Ending::Stale)
     }
 }

@@ -177,6 +177,32 @@ def test_whatever_happens_in_mid_swap_every_pod_ends_owned_or_gone(fleet, change
         assert len(fleet.logs("starting a replacement")) == 1
 
 
+@pytest.mark.parametrize("moment", ["list", "eviction"])
+def test_a_pod_that_is_put_back_just_before_a_request_stays(fleet, moment):
+    node = fleet.node(proxied=True)
+    old = in_mid_swap(fleet)
+    (new,) = (pod for pod in fleet.running("web", 2) if pod["uid"] != old["uid"])
+    done = threading.Event()
+
+    def put_back(request):
+        is_eviction = request.is_removal and "dryRun" not in request.path
+        if not done.is_set() and {"list": "labelSelector" in request.path, "eviction": is_eviction}[moment]:
+            done.set()
+            fleet.set_ready(new, False)
+            api.patch(
+                "pods", fleet.name, old["name"], {"metadata": {key: old[key] for key in ("labels", "ownerReferences")}}
+            )
+
+    # The eviction of a pod that changes this often has no resource version, unless it ends a swap.
+    for value in "1", None:
+        api.patch("pods", fleet.name, old["name"], {"metadata": {"annotations": {"touched": value}}})
+    node.proxy.before = put_back
+    fleet.set_ready(new, True)
+    (end,) = until("the swap to end", lambda: fleet.logs("undid the swap") + fleet.logs("reaped"))
+    assert done.is_set() and "put its label and its owner back" in end.get("detail", ""), end
+    assert fleet.removed(1) == [new["uid"]] and is_untouched(fleet, old)
+
+
 def test_kill_9_after_each_write_of_a_swap(fleet):
     def is_write(request):
         return request.method != "GET" and not any(word in request.path for word in ("/events", "/status", "reviews"))

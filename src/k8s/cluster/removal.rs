@@ -31,15 +31,22 @@ impl PodActuator for KubeCluster {
 
     async fn remove(&self, claim: &Claim, version: Option<&str>) -> Reply {
         let (Candidate { pod, policy, .. }, dry_run) = (&claim.turn().candidate, claim.turn().dry_run);
-        let (version, grace) = (self.precondition(pod, version), pod.grace_period(policy.spec.grace_period_seconds));
+        let version = self.precondition(pod, version, claim.turn().replacement_wait.is_some());
+        let grace = pod.grace_period(policy.spec.grace_period_seconds);
         self.reply(pod, self.send_removal(pod, version, policy.spec.action, grace, dry_run).await, dry_run)
     }
 }
 
 impl KubeCluster {
-    /// The pod was read and checked a moment ago, and without this its UID still rules out any other pod.
-    pub(in crate::k8s) fn precondition<'a>(&self, pod: &Pod, version: Option<&'a str>) -> Option<&'a str> {
-        version.filter(|_| !self.updates.borrow().keeps_changing(&pod.uid))
+    /// The pod was read and checked a moment ago, and without this its UID still rules out any other pod. A request
+    /// that ends a swap always has it: if the pod has just gone back to its ReplicaSet, that deletes the replacement.
+    pub(in crate::k8s) fn precondition<'a>(
+        &self,
+        pod: &Pod,
+        version: Option<&'a str>,
+        ends_swap: bool,
+    ) -> Option<&'a str> {
+        version.filter(|_| ends_swap || !self.updates.borrow().keeps_changing(&pod.uid))
     }
 
     pub(in crate::k8s) async fn send_removal(

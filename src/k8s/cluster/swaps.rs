@@ -138,7 +138,8 @@ impl PodSwapper for KubeCluster {
         let mut metadata = patch(pod, change);
         // A UID cannot be changed, so the patch fails on another pod of this name.
         metadata["uid"] = json!(pod.uid);
-        if let Some(version) = self.precondition(pod, version) {
+        let ends_swap = matches!(change, PodChange::Keep(..));
+        if let Some(version) = self.precondition(pod, version, ends_swap) {
             metadata["resourceVersion"] = json!(version);
         }
         let pods = self.connection.read_as::<core::Pod, Object>(Some(&pod.namespace));
@@ -152,10 +153,10 @@ impl PodSwapper for KubeCluster {
         }
     }
 
-    async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply {
+    async fn evict_kept(&self, pod: &Pod, swap: &Swap, version: &str) -> Reply {
         self.reply(
             pod,
-            self.send_removal(pod, None, Action::Evict, pod.grace_period(swap.grace_seconds), false).await,
+            self.send_removal(pod, Some(version), Action::Evict, pod.grace_period(swap.grace_seconds), false).await,
             false,
         )
     }

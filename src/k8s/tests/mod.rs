@@ -5,4 +5,5 @@ mod guards;
 mod leases;
 mod server;
 mod statuses;
+mod swaps;
 mod watches;

@@ -13,7 +13,7 @@ use kube::client::Body;
 use serde_json::{Value, json};
 
 use crate::api::evidence::Evidence;
-use crate::fixtures::{EPOCH, at};
+use crate::fixtures::{EPOCH, arrival, at};
 use crate::k8s::requests::transport::Transport;
 use crate::k8s::{Connection, KubeCluster};
 use crate::model::candidate::Candidate;
@@ -220,6 +220,7 @@ impl Server {
     pub async fn attempts(&self, seconds: &[u64]) -> Vec<Decision> {
         let candidates = [self.candidate()];
         let (mut queue, mut decisions) = (RemediationQueue::new(false, Duration::from_secs(1)), Vec::new());
+        queue.swapped.apply(&arrival(candidates[0].pod.clone()));
         self.run(async |cluster| {
             let began = tokio::time::Instant::now();
             for now in seconds.iter().map(|second| at(Duration::from_secs(*second))) {
@@ -245,6 +246,7 @@ impl Server {
 pub fn words(decisions: &[Decision]) -> String {
     let word = |decision: &Decision| match &decision.outcome {
         Outcome::Held(hold) => Reason::name(hold.reason),
+        Outcome::SwapUndone(_) => "undone",
         _ => decision.result().unwrap().name(),
     };
     decisions.iter().map(word).collect::<Vec<_>>().join(", ")

@@ -74,6 +74,9 @@ impl QueueEntry {
             self.reported.clear();
             self.apply(Event::ModeChanged, now);
         }
+        if old.pod.swap().is_some() && candidate.pod.swap().is_none() {
+            self.apply(Event::PutBack, now);
+        }
         if let (EntryState::Reaped { .. }, Some(kept @ Hold { reason: Reason::Kept, .. })) =
             (&self.state, swap_hold(&candidate.pod))
         {

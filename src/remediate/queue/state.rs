@@ -27,6 +27,8 @@ pub enum Event {
     Hurried,
     /// The policy has become a dry run, or is no longer one.
     ModeChanged,
+    /// The pod has lost the annotation of its swap, so it is an ordinary replica again.
+    PutBack,
     Started,
     /// Its remedy took a step, and shows this hold until the next.
     Stepped(Option<Hold>),
@@ -52,7 +54,7 @@ impl EntryState {
         use EntryState::*;
         match (self, event) {
             (_, Event::Reaped(shown)) => Reaped { shown },
-            (Reaped { .. }, Event::ModeChanged) => Waiting { due: now },
+            (Reaped { .. }, Event::ModeChanged | Event::PutBack) => Waiting { due: now },
             (Held { due, .. }, Event::ModeChanged) => Waiting { due },
 
             (Waiting { due } | Protected { due, .. } | Held { due, .. }, Event::Sampled(Some(hold))) => {

@@ -63,8 +63,8 @@ pub trait PodSwapper {
     /// Only if the pod has the same UID and, if given, this resource version.
     async fn change(&self, pod: &Pod, change: PodChange<'_>, version: Option<&str>, dry_run: bool) -> Reply;
 
-    /// It needs no claim: the swap that kept it spent one.
-    async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply;
+    /// Only if the pod has this resource version. It needs no claim: the swap that kept it spent one.
+    async fn evict_kept(&self, pod: &Pod, swap: &Swap, version: &str) -> Reply;
 }
 
 pub trait Cluster: BudgetStore + PodActuator + PodSwapper {}

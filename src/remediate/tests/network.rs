@@ -35,6 +35,7 @@ pub struct Removal {
     pub policy: String,
     pub lands: Duration,
     version: Option<String>,
+    ends_swap: bool,
 }
 
 pub struct Network {
@@ -46,6 +47,8 @@ pub struct Network {
     pub faults: u8,
     /// In a hundred reads during a swap, the answers that make it stop, such as a policy that is gone.
     pub spoilers: u8,
+    /// In a thousand moments, those at which someone gives a swapped or kept pod its labels and its owner back.
+    pub put_backs: u16,
     /// When each swap started its replacement.
     pub swaps: RefCell<Vec<Duration>>,
     paused_since: Cell<Option<Duration>>,
@@ -84,6 +87,7 @@ impl Network {
             rng,
             faults,
             spoilers: 0,
+            put_backs: 0,
             paused_since,
             written,
             versions,
@@ -110,10 +114,12 @@ impl Network {
 
     async fn request<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
         interleave().await;
+        self.maybe_put_back();
         if self.unlucky() {
             return Err(ApiError::new("the request was lost"));
         }
         let answer = work.await;
+        self.maybe_put_back();
         interleave().await;
         if self.unlucky() { Err(ApiError::new("the reply was lost")) } else { answer }
     }
@@ -130,7 +136,40 @@ impl Network {
         }
     }
 
+    /// A person or a controller does so, and may leave the swap's annotation. The ReplicaSet then has one pod too many,
+    /// and deletes the replacement, at once or later.
+    fn maybe_put_back(&self) {
+        if self.put_backs == 0 || self.time.get() >= TROUBLED || self.rng.borrow_mut().u16(..1000) >= self.put_backs {
+            return;
+        }
+        let is_out = |pod: &&Arc<Pod>| pod.swap().is_some() && pod.owner != pod.before_swap().owner;
+        let out = Vec::from_iter(self.memory.pods.borrow().values().filter(is_out).cloned());
+        let Some(pod) = self.rng.borrow_mut().choice(out) else { return };
+        let is_kept = pod.swap().is_some_and(|swap| swap.kept_until.is_some());
+        self.meet(if is_kept { "a kept pod put back" } else { "a swapped pod put back" }, true);
+        let [leaves_annotation, is_slow] = [(); 2].map(|()| self.rng.borrow_mut().bool());
+        let swap = if leaves_annotation { pod.swap.clone() } else { Annotation::Absent };
+        self.memory.apply(&arrival(Pod { swap, ..pod.before_swap() }));
+        *self.versions.borrow_mut().entry(pod.uid.clone()).or_default() += 1;
+        if !(leaves_annotation && is_slow) {
+            self.delete_replacement(&pod);
+        }
+    }
+
+    fn delete_replacement(&self, old: &Pod) {
+        self.memory.apply(&Change::PodGone(replacement(old)));
+        self.starting.borrow_mut().retain(|(pod, _)| pod.uid != replacement(old));
+    }
+
+    /// A swap may let a pod go only while it is out of its ReplicaSet, and its replacement is Ready.
+    fn assert_replaced(&self, old: &Pod) {
+        let is_replaced = self.memory.pods.borrow().get(&replacement(old)).is_some_and(|new| new.ready);
+        assert!(is_replaced, "seed {}: {} went with no Ready replacement", self.seed, old.name);
+        assert_ne!(old.owner, old.before_swap().owner, "seed {}: {} was back in its ReplicaSet", self.seed, old.name);
+    }
+
     pub fn advance(&self, by: Duration) {
+        self.maybe_put_back();
         let now = self.time.get() + by;
         if self.time.replace(now).as_secs() / 10 != now.as_secs() / 10 {
             // Every ten seconds, people undo their pauses and annotations.
@@ -150,11 +189,9 @@ impl Network {
             }
             let Some(pod) = self.memory.pods.borrow_mut().remove(&removal.pod.uid) else { continue };
             assert_ne!(pod.ignore, Annotation::Set(true), "seed {}: an ignored pod was removed", self.seed);
-            match pod.swap() {
-                Some(_) => {
-                    assert!(self.memory.pods.borrow()[&replacement(&pod)].ready, "seed {}: no replacement", self.seed)
-                }
-                None => self.start_replacement(&pod),
+            match removal.ends_swap || pod.swap().is_some() {
+                true => self.assert_replaced(&pod),
+                false => self.start_replacement(&pod),
             }
             self.removed.borrow_mut().push(removal);
         }
@@ -183,15 +220,15 @@ impl Network {
                 Pod { owner: Some(deployment.clone()), labels: Labels::new(), ..with(swap) }
             }
             PodChange::Keep(swap, _) => {
-                assert!(self.memory.pods.borrow()[&replacement(&old)].ready, "seed {}: no replacement", self.seed);
+                self.assert_replaced(&old);
                 let (pod, policy) = (Arc::new(old.before_swap()), swap.policy.clone());
-                self.removed.borrow_mut().push(Removal { pod, policy, lands: self.time.get(), version: None });
+                let removal = Removal { pod, policy, lands: self.time.get(), version: None, ends_swap: true };
+                self.removed.borrow_mut().push(removal);
                 with(swap)
             }
             PodChange::Restore(_) => {
                 self.meet("an undone swap", true);
-                self.memory.apply(&Change::PodGone(replacement(&old)));
-                self.starting.borrow_mut().retain(|(pod, _)| pod.uid != replacement(&old));
+                self.delete_replacement(&old);
                 old.before_swap()
             }
         };
@@ -346,6 +383,7 @@ impl PodActuator for Network {
             policy,
             lands,
             version: version.map(String::from),
+            ends_swap: claim.turn().replacement_wait.is_some(),
         }));
         if self.unlucky() {
             return Err(Ending::Unknown(ApiError::new("the reply was lost").into()));
@@ -391,9 +429,13 @@ impl PodSwapper for Network {
         if self.unlucky() { Err(Ending::Unknown(ApiError::new("the reply was lost").into())) } else { reply }
     }
 
-    async fn evict_kept(&self, pod: &Pod, swap: &Swap) -> Reply {
+    async fn evict_kept(&self, pod: &Pod, swap: &Swap, version: &str) -> Reply {
         assert!(swap.kept_until <= self.server_time().ok(), "seed {}: a kept pod went early", self.seed);
-        self.memory.apply(&Change::PodGone(pod.uid.clone()));
+        let current = self.memory.pods.borrow().get(&pod.uid).cloned();
+        if let Some(pod) = current.filter(|_| version == self.version(&pod.uid)) {
+            self.assert_replaced(&pod);
+            self.memory.apply(&Change::PodGone(pod.uid.clone()));
+        }
         Err(Ending::Stale)
     }
 }

@@ -202,3 +202,22 @@ fn no_sequence_of_answers_starts_swaps_faster_than_the_budget_allows_reaps() {
     }
     assert!(undone > 1000 && exhausted > 200, "{undone} undone, {exhausted} budgets spent: too few to show anything");
 }
+
+/// The cluster checks each eviction as it lands, and each patch that takes a pod out of its Services.
+#[test]
+fn no_swap_takes_the_last_ready_pod_whenever_its_labels_and_owner_are_put_back() {
+    let mut met = BTreeMap::new();
+    for seed in 0..300 {
+        let budget = json!({"cooldownSeconds": 1, "maxCooldownSeconds": 5, "maxPerHour": 1000});
+        let keep = [0, 5][seed as usize % 2];
+        let spec = json!({"action": "Replace", "keepSeconds": keep, "replaceTimeoutSeconds": 10, "budget": budget});
+        let mut cluster = Network::new(seed, [0, 1, 3][seed as usize % 3]);
+        cluster.put_backs = [5, 10, 20, 50, 200][seed as usize % 5];
+        let cluster = run_on(cluster, TROUBLED * 3, &[("db", 1), ("web", 2)], &[named_policy("a", spec)]);
+        let pods = cluster.memory.pods.take();
+        let is_replacement = |pod: &Arc<Pod>| pod.uid.starts_with("after-") && pod.ready && pod.swap().is_none();
+        assert!(pods.len() == 3 && pods.values().all(is_replacement), "seed {seed}: {pods:#?}");
+        cluster.met.take().into_iter().for_each(|(trouble, count)| *met.entry(trouble).or_insert(0) += count);
+    }
+    assert!(met["a swapped pod put back"] > 300 && met["a kept pod put back"] > 50, "{met:?}");
+}

@@ -1,11 +1,13 @@
 //! What a swap asks the cluster: whether it can begin, whether it must be undone, and whether it can end.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Pod, TEMPLATE_HASH, Workload};
+use crate::model::pod::{Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
@@ -18,20 +20,43 @@ use crate::remediate::remedies::actuator::Cluster;
 
 /// Why this pod cannot be swapped, if that is so.
 pub async fn obstacle(cluster: &dyn Cluster, pod: &Pod, workload: &Workload) -> Result<Option<String>, ApiError> {
-    let of_replica_set = pod.owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet");
     if workload.is_bare_pod() {
         Ok(Some("it has no controller to start another".into()))
     } else if let Some(limit) = &pod.over_limit {
         Ok(Some(format!("it is over the limit of {limit}")))
-    } else if workload.top.kind != "Deployment" || !of_replica_set || !pod.labels.contains_key(TEMPLATE_HASH) {
+    } else if workload.top.kind != "Deployment" || !pod.is_in_replica_set() {
         Ok(Some(format!("only a Deployment can start a second pod, and it belongs to {}", workload.title())))
     } else {
         cluster.second_pod_obstacle(pod, workload).await
     }
 }
 
+/// The ReplicaSet then has one pod too many, and may be deleting the replacement.
+pub fn put_back() -> Hold {
+    Hold::new(Reason::SwapUndone, "something else had put its label and its owner back")
+}
+
+/// The pod's resource version now, unless something that the agent reads of it has changed.
+pub async fn version_if_unchanged(cluster: &dyn Cluster, pod: &Pod) -> Result<Option<String>, ApiError> {
+    Ok(cluster.pod(pod).await?.filter(|(fresh, _)| **fresh == *pod).map(|(_, version)| version))
+}
+
+/// The pods that can stand in for the old one. That is never itself, nor a pod that another swap may evict.
+pub async fn other_replicas(
+    cluster: &dyn Cluster,
+    workload: &Workload,
+    swap: &Swap,
+) -> Result<Vec<Arc<Pod>>, ApiError> {
+    let mut pods = cluster.replicas(workload).await?;
+    pods.retain(|pod| *pod.uid != *swap.pod_uid && pod.swap().is_none());
+    Ok(pods)
+}
+
 /// Whether the pod is still hot does not count: the decision was made, and a restarted agent could not tell.
 pub async fn reason_to_undo(cluster: &dyn Cluster, claim: &Claim, pod: &Pod) -> Result<Option<Hold>, ApiError> {
+    if pod.is_in_replica_set() {
+        return Ok(Some(put_back()));
+    }
     let (policy, pod) = (&claim.turn().candidate.policy, pod.before_swap());
     if let Err(hold) = not_paused(cluster).await {
         return if hold.reason == Reason::Paused { Ok(Some(hold)) } else { Err(ApiError::new(hold.detail)) };
@@ -69,12 +94,12 @@ pub async fn replacement(
     let Some(count) = cluster.deployment(workload).await?.filter(|count| count.wanted > 0) else {
         return Ok(Replacement::Unwanted);
     };
-    let needed = swap.ready_needed.min(count.wanted);
+    let needed = swap.ready_needed.clamp(1, count.wanted);
     // The Deployment's count is cheap, but it can lag, and it stays short if another replica has turned unready.
     if count.available < needed && count.full_quota.is_none() && !list_anyway {
         return Ok(Replacement::Awaited);
     }
-    let (pods, now) = (cluster.replicas(workload).await?, cluster.server_time()?);
+    let (pods, now) = (other_replicas(cluster, workload, swap).await?, cluster.server_time()?);
     let has_lasted =
         |since: Timestamp| count.min_ready == Seconds(0) || ServerTime::from(since) + count.min_ready <= now;
     let available = Vec::from_iter(pods.iter().filter(|pod| pod.ready && pod.ready_since.is_none_or(has_lasted)));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::checks::{other_replicas, put_back, version_if_unchanged};
 use super::steps::{Swapping, lost_turn};
 use crate::api::spec::Spec;
 use crate::api::units::Seconds;
@@ -16,7 +17,7 @@ use crate::remediate::budget::claim::Turn;
 use crate::remediate::cluster::error::ApiError;
 use crate::remediate::ending::Ending;
 use crate::remediate::guards::pause::not_paused;
-use crate::remediate::remedies::actuator::{Cluster, PodChange, Reply};
+use crate::remediate::remedies::actuator::{Cluster, DeploymentCount, PodChange, Reply};
 use crate::remediate::remedies::remedy::RunningRemedy;
 
 pub const RETRY: Duration = Duration::from_secs(10);
@@ -43,27 +44,25 @@ async fn try_resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Result<R
     let Some((pod, version, swap)) = found.as_ref().and_then(|(pod, version)| Some((pod, version, pod.swap()?))) else {
         return Ok(Resumed::Later(RETRY));
     };
-    if let Some(until) = swap.kept_until {
+    if let Some(until) = swap.kept_until.filter(|_| !pod.is_in_replica_set()) {
         let left = until - cluster.server_time()?;
         // Its controller is the Deployment, which scales only its ReplicaSets.
-        let workload = Workload::new(pod, None, Labels::new());
-        if left > Seconds(0) && cluster.deployment(&workload).await?.is_some_and(|count| count.wanted > 0) {
+        let count =
+            cluster.deployment(&Workload::new(pod, None, Labels::new())).await?.filter(|count| count.wanted > 0);
+        if left > Seconds(0) && count.is_some() {
             return Ok(Resumed::Later(left.duration().min(CHECK_KEPT_EVERY)));
         }
         if dry_run || pod.do_not_evict.is_some() || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
             return Err(Hold::new(Reason::Kept, "an annotation protects it, or the agent is in a dry run"));
         }
-        not_paused(cluster).await?;
-        if was_done(cluster.evict_kept(pod, swap).await)? {
-            tracing::info!("evicted a kept pod");
-        }
-        return Ok(Resumed::Later(RETRY));
+        return evict_kept(cluster, pod, swap, count).await.map(|()| Resumed::Later(RETRY));
     }
     let candidate = candidate(cluster, pod, swap).await?;
     let workload = cluster.workload(&candidate.pod).await?;
     // A Lease that cannot be read must not leave the pod as it is.
     let turn = Turn::read(cluster, candidate.clone(), workload.clone(), false).await.ok().filter(|_| !dry_run);
-    if let Some(claim) = turn.and_then(|turn| turn.resume(Some(candidate.policy.replace_timeout()))) {
+    let claim = turn.and_then(|turn| turn.resume(Some(candidate.policy.replace_timeout())));
+    if let Some(claim) = claim.filter(|_| swap.kept_until.is_none()) {
         return Ok(Resumed::Remedy(Box::new(RunningRemedy {
             claim,
             remedy: Box::new(Swapping::resumed(cluster.clock())),
@@ -72,9 +71,27 @@ async fn try_resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Result<R
     if !was_done(cluster.change(pod, PodChange::Restore(swap), Some(version), false).await)? {
         return Ok(Resumed::Later(RETRY));
     }
-    let cause = if dry_run { Hold::new(Reason::SwapUndone, "the agent now runs with --dry-run") } else { lost_turn() };
+    let cause = if pod.is_in_replica_set() { put_back() } else { lost_turn() };
+    let cause = if dry_run { Hold::new(Reason::SwapUndone, "the agent now runs with --dry-run") } else { cause };
     let outcome = Outcome::SwapUndone(cause);
     Ok(Resumed::Undone(Box::new(Decision { candidate, workload: Some(workload), dry_run: false, outcome })))
+}
+
+/// `count` is absent if its Deployment wants no pod.
+async fn evict_kept(cluster: &dyn Cluster, pod: &Pod, swap: &Swap, count: Option<DeploymentCount>) -> Result<(), Hold> {
+    not_paused(cluster).await?;
+    let Some(version) = version_if_unchanged(cluster, pod).await? else { return Ok(()) };
+    // A kept pod may still consume from a queue, or have been given back the labels of its Services.
+    if let Some(count) = count.filter(|_| pod.ready) {
+        let workload = cluster.workload(&pod.before_swap()).await?;
+        if count.available == 0 || !other_replicas(cluster, &workload, swap).await?.iter().any(|other| other.ready) {
+            return Err(Hold::new(Reason::NotReady, "no other pod of its Deployment is Ready"));
+        }
+    }
+    if was_done(cluster.evict_kept(pod, swap, &version).await)? {
+        tracing::info!("evicted a kept pod");
+    }
+    Ok(())
 }
 
 /// If its policy is gone, it gets a placeholder, so that the next step undoes the swap.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::checks::{Replacement, obstacle, reason_to_undo, replacement};
+use super::checks::{Replacement, obstacle, reason_to_undo, replacement, version_if_unchanged};
 use super::keep::instructions;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
@@ -286,7 +286,7 @@ impl Swapping {
         &mut self,
         cluster: &dyn Cluster,
         claim: &mut Claim,
-        (pod, version, swap): Found<'_>,
+        (pod, _, swap): Found<'_>,
         began: Duration,
         no_room: Option<&str>,
     ) -> Result<Step, ApiError> {
@@ -313,6 +313,12 @@ impl Swapping {
         if !claim.renew(cluster, claim.now(cluster) + CLAIM_LASTS).await? {
             return Ok(self.undo(lost_turn()));
         }
+        // In this order: if the request then succeeds, the pod was out of its ReplicaSet ever since the list was made.
+        let Some(version) = version_if_unchanged(cluster, pod).await? else { return Ok(Continue(POLL)) };
+        let workload = &claim.turn().workload;
+        if no_room.is_none() && !matches!(replacement(cluster, workload, swap, true).await?, Replacement::Ready) {
+            return Ok(Continue(POLL));
+        }
         if cluster.clock() + LANDS_WITHIN + Duration::from_secs(1) > began + CLAIM_LASTS.duration() {
             return Ok(Continue(Duration::ZERO));
         }
@@ -322,7 +328,7 @@ impl Swapping {
                 instructions(pod, swap.evidence.hottest_container.as_deref(), until)
             ));
             let kept = Swap { kept_until: Some(until), ..swap.clone() };
-            match cluster.change(pod, PodChange::Keep(&kept, &labels), Some(version), false).await {
+            match cluster.change(pod, PodChange::Keep(&kept, &labels), Some(&version), false).await {
                 Err(Ending::Refused(hold)) => {
                     self.keep_refused = Some(truncate(&hold.detail, 200).into());
                     return Ok(Continue(Duration::ZERO));
@@ -334,7 +340,7 @@ impl Swapping {
             self.summary = Some(
                 no_room.map_or_else(|| format!("{STARTED_FIRST}{}", not_kept.unwrap_or_default()), evicted_instead),
             );
-            let reply = cluster.remove(claim, Some(version)).await;
+            let reply = cluster.remove(claim, Some(&version)).await;
             self.evicting |= matches!(reply, Err(Ending::Unknown(_)));
             reply
         };
