@@ -155,6 +155,26 @@ tests:
               description: Policy web holds 2 overloaded pods in shop.
               action: Add replicas or raise the limit. The command lists the pods.
               command: kubectl cpu-reaper top -n shop
+  - name: CpuReaperSwapUnfinished
+    interval: 1m
+    input_series:
+      - series: cpu_reaper_held{namespace="shop", pod="a", policy="web", reason="swap_unfinished"}
+        values: 1x30
+      - series: cpu_reaper_held{namespace="shop", pod="b", policy="web", reason="replacing"}
+        values: 1x30
+    alert_rule_test:
+      - alertname: CpuReaperSwapUnfinished
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: CpuReaperSwapUnfinished
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, pod: a, policy: web}
+            exp_annotations:
+              summary: A dry run has left a pod in shop running outside its ReplicaSet.
+              description: Policy web began to replace pod a before the dry run started.
+              action: End the dry run, or delete the pod once its Deployment's replicas are all Ready.
+              command: kubectl cpu-reaper explain -n shop a
   - name: CpuReaperEvictionsRefused
     interval: 1m
     input_series:

@@ -1,5 +1,7 @@
 //! What the agent did about a candidate, or why it did nothing.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use crate::api::report::{Incident, IncidentHold, Recovery};
@@ -8,6 +10,9 @@ use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Workload;
 use crate::text::{span, truncate};
+
+/// An Event lasts an hour, and its write can be put off by ten minutes.
+pub const REPEAT_EVENT_AFTER: Duration = Duration::from_secs(45 * 60);
 
 /// The `result` label of `cpu_reaper_reaps_total`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -49,6 +49,7 @@ reasons! {
     NotReady "not_ready" "Find out why the replacement is not Ready, or lower budget.maxCooldownSeconds.",
     NoReplacement "no_replacement" "Find out why a new pod does not turn Ready, or raise replaceTimeoutSeconds.",
     SwapUndone "swap_undone" "Wait: the agent tries again by itself.",
+    SwapUnfinished "swap_unfinished" "End the dry run, or delete the pod once its Deployment's replicas are all Ready.",
     HourlyBudget "hourly_budget" "Wait, or raise budget.maxPerHour.",
     Overload "overload" "The workload needs more replicas or a higher CPU limit.",
     DisruptionBudget "disruption_budget" "Add replicas or relax the PodDisruptionBudget.",

@@ -130,7 +130,7 @@ def test_a_budget_that_refuses_even_with_the_replacement_undoes_the_swap(fleet):
 @pytest.mark.parametrize(
     "change",
     [pytest.param("pause", marks=pytest.mark.alone), "policy deleted", "ignored", "rollout",
-     pytest.param("dry-run agent", marks=pytest.mark.alone), "scale to zero", "Deployment deleted", "drain"],
+     "scale to zero", "Deployment deleted", "drain"],
 )  # fmt: skip
 def test_whatever_happens_in_mid_swap_every_pod_ends_owned_or_gone(fleet, change):
     node = fleet.node()
@@ -138,17 +138,10 @@ def test_whatever_happens_in_mid_swap_every_pod_ends_owned_or_gone(fleet, change
     kubectl = ["-n", fleet.name]
     if change == "rollout":
         fleet.kubelet.unready.clear()
-
-    def restart_dry():
-        node.agent.kill()
-        node.agent.command.append("--dry-run")
-        node.agent.start()
-
     {
         "pause": fleet.pause,
         "policy deleted": lambda: api.delete("cpureaperpolicies", fleet.name, "hot"),
         "ignored": lambda: api.kubectl(*kubectl, "annotate", "pod", old["name"], "reaper.cpu.limit.check/ignore=true"),
-        "dry-run agent": restart_dry,
         "rollout": lambda: api.kubectl(*kubectl, "rollout", "restart", "deployment/web"),
         "scale to zero": lambda: api.kubectl(*kubectl, "scale", "deployment/web", "--replicas=0"),
         "Deployment deleted": lambda: (node.agent.kill(), api.delete("deployments", fleet.name, "web")),
@@ -162,13 +155,13 @@ def test_whatever_happens_in_mid_swap_every_pod_ends_owned_or_gone(fleet, change
         return owned and len(pods) == wanted
 
     until("only the ReplicaSet's pods", all_is_owned)
-    assert bool(now(fleet, old)) == (change in ("pause", "policy deleted", "ignored", "dry-run agent"))
+    assert bool(now(fleet, old)) == (change in ("pause", "policy deleted", "ignored"))
     if change == "Deployment deleted":
         node.agent.start()
     else:
-        until("the claim to end", lambda: change == "dry-run agent" or '"claim"' not in str(fleet.leases()))
+        until("the claim to end", lambda: '"claim"' not in str(fleet.leases()))
     assert len(fleet.logs("reaped")) == (change == "rollout")
-    why = {"pause": "paused", "policy deleted": "policy is gone", "ignored": "ignored", "dry-run agent": "--dry-run"}
+    why = {"pause": "paused", "policy deleted": "policy is gone", "ignored": "ignored"}
     if change in why:
         assert why[change] in until("the reason", lambda: fleet.logs("undid the swap"))[0]["detail"]
     if change == "pause":

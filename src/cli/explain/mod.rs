@@ -213,6 +213,9 @@ fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
         (None, false) => "is reaped",
     };
     let verdict = match (&policy.hold, policy.seconds_left) {
+        (Some(hold), _) if policy.over_seconds == 0.0 => {
+            format!("held ({}): {}", hold.reason, hold.detail.trim_end_matches('.'))
+        }
         (Some(hold), _) => format!("{over}, but held ({}): {}", hold.reason, hold.detail.trim_end_matches('.')),
         _ if policy.violating => format!("{over}, and being checked against the guards now"),
         (None, Some(left)) => format!("{over}; if that lasts it {consequence} in {}", span(left)),

@@ -85,6 +85,8 @@ pub struct Server {
     intercept: RefCell<Intercept>,
     /// What the sampler says when asked just before the request.
     pub still_hot: bool,
+    /// Whether the agent runs with `--dry-run`.
+    pub dry_run: bool,
 }
 
 impl Server {
@@ -103,7 +105,13 @@ impl Server {
             (DEPLOYMENT, json!({"status": {"replicas": 3, "readyReplicas": 3}})),
         ];
         let objects = RefCell::new(objects.map(|(path, object)| (path.into(), object)).into());
-        Server { objects, sent: RefCell::default(), intercept: RefCell::new(Box::new(|_, _| None)), still_hot: true }
+        Server {
+            objects,
+            sent: RefCell::default(),
+            intercept: RefCell::new(Box::new(|_, _| None)),
+            still_hot: true,
+            dry_run: false,
+        }
     }
 
     /// Sees each request first. It may change the objects, or answer in the server's place.
@@ -219,7 +227,7 @@ impl Server {
     /// Runs the queue's tasks for the pod until none is due, at each of these seconds.
     pub async fn attempts(&self, seconds: &[u64]) -> Vec<Decision> {
         let candidates = [self.candidate()];
-        let (mut queue, mut decisions) = (RemediationQueue::new(false, Duration::from_secs(1)), Vec::new());
+        let (mut queue, mut decisions) = (RemediationQueue::new(self.dry_run, Duration::from_secs(1)), Vec::new());
         queue.swapped.apply(&arrival(candidates[0].pod.clone()));
         self.run(async |cluster| {
             let began = tokio::time::Instant::now();

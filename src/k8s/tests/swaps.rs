@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::server::{DEPLOYMENT, POD, PODS, STATE, Sent, Server, TURNS, pod, reaped, status, words};
+use super::server::{DEPLOYMENT, POD, PODS, POLICY, STATE, Sent, Server, TURNS, pod, reaped, status, words};
 use crate::fixtures::EPOCH;
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
 use crate::model::units::ServerTime;
@@ -76,4 +76,26 @@ async fn the_eviction_names_the_pods_version_even_after_a_conflict() {
         assert!(server.count(is_eviction) >= 2);
         assert_eq!(server.count(has_version), server.count(is_eviction));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_only_reads_a_swap_and_reports_it_every_45_minutes() {
+    for (is_kept, is_put_back) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut server = swapped(is_kept);
+        server.dry_run = true;
+        if is_put_back {
+            put_back(server.objects.borrow_mut().get_mut(POD).unwrap());
+        }
+        let decisions = server.attempts(&[0, 10, 400, 45 * 60, 46 * 60]).await;
+        let events = Vec::from_iter(decisions.iter().map(|decision| decision.event().unwrap().1));
+        assert!(events.len() == 2 && events.iter().all(|event| event.contains("(swap_unfinished)")), "{events:?}");
+        assert_eq!(server.count(|sent| sent.method != "GET"), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kept_pod_stays_once_its_policy_is_a_dry_run() {
+    let server = swapped(true).with(POLICY, "/spec", json!({"action": "Replace", "dryRun": true}));
+    assert_eq!(words(&server.attempts(&SECONDS).await), "swap_unfinished");
+    assert_eq!(server.count(|sent| sent.method != "GET"), 0);
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::pacing::{Work, retry_after};
 use super::state::{EntryState, Event};
 use crate::model::candidate::Candidate;
-use crate::model::decision::{Decision, Outcome};
+use crate::model::decision::{Decision, Outcome, REPEAT_EVENT_AFTER};
 use crate::model::hold::{Hold, Reason};
 use crate::model::units::Now;
 use crate::remediate::attempt::Attempt;
@@ -15,8 +15,6 @@ use crate::remediate::guards::local::{local_guards, swap_hold};
 use crate::remediate::guards::log::logged;
 use crate::remediate::task::Task;
 
-/// An Event lasts an hour, and its write can be put off by ten minutes.
-const REPEAT_EVENT_AFTER: Duration = Duration::from_secs(45 * 60);
 /// A hold that goes back to an earlier reason gets a new Event, but no sooner than this after the last.
 const CORRECT_EVENT_AFTER: Duration = Duration::from_secs(60);
 

@@ -71,8 +71,12 @@ impl RemediationQueue {
         self.entries.is_empty() && self.remedies.is_empty() && self.old_markers.is_empty() && self.swapped.is_empty()
     }
 
+    /// One for each pod and policy.
     pub fn holds(&self) -> impl Iterator<Item = (&Candidate, &Hold)> {
-        self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.state().hold()?)))
+        let held = self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.state().hold()?)));
+        let is_unfinished =
+            |candidate: &Candidate| self.swapped.holds().any(|(other, _)| other.key() == candidate.key());
+        held.filter(move |(candidate, _)| !is_unfinished(candidate)).chain(self.swapped.holds())
     }
 
     /// From now on only the remedies that have begun get tasks.
@@ -195,7 +199,7 @@ impl RemediationQueue {
             }
             Finished::Unmark(left) => left.into_iter().for_each(|marker| self.adopt(marker, now)),
             Finished::Resume(uid, resumed) => {
-                self.swapped.look_again(&uid, &resumed, now.mono);
+                self.decisions.extend(self.swapped.look_again(&uid, &resumed, now.mono));
                 match resumed {
                     Resumed::Remedy(running) => {
                         let attempt = Attempt::of_claim(&running.claim);
@@ -204,7 +208,7 @@ impl RemediationQueue {
                         self.remedies.push((attempt, running, now.mono));
                     }
                     Resumed::Undone(decision) => self.decisions.push(*decision),
-                    Resumed::Later(_) | Resumed::Blocked(_) => {}
+                    Resumed::Unfinished(..) | Resumed::Later(_) | Resumed::Blocked(_) => {}
                 }
             }
         }

@@ -29,12 +29,14 @@ pub enum Resumed {
     Remedy(Box<RunningRemedy>),
     /// The swap could not be taken up, and the pod went back to its ReplicaSet.
     Undone(Box<Decision>),
+    /// A dry run leaves the pod as it is, and reports this hold.
+    Unfinished(Box<Candidate>, Hold),
     /// Look again after this long, if the pod still carries its swap.
     Later(Duration),
     Blocked(Hold),
 }
 
-/// An agent in a dry run undoes a swap, and leaves a kept pod alone.
+/// An agent in a dry run only reports the pod. The swap may be that of another agent on the node, which is still at work.
 pub async fn resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Resumed {
     try_resume(cluster, pod, dry_run).await.unwrap_or_else(Resumed::Blocked)
 }
@@ -52,15 +54,26 @@ async fn try_resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Result<R
         if left > Seconds(0) && count.is_some() {
             return Ok(Resumed::Later(left.duration().min(CHECK_KEPT_EVERY)));
         }
-        if dry_run || pod.do_not_evict.is_some() || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
-            return Err(Hold::new(Reason::Kept, "an annotation protects it, or the agent is in a dry run"));
+        let candidate = candidate(cluster, pod, swap).await?;
+        if dry_run || candidate.policy.spec.dry_run {
+            return Ok(unfinished(
+                candidate,
+                format!("it was to be kept until {until}, but a dry run does not evict it"),
+            ));
+        }
+        if pod.do_not_evict.is_some() || !matches!(pod.ignore, Annotation::Absent | Annotation::Set(false)) {
+            return Err(Hold::new(Reason::Kept, "an annotation protects it"));
         }
         return evict_kept(cluster, pod, swap, count).await.map(|()| Resumed::Later(RETRY));
     }
     let candidate = candidate(cluster, pod, swap).await?;
+    if dry_run {
+        let detail = "it is in mid-swap, and an agent with --dry-run neither finishes nor undoes a swap";
+        return Ok(unfinished(candidate, detail.into()));
+    }
     let workload = cluster.workload(&candidate.pod).await?;
     // A Lease that cannot be read must not leave the pod as it is.
-    let turn = Turn::read(cluster, candidate.clone(), workload.clone(), false).await.ok().filter(|_| !dry_run);
+    let turn = Turn::read(cluster, candidate.clone(), workload.clone(), false).await.ok();
     let claim = turn.and_then(|turn| turn.resume(Some(candidate.policy.replace_timeout())));
     if let Some(claim) = claim.filter(|_| swap.kept_until.is_none()) {
         return Ok(Resumed::Remedy(Box::new(RunningRemedy {
@@ -71,10 +84,12 @@ async fn try_resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Result<R
     if !was_done(cluster.change(pod, PodChange::Restore(swap), Some(version), false).await)? {
         return Ok(Resumed::Later(RETRY));
     }
-    let cause = if pod.is_in_replica_set() { put_back() } else { lost_turn() };
-    let cause = if dry_run { Hold::new(Reason::SwapUndone, "the agent now runs with --dry-run") } else { cause };
-    let outcome = Outcome::SwapUndone(cause);
+    let outcome = Outcome::SwapUndone(if pod.is_in_replica_set() { put_back() } else { lost_turn() });
     Ok(Resumed::Undone(Box::new(Decision { candidate, workload: Some(workload), dry_run: false, outcome })))
+}
+
+fn unfinished(candidate: Candidate, detail: String) -> Resumed {
+    Resumed::Unfinished(Box::new(candidate), Hold::new(Reason::SwapUnfinished, detail))
 }
 
 /// `count` is absent if its Deployment wants no pod.
