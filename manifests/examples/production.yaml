@@ -20,7 +20,6 @@ spec:
   # An idle sidecar's limit must not hide a pinned container.
   scope: Container
   startupGraceSeconds: 300
-  allowPodOverrides: true
   # No controller brings an unowned pod back, and a Job is meant to work flat out.
   spare: [Unowned, Job, LastReady]
   budget:

@@ -28,7 +28,7 @@ pub fn log_and_forward(sampler: Sampler) -> impl Fn(Change) {
                     pod = pod.name,
                     annotation,
                     value,
-                    "unreadable annotation; policies that honour it spare the pod"
+                    "unreadable annotation; the pod is not reaped"
                 ),
                 Some(_) => {}
                 None => drop(reported.borrow_mut().remove(&pod.uid)),

@@ -126,7 +126,7 @@ pub struct Spec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub spare: Option<Vec<Spare>>,
-    /// Let the pod annotation reaper.cpu.limit.check/for-seconds lengthen forSeconds.
+    /// Has no effect since 0.2.0: the annotation reaper.cpu.limit.check/for-seconds lengthens forSeconds under every policy.
     pub allow_pod_overrides: bool,
     /// Limits on reaping, shared by all nodes.
     pub budget: Budget,

@@ -192,7 +192,7 @@ impl Policy {
         let or = |Seconds(seconds), instead: u64| if seconds == 0 { instead } else { seconds.unsigned_abs() };
         let stretch = or(self.spec.check_interval_seconds, 10);
         let mut window = or(self.spec.for_seconds, stretch);
-        if let (true, Annotation::Set(wanted)) = (self.spec.allow_pod_overrides, &pod.for_seconds) {
+        if let Annotation::Set(wanted) = &pod.for_seconds {
             window = window.max(u64::from(*wanted));
         }
         Timing { window: window * SECOND, stretch: stretch.min(window) * SECOND }

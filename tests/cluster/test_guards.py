@@ -31,7 +31,7 @@ def test_protected_pods_are_held_once_each_while_a_runaway_goes(fleet):
     fleet.kubelet.stuck.add("leaving")
     api.delete("pods", fleet.name, "leaving")
     plain = ["static", "critical", "ignored", "unreadable", "leaving", "patient", "runaway"]
-    fleet.policy("hot", *plain, allowPodOverrides=True)
+    fleet.policy("hot", *plain)
     fleet.policy("suspended", "suspended", suspend=True)
     fleet.policy("sparing", "unowned", "last", spare=["Unowned", "LastReady"])
     fleet.hot.update(fleet.kubelet.counters)

@@ -175,8 +175,8 @@ fn the_startup_grace_does_not_count_and_begins_again_at_a_restart() {
 }
 
 #[test]
-fn a_pod_can_lengthen_its_window_only_where_allowed_and_never_shorten_it() {
-    for (allowed, wanted, expected) in [(true, 50, 50), (true, 5, 20), (false, 50, 20)] {
+fn a_pod_can_lengthen_its_window_under_every_policy_and_never_shorten_it() {
+    for (allowed, wanted, expected) in [(true, 50, 50), (true, 5, 20), (false, 50, 50), (false, 5, 20)] {
         let mut harness =
             Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": 20, "allowPodOverrides": allowed}));
         harness.edit_pod(|pod| pod.for_seconds = Annotation::Set(wanted));

@@ -128,7 +128,7 @@ async fn whatever_changes_after_the_claim_stops_the_request() {
         (|objects| at(objects, NODE)["metadata"]["labels"] = json!({}), ""),
     ];
     for (index, (change, expected)) in changes.into_iter().enumerate() {
-        let spec = json!({"allowPodOverrides": true, "nodeSelector": {"matchLabels": {"pool": "web"}}});
+        let spec = json!({"nodeSelector": {"matchLabels": {"pool": "web"}}});
         let server = Server::new(spec).intercept(move |sent, objects| {
             sent.writes(HOURLY).then(|| change(objects));
             None

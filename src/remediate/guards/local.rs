@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::spec::Spare;
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Annotation, FOR_SECONDS_ANNOTATION, Pod};
+use crate::model::pod::{Annotation, Pod};
 use crate::model::policy::Policy;
 
 /// The hold on a pod that is being replaced, or is kept.
@@ -37,8 +37,7 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
         let hold = Hold::new(Reason::Ignored, format!("it has the annotation {annotation}"));
         return Err(hold.with_advice("Remove that annotation to allow it."));
     }
-    let honoured = |(key, _): &(&str, &str)| *key != FOR_SECONDS_ANNOTATION || spec.allow_pod_overrides;
-    if let Some((key, value)) = pod.unreadable_annotations().find(honoured) {
+    if let Some((key, value)) = pod.unreadable_annotations().next() {
         return Err(Hold::new(
             Reason::BadAnnotation,
             format!("its annotation {key} has the unreadable value {value:?}"),

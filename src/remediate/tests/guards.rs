@@ -32,12 +32,7 @@ fn local_guards_hold_what_is_never_reaped() {
     check(|pod| pod.do_not_evict = Some("a: b".into()), json!({}), Some(Reason::Ignored));
     check(|pod| pod.ignore = Annotation::Set(false), json!({}), None);
     check(|pod| pod.ignore = Annotation::Unreadable("yes".into()), json!({}), Some(Reason::BadAnnotation));
-    check(|pod| pod.for_seconds = Annotation::Unreadable("5m".into()), json!({}), None);
-    check(
-        |pod| pod.for_seconds = Annotation::Unreadable("5m".into()),
-        json!({"allowPodOverrides": true}),
-        Some(Reason::BadAnnotation),
-    );
+    check(|pod| pod.for_seconds = Annotation::Unreadable("5m".into()), json!({}), Some(Reason::BadAnnotation));
     check(|pod| pod.owner = None, spare.clone(), Some(Reason::Spared));
     check(|pod| pod.owner.as_mut().unwrap().kind = "Job".into(), spare.clone(), Some(Reason::Spared));
     check(|pod| pod.owner.as_mut().unwrap().kind = "DaemonSet".into(), spare.clone(), Some(Reason::Spared));

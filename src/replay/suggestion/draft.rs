@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::choice::{Bounds, Choice};
 use crate::api::selector::Selector;
-use crate::api::spec::{API_VERSION, MAX_FOR_SECONDS, Spec};
+use crate::api::spec::{API_VERSION, Spec};
 use crate::api::units::Seconds;
 use crate::model::namespace::{Namespace, mismatch};
 use crate::model::pod::Pod;
@@ -47,7 +47,6 @@ impl Draft {
         let choice = Choice::new(given, &Vec::from_iter(tallies.map(|((name, _), tally)| (name, tally))), bounds);
 
         let mut spec = base.spec.clone();
-        spec.allow_pod_overrides |= choice.exceptions.iter().any(|exception| exception.for_seconds <= MAX_FOR_SECONDS);
         if choice.for_seconds != choice.given_for_seconds {
             spec.for_seconds = Seconds(choice.for_seconds);
         }
