@@ -7,6 +7,7 @@ mod tests;
 mod watches;
 mod writes;
 
+pub use self::cluster::controllers::protections;
 pub use self::cluster::kube_cluster::KubeCluster;
 pub use self::requests::connection::{Connection, escape, get};
 pub use self::requests::lists::next_chunk;

@@ -59,6 +59,10 @@ impl Candidate {
         self.evidence.diagnosis.as_ref().and_then(|diagnosis| diagnosis.location()).unwrap_or_default()
     }
 
+    pub fn hot_for(&self) -> Seconds {
+        Seconds(self.evidence.duration_seconds.try_into().unwrap_or(i64::MAX))
+    }
+
     /// For how long it has been hot with a sign of being stuck.
     pub fn stuck_for(&self) -> Option<Seconds> {
         let held = self.evidence.diagnosis.as_ref()?.sign_seconds?;

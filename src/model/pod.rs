@@ -185,6 +185,15 @@ pub struct Owner {
     pub uid: String,
 }
 
+/// Our protective annotations on one of a pod's controllers, such as its Deployment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Protection {
+    /// As `KIND/NAME`.
+    pub controller: String,
+    pub ignore: Annotation<bool>,
+    pub for_seconds: Annotation<u32>,
+}
+
 /// A pod's top controller, or the pod itself when it has none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {

@@ -84,14 +84,41 @@ fn is_default(value: &Value, default: &Value) -> bool {
 #[serde(default)]
 pub struct ManagedFields {
     #[serde(rename = "fieldsV1")]
-    fields: ManagedSpec,
+    fields: FieldSet,
+}
+
+impl ManagedFields {
+    pub fn annotations(&self) -> &ManagedAnnotations {
+        &self.fields.metadata.annotations
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct ManagedSpec {
+struct FieldSet {
     #[serde(rename = "f:spec")]
     spec: BTreeMap<String, IgnoredAny>,
+    #[serde(rename = "f:metadata")]
+    metadata: ManagedMetadata,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ManagedMetadata {
+    #[serde(rename = "f:annotations")]
+    annotations: ManagedAnnotations,
+}
+
+/// Which of these annotations the client has set.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ManagedAnnotations {
+    #[serde(rename = "f:reaper.cpu.limit.check/ignore")]
+    pub ignore: Option<IgnoredAny>,
+    #[serde(rename = "f:reaper.cpu.limit.check/for-seconds")]
+    pub for_seconds: Option<IgnoredAny>,
+    /// Only the Deployment controller sets this.
+    #[serde(rename = "f:deployment.kubernetes.io/revision")]
+    pub revision: Option<IgnoredAny>,
 }
 
 #[cfg(test)]

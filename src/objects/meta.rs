@@ -38,6 +38,16 @@ impl Meta {
         Some(Owner { api_version, kind, name, uid })
     }
 
+    /// The Deployment controller copies a Deployment's annotations to its ReplicaSet, and never removes a copy. This
+    /// leaves only the protective annotations that someone else has put on the ReplicaSet.
+    pub fn drop_copies_from_deployment(&mut self) {
+        let managed = self.managed_fields.iter().map(ManagedFields::annotations);
+        for copied in managed.filter(|managed| managed.revision.is_some()) {
+            self.annotations.ignore.take_if(|_| copied.ignore.is_some());
+            self.annotations.for_seconds.take_if(|_| copied.for_seconds.is_some());
+        }
+    }
+
     /// As kubectl reads a manifest that names none.
     pub fn namespace_or_default(&self) -> String {
         if self.namespace.is_empty() { "default".into() } else { self.namespace.clone() }

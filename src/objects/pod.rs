@@ -9,7 +9,7 @@ use super::meta::{Annotations, Condition, Meta, Object, shortened};
 use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
 use crate::model::limits::{MAX_POD_CONTAINERS, MAX_POD_LABEL_BYTES, MAX_POD_LABELS};
-use crate::model::pod::{Annotation, Container, Pod, SAFE_TO_EVICT_ANNOTATION};
+use crate::model::pod::{Annotation, Container, Pod, Protection, SAFE_TO_EVICT_ANNOTATION};
 use crate::model::swap::Swap;
 
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
@@ -143,6 +143,20 @@ fn annotation<T>(value: Option<&Value>, read: impl Fn(&str) -> Option<T>) -> Ann
     read(&value).map_or_else(|| Annotation::Unreadable(value.chars().take(64).collect()), Annotation::Set)
 }
 
+fn for_seconds(annotations: &Annotations) -> Annotation<u32> {
+    let seconds = |text: &str| text.parse().ok().filter(|seconds| i64::from(*seconds) <= MAX_FOR_SECONDS);
+    annotation(annotations.for_seconds.as_ref(), seconds)
+}
+
+/// A controller's annotations are read as a pod's are.
+pub fn protection(kind: &str, meta: &Meta) -> Protection {
+    Protection {
+        controller: format!("{kind}/{}", meta.name),
+        ignore: annotation(meta.annotations.ignore.as_ref(), go_bool),
+        for_seconds: for_seconds(&meta.annotations),
+    }
+}
+
 fn swap(meta: &Meta) -> Annotation<Box<Swap>> {
     let read = |text: &str| {
         let template_hash =
@@ -208,7 +222,6 @@ impl PodObject {
         let is_static = annotations.config_mirror.is_some()
             || annotations.config_source.as_ref().map_or(annotations.config_hash.is_some(), |source| source != "api")
             || owner.as_ref().is_some_and(|owner| owner.kind == "Node" && owner.api_version == "v1");
-        let seconds = |text: &str| text.parse().ok().filter(|seconds| i64::from(*seconds) <= MAX_FOR_SECONDS);
         let ready = status.condition("Ready");
         // A kubelet that cannot resize pod-level resources does not report them, so the spec is the fact.
         let resources = spec.resources.in_effect(status.resources, false);
@@ -249,7 +262,7 @@ impl PodObject {
             runs_to_completion: !matches!(spec.restart_policy.as_str(), "" | "Always"),
             ignore: annotation(annotations.ignore.as_ref(), go_bool),
             do_not_evict: do_not_evict(annotations),
-            for_seconds: annotation(annotations.for_seconds.as_ref(), seconds),
+            for_seconds: for_seconds(annotations),
             blocked_by_anti_affinity: status
                 .find_condition("PodScheduled")
                 .is_some_and(|condition| condition.message.contains("anti-affinity")),

@@ -10,6 +10,7 @@ use super::ending::Ending;
 use super::guards::cooldown::cooldown_allows;
 use super::guards::log::logged;
 use super::guards::pause::not_paused;
+use super::guards::protection::workload_allows;
 use super::guards::recovery::outlasts_recoveries;
 use super::guards::replicas::{counted_replicas_allow, listed_replicas_allow};
 use super::remedies::actuator::Cluster;
@@ -76,6 +77,7 @@ impl Attempt {
         let mut turn = Turn::read(cluster, self.candidate.clone(), workload, self.dry_run).await?;
         let mut record = cooldown_allows(cluster, &turn).await?;
         not_paused(cluster).await?;
+        workload_allows(cluster, &turn.candidate).await?;
         outlasts_recoveries(cluster, &turn.candidate, &turn.workload).await?;
         let remedy = choose(cluster, &turn).await?;
         turn.replacement_wait = remedy.replacement_wait(&turn.candidate.policy);

@@ -19,7 +19,7 @@ use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::decision::Decision;
 use crate::model::namespace::Namespace;
-use crate::model::pod::{Labels, Pod, Uid, Workload};
+use crate::model::pod::{Labels, Pod, Protection, Uid, Workload};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::swap::Swap;
 use crate::model::units::{Now, ServerTime};
@@ -136,6 +136,10 @@ impl ClusterReader for InMemoryCluster {
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError> {
         Ok(Workload::guess(pod))
+    }
+
+    async fn protections(&self, _: &Pod) -> Result<Vec<Protection>, ApiError> {
+        Ok(Vec::new())
     }
 
     async fn report(&self, pod: &Pod, workload: &Workload) -> Result<ReportStatus, ApiError> {

@@ -23,6 +23,7 @@ pub use self::cluster::reader::{ClusterReader, ReplicaCount};
 pub use self::cluster::store::{BudgetStore, HotMarker, HotReplicas, Stored};
 pub use self::ending::Ending;
 pub use self::guards::local::{local_guards, swap_hold};
+pub use self::guards::protection::{exemption, longest_for_seconds};
 pub use self::in_memory::InMemoryCluster;
 pub use self::queue::pacing::{ALL_REQUESTS, TokenBucket};
 pub use self::queue::scheduler::RemediationQueue;

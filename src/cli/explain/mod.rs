@@ -2,6 +2,7 @@
 
 mod events;
 mod hints;
+mod protection;
 mod workload;
 
 use anyhow::{Context, Result, bail};
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 use self::events::StoredHolds;
 use self::hints::hints;
+use self::protection::add_protections;
 use self::workload::evidence_lines;
 use super::connect::{self, AgentClient};
 use super::flags::Output;
@@ -17,6 +19,7 @@ use super::output::{self, figure, sparkline};
 use crate::api::names::is_dns_label;
 use crate::client::agents;
 use crate::client::past;
+use crate::k8s::protections;
 use crate::telemetry::PastReap;
 use crate::telemetry::state::{Filter, PodState, PolicyState, UtilizationState};
 use crate::text::span;
@@ -129,6 +132,15 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
                 explanation.stored_holds = Some(events::gather(api, pod).await?);
             }
             Err(error) => unanswered = Some(error),
+        }
+    }
+    let mut policies = Vec::from_iter(explanation.pods.iter_mut().flat_map(|pod| &mut pod.policies));
+    if let Some((api, pod)) = client.cluster.as_deref().zip(pod.as_ref()).filter(|_| !policies.is_empty()) {
+        match protections(api, pod).await {
+            Ok(found) => policies.iter_mut().for_each(|policy| add_protections(policy, &found)),
+            Err(error) => {
+                output::remark(&format!("warning: its workload's annotations are not taken into account: {error}"))
+            }
         }
     }
     if let Some((api, namespace)) = in_cluster.filter(|_| explanation.pods.is_empty() && explanation.reaps.is_empty()) {

@@ -1,5 +1,6 @@
 //! The real cluster, as the guards and the remedies of `remediate` read and change it.
 
+pub mod controllers;
 pub mod deployments;
 pub mod kube_cluster;
 pub mod leases;

@@ -4,20 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{self as core, ConfigMap, Node};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
-use kube::core::{ApiResource, Selector};
+use kube::core::Selector;
 use serde::Deserialize;
 
+use super::controllers::{built_in, protections};
 use super::kube_cluster::{KubeCluster, PAUSE};
 use crate::api::report::{CpuReaperReport, ReportStatus, report_name};
 use crate::k8s::requests::connection::get;
 use crate::k8s::requests::transport::within;
 use crate::model::namespace::{Namespace, needs_labels};
-use crate::model::pod::{Labels, Owner, Pod, REVISION_LABELS, Workload};
+use crate::model::pod::{Labels, Owner, Pod, Protection, REVISION_LABELS, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 use crate::objects::meta::Object;
@@ -43,21 +42,10 @@ struct ControllerStatus {
 }
 
 impl KubeCluster {
-    /// Only the built-in kinds are read: the agent has no rights to any other.
+    /// A CronJob has neither a selector nor a count of pods.
     async fn controller(&self, namespace: &str, owner: &Owner) -> Result<Option<Controller>, ApiError> {
-        let built_in = [
-            ApiResource::erase::<ReplicaSet>(&()),
-            ApiResource::erase::<Deployment>(&()),
-            ApiResource::erase::<StatefulSet>(&()),
-            ApiResource::erase::<DaemonSet>(&()),
-            ApiResource::erase::<Job>(&()),
-        ];
-        let Some(resource) =
-            built_in.iter().find(|known| known.api_version == owner.api_version && known.kind == owner.kind)
-        else {
-            return Ok(None);
-        };
-        Ok(get(&self.connection.slim(resource, Some(namespace)), &owner.name).await?.map(|slim| slim.object))
+        let Some(resource) = built_in(owner).filter(|_| owner.kind != "CronJob") else { return Ok(None) };
+        Ok(get(&self.connection.slim(&resource, Some(namespace)), &owner.name).await?.map(|slim| slim.object))
     }
 }
 
@@ -126,6 +114,10 @@ impl ClusterReader for KubeCluster {
         workload.replicas =
             controller.status.replicas.max(controller.status.current_number_scheduled).max(of_deployment.unwrap_or(0));
         Ok(workload)
+    }
+
+    async fn protections(&self, pod: &Pod) -> Result<Vec<Protection>, ApiError> {
+        protections(&self.connection, pod).await
     }
 
     async fn report(&self, pod: &Pod, workload: &Workload) -> Result<ReportStatus, ApiError> {

@@ -3,6 +3,7 @@
 mod answers;
 mod guards;
 mod leases;
+mod protection;
 mod server;
 mod statuses;
 mod swaps;

@@ -28,6 +28,7 @@ pub const POD: &str = "/api/v1/namespaces/shop/pods/web-5d8f-0";
 pub const PODS: &str = "/api/v1/namespaces/shop/pods";
 pub const POLICY: &str = "/apis/reaper.cpu.limit.check/v1alpha1/namespaces/shop/cpureaperpolicies/hot";
 pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/shop/deployments/web";
+pub const REPLICA_SET: &str = "/apis/apps/v1/namespaces/shop/replicasets/web-5d8f";
 pub const PAUSE: &str = "/api/v1/namespaces/agents/configmaps/cpu-reaper-pause";
 pub const NODE: &str = "/api/v1/nodes/node";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/agents/leases";
@@ -99,7 +100,7 @@ impl Server {
             (POLICY, json!({"metadata": {"name": "hot", "namespace": "shop", "uid": "hot"}, "spec": spec})),
             (NODE, json!({"metadata": {"labels": {"pool": "web"}}})),
             (
-                "/apis/apps/v1/namespaces/shop/replicasets/web-5d8f",
+                REPLICA_SET,
                 json!({"metadata": {"ownerReferences": [deployment]}, "spec": {"selector": {"matchLabels": {"app": "web", "pod-template-hash": "5d8f"}}}}),
             ),
             (DEPLOYMENT, json!({"status": {"replicas": 3, "readyReplicas": 3}})),
@@ -124,6 +125,11 @@ impl Server {
 
     pub fn with(self, path: &str, pointer: &str, value: Value) -> Server {
         *self.objects.borrow_mut().entry(path.into()).or_default().pointer_mut(pointer).unwrap() = value;
+        self
+    }
+
+    pub fn with_annotation(self, path: &str, key: &str, value: &str) -> Server {
+        self.objects.borrow_mut().entry(path.into()).or_default()["metadata"]["annotations"][key] = json!(value);
         self
     }
 

@@ -2,8 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::server::{DEPLOYMENT, POD, PODS, POLICY, STATE, Sent, Server, TURNS, pod, reaped, status, words};
+use super::server::{
+    DEPLOYMENT, POD, PODS, POLICY, REPLICA_SET, STATE, Sent, Server, TURNS, pod, reaped, status, words,
+};
+use crate::api::evidence::Evidence;
 use crate::fixtures::EPOCH;
+use crate::model::pod::{FOR_SECONDS_ANNOTATION, IGNORE_ANNOTATION};
 use crate::model::swap::{HASH_ANNOTATION, SWAP_ANNOTATION, Swap};
 use crate::model::units::ServerTime;
 
@@ -20,10 +24,13 @@ fn swapped(is_kept: bool) -> Server {
         ready_needed: 1,
         deadline: ServerTime(EPOCH + 300),
         kept_until: is_kept.then_some(ServerTime(EPOCH)),
+        template_hash: "5d8f".into(),
+        evidence: Evidence { duration_seconds: 60, ..Evidence::default() },
         ..Swap::default()
     };
     let mut old = pod(0);
-    old["metadata"]["annotations"] = json!({SWAP_ANNOTATION: json!(swap).to_string(), HASH_ANNOTATION: "5d8f"});
+    old["metadata"]["annotations"] =
+        json!({SWAP_ANNOTATION: json!(swap).to_string(), HASH_ANNOTATION: swap.template_hash});
     old["metadata"]["ownerReferences"] =
         json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "controller": true}]);
     let claim = reaped("claim", -320)[STATE].as_str().unwrap().replace(r#""uid":"old""#, r#""uid":"uid-0""#);
@@ -97,5 +104,26 @@ async fn a_dry_run_only_reads_a_swap_and_reports_it_every_45_minutes() {
 async fn a_kept_pod_stays_once_its_policy_is_a_dry_run() {
     let server = swapped(true).with(POLICY, "/spec", json!({"action": "Replace", "dryRun": true}));
     assert_eq!(words(&server.attempts(&SECONDS).await), "swap_unfinished");
+    assert_eq!(server.count(|sent| sent.method != "GET"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_protective_annotation_that_comes_in_mid_swap_undoes_it() {
+    for path in [POD, REPLICA_SET, DEPLOYMENT] {
+        for (key, value) in [(IGNORE_ANNOTATION, "true"), (FOR_SECONDS_ANNOTATION, "61")] {
+            let server = swapped(false).with_annotation(path, key, value);
+            assert!(words(&server.attempts(&SECONDS).await).starts_with("undone"), "{key} on {path}");
+            assert_eq!(server.count(Sent::is_removal), 0, "{key} on {path}");
+        }
+        let outlasted = swapped(false).with_annotation(path, FOR_SECONDS_ANNOTATION, "60");
+        assert_eq!(words(&outlasted.attempts(&[0]).await), "done", "{path}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kept_pod_stays_while_its_deployment_is_ignored_even_if_its_replica_set_is_gone() {
+    let server = swapped(true).with_annotation(DEPLOYMENT, IGNORE_ANNOTATION, "true");
+    server.objects.borrow_mut().remove(REPLICA_SET);
+    server.attempts(&SECONDS).await;
     assert_eq!(server.count(|sent| sent.method != "GET"), 0);
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::error::ApiError;
 use crate::api::report::ReportStatus;
 use crate::model::namespace::Namespace;
-use crate::model::pod::{Labels, Pod, Workload};
+use crate::model::pod::{Labels, Pod, Protection, Workload};
 use crate::model::policy::Policy;
 use crate::model::units::ServerTime;
 
@@ -45,6 +45,9 @@ pub trait ClusterReader {
     fn selects_several_namespaces(&self, policy: &Policy) -> bool;
 
     async fn workload(&self, pod: &Pod) -> Result<Workload, ApiError>;
+
+    /// Our annotations on each of the pod's controllers whose kind the agent knows, the top one first.
+    async fn protections(&self, pod: &Pod) -> Result<Vec<Protection>, ApiError>;
 
     /// The status of the report of the pod's workload. It is empty if there is none.
     async fn report(&self, pod: &Pod, workload: &Workload) -> Result<ReportStatus, ApiError>;

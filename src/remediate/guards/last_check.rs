@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::local::local_guards;
 use super::log::logged;
 use super::pause::not_paused;
+use super::protection::workload_allows;
 use crate::model::candidate::Candidate;
 use crate::model::hold::Hold;
 use crate::model::namespace::Namespace;
@@ -37,6 +38,7 @@ pub async fn last_check(cluster: &dyn ClusterReader, claim: &Claim, confirm: Con
     };
     not_paused(cluster).await?;
     let (namespace, node) = namespace_and_node(cluster, pod, policy).await?;
+    workload_allows(cluster, candidate).await?;
     let Some((fresh, version)) = cluster.pod(pod).await?.filter(|(fresh, _)| fresh.uid == pod.uid) else {
         return out_of_date("the pod is gone");
     };

@@ -6,5 +6,6 @@ pub mod last_check;
 pub mod local;
 pub mod log;
 pub mod pause;
+pub mod protection;
 pub mod recovery;
 pub mod replicas;

@@ -52,7 +52,9 @@ pub fn retry_after(hold: &Hold, attempt: &mut Attempt) -> Duration {
         }
         // One of them still comes back within about 10 ms of the end of the cooldown.
         Reason::Cooldown | Reason::KillLoop => wait + part_of(seconds(6000) / 100, attempt),
-        Reason::Overload => wait.max(seconds(60) / 2 - part_of(seconds(60) / 8, attempt)),
+        Reason::Overload | Reason::WorkloadIgnored | Reason::BadWorkloadAnnotation => {
+            wait.max(seconds(60) / 2 - part_of(seconds(60) / 8, attempt))
+        }
         _ => wait,
     }
 }

@@ -21,6 +21,7 @@ pub fn applies(hold: &Hold, asked: &Attempt, other: &Attempt) -> bool {
         Reason::HourlyBudget => same_policy && pod.namespace == theirs.pod.namespace,
         Reason::Cooldown => is_sibling() && !theirs.skips_cooldown(),
         Reason::TurnTaken | Reason::Overload | Reason::NoReplacement | Reason::SwapUndone => is_sibling(),
+        Reason::WorkloadIgnored | Reason::BadWorkloadAnnotation => are_siblings(&asked.candidate, theirs),
         // A pod that is newer than a replacement is one too.
         Reason::KillLoop => is_sibling() && theirs.pod.created >= pod.created,
         Reason::NotReady | Reason::Spared => is_sibling() && theirs.pod.ready,

@@ -14,7 +14,7 @@ use crate::fixtures::{arrival, at};
 use crate::model::change::Change;
 use crate::model::hold::{Hold, Reason};
 use crate::model::namespace::Namespace;
-use crate::model::pod::{Annotation, Labels, Pod, Uid, Workload};
+use crate::model::pod::{Annotation, Labels, Pod, Protection, Uid, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
@@ -295,6 +295,10 @@ impl ClusterReader for Network {
         self.meet("a failed last read", answer.is_err());
         annotate();
         answer
+    }
+
+    async fn protections(&self, pod: &Pod) -> Result<Vec<Protection>, ApiError> {
+        self.request(self.memory.protections(pod)).await
     }
 
     async fn report(&self, pod: &Pod, workload: &Workload) -> Result<crate::api::report::ReportStatus, ApiError> {

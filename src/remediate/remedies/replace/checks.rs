@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::api::spec::Action;
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Pod, Workload};
+use crate::model::pod::{Annotation, Pod, Workload};
 use crate::model::policy::Policy;
 use crate::model::swap::Swap;
 use crate::model::units::ServerTime;
@@ -16,6 +16,7 @@ use crate::remediate::cluster::error::ApiError;
 use crate::remediate::guards::last_check::namespace_and_node;
 use crate::remediate::guards::local::local_guards;
 use crate::remediate::guards::pause::not_paused;
+use crate::remediate::guards::protection::{for_seconds_hold, protection_hold};
 use crate::remediate::remedies::actuator::Cluster;
 
 /// Why this pod cannot be swapped, if that is so.
@@ -70,7 +71,17 @@ pub async fn reason_to_undo(cluster: &dyn Cluster, claim: &Claim, pod: &Pod) -> 
         return Ok(Some(Hold::new(Reason::SwapUndone, format!("the policy no longer selects the pod: {why}"))));
     }
     let now = Timestamp::from_second(claim.now(cluster).0).unwrap_or(Timestamp::MAX);
-    Ok(local_guards(&pod, &policy, now).err())
+    if let Err(hold) = local_guards(&pod, &policy, now) {
+        return Ok(Some(hold));
+    }
+    // A `for-seconds` that has come since is compared with how long the pod had been hot when the swap began.
+    let candidate = &claim.turn().candidate;
+    if let Annotation::Set(wanted) = pod.for_seconds
+        && let Some(hold) = for_seconds_hold("the pod", wanted, candidate.hot_for())
+    {
+        return Ok(Some(hold));
+    }
+    Ok(protection_hold(&cluster.protections(&pod).await?, candidate))
 }
 
 pub enum Replacement {

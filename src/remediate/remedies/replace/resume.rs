@@ -17,6 +17,7 @@ use crate::remediate::budget::claim::Turn;
 use crate::remediate::cluster::error::ApiError;
 use crate::remediate::ending::Ending;
 use crate::remediate::guards::pause::not_paused;
+use crate::remediate::guards::protection::exemption;
 use crate::remediate::remedies::actuator::{Cluster, DeploymentCount, PodChange, Reply};
 use crate::remediate::remedies::remedy::RunningRemedy;
 
@@ -95,6 +96,7 @@ fn unfinished(candidate: Candidate, detail: String) -> Resumed {
 /// `count` is absent if its Deployment wants no pod.
 async fn evict_kept(cluster: &dyn Cluster, pod: &Pod, swap: &Swap, count: Option<DeploymentCount>) -> Result<(), Hold> {
     not_paused(cluster).await?;
+    exemption(&cluster.protections(pod).await?).map_or(Ok(()), Err)?;
     let Some(version) = version_if_unchanged(cluster, pod).await? else { return Ok(()) };
     // A kept pod may still consume from a queue, or have been given back the labels of its Services.
     if let Some(count) = count.filter(|_| pod.ready) {
