@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde_json::{Deserializer, Value};
+use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle};
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use super::object::Object;
@@ -94,8 +95,14 @@ fn objects(text: &str, each: &mut dyn FnMut(Object)) -> Result<(), String> {
         Ok(()) => {}
         Err(error) if error.is_data() => return Err(format!("it is not valid input: {error}")),
         Err(_) => {
-            let read = serde_saphyr::from_str_multiple_with_options::<Tree, _>(text, kubectl_options());
-            documents = read.map_err(|error| cause(&error))?;
+            let read = |text: &str, non_finite| {
+                serde_saphyr::from_str_multiple_with_options::<Tree, _>(text, kubectl_options(non_finite))
+            };
+            documents = match read(text, NonFiniteFloatPolicy::Reject) {
+                Err(error) if is_non_finite(&error) => read(&quote_overflows(text), NonFiniteFloatPolicy::PassThrough),
+                read => read,
+            }
+            .map_err(|error| cause(&error))?;
         }
     }
     for (document, number) in Deserializer::from_str(&documents.heads).into_iter().zip(1..) {
@@ -105,15 +112,42 @@ fn objects(text: &str, each: &mut dyn FnMut(Object)) -> Result<(), String> {
     Ok(())
 }
 
-fn kubectl_options() -> Options {
+fn is_non_finite(error: &Error) -> bool {
+    match error {
+        Error::AliasError { error, .. } => is_non_finite(error),
+        _ => matches!(error, Error::NonFiniteFloat { .. }),
+    }
+}
+
+/// kubectl reads a number that is too large for a float as text, such as the commit hash `48e7153`. The YAML library
+/// reads it as infinity, and does not give its text.
+fn quote_overflows(text: &str) -> String {
+    let overflows =
+        |value: &str| value.ends_with(|c: char| c.is_ascii_digit()) && value.parse().is_ok_and(f64::is_infinite);
+    let (mut quoted, mut copied) = (String::new(), 0);
+    let options = granit_parser::options! { emit_comments: false };
+    for (event, span) in Parser::new_from_str_with_options(text, options).map_while(Result::ok) {
+        if let Event::Scalar(value, ScalarStyle::Plain, _, None) = event
+            && overflows(&value)
+            && let Some(range) = span.byte_range()
+            && let Some(before) = text.get(copied..range.start)
+        {
+            quoted.extend([before, "'", &value, "'"]);
+            copied = range.end;
+        }
+    }
+    quoted + text.get(copied..).unwrap_or_default()
+}
+
+fn kubectl_options(non_finite: NonFiniteFloatPolicy) -> Options {
     let any = usize::MAX;
     serde_saphyr::options! {
         with_snippet: false,
         emit_comments: false,
-        // `Tree` deals with these three.
+        // `Tree` deals with these two.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         merge_keys: MergeKeyPolicy::AsOrdinary,
-        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        non_finite_float_policy: non_finite,
         // kubectl reads YAML 1.1, in which 0120 is 80.
         legacy_octal_numbers: true,
         // The file's size bounds the plain content; these bound what can grow beyond it.

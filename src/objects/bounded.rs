@@ -150,8 +150,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
         Ok(value.into())
     }
 
-    /// kubectl sends `90.0` as `90`. The YAML library does not give the text of a hash such as 12e4567, so that stays
-    /// a number, which no field takes.
+    /// kubectl sends `90.0` as `90`. JSON has no `.inf` or `.nan`, so those become a number that no field takes.
     fn visit_f64<E: Error>(self, number: f64) -> Result<Value, E> {
         Ok(match number {
             _ if !number.is_finite() => f64::MAX.into(),

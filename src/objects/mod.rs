@@ -16,7 +16,12 @@ pub fn read<T: DeserializeOwned>(value: &Value, path: &str) -> Result<T, String>
     serde_path_to_error::deserialize(value).map_err(|error| {
         let below = error.path().to_string();
         let parts: Vec<&str> = [path, &below].into_iter().filter(|part| !matches!(*part, "" | ".")).collect();
-        let cause = error.inner().to_string().replace("expected i64", "expected a whole number");
+        let mut cause = error.inner().to_string().replace("expected i64", "expected a whole number");
+        // Such as a commit hash that has only digits, which the API server refuses too.
+        let is_unquoted = |kind: &&str| cause.starts_with(&format!("invalid type: {kind} `"));
+        if ["integer", "floating point", "boolean"].iter().any(is_unquoted) && cause.ends_with("expected a string") {
+            cause += "; put it in quotes";
+        }
         if parts.is_empty() { cause } else { format!("{}: {cause}", parts.join(".")) }
     })
 }

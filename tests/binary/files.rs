@@ -102,11 +102,9 @@ fn a_file_is_read_as_kubectl_reads_it() {
         let ran = check(&variant);
         assert!(ran.ok && ran.out == expected, "{}\n{}{}", String::from_utf8_lossy(&variant), ran.out, ran.err);
     }
-    for (spec, field) in [
-        ("'<<': {dryRun: true}", "spec.<<"),
-        ("nodeSelector: {matchLabels: {commit: 12e4567}}", "spec.nodeSelector.matchLabels.commit"),
-        ("nodeSelector: {pool: }", "spec.nodeSelector.pool: ambiguous"),
-    ] {
+    for (spec, field) in
+        [("'<<': {dryRun: true}", "spec.<<"), ("nodeSelector: {pool: }", "spec.nodeSelector.pool: ambiguous")]
+    {
         check(format!("---\n---\nkind: Service\n---\n{}", with(spec))).fails_with(&["shop/hot", field]);
     }
     check(policy(json!({"<<": {"dryRun": true}})).to_string()).fails_with(&["spec.<<"]);
@@ -118,6 +116,25 @@ fn a_file_is_read_as_kubectl_reads_it() {
         ("namespace: shop", "namspace: shop", "metadata.namspace"),
     ] {
         check(clean.replace(old, new)).fails_with(&[field]);
+    }
+}
+
+#[test]
+fn an_unquoted_commit_hash_is_text_wherever_kubectl_takes_it_for_text() {
+    let selecting = |selector: &str| check(format!("# Größe\n{HEAD}spec:\n  podSelector:\n    {selector}\n"));
+    for selector in [
+        "matchLabels:\n      commit: 48e7153 # 1e999",
+        "matchLabels: {48e7153: &hash 1e999, other: *hash, quoted: '2e999'}",
+        "matchExpressions: [{key: commit, operator: In, values: [48e7153, 9e99999]}]",
+    ] {
+        let ran = selecting(selector);
+        assert!(ran.ok && ran.out.starts_with("shop/hot: valid"), "{selector}: {}", ran.err);
+    }
+    // It is not a valid label value, so the message shows the text that was read.
+    selecting("matchLabels: {commit: +48e7153}").fails_with(&["\"+48e7153\""]);
+    for number in ["1234567", "1234e56", ".inf", "on"] {
+        let ran = selecting(&format!("matchLabels: {{a: 48e7153, commit: {number}}}"));
+        ran.fails_with(&["spec.podSelector.matchLabels.commit", "put it in quotes"]);
     }
 }
 
