@@ -41,7 +41,7 @@ rules:
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [get]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [cronjobs, jobs]
     verbs: [get]
   - apiGroups: [reaper.cpu.limit.check]
     resources: [cpureaperpolicies, clustercpureaperpolicies]

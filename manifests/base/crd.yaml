@@ -128,7 +128,7 @@ spec:
                 x-kubernetes-list-type: map
               allowPodOverrides:
                 default: false
-                description: Let the pod annotation reaper.cpu.limit.check/for-seconds lengthen forSeconds.
+                description: "Has no effect since 0.2.0: the annotation reaper.cpu.limit.check/for-seconds lengthens forSeconds under every policy."
                 type: boolean
               budget:
                 default: {}
@@ -767,7 +767,7 @@ spec:
                 x-kubernetes-list-type: map
               allowPodOverrides:
                 default: false
-                description: Let the pod annotation reaper.cpu.limit.check/for-seconds lengthen forSeconds.
+                description: "Has no effect since 0.2.0: the annotation reaper.cpu.limit.check/for-seconds lengthens forSeconds under every policy."
                 type: boolean
               budget:
                 default: {}

@@ -87,6 +87,16 @@ groups:
           description: Policy {{ $labels.policy }} holds {{ $value }} overloaded pods in {{ $labels.namespace }}.
           action: Add replicas or raise the limit. The command lists the pods.
           command: kubectl cpu-reaper top -n {{ $labels.namespace }}
+      - alert: CpuReaperSwapUnfinished
+        expr: max by (cluster, namespace, pod, policy) (cpu_reaper_held{reason="swap_unfinished"})
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A dry run has left a pod in {{ $labels.namespace }} running outside its ReplicaSet.
+          description: Policy {{ $labels.policy }} began to replace pod {{ $labels.pod }} before the dry run started.
+          action: End the dry run, or delete the pod once its Deployment's replicas are all Ready.
+          command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod }}
       - alert: CpuReaperEvictionsRefused
         expr: |
           count by (cluster, namespace, policy, reason, dry_run) (

@@ -94,6 +94,20 @@ spec:
       for: 10m
       labels:
         severity: warning
+    - alert: CpuReaperSwapUnfinished
+      annotations:
+        action: End the dry run, or delete the pod once its Deployment's replicas are
+          all Ready.
+        command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.pod
+          }}
+        description: Policy {{ $labels.policy }} began to replace pod {{ $labels.pod
+          }} before the dry run started.
+        summary: A dry run has left a pod in {{ $labels.namespace }} running outside
+          its ReplicaSet.
+      expr: max by (cluster, namespace, pod, policy) (cpu_reaper_held{reason="swap_unfinished"})
+      for: 15m
+      labels:
+        severity: warning
     - alert: CpuReaperEvictionsRefused
       annotations:
         action: Find the pod with the command. Then kubectl cpu-reaper explain POD quotes
