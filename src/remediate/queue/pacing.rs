@@ -18,7 +18,7 @@ pub const ALL_REQUESTS: TokenBucket = TokenBucket::new(Duration::from_millis(20)
 const REQUESTS: TokenBucket = TokenBucket::new(Duration::from_millis(40), 200);
 const REQUESTS_OF_ATTEMPT: u32 = 10;
 const REQUESTS_OF_MARKER: u32 = 2;
-/// A share's attempts that end in a hold. One takes at most eight requests, which makes half a request a second.
+/// A share's attempts that end in a hold. One takes about ten requests, which makes less than one a second.
 const RETRIES: TokenBucket = TokenBucket::new(Duration::from_secs(16), 20);
 
 /// Tasks in flight at once, on the node and in one share. A share with none in flight may always start one.

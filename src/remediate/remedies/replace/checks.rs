@@ -16,7 +16,7 @@ use crate::remediate::cluster::error::ApiError;
 use crate::remediate::guards::last_check::namespace_and_node;
 use crate::remediate::guards::local::local_guards;
 use crate::remediate::guards::pause::not_paused;
-use crate::remediate::guards::protection::{for_seconds_hold, protection_hold};
+use crate::remediate::guards::protection::for_seconds_hold;
 use crate::remediate::remedies::actuator::Cluster;
 
 /// Why this pod cannot be swapped, if that is so.
@@ -75,13 +75,8 @@ pub async fn reason_to_undo(cluster: &dyn Cluster, claim: &Claim, pod: &Pod) -> 
         return Ok(Some(hold));
     }
     // A `for-seconds` that has come since is compared with how long the pod had been hot when the swap began.
-    let candidate = &claim.turn().candidate;
-    if let Annotation::Set(wanted) = pod.for_seconds
-        && let Some(hold) = for_seconds_hold("the pod", wanted, candidate.hot_for())
-    {
-        return Ok(Some(hold));
-    }
-    Ok(protection_hold(&cluster.protections(&pod).await?, candidate))
+    let Annotation::Set(wanted) = pod.for_seconds else { return Ok(None) };
+    Ok(for_seconds_hold("the pod", wanted, claim.turn().candidate.hot_for()))
 }
 
 pub enum Replacement {

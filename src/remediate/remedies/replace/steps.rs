@@ -20,6 +20,7 @@ use crate::remediate::cluster::error::{ApiError, LANDS_WITHIN};
 use crate::remediate::ending::Ending;
 use crate::remediate::guards::last_check::{Confirm, last_check};
 use crate::remediate::guards::log::logged;
+use crate::remediate::guards::protection::protection_hold;
 use crate::remediate::guards::replicas::not_last_ready;
 use crate::remediate::remedies::actuator::{Cluster, PodChange, Reply};
 use crate::remediate::remedies::remedy::{Remedy, Step};
@@ -28,7 +29,7 @@ use crate::text::truncate;
 
 const POLL: Duration = Duration::from_secs(2);
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
-/// While the Deployment's count is short, its pods are listed at every so many looks.
+/// While the Deployment's count is short, its pods and its annotations are read at every so many looks.
 const LIST_EVERY: u32 = 5;
 const STARTED_FIRST: &str = "Its replacement was Ready first.";
 
@@ -236,7 +237,13 @@ impl Swapping {
         }
         self.looks += 1;
         let list_anyway = self.looks.is_multiple_of(LIST_EVERY) || claim.now(cluster) > swap.deadline;
-        match replacement(cluster, &claim.turn().workload, swap, list_anyway).await? {
+        let replacement = replacement(cluster, &claim.turn().workload, swap, list_anyway).await?;
+        if (list_anyway || !matches!(replacement, Replacement::Awaited))
+            && let Some(hold) = protection_hold(&cluster.protections(pod).await?, &claim.turn().candidate)
+        {
+            return Ok(self.undo(hold));
+        }
+        match replacement {
             Replacement::Ready => self.finish(cluster, claim, found, began, None).await,
             Replacement::Impossible { why, others_ready } => {
                 let step = match not_last_ready(pod, &claim.turn().candidate.policy, others_ready > 0) {
