@@ -11,7 +11,7 @@ from installs import HOME, LABEL, agent_pod, agent_url, held
 from support import cli_json, is_alive, kubeconfig, refusal, running
 
 from testbed import AGENT, IMAGES, NODE, api, until
-from testbed.objects import BUSY, container, pod, policy
+from testbed.objects import BUSY, container, controller, pod, policy
 
 pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("daemon_set")]
 
@@ -87,6 +87,19 @@ def test_the_agents_requests_rank_below_those_of_the_controllers(namespace):
             headers = connection.getresponse().headers
         assert headers["X-Kubernetes-PF-FlowSchema-UID"] == schema["metadata"]["uid"]
         assert headers["X-Kubernetes-PF-PriorityLevel-UID"] == level["uid"]
+
+
+def test_explain_shows_the_annotations_of_a_calm_pods_deployment(namespace):
+    api.create("cpureaperpolicies", namespace, policy("hot"))
+    annotations = {"reaper.cpu.limit.check/ignore": "true", "reaper.cpu.limit.check/for-seconds": "900"}
+    api.create(
+        "deployments", namespace, controller(pod("web")) | {"metadata": {"name": "web", "annotations": annotations}}
+    )
+    name = running(namespace, "app=web")[0]["metadata"]["name"]
+    story = until(
+        "the policy", lambda: "selects it:" in (text := api.run(AGENT, "explain", name, "-n", namespace)) and text
+    )
+    assert "for 15m" in story and "it would be held (ignored): Deployment/web has the annotation" in story
 
 
 def test_the_kubectl_plugin_works_with_the_shipped_roles(namespace, tmp_path, monkeypatch):
