@@ -58,6 +58,8 @@ def test_an_agent_that_restarts_in_a_dry_run_reports_its_swaps_and_leaves_them_f
     before, restarted = versions(fleet), time.time()
     agent.command.append("--dry-run")
     agent.start()
+    until("the agent to be ready", agent.is_ready)
+    fleet.let_pass(1)
     for pod in swapped, kept:
         assert "dry" in fleet.held(pod, "swap_unfinished")
     assert pod_writes(fleet, restarted) == ([], []) and versions(fleet) == before
