@@ -39,6 +39,10 @@ fn swapped(is_kept: bool) -> Server {
         .with(POD, "", old)
         .with(DEPLOYMENT, "", json!({"spec": {"replicas": 1}, "status": {"availableReplicas": 1}}))
         .with_lease(TURNS, json!({STATE: claim}))
+        .intercept(|sent, objects| {
+            objects.retain(|path, _| path != POD || !is_eviction(sent));
+            None
+        })
 }
 
 fn put_back(old: &mut Value) {
