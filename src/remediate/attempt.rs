@@ -77,7 +77,10 @@ impl Attempt {
         let mut turn = Turn::read(cluster, self.candidate.clone(), workload, self.dry_run).await?;
         let mut record = cooldown_allows(cluster, &turn).await?;
         not_paused(cluster).await?;
-        workload_allows(cluster, &turn.candidate).await?;
+        // All replicas of a large workload can get here at once. The one that wins the turn asks in its last check.
+        if turn.workload.many_replicas().is_none() || self.tries > 0 || self.preflight {
+            workload_allows(cluster, &turn.candidate).await?;
+        }
         outlasts_recoveries(cluster, &turn.candidate, &turn.workload).await?;
         let remedy = choose(cluster, &turn).await?;
         turn.replacement_wait = remedy.replacement_wait(&turn.candidate.policy);

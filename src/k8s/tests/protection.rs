@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::server::{DEPLOYMENT, HOURLY, POD, REPLICA_SET, Sent, Server, status};
+use super::server::{DEPLOYMENT, HOURLY, POD, REPLICA_SET, Sent, Server, TURNS, status, words};
 use crate::model::pod::{FOR_SECONDS_ANNOTATION as FOR_SECONDS, IGNORE_ANNOTATION as IGNORE};
 
 const JOB: &str = "/apis/batch/v1/namespaces/shop/jobs/web";
@@ -100,4 +100,13 @@ async fn an_annotation_that_comes_after_the_claim_stops_the_request() {
         None
     });
     assert_ends_in(server, "ignored").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_ignored_workload_loses_no_pod_and_its_turn_is_claimed_only_once() {
+    let server = of_deployment().with_annotation(DEPLOYMENT, IGNORE, "true");
+    let server = server.with_annotation(REPLICA_SET, "deployment.kubernetes.io/desired-replicas", "100");
+    assert_eq!(words(&server.attempts(&[0, 60, 120]).await), "ignored");
+    let claims = server.count(|sent| sent.method == "POST" && sent.writes(TURNS));
+    assert_eq!((claims, server.state(TURNS), server.count(Sent::is_removal)), (1, Value::Null, 0));
 }
