@@ -26,6 +26,7 @@ def versions(fleet):
     return {pod["metadata"]["name"]: pod["metadata"]["resourceVersion"] for pod in api.items("pods", fleet.name)}
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("set_on", ["the agent", "the policy"])
 def test_no_action_changes_a_pod(fleet, set_on):
     grant_replace(fleet.home)

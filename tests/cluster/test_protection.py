@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from support import grant_replace
 
 from testbed import api, until
@@ -23,6 +25,7 @@ def pod_of_cron_job(fleet, node):
     return fleet.running("cron", 1)[0]
 
 
+@pytest.mark.ci
 def test_an_ignored_workload_loses_no_pod_until_the_annotation_goes(fleet):
     node = fleet.node()
     (web,), (pinned,), (runaway,) = fleet.deploy("web"), fleet.deploy("pinned"), fleet.deploy("runaway")
