@@ -1,8 +1,8 @@
 //! Keeps a look to the regular files of the container that it looks at, and to that process's folder in `/proc`.
 //!
 //! Libraries open paths that a tenant chose, such as a binary's debug link, and follow its links as root. `chroot` needs
-//! another capability, and Landlock would also deny reading the process. So a seccomp filter turns each call that opens
-//! or examines a path into a signal, and the handler makes the call within those bounds. No library can go round it.
+//! another capability, and Landlock would also deny reading the process. So a seccomp filter turns each `open` and
+//! `stat` of a path into a signal, and the handler makes the call within those bounds. So no library can read another file.
 //!
 //! The handler can interrupt `malloc`, so nothing that it calls may allocate.
 
@@ -35,7 +35,7 @@ struct Bounds {
     root: OwnedFd,
 }
 
-/// It applies to the calling thread, and to the threads that this starts.
+/// The restriction covers the calling thread, and any thread that it starts later.
 pub fn restrict_to(process_id: i32) -> Result<()> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     let folder = rustix::fs::open(format!("/proc/{process_id}"), flags, Mode::empty())?;

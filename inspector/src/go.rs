@@ -22,6 +22,7 @@ mod module {
     pub const INDEX: u64 = 16;
     pub const INDEX_LENGTH: u64 = 17;
     pub const TEXT: u64 = 22;
+    pub const TEXT_END: u64 = 23;
     pub const FUNCTION_DATA_OF_1_18: u64 = 38;
     pub const FUNCTION_DATA_OF_1_20: u64 = 40;
 }
@@ -87,6 +88,10 @@ impl<'a> GoTable<'a> {
 
     fn fixed_fields(&self) -> u64 {
         if self.is_before_1_20 { 10 } else { 11 }
+    }
+
+    pub fn has_code_at(&self, address: u64) -> bool {
+        (self.address(module::TEXT, 0)..self.address(module::TEXT_END, 0)).contains(&address)
     }
 
     /// The index has each function's start and record, in order, and ends with the end of the last.

@@ -1,78 +1,77 @@
-//! One look at a process. This runs in the child.
+//! One look at a process, or the count of its system calls. This runs in the child.
 
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::confine::{Borrowing, confine};
-use crate::files::FilePositions;
-use crate::inspection::{Repetition, Sockets, Target};
+use crate::activity::{self, SystemCallExit};
+use crate::confine::{confine, limit_time};
+use crate::goroutine::ThreadId;
+use crate::inspection::{Repetition, Target};
 use crate::process::{Identity, PodProcess};
-use crate::{file_access, repeats, requests, stack};
+use crate::{file_access, repeats, stack};
 
 const MIB_FOR_A_STACK: u64 = 96;
 const MIB_FOR_OTHER_LOOKS: u64 = 48;
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
-    Stack(Target),
-    /// With what the last look of this kind left for the next.
-    Progress(Target, Option<String>),
-    Requests(Target, Sockets),
+    /// With the hottest thread, if the count has found it yet.
+    Stack(Target, Option<ThreadId>),
+    /// With the hot threads and their shares, and what the last look of this kind left for the next.
+    Repeats(Target, Vec<(ThreadId, f64)>, Option<String>),
+    Count(Target, SystemCallExit),
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Progress {
+pub struct RepeatsFound {
     pub repetition: Option<Repetition>,
-    pub file_bytes_per_cpu_second: u64,
-    /// Why no repetition could be looked for.
-    pub failure: Option<String>,
     /// It has values from the process, so it never leaves the inspector.
     pub for_next_look: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct LastLook {
-    identity: Identity,
-    files: FilePositions,
-    baseline: Option<repeats::Baseline>,
-}
-
 pub fn main() -> Result<()> {
-    let task = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
-    match task {
-        Task::Stack(_) => confine(MIB_FOR_A_STACK, Borrowing::Refused)?,
-        Task::Progress(..) => confine(MIB_FOR_OTHER_LOOKS, Borrowing::Refused)?,
-        Task::Requests(..) => confine(MIB_FOR_OTHER_LOOKS, Borrowing::Allowed)?,
-    }
-    match task {
-        Task::Stack(target) => reply(&target, stack::take),
-        Task::Progress(target, last) => reply(&target, |process| progress(process, last.as_deref())),
-        Task::Requests(target, sockets) => reply(&target, |process| requests::ages(process, &sockets)),
+    match serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)? {
+        Task::Stack(target, hottest) => look(&target, MIB_FOR_A_STACK, |process| stack::take(process, hottest)),
+        Task::Repeats(target, hot, last) => {
+            look(&target, MIB_FOR_OTHER_LOOKS, |process| look_for_repetition(process, &hot, last.as_deref()))
+        }
+        Task::Count(target, tracepoint) => {
+            let count = |process| activity::count(&process, tracepoint, |report| reply(Ok(report)));
+            reply(open(&target, MIB_FOR_OTHER_LOOKS).and_then(count))
+        }
     }
 }
 
-fn reply<T: Serialize>(target: &Target, look: impl FnOnce(&PodProcess) -> Result<T>) -> Result<()> {
-    let result = PodProcess::open(target).and_then(|process| {
-        let found = file_access::restrict_to(process.id).and_then(|()| look(&process));
+fn open(target: &Target, memory_mib: u64) -> Result<PodProcess> {
+    confine(memory_mib)?;
+    let process = PodProcess::open(target)?;
+    file_access::restrict_to(process.id).map(|()| process)
+}
+
+fn look<T: Serialize>(target: &Target, memory_mib: u64, find: impl FnOnce(&PodProcess) -> Result<T>) -> Result<()> {
+    limit_time()?;
+    reply(open(target, memory_mib).and_then(|process| {
+        let found = find(&process);
         process.check_unchanged().and(found)
-    });
+    }))
+}
+
+/// One line of JSON.
+fn reply<T: Serialize>(result: Result<T>) -> Result<()> {
     let mut output = BufWriter::new(std::io::stdout());
     serde_json::to_writer(&mut output, &result.map_err(|error| format!("{error:#}")))?;
+    writeln!(output)?;
     Ok(output.flush()?)
 }
 
-fn progress(process: &PodProcess, last: Option<&str>) -> Result<Progress> {
-    let last: Option<LastLook> = last.map(serde_json::from_str).transpose()?;
-    let last = last.filter(|last| last.identity == process.identity);
-    let files = FilePositions::read(process)?;
-    let file_bytes_per_cpu_second = last.as_ref().map_or(0, |last| files.bytes_per_cpu_second_since(&last.files));
-    let (baseline, failure) = match repeats::look(process, last.and_then(|last| last.baseline)) {
-        Ok(found) => (found, None),
-        Err(error) => (None, Some(format!("{error:#}"))),
-    };
-    let repetition = baseline.as_ref().and_then(|baseline| baseline.repetition);
-    let for_next_look = Some(serde_json::to_string(&LastLook { identity: process.identity, files, baseline })?);
-    Ok(Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look })
+fn look_for_repetition(process: &PodProcess, hot: &[(ThreadId, f64)], last: Option<&str>) -> Result<RepeatsFound> {
+    let last: Option<(Identity, repeats::Baseline)> = last.map(serde_json::from_str).transpose()?;
+    let last = last.filter(|(identity, _)| *identity == process.identity).map(|(_, baseline)| baseline);
+    let baseline = repeats::look(process, hot, last)?;
+    Ok(RepeatsFound {
+        repetition: baseline.as_ref().and_then(|baseline| baseline.repetition),
+        for_next_look: baseline.map(|baseline| serde_json::to_string(&(process.identity, baseline))).transpose()?,
+    })
 }

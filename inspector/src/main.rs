@@ -2,19 +2,19 @@
 //!
 //! The server only keeps time. Each look is made by a child process, which may crash or be killed without harm.
 
+mod activity;
 mod binary;
 mod child;
-mod clients;
 mod confine;
+mod counts;
 mod file_access;
-mod files;
 mod go;
+mod goroutine;
 #[path = "../../src/model/inspection.rs"]
 mod inspection;
 mod look;
 mod process;
 mod repeats;
-mod requests;
 mod sampler;
 mod server;
 mod slots;
@@ -25,7 +25,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
-/// Gives the cpu-reaper agent the stack of a hot process, and tells whether it repeats itself.
+/// Gives the cpu-reaper agent the stack of a hot process, and tells whether its hot threads read or write anything.
 #[derive(Parser)]
 #[command(name = "cpu-reaper-inspector", version)]
 enum Command {
@@ -37,6 +37,9 @@ enum Command {
         /// The only user whose questions are answered
         #[arg(long, value_name = "ID", default_value_t = 60917)]
         agent_user: u32,
+        /// Where the node's /sys/kernel is mounted, with tracefs below it
+        #[arg(long, value_name = "FOLDER", default_value = "/sys/kernel")]
+        sys_kernel: PathBuf,
     },
     /// Make the one look that standard input asks for
     #[command(hide = true)]
@@ -45,7 +48,7 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
-        Command::Serve { socket, agent_user } => server::serve(&socket, agent_user),
+        Command::Serve { socket, agent_user, sys_kernel } => server::serve(&socket, agent_user, &sys_kernel),
         Command::Look => look::main(),
     }
 }

@@ -1,13 +1,14 @@
 //! A pod's process. Nothing here can change it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use procfs::process::{MMapPath, MemoryMap, Process, Stat};
-use procfs::{FromRead, ProcResult};
+use procfs::{FromRead, ProcResult, ticks_per_second};
 use serde::{Deserialize, Serialize};
 
 use crate::inspection::Target;
@@ -48,6 +49,13 @@ impl PodProcess {
         Ok(PodProcess { id, hottest_thread, identity, maps, folder })
     }
 
+    /// The same process, with its present mappings.
+    pub fn reopen(&self) -> Result<PodProcess> {
+        let folder = Process::new(self.id).ok().context(ENDED)?;
+        let maps = folder.maps().ok().context(ENDED)?.0;
+        self.check_unchanged().map(|()| PodProcess { folder, maps, ..*self })
+    }
+
     /// Other calls name the process by its id. If this passes after them, they all reached the same process.
     pub fn check_unchanged(&self) -> Result<()> {
         ensure!(identity(&self.folder).ok() == Some(self.identity), "the process ended or was replaced during a look");
@@ -58,24 +66,30 @@ impl PodProcess {
         format!("/proc/{}/{file}", self.id).into()
     }
 
-    /// The number of each open descriptor, and what it links to.
-    pub fn descriptors(&self) -> Result<impl Iterator<Item = (RawFd, PathBuf)> + use<>> {
-        let entries = std::fs::read_dir(self.path("fd"))?.map_while(Result::ok);
-        Ok(entries.filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, std::fs::read_link(it.path()).ok()?))))
-    }
-
     /// Those that are the likeliest to use CPU time come first.
     pub fn threads(&self) -> Result<Vec<i32>> {
-        let ids = std::fs::read_dir(self.path("task"))?.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
-        let ids: Vec<i32> = ids.take(MAX_THREADS + 1).collect();
-        ensure!(ids.len() <= MAX_THREADS, "the process has more than {MAX_THREADS} threads");
-        let rank = |id: i32| {
-            let stat = stat(&self.folder, &format!("task/{id}/stat")).ok()?;
-            Some((id == self.hottest_thread, stat.state == 'R', stat.utime.saturating_add(stat.stime), id))
-        };
-        let mut ranked = Vec::from_iter(ids.into_iter().filter_map(rank));
+        let rank =
+            |it: Stat| (it.pid == self.hottest_thread, it.state == 'R', it.utime.saturating_add(it.stime), it.pid);
+        let mut ranked = Vec::from_iter(self.thread_stats()?.map(rank));
         ranked.sort_unstable();
         Ok(ranked.into_iter().rev().map(|(.., id)| id).collect())
+    }
+
+    /// The CPU time of each thread, and of all those that have ended.
+    pub fn thread_times(&self) -> Result<(BTreeMap<i32, Duration>, Duration)> {
+        let time = |it: &Stat| Duration::from_secs(it.utime.saturating_add(it.stime)) / ticks_per_second() as u32;
+        let of_all = time(&stat(&self.folder, "stat").ok().context(ENDED)?);
+        let times = BTreeMap::from_iter(self.thread_stats()?.map(|stat| (stat.pid, time(&stat))));
+        let of_ended = of_all.saturating_sub(times.values().sum());
+        Ok((times, of_ended))
+    }
+
+    fn thread_stats(&self) -> Result<impl Iterator<Item = Stat>> {
+        let entries = std::fs::read_dir(self.path("task")).ok().context(ENDED)?;
+        let ids = entries.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+        let ids: Vec<i32> = ids.take(MAX_THREADS + 1).collect();
+        ensure!(ids.len() <= MAX_THREADS, "the process has more than {MAX_THREADS} threads");
+        Ok(ids.into_iter().filter_map(|id| stat(&self.folder, &format!("task/{id}/stat")).ok()))
     }
 
     pub fn thread_count(&self) -> Option<i64> {
@@ -93,16 +107,6 @@ impl PodProcess {
 
     pub fn text(&self, file: &str) -> Result<String> {
         Ok(lossy_text(&self.folder, file)?)
-    }
-
-    pub fn cpu_time(&self) -> Result<Duration> {
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: both calls write only to the variable that they are given.
-        let is_read = unsafe {
-            libc::clock_getcpuclockid(self.id, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
-        };
-        ensure!(is_read, ENDED);
-        Ok(Duration::new(time.tv_sec.try_into()?, time.tv_nsec.try_into()?))
     }
 
     pub fn map_at(&self, address: u64) -> Option<&MemoryMap> {
@@ -161,11 +165,6 @@ impl PodProcess {
 /// A path by which a library can open what is already open.
 pub fn own_path(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
-/// `link` is what a descriptor links to.
-pub fn socket_inode(link: &Path) -> Option<u64> {
-    link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
 pub fn mapped_file(map: &MemoryMap) -> Option<&Path> {

@@ -10,7 +10,9 @@ use perf_event::events::Software;
 use perf_event::{Builder, SampleFlag};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use self::layout::{FRAME_POINTER, INSTRUCTION_POINTER, MASK, STACK_POINTER};
+use self::layout::{FIRST_ARGUMENT, FRAME_POINTER, INSTRUCTION_POINTER, STACK_POINTER};
+pub use self::layout::{GOROUTINE, MASK};
+use crate::goroutine::ThreadId;
 use crate::process::PodProcess;
 
 /// Which registers are sampled, and where they are in a sample.
@@ -21,6 +23,8 @@ mod layout {
     pub const FRAME_POINTER: usize = 6;
     pub const STACK_POINTER: usize = 7;
     pub const INSTRUCTION_POINTER: usize = 8;
+    pub const GOROUTINE: usize = 15;
+    pub const FIRST_ARGUMENT: Option<usize> = Some(5);
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -30,6 +34,8 @@ mod layout {
     pub const FRAME_POINTER: usize = 29;
     pub const STACK_POINTER: usize = 31;
     pub const INSTRUCTION_POINTER: usize = 32;
+    pub const GOROUTINE: usize = 28;
+    pub const FIRST_ARGUMENT: Option<usize> = None;
 }
 
 /// The kernel lets the inspector lock only 516 KiB of buffers for each CPU.
@@ -59,6 +65,21 @@ pub struct Sample {
 }
 
 impl Sample {
+    pub fn new(number: usize, thread: i32, found: &perf_event::data::Sample) -> Option<Sample> {
+        let (cpu, registers) = (found.cpu()?, found.regs_user()?.regs.as_ref().try_into().ok()?);
+        Some(Sample { number, thread, cpu, registers, stack: found.stack_user().unwrap_or_default().into() })
+    }
+
+    /// In Go code, the address of the running goroutine's record.
+    pub fn goroutine(&self) -> u64 {
+        self.registers[GOROUTINE]
+    }
+
+    /// That of the system call which is returning, if a register still has it.
+    pub fn first_argument(&self) -> Option<u64> {
+        Some(self.registers[FIRST_ARGUMENT?])
+    }
+
     pub fn instruction(&self) -> u64 {
         self.registers[INSTRUCTION_POINTER]
     }
@@ -79,7 +100,8 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn start(process: &PodProcess, settings: &Settings) -> Result<Sampler> {
+    /// `only` names the threads to sample, unless it is empty or has a goroutine, which any thread can run.
+    pub fn start(process: &PodProcess, only: &[ThreadId], settings: &Settings) -> Result<Sampler> {
         let mut builder = Builder::new(Software::TASK_CLOCK);
         builder.enabled(true).include_kernel().sample_period(settings.period.as_nanos().try_into()?);
         builder.sample(SampleFlag::CPU | SampleFlag::REGS_USER).sample_regs_user(MASK).wakeup_events(settings.batch);
@@ -87,7 +109,11 @@ impl Sampler {
             builder.sample(SampleFlag::STACK_USER).sample_stack_user(settings.stack_bytes);
         }
         let (mut threads, mut failure) = (Vec::new(), anyhow!("its threads have ended"));
-        for id in process.threads()?.into_iter().take(MAX_THREADS) {
+        let of_kernel = |id: &ThreadId| if let ThreadId::Kernel(id) = id { Some(*id) } else { None };
+        let only: Option<Vec<i32>> = only.iter().map(of_kernel).collect();
+        for id in
+            only.filter(|ids| !ids.is_empty()).map_or_else(|| process.threads(), Ok)?.into_iter().take(MAX_THREADS)
+        {
             match builder.observe_pid(id).build().map(|counter| counter.sampled(settings.buffer_bytes)) {
                 // The thread may have ended, and its id have gone to another process, just before it was opened.
                 Ok(Ok(buffer)) => threads.extend(process.has_thread(id).then_some((id, buffer))),
@@ -108,7 +134,9 @@ impl Sampler {
             let before = samples.len();
             for (thread, buffer) in &mut self.buffers {
                 while let Some(record) = buffer.next_record() {
-                    samples.extend(sample(self.taken + samples.len(), *thread, record.parse_record()?));
+                    if let Record::Sample(found) = record.parse_record()? {
+                        samples.extend(Sample::new(self.taken + samples.len(), *thread, &found));
+                    }
                 }
             }
             self.buffers.retain(|(thread, _)| !ended.contains(thread));
@@ -138,11 +166,6 @@ impl Sampler {
         let ended = waits.iter().zip(&self.buffers).filter(|(wait, _)| wait.revents().contains(PollFlags::HUP));
         Ok(ended.map(|(_, (thread, _))| *thread).collect())
     }
-
-    /// What the sampled threads have used since the start.
-    pub fn cpu_time(&mut self) -> Duration {
-        Duration::from_nanos(self.buffers.iter_mut().filter_map(|(_, buffer)| buffer.read().ok()).sum())
-    }
 }
 
 /// Whether this kernel lets the inspector sample at all.
@@ -156,16 +179,4 @@ pub fn try_on_self() -> Result<()> {
 
 fn is_refusal(error: &std::io::Error) -> bool {
     matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported)
-}
-
-fn sample(number: usize, thread: i32, record: Record) -> Option<Sample> {
-    let Record::Sample(sample) = record else { return None };
-    let registers = sample.regs_user()?.regs.as_ref().try_into().ok()?;
-    Some(Sample {
-        number,
-        thread,
-        cpu: sample.cpu()?,
-        registers,
-        stack: sample.stack_user().unwrap_or_default().into(),
-    })
 }

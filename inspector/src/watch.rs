@@ -4,96 +4,135 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use crate::activity::SystemCallExit;
 use crate::child;
-use crate::inspection::{Inspection, Question, Repetition, Sockets, Stack, Target};
-use crate::look::{Progress, Task};
-use crate::requests::RequestAges;
+use crate::counts::Counts;
+use crate::goroutine::ThreadId;
+use crate::inspection::{Activity, Inspection, MAX_OTHER_PROCESSES, Question, Repetition, Request, Stack, Target};
+use crate::look::{RepeatsFound, Task};
 use crate::slots::{Slots, lock};
+use crate::stack::StackFound;
 
 const MAX_PODS: usize = 128;
-/// How long a pod is watched after the first question of a heat, and after a later one. The agent asks again sooner.
-const FIRST_WATCH: Duration = Duration::from_secs(7);
-const LATER_WATCH: Duration = Duration::from_secs(30);
-/// The pause between two looks for progress, while the process may be repeating itself, and once it has shown progress.
+/// How long a pod is watched after the first question of a hot period, and after a later one. The agent asks again sooner.
+const FIRST_WATCH: Duration = Duration::from_secs(12);
+const LATER_WATCH: Duration = Duration::from_secs(35);
+const TICK: Duration = Duration::from_millis(500);
+/// The pause between two looks for repetition, while the process may be repeating itself, and once it has shown progress.
 const SHORT_PAUSE: Duration = Duration::from_secs(3);
 const LONG_PAUSE: Duration = Duration::from_secs(12);
 /// A program may still change just after it got stuck, as when a JIT compiles its loop.
 const FIRST_LOOKS: u32 = 3;
+/// The first stack waits up to this long for the count, as only a stack of a silent thread can show one request.
+const FIRST_STACK_WAITS: Duration = Duration::from_secs(3);
 const STACK_PAUSE: Duration = Duration::from_secs(10);
-/// A pause is at least this many times the CPU time of the look before it. That is 8 millicores for each kind of look.
-const PAUSE_TO_CPU_TIME_RATIO: u32 = 125;
+/// A pause is at least this many times the CPU time of the look before it. That is 7 millicores for each kind of look.
+const PAUSE_TO_CPU_TIME_RATIO: u32 = 140;
 /// A repetition that no look has confirmed for this long is not reported.
 const REPETITION_COUNTS_FOR: Duration = Duration::from_secs(30);
 
-/// A stack can take much memory. The other looks take little, and mostly wait.
+/// A stack can take much memory. A look for repetition takes little, and mostly waits.
 static STACK_SLOTS: Slots = Slots::new(2);
-static OTHER_SLOTS: Slots = Slots::new(16);
+static REPEATS_SLOTS: Slots = Slots::new(16);
 
-/// By the pod's UID. A watch belongs to its thread, and ends with it.
-#[derive(Default)]
-pub struct Watches(HashMap<String, Weak<Mutex<Watch>>>);
+pub struct Watches {
+    /// Or why no system call can be counted on this node.
+    tracepoint: Result<SystemCallExit, String>,
+    /// By the pod's UID. A watch belongs to its thread, and ends with it.
+    pods: HashMap<String, Weak<Mutex<Watch>>>,
+}
 
 struct Watch {
     target: Target,
-    sockets: Sockets,
     until: Instant,
     /// Counts up whenever what was found so far no longer applies.
     restarts: u64,
+    counts: Counts,
     found: Found,
 }
 
 #[derive(Default)]
 struct Found {
-    stack: Option<Stack>,
+    /// With the time at which it was taken.
+    stack: Option<(Stack, Instant)>,
     stack_failure: Option<String>,
+    request: Option<RequestStacks>,
     repetition: Option<(Repetition, Instant)>,
-    file_bytes_per_cpu_second: u64,
-    progress_failure: Option<String>,
-    /// By the inode of each abandoned socket that was looked at: when its request came, if that is unanswered.
-    requests: HashMap<u64, Option<Instant>>,
-    requests_failure: Option<String>,
+    repeats_failure: Option<String>,
+}
+
+/// The latest stacks, which all show one thread inside a request.
+struct RequestStacks {
+    thread: ThreadId,
+    server: String,
+    first: Instant,
+    last: Instant,
 }
 
 impl Watches {
-    pub fn ask(&mut self, Question { pod_uid, target, begins_heat, sockets }: Question) -> Inspection {
-        let until = Instant::now() + if begins_heat { FIRST_WATCH } else { LATER_WATCH };
-        if let Some(watch) = self.0.get(&pod_uid).and_then(Weak::upgrade) {
-            return lock(&watch).go_on(target, sockets, until, begins_heat);
+    pub fn new(tracepoint: Result<SystemCallExit, String>) -> Watches {
+        Watches { tracepoint, pods: HashMap::new() }
+    }
+
+    pub fn ask(&mut self, question: Question) -> Inspection {
+        if let Some(watch) = self.pods.get(&question.pod_uid).and_then(Weak::upgrade) {
+            return lock(&watch).go_on(question);
         }
-        self.0.retain(|_, watch| watch.strong_count() > 0);
+        self.pods.retain(|_, watch| watch.strong_count() > 0);
         let failed = |cause: String| Inspection { failure: Some(cause), ..Inspection::default() };
-        if self.0.len() >= MAX_PODS {
+        if self.pods.len() >= MAX_PODS {
             return failed(format!("more than {MAX_PODS} pods of the node are hot"));
         }
-        let watch = Arc::new(Mutex::new(Watch { target, sockets, until, restarts: 0, found: Found::default() }));
-        self.0.insert(pod_uid, Arc::downgrade(&watch));
+        let watch = Arc::new(Mutex::new(Watch {
+            target: question.target.clone(),
+            until: Instant::now(),
+            restarts: 0,
+            counts: Counts::new(self.tracepoint.clone()),
+            found: Found::default(),
+        }));
+        self.pods.insert(question.pod_uid.clone(), Arc::downgrade(&watch));
+        let inspection = lock(&watch).go_on(question);
         match std::thread::Builder::new().spawn(move || follow(&watch)) {
-            Ok(_) => Inspection::default(),
+            Ok(_) => inspection,
             Err(error) => failed(format!("the inspector cannot start a thread: {error}")),
         }
     }
 }
 
 impl Watch {
-    fn go_on(&mut self, target: Target, sockets: Sockets, until: Instant, begins_heat: bool) -> Inspection {
+    fn go_on(&mut self, Question { target, others, begins_heat, .. }: Question) -> Inspection {
+        if begins_heat {
+            self.counts.follow([].iter());
+        }
         if begins_heat || target.container_id != self.target.container_id {
             (self.restarts, self.found) = (self.restarts + 1, Found::default());
         }
-        self.found.requests.retain(|inode, _| sockets.abandoned.contains(inode));
-        (self.target, self.sockets, self.until) = (target, sockets, until);
+        (self.target, self.until) = (target, Instant::now() + if begins_heat { FIRST_WATCH } else { LATER_WATCH });
+        let work_millis_ago = self.counts.activity().work_millis_ago;
+        self.counts.follow([&self.target].into_iter().chain(others.iter().take(MAX_OTHER_PROCESSES)));
+        // In a large pool the hottest process can be another one in each question, and its count has then only begun.
+        let activity = Some(self.counts.activity()).filter(|it| *it != Activity::default());
+        let activity = activity.unwrap_or(Activity { work_millis_ago, ..Activity::default() });
         let found = &self.found;
         Inspection {
-            stack: found.stack.clone(),
+            stack: found.stack.as_ref().map(|(stack, _)| stack.clone()),
+            stack_millis_ago: found.stack.as_ref().map_or(0, |(_, at)| at.elapsed().as_millis() as u64),
+            activity: Some(Activity { request: self.request(activity.isolated_millis), ..activity }),
             repetition: found.repetition.filter(|(_, at)| at.elapsed() < REPETITION_COUNTS_FOR).map(|(it, _)| it),
-            file_bytes_per_cpu_second: found.file_bytes_per_cpu_second,
-            unanswered_for_millis: found
-                .requests
-                .values()
-                .flatten()
-                .map(|at| at.elapsed().as_millis() as u64)
-                .collect(),
-            failure: found.stack_failure.clone().or(found.progress_failure.clone()).or(found.requests_failure.clone()),
+            failure: found.stack_failure.clone().or(found.repeats_failure.clone()),
         }
+    }
+
+    /// A request cannot have ended while its thread had no contact with anything outside itself.
+    fn request(&self, isolated_millis: u64) -> Option<Request> {
+        let RequestStacks { thread, server, first, last } = self.found.request.as_ref()?;
+        let [since_first, since_last] = [first, last].map(|at| at.elapsed().as_millis() as u64);
+        let is_same = self.hottest_thread() == Some(*thread) && since_last < isolated_millis;
+        is_same.then(|| Request { server: server.clone(), millis: since_first.min(isolated_millis) })
+    }
+
+    fn hottest_thread(&self) -> Option<ThreadId> {
+        Some(self.counts.hot_threads(self.target.process).first()?.0)
     }
 }
 
@@ -102,6 +141,7 @@ impl Watch {
 struct Follower {
     restarts: u64,
     looks_without_repetition: u32,
+    next_look: Option<Instant>,
     for_next_look: Option<String>,
     last_stack: Option<LastStack>,
     has_stack_failed: bool,
@@ -110,32 +150,41 @@ struct Follower {
 #[derive(Clone, Copy)]
 struct LastStack {
     process: u32,
+    /// The thread that might be stuck when the stack was taken.
+    thread: Option<ThreadId>,
     at: Instant,
     least_pause: Duration,
 }
 
 fn follow(watch: &Mutex<Watch>) {
-    let (mut follower, mut next_look) = (Follower::default(), Instant::now());
+    let (mut follower, mut began) = (Follower::default(), Instant::now());
     while lock(watch).until > Instant::now() {
-        let (target, restarts) = {
-            let watch = lock(watch);
-            (watch.target.clone(), watch.restarts)
+        let (target, restarts, hot, activity) = {
+            let Watch { target, restarts, counts, .. } = &*lock(watch);
+            (target.clone(), *restarts, counts.hot_threads(target.process), counts.activity())
         };
         if restarts != follower.restarts {
-            follower = Follower { restarts, ..Follower::default() };
+            (follower, began) = (Follower { restarts, ..Follower::default() }, Instant::now());
         }
-        if follower.is_stack_due(&target) {
-            follower.take_stack(watch, &target);
+        let is_isolated = activity.isolated_millis > 0;
+        let hottest = hot.first().map(|(thread, _)| *thread);
+        let is_counted = is_isolated || activity.work_millis_ago.is_some() || activity.not_known.is_some();
+        if (is_counted || began.elapsed() >= FIRST_STACK_WAITS)
+            && follower.is_stack_due(&target, hottest.filter(|_| is_isolated))
+        {
+            follower.take_stack(watch, &target, hottest, is_isolated);
+        } else if !is_isolated && activity.not_known.is_none() {
+            follower.for_next_look = None;
+            follower.store(watch, |found| found.repetition = None);
+        } else if follower.next_look.is_none_or(|at| at <= Instant::now()) {
+            follower.look_for_repetition(watch, &target, hot);
         }
-        std::thread::sleep(next_look.saturating_duration_since(Instant::now()));
-        let least_pause = follower.look_at_requests(watch, &target);
-        let pause = follower.look_for_progress(watch, &target).max(least_pause);
-        next_look = Instant::now() + pause;
+        std::thread::sleep(TICK);
     }
 }
 
 impl Follower {
-    /// A result is dropped if the agent has turned to another heat or container meanwhile.
+    /// A result is dropped if the agent has turned to another hot period or container meanwhile.
     fn store(&self, watch: &Mutex<Watch>, change: impl FnOnce(&mut Found)) {
         let mut watch = lock(watch);
         if watch.restarts == self.restarts {
@@ -143,66 +192,46 @@ impl Follower {
         }
     }
 
-    /// Another process of the container gets its stack at once, unless stacks are costly there.
-    fn is_stack_due(&self, target: &Target) -> bool {
-        self.last_stack.is_none_or(|LastStack { process, at, least_pause }| {
-            at.elapsed() >= if process == target.process { least_pause.max(STACK_PAUSE) } else { least_pause }
+    /// Another process, or another thread that may be stuck, gets its stack at once, unless stacks are costly there.
+    fn is_stack_due(&self, target: &Target, may_be_stuck: Option<ThreadId>) -> bool {
+        self.last_stack.is_none_or(|LastStack { process, thread, at, least_pause }| {
+            let is_same = process == target.process && may_be_stuck.is_none_or(|it| Some(it) == thread);
+            at.elapsed() >= if is_same { least_pause.max(STACK_PAUSE) } else { least_pause }
         })
     }
 
-    fn take_stack(&mut self, watch: &Mutex<Watch>, target: &Target) {
-        let (result, cpu_time) = child::run(&Task::Stack(target.clone()), STACK_SLOTS.take());
+    fn take_stack(&mut self, watch: &Mutex<Watch>, target: &Target, hottest: Option<ThreadId>, is_isolated: bool) {
+        let (result, cpu_time) = child::run::<StackFound>(&Task::Stack(target.clone(), hottest), STACK_SLOTS.take());
+        let (now, thread) = (Instant::now(), hottest.filter(|_| is_isolated));
         let least_pause = cpu_time * PAUSE_TO_CPU_TIME_RATIO;
-        self.last_stack = Some(LastStack { process: target.process, at: Instant::now(), least_pause });
+        self.last_stack = Some(LastStack { process: target.process, thread, at: now, least_pause });
         let has_failed_before = std::mem::replace(&mut self.has_stack_failed, result.is_err());
         self.store(watch, |found| match result {
-            Ok(stack) => (found.stack, found.stack_failure) = (Some(stack), None),
+            Ok(StackFound { stack, thread, server }) => {
+                let first = found.request.take().filter(|it| it.thread == thread).map_or(now, |it| it.first);
+                found.request = server.map(|server| RequestStacks { thread, server, first, last: now });
+                (found.stack, found.stack_failure) = (Some((stack, now)), None);
+            }
             // One failure must not lose the stack just before a reap.
             Err(_) if found.stack.is_some() && !has_failed_before => {}
-            Err(error) => (found.stack, found.stack_failure) = (None, Some(format!("{error:#}"))),
+            Err(error) => (found.stack, found.request, found.stack_failure) = (None, None, Some(format!("{error:#}"))),
         });
     }
 
-    /// Finds the age of each abandoned socket's request, and gives the least pause before the next look.
-    ///
-    /// A socket that was read is not borrowed again: while we hold it, a close by its owner does not take it out of the
-    /// owner's epoll set.
-    fn look_at_requests(&self, watch: &Mutex<Watch>, target: &Target) -> Duration {
-        let new = {
-            let Watch { sockets, found, .. } = &*lock(watch);
-            let mut new = sockets.clone();
-            new.abandoned.retain(|inode| !found.requests.contains_key(inode));
-            new
-        };
-        let (result, cpu_time) = if new.abandoned.is_empty() {
-            (Ok(RequestAges::new()), Duration::ZERO)
-        } else {
-            child::run(&Task::Requests(target.clone(), new), OTHER_SLOTS.take())
-        };
-        self.store(watch, |found| {
-            found.requests_failure = result.as_ref().err().map(|error| format!("{error:#}"));
-            for (inode, age) in result.unwrap_or_default() {
-                found.requests.insert(inode, age.and_then(|age| Instant::now().checked_sub(age)));
-            }
-        });
-        cpu_time * PAUSE_TO_CPU_TIME_RATIO
-    }
-
-    /// Gives the pause before the next look.
-    fn look_for_progress(&mut self, watch: &Mutex<Watch>, target: &Target) -> Duration {
-        let task = Task::Progress(target.clone(), self.for_next_look.take());
-        let (result, cpu_time) = child::run(&task, OTHER_SLOTS.take());
-        let Progress { repetition, file_bytes_per_cpu_second, failure, for_next_look } =
-            result.unwrap_or_else(|error| Progress { failure: Some(format!("{error:#}")), ..Progress::default() });
+    fn look_for_repetition(&mut self, watch: &Mutex<Watch>, target: &Target, hot: Vec<(ThreadId, f64)>) {
+        let task = Task::Repeats(target.clone(), hot, self.for_next_look.take());
+        let (result, cpu_time) = child::run(&task, REPEATS_SLOTS.take());
+        let failure = result.as_ref().err().map(|error| format!("{error:#}"));
+        let RepeatsFound { repetition, for_next_look } = result.unwrap_or_default();
         self.for_next_look = for_next_look;
         self.looks_without_repetition = if repetition.is_some() { 0 } else { self.looks_without_repetition + 1 };
         self.store(watch, |found| {
             if found.repetition.map(|(known, _)| known) != repetition {
                 found.repetition = repetition.map(|repetition| (repetition, Instant::now()));
             }
-            (found.file_bytes_per_cpu_second, found.progress_failure) = (file_bytes_per_cpu_second, failure);
+            found.repeats_failure = failure;
         });
         let pause = if self.looks_without_repetition < FIRST_LOOKS { SHORT_PAUSE } else { LONG_PAUSE };
-        pause.max(cpu_time * PAUSE_TO_CPU_TIME_RATIO)
+        self.next_look = Some(Instant::now() + (pause - TICK).max(cpu_time * PAUSE_TO_CPU_TIME_RATIO));
     }
 }

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 /// Of a question or an answer.
 pub const MAX_MESSAGE_BYTES: u64 = 32 << 10;
-/// A pod with more has had a burst of requests that take long, or it leaks sockets.
-pub const MAX_ABANDONED_SOCKETS: usize = 4;
+/// A thread or a process with this share of the CPU time is hot.
+pub const SHARE_OF_A_HOT_THREAD: f64 = 0.1;
+pub const MAX_OTHER_PROCESSES: usize = 7;
 pub const MAX_FRAMES: usize = 16;
 pub const MAX_FRAME_BYTES: usize = 200;
 
@@ -18,6 +19,8 @@ pub struct InspectorStatus {
     pub start_seconds: u64,
     /// Why the inspector cannot sample threads on this node.
     pub sampling_refusal: Option<String>,
+    /// Why it cannot count their system calls.
+    pub tracing_refusal: Option<String>,
 }
 
 /// Has the inspector go on looking at a process for a while. It answers at once, with what it has found so far.
@@ -26,22 +29,14 @@ pub struct InspectorStatus {
 pub struct Question {
     pub pod_uid: String,
     pub target: Target,
-    /// Whatever was found in the pod's earlier heat no longer counts.
-    pub begins_heat: bool,
+    /// The pod's other hot processes.
     #[serde(default)]
-    pub sockets: Sockets,
+    pub others: Vec<Target>,
+    /// Whatever was found in the pod's earlier hot period no longer counts.
+    pub begins_heat: bool,
 }
 
-/// The inodes of the connections that clients made to a pod. Both lists are empty if either would be too long.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Sockets {
-    /// Their requests were read, and their clients have left.
-    pub abandoned: Vec<u64>,
-    pub with_client: Vec<u64>,
-}
-
-/// A hot pod's hottest thread. The ids are the node's.
+/// A process and its hottest thread. The ids are the node's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
@@ -55,16 +50,49 @@ pub struct Target {
 pub struct Inspection {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack: Option<Stack>,
+    /// When that was taken.
+    pub stack_millis_ago: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repetition: Option<Repetition>,
-    /// How fast the process moves through the regular files that it holds open.
-    pub file_bytes_per_cpu_second: u64,
-    /// The age of each request whose client waited in vain and left.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unanswered_for_millis: Vec<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
     /// Why a look failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+}
+
+/// The input and output of a pod's hot threads and goroutines themselves. Each duration ends now, and has no gap in
+/// which a call could have been missed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Activity {
+    /// Why some of it cannot be seen, worded to follow "as".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_known: Option<String>,
+    /// When one of them last ended, or read or wrote anything but a log line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_millis_ago: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_millis_ago: Option<u64>,
+    /// For how long they have done no more than log,
+    pub without_work_millis: u64,
+    /// for how long they have not logged either,
+    pub silent_millis: u64,
+    /// and for how long they have also neither polled, nor woken or waited for another thread.
+    pub isolated_millis: u64,
+    pub floods_log: bool,
+    pub retries_connecting: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Request>,
+}
+
+/// The one request or job that the hottest thread is in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Request {
+    /// The server or job framework whose frames show that, such as `gunicorn`.
+    pub server: String,
+    pub millis: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

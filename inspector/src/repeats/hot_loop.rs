@@ -5,17 +5,15 @@ use std::ops::Range;
 
 use crate::go::GoTable;
 use crate::process::PodProcess;
-use crate::sampler::Sample;
+use crate::sampler::{GOROUTINE, Sample};
 
 /// A thread with this share of the samples is a part of the loop, and has to repeat itself too. So a thread that spins
 /// while another computes is not taken for stuck.
-const SHARE_OF_A_PART: f64 = 0.2;
+pub const SHARE_OF_A_PART: f64 = 0.2;
 /// How much of a thread's stack is watched.
 const STACK_BYTES: u64 = 64 << 10;
 /// The loop's calls seldom take more of it than this.
 const CALL_BYTES: u64 = 2 << 10;
-/// Go keeps the present goroutine in r14. That begins with the bounds of its stack.
-const GOROUTINE_REGISTER: usize = 15;
 /// A goroutine calls the runtime in every round if it spends this share of its time there.
 const SHARE_IN_RUNTIME: f64 = 0.3;
 const GO_POLLING_FUNCTIONS: [&str; 2] = ["runtime.selectnb", "runtime.Gosched"];
@@ -75,9 +73,8 @@ impl<'a> HotLoop<'a> {
             BTreeMap::from_iter(addresses.into_iter().filter_map(|at| Some((at, go.name(&go.function_at(at)?)?))));
         let is_in =
             |sample: &Sample, start: &str| names.get(&sample.instruction()).is_some_and(|it| it.starts_with(start));
-        let mut hot =
-            HotLoop { keeps_state_on_stack: true, runtime_register: Some(GOROUTINE_REGISTER), ..HotLoop::default() };
-        for (goroutine, part) in parts(all, |sample| sample.registers[GOROUTINE_REGISTER]) {
+        let mut hot = HotLoop { keeps_state_on_stack: true, runtime_register: Some(GOROUTINE), ..HotLoop::default() };
+        for (goroutine, part) in parts(all, Sample::goroutine) {
             let stack = process.word(goroutine)?..process.word(goroutine.checked_add(8)?)?;
             let pointers = part.iter().map(|sample| sample.stack_pointer());
             let start = lasting_part_of_stack(pointers.filter(|pointer| stack.contains(pointer)))?;

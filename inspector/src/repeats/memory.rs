@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::bookkeeping::is_bookkeeping;
+use super::bookkeeping::is_cpu_number;
 use super::pages::Pages;
 use super::regions::Regions;
 use crate::process::PodProcess;
@@ -90,7 +90,7 @@ impl Comparison<'_> {
             self.new_words.iter().filter(|words| words.iter().all(|word| often_new.binary_search(word).is_ok()));
         readings == self.attempts
             && self.changed_pages.is_empty()
-            && often_new.iter().all(|address| is_bookkeeping(self.process, samples, *address))
+            && often_new.iter().all(|address| is_cpu_number(self.process, samples, *address) == Some(true))
             && known.count() as f64 >= SHARE_OF_KNOWN_READINGS * readings as f64
     }
 }

@@ -18,13 +18,14 @@ use anyhow::{Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use self::hot_loop::HotLoop;
+use self::hot_loop::{HotLoop, SHARE_OF_A_PART};
 use self::instructions::Code;
 use self::memory::MemoryBaseline;
 use self::pages::Pages;
 use self::regions::Regions;
 use self::registers::RegisterValues;
 use crate::go::GoTable;
+use crate::goroutine::ThreadId;
 use crate::inspection::Repetition;
 use crate::process::{PodProcess, mapped_file};
 use crate::sampler::{Sample, Sampler, Settings};
@@ -43,8 +44,6 @@ const SHARE_OF_KNOWN_SAMPLES: f64 = 0.6;
 const SHARE_OF_KNOWN_SAMPLES_AT_FIRST: f64 = 0.3;
 /// A page that changes between these is compared word by word.
 const READS_OF_ALL_PAGES: usize = 2;
-/// For each second of CPU time. A thread that reads or writes more is moving data, whatever its state.
-const BYTES_OF_WORK: f64 = 128.0 * 1024.0;
 
 #[derive(Serialize, Deserialize)]
 pub struct Baseline {
@@ -53,58 +52,57 @@ pub struct Baseline {
     members: Vec<u64>,
     registers: RegisterValues,
     memory: MemoryBaseline,
-    at_last_look: Totals,
     /// As far as later looks have confirmed it.
     pub repetition: Option<Repetition>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Totals {
-    at: Duration,
-    cpu_time: Duration,
-    /// What the process has read and written.
-    bytes: u64,
-}
-
-impl Totals {
-    fn read(process: &PodProcess) -> Result<Totals> {
-        let io = process.text("io")?;
-        let counts = io.lines().filter_map(|line| line.strip_prefix("rchar: ").or(line.strip_prefix("wchar: ")));
-        let bytes = counts.filter_map(|count| count.parse().ok()).fold(0, u64::saturating_add);
-        Ok(Totals { at: clock_gettime(ClockId::Monotonic).try_into()?, cpu_time: process.cpu_time()?, bytes })
-    }
-}
-
-/// Gives the baseline for the next look, unless the process cannot be repeating itself.
-pub fn look(process: &PodProcess, baseline: Option<Baseline>) -> Result<Option<Baseline>> {
+/// Gives the baseline for the next look, unless the process cannot be repeating itself. `hot_threads` has each one's share
+/// of the process's CPU time. If it is empty, all threads are looked at.
+pub fn look(
+    process: &PodProcess,
+    hot_threads: &[(ThreadId, f64)],
+    baseline: Option<Baseline>,
+) -> Result<Option<Baseline>> {
     ensure!(cfg!(target_arch = "x86_64"), "the sign repeats is looked for only on x86-64");
+    let parts = || hot_threads.iter().filter(|(_, share)| *share >= SHARE_OF_A_PART);
+    let only = Vec::from_iter(parts().map(|(thread, _)| *thread));
+    // Threads that serve can take most of a short burst of samples.
+    let is_a_part = |sample: &Sample| {
+        let ids = [ThreadId::Kernel(sample.thread), ThreadId::Goroutine(sample.goroutine())];
+        only.is_empty() || ids.iter().any(|id| only.contains(id))
+    };
     let (go, mut samples) = (GoTable::find(process), Vec::new());
     let mut comparison = baseline.as_ref().map(|baseline| baseline.memory.comparison(process));
-    let mut sampler = Sampler::start(process, &SETTINGS)?;
+    let mut sampler = Sampler::start(process, &only, &SETTINGS)?;
     if let Some((known, comparison)) = baseline.as_ref().zip(comparison.as_mut()) {
-        let start = process.cpu_time()?;
         samples = sampler.take(SAMPLES_TO_COMPARE, PATIENCE, || comparison.read())?;
-        let now = Totals::read(process)?;
-        let sampled_share = sampler.cpu_time().div_duration_f64(now.cpu_time.saturating_sub(start)).min(1.0);
+        samples.retain(is_a_part);
         // On a full node the process, or the inspector, may hardly have run. The next look has to tell.
         if samples.len() < FEWEST_SAMPLES || comparison.is_too_short() {
             return Ok(baseline);
         }
         let Some((hot, _)) = suspect_loop(process, go.as_ref(), &samples) else { return Ok(None) };
-        if comparison.is_all_known(&samples) && known.has_nothing_else_new(&hot, &now) {
+        if comparison.is_all_known(&samples) && known.has_nothing_else_new(&hot) {
+            let share_of_parts = if only.is_empty() { 1.0 } else { parts().map(|(_, share)| share).sum() };
             let repetition = Some(Repetition {
-                millis: now.at.saturating_sub(known.began).as_millis() as u64,
+                millis: now()?.saturating_sub(known.began).as_millis() as u64,
                 process: process.id.unsigned_abs(),
-                share_percent: (sampled_share * hot.share * 100.0).round() as u64,
+                share_percent: (share_of_parts * hot.share * 100.0).round() as u64,
             });
-            return Ok(baseline.map(|baseline| Baseline { at_last_look: now, repetition, ..baseline }));
+            return Ok(baseline.map(|baseline| Baseline { repetition, ..baseline }));
         }
     }
     samples.extend(sampler.take(SAMPLES.saturating_sub(samples.len()), PATIENCE, || {})?);
+    samples.retain(is_a_part);
     match suspect_loop(process, go.as_ref(), &samples) {
         Some((hot, code)) => Baseline::take(process, &mut sampler, &hot, &code, baseline),
         None => Ok(None),
     }
+}
+
+/// On a clock that all looks share.
+fn now() -> Result<Duration> {
+    Ok(clock_gettime(ClockId::Monotonic).try_into()?)
 }
 
 /// None unless the samples show a loop that would be stuck if it kept to the same states.
@@ -131,7 +129,7 @@ impl Baseline {
         before: Option<Baseline>,
     ) -> Result<Option<Baseline>> {
         let (earlier, later) = hot.halves();
-        if RegisterValues::of(process, &earlier).known_share(hot, &later) < SHARE_OF_KNOWN_SAMPLES_AT_FIRST {
+        if RegisterValues::of(&earlier).known_share(hot, &later) < SHARE_OF_KNOWN_SAMPLES_AT_FIRST {
             return Ok(None);
         }
         let (mut pages, mut changing_pages) = Pages::read(process);
@@ -140,30 +138,18 @@ impl Baseline {
             sampler.take(SETTINGS.batch, PATIENCE / 8, || {})?;
             changing_pages.extend(pages.take_changed(process));
         }
-        let (regions, began) = (Regions::of(process, hot, code, &changing_pages), Totals::read(process)?);
+        let (regions, began) = (Regions::of(process, hot, code, &changing_pages), now()?);
         let mut readings = Vec::new();
         let more = sampler.take(SAMPLES, PATIENCE, || readings.extend(regions.read(process)))?;
         let all = Vec::from_iter(hot.samples.iter().copied().chain(more.iter().filter(|it| hot.includes(it))));
         let Some(memory) = MemoryBaseline::new(regions, &readings, pages, before.map(|it| it.memory)) else {
             return Ok(None);
         };
-        let registers = RegisterValues::of(process, &all);
-        Ok(Some(Baseline {
-            began: began.at,
-            members: hot.members.clone(),
-            registers,
-            memory,
-            at_last_look: began,
-            repetition: None,
-        }))
+        let registers = RegisterValues::of(&all);
+        Ok(Some(Baseline { began, members: hot.members.clone(), registers, memory, repetition: None }))
     }
 
-    fn has_nothing_else_new(&self, hot: &HotLoop, now: &Totals) -> bool {
-        let before = &self.at_last_look;
-        let cpu_seconds = now.cpu_time.saturating_sub(before.cpu_time).as_secs_f64();
-        let moves_data = now.bytes.saturating_sub(before.bytes) as f64 > BYTES_OF_WORK * cpu_seconds;
-        self.members == hot.members
-            && !moves_data
-            && self.registers.known_share(hot, &hot.samples) >= SHARE_OF_KNOWN_SAMPLES
+    fn has_nothing_else_new(&self, hot: &HotLoop) -> bool {
+        self.members == hot.members && self.registers.known_share(hot, &hot.samples) >= SHARE_OF_KNOWN_SAMPLES
     }
 }

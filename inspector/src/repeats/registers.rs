@@ -4,33 +4,27 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::bookkeeping::instructions_until_luas_hook;
 use super::hot_loop::HotLoop;
-use crate::process::PodProcess;
 use crate::sampler::Sample;
 
 #[derive(Serialize, Deserialize)]
 pub struct RegisterValues {
     /// For each register.
     seen: Vec<BTreeSet<u64>>,
-    /// Values up to this are the interpreter's own count, and are all taken as seen.
-    counted_up_to: u64,
 }
 
 impl RegisterValues {
-    pub fn of(process: &PodProcess, samples: &[&Sample]) -> RegisterValues {
+    pub fn of(samples: &[&Sample]) -> RegisterValues {
         let count = samples.first().map_or(0, |sample| sample.registers.len());
         let seen = (0..count).map(|index| samples.iter().map(|sample| sample.registers[index]).collect()).collect();
-        RegisterValues { seen, counted_up_to: instructions_until_luas_hook(process).unwrap_or(0) }
+        RegisterValues { seen }
     }
 
     /// The share of `samples` in which no register is new. Where in the code they are does not count, as a long loop
     /// has too many instructions to have seen them all.
     pub fn known_share(&self, hot: &HotLoop, samples: &[&Sample]) -> f64 {
         let is_known = |sample: &&&Sample| {
-            let is_old = |(value, seen): (&u64, &BTreeSet<u64>)| {
-                *value == sample.instruction() || *value <= self.counted_up_to || seen.contains(value)
-            };
+            let is_old = |(value, seen): (&u64, &BTreeSet<u64>)| *value == sample.instruction() || seen.contains(value);
             !self.seen.is_empty() && sample.registers.iter().zip(&self.seen).all(is_old)
         };
         match hot.keeps_state_on_stack {

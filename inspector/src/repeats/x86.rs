@@ -17,37 +17,14 @@ const REGISTERS: [Register; 17] = {
 };
 /// Programs also copy, compare and search in vector registers. The names of those instructions begin with these words.
 const NO_ARITHMETIC: &str = "mov pcmp pmov ptest comis ucomis cvt pbroadcast punpck pminub pshuf zeroupper";
-/// A sample comes just after a slow instruction, such as these two.
+/// A sample comes just after a slow instruction, such as this.
 const PAUSE: &[u8] = &[0xf3, 0x90];
-const SYSCALL: &[u8] = &[0x0f, 0x05];
-/// With this instruction a C library sets the number of a system call, at most so many bytes before it makes the call.
-const MOVE_TO_EAX: u8 = 0xb8;
-const BYTES_BEFORE: usize = 32;
-/// The calls with which a program yields, or checks whether a process has ended, a lock is free or a file exists.
-const WAITING_CALLS: [libc::c_long; 14] = {
-    use libc::*;
-    [
-        SYS_sched_yield,
-        SYS_wait4,
-        SYS_waitid,
-        SYS_kill,
-        SYS_flock,
-        SYS_access,
-        SYS_faccessat,
-        SYS_faccessat2,
-        SYS_stat,
-        SYS_lstat,
-        SYS_newfstatat,
-        SYS_statx,
-        SYS_open,
-        SYS_openat,
-    ]
-};
 /// How far below the stack pointer a function may keep variables.
 const RED_ZONE: u64 = 128;
 
 pub fn effects(process: &PodProcess, sample: &Sample) -> Effects {
-    let mut effects = Effects { waits_by_design: has_just_waited(process, sample), ..Effects::default() };
+    let waits_by_design = process.bytes(sample.instruction().wrapping_sub(PAUSE.len() as u64), PAUSE.len()) == PAUSE;
+    let mut effects = Effects { waits_by_design, ..Effects::default() };
     // A register's value is known until an instruction writes to it.
     let (mut known, mut factory) = (sample.registers.map(Some), InstructionInfoFactory::new());
     let position = |register: Register| REGISTERS.iter().position(|it| *it == register.full_register());
@@ -73,14 +50,6 @@ pub fn effects(process: &PodProcess, sample: &Sample) -> Effects {
         effects.waits_by_design |= instruction.mnemonic() == Mnemonic::Pause;
     }
     effects
-}
-
-fn has_just_waited(process: &PodProcess, sample: &Sample) -> bool {
-    let before = process.bytes(sample.instruction().wrapping_sub(BYTES_BEFORE as u64), BYTES_BEFORE);
-    let sets_waiting_call = |bytes: &[u8]| {
-        WAITING_CALLS.iter().any(|call| bytes[0] == MOVE_TO_EAX && bytes[1..] == (*call as u32).to_le_bytes())
-    };
-    before.ends_with(PAUSE) || before.ends_with(SYSCALL) && before.windows(5).any(sets_waiting_call)
 }
 
 /// The instructions that run next, up to a call or a return. A branch is taken if it leads back, as a loop's does.

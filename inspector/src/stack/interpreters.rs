@@ -15,7 +15,7 @@ const RUBY_STACKS: usize = 3;
 const PAUSE: Duration = Duration::from_millis(70);
 
 /// There are none if it is neither, or if its hot thread runs no such code.
-pub fn stacks(process: &PodProcess) -> Vec<Vec<Frame>> {
+pub fn stacks(process: &PodProcess, thread: i32) -> Vec<Vec<Frame>> {
     let runs = |language: &str| {
         let is_interpreter = |name: &str| {
             let version = name.trim_start_matches("lib").strip_prefix(language);
@@ -24,7 +24,7 @@ pub fn stacks(process: &PodProcess) -> Vec<Vec<Frame>> {
         process.find_mapped(is_interpreter).is_some()
     };
     if runs("python") {
-        python(process).unwrap_or_default()
+        python(process, thread).unwrap_or_default()
     } else if runs("ruby") {
         repeatedly(RUBY_STACKS, || ruby(process))
     } else {
@@ -41,7 +41,7 @@ fn repeatedly(times: usize, mut read: impl FnMut() -> Option<Vec<Frame>>) -> Vec
     attempts.take(times).collect()
 }
 
-fn python(process: &PodProcess) -> Option<Vec<Vec<Frame>>> {
+fn python(process: &PodProcess, thread: i32) -> Option<Vec<Vec<Frame>>> {
     let config = Config {
         blocking: LockingStrategy::NonBlocking,
         full_filenames: true,
@@ -49,7 +49,7 @@ fn python(process: &PodProcess) -> Option<Vec<Vec<Frame>>> {
         ..Config::default()
     };
     let mut spy = PythonSpy::new(process.id, &config).ok()?;
-    let hottest = process.id_in_container(process.hottest_thread).and_then(|id| u64::try_from(id).ok());
+    let hottest = process.id_in_container(thread).and_then(|id| u64::try_from(id).ok());
     let frame = |frame: &py_spy::Frame| {
         let path = &frame.filename;
         let is_library = path.starts_with("<frozen") || path.contains("/lib/python") && !path.contains("-packages/");

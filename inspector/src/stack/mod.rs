@@ -6,19 +6,23 @@ mod java;
 mod native;
 mod perf_map;
 mod registers;
+mod requests;
 mod unwind;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use self::frame::Frame;
 use self::unwind::Unwinder;
+use crate::goroutine::{Goroutines, ThreadId};
 use crate::inspection::{MAX_FRAMES, Stack};
 use crate::process::PodProcess;
 use crate::sampler::{Sampler, Settings};
 
+const DID_NOT_RUN: &str = "the process did not run while it was sampled";
 const SAMPLES: usize = 15;
 /// Under a limit of 10m, that is time for that many samples.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -26,29 +30,49 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const SETTINGS: Settings =
     Settings { period: Duration::from_micros(1300), stack_bytes: 7 << 10, buffer_bytes: 32 << 10, batch: 1 };
 
-pub fn take(process: &PodProcess) -> Result<Stack> {
-    let interpreted = interpreters::stacks(process);
-    let stacks = if interpreted.is_empty() { sampled_stacks(process)? } else { interpreted };
-    let mut frames = commonest(stacks).context("the process did not run while it was sampled")?;
+#[derive(Serialize, Deserialize)]
+pub struct StackFound {
+    pub stack: Stack,
+    pub thread: ThreadId,
+    /// The server whose request that thread is in.
+    pub server: Option<String>,
+}
+
+/// `hottest` is the thread to look at, if that is known better than from the agent.
+pub fn take(process: &PodProcess, hottest: Option<ThreadId>) -> Result<StackFound> {
+    let thread = if let Some(ThreadId::Kernel(thread)) = hottest { thread } else { process.hottest_thread };
+    let (thread, stacks) = match interpreters::stacks(process, thread) {
+        stacks if stacks.is_empty() => sampled_stacks(process, hottest)?,
+        stacks => (ThreadId::Kernel(thread), stacks),
+    };
+    let frames = commonest(stacks).context(DID_NOT_RUN)?;
+    Ok(StackFound { thread, server: requests::server(&frames).map(String::from), stack: shown(process, frames) })
+}
+
+fn shown(process: &PodProcess, mut frames: Vec<Frame>) -> Stack {
     // What lies outside the program's own frames only started the thread.
     frames.truncate(frames.iter().rposition(|frame| !frame.is_library).map_or(frames.len(), |last| last + 1));
     let innermost = frames.iter().position(|frame| !frame.is_library).unwrap_or(0);
     let location = Some(innermost).filter(|at| frames[*at].is_named);
     // A library can be many calls deep, and the program's own frames matter more.
     let left_out = innermost.saturating_sub(MAX_FRAMES / 2);
-    Ok(Stack {
+    Stack {
         location: location.map(|at| frames[at].to_string()),
         frames: frames.iter().skip(left_out).take(MAX_FRAMES).map(Frame::to_string).collect(),
         advice: location.is_none().then(|| advice(process)),
-    })
+    }
 }
 
-fn sampled_stacks(process: &PodProcess) -> Result<Vec<Vec<Frame>>> {
-    let mut samples = Sampler::start(process, &SETTINGS)?.take(SAMPLES, PATIENCE, || {})?;
-    let hottest = most_frequent(samples.iter().map(|sample| sample.thread));
-    samples.retain(|sample| Some(sample.thread) == hottest);
+fn sampled_stacks(process: &PodProcess, hottest: Option<ThreadId>) -> Result<(ThreadId, Vec<Vec<Frame>>)> {
+    let samples = Sampler::start(process, &[], &SETTINGS)?.take(SAMPLES, PATIENCE, || {})?;
     let mut unwinder = Unwinder::new(process);
-    Ok(samples.iter().map(|sample| unwinder.frames(sample)).collect())
+    let mut goroutines = unwinder.is_go().then(|| Goroutines::new(process));
+    let owner = |sample| goroutines.as_mut().and_then(|it| it.owner(sample)).unwrap_or(ThreadId::Kernel(sample.thread));
+    let owners = Vec::from_iter(samples.iter().map(owner));
+    let thread =
+        hottest.filter(|it| owners.contains(it)).or(most_frequent(owners.iter().copied())).context(DID_NOT_RUN)?;
+    let own = samples.iter().zip(owners).filter(|(_, owner)| *owner == thread);
+    Ok((thread, own.map(|(sample, _)| unwinder.frames(sample)).collect()))
 }
 
 /// The commonest chain of functions, with its commonest lines. A recursion's frames are given once.

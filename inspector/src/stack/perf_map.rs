@@ -11,7 +11,7 @@ use crate::process::PodProcess;
 /// Of a longer file, the end is read.
 const MAX_BYTES: u64 = 16 << 20;
 
-/// Of the code that Node.js generates for itself.
+/// The prefixes of the entries for code that Node.js generates for itself.
 const KINDS: [&str; 3] = ["RegExp", "Builtin", "BytecodeHandler"];
 
 pub struct PerfMap(Vec<u8>);

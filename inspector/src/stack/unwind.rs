@@ -36,6 +36,10 @@ impl<'a> Unwinder<'a> {
         }
     }
 
+    pub fn is_go(&self) -> bool {
+        self.go.is_some()
+    }
+
     /// Innermost first.
     pub fn frames(&mut self, sample: &Sample) -> Vec<Frame> {
         let memory = StackMemory { process: self.process, sample };

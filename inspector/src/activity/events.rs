@@ -1,0 +1,139 @@
+//! The kernel's events on one thread: where it runs, and which system calls it makes. They share one buffer.
+
+use std::ffi::{CString, c_ulong};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use perf_event::data::{Record, SampleRegsAbi};
+use perf_event::events::{Breakpoint, Event, Software};
+use perf_event::{Builder, Counter, SampleFlag};
+
+use super::calls::{Call, filter_for_effects, filter_for_polling};
+use super::tracepoint::SystemCallExit;
+use crate::sampler::{MASK, Sample};
+
+/// Of a thread's CPU time. Each sample costs it about 15 µs in a virtual machine.
+pub const SAMPLE_PERIOD: Duration = Duration::from_micros(7013);
+const POLLS_SAMPLED_A_SECOND: u64 = 100;
+/// A watchpoint turns itself off after this many writes, until it is renewed. Each costs the thread some microseconds.
+const WRITES_WATCHED: usize = 32;
+/// Enough for the frames of a write's nearest callers.
+const STACK_BYTES_OF_A_WRITE: u32 = 256;
+/// `PERF_EVENT_IOC_REFRESH`, `PERF_EVENT_IOC_SET_OUTPUT` and `PERF_EVENT_IOC_SET_FILTER`, which the crate `perf_event` does not offer.
+const REFRESH: c_ulong = 0x2402;
+const SET_OUTPUT: c_ulong = 0x2405;
+const SET_FILTER: c_ulong = 0x4008_2406;
+
+pub enum Seen {
+    /// The thread ran for one more `SAMPLE_PERIOD`.
+    Running,
+    Effect(Call),
+    Poll(Call),
+    /// It wrote to the address of `watch`.
+    Write,
+    /// It wrote there so often that later writes were not seen.
+    TooManyWrites,
+}
+
+pub struct ThreadEvents {
+    thread: i32,
+    tracepoint: SystemCallExit,
+    buffer: perf_event::Sampler,
+    effects: Counter,
+    polls: Counter,
+    watchpoint: Option<Counter>,
+}
+
+impl ThreadEvents {
+    pub fn open(thread: i32, tracepoint: SystemCallExit, buffer_bytes: usize) -> io::Result<ThreadEvents> {
+        let mut clock = builder(thread, Software::TASK_CLOCK);
+        clock.enabled(true).sample_period(SAMPLE_PERIOD.as_nanos() as u64).wakeup_watermark(buffer_bytes / 4);
+        let buffer = clock.build()?.sampled(buffer_bytes)?;
+        let filtered = |builder: &Builder, filter: String| {
+            let (mut counter, filter) = (builder.build()?, CString::new(filter)?);
+            control(&counter, SET_FILTER, filter.as_ptr() as usize)?;
+            control(&counter, SET_OUTPUT, buffer.as_raw_fd() as usize)?;
+            counter.enable().map(|()| counter)
+        };
+        let effects = filtered(builder(thread, tracepoint.event()).sample_period(1), filter_for_effects())?;
+        let polls = filtered(
+            builder(thread, tracepoint.event()).sample_frequency(POLLS_SAMPLED_A_SECOND),
+            filter_for_polling(),
+        )?;
+        Ok(ThreadEvents { thread, tracepoint, buffer, effects, polls, watchpoint: None })
+    }
+
+    /// Reports the thread's writes to one byte, through a debug register. That changes nothing in the process.
+    pub fn watch(&mut self, address: u64) -> io::Result<()> {
+        self.watchpoint = None;
+        let mut builder = builder(self.thread, Breakpoint::write(address, 1));
+        let counter =
+            builder.exclude_kernel(true).sample_period(1).sample_stack_user(STACK_BYTES_OF_A_WRITE).build()?;
+        control(&counter, SET_OUTPUT, self.buffer.as_raw_fd() as usize)?;
+        control(&counter, REFRESH, WRITES_WATCHED)?;
+        self.watchpoint = Some(counter);
+        Ok(())
+    }
+
+    pub fn end_watch(&mut self) {
+        self.watchpoint = None;
+    }
+
+    /// It is readable once the buffer is a quarter full.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor belongs to `self`.
+        unsafe { BorrowedFd::borrow_raw(self.buffer.as_raw_fd()) }
+    }
+
+    /// Empties the buffer into `seen`, and says whether the kernel has had to drop anything.
+    pub fn read(&mut self, seen: &mut Vec<(Seen, Sample)>, buffer_bytes: usize) -> Result<bool> {
+        let (clock, mut bytes, mut writes, mut has_lost) = (self.buffer.id(), 0, 0, false);
+        // A thread can fill the buffer as fast as it is read.
+        while bytes < buffer_bytes
+            && let Some(record) = self.buffer.next_record()
+        {
+            bytes += record.len();
+            let Record::Sample(found) = record.parse_record()? else {
+                has_lost = true;
+                continue;
+            };
+            let is_64_bit = found.regs_user().is_some_and(|registers| registers.abi == SampleRegsAbi::ABI_64);
+            ensure!(is_64_bit, "it is a 32-bit program, whose system calls have other numbers");
+            let Some(sample) = Sample::new(0, self.thread, &found) else { continue };
+            let call = found.raw().and_then(|raw| self.tracepoint.number_and_result(raw));
+            let call = call.map(|(number, result)| Call { number, result, first_argument: sample.first_argument() });
+            let what = match (found.id(), call) {
+                (Some(id), _) if id == clock => Seen::Running,
+                (Some(id), Some(call)) if id == self.effects.id() => Seen::Effect(call),
+                (Some(id), Some(call)) if id == self.polls.id() => Seen::Poll(call),
+                _ => {
+                    writes += 1;
+                    if writes < WRITES_WATCHED { Seen::Write } else { Seen::TooManyWrites }
+                }
+            };
+            seen.push((what, sample));
+        }
+        if let Some(watchpoint) = self.watchpoint.as_ref().filter(|_| writes > 0) {
+            control(watchpoint, REFRESH, writes)?;
+        }
+        Ok(has_lost)
+    }
+}
+
+/// All events in a buffer must have the same fields.
+fn builder(thread: i32, event: impl Event) -> Builder<'static> {
+    let mut builder = Builder::new(event);
+    builder.observe_pid(thread).include_kernel().sample_regs_user(MASK);
+    builder.sample(SampleFlag::ID | SampleFlag::CPU | SampleFlag::RAW | SampleFlag::REGS_USER | SampleFlag::STACK_USER);
+    // With a size of 0, the kernel writes a record that is longer than it says.
+    builder.sample_stack_user(8);
+    builder
+}
+
+fn control(counter: &Counter, request: c_ulong, argument: usize) -> io::Result<()> {
+    // SAFETY: the argument is a number, or a string that outlives the call.
+    let result = unsafe { libc::ioctl(counter.as_raw_fd(), request as _, argument) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,82 @@
+//! Which goroutine a sample belongs to. Go keeps a record of each, `runtime.g`, and its address in a register.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::process::PodProcess;
+use crate::sampler::Sample;
+
+/// A record begins with the bounds of its stack. Later fields move between versions, so they are found from `stktopsp`:
+/// the last of these words that points to just under the top of that stack.
+const WORDS_THAT_MAY_BE_STACK_TOP: Range<usize> = 14..20;
+const JUST_UNDER_THE_TOP: Range<u64> = 1..97;
+/// How many words after `stktopsp` each field is.
+const STATUS: usize = 2;
+const ID: usize = 3;
+const WAIT_REASON: usize = 6;
+const STATUS_DEAD: u64 = 6;
+
+/// A thread of the kernel's by its id, or a goroutine by the address of its record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ThreadId {
+    Kernel(i32),
+    Goroutine(u64),
+}
+
+#[derive(Clone)]
+pub struct Goroutine {
+    /// The record is used again once the goroutine has ended, and this id is not. None if it has ended.
+    pub id: Option<u64>,
+    /// The address of the byte in which the runtime notes why it waits.
+    pub wait_reason: u64,
+}
+
+/// The records as they were when each was first asked for.
+pub struct Goroutines<'a> {
+    process: &'a PodProcess,
+    /// With the bounds of its stack. A record with no goroutine is one that the runtime uses for its own work.
+    records: HashMap<u64, Option<(Range<u64>, Option<Goroutine>)>>,
+}
+
+impl<'a> Goroutines<'a> {
+    pub fn new(process: &'a PodProcess) -> Goroutines<'a> {
+        Goroutines { process, records: HashMap::new() }
+    }
+
+    pub fn at(&mut self, address: u64) -> Option<Goroutine> {
+        self.record(address)?.1.clone()
+    }
+
+    /// None if the runtime was at its own work, such as collecting garbage.
+    pub fn owner(&mut self, sample: &Sample) -> Option<ThreadId> {
+        let has_sample = |stack: &Range<u64>| stack.contains(&sample.stack_pointer());
+        match self.record(sample.goroutine()) {
+            Some((_, Some(_))) => return Some(ThreadId::Goroutine(sample.goroutine())),
+            Some((stack, None)) if has_sample(stack) => return None,
+            _ => {}
+        }
+        // Assembly and C code use the register for other things.
+        let mut known = self.records.iter();
+        let by_stack = known.find(|(_, record)| matches!(record, Some((stack, Some(_))) if has_sample(stack)));
+        Some(by_stack.map_or(ThreadId::Kernel(sample.thread), |(address, _)| ThreadId::Goroutine(*address)))
+    }
+
+    fn record(&mut self, address: u64) -> Option<&(Range<u64>, Option<Goroutine>)> {
+        let read = || {
+            let bytes = self.process.bytes(address, 8 * (WORDS_THAT_MAY_BE_STACK_TOP.end + ID));
+            let words = Vec::from_iter(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
+            words.get(WORDS_THAT_MAY_BE_STACK_TOP.end + ID - 1)?;
+            let is_top = |at: &usize| JUST_UNDER_THE_TOP.contains(&words[1].wrapping_sub(words[*at]));
+            // In a thread's own record, `stktopsp` is 0.
+            let top = WORDS_THAT_MAY_BE_STACK_TOP.rev().find(is_top).filter(|top| words[top + ID] > 0);
+            let goroutine = top.map(|top| Goroutine {
+                id: (words[top + STATUS] & 0xfff != STATUS_DEAD).then_some(words[top + ID]),
+                wait_reason: address + 8 * (top + WAIT_REASON) as u64,
+            });
+            Some((words[0]..words[1], goroutine))
+        };
+        self.records.entry(address).or_insert_with(read).as_ref()
+    }
+}
