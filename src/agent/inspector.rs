@@ -10,13 +10,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::clock;
-use crate::model::inspection::{Inspection, MAX_ABANDONED_SOCKETS, MAX_MESSAGE_BYTES, Question, Sockets, Target};
-use crate::model::observation::{Connection, ConnectionState, Observation};
+use crate::model::inspection::{Inspection, MAX_MESSAGE_BYTES, MAX_OTHER_PROCESSES, Question, Target};
+use crate::model::observation::Observation;
 use crate::model::pod::Pod;
 use crate::telemetry::InspectorHealth;
 
-/// The inspector searches for each client's thread, which costs too much with more clients than this.
-const MAX_SOCKETS_WITH_CLIENT: usize = 200;
 /// It answers from what it already knows.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// After a failure it is left alone for this long, so that one that hangs does not delay every pod's observation.
@@ -49,12 +47,9 @@ impl Inspector {
 
     /// None if the observation shows no hot thread.
     pub fn inspect(&mut self, pod: &Pod, observation: &Observation) -> Option<Inspection> {
-        let thread = observation.threads.first()?;
-        let details = thread.details.as_ref()?;
-        let container_id = pod.containers.get(details.container)?.id.clone()?;
-        let target = Target { container_id, process: details.process, thread: thread.host_id };
-        let (begins_heat, sockets) = (observation.begins_heat, sockets(observation));
-        let question = Question { pod_uid: pod.uid.to_string(), target, begins_heat, sockets };
+        let mut others = hot_processes(pod, observation);
+        let target = (!others.is_empty()).then(|| others.remove(0))?;
+        let question = Question { pod_uid: pod.uid.to_string(), target, others, begins_heat: observation.begins_heat };
         let may_ask = self.failure.as_ref().is_none_or(|(_, at)| clock::mono() > *at + PAUSE);
         let answer = may_ask.then(|| self.ask(Some(&question))).flatten();
         answer.or_else(|| Some(Inspection { failure: Some(self.failure.clone()?.0), ..Inspection::default() }))
@@ -89,12 +84,16 @@ impl Inspector {
     }
 }
 
-fn sockets(observation: &Observation) -> Sockets {
-    let (abandoned, others): (Vec<&Connection>, Vec<&Connection>) =
-        observation.inbound().partition(|it| it.state == ConnectionState::Abandoned);
-    let abandoned = Vec::from_iter(abandoned.iter().filter(|it| it.unread == 0 && it.inode > 0).map(|it| it.inode));
-    if !(1..=MAX_ABANDONED_SOCKETS).contains(&abandoned.len()) || others.len() > MAX_SOCKETS_WITH_CLIENT {
-        return Sockets::default();
+/// The process of the hottest thread comes first, however little it uses.
+fn hot_processes(pod: &Pod, observation: &Observation) -> Vec<Target> {
+    let mut targets: Vec<Target> = Vec::new();
+    for (thread, details) in observation.threads.iter().filter_map(|it| Some((it.host_id, it.details.as_ref()?))) {
+        let is_new = targets.iter().all(|known| known.process != details.process);
+        if is_new && (targets.is_empty() || details.is_in_hot_process) {
+            let container_id = pod.containers.get(details.container).and_then(|container| container.id.clone());
+            targets.extend(container_id.map(|container_id| Target { container_id, process: details.process, thread }));
+        }
     }
-    Sockets { abandoned, with_client: others.iter().map(|it| it.inode).collect() }
+    targets.truncate(1 + MAX_OTHER_PROCESSES);
+    targets
 }

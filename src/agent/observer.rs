@@ -14,7 +14,7 @@ use crate::cgroup::{Hierarchy, PodCgroups, read_page_cache};
 use crate::clock;
 use crate::detect::detector::PodEntry;
 use crate::detect::diagnosis::{Heat, Schedule, calm_round};
-use crate::model::observation::{Depth, Observation};
+use crate::model::observation::Observation;
 use crate::model::pod::{Pod, Uid};
 use crate::model::units::{MonoNanos, Nanos, SECOND, nanos};
 use crate::procfs::{PodReader, ProcessList};
@@ -22,16 +22,11 @@ use crate::telemetry::InspectorHealth;
 
 /// An observation carries the time of its sample. One that is made much later would misdate what it saw.
 const MAX_DELAY: Nanos = 3 * SECOND;
-/// The sockets of pods whose use has jumped are read once in this time on the whole node, on average,
-const NODE_JUMP_GAP: Nanos = 10 * SECOND;
-/// and this many times in a row.
-const JUMPS_AT_ONCE: u64 = 32;
 
 /// It goes to the reading thread, and comes back filled in.
 struct Request {
     pod: Arc<Pod>,
     reader: Box<PodReader>,
-    depth: Depth,
     /// Each container's `memory.stat`, for a hot pod.
     memory_files: Vec<Option<PathBuf>>,
     observation: Observation,
@@ -53,8 +48,6 @@ pub struct Observer {
     pods: HashMap<Uid, ObservedPod>,
     round: Nanos,
     next_round: MonoNanos,
-    /// Each read for a jump moves this on by `NODE_JUMP_GAP`. There are no more while it is too far ahead.
-    jump_budget_used_until: MonoNanos,
 }
 
 impl Observer {
@@ -79,7 +72,6 @@ impl Observer {
             pods: HashMap::new(),
             round: calm_round(nanos(interval)),
             next_round: 0,
-            jump_budget_used_until: 0,
         })
     }
 
@@ -116,11 +108,9 @@ impl Observer {
 
     /// Asks for the observations that are due after a sample.
     pub fn request(&mut self, entries: &[PodEntry<PodCgroups>], tree: &Hierarchy, recording: bool, is_round: bool) {
-        let (now, mut requests) = (nanos(clock::mono()), Vec::new());
+        let mut requests = Vec::new();
         for PodEntry { tracker, cgroups } in entries.iter().filter(|entry| !entry.tracker.spacing.is_unread()) {
-            let may_read_sockets = self.jump_budget_used_until < now + JUMPS_AT_ONCE * NODE_JUMP_GAP;
-            let heat = Some(tracker.heat(recording)).filter(|heat| *heat != Heat::Jumped || may_read_sockets);
-            let heat = heat.unwrap_or(Heat::Calm);
+            let heat = tracker.heat(recording);
             let is_quiet = heat == Heat::Calm && !is_round && !tracker.history.is_empty();
             if is_quiet || tracker.deltas.iter().all(Option::is_none) {
                 continue;
@@ -130,29 +120,27 @@ impl Observer {
                 continue;
             }
             let (at, used_nanos, hot) = (tracker.sample.at, tracker.used_nanos, heat == Heat::Hot);
-            let due = if hot {
+            let is_due = if hot {
                 let (window, deadlines) = tracker.deadlines(recording);
                 observed.schedule.due_while_hot(at, window, &deadlines)
             } else {
                 observed.schedule.due_while_calm(heat, at, used_nanos, is_round)
             };
-            let Some(depth) = due else { continue };
-            if depth == Depth::Sockets {
-                self.jump_budget_used_until = self.jump_budget_used_until.max(now) + NODE_JUMP_GAP;
+            if !is_due {
+                continue;
             }
-            let begins_heat = hot && observed.schedule.has_heat_just_begun();
+            let begins_heat = hot && observed.schedule.begins_heat();
             observed.waiting = true;
             requests.push(Request {
                 pod: tracker.pod.clone(),
                 reader: observed.reader.take().unwrap_or_default(),
-                depth,
                 memory_files: if hot { cgroups.memory_files(tree) } else { Vec::new() },
                 observation: Observation { at, used_nanos, hot, begins_heat, ..Observation::default() },
                 was_late: false,
             });
         }
         if !requests.is_empty() {
-            requests.sort_by_key(|request| std::cmp::Reverse(request.depth));
+            requests.sort_by_key(|request| !request.observation.hot);
             // If the thread is gone, observations go out of date and every diagnosis becomes unknown.
             let _ = self.requests.send(requests);
         }
@@ -173,12 +161,12 @@ fn serve(
         };
         host.iter_mut().for_each(ProcessList::expire);
         for mut request in requests {
-            let Request { pod, reader, depth, memory_files, observation, was_late } = &mut request;
+            let Request { pod, reader, memory_files, observation, was_late } = &mut request;
             let at = observation.at;
             let is_late = || nanos(clock::mono()) > at + MAX_DELAY;
             match &mut host {
                 Some(_) if is_late() => {}
-                Some(host) => reader.observe(host, pod, *depth, observation),
+                Some(host) => reader.observe(host, pod, observation),
                 None => observation.failure = Some("the diagnosis is turned off on this node".into()),
             }
             add_page_cache(memory_files, observation);

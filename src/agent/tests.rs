@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::cgroup::{Attention, Finder, Hierarchy, PodCgroups, read_page_cache};
 use crate::detect::basis::{Basis, BasisSource};
-use crate::model::observation::{ConnectionState, Depth, Observation};
+use crate::model::observation::{ConnectionState, Observation};
 use crate::model::pod::Pod;
 use crate::model::units::Cpu;
 use crate::objects::pod::PodObject;
@@ -63,8 +63,8 @@ fn proc_shows_the_threads_and_the_requests_that_wait() {
     let (root, pods) = unpack();
     let mut list = ProcessList::new(root.path().join("proc"));
     let [hangs, thread_hangs, busy] = [0, 1, 2].map(|index| {
-        let mut seen = Observation::default();
-        PodReader::default().observe(&mut list, &pods[index], Depth::Threads, &mut seen);
+        let mut seen = Observation { hot: true, ..Observation::default() };
+        PodReader::default().observe(&mut list, &pods[index], &mut seen);
         assert_eq!((&seen.failure, seen.listeners[0].port), (&None, Some(8080)));
         assert!(seen.written_segments() > 100 && seen.age_millis > Some(60_000), "{seen:?}");
         seen

@@ -8,8 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::api::stack::Stack;
 use crate::text::{byte_rate, truncate};
 
-/// The one sign whose fault may lie with another service.
-pub const RETRIES_WITHOUT_PAUSE: &str = "retries_without_pause";
 /// In text, so that an Event still has room for the threads.
 const MAX_IMAGE_BYTES: usize = 160;
 
@@ -17,6 +15,7 @@ const MAX_IMAGE_BYTES: usize = 160;
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Stuck,
+    Suspect,
     Working,
     /// Also any word that a later release adds.
     #[default]
@@ -28,6 +27,7 @@ impl Verdict {
     pub fn name(self) -> &'static str {
         match self {
             Verdict::Stuck => "stuck",
+            Verdict::Suspect => "suspect",
             Verdict::Working => "working",
             Verdict::Unknown => "unknown",
         }
@@ -37,7 +37,7 @@ impl Verdict {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Diagnosis {
-    /// stuck, working or unknown.
+    /// stuck, suspect, working or unknown.
     #[schemars(with = "String")]
     pub verdict: Verdict,
     /// The sentence that justifies the verdict.
@@ -48,9 +48,12 @@ pub struct Diagnosis {
     /// For how long a sign of being stuck has held.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sign_seconds: Option<u64>,
-    /// What would settle a verdict of unknown. A hold stores it.
+    /// What to do, where that is not the usual advice for this verdict. A hold stores it.
     #[serde(skip)]
     pub advice: Option<&'static str>,
+    /// Whether a sign is about to change the verdict.
+    #[serde(skip)]
+    pub is_pending: bool,
     /// The container of the hottest thread, or else the one that used the most.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,

@@ -28,6 +28,7 @@ const RECOVERY_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
     printcolumn(name = "Reaps", type_ = "integer", json_path = ".status.reaps"),
     printcolumn(name = "Dry-Runs", type_ = "integer", json_path = ".status.dryRuns"),
     printcolumn(name = "Stuck-Holds", type_ = "integer", json_path = ".status.stuckHolds"),
+    printcolumn(name = "Suspects", type_ = "integer", json_path = ".status.suspects"),
     printcolumn(name = "Undiagnosed", type_ = "integer", json_path = ".status.undiagnosed"),
     printcolumn(name = "Recoveries", type_ = "integer", json_path = ".status.recoveries"),
     printcolumn(name = "Last-Incident", type_ = "date", json_path = ".status.incidents[0].time"),
@@ -72,16 +73,23 @@ pub struct ReportStatus {
     pub dry_runs: u64,
     /// How often a stuck pod was held.
     pub stuck_holds: u64,
-    /// How often a pod stayed hot under onlyIfStuck, and was found neither stuck nor working.
+    /// How often a suspect was held.
+    pub suspects: u64,
+    /// How often a pod stayed hot under onlyIfStuck, and its verdict was unknown.
     pub undiagnosed: u64,
     /// How often a pod that was called stuck calmed down by itself.
     pub recoveries: u64,
-    /// The last ten, newest first. Undiagnosed pods make room first, and then other holds.
+    /// How often a suspect did.
+    pub suspect_recoveries: u64,
+    /// The last ten, newest first. Undiagnosed pods make room first, then suspects, and then other holds.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub incidents: Vec<Incident>,
     /// Up to ten recoveries, longest first. Each counts for 30 days.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub longest_recoveries: Vec<Recovery>,
+    /// The same for suspects. They lengthen only suspectForSeconds.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub longest_suspect_recoveries: Vec<Recovery>,
     /// The incidents by where in the code they were: up to five places, the latest first. This needs the inspector.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
@@ -95,7 +103,7 @@ pub struct Recovery {
     pub time: Timestamp,
     /// The pod's name.
     pub pod: String,
-    /// The sign by which it was called stuck.
+    /// The sign by which it was called stuck or a suspect.
     pub sign: String,
     /// For how long it had been so.
     pub seconds: Seconds,
@@ -161,9 +169,10 @@ impl CpuReaperReport {
 }
 
 impl Incident {
-    /// Whether the pod was held without being known to be stuck.
-    pub fn is_undiagnosed(&self) -> bool {
-        self.hold.is_some() && self.evidence.diagnosis.as_ref().is_some_and(|it| it.verdict == Verdict::Unknown)
+    /// The verdict on a pod that was held without being known to be stuck.
+    pub fn doubtful_verdict(&self) -> Option<Verdict> {
+        let verdict = self.hold.as_ref().and(self.evidence.diagnosis.as_ref())?.verdict;
+        matches!(verdict, Verdict::Suspect | Verdict::Unknown).then_some(verdict)
     }
 
     /// A pod can stay hot and undiagnosed many times in its life. An agent that has restarted counts its heat anew, but
@@ -171,25 +180,33 @@ impl Incident {
     fn is_later_episode_than(&self, earlier: &Incident) -> bool {
         let was_calm = self.evidence.diagnosis.as_ref().is_some_and(|it| it.calm_sent_bytes_per_second.is_some());
         let began_later = self.time.duration_since(earlier.time).as_secs_f64() > self.evidence.duration_seconds as f64;
-        self.is_undiagnosed() && was_calm && began_later
+        self.doubtful_verdict().is_some() && was_calm && began_later
     }
 }
 
 impl ReportStatus {
-    pub fn longest_recovery(&self, now: Timestamp) -> Option<&Recovery> {
-        self.longest_recoveries.iter().filter(|known| known.counts_at(now)).max_by_key(|known| known.seconds)
+    /// The longest that counts for a pod with this verdict. A suspect's recovery says nothing about a stuck pod.
+    pub fn longest_recovery(&self, verdict: Verdict, now: Timestamp) -> Option<(Verdict, &Recovery)> {
+        let of_stuck = self.longest_recoveries.iter().map(|known| (Verdict::Stuck, known));
+        let of_suspects = self.longest_suspect_recoveries.iter().map(|known| (Verdict::Suspect, known));
+        let all = of_stuck.chain(of_suspects.filter(|_| verdict == Verdict::Suspect));
+        all.filter(|(_, known)| known.counts_at(now)).max_by_key(|(_, known)| known.seconds)
     }
 
-    pub fn record_recovery(&mut self, recovery: &Recovery) {
-        if self.longest_recoveries.contains(recovery) {
+    pub fn record_recovery(&mut self, verdict: Verdict, recovery: &Recovery) {
+        let (count, longest) = match verdict {
+            Verdict::Suspect => (&mut self.suspect_recoveries, &mut self.longest_suspect_recoveries),
+            _ => (&mut self.recoveries, &mut self.longest_recoveries),
+        };
+        if longest.contains(recovery) {
             return;
         }
-        self.recoveries = self.recoveries.saturating_add(1);
-        self.longest_recoveries.retain(|known| known.counts_at(recovery.time));
+        *count = count.saturating_add(1);
+        longest.retain(|known| known.counts_at(recovery.time));
         // The newest always stays, as it is the last to stop counting.
-        self.longest_recoveries.truncate(RECOVERIES - 1);
-        self.longest_recoveries.push(recovery.clone());
-        self.longest_recoveries.sort_by_key(|known| std::cmp::Reverse(known.seconds));
+        longest.truncate(RECOVERIES - 1);
+        longest.push(recovery.clone());
+        longest.sort_by_key(|known| std::cmp::Reverse(known.seconds));
     }
 
     /// Counts an incident once, even if its write is repeated, or an agent that restarts finds the same hold.
@@ -197,7 +214,7 @@ impl ReportStatus {
         fn identity(incident: &Incident) -> impl PartialEq + '_ {
             let reason = incident.hold.as_ref().map(|hold| &hold.reason);
             let time = reason.is_none().then_some(incident.time);
-            (&incident.uid, &incident.result, incident.dry_run, reason, incident.is_undiagnosed(), time)
+            (&incident.uid, &incident.result, incident.dry_run, reason, incident.doubtful_verdict(), time)
         }
         if self
             .incidents
@@ -207,7 +224,8 @@ impl ReportStatus {
             return;
         }
         let count = match (&incident.hold, incident.dry_run) {
-            _ if incident.is_undiagnosed() => &mut self.undiagnosed,
+            _ if incident.doubtful_verdict() == Some(Verdict::Suspect) => &mut self.suspects,
+            _ if incident.doubtful_verdict().is_some() => &mut self.undiagnosed,
             (Some(_), _) => &mut self.stuck_holds,
             (None, true) => &mut self.dry_runs,
             (None, false) => &mut self.reaps,
@@ -218,8 +236,9 @@ impl ReportStatus {
         }
         // When every replica is stuck, their holds would push out the reaps that the owner came to read about.
         if self.incidents.len() >= INCIDENTS {
-            let undiagnosed = self.incidents.iter().rposition(Incident::is_undiagnosed);
-            let oldest_hold = undiagnosed.or(self.incidents.iter().rposition(|known| known.hold.is_some()));
+            let oldest = |verdict| self.incidents.iter().rposition(|known| known.doubtful_verdict() == Some(verdict));
+            let doubtful = oldest(Verdict::Unknown).or(oldest(Verdict::Suspect));
+            let oldest_hold = doubtful.or(self.incidents.iter().rposition(|known| known.hold.is_some()));
             self.incidents.remove(oldest_hold.unwrap_or(self.incidents.len() - 1));
         }
         self.incidents.insert(0, incident.clone());
@@ -282,12 +301,16 @@ mod tests {
         let mut status = ReportStatus::default();
         for (at, seconds) in [(0, 900)].into_iter().chain((1..20).map(|at| (at, 100 - at))) {
             let recovery = Recovery { time: day(at), pod: "a".into(), sign: "b".into(), seconds: Seconds(seconds) };
-            status.record_recovery(&recovery);
-            status.record_recovery(&recovery);
+            status.record_recovery(Verdict::Stuck, &recovery);
+            status.record_recovery(Verdict::Stuck, &recovery);
         }
         assert_eq!((status.recoveries, status.longest_recoveries.len()), (20, RECOVERIES));
-        let longest = [29, 30, 48, 49].map(|at| status.longest_recovery(day(at)).map(|recovery| recovery.seconds.0));
-        assert_eq!(longest, [Some(900), Some(99), Some(81), None]);
+        let job = Recovery { time: day(0), pod: "a".into(), sign: "b".into(), seconds: Seconds(14_400) };
+        status.record_recovery(Verdict::Suspect, &job);
+        let longest = |verdict, at| status.longest_recovery(verdict, day(at)).map(|(_, recovery)| recovery.seconds.0);
+        assert_eq!([29, 30, 48, 49].map(|at| longest(Verdict::Stuck, at)), [Some(900), Some(99), Some(81), None]);
+        assert_eq!([29, 30].map(|at| longest(Verdict::Suspect, at)), [Some(14_400), Some(99)]);
+        assert_eq!((status.recoveries, status.suspect_recoveries), (20, 1));
     }
 
     #[test]

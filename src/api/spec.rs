@@ -82,6 +82,11 @@ pub struct Spec {
     /// Reap only a pod that is diagnosed as stuck, and hold the others. Absent means false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only_if_stuck: Option<bool>,
+    /// Under onlyIfStuck, also reap a pod that has been a suspect for this long. That can be honest work which reads and
+    /// writes nothing. It is at least forSeconds. Absent means never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_FOR_SECONDS))]
+    pub suspect_for_seconds: Option<Seconds>,
     /// Evict respects PodDisruptionBudgets. Delete does not. Replace starts the replacement first, and evicts once
     /// that is Ready.
     #[educe(Default = Action::Evict)]
@@ -140,6 +145,12 @@ impl Spec {
     /// Whether a pod's diagnosis can decide that it is held.
     pub fn needs_diagnosis(&self) -> bool {
         self.is_only_if_stuck() || self.budget.max_hot_percent.is_some()
+    }
+
+    /// `suspectForSeconds` rises with it where it has to.
+    pub fn with_for_seconds(self, for_seconds: Seconds) -> Spec {
+        let suspect_for_seconds = self.suspect_for_seconds.map(|given| given.max(for_seconds));
+        Spec { for_seconds, suspect_for_seconds, ..self }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Notices a pod that was called stuck and then calmed down by itself, which shows that the verdict was wrong.
+//! Notices a pod that was called stuck or a suspect and then calmed down by itself, which shows that it was working.
 
 use crate::model::candidate::Candidate;
 use crate::model::pod::Pod;
@@ -9,7 +9,7 @@ const CALM_FOR: Nanos = 10 * SECOND;
 /// It is then a candidate for this many samples, as the queue can miss one.
 const SAMPLES_SHOWN: u8 = 5;
 
-/// The longest time for which a pod was stuck, since it was last calm.
+/// The longest time for which a pod was stuck, or else a suspect, since it was last calm.
 #[derive(Debug)]
 pub(super) struct StuckEpisode {
     candidate: Candidate,
@@ -21,7 +21,8 @@ pub(super) struct StuckEpisode {
 impl StuckEpisode {
     /// A pod can be stuck several times before it calms down. The longest counts, which may be the `earlier` one.
     pub fn new(candidate: Candidate, earlier: Option<StuckEpisode>, cores: f64, now: MonoNanos) -> StuckEpisode {
-        let earlier = earlier.filter(|it| it.samples_shown == 0 && it.candidate.stuck_for() > candidate.stuck_for());
+        let rank = |candidate: &Candidate| (candidate.is_stuck(), candidate.stuck_for());
+        let earlier = earlier.filter(|it| it.samples_shown == 0 && rank(&it.candidate) > rank(&candidate));
         let candidate = earlier.map_or(candidate, |earlier| earlier.candidate);
         let candidate = Candidate { violating: false, has_recovered: true, ..candidate };
         StuckEpisode { candidate, cores, last_hot: now, samples_shown: 0 }

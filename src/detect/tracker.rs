@@ -21,9 +21,6 @@ use crate::model::units::{MonoNanos, Nanos, Now, SECOND, nanos};
 const REPLAYED_WINDOW: Nanos = 20 * SECOND;
 /// A container that uses this share of its quota is followed as a hot one.
 const NEARLY: f64 = 0.9;
-/// Use has jumped if it has doubled, and risen by this share of the quota or of a core. A loop that begins late in a
-/// sample adds no more than that to it.
-const JUMP: f64 = 0.1;
 
 #[derive(Debug)]
 pub struct PolicyWindows {
@@ -74,8 +71,6 @@ pub struct PodTracker {
     pub policies: Vec<PolicyWindows>,
     /// The CPU time of its containers, over all samples so far.
     pub used_nanos: Nanos,
-    /// What they used in the sample before the last, in cores.
-    earlier_cores: f64,
     pub history: History,
     pub spacing: Spacing,
     stuck: Option<Box<StuckEpisode>>,
@@ -140,7 +135,6 @@ impl PodTracker {
     pub fn observe(&mut self, sample: &Sample, max_gap: Nanos) {
         let (from, span) = (self.sample.at, self.spacing.span());
         let max_gap = max_gap.saturating_mul(span.into());
-        self.earlier_cores = self.last_cores();
         self.length = sample.at.saturating_sub(from);
         let may_loop = self.history.may_loop(sample.at);
         let continuous = (1..=max_gap).contains(&self.length);
@@ -186,12 +180,9 @@ impl PodTracker {
             CgroupReading::Unreadable => true,
             CgroupReading::Read(counters) => counters.waited_nanos.is_some() || delta.is_none_or(|it| it.throttled > 0),
         };
-        // The sign `request_never_ends` must see a request before its client has left.
-        let needs_diagnosis = self.policies.iter().any(|selected| selected.policy.spec.needs_diagnosis());
         self.is_hot()
             || self.stuck.is_some()
             || self.sample.readings.iter().zip(&self.deltas).any(may_be_hot_with_little_use)
-            || (needs_diagnosis && self.history.has_calm_work(&self.pod))
     }
 
     /// The latest use, where 1 is the least that makes one sample hot, under a policy or for the diagnosis.
@@ -214,13 +205,13 @@ impl PodTracker {
     }
 
     fn follow_stuck_episode(&mut self) {
-        if self.stuck.is_none() && !self.history.has_stuck_sign() {
+        if self.stuck.is_none() && !self.history.has_sign() {
             return;
         }
         let wanted = self.deltas.iter().skip(1).flatten().map(|delta| delta.used as f64 + delta.starved as f64);
         let (cores, now) = (wanted.sum::<f64>() / self.length as f64, self.sample.at);
-        let stuck = self.hot_candidates().find(|candidate| candidate.violating && candidate.is_stuck());
-        if let Some(candidate) = stuck {
+        let found = self.hot_candidates().filter(|it| it.violating && (it.is_stuck() || it.is_suspect()));
+        if let Some(candidate) = found.min_by_key(|candidate| !candidate.is_stuck()) {
             let earlier = self.stuck.take().map(|earlier| *earlier);
             return self.stuck = Some(Box::new(StuckEpisode::new(candidate, earlier, cores, now)));
         }
@@ -255,25 +246,18 @@ impl PodTracker {
             Heat::Hot
         } else if self.is_hot() {
             Heat::Pausing
-        } else if (recording || !self.policies.is_empty()) && self.has_jumped() {
-            Heat::Jumped
         } else {
             Heat::Calm
         }
-    }
-
-    fn has_jumped(&self) -> bool {
-        let (used, earlier) = (self.last_cores(), self.earlier_cores);
-        let quotas = self.sample.readings.iter().filter_map(CgroupReading::quota);
-        let cores = || quotas.map(|quota| quota.cpu().cores()).fold(1.0, f64::min);
-        used > 2.0 * earlier && used - earlier >= JUMP * cores()
     }
 
     /// The shortest `forSeconds` that the diagnosis may be asked about, and when its signs will have held for each.
     pub fn deadlines(&self, recording: bool) -> (Nanos, Vec<MonoNanos>) {
         let windows = self.policies.iter().map(|selected| selected.timing.window);
         let windows = windows.chain(recording.then_some(REPLAYED_WINDOW));
-        let deadlines = windows.clone().flat_map(|window| self.history.sign_deadlines(window)).collect();
+        let for_suspects = self.policies.iter().filter_map(|selected| selected.policy.spec.suspect_for_seconds);
+        let lengths = windows.clone().chain(for_suspects.map(|seconds| seconds.0.unsigned_abs() * SECOND));
+        let deadlines = lengths.flat_map(|length| self.history.sign_deadlines(&self.pod, length)).collect();
         (windows.min().unwrap_or(Nanos::MAX), deadlines)
     }
 
@@ -287,6 +271,7 @@ impl PodTracker {
             hottest_container: window.hottest_container(),
             window: policy.timing.window,
             wanted_cores: window.wanted_cores().unwrap_or(0.0),
+            hot_since: self.sample.at.saturating_sub(over),
             now: self.sample.at,
         };
         Some(diagnose(&self.history, &question))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::diagnosis::{RETRIES_WITHOUT_PAUSE, Verdict};
+use crate::api::diagnosis::Verdict;
 use crate::api::evidence::Evidence;
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
@@ -19,7 +19,7 @@ pub struct Candidate {
     pub pod: Arc<Pod>,
     pub policy: Arc<Policy>,
     pub violating: bool,
-    /// It was stuck, with this evidence, and has since calmed down by itself. It is then not `violating`.
+    /// It was stuck or a suspect, with this evidence, and has since calmed down by itself. It is then not `violating`.
     pub has_recovered: bool,
     pub evidence: Evidence,
 }
@@ -32,21 +32,27 @@ impl Candidate {
         (self.pod.uid.clone(), self.policy.uid.clone())
     }
 
-    /// Whether it counts towards `maxHotPercent`. A replica that is stuck by its own fault is no sign of overload.
+    /// Whether it counts towards `maxHotPercent`. A replica that is stuck is no sign of overload.
     pub fn counts_as_hot(&self) -> bool {
         self.policy.spec.budget.max_hot_percent.is_some()
             && self.pod.swap().is_none()
             && !self.has_recovered
-            && (!self.is_stuck() || self.is_retrying())
+            && !self.is_stuck()
     }
 
     pub fn is_stuck(&self) -> bool {
         self.verdict() == Verdict::Stuck
     }
 
-    /// If the fault is another service's, every replica retries, and replacing them does not help.
-    fn is_retrying(&self) -> bool {
-        self.sign() == RETRIES_WITHOUT_PAUSE
+    pub fn is_suspect(&self) -> bool {
+        self.verdict() == Verdict::Suspect
+    }
+
+    /// Whether `onlyIfStuck` lets it be reaped: it is stuck, or has been a suspect for `suspectForSeconds`.
+    pub fn passes_diagnosis(&self) -> bool {
+        let lasted = self.evidence.diagnosis.as_ref().and_then(|diagnosis| diagnosis.sign_seconds).unwrap_or(0);
+        let is_due = |wait: Seconds| lasted.min(self.evidence.duration_seconds) >= wait.0.unsigned_abs();
+        self.is_stuck() || self.is_suspect() && self.policy.spec.suspect_for_seconds.is_some_and(is_due)
     }
 
     /// Empty if the diagnosis rests on none.
@@ -69,11 +75,12 @@ impl Candidate {
         Some(Seconds(self.evidence.duration_seconds.min(held.saturating_add(SIGN_LAG_SECONDS)).try_into().ok()?))
     }
 
-    /// Whether it shows a sign that has yet to last for `forSeconds`. A stuck pod does so for some seconds after it
+    /// Whether it shows a sign that has yet to last for `forSeconds`. A stuck pod or a suspect does so for some seconds after it
     /// begins to violate, or for as long as its clients wait. A pod whose signs keep starting anew stops counting.
-    pub fn is_nearly_stuck(&self) -> bool {
+    pub fn is_pending(&self) -> bool {
         let longest = 2 * self.policy.timing(&self.pod).window / SECOND + SIGN_LAG_SECONDS;
-        !self.is_stuck() && self.stuck_for().is_some() && self.evidence.duration_seconds < longest
+        self.evidence.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.is_pending)
+            && self.evidence.duration_seconds < longest
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -81,31 +88,31 @@ impl Candidate {
     }
 
     /// The cooldown protects a workload's capacity, and a pod that is not Ready gives none. But one that is working may
-    /// have failed its probe only from load, and one that has never been Ready may be warming up.
+    /// have failed its probe only from load, and one that has never been Ready may be warming up. A suspect may be
+    /// retrying because another service is down, and so may all the other replicas.
     pub fn skips_cooldown(&self) -> bool {
         self.pod.unready_since.is_some_and(|since| match self.verdict() {
-            _ if self.is_retrying() => false,
             Verdict::Stuck => true,
-            Verdict::Working => false,
+            Verdict::Suspect | Verdict::Working => false,
             Verdict::Unknown => self.pod.running().all(|(_, container)| container.started < Some(since)),
         })
     }
 
     /// The hold that `onlyIfStuck` puts on it, if any.
     pub fn diagnosis_hold(&self) -> Option<Hold> {
-        if !self.policy.spec.is_only_if_stuck() {
+        if !self.policy.spec.is_only_if_stuck() || self.passes_diagnosis() {
             return None;
         }
         let Some(diagnosis) = &self.evidence.diagnosis else {
             return Some(Hold::new(Reason::Undiagnosed, "it has no diagnosis"));
         };
-        match diagnosis.verdict {
-            Verdict::Stuck => None,
-            Verdict::Working => Some(Hold::new(Reason::Working, &diagnosis.reason)),
-            Verdict::Unknown => {
-                let hold = Hold::new(Reason::Undiagnosed, &diagnosis.reason);
-                Some(Hold { advice: diagnosis.advice.unwrap_or(hold.advice), ..hold })
-            }
-        }
+        let reason = match diagnosis.verdict {
+            Verdict::Working => Reason::Working,
+            Verdict::Suspect if self.policy.spec.suspect_for_seconds.is_some() => Reason::SuspectForAWhile,
+            Verdict::Suspect => Reason::Suspect,
+            Verdict::Stuck | Verdict::Unknown => Reason::Undiagnosed,
+        };
+        let hold = Hold::new(reason, &diagnosis.reason);
+        Some(Hold { advice: diagnosis.advice.unwrap_or(hold.advice), ..hold })
     }
 }

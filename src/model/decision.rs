@@ -63,7 +63,7 @@ pub enum Outcome {
     Failed,
     /// The pod went back to its ReplicaSet, for this reason.
     SwapUndone(Hold),
-    /// It was called stuck, was not reaped, and calmed down by itself.
+    /// It was called stuck or a suspect, was not reaped, and calmed down by itself.
     Recovered,
 }
 
@@ -112,14 +112,14 @@ impl Decision {
 
     /// Whether it belongs among the incidents of the workload's report.
     pub fn is_incident(&self) -> bool {
-        self.is_reap() || self.hold().is_some_and(|hold| self.candidate.is_stuck() || self.is_undiagnosed(hold))
+        self.is_reap() || self.hold().is_some_and(|hold| self.candidate.passes_diagnosis() || self.is_undiagnosed(hold))
     }
 
     /// Most pods that are spared or ignored are hot on purpose. One with no owner is spared whatever it does.
     fn is_undiagnosed(&self, hold: &Hold) -> bool {
         let is_unowned = hold.reason == Reason::Spared && self.candidate.pod.owner.is_none();
-        let lacks_diagnosis = self.candidate.diagnosis_hold().is_some_and(|hold| hold.reason == Reason::Undiagnosed);
-        lacks_diagnosis && !self.candidate.is_nearly_stuck() && (hold.reason == Reason::Undiagnosed || is_unowned)
+        let lacks_diagnosis = self.candidate.diagnosis_hold().is_some_and(|hold| hold.reason.is_undiagnosed());
+        lacks_diagnosis && !self.candidate.is_pending() && (hold.reason.is_undiagnosed() || is_unowned)
     }
 
     /// The entry for the recoveries of the workload's report.
@@ -168,16 +168,17 @@ impl Decision {
             }
             Outcome::Recovered => {
                 let (sign, time) = (self.candidate.sign(), span(self.candidate.stuck_for()?.0 as f64));
+                let verdict = self.candidate.verdict().name();
                 return Some((
                     "Recovered",
-                    format!("{policy} called pod {pod} stuck ({sign}), but it calmed down by itself after {time}."),
+                    format!("{policy} called pod {pod} {verdict} ({sign}), but it calmed down by itself after {time}."),
                 ));
             }
             Outcome::Held(hold) | Outcome::StillHeld(hold) => {
                 let (reason, advice) = (hold.reason.name(), hold.advice);
                 let detail = match hold.reason {
                     // Their detail is the diagnosis, which follows anyway.
-                    Reason::Working | Reason::Undiagnosed => "it is not known to be stuck",
+                    reason if reason == Reason::Working || reason.is_undiagnosed() => "it is not known to be stuck",
                     _ => truncate(&hold.detail, 300).trim_end_matches('.'),
                 };
                 ("ReapHeld", format!("{policy} holds pod {pod} ({reason}): {detail}. {advice} It {evidence}."))

@@ -17,6 +17,10 @@ macro_rules! reasons {
                 }
             }
 
+            pub fn is_undiagnosed(self) -> bool {
+                self.name() == Reason::Undiagnosed.name()
+            }
+
             fn advice(self) -> &'static str {
                 match self {
                     $(Reason::$variant => $advice,)*
@@ -41,7 +45,10 @@ reasons! {
     Suspended "suspended" "Set suspend: false in the policy.",
     Spared "spared" "Take that entry out of the policy's spare list to allow it.",
     OutsideWindow "outside_window" "Wait for a window, or change the policy's activeWindows.",
-    Working "working" "It needs more replicas or a higher CPU limit, not a restart.",
+    Working "working" "It is doing work, so a restart would interrupt that. If it is too slow, see where its CPU time goes.",
+    WorkingIn "working" "Take that function out of the annotation to allow it.",
+    Suspect "undiagnosed" "Look at where it runs. Delete it if it is stuck, or name the function in its annotation stuck-in or working-in.",
+    SuspectForAWhile "undiagnosed" "It is reaped after suspectForSeconds. If this is honest work, name the function in its annotation working-in.",
     Undiagnosed "undiagnosed" "Look at its hottest threads, and restart it by hand if it is stuck.",
     Recovered "recovered_before" "Wait, or delete the workload's report to forget its recoveries.",
     Paused "paused" "Delete the ConfigMap cpu-reaper-pause in the agents' namespace to resume.",

@@ -4,6 +4,7 @@ pub mod candidate;
 pub mod change;
 pub mod conditions;
 pub mod decision;
+pub mod function_names;
 pub mod hold;
 pub mod inspection;
 pub mod limits;

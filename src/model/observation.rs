@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::inspection::Inspection;
+use crate::model::inspection::{Activity, Inspection};
 use crate::model::units::{MonoNanos, Nanos};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,19 @@ impl Observation {
         *self = Observation { at: self.at, failure: Some(cause), ..Observation::default() };
     }
 
+    /// A copy with no sockets, threads or inspection.
+    pub fn counters(&self) -> Observation {
+        Observation { at: self.at, used_nanos: self.used_nanos, traffic: self.traffic, ..Observation::default() }
+    }
+
+    pub fn millis_before(&self, millis: u64) -> MonoNanos {
+        self.at.saturating_sub(millis.saturating_mul(1_000_000))
+    }
+
+    pub fn activity(&self) -> Option<&Activity> {
+        self.inspection.as_ref()?.activity.as_ref()
+    }
+
     pub fn connection(&self, id: u64) -> Option<&Connection> {
         let connections = self.connections.as_deref()?;
         connections.get(connections.binary_search_by_key(&id, |connection| connection.id).ok()?)
@@ -71,24 +84,12 @@ impl Observation {
     }
 }
 
-/// How much of a pod is read. Each includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Depth {
-    /// For a calm pod.
-    Counters,
-    /// For one whose use has just jumped.
-    Sockets,
-    /// For a hot one.
-    Threads,
-}
-
 /// The counters of a pod's network namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Traffic {
     pub sent_bytes: u64,
     pub received_bytes: u64,
-    pub sent_packets: u64,
     /// Absent for a pod on the host's network.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<TcpCounters>,
@@ -115,13 +116,10 @@ pub struct SocketTotals {
     /// Those that the pod tried to make, and those of them that failed.
     pub connects: i64,
     pub failed_connects: i64,
-    /// Those that ended with a reset. One within the pod counts twice.
-    pub resets: i64,
     /// Sockets that were reset, and so left the table, and that no program has closed.
     pub dead_sockets: i64,
     pub sent_datagrams: i64,
     /// Bytes without the usual headers of IP and TCP.
-    pub sent_payload: i64,
     pub received_payload: i64,
 }
 
@@ -132,10 +130,8 @@ impl SocketTotals {
             arrivals: growth(|totals| totals.arrivals),
             connects: growth(|totals| totals.connects),
             failed_connects: growth(|totals| totals.failed_connects),
-            resets: growth(|totals| totals.resets),
             dead_sockets: growth(|totals| totals.dead_sockets),
             sent_datagrams: growth(|totals| totals.sent_datagrams),
-            sent_payload: growth(|totals| totals.sent_payload),
             received_payload: growth(|totals| totals.received_payload),
         }
     }
@@ -151,8 +147,6 @@ pub struct Listener {
     pub port: Option<u16>,
     /// Connections that wait to be accepted, including those that their clients have reset.
     pub queue: u32,
-    /// The pod's own attempts to connect to it that hang, as they do once its queue is full.
-    pub connecting: u32,
     /// Whether the tables show that a connection to it was accepted at some time.
     pub has_accepted: bool,
 }
@@ -178,12 +172,6 @@ pub struct Connection {
     pub unread: u32,
     /// The id of the listener through which it came in, or 0.
     pub listener: u64,
-    /// Whether its other end is in the pod too, as a proxy's is.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_within_pod: bool,
-    /// A TCP socket's inode, which the inspector needs to find it. It is not recorded.
-    #[serde(skip)]
-    pub inode: u64,
 }
 
 impl Connection {
@@ -250,6 +238,9 @@ pub struct ThreadDetails {
     pub asleep_millis: Option<u64>,
     /// Whether it runs or waits for a CPU right now.
     pub is_running: bool,
+    /// Whether its process used a tenth of the pod's CPU time since the last reading. It is not recorded.
+    #[serde(skip)]
+    pub is_in_hot_process: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Pool>,
 }
@@ -259,7 +250,4 @@ pub struct ThreadDetails {
 #[serde(rename_all = "camelCase", default)]
 pub struct Pool {
     pub processes: usize,
-    pub is_only_thread: bool,
-    /// How often the parent's first thread has waited, if the parent has the same name too.
-    pub parent_waits: Option<u64>,
 }

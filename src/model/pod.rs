@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::api::selector::Labels;
 use crate::api::units::Seconds;
+use crate::model::function_names::FunctionNames;
 use crate::model::swap::{SWAP_ANNOTATION, Swap};
 use crate::model::units::Cpu;
 
@@ -18,6 +19,8 @@ pub const IGNORE_ANNOTATION: &str = "reaper.cpu.limit.check/ignore";
 /// The cluster autoscaler's.
 pub const SAFE_TO_EVICT_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const FOR_SECONDS_ANNOTATION: &str = "reaper.cpu.limit.check/for-seconds";
+pub const STUCK_IN_ANNOTATION: &str = "reaper.cpu.limit.check/stuck-in";
+pub const WORKING_IN_ANNOTATION: &str = "reaper.cpu.limit.check/working-in";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -63,14 +66,15 @@ pub struct Pod {
     pub has_device: bool,
     /// How often the kubelet probes its containers over the network, all probes together.
     pub probes_per_hour: u32,
-    /// Whether one of those probes only connects.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_tcp_probe: bool,
     pub ignore: Annotation<bool>,
     /// Another tool's annotation that forbids evicting it, as `key: "value"`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub do_not_evict: Option<String>,
     pub for_seconds: Annotation<u32>,
+    #[serde(skip_serializing_if = "Annotation::is_absent")]
+    pub stuck_in: Annotation<FunctionNames>,
+    #[serde(skip_serializing_if = "Annotation::is_absent")]
+    pub working_in: Annotation<FunctionNames>,
     /// Whether the scheduler finds no node for it, and names anti-affinity as a cause.
     #[serde(skip)]
     pub blocked_by_anti_affinity: bool,
@@ -133,9 +137,14 @@ impl Pod {
 
     /// Our annotations whose values mean nothing, with those values.
     pub fn unreadable_annotations(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let ignore = self.ignore.unreadable().map(|value| (IGNORE_ANNOTATION, value));
-        let for_seconds = self.for_seconds.unreadable().map(|value| (FOR_SECONDS_ANNOTATION, value));
-        ignore.into_iter().chain(for_seconds).chain(self.swap.unreadable().map(|value| (SWAP_ANNOTATION, value)))
+        let values = [
+            (IGNORE_ANNOTATION, self.ignore.unreadable()),
+            (FOR_SECONDS_ANNOTATION, self.for_seconds.unreadable()),
+            (STUCK_IN_ANNOTATION, self.stuck_in.unreadable()),
+            (WORKING_IN_ANNOTATION, self.working_in.unreadable()),
+            (SWAP_ANNOTATION, self.swap.unreadable()),
+        ];
+        values.into_iter().filter_map(|(key, value)| Some((key, value?)))
     }
 }
 
@@ -167,6 +176,14 @@ pub enum Annotation<T> {
 }
 
 impl<T> Annotation<T> {
+    fn is_absent(&self) -> bool {
+        matches!(self, Annotation::Absent)
+    }
+
+    pub fn value(&self) -> Option<&T> {
+        if let Annotation::Set(value) = self { Some(value) } else { None }
+    }
+
     pub fn unreadable(&self) -> Option<&str> {
         match self {
             Annotation::Unreadable(value) => Some(value),
@@ -192,6 +209,7 @@ pub struct Protection {
     pub controller: String,
     pub ignore: Annotation<bool>,
     pub for_seconds: Annotation<u32>,
+    pub working_in: Annotation<FunctionNames>,
 }
 
 /// A pod's top controller, or the pod itself when it has none.

@@ -260,6 +260,7 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
     for (field, value, range) in [
         ("thresholdPercent", Some(spec.threshold_percent.0), 1..=MAX_THRESHOLD),
         ("forSeconds", Some(spec.for_seconds.0), 0..=MAX_FOR_SECONDS),
+        ("suspectForSeconds", spec.suspect_for_seconds.map(|seconds| seconds.0), 1..=MAX_FOR_SECONDS),
         ("checkIntervalSeconds", Some(spec.check_interval_seconds.0), 0..=MAX_INTEGER),
         ("gracePeriodSeconds", spec.grace_period_seconds.map(|grace| grace.0), 0..=MAX_INTEGER),
         ("startupGraceSeconds", Some(spec.startup_grace_seconds.0), 0..=MAX_INTEGER),
@@ -271,6 +272,15 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
         ("budget.maxHotPercent", budget.max_hot_percent.map(|most| most.0), 0..=100),
     ] {
         within(field, value, range)?;
+    }
+    match spec.suspect_for_seconds {
+        Some(_) if !spec.is_only_if_stuck() => {
+            return Err("suspectForSeconds: it needs onlyIfStuck: true; without that, every hot pod is reaped".into());
+        }
+        Some(Seconds(seconds)) if seconds < spec.for_seconds.0 => {
+            return Err(format!("suspectForSeconds: {seconds} is below forSeconds, {}", spec.for_seconds.0));
+        }
+        _ => {}
     }
     for (field, selector) in [("podSelector", &spec.pod_selector), ("nodeSelector", &spec.node_selector)] {
         if let Some(selector) = selector {

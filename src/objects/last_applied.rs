@@ -116,6 +116,8 @@ pub struct ManagedAnnotations {
     pub ignore: Option<IgnoredAny>,
     #[serde(rename = "f:reaper.cpu.limit.check/for-seconds")]
     pub for_seconds: Option<IgnoredAny>,
+    #[serde(rename = "f:reaper.cpu.limit.check/working-in")]
+    pub working_in: Option<IgnoredAny>,
     /// Only the Deployment controller sets this.
     #[serde(rename = "f:deployment.kubernetes.io/revision")]
     pub revision: Option<IgnoredAny>,

@@ -45,6 +45,7 @@ impl Meta {
         for copied in managed.filter(|managed| managed.revision.is_some()) {
             self.annotations.ignore.take_if(|_| copied.ignore.is_some());
             self.annotations.for_seconds.take_if(|_| copied.for_seconds.is_some());
+            self.annotations.working_in.take_if(|_| copied.working_in.is_some());
         }
     }
 
@@ -61,6 +62,10 @@ pub struct Annotations {
     pub ignore: Option<Value>,
     #[serde(rename = "reaper.cpu.limit.check/for-seconds")]
     pub for_seconds: Option<Value>,
+    #[serde(rename = "reaper.cpu.limit.check/stuck-in")]
+    pub stuck_in: Option<Value>,
+    #[serde(rename = "reaper.cpu.limit.check/working-in")]
+    pub working_in: Option<Value>,
     #[serde(rename = "reaper.cpu.limit.check/swap")]
     pub swap: Option<Value>,
     #[serde(rename = "reaper.cpu.limit.check/pod-template-hash")]

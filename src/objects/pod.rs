@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::meta::{Annotations, Condition, Meta, Object, shortened};
 use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
+use crate::model::function_names::FunctionNames;
 use crate::model::limits::{MAX_POD_CONTAINERS, MAX_POD_LABEL_BYTES, MAX_POD_LABELS};
 use crate::model::pod::{Annotation, Container, Pod, Protection, SAFE_TO_EVICT_ANNOTATION};
 use crate::model::swap::Swap;
@@ -53,7 +54,6 @@ struct ContainerSpec {
 struct Probe {
     period_seconds: u32,
     exec: Option<IgnoredAny>,
-    tcp_socket: Option<IgnoredAny>,
 }
 
 impl Spec {
@@ -61,10 +61,6 @@ impl Spec {
         let containers = self.containers.iter().chain(&self.init_containers);
         let probes = containers.flat_map(|container| container.liveness_probe.iter().chain(&container.readiness_probe));
         probes.filter(|probe| probe.exec.is_none())
-    }
-
-    fn has_tcp_probe(&self) -> bool {
-        self.network_probes().any(|probe| probe.tcp_socket.is_some())
     }
 
     fn probes_per_hour(&self) -> u32 {
@@ -154,6 +150,7 @@ pub fn protection(kind: &str, meta: &Meta) -> Protection {
         controller: format!("{kind}/{}", meta.name),
         ignore: annotation(meta.annotations.ignore.as_ref(), go_bool),
         for_seconds: for_seconds(&meta.annotations),
+        working_in: annotation(meta.annotations.working_in.as_ref(), FunctionNames::parse),
     }
 }
 
@@ -232,7 +229,6 @@ impl PodObject {
             host_network: spec.host_network,
             has_device: spec.containers.iter().any(|container| container.resources.limits.has_device),
             probes_per_hour: spec.probes_per_hour(),
-            has_tcp_probe: spec.has_tcp_probe(),
             node: spec.node_name,
             config_hash: annotations
                 .config_hash
@@ -263,6 +259,8 @@ impl PodObject {
             ignore: annotation(annotations.ignore.as_ref(), go_bool),
             do_not_evict: do_not_evict(annotations),
             for_seconds: for_seconds(annotations),
+            stuck_in: annotation(annotations.stuck_in.as_ref(), FunctionNames::parse),
+            working_in: annotation(annotations.working_in.as_ref(), FunctionNames::parse),
             blocked_by_anti_affinity: status
                 .find_condition("PodScheduled")
                 .is_some_and(|condition| condition.message.contains("anti-affinity")),

@@ -23,7 +23,6 @@ pub(super) fn devices(process: &Process) -> ProcResult<Traffic> {
     Ok(devices.values().fold(Traffic::default(), |sum, device| Traffic {
         sent_bytes: sum.sent_bytes.saturating_add(device.sent_bytes),
         received_bytes: sum.received_bytes.saturating_add(device.recv_bytes),
-        sent_packets: sum.sent_packets.saturating_add(device.sent_packets),
         tcp: None,
     }))
 }
@@ -65,26 +64,19 @@ impl SocketCounts {
             None => Ok(0),
         };
         // Multicast is left out: it is the kernel's own, for IPv6's discovery of neighbours.
-        let unicast6 =
-            |all: String, multicast: String| ProcResult::Ok(counter6(&all)?.saturating_sub(counter6(&multicast)?));
-        let payload = |way: &str, packets: &'static str| {
-            let bytes = under_name::<i64>(&self.netstat, "IpExt:", &format!("{way}Octets"))
-                .ok_or_else(|| lacks("net/netstat"))?;
-            let ipv4 = bytes.saturating_sub(counter("Ip:", packets)?.saturating_mul(IPV4_HEADER_BYTES));
-            let bytes = unicast6(format!("Ip6{way}Octets"), format!("Ip6{way}McastOctets"))?;
-            let packets = unicast6(format!("Ip6{packets}"), format!("Ip6{way}McastPkts"))?;
-            ProcResult::Ok(ipv4.saturating_add(bytes.saturating_sub(packets.saturating_mul(IPV6_HEADER_BYTES))))
-        };
+        let unicast6 = |all, multicast| ProcResult::Ok(counter6(all)?.saturating_sub(counter6(multicast)?));
+        let bytes = under_name::<i64>(&self.netstat, "IpExt:", "InOctets").ok_or_else(|| lacks("net/netstat"))?;
+        let ipv4 = bytes.saturating_sub(counter("Ip:", "InReceives")?.saturating_mul(IPV4_HEADER_BYTES));
+        let headers = unicast6("Ip6InReceives", "Ip6InMcastPkts")?.saturating_mul(IPV6_HEADER_BYTES);
+        let ipv6 = unicast6("Ip6InOctets", "Ip6InMcastOctets")?.saturating_sub(headers);
         let all_sockets = i64::from(self.tcp.sockets) + i64::from(self.tcp.other_sockets);
         Ok(SocketTotals {
             arrivals: counter("Tcp:", "PassiveOpens")?,
             connects: counter("Tcp:", "ActiveOpens")?,
             failed_connects: counter("Tcp:", "AttemptFails")?,
-            resets: counter("Tcp:", "EstabResets")?,
             dead_sockets: all_sockets - sockets_in_tables(process)?,
             sent_datagrams: counter("Udp:", "OutDatagrams")?.saturating_add(counter6("Udp6OutDatagrams")?),
-            sent_payload: payload("Out", "OutRequests")?,
-            received_payload: payload("In", "InReceives")?,
+            received_payload: ipv4.saturating_add(ipv6),
         })
     }
 }

@@ -7,7 +7,7 @@ use super::counters::{self, SocketCounts};
 use super::processes::ProcessList;
 use super::sockets::Sockets;
 use super::threads::{self, MAX_THREADS, Member, ThreadReader};
-use crate::model::observation::{Depth, Observation, SocketTotals, Traffic};
+use crate::model::observation::{Observation, SocketTotals, Traffic};
 use crate::model::pod::Pod;
 
 const ENDED: &str = "its processes ended while they were being read";
@@ -34,20 +34,20 @@ pub struct PodReader {
 
 impl PodReader {
     /// Fills in what `/proc` shows, or else why it shows nothing.
-    pub fn observe(&mut self, list: &mut ProcessList, pod: &Pod, depth: Depth, observation: &mut Observation) {
+    pub fn observe(&mut self, list: &mut ProcessList, pod: &Pod, observation: &mut Observation) {
         let containers = pod.running().filter_map(|(index, container)| Some((index, container.id.clone()?)));
         let containers: Vec<_> = containers.collect();
         if containers != self.containers {
             *self = PodReader { containers, ..PodReader::default() };
         }
-        if let Err(cause) = self.read(list, pod, depth, observation) {
+        if let Err(cause) = self.read(list, pod, observation) {
             (self.network_process, self.traffic, self.threads) = Default::default();
             observation.fail(cause);
         }
     }
 
-    fn read(&mut self, list: &mut ProcessList, pod: &Pod, depth: Depth, into: &mut Observation) -> Result<(), String> {
-        if depth == Depth::Threads {
+    fn read(&mut self, list: &mut ProcessList, pod: &Pod, into: &mut Observation) -> Result<(), String> {
+        if into.hot {
             let found = list.find(&self.containers)?;
             self.threads.read(list, &members(&found, &self.containers), into)?;
             if into.threads.is_empty() {
@@ -59,7 +59,7 @@ impl PodReader {
         if pod.host_network {
             return Ok(());
         }
-        if depth == Depth::Counters
+        if !into.hot
             && !self.was_sending
             && let Some(traffic) = self.idle_traffic(list)
         {
@@ -67,7 +67,7 @@ impl PodReader {
             return Ok(());
         }
         let process = self.open_network_process(list)?;
-        self.read_network(&process, depth, into).map_err(|error| match error {
+        self.read_network(&process, into).map_err(|error| match error {
             ProcError::NotFound(_) if threads::stat(&process, "stat").is_none() => ENDED.into(),
             error => format!("its network counters cannot be read: {error}"),
         })
@@ -97,12 +97,12 @@ impl PodReader {
         Ok(process)
     }
 
-    fn read_network(&mut self, process: &Process, depth: Depth, into: &mut Observation) -> ProcResult<()> {
+    fn read_network(&mut self, process: &Process, into: &mut Observation) -> ProcResult<()> {
         let (devices, counts) = (counters::devices(process)?, SocketCounts::read(process)?);
         into.traffic = Traffic { tcp: Some(counts.tcp), ..devices };
         let sent = self.traffic.replace(into.traffic).map(|then| devices.sent_bytes.saturating_sub(then.sent_bytes));
         self.was_sending = sent > Some(BYTES_OF_AN_IDLE_POD);
-        if depth == Depth::Counters {
+        if !into.hot {
             return Ok(());
         }
         let totals = *into.totals.insert(counts.totals(process)?);
@@ -111,8 +111,7 @@ impl PodReader {
             _ => Sockets::read_tcp(process, &counts)?,
         };
         let Some(tcp) = tcp else { return Ok(()) };
-        self.quiet_sockets =
-            (depth == Depth::Threads && !tcp.have_input()).then(|| (into.traffic, totals, tcp.clone()));
+        self.quiet_sockets = (!tcp.have_input()).then(|| (into.traffic, totals, tcp.clone()));
         if let Some(Sockets { connections, listeners }) = tcp.with_unix(process)? {
             (into.connections, into.listeners) = (Some(connections), listeners);
         }
@@ -147,7 +146,7 @@ mod tests {
                 format!("TcpExt: TCPOrigDataSent\nTcpExt: {segments}\nIpExt: InOctets OutOctets\nIpExt: 0 0\n");
             fs::write(root.path().join("7/net/netstat"), netstat).unwrap();
             let mut observation = Observation { hot, ..Observation::default() };
-            reader.observe(&mut list, &pod, if hot { Depth::Threads } else { Depth::Counters }, &mut observation);
+            reader.observe(&mut list, &pod, &mut observation);
             assert_eq!(observation.failure, None);
             assert_eq!((observation.traffic.sent_bytes, observation.traffic.received_bytes), (sent, received));
             observation.traffic.tcp.unwrap().written_segments
@@ -169,8 +168,8 @@ mod tests {
         let mut unread_seen = |answers: u64, unread: u32| {
             let (threads, cgroup) = (vec![(b"main".to_vec(), Default::default())], "app".into());
             FakeProcess { pid: 7, cgroup, threads, answers, connections: 1, unread }.write(root.path()).unwrap();
-            let mut observation = Observation::default();
-            reader.observe(&mut list, &pod, Depth::Threads, &mut observation);
+            let mut observation = Observation { hot: true, ..Observation::default() };
+            reader.observe(&mut list, &pod, &mut observation);
             observation.connections.unwrap()[0].unread
         };
         assert_eq!([unread_seen(1, 0), unread_seen(1, 9), unread_seen(2, 9), unread_seen(2, 4)], [0, 0, 9, 4]);

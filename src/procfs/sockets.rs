@@ -78,10 +78,6 @@ impl Sockets {
             (listener.id, listener.queue) = (listener.id.min(id), listener.queue.saturating_add(row.rx_queue));
         }
         for row in rows {
-            let is_within_pod = row.remote_address.ip() == row.local_address.ip();
-            if let (TcpState::SynSent, Some(listener)) = (&row.state, by_port.get_mut(&row.remote_address.port())) {
-                listener.connecting += u32::from(is_within_pod);
-            }
             let listener = by_port.get_mut(&row.local_address.port());
             // A socket gets its inode when the program accepts it, and loses it when the program closes it.
             let state = match (&row.state, &listener, row.inode) {
@@ -98,7 +94,7 @@ impl Sockets {
                 listener.has_accepted |= state != ConnectionState::Queued;
                 listener.id
             });
-            self.connections.push(Connection { id, state, unread, listener, is_within_pod, inode: row.inode });
+            self.connections.push(Connection { id, state, unread, listener });
         }
         self.listeners.extend(by_port.into_values());
     }
@@ -117,7 +113,7 @@ impl Sockets {
                     let has_peer = row.ref_count >= REFERENCES_WITH_PEER;
                     let state = if has_peer { ConnectionState::Open } else { ConnectionState::Abandoned };
                     let (id, listener) = (row.inode, listener.id);
-                    self.connections.push(Connection { id, state, unread: 0, listener, is_within_pod: true, inode: 0 });
+                    self.connections.push(Connection { id, state, unread: 0, listener });
                 }
                 _ => {}
             }

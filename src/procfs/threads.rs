@@ -8,6 +8,7 @@ use ::procfs::{FromRead, ticks_per_second};
 
 use super::files::read_text;
 use super::processes::{ProcessList, numbered_entries};
+use crate::model::inspection::SHARE_OF_A_HOT_THREAD;
 use crate::model::observation::{Observation, Pool, ThreadDetails, ThreadReading};
 
 /// A pod with more threads, in all of its processes, is not diagnosed.
@@ -50,7 +51,6 @@ struct Fresh<'a> {
     member: &'a Member<'a>,
     used_millis: u64,
     is_running: bool,
-    is_only_thread: bool,
 }
 
 impl ThreadReader {
@@ -77,8 +77,11 @@ impl ThreadReader {
 
         let uptime_millis = list.uptime_millis()?;
         let age_millis = |thread: &ThreadReading| uptime_millis.saturating_sub(millis(thread.started));
+        let hot_processes = hot_processes(&fresh);
         for thread in fresh.iter_mut().take(DETAILED) {
-            thread.reading.details = Some(self.details(list, thread, age_millis(&thread.reading))?);
+            let details = self.details(list, thread, age_millis(&thread.reading))?;
+            let is_in_hot_process = !is_first && hot_processes.contains(&details.process);
+            thread.reading.details = Some(ThreadDetails { is_in_hot_process, ..details });
         }
         into.threads.extend(fresh.into_iter().map(|thread| thread.reading));
         into.threads.extend(unread.into_iter().map(|(reading, _)| reading));
@@ -100,7 +103,6 @@ impl ThreadReader {
                     used_millis: reading.millis().saturating_sub(before.map_or(0, ThreadReading::millis)),
                     reading,
                     is_running: stat.state == 'R',
-                    is_only_thread: stat.num_threads == 1,
                     parent: stat.ppid.unsigned_abs(),
                     name: stat.comm,
                     member,
@@ -135,15 +137,16 @@ impl ThreadReader {
         }
         let family = self.families.get(&pid);
         let processes = self.families.values().filter(|other| Some(*other) == family).count();
-        if processes > 1 {
-            let has_same_name = self.families.get(&thread.parent).map(|it| &it.name) == family.map(|it| &it.name);
-            let parent = list.open(thread.parent, container_id).filter(|_| has_same_name);
-            let status = parent.and_then(|parent| of_thread::<Status>(&parent, thread.parent, "status").ok()?);
-            let parent_waits = status.and_then(|status| status.voluntary_ctxt_switches);
-            details.pool = Some(Pool { processes, is_only_thread: thread.is_only_thread, parent_waits });
-        }
+        details.pool = (processes > 1).then_some(Pool { processes });
         Ok(details)
     }
+}
+
+fn hot_processes(threads: &[Fresh]) -> Vec<u32> {
+    let mut used: HashMap<u32, f64> = HashMap::new();
+    threads.iter().for_each(|thread| *used.entry(thread.member.0).or_default() += thread.used_millis as f64);
+    let least = SHARE_OF_A_HOT_THREAD * used.values().sum::<f64>();
+    used.into_iter().filter(|(_, millis)| *millis > least).map(|(process, _)| process).collect()
 }
 
 fn thread_ids<'a>(list: &ProcessList, members: &'a [Member<'a>]) -> Result<Vec<(&'a Member<'a>, u32)>, String> {

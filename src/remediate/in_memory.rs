@@ -81,7 +81,7 @@ impl InMemoryCluster {
         let Some(recovery) = decision.recovery((self.now)().wall) else { return };
         let workload = Workload::guess(&decision.candidate.pod);
         let key = (workload.namespace.clone(), workload.title());
-        self.reports.borrow_mut().entry(key).or_default().record_recovery(&recovery);
+        self.reports.borrow_mut().entry(key).or_default().record_recovery(decision.candidate.verdict(), &recovery);
     }
 
     fn forget(&self, uid: &Uid) {

@@ -66,7 +66,7 @@ pub struct Episode {
     violated: bool,
     /// Whether the pod already violated another policy when it began to violate this one.
     is_repeat: bool,
-    was_stuck: bool,
+    passed_diagnosis: bool,
     /// Whether its last hold was for the state of the other replicas.
     is_spared_for_replicas: bool,
 }
@@ -92,7 +92,7 @@ impl Episode {
             allowed: selected.timing.window,
             violated: false,
             is_repeat: false,
-            was_stuck: false,
+            passed_diagnosis: false,
             is_spared_for_replicas: false,
         }
     }
@@ -150,7 +150,7 @@ impl Episode {
             local_guards(&self.pod, &self.policy, at).is_ok()
         };
         let is_within_own_time = self.allowed > self.policy.timing(&Pod::default()).window && !self.violated;
-        let passes_diagnosis = self.was_stuck || !self.policy.spec.is_only_if_stuck();
+        let passes_diagnosis = self.passed_diagnosis || !self.policy.spec.is_only_if_stuck();
         self.reap().is_some()
             || (passes_guards_after(self.allowed) || passes_guards_after(self.length))
                 && passes_diagnosis
@@ -195,7 +195,7 @@ impl OpenEpisodes {
         if let Some(episode) = self.under(&candidate.policy.id).filter(|_| candidate.violating) {
             episode.is_repeat |= is_counted && !episode.violated;
             episode.violated = true;
-            episode.was_stuck |= candidate.is_stuck();
+            episode.passed_diagnosis |= candidate.passes_diagnosis();
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::api::diagnosis::Verdict;
 use crate::api::evidence::Evidence;
 use crate::model::decision::Decision;
 use crate::model::hold::Reason;
@@ -69,7 +70,7 @@ impl Finding {
 #[serde(rename_all = "camelCase")]
 pub struct Findings {
     pub reaps: Vec<Finding>,
-    /// The first of each pod, policy and reason.
+    /// The first of each pod, policy and reason, and the first as a suspect.
     pub holds: Vec<Finding>,
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
@@ -79,9 +80,19 @@ pub struct Findings {
 impl Findings {
     /// The first such hold of each pod that only the lack of a diagnosis kept from being reaped, in order of name.
     pub fn undiagnosed(&self) -> Vec<&Finding> {
-        let mut counted: HashSet<&Uid> = self.reaps.iter().map(|reap| &reap.uid).collect();
-        let held = self.holds.iter().filter(|hold| hold.reason == Some(Reason::Undiagnosed.name()));
-        let mut holds = Vec::from_iter(held.filter(|hold| counted.insert(&hold.uid)));
+        self.first_holds(self.suspects(), |hold| hold.reason == Some(Reason::Undiagnosed.name()))
+    }
+
+    /// The same for the suspects that were not reaped.
+    pub fn suspects(&self) -> Vec<&Finding> {
+        self.first_holds(Vec::new(), |hold| {
+            hold.evidence.diagnosis.as_ref().is_some_and(|it| it.verdict == Verdict::Suspect)
+        })
+    }
+
+    fn first_holds(&self, left_out: Vec<&Finding>, is_wanted: fn(&Finding) -> bool) -> Vec<&Finding> {
+        let mut counted: HashSet<&Uid> = self.reaps.iter().chain(left_out).map(|finding| &finding.uid).collect();
+        let mut holds = Vec::from_iter(self.holds.iter().filter(|hold| is_wanted(hold) && counted.insert(&hold.uid)));
         holds.sort_by_key(|hold| (&hold.namespace, &hold.pod));
         holds
     }

@@ -33,17 +33,19 @@ use crate::remediate::run_task;
 #[derive(Default)]
 struct Past {
     reaped: bool,
-    holds: HashSet<(String, &'static str)>,
+    /// The policy and the reason of each hold, and whether the pod was a suspect then.
+    holds: HashSet<(String, &'static str, bool)>,
     /// Its hold while a sign had yet to last long enough. An agent says nothing of that, as the verdict soon follows.
     /// In a recording it may never, as the pod was reaped under a shorter `forSeconds`.
-    nearly_stuck: Option<Finding>,
+    pending: Option<Finding>,
 }
 
 impl Past {
     /// Whether only the lack of a diagnosis kept the pod from being reaped.
     fn is_undiagnosed(&self) -> bool {
-        let was_held = self.holds.iter().any(|(_, reason)| *reason == Reason::Undiagnosed.name());
-        !self.reaped && (was_held || self.nearly_stuck.is_some())
+        let was_held = self.holds.iter().any(|(_, reason, _)| *reason == Reason::Undiagnosed.name());
+        let was_suspect = self.holds.iter().any(|(.., was_suspect)| *was_suspect);
+        !self.reaped && !was_suspect && (was_held || self.pending.is_some())
     }
 }
 
@@ -140,7 +142,7 @@ impl Rehearsal {
             self.close(node);
         }
         let unreported = self.past.into_values().filter(|past| !past.reaped && past.holds.is_empty());
-        self.findings.holds.extend(unreported.filter_map(|past| past.nearly_stuck));
+        self.findings.holds.extend(unreported.filter_map(|past| past.pending));
         self.findings.holds.sort_by_key(|hold| hold.time);
         let mut details = self.details.unwrap_or_default();
         details.coverage.finish();
@@ -222,11 +224,11 @@ impl Rehearsal {
         self.findings.from.get_or_insert(now.wall);
         self.findings.to = Some(now.wall);
         let candidates = node.observe(samples, self.details.as_mut(), now.wall);
-        for candidate in candidates.iter().filter(|candidate| candidate.violating && candidate.is_nearly_stuck()) {
+        for candidate in candidates.iter().filter(|candidate| candidate.violating && candidate.is_pending()) {
             let Some(outcome) = candidate.diagnosis_hold().map(Outcome::Held) else { continue };
             let decision = Decision { candidate: candidate.clone(), workload: None, dry_run: false, outcome };
             let past = self.past.entry(candidate.pod.uid.clone()).or_default();
-            past.nearly_stuck = Some(Finding::new(&decision, &node.facts.name, now.wall));
+            past.pending = Some(Finding::new(&decision, &node.facts.name, now.wall));
         }
         for decision in node.decide(&candidates, &self.cluster, now) {
             self.cluster.remember(&decision);
@@ -240,7 +242,13 @@ impl Rehearsal {
                     past.reaped = true;
                     &mut self.findings.reaps
                 }
-                Outcome::Held(hold) if past.holds.insert((policy.id.name.clone(), hold.reason.name())) => {
+                Outcome::Held(hold)
+                    if past.holds.insert((
+                        policy.id.name.clone(),
+                        hold.reason.name(),
+                        decision.candidate.is_suspect(),
+                    )) =>
+                {
                     &mut self.findings.holds
                 }
                 _ => continue,

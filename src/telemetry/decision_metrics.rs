@@ -14,7 +14,14 @@ use crate::model::pod::Workload;
 pub fn collect(page: &mut Families, state: &CurrentState) {
     reaps(page, &state.history);
     holds(page, state);
-    stuck(page, state);
+    let stuck = ("cpu_reaper_stuck_held", "1 for a stuck pod that a guard keeps from being reaped.");
+    held_with_verdict(page, state, Verdict::Stuck, stuck);
+    held_with_verdict(
+        page,
+        state,
+        Verdict::Suspect,
+        ("cpu_reaper_suspect_held", "1 for a suspect that is left alone."),
+    );
 }
 
 pub fn flag(value: bool) -> &'static str {
@@ -73,14 +80,20 @@ fn holds(page: &mut Families, CurrentState { history, held, .. }: &CurrentState)
 }
 
 /// One series for a pod, however many policies hold it. A policy that enforces is named before a dry run.
-fn stuck(page: &mut Families, CurrentState { info, held, .. }: &CurrentState) {
+fn held_with_verdict(
+    page: &mut Families,
+    state: &CurrentState,
+    verdict: Verdict,
+    (name, help): (&'static str, &'static str),
+) {
+    let CurrentState { info, held, .. } = state;
     let is_reaped = |reason| matches!(reason, Reason::Terminating | Reason::Replacing | Reason::Kept | Reason::DryRun);
     let mut pods: BTreeMap<(&str, &str), &Held> = BTreeMap::new();
-    for held in held.values().filter(|held| held.diagnosis == Verdict::Stuck && !is_reaped(held.hold.reason)) {
+    for held in held.values().filter(|held| held.diagnosis == verdict && !is_reaped(held.hold.reason)) {
         let shown = pods.entry((&held.pod.namespace, &held.pod.name)).or_insert(held);
         *shown = std::cmp::min_by_key(*shown, held, |held| (held.policy.spec.dry_run, &held.policy.id));
     }
-    let mut family = page.family("cpu_reaper_stuck_held", "1 for a stuck pod that a guard keeps from being reaped.");
+    let mut family = page.family(name, help);
     for Held { pod, policy, hold, diagnosis, sign, location } in pods.into_values() {
         let labels = [
             ("namespace", pod.namespace.as_str()),

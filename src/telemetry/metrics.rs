@@ -200,6 +200,7 @@ fn inspector_health(page: &mut Families, health: &InspectorHealth) {
         page.family("cpu_reaper_inspector_refused", "1 if the node's kernel refuses the inspector this feature.");
     if let Some(status) = status {
         family.series(&[("feature", "sampling")], status.sampling_refusal.is_some());
+        family.series(&[("feature", "tracing")], status.tracing_refusal.is_some());
     }
 }
 

@@ -93,6 +93,8 @@ pub struct PolicyState {
     pub plot_seconds: f64,
     pub only_if_stuck: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspect_for_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
     pub hold: Option<IncidentHold>,
     /// What would hold it if it violated now, as far as that is known without asking the cluster.
@@ -206,6 +208,7 @@ impl PolicyState {
             plot: window.plot.columns(),
             plot_seconds: seconds(window.plot.span()),
             only_if_stuck: policy.spec.is_only_if_stuck(),
+            suspect_for_seconds: policy.spec.suspect_for_seconds.map(|seconds| seconds.0 as f64),
             diagnosis: window.diagnosis.clone(),
             hold,
             would_hold: would_hold.as_ref().map(IncidentHold::from),

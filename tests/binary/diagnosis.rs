@@ -94,7 +94,7 @@ pub fn only_if_stuck(more: Value) -> Value {
 }
 
 #[track_caller]
-fn held(agent: &Agent, pod: &str, reason: &str) -> Value {
+pub fn held(agent: &Agent, pod: &str, reason: &str) -> Value {
     let is_wanted = |line: &Value| line["pod"] == pod && line["reason"] == reason;
     until(&format!("{pod} to be held as {reason}"), || agent.logged("held").into_iter().find(is_wanted))
 }

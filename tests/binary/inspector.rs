@@ -1,12 +1,15 @@
 //! The agent beside an inspector that answers, hangs or is gone. `tests/inspector` has the real one.
 
+use std::collections::BTreeMap;
 use std::os::unix::net::UnixListener;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::agent::{Agent, run, until};
-use crate::diagnosis::{Services, only_if_stuck};
+use crate::diagnosis::{Services, held, only_if_stuck};
 use crate::fake_inspector;
+use crate::node::CALM;
 
 fn reap_of_a_stuck_pod(services: &Services, others: &[Value]) -> (Agent, Value) {
     let socket = services.node.path("inspector");
@@ -71,4 +74,69 @@ fn the_metrics_show_an_inspector_that_is_gone_before_any_pod_is_hot() {
     fake_inspector::serve(&socket, |_| unreachable!("no pod is hot")).unwrap();
     until("it to be up", || shows("up 1").and(shows("refused{feature=\"sampling\"} 0")));
     assert!(!services.agent_with(&objects, &[]).metrics().contains("\ncpu_reaper_inspector_"));
+}
+
+/// It finds every hot thread silent, in `rebuild`.
+fn agent_with_silent_pods(services: &Services, objects: &[Value]) -> Agent {
+    let (socket, mut began) = (services.node.path("inspector"), BTreeMap::new());
+    fake_inspector::serve(&socket, move |question| {
+        let millis =
+            began.entry(question["podUid"].to_string()).or_insert_with(Instant::now).elapsed().as_millis() as u64;
+        json!({
+            "stack": {"frames": ["rebuild (index.py:7)"], "location": "rebuild (index.py:7)"},
+            "activity": {"withoutWorkMillis": millis, "silentMillis": millis},
+        })
+    })
+    .unwrap();
+    services.agent_with(objects, &["--inspector-socket", socket.to_str().unwrap()])
+}
+
+#[test]
+fn a_suspect_is_held_and_shown_until_its_owner_says_what_it_is() {
+    let services = Services::new();
+    let annotated = |name: &str, key: &str, function: &str| {
+        let mut pod = services.start(name);
+        pod["metadata"]["annotations"] = json!({format!("reaper.cpu.limit.check/{key}"): function});
+        pod
+    };
+    let pods = [("suspect", "stuck-in", "other"), ("bug", "stuck-in", "a, rebuild"), ("job", "working-in", "rebuild")];
+    let mut objects = Vec::from(pods.map(|(name, key, function)| annotated(name, key, function)));
+    objects.push(only_if_stuck(json!({"spare": []})));
+    let agent = agent_with_silent_pods(&services, &objects);
+    pods.iter().for_each(|(name, ..)| services.heat(name, 4));
+
+    agent.reaps("bug");
+    assert_eq!(held(&agent, "job", "working")["sign"], "working_in");
+    assert_eq!(held(&agent, "suspect", "undiagnosed")["diagnosis"], "suspect");
+    assert_eq!((agent.reaped(), &agent.logged("reaped")[0]["sign"]), (vec!["bug".into()], &json!("stuck_in")));
+    assert_eq!(agent.metric("suspect_held", r#"pod="suspect",location="rebuild (index.py:7)""#), Some(1.0));
+    let top = run(&[&"top", &"--url", &agent.url()]).out;
+    assert!(top.lines().any(|row| row.matches("suspect").count() == 2), "{top}");
+    let explained = run(&[&"explain", &"suspect", &"--url", &agent.url()]).out;
+    for key in ["stuck-in", "working-in"] {
+        assert!(explained.contains(&format!("pod/suspect 'reaper.cpu.limit.check/{key}=rebuild'")), "{explained}");
+    }
+}
+
+#[test]
+fn suspect_for_seconds_reaps_a_suspect_and_is_lengthened_by_one_that_calmed_down() {
+    let services = Services::new();
+    let mut objects = Vec::from(["web-1", "web-2", "api-1"].map(|name| {
+        let mut pod = services.start(name);
+        pod["metadata"]["ownerReferences"] = json!([{"kind": "StatefulSet", "name": name[..3], "controller": true}]);
+        pod
+    }));
+    objects.push(only_if_stuck(json!({"suspectForSeconds": 16})));
+    let agent = agent_with_silent_pods(&services, &objects);
+    ["web-1", "api-1"].iter().for_each(|name| services.heat(name, 4));
+    held(&agent, "web-1", "undiagnosed");
+    services.node.set_load(&services.node.container_folder("web-1"), CALM);
+    assert_eq!(until("its recovery", || agent.logged("recovered").pop())["diagnosis"], "suspect");
+    agent.reaps("api-1");
+    assert!(agent.logged("reaped")[0]["duration_seconds"].as_u64() >= Some(16));
+
+    services.heat("web-2", 4);
+    let detail = held(&agent, "web-2", "recovered_before")["detail"].to_string();
+    assert!(detail.contains("pod web-1 was called suspect"), "{detail}");
+    assert_eq!(agent.reaped(), ["api-1"]);
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::agent::run;
 use crate::node::{Node, PLAIN, policy};
 
-/// For each pod that stayed hot: its reap, or else its last hold.
+/// For each pod that stayed hot: its reap, or else its hold with the gravest verdict.
 fn replay(name: &str, namespace: &str, for_seconds: u64) -> BTreeMap<String, Value> {
     let node = Node::new(PLAIN);
     let mut rules = policy(json!({
@@ -23,75 +23,91 @@ fn replay(name: &str, namespace: &str, for_seconds: u64) -> BTreeMap<String, Val
     std::io::copy(&mut GzDecoder::new(File::open(trace).unwrap()), &mut File::create(&recording).unwrap()).unwrap();
     let found = run(&[&"replay", &rules, &"--recording", &recording, &"-o", &"json"]).json();
     assert_eq!(found["complete"], true);
-    let findings = ["holds", "reaps"].into_iter().flat_map(|list| found[list].as_array().unwrap());
-    findings.map(|finding| (finding["pod"].as_str().unwrap().into(), finding.clone())).collect()
+    let mut findings = Vec::from_iter(["holds", "reaps"].into_iter().flat_map(|list| found[list].as_array().unwrap()));
+    findings.sort_by_key(|finding| gravity(verdict(finding)));
+    findings.into_iter().map(|finding| (finding["pod"].as_str().unwrap().into(), finding.clone())).collect()
 }
 
 fn is_reap(finding: &Value) -> bool {
     finding["reason"].is_null()
 }
 
-/// The file has what the live agent said while the recording was made.
-fn gives_the_live_verdicts(group: &str) {
+fn verdict(finding: &Value) -> &str {
+    finding["evidence"]["diagnosis"]["verdict"].as_str().unwrap()
+}
+
+fn gravity(verdict: &str) -> Option<usize> {
+    ["suspect", "stuck"].iter().position(|it| *it == verdict)
+}
+
+/// The group's table has each case's truth, and the verdict that it has reached so far. A better one passes too.
+fn is_no_worse(group: &str) {
     let table = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recordings/{group}.txt"));
     let (table, pods) = (std::fs::read_to_string(table).unwrap(), replay(group, "zoo", 20));
     let rows = Vec::from_iter(table.lines().skip(1).map(|row| Vec::from_iter(row.split_whitespace())));
-    // On a full node, a busy pod is hot only while one of its threads wants a whole core.
-    let must_be_hot = |row: &&Vec<&str>| row[1] != "busy" || !group.starts_with("starved") || pods.contains_key(row[0]);
-    let rows = Vec::from_iter(rows.iter().filter(must_be_hot));
-    assert!(rows.len() >= 7 && rows.len() == pods.len(), "{:?}", pods.keys());
-    for row in rows {
-        let (name, truth, verdict, finding) = (row[0], row[1], row[2], &pods[row[0]]);
-        assert_eq!(is_reap(finding), verdict == "stuck", "{name}");
-        if is_reap(finding) {
-            assert_ne!(truth, "busy", "{name}");
-            assert_eq!(finding["evidence"]["diagnosis"]["sign"], row[3], "{name}");
-            assert!(finding["evidence"]["diagnosis"]["signSeconds"].as_u64() >= Some(20), "{name}");
-            assert_eq!(finding["evidence"]["diagnosis"]["stack"].is_object(), group.ends_with("-inspected"), "{name}");
+    let mut worse = Vec::new();
+    for row in &rows {
+        let (name, truth, so_far, finding) = (row[0], row[1], gravity(row[2]), pods.get(row[0]));
+        let now = finding.map_or("not-hot", verdict);
+        let is_right = match truth {
+            // On a full node, a healthy pod is hot only while one of its threads wants a whole core.
+            _ if finding.is_none() && !group.starts_with("starved") => false,
+            "busy" => now != "stuck" && gravity(now) <= so_far,
+            "silent" => now != "stuck",
+            _ => gravity(now) >= so_far,
+        };
+        worse.extend((!is_right).then(|| format!("{name} is {truth}: it was {}, and is now {now}", row[2])));
+        assert_eq!(finding.is_some_and(is_reap), now == "stuck", "{name}");
+        if let Some(diagnosis) = finding.filter(|it| is_reap(it)).map(|it| &it["evidence"]["diagnosis"]) {
+            assert!(diagnosis["signSeconds"].as_u64() >= Some(20), "{name}");
+            assert_eq!(diagnosis["stack"].is_object(), group.ends_with("-inspected"), "{name}");
         }
     }
+    assert!(worse.is_empty(), "{worse:#?}");
+    let has_found_one = rows.iter().any(|row| !["busy", "silent"].contains(&row[1]) && gravity(row[2]).is_some());
+    assert!(rows.len() >= 7 && (has_found_one || group.starts_with("healthy")));
 }
 
 #[test]
 fn servers_with_no_framework() {
-    gives_the_live_verdicts("basic");
+    is_no_worse("basic");
 }
 
 #[test]
 fn frameworks_and_databases() {
-    gives_the_live_verdicts("servers");
+    is_no_worse("servers");
 }
 
 #[test]
 fn queue_consumers() {
-    gives_the_live_verdicts("consumers");
+    is_no_worse("consumers");
 }
 
 #[test]
 fn programs_that_the_rule_was_not_tuned_on() {
-    gives_the_live_verdicts("held-out");
+    is_no_worse("held-out");
 }
 
 #[test]
 fn on_a_full_node() {
-    gives_the_live_verdicts("starved");
+    is_no_worse("starved");
 }
 
 #[test]
 fn hot_before_the_agent_started() {
-    gives_the_live_verdicts("before-the-agent");
-    gives_the_live_verdicts("before-the-agent-inspected");
+    is_no_worse("before-the-agent");
+    is_no_worse("before-the-agent-inspected");
 }
 
 #[test]
 fn requests_on_open_connections_under_the_inspector() {
-    gives_the_live_verdicts("open-connections-inspected");
+    is_no_worse("open-connections-inspected");
 }
 
 #[test]
 fn loops_and_long_computations_under_the_inspector() {
-    gives_the_live_verdicts("loops-inspected");
-    gives_the_live_verdicts("loops-held-out-inspected");
+    is_no_worse("loops-inspected");
+    is_no_worse("loops-held-out-inspected");
 }
 
 #[test]

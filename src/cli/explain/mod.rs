@@ -3,6 +3,7 @@
 mod events;
 mod hints;
 mod protection;
+mod suspect;
 mod workload;
 
 use anyhow::{Context, Result, bail};
@@ -184,6 +185,7 @@ fn present(pod: &PodState) -> Vec<Vec<String>> {
     let stack = pod.stack.iter().filter(|_| pod.diagnosis.is_none());
     paragraphs[0].extend(stack.flat_map(|stack| output::stack(stack, "  Stack:   ")));
     paragraphs.extend(pod.policies.iter().map(|policy| selected(pod, policy)));
+    paragraphs.extend(pod.diagnosis.as_ref().and_then(|it| suspect::commands(&pod.namespace, &pod.pod, it)));
     let passed =
         pod.passed_over.iter().map(|passed| format!("Policy {} does not select it: {}.", passed.policy, passed.why));
     let verdict = match (pod.policies.len(), pod.passed_over.len()) {
@@ -200,7 +202,9 @@ fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
     let or_cpu = policy.threshold_cpu_millicores.map(|millis| format!(" or {millis}m")).unwrap_or_default();
     let (threshold, window) = (format!("{}%{or_cpu}", policy.threshold_percent.round()), span(policy.for_seconds));
     let mode = if policy.dry_run { ", as a dry run" } else { "" };
-    let condition = if policy.only_if_stuck { ", only if it is stuck" } else { "" };
+    let or_suspect = policy.suspect_for_seconds.map(|seconds| format!(" or has been a suspect for {}", span(seconds)));
+    let condition = policy.only_if_stuck.then(|| format!(", only if it is stuck{}", or_suspect.unwrap_or_default()));
+    let condition = condition.unwrap_or_default();
     let mut lines = vec![format!(
         "Policy {} selects it: {} at {threshold} for {window}{condition}{mode}.",
         policy.policy, policy.action

@@ -6,6 +6,7 @@ use k8s_openapi::api::batch::v1::{CronJob, Job};
 use kube::core::ApiResource;
 use serde::Serialize;
 
+use crate::api::diagnosis::Verdict;
 use crate::api::evidence::Evidence;
 use crate::api::report::{Incident, Recovery, ReportStatus};
 use crate::api::stack::StackGroup;
@@ -78,26 +79,27 @@ impl Explanation {
             return vec![vec![
                 format!(
                     "{workload} in namespace {namespace} has no report: none of its pods has been reaped, reported by a \
-                 dry run, or held while stuck or undiagnosed."
+                 dry run, or held while stuck, a suspect or undiagnosed."
                 ),
                 "For a pod that is hot now, run `top`, or `explain` with the pod's name.".into(),
             ]];
         }
         let totals = format!(
-            "{workload} in namespace {namespace}: {} reaped, {} that a dry run would have reaped, {} undiagnosed, and {} \
+            "{workload} in namespace {namespace}: {} reaped, {} that a dry run would have reaped, {}, {} undiagnosed, and {} \
              of a stuck pod. The latest, newest first:",
             count(status.reaps, "pod"),
             status.dry_runs,
+            count(status.suspects, "suspect"),
             status.undiagnosed,
             count(status.stuck_holds, "hold"),
         );
-        let recoveries =
-            Vec::from_iter(status.longest_recoveries.iter().map(|Recovery { time, pod, sign, seconds }| {
-                format!(
-                    "Pod {pod} was called stuck ({sign}), and calmed down by itself after {}, at {time}.",
-                    span(seconds.0 as f64)
-                )
-            }));
+        let lists = [("stuck", &status.longest_recoveries), ("suspect", &status.longest_suspect_recoveries)];
+        let recoveries = Vec::from_iter(lists.into_iter().flat_map(|(verdict, list)| {
+            list.iter().map(move |Recovery { time, pod, sign, seconds }| {
+                let lasted = span(seconds.0 as f64);
+                format!("Pod {pod} was called {verdict} ({sign}), and calmed down by itself after {lasted}, at {time}.")
+            })
+        }));
         let recoveries = Some(recoveries).filter(|lines| !lines.is_empty());
         let places = Vec::from_iter(status.stacks.iter().map(|StackGroup { incidents, last_time, frames }| {
             let place = Vec::from_iter(frames.iter().take(2).map(String::as_str)).join(", called by ");
@@ -116,7 +118,8 @@ impl Explanation {
 fn paragraph(incident: &Incident) -> Vec<String> {
     let Incident { time, pod, policy, action, node, evidence, hold, .. } = incident;
     let verb = match (hold, incident.dry_run) {
-        _ if incident.is_undiagnosed() => "stayed hot, and was held undiagnosed,",
+        _ if incident.doubtful_verdict() == Some(Verdict::Suspect) => "was a suspect, and held,",
+        _ if incident.doubtful_verdict().is_some() => "stayed hot, and was held undiagnosed,",
         (Some(_), true) => "was stuck, and held in a dry run,",
         (Some(_), false) => "was stuck, and held,",
         (None, true) => "would have been reaped in a dry run",

@@ -68,6 +68,7 @@ pub struct Report {
     pub pods_selected: usize,
     pub pods_evaluated: usize,
     pub pods_undiagnosed: usize,
+    pub pods_suspect: usize,
     pub not_evaluated: Vec<NotEvaluated>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     /// Row by row, with a row for each threshold.
@@ -102,6 +103,7 @@ impl Report {
         let not_evaluated = coverage.not_evaluated();
         let notes = (warnings.iter().cloned())
             .chain(not_evaluated.iter().map(NotEvaluated::sentence))
+            .chain(suspects_note(&findings))
             .chain(unused_policies_note(policies, &coverage))
             .chain(notes)
             .chain(ASSUMPTIONS.map(String::from))
@@ -116,6 +118,7 @@ impl Report {
             pods_selected: coverage.selected(),
             pods_evaluated: coverage.evaluated(),
             pods_undiagnosed: findings.undiagnosed().len(),
+            pods_suspect: findings.suspects().len(),
             not_evaluated,
             sweep: sweep.cells(),
             suggestions: Vec::new(),
@@ -150,6 +153,16 @@ fn undiagnosed_note(findings: &Findings) -> Option<String> {
     let pods = Vec::from_iter(holds.iter().map(|hold| format!("{}/{}", hold.namespace, hold.pod)));
     Some(format!(
         "{} ({}) stayed hot and could not be diagnosed from this history; any that an agent finds stuck would be reaped too",
+        count(pods.len(), "pod"),
+        first_few(&pods)
+    ))
+}
+
+fn suspects_note(findings: &Findings) -> Option<String> {
+    let holds = Some(findings.suspects()).filter(|holds| !holds.is_empty())?;
+    let pods = Vec::from_iter(holds.iter().map(|hold| format!("{}/{}", hold.namespace, hold.pod)));
+    Some(format!(
+        "{} ({}) looked stuck and would have been held, as honest work can look the same; suspectForSeconds reaps suspects",
         count(pods.len(), "pod"),
         first_few(&pods)
     ))

@@ -68,11 +68,8 @@ impl Sweep {
         ensure!(thresholds.len() * durations.len() <= MAX_CELLS, "a sweep has at most {MAX_CELLS} combinations");
         let cell = |(threshold_percent, for_seconds): (i64, i64)| {
             let vary = |policy: &Arc<Policy>| {
-                policy.with_spec(Spec {
-                    threshold_percent: Percent(threshold_percent),
-                    for_seconds: Seconds(for_seconds),
-                    ..policy.spec.clone()
-                })
+                let spec = Spec { threshold_percent: Percent(threshold_percent), ..policy.spec.clone() };
+                policy.with_spec(spec.with_for_seconds(Seconds(for_seconds)))
             };
             let varied: Vec<Arc<Policy>> =
                 policies.iter().map(vary).collect::<Result<_, _>>().map_err(|why| anyhow!("in the sweep, {why}"))?;

@@ -93,7 +93,7 @@ fn summary(Report { findings, pods_selected, pods_evaluated, .. }: &Report) -> S
     for finding in &all {
         // A replay with no readings of threads or traffic would only repeat that for every pod.
         let diagnosis =
-            finding.evidence.diagnosis.iter().filter(|diagnosis| diagnosis.hot_sent_bytes_per_second.is_some());
+            finding.evidence.diagnosis.iter().filter(|it| it.hot_sent_bytes_per_second.is_some() || it.sign.is_some());
         for lines in diagnosis.map(output::diagnosis) {
             let heading = format!("Pod {}/{} at {}", finding.namespace, finding.pod, whole_second(finding.time));
             text.extend([heading].iter().chain(&lines).map(|line| format!("\n{}", printable(line))));

@@ -1,12 +1,14 @@
-//! Tells a stuck pod from a busy one. `docs/diagnosis.md` lists the signs.
+//! Tells a stuck pod from a busy one. `docs/diagnosis.md` has the table, and `verdict.rs` is that table.
 //!
-//! Work has an effect: a program that makes progress takes input, gives output, or waits between two pieces of work.
-//! Two observations in a row make a [`Step`](step::Step). Each of the `signs` looks at one step, the [`History`] notes
-//! since when each has held, and `verdict` weighs them.
+//! Two observations in a row make a [`Step`](step::Step). Each of the `signs` looks at one step, and `hot_period` notes
+//! since when each has held. `facts` picks those that have held for a policy's whole window.
 
-mod connections;
 mod doubt;
+mod facts;
+mod functions;
 mod history;
+mod hot_period;
+mod listeners;
 mod past;
 mod schedule;
 mod signs;
@@ -14,7 +16,9 @@ mod stack;
 mod step;
 mod threads;
 mod verdict;
+mod wording;
 
+pub use self::facts::Question;
 pub use self::history::History;
 pub use self::schedule::{Heat, Schedule, calm_round};
-pub use self::verdict::{Question, diagnose};
+pub use self::wording::diagnose;

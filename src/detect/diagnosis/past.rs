@@ -9,11 +9,9 @@ const CALM_WANTED: Nanos = 25 * SECOND;
 /// A shorter calm is not used.
 const CALM_NEEDED: Nanos = 5 * SECOND;
 /// The most that the answer to one probe takes: its head, its body, and the closing of the connection.
-pub(super) const SEGMENTS_OF_A_PROBE: f64 = 3.0;
+const SEGMENTS_OF_A_PROBE: f64 = 3.0;
 /// Connecting to a few services can take this many segments, so a smaller total does not show that a pod has worked.
 const SEGMENTS_OF_A_START: f64 = 50.0;
-/// The headers of Ethernet, IPv4 and TCP.
-const HEADER_BYTES: f64 = 66.0;
 /// A rate has risen once it is this many times what it was.
 const RISEN: f64 = 1.5;
 /// Bytes a second that probes and scrapes can account for. A rise to less than this is none.
@@ -25,7 +23,6 @@ pub(super) struct Rates {
     pub cores: f64,
     pub sent: f64,
     pub received: f64,
-    pub packets: f64,
     pub segments: f64,
 }
 
@@ -40,7 +37,6 @@ impl Rates {
             cores: rate(|seen| seen.used_nanos) / SECOND as f64,
             sent: rate(|seen| seen.traffic.sent_bytes),
             received: rate(|seen| seen.traffic.received_bytes),
-            packets: rate(|seen| seen.traffic.sent_packets),
             segments: rate(Observation::written_segments),
         }
     }
@@ -58,10 +54,6 @@ impl Rates {
         self.received > BACKGROUND_BYTES && self.received >= then.received * RISEN
     }
 
-    pub fn bytes_per_segment(&self) -> f64 {
-        (self.sent - self.packets * HEADER_BYTES).max(self.segments) / self.segments
-    }
-
     /// The segments a second that answers to probes do not explain.
     pub fn work(&self, pod: &Pod) -> f64 {
         (self.segments - pod.probes_per_second() * SEGMENTS_OF_A_PROBE).max(0.0)
@@ -74,9 +66,9 @@ pub(super) struct CalmObservations(pub Vec<Observation>);
 
 impl CalmObservations {
     pub fn push(&mut self, observation: &Observation) {
-        let Observation { at, used_nanos, traffic, .. } = *observation;
+        let at = observation.at;
         self.0.reserve_exact(1);
-        self.0.push(Observation { at, used_nanos, traffic, ..Observation::default() });
+        self.0.push(observation.counters());
         let needed_from = self.0.iter().rposition(|calm| at.saturating_sub(calm.at) >= CALM_WANTED);
         self.0.drain(..needed_from.unwrap_or(0));
     }
@@ -102,40 +94,28 @@ impl CalmObservations {
 pub(super) struct Past {
     /// Absent if the pod was hot when it was first observed.
     pub calm: Option<Rates>,
-    /// The fewest TCP sockets that it had while calm.
-    pub calm_sockets: Option<u32>,
-    lifetime: Option<Rates>,
     /// The segments a second that its work caused while it was calm, and on average since it began.
     pub calm_work: Option<f64>,
     pub lifetime_work: f64,
 }
 
 impl Past {
-    /// `first` is the heat's first observation, and `hot` are the rates since. `leads_into_heat` says that no other
-    /// heat lies between `calm` and this one.
-    pub fn new(pod: &Pod, calm: &CalmObservations, leads_into_heat: bool, first: &Observation, hot: &Rates) -> Past {
+    /// `first` is the hot period's first observation, and `hot` are the rates since. `follows_calm` says that no other
+    /// hot period lies between `calm` and this one.
+    pub fn new(pod: &Pod, calm: &CalmObservations, follows_calm: bool, first: &Observation, hot: &Rates) -> Past {
         // A calm pod is observed seldom, so the time up to `first` is its latest calm. But that includes the heat's
         // first second or two, in which a flood can send more than in all the rest.
-        let latest = calm.rates_until(Some(first)).filter(|rates| leads_into_heat && !hot.sends_more_than(rates));
+        let latest = calm.rates_until(Some(first)).filter(|rates| follows_calm && !hot.sends_more_than(rates));
         let rates = latest.or(calm.rates());
         let lifetime = Rates::until(first);
         let age = first.age_millis.unwrap_or(0) as f64 / 1000.0;
-        // The oldest observation may be from before the program had opened its sockets.
-        let later = calm.0.iter().skip(usize::from(calm.0.len() > 1));
         Past {
             calm: rates,
-            calm_sockets: rates.and(later.filter_map(|calm| Some(calm.traffic.tcp?.sockets)).min()),
-            lifetime,
             calm_work: rates.map(|rates| rates.work(pod)),
             lifetime_work: lifetime
                 .map(|rates| rates.work(pod))
                 .filter(|work| work * age >= SEGMENTS_OF_A_START)
                 .unwrap_or(0.0),
         }
-    }
-
-    /// What the pod usually sends, as well as that is known.
-    pub fn usual(&self) -> Option<&Rates> {
-        self.calm.as_ref().or(self.lifetime.as_ref())
     }
 }

@@ -3,19 +3,17 @@
 use std::cmp::Ordering;
 
 use crate::detect::series::JITTER;
-use crate::model::observation::{Depth, Observation, Traffic};
+use crate::model::observation::{Observation, Traffic};
 use crate::model::units::{MonoNanos, Nanos, SECOND, seconds};
 
 /// A shorter pause does not end a heat.
-const PAUSE: Nanos = 10 * SECOND;
+pub(super) const PAUSE: Nanos = 10 * SECOND;
 /// After a start, a heat or the first traffic, a pod is observed in this many rounds in a row, so that it soon has a
 /// past.
 const EARLY_ROUNDS: u8 = 4;
 /// Bytes a second. Less is no traffic.
 const IDLE_RATE: f64 = 50.0;
 const LONGEST_ROUND: Nanos = 15 * SECOND;
-/// A pod whose use keeps jumping has its sockets read no more often than this.
-const POD_JUMP_GAP: Nanos = 10 * SECOND;
 /// The time to a hot pod's second and third observations, and between later ones. A sign is timed from the first
 /// observation that shows it, so they begin close together. Each is costly, so they then spread out.
 const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];
@@ -37,8 +35,6 @@ pub fn calm_round(interval: Nanos) -> Nanos {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Heat {
     Calm,
-    /// Its use has just jumped, which may be the start of a heat.
-    Jumped,
     /// It was over a threshold a moment ago.
     Pausing,
     Hot,
@@ -50,7 +46,8 @@ pub struct Schedule {
     heat: Option<(MonoNanos, MonoNanos)>,
     hot_observations: usize,
     last_observed: Option<MonoNanos>,
-    last_jump: Option<MonoNanos>,
+    /// Whether no observation of the present hot period has succeeded yet.
+    begins_heat: bool,
     rounds: CalmRounds,
     early_rounds_done: u8,
     has_traffic: bool,
@@ -59,28 +56,25 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Whether to observe a pod that is not hot now, and how closely.
-    pub fn due_while_calm(&mut self, heat: Heat, now: MonoNanos, used_nanos: Nanos, is_round: bool) -> Option<Depth> {
+    /// Whether to observe a pod that is not hot now.
+    pub fn due_while_calm(&mut self, heat: Heat, now: MonoNanos, used_nanos: Nanos, is_round: bool) -> bool {
         self.heat = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE || heat == Heat::Pausing);
         if let Some((_, last)) = &mut self.heat {
             *last = if heat == Heat::Pausing { now } else { *last };
-            return None;
-        }
-        if heat == Heat::Jumped && self.has_traffic && self.last_jump.is_none_or(|at| now >= at + POD_JUMP_GAP) {
-            self.last_jump = Some(now);
-            return Some(Depth::Sockets);
+            return false;
         }
         let due = is_round && self.rounds.is_due(now, used_nanos) || self.last_observed.is_none();
-        due.then(|| self.last_observed = Some(now)).map(|()| Depth::Counters)
+        self.last_observed = due.then_some(now).or(self.last_observed);
+        due
     }
 
     /// `window` is the shortest `forSeconds`, and `deadlines` are the times at which a sign will have held long enough.
-    pub fn due_while_hot(&mut self, now: MonoNanos, window: Nanos, deadlines: &[MonoNanos]) -> Option<Depth> {
+    pub fn due_while_hot(&mut self, now: MonoNanos, window: Nanos, deadlines: &[MonoNanos]) -> bool {
         let began = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE).map_or(now, |(began, _)| began);
         (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
         let Some(last) = self.last_observed.filter(|last| *last >= began) else {
-            (self.last_observed, self.hot_observations) = (Some(now), 1);
-            return Some(Depth::Threads);
+            (self.last_observed, self.hot_observations, self.begins_heat) = (Some(now), 1, true);
+            return true;
         };
         let mut gap = HOT_GAPS[self.hot_observations.clamp(1, HOT_GAPS.len()) - 1];
         if window < SHORT_WINDOW && last - began < window * 2 {
@@ -89,20 +83,22 @@ impl Schedule {
         let deadline = deadlines.iter().copied().filter(|deadline| *deadline > last + JITTER).min();
         // An observation that would come shortly before a deadline is left out.
         let due = deadline.filter(|deadline| *deadline < last + gap + gap / 2).unwrap_or(last + gap);
-        (now + JITTER >= due.max(last + SHORTEST_GAP)).then(|| {
+        let is_due = now + JITTER >= due.max(last + SHORTEST_GAP);
+        if is_due {
             (self.last_observed, self.hot_observations) = (Some(now), self.hot_observations + 1);
-            Depth::Threads
-        })
+        }
+        is_due
     }
 
-    /// Whether the hot observation that was last due is the first of its heat.
-    pub fn has_heat_just_begun(&self) -> bool {
-        self.hot_observations == 1
+    /// Whether the next hot observation begins a hot period. If it is late or fails, the one after it does.
+    pub fn begins_heat(&self) -> bool {
+        self.begins_heat
     }
 
     /// Takes the result. A calm pod's decides when its next observation is due.
     pub fn observed(&mut self, observation: &Observation) {
-        if observation.failure.is_some() || observation.connections.is_some() || observation.hot {
+        self.begins_heat &= !observation.begins_heat || observation.failure.is_some();
+        if observation.failure.is_some() || observation.hot {
             return;
         }
         let (at, before) = std::mem::replace(&mut self.last_result, (observation.at, observation.traffic));

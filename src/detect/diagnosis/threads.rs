@@ -38,20 +38,14 @@ pub(super) struct ThreadPast {
     pub waited_for_work: bool,
     /// Whether it began with the pod and has hardly slept since, as one does that polls by design.
     pub has_always_run: bool,
-    /// Whether it woke as often as the pod's other hot threads together, as the one that serves does.
-    pub woke_the_most: bool,
-    /// Whether its parent process woke at least as often, as one that hands out the work does.
-    pub is_fed_by_parent: bool,
 }
 
 impl ThreadPast {
-    fn new(details: &ThreadDetails, began_with_pod: bool, waits_of_all: u64) -> ThreadPast {
+    fn new(details: &ThreadDetails, began_with_pod: bool) -> ThreadPast {
         let waits = details.waits.unwrap_or(0);
         ThreadPast {
             waited_for_work: waits >= WAITS_FOR_WORK && details.asleep_millis >= Some(ASLEEP_FOR_WORK_MILLIS),
             has_always_run: began_with_pod && details.asleep_millis < Some(ASLEEP_FOR_WORK_MILLIS),
-            woke_the_most: waits >= waits_of_all / 2,
-            is_fed_by_parent: details.pool.is_some_and(|pool| pool.parent_waits >= Some(waits)),
         }
     }
 }
@@ -70,7 +64,6 @@ pub(super) struct ThreadUse {
     slept_share: Option<f64>,
     /// The CPU time that it used for each time that it waited for something else than a CPU.
     millis_for_each_wait: Option<f64>,
-    pub age_millis: Option<u64>,
     pub past: ThreadPast,
     pub details: Option<ThreadDetails>,
 }
@@ -100,7 +93,6 @@ impl Threads {
         let oldest = readings.iter().map(|reading| reading.started).min().unwrap_or(0);
         let millis_after_oldest = |started: u64| (started - oldest).saturating_mul(MILLIS_OF_A_TICK);
         let waits = |reading: &ThreadReading| reading.details.as_ref()?.waits;
-        let waits_of_all = readings.iter().filter_map(waits).fold(0, u64::saturating_add);
         let mut uses = Vec::new();
         for reading in readings {
             let ThreadReading { host_id, started, user_millis, system_millis, ref details } = *reading;
@@ -110,7 +102,7 @@ impl Threads {
             let asleep_millis = details.as_ref().and_then(|details| details.asleep_millis);
             let slept = growth(asleep_millis, then.and_then(|then| then.asleep_millis));
             let began_with_pod = millis_after_oldest(started) < START_MILLIS;
-            let so_far = || details.as_ref().map(|details| ThreadPast::new(details, began_with_pod, waits_of_all));
+            let so_far = || details.as_ref().map(|details| ThreadPast::new(details, began_with_pod));
             let past = then.and_then(|then| then.past).filter(|_| slept <= Some(step_millis / 2)).or_else(so_far);
             let (waits, is_running) = (waits(reading), details.as_ref().is_some_and(|details| details.is_running));
             let now = FollowedThread { started, user_millis, system_millis, waits, is_running, asleep_millis, past };
@@ -129,7 +121,6 @@ impl Threads {
                 never_waited: now.is_running && then.is_running && waits == Some(0),
                 slept_share: growth(now.asleep_millis, then.asleep_millis).map(|it| it as f64 / step_millis as f64),
                 millis_for_each_wait: waits.map(|waits| millis as f64 / waits as f64),
-                age_millis: seen.age_millis.map(|age| age.saturating_sub(millis_after_oldest(now.started))),
                 past: now.past.unwrap_or_default(),
                 details: reading.details.clone(),
             }

@@ -9,8 +9,8 @@ use crate::detect::diagnosis::{Heat, History, Question, Schedule, diagnose};
 use crate::fixtures::{Harness, candidate, container, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
-use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound};
-use crate::model::observation::{Depth, Observation};
+use crate::model::observation::ConnectionState::{Open, Outbound};
+use crate::model::observation::Observation;
 use crate::model::pod::Pod;
 use crate::model::units::SECOND;
 
@@ -50,7 +50,24 @@ fn a_heat_that_follows_a_hot_start_has_the_time_between_as_its_past() {
     server.hot(15, 0.0, &[]).observe(5, true, 20.0, &[(1, Open, 0)]);
     let first = Observation { begins_heat: true, ..server.advance(30, true, 20.0, &[(1, Open, 0), (2, Open, 0)]) };
     server.history.push(&server.pod, &first);
-    assert_eq!(server.hot(35, 20.0, &[(1, Open, 0), (2, Abandoned, 0)]).verdict(30), "stuck request_never_ends");
+    assert_eq!(server.hot(35, 20.0, &[(1, Open, 0)]).diagnosis(30).calm_sent_bytes_per_second, Some(20 * 2066));
+}
+
+#[test]
+fn a_new_hot_period_inherits_nothing_while_its_first_observation_is_late_or_has_failed() {
+    let mut server = ScriptedPod::server();
+    assert_eq!(server.hot(35, 0.0, IGNORED).verdict(30), STUCK);
+    let question = server.question(30);
+    let later = Question { hot_since: question.now + 15 * SECOND, now: question.now + 45 * SECOND, ..question };
+    assert_eq!(diagnose(&server.history, &later).verdict, Verdict::Unknown);
+
+    let (mut schedule, first) =
+        (Schedule::default(), Observation { hot: true, begins_heat: true, ..Default::default() });
+    assert!(schedule.due_while_hot(0, 60 * SECOND, &[]) && schedule.due_while_hot(5 * SECOND, 60 * SECOND, &[]));
+    schedule.observed(&Observation { failure: Some("it ended".into()), ..first.clone() });
+    assert!(schedule.begins_heat());
+    schedule.observed(&first);
+    assert!(!schedule.begins_heat());
 }
 
 #[test]
@@ -76,9 +93,7 @@ fn the_observations_that_begin_a_recording_bring_back_the_past() {
 /// The seconds, up to `end`, at which a hot pod is observed, if a sign begins at `sign_since`.
 fn observed_while_hot(for_seconds: u64, sign_since: Option<u64>, end: u64) -> Vec<u64> {
     let (mut schedule, deadline) = (Schedule::default(), sign_since.map(|since| (since + for_seconds) * SECOND));
-    (0..end)
-        .filter(|at| schedule.due_while_hot(at * SECOND, for_seconds * SECOND, deadline.as_slice()).is_some())
-        .collect()
+    (0..end).filter(|at| schedule.due_while_hot(at * SECOND, for_seconds * SECOND, deadline.as_slice())).collect()
 }
 
 #[test]
@@ -95,10 +110,7 @@ fn a_hot_pod_is_observed_at_once_then_less_often_and_as_a_sign_has_held_long_eno
 fn a_short_pause_does_not_end_a_heat() {
     let mut schedule = Schedule::default();
     schedule.due_while_hot(0, 60 * SECOND, &[]);
-    assert_eq!(
-        [5, 20].map(|at| schedule.due_while_calm(Heat::Calm, at * SECOND, 0, true)),
-        [None, Some(Depth::Counters)]
-    );
+    assert_eq!([5, 20].map(|at| schedule.due_while_calm(Heat::Calm, at * SECOND, 0, true)), [false, true]);
 }
 
 #[test]
@@ -113,14 +125,13 @@ fn a_calm_pod_is_observed_seldom_until_its_use_changes() {
         };
         (seen.at, seen.used_nanos) = (round * 15 * SECOND, seen.used_nanos + load * 32_000_000);
         seen.traffic.sent_bytes += load * 100_000;
-        schedule
-            .due_while_calm(Heat::Calm, seen.at, seen.used_nanos, true)
-            .inspect(|_| schedule.observed(&seen))
-            .is_some()
+        let is_due = schedule.due_while_calm(Heat::Calm, seen.at, seen.used_nanos, true);
+        if is_due {
+            schedule.observed(&seen);
+        }
+        is_due
     };
     assert_eq!(Vec::from_iter((0..70).filter(&mut is_observed)), [0, 1, 2, 3, 11, 19, 20, 21, 22, 23, 39, 55, 60]);
-    let jumps = [1100, 1101, 1120].map(|at| schedule.due_while_calm(Heat::Jumped, at * SECOND, 0, false));
-    assert_eq!(jumps, [Some(Depth::Sockets), None, Some(Depth::Sockets)]);
 }
 
 /// A pod that has just been called stuck, after 35 s at its limit.
@@ -192,9 +203,9 @@ fn the_verdict_and_the_hottest_thread_fit_an_event_whatever_the_names() {
 }
 
 #[test]
-fn a_silent_consumer_that_waits_for_a_cpu_is_reaped_only_if_its_thread_wants_a_core() {
+fn a_silent_consumer_that_waits_for_a_cpu_is_a_suspect_only_if_its_thread_wants_a_core() {
     // For each second: how long its thread sleeps, and how often it goes to sleep. It uses 100 ms.
-    let is_reaped = |sleeps_millis: u64, waits: u64| {
+    let is_suspect = |sleeps_millis: u64, waits: u64| {
         let mut consumer = ScriptedPod::consumer();
         let spec = json!({"onlyIfStuck": true, "forSeconds": 20});
         let mut harness = Harness::new(vec![container("app", 1000, 0)], spec);
@@ -207,9 +218,9 @@ fn a_silent_consumer_that_waits_for_a_cpu_is_reaped_only_if_its_thread_wants_a_c
                 consumer.observe(5, true, 0.0, &[(1, Outbound, 0)]);
                 harness.detector.entries[0].tracker.history = consumer.history.clone();
             }
-            harness.second(&[100]) && harness.tracker().candidates().any(|candidate| candidate.is_stuck())
+            harness.second(&[100]) && harness.tracker().candidates().any(|candidate| candidate.is_suspect())
         })
     };
-    assert!(is_reaped(0, 0) && is_reaped(50, 20));
-    assert_eq!([is_reaped(550, 100), is_reaped(300, 10), is_reaped(100, 100)], [false; 3]);
+    assert!(is_suspect(0, 0) && is_suspect(50, 20));
+    assert_eq!([is_suspect(550, 100), is_suspect(300, 10), is_suspect(100, 100)], [false; 3]);
 }

@@ -1,48 +1,185 @@
-//! What the diagnosis makes of the inspector's findings.
+//! The rows of the table that need the inspector.
 
-use super::scripted_pod::{PORT, Row, ScriptedPod};
+use super::scripted_pod::{Row, ScriptedPod};
 use crate::api::diagnosis::Verdict;
 use crate::detect::diagnosis::{Question, diagnose};
-use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Stack};
+use crate::model::function_names::FunctionNames;
+use crate::model::inspection::{Activity, Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Request, Stack};
 use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound};
-use crate::model::observation::ThreadReading;
-use crate::model::units::SECOND;
+use crate::model::observation::{PageCache, ThreadReading};
+use crate::model::pod::Annotation;
 
 const USUAL: &[Row] = &[(1, Open, 0), (2, Open, 0)];
-const ONE_LEFT: &[Row] = &[(1, Open, 0), (2, Abandoned, 0)];
+const IGNORED: &[Row] = &[(1, Open, 100), (2, Open, 100)];
+const SILENT: &str = "suspect no_input_or_output";
 
-/// The pod is hot for 40 s, at 100m. `found` gets the seconds so far.
+/// The pod is hot for 40 s, at 100m. `found` gets the milliseconds so far.
 fn inspected(mut pod: ScriptedPod, segments: f64, rows: &[Row], found: impl Fn(u64) -> Inspection) -> ScriptedPod {
     pod.hot_with(40, segments, |pod, step| {
-        pod.latest.inspection = Some(Box::new(found(step * 5)));
+        pod.latest.inspection = Some(Box::new(found(step * 5000)));
         rows.into()
     });
     pod
 }
 
-fn repeating(seconds: u64, share_percent: u64) -> Inspection {
-    Inspection {
-        repetition: Some(Repetition { millis: seconds * 1000, process: 0, share_percent }),
-        ..Inspection::default()
-    }
+/// It goes on serving as it did while it was calm.
+fn serving(found: impl Fn(u64) -> Inspection) -> ScriptedPod {
+    inspected(ScriptedPod::server(), 20.0, USUAL, found)
 }
 
-fn looping(seconds: u64) -> Inspection {
-    repeating(seconds, 95)
+fn with(mut inspection: Inspection, edit: impl FnOnce(&mut Activity)) -> Inspection {
+    edit(inspection.activity.get_or_insert_default());
+    inspection
+}
+
+fn silent(millis: u64) -> Inspection {
+    with(Inspection::default(), |it| {
+        (it.without_work_millis, it.silent_millis, it.isolated_millis) = (millis, millis, millis)
+    })
+}
+
+fn logging(millis: u64) -> Inspection {
+    with(Inspection::default(), |it| (it.without_work_millis, it.log_millis_ago) = (millis, Some(0)))
+}
+
+fn working(_: u64) -> Inspection {
+    with(Inspection::default(), |it| it.work_millis_ago = Some(9000))
+}
+
+fn in_request(millis: u64) -> Inspection {
+    with(silent(millis), |it| it.request = Some(Request { server: "gunicorn".into(), millis }))
+}
+
+fn repeating(millis: u64, share_percent: u64) -> Inspection {
+    Inspection { repetition: Some(Repetition { millis, process: 0, share_percent }), ..silent(millis) }
+}
+
+fn looping(millis: u64) -> Inspection {
+    repeating(millis, 95)
+}
+
+fn running_in(function: &str, inspection: Inspection) -> Inspection {
+    let frames = vec![format!("{function} (shop.py:4)"), "handle (shop.py:18)".into()];
+    Inspection { stack: Some(Stack { location: frames.first().cloned(), frames, advice: None }), ..inspection }
+}
+
+fn names(text: &str) -> Annotation<FunctionNames> {
+    Annotation::Set(FunctionNames::parse(text).unwrap())
 }
 
 #[test]
-fn a_loop_that_repeats_for_all_of_for_seconds_is_stuck_even_beside_threads_that_serve() {
-    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], looping).verdict(30), "stuck repeats");
-    assert_eq!(inspected(ScriptedPod::server(), 20.0, USUAL, looping).verdict(30), "stuck repeats");
-    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], looping).verdict(60), "unknown repeats");
-    let begins_anew_between_two_steps = |seconds| looping(if seconds < 20 { seconds } else { seconds - 18 });
+fn a_hot_thread_that_reads_or_writes_is_working_whatever_the_sockets_show() {
+    for rows in [USUAL, IGNORED, &[(3, Abandoned, 0)]] {
+        for found in [working, logging] {
+            assert_eq!(inspected(ScriptedPod::server(), 0.0, rows, found).verdict(30), "working reads_or_writes");
+        }
+    }
+}
+
+#[test]
+fn silence_makes_a_suspect_and_is_stuck_only_with_more() {
+    assert_eq!(serving(silent).verdict(30), SILENT);
+    assert_eq!(serving(in_request).verdict(30), "stuck request_never_ends");
+    assert_eq!(serving(looping).verdict(30), "stuck repeats");
+    assert_eq!(inspected(ScriptedPod::server(), 0.0, IGNORED, silent).verdict(30), "stuck stopped_answering");
+    assert_eq!(serving(in_request).verdict(60), "unknown request_never_ends");
+    assert!(serving(silent).diagnosis(60).reason.ends_with("that counts as suspect after 1m"));
+}
+
+#[test]
+fn a_log_flood_and_retries_make_a_suspect_even_inside_a_request() {
+    let floods = |millis| with(logging(millis), |it| it.floods_log = true);
+    let retries = |millis| with(in_request(millis), |it| it.retries_connecting = true);
+    assert_eq!(serving(floods).verdict(30), "suspect floods_log");
+    assert_eq!(serving(retries).verdict(30), "suspect retries_without_pause");
+    let hung = inspected(ScriptedPod::server(), 0.0, IGNORED, |millis| floods(millis.saturating_sub(20_000)));
+    assert_eq!(hung.verdict(30), "unknown floods_log");
+    assert_eq!(serving(|_| with(working(0), |it| it.floods_log = true)).verdict(30), "working reads_or_writes");
+}
+
+#[test]
+fn a_gap_in_the_count_begins_the_window_anew() {
+    let begins_anew_between_two_steps = |millis| in_request(if millis < 20_000 { millis } else { millis - 18_000 });
+    let stalls = |millis: u64| in_request(millis.min(15_000));
+    let verdicts = [serving(begins_anew_between_two_steps).verdict(30), serving(stalls).verdict(30)];
+    assert_eq!(verdicts, ["unknown request_never_ends"; 2]);
+}
+
+#[test]
+fn a_suspect_that_is_about_to_be_stuck_is_pending() {
+    let request_since = |late: u64| {
+        let request = |millis: u64| Some(Request { millis: millis.checked_sub(late)?, ..Request::default() });
+        let diagnosis = serving(|millis| with(silent(millis), |it| it.request = request(millis))).diagnosis(30);
+        (diagnosis.verdict, diagnosis.is_pending)
+    };
+    assert_eq!([request_since(10_000), request_since(32_000)], [(Verdict::Suspect, true), (Verdict::Suspect, false)]);
+}
+
+#[test]
+fn a_silent_thread_is_only_a_suspect_if_others_may_give_its_output() {
+    for found in [in_request, looping] {
+        assert_eq!(inspected(ScriptedPod::server(), 100.0, USUAL, found).verdict(30), SILENT);
+        let mut writes = ScriptedPod::server();
+        writes.hot_with(40, 20.0, |pod, step| {
+            pod.latest.page_cache = Some(PageCache { bytes: step << 20, ..PageCache::default() });
+            pod.latest.inspection = Some(Box::new(found(step * 5000)));
+            USUAL.into()
+        });
+        assert_eq!(writes.verdict(30), SILENT);
+    }
+    let never_seen_calm = |segments| inspected(ScriptedPod::new(&[]), segments, USUAL, in_request).verdict(30);
+    assert_eq!([never_seen_calm(20.0), never_seen_calm(0.2)], [SILENT, "stuck request_never_ends"]);
+}
+
+#[test]
+fn where_the_count_is_refused_the_evidence_says_why_and_a_repetition_only_makes_a_suspect() {
+    let activity = Some(Activity { not_known: Some("the node has no tracefs".into()), ..Activity::default() });
+    let server = serving(|millis| Inspection { activity: activity.clone(), ..looping(millis) });
+    assert_eq!(server.verdict(30), "suspect repeats");
+    assert!(server.diagnosis(30).to_string().ends_with("are not known, as the node has no tracefs."));
+}
+
+#[test]
+fn a_process_with_under_a_tenth_of_the_cpu_time_does_not_stand_for_the_pod() {
+    let mut pod = ScriptedPod::server();
+    for millis in (0..40_000).step_by(5000) {
+        let mut observation = pod.advance(5, true, 20.0, USUAL);
+        observation.threads[0].user_millis /= 12;
+        observation.inspection = Some(Box::new(in_request(millis)));
+        pod.history.push(&pod.pod, &observation);
+    }
+    assert_eq!(pod.verdict(30), "unknown");
+}
+
+#[test]
+fn stuck_in_needs_the_function_in_every_stack_and_no_more_than_log_lines() {
+    let verdict = |found: &dyn Fn(u64) -> Inspection| {
+        let mut server = serving(found);
+        server.pod.stuck_in = names("validate_email, lookUp");
+        server.verdict(30)
+    };
+    assert_eq!(verdict(&|millis| running_in("validate_email", silent(millis))), "stuck stuck_in");
+    assert_eq!(verdict(&|millis| running_in("Shop.lookUp", logging(millis))), "stuck stuck_in");
+    assert_eq!(verdict(&|millis| running_in("lookUp", working(millis))), "working reads_or_writes");
+    assert_eq!(verdict(&|millis| running_in("render", silent(millis))), SILENT);
     assert_eq!(
-        inspected(ScriptedPod::new(&[]), 0.0, &[], begins_anew_between_two_steps).verdict(30),
-        "unknown repeats"
+        verdict(&|millis| running_in(if millis == 20_000 { "render" } else { "lookUp" }, silent(millis))),
+        SILENT
     );
-    let no_longer_looks = |seconds: u64| looping(seconds.min(15));
-    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], no_longer_looks).verdict(30), "unknown repeats");
+    let old_stack = |millis| Inspection { stack_millis_ago: millis + 9000, ..running_in("lookUp", silent(millis)) };
+    assert_eq!(verdict(&old_stack), SILENT, "it was taken before the silence began");
+}
+
+#[test]
+fn working_in_outranks_everything_if_any_stack_of_the_window_has_the_function() {
+    let verdict = |at: u64, for_seconds: u64| {
+        let mut server =
+            serving(|millis| running_in(if millis == at { "rebuild" } else { "sort" }, in_request(millis)));
+        (server.pod.working_in, server.pod.stuck_in) = (names("rebuild"), names("handle"));
+        server.verdict(for_seconds)
+    };
+    assert_eq!([verdict(35_000, 30), verdict(10_000, 30)], ["working working_in"; 2]);
+    assert_eq!(verdict(10_000, 20), "stuck stuck_in");
 }
 
 #[test]
@@ -51,7 +188,7 @@ fn on_a_full_node_cpu_time_from_before_a_repetition_began_anew_does_not_count() 
     let verdict = |seconds: u64| {
         let mut pod = ScriptedPod::new(&[]);
         pod.hot_with(seconds, 0.0, |pod, step| {
-            pod.latest.inspection = Some(Box::new(looping(if step < 18 { step * 5 } else { step * 5 - 88 })));
+            pod.latest.inspection = Some(Box::new(looping(1000 * if step < 18 { step * 5 } else { step * 5 - 88 })));
             Vec::new()
         });
         diagnose(&pod.history, &Question { wanted_cores: 1.0, ..pod.question(30) }).verdict
@@ -60,86 +197,33 @@ fn on_a_full_node_cpu_time_from_before_a_repetition_began_anew_does_not_count() 
 }
 
 #[test]
-fn a_thread_that_may_be_waiting_for_other_work_is_not_stuck() {
-    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], |seconds| repeating(seconds, 50)).verdict(30), "unknown");
+fn a_thread_that_repeats_and_may_be_waiting_for_other_work_is_only_a_suspect() {
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], looping).verdict(30), "stuck repeats");
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], |millis| repeating(millis, 50)).verdict(30), SILENT);
     let mut in_another_process = ScriptedPod::new(&[]);
     in_another_process.thread.process = 7;
-    assert_eq!(inspected(in_another_process, 0.0, &[], looping).verdict(30), "unknown");
-    assert_eq!(inspected(ScriptedPod::server(), 100.0, USUAL, looping).verdict(30), "working traffic_rose");
-    let reads_a_file = |seconds| Inspection { file_bytes_per_cpu_second: 1 << 20, ..looping(seconds) };
-    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[], reads_a_file).verdict(30), "working uses_files");
-    assert_eq!(inspected(ScriptedPod::server().in_pool(0), 20.0, USUAL, looping).verdict(30), "working still_answers");
+    assert_eq!(inspected(in_another_process, 0.0, &[], looping).verdict(30), SILENT);
+    let in_a_pool = |rows| inspected(ScriptedPod::server().in_pool(), 20.0, rows, looping).verdict(30);
+    assert_eq!([in_a_pool(&[(1, Open, 0), (2, Abandoned, 0)]), in_a_pool(&[])], [SILENT, "stuck repeats"]);
 }
 
 #[test]
-fn a_pools_worker_is_not_stuck_while_one_client_waits_and_another_has_left() {
-    let verdict = |rows| inspected(ScriptedPod::server().in_pool(0), 0.0, rows, looping).diagnosis(30).sign;
-    assert_ne!(verdict(&[(1, Open, 0), (2, Abandoned, 0)]).as_deref(), Some("repeats"));
-    let mut waits = ScriptedPod::server().in_pool(0);
-    waits.waits = true;
-    assert_eq!(inspected(waits, 0.0, &[], looping).verdict(30), "stuck repeats");
-}
-
-#[test]
-fn a_program_that_may_poll_by_design_is_not_stuck() {
-    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[(1, Outbound, 0)], looping).verdict(30), "unknown");
+fn a_program_that_may_poll_by_design_is_only_a_suspect() {
+    assert_eq!(inspected(ScriptedPod::new(&[]), 0.0, &[(1, Outbound, 0)], looping).verdict(30), SILENT);
     let mut has_always_run = ScriptedPod::server();
     has_always_run.thread.asleep_millis = Some(0);
-    assert_eq!(inspected(has_always_run, 0.0, USUAL, looping).verdict(30), "unknown");
+    assert_eq!(inspected(has_always_run, 0.0, USUAL, looping).verdict(30), SILENT);
     let mut has_a_worker = ScriptedPod::new(&[]);
-    for seconds in (0..40).step_by(5) {
+    for millis in (0..40_000).step_by(5000) {
         let mut observation = has_a_worker.advance(5, true, 0.0, &[]);
         observation.threads.push(ThreadReading { host_id: 2, ..ThreadReading::default() });
-        observation.inspection = Some(Box::new(looping(seconds)));
+        observation.inspection = Some(Box::new(looping(millis)));
         has_a_worker.history.push(&has_a_worker.pod, &observation);
     }
-    assert_eq!(has_a_worker.verdict(30), "unknown");
+    assert_eq!(has_a_worker.verdict(30), SILENT);
     let mut has_a_gpu = ScriptedPod::new(&[]);
     has_a_gpu.pod.has_device = true;
-    assert_eq!(inspected(has_a_gpu, 0.0, &[], looping).verdict(30), "unknown");
-}
-
-fn unanswered_for(seconds: u64) -> Inspection {
-    Inspection { unanswered_for_millis: vec![seconds * 1000], ..Inspection::default() }
-}
-
-#[test]
-fn a_request_on_an_old_connection_never_ends_only_if_it_came_with_the_heat() {
-    let verdict = |found: &dyn Fn(u64) -> Inspection| {
-        let mut server = ScriptedPod::server();
-        server.observe(1, true, 20.0, USUAL);
-        inspected(server, 20.0, ONE_LEFT, |seconds| found(seconds + 5)).verdict(30)
-    };
-    assert_eq!(verdict(&|seconds| unanswered_for(seconds + 1)), "stuck request_never_ends");
-    assert_eq!(verdict(&|seconds| unanswered_for(seconds + 6)), "unknown", "it leaked before");
-    assert_eq!(verdict(&|seconds| unanswered_for(seconds.saturating_sub(6))), "unknown", "it leaked later");
-    assert_eq!(verdict(&|_| Inspection::default()), "unknown", "it was answered");
-    let left_at_once = inspected(ScriptedPod::server(), 20.0, ONE_LEFT, unanswered_for);
-    assert_eq!(left_at_once.verdict(30), "unknown", "its client may have wanted no answer");
-}
-
-#[test]
-fn a_request_from_before_the_agent_never_ends_only_if_the_hot_thread_was_started_for_it() {
-    // The hot thread starts when the pod is 500 s old, and the agent 100 s later.
-    let verdict = |request_came: u64, asleep_seconds: u64, steps_with_it: u32| {
-        let mut server = ScriptedPod::new(&[PORT]);
-        server.thread.asleep_millis = Some(asleep_seconds * 1000);
-        server.advance(600, true, 20.0, &[]);
-        for step in 0..8 {
-            let mut observation = server.advance(5, true, 20.0, &[USUAL, &[(3, Abandoned, 0)]].concat());
-            let hot = &mut observation.threads[0];
-            (hot.host_id, hot.started) = if step < steps_with_it { (3, 50_000) } else { (4, 61_000) };
-            observation.threads.push(ThreadReading { host_id: 2, ..ThreadReading::default() });
-            observation.inspection = Some(Box::new(unanswered_for(observation.at / SECOND - request_came)));
-            server.history.push(&server.pod, &observation);
-        }
-        server.verdict(30)
-    };
-    assert_eq!(verdict(499, 3, 8), "stuck request_never_ends");
-    assert_eq!(verdict(499, 3, 3), "unknown", "it ended, and other work followed");
-    assert_eq!(verdict(495, 3, 8), "unknown", "a job began after a leak");
-    assert_eq!(verdict(505, 3, 8), "unknown", "a socket leaked during a job");
-    assert_eq!(verdict(500, 90, 8), "unknown", "it serves a connection that was opened along with the one that leaked");
+    assert_eq!(inspected(has_a_gpu, 0.0, &[], looping).verdict(30), SILENT);
 }
 
 #[test]
@@ -155,9 +239,9 @@ fn only_a_node_without_the_inspector_is_advised_to_turn_it_on() {
 #[test]
 fn a_stack_is_bounded_and_stays_text() {
     let name = "\x1b[2J\n".repeat(500);
-    let stack = Stack { frames: vec![name.clone(); 99], location: Some(name.clone()), advice: Some(name) };
-    let found = |seconds| Inspection { stack: Some(stack.clone()), ..looping(seconds) };
-    let diagnosis = inspected(ScriptedPod::new(&[]), 0.0, &[], found).diagnosis(30);
+    let stack = Stack { frames: vec![name.clone(); 99], location: Some(name.clone()), advice: Some(name.clone()) };
+    let request = |millis| with(silent(millis), |it| it.request = Some(Request { server: name.clone(), millis }));
+    let diagnosis = serving(|millis| Inspection { stack: Some(stack.clone()), ..request(millis) }).diagnosis(30);
     assert!(diagnosis.to_string().starts_with(r"Diagnosis: stuck in \u{1b}[2J\n"), "{diagnosis}");
     assert!(!diagnosis.to_string().contains(char::is_control));
     let frames = diagnosis.stack.unwrap().frames;

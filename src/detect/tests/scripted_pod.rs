@@ -12,7 +12,7 @@ use crate::model::units::SECOND;
 /// An id, a state and the unread bytes.
 pub type Row = (u64, ConnectionState, u32);
 
-pub const PORT: Listener = Listener { id: 9, port: Some(8080), queue: 0, connecting: 0, has_accepted: false };
+pub const PORT: Listener = Listener { id: 9, port: Some(8080), queue: 0, has_accepted: false };
 const STEP_SECONDS: u64 = 5;
 
 /// It has one thread, which takes all of its CPU time.
@@ -60,8 +60,8 @@ impl ScriptedPod {
         consumer
     }
 
-    pub fn in_pool(mut self, parent_waits: u64) -> ScriptedPod {
-        self.thread.pool = Some(Pool { processes: 3, is_only_thread: true, parent_waits: Some(parent_waits) });
+    pub fn in_pool(mut self) -> ScriptedPod {
+        self.thread.pool = Some(Pool { processes: 3 });
         self
     }
 
@@ -72,13 +72,11 @@ impl ScriptedPod {
     /// Lets the time pass, and gives what an observation would then show.
     pub fn advance(&mut self, seconds: u64, hot: bool, segments_a_second: f64, rows: &[Row]) -> Observation {
         let segments = (seconds as f64 * segments_a_second) as u64;
-        self.totals().sent_payload += (segments * self.segment_bytes) as i64;
         self.thread.waits = self.thread.waits.map(|waits| waits + u64::from(self.waits));
         let latest = &mut self.latest;
         (latest.at, latest.hot) = (latest.at + seconds * SECOND, hot);
         latest.used_nanos += seconds * SECOND / if hot { 10 } else { 100 };
         latest.traffic.sent_bytes += segments * (self.segment_bytes + 66);
-        latest.traffic.sent_packets += segments;
         let written_segments = latest.written_segments() + segments;
         let sockets = (rows.len() + latest.listeners.len()) as u32;
         latest.traffic.tcp =
@@ -87,8 +85,6 @@ impl ScriptedPod {
             id,
             state,
             unread,
-            is_within_pod: false,
-            inode: id,
             listener: if state == ConnectionState::Outbound { 0 } else { PORT.id },
         };
         let mut connections = Vec::from_iter(rows.iter().map(connection));
@@ -103,8 +99,8 @@ impl ScriptedPod {
 
     pub fn calm(&mut self, seconds: u64, segments: f64, rows: &[Row]) -> &mut ScriptedPod {
         for _ in 0..seconds / 15 {
-            let Observation { at, used_nanos, traffic, .. } = self.advance(15, false, segments, rows);
-            self.history.push(&self.pod, &Observation { at, used_nanos, traffic, ..Observation::default() });
+            let observation = self.advance(15, false, segments, rows).counters();
+            self.history.push(&self.pod, &observation);
         }
         self
     }
@@ -135,7 +131,15 @@ impl ScriptedPod {
 
     pub fn question(&self, for_seconds: u64) -> Question<'_> {
         let (window, now) = (for_seconds * SECOND, self.latest.at);
-        Question { pod: &self.pod, containers: &[0], hottest_container: Some(0), window, wanted_cores: 0.1, now }
+        Question {
+            pod: &self.pod,
+            containers: &[0],
+            hottest_container: Some(0),
+            window,
+            wanted_cores: 0.1,
+            hot_since: 0,
+            now,
+        }
     }
 
     pub fn diagnosis(&self, for_seconds: u64) -> Diagnosis {

@@ -3,7 +3,6 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::scripted_pod::ScriptedPod;
 use crate::fixtures::{Harness, container, seeded};
 use crate::model::units::SECOND;
 
@@ -54,22 +53,11 @@ fn a_pod_is_read_less_often_the_further_it_is_from_its_threshold_and_the_longer_
 }
 
 #[test]
-fn a_pod_that_waits_for_a_cpu_or_may_get_stuck_on_a_request_is_read_in_every_sample() {
-    let spec = |only_if_stuck: bool| json!({"forSeconds": 300, "onlyIfStuck": only_if_stuck});
-    let mut starved = Spaced::new(4000, spec(true));
+fn a_pod_that_waits_for_a_cpu_is_read_in_every_sample() {
+    let mut starved = Spaced::new(4000, json!({"forSeconds": 300, "onlyIfStuck": true}));
     assert_eq!(starved.reads(5), 20);
     starved.harness.reading(1).waited_nanos = Some(1);
     assert_eq!(starved.reads(5), 100);
-
-    let serving = |spec| {
-        let mut pod = Spaced::new(100, spec);
-        pod.harness.detector.entries[0].tracker.history = ScriptedPod::server().history;
-        pod.reads(5)
-    };
-    assert_eq!(
-        [spec(true), json!({"forSeconds": 300, "budget": {"maxHotPercent": 50}}), spec(false)].map(serving),
-        [100, 100, 20]
-    );
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
         let before = stored.as_ref().and_then(|report| report.status_of(&subject.uid)).cloned();
         let mut status = before.clone().unwrap_or_default();
         incident.iter().for_each(|incident| status.record(incident));
-        recovery.iter().for_each(|recovery| status.record_recovery(recovery));
+        recovery.iter().for_each(|recovery| status.record_recovery(decision.candidate.verdict(), recovery));
         let mut report = empty_report(&name, &subject);
         report.status = Some(status);
         match stored {

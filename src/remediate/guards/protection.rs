@@ -1,10 +1,12 @@
-//! The annotations `ignore` and `for-seconds` on a pod's controllers. No agent watches those, so an attempt reads them.
+//! The annotations `ignore`, `for-seconds` and `working-in` on a pod's controllers. No agent watches those, so an attempt
+//! reads them.
 
 use super::log::logged;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
+use crate::model::function_names::function_of;
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Annotation, FOR_SECONDS_ANNOTATION, IGNORE_ANNOTATION, Protection};
+use crate::model::pod::{Annotation, FOR_SECONDS_ANNOTATION, IGNORE_ANNOTATION, Protection, WORKING_IN_ANNOTATION};
 use crate::model::units::SECOND;
 use crate::remediate::cluster::reader::ClusterReader;
 
@@ -14,7 +16,7 @@ pub async fn workload_allows(cluster: &dyn ClusterReader, candidate: &Candidate)
 }
 
 pub fn protection_hold(protections: &[Protection], candidate: &Candidate) -> Option<Hold> {
-    exemption(protections).or_else(|| {
+    exemption(protections).or_else(|| working_in_hold(protections, candidate)).or_else(|| {
         let (controller, wanted) = longest_for_seconds(protections)?;
         // The detector has waited that long already.
         if u64::from(wanted) * SECOND <= candidate.policy.timing(&candidate.pod).window {
@@ -25,14 +27,29 @@ pub fn protection_hold(protections: &[Protection], candidate: &Candidate) -> Opt
     })
 }
 
+fn working_in_hold(protections: &[Protection], candidate: &Candidate) -> Option<Hold> {
+    let diagnosis = candidate.evidence.diagnosis.as_ref().filter(|_| candidate.policy.spec.is_only_if_stuck())?;
+    let functions = diagnosis.stack.iter().flat_map(|stack| &stack.frames).map(|frame| function_of(frame));
+    protections.iter().find_map(|Protection { controller, working_in, .. }| {
+        let function = functions.clone().find(|function| working_in.value().is_some_and(|it| it.matches(function)))?;
+        let detail =
+            format!("it runs in {function}, which the annotation {WORKING_IN_ANNOTATION} of {controller} names");
+        Some(Hold::new(Reason::WorkingIn, detail))
+    })
+}
+
 /// The hold on the workload's pods, however long they stay hot.
 pub fn exemption(protections: &[Protection]) -> Option<Hold> {
-    protections.iter().find_map(|Protection { controller, ignore, for_seconds }| {
+    protections.iter().find_map(|Protection { controller, ignore, for_seconds, working_in }| {
         if *ignore == Annotation::Set(true) {
             let detail = format!("{controller} has the annotation {IGNORE_ANNOTATION}");
             return Some(Hold::new(Reason::WorkloadIgnored, detail));
         }
-        let values = [(IGNORE_ANNOTATION, ignore.unreadable()), (FOR_SECONDS_ANNOTATION, for_seconds.unreadable())];
+        let values = [
+            (IGNORE_ANNOTATION, ignore.unreadable()),
+            (FOR_SECONDS_ANNOTATION, for_seconds.unreadable()),
+            (WORKING_IN_ANNOTATION, working_in.unreadable()),
+        ];
         let (key, value) = values.into_iter().find_map(|(key, value)| Some((key, value?)))?;
         let detail = format!("the annotation {key} of {controller} has the unreadable value {value:?}");
         Some(Hold::new(Reason::BadWorkloadAnnotation, detail))

@@ -1,4 +1,4 @@
-//! A workload whose pods have been called stuck in error gets longer to finish.
+//! A workload whose pods have been called stuck or suspects in error gets longer to finish.
 
 use jiff::Timestamp;
 
@@ -21,11 +21,14 @@ pub async fn outlasts_recoveries(
     };
     let report = cluster.report(&candidate.pod, workload).await?;
     let now = Timestamp::from_second(cluster.server_time()?.0).unwrap_or(Timestamp::MIN);
-    let hold = report.longest_recovery(now).and_then(|longest| {
+    let hold = report.longest_recovery(candidate.verdict(), now).and_then(|(verdict, longest)| {
         let needed = longest.seconds.0.saturating_mul(2);
         let [lasted, twice] = [longest.seconds.0, needed].map(|seconds| span(seconds as f64));
-        let detail =
-            format!("pod {} was called stuck and recovered after {lasted}, so this one gets {twice}", longest.pod);
+        let detail = format!(
+            "pod {} was called {} and recovered after {lasted}, so this one gets {twice}",
+            longest.pod,
+            verdict.name()
+        );
         (stuck_for.0 < needed).then(|| Hold::new(Reason::Recovered, detail).lapsing_in(Seconds(needed - stuck_for.0)))
     });
     logged("recoveries", hold.map_or(Ok(()), Err))

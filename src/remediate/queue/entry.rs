@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::pacing::{Work, retry_after};
 use super::state::{EntryState, Event};
+use crate::api::diagnosis::Verdict;
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome, REPEAT_EVENT_AFTER};
 use crate::model::hold::{Hold, Reason};
@@ -25,8 +26,8 @@ pub struct QueueEntry {
     pub marker: Option<HotMarker>,
     /// How many attempts found their verdict out of date.
     pub stale: u8,
-    /// The reasons that have had their log line and Event, and whether the pod was stuck then.
-    reported: Vec<(&'static str, bool)>,
+    /// The reasons that have had their log line and Event, and the verdict on the pod then.
+    reported: Vec<(&'static str, Verdict)>,
     /// The reason in its latest Event, and the time of that.
     last_event: Option<(&'static str, Duration)>,
     has_reported_recovery: bool,
@@ -92,7 +93,7 @@ impl QueueEntry {
         let candidate = Some(&self.attempt.candidate).filter(|candidate| candidate.violating)?;
         let hold = match (local_guards(&candidate.pod, &candidate.policy, now.wall), candidate.diagnosis_hold()) {
             // It would be held even if it were not spared, so it gets that hold's advice.
-            (Err(hold), Some(next)) if hold.reason == Reason::Spared && !candidate.is_nearly_stuck() => {
+            (Err(hold), Some(next)) if hold.reason == Reason::Spared && !candidate.is_pending() => {
                 Some(hold.with_advice(next.advice))
             }
             (local, by_diagnosis) => local.err().or(by_diagnosis),
@@ -158,20 +159,21 @@ impl QueueEntry {
     /// The decision that tells of its present hold, unless that is known already.
     pub fn report(&mut self, now: Duration) -> Option<Decision> {
         let (EntryState::Protected { hold, .. } | EntryState::Held { hold, .. }) = &self.state else { return None };
-        // A held pod that turns out to be stuck is reported once more, so that its owners learn of that.
-        let (reason, is_stuck) = (hold.reason.name(), self.attempt.candidate.is_stuck());
-        let is_new = !self.reported.iter().any(|(known, was_stuck)| *known == reason && (*was_stuck || !is_stuck));
+        // A held pod that turns out to be a suspect or stuck is reported once more, so that its owners learn of that.
+        let (reason, verdict) = (hold.reason.name(), self.attempt.candidate.verdict());
+        let gravity = |verdict| [Verdict::Suspect, Verdict::Stuck].iter().position(|it| *it == verdict);
+        let is_new = !self.reported.iter().any(|(known, then)| *known == reason && gravity(*then) >= gravity(verdict));
         let event_is_old = self.last_event.is_some_and(|(last, at)| {
             now >= at + if last == reason { REPEAT_EVENT_AFTER } else { CORRECT_EVENT_AFTER }
         });
         let outcome = match hold.reason {
             Reason::Terminating | Reason::Replacing | Reason::Kept => return None,
-            Reason::Undiagnosed if self.attempt.candidate.is_nearly_stuck() => return None,
+            reason if reason.is_undiagnosed() && self.attempt.candidate.is_pending() => return None,
             _ if is_new => Outcome::Held(hold.clone()),
             _ if event_is_old => Outcome::StillHeld(hold.clone()),
             _ => return None,
         };
-        self.reported.extend(is_new.then_some((reason, is_stuck)));
+        self.reported.extend(is_new.then_some((reason, verdict)));
         self.last_event = Some((reason, now));
         Some(self.attempt.decision(outcome))
     }

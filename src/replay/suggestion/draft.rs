@@ -48,7 +48,7 @@ impl Draft {
 
         let mut spec = base.spec.clone();
         if choice.for_seconds != choice.given_for_seconds {
-            spec.for_seconds = Seconds(choice.for_seconds);
+            spec = spec.with_for_seconds(Seconds(choice.for_seconds));
         }
         // A longer window must not lengthen the stretch too, as that would join episodes.
         let timing = given.timing(&Pod::default());

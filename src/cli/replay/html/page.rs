@@ -62,6 +62,9 @@ fn headline(report: &Report, workloads: usize, misses_many: bool) -> String {
             format!("{} in {} would have been reaped", count(reaps, "pod"), count(workloads, "workload"))
         }
         (0, 1..) => format!("Up to {} would have been reaped, if found stuck", count(undiagnosed, "pod")),
+        _ if report.pods_suspect > 0 => {
+            format!("No reaps, but {} would have been held", count(report.pods_suspect, "suspect"))
+        }
         _ if selected == 0 => return "No pod was selected".into(),
         _ if evaluated == 0 => return "No pod could be evaluated".into(),
         _ if misses_many => return format!("Only {only}, with no reaps"),

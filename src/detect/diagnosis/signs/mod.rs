@@ -2,12 +2,11 @@
 //!
 //! Less output for more CPU is no sign, as costlier requests look the same.
 
+mod own_io;
 mod repeats;
 mod request_never_ends;
 mod retries_without_pause;
 mod sign;
-mod still_answers;
-mod still_consumes;
 mod stopped_accepting;
 mod stopped_answering;
 mod stopped_consuming;
@@ -15,30 +14,31 @@ mod traffic_rose;
 mod uses_files;
 mod worker_never_waits;
 
-pub(super) use self::sign::{Finding, ProgressSign};
-pub(super) use self::still_answers::may_be_errors;
+pub(super) use self::sign::{Finding, ProgressSign, StuckSign};
 pub(super) use self::stopped_answering::begins_without_answering;
 use super::step::Step;
 
 /// The likeliest cause comes first.
 pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
-    // Whatever else it shows, a container that writes files is doing work.
+    let mut found = own_io::find(step);
+    // Another thread may write what the hot one computes.
     if uses_files::bytes_of_work(step).is_some() {
-        return Vec::new();
+        return found;
     }
-    let mut found = Vec::from_iter(retries_without_pause::find(step));
-    found.extend(stopped_answering::find(step));
-    found.extend(stopped_accepting::find(step));
-    found.extend(stopped_consuming::find(step));
-    found.extend(worker_never_waits::find(step));
-    found.extend(request_never_ends::find(step));
+    found.extend(request_never_ends::on_the_stack(step));
     found.extend(repeats::find(step));
+    if step.has_sockets() {
+        found.extend(retries_without_pause::find(step));
+        found.extend(stopped_answering::find(step));
+        found.extend(stopped_accepting::find(step));
+        found.extend(stopped_consuming::find(step));
+        found.extend(worker_never_waits::find(step));
+        found.extend(request_never_ends::in_the_sockets(step));
+    }
     found
 }
 
+/// One that is seen from outside the pod.
 pub(super) fn progress_sign(step: &Step) -> Option<ProgressSign> {
-    uses_files::find(step)
-        .or_else(|| traffic_rose::find(step))
-        .or_else(|| still_answers::find(step))
-        .or_else(|| still_consumes::find(step))
+    uses_files::find(step).or_else(|| traffic_rose::find(step))
 }

@@ -1,14 +1,9 @@
-//! The inspector finds the hot thread in the same states again and again, so it is making no progress. It needs the
-//! inspector, and a calm past too unless the pod is one thread with no socket.
-
-use std::time::Duration;
+//! The inspector finds the hot thread in the same states again and again, so it is making no progress. It needs a calm
+//! past, unless the pod is one thread with no socket.
 
 use super::sign::{Finding, StuckSign};
-use super::traffic_rose;
 use crate::detect::diagnosis::step::Step;
-use crate::detect::diagnosis::threads::ThreadUse;
 use crate::model::observation::ConnectionState;
-use crate::model::units::nanos;
 
 /// The loop must take this share of the pod's CPU time. With less, it may be waiting for the work beside it.
 const SHARE_OF_THE_POD: f64 = 0.65;
@@ -17,16 +12,19 @@ const SHARE_WHILE_CALM: f64 = 0.7;
 
 pub(super) fn find(step: &Step) -> Option<Finding> {
     let repetition = step.after.inspection.as_ref()?.repetition?;
-    let is_its = |thread: &&ThreadUse| thread.details.as_ref().is_some_and(|it| it.process == repetition.process);
-    let share_of_process: f64 = step.threads.iter().filter(is_its).map(|thread| thread.share).sum();
-    let share = share_of_process * repetition.share_percent as f64 / 100.0;
+    let share = step.share_of_process(repetition.process) * repetition.share_percent as f64 / 100.0;
     let takes_in_more = step.past.calm.is_some_and(|calm| step.rates.receives_more_than(&calm));
-    let has_other_work = share < SHARE_OF_THE_POD || takes_in_more || traffic_rose::find(step).is_some();
-    if has_other_work || step.may_poll_or_load() || may_spin_by_design(step) || has_a_waiting_client(step) {
-        return None;
-    }
-    let not_before = step.after.at.saturating_sub(nanos(Duration::from_millis(repetition.millis)));
-    Some(Finding { sign: StuckSign::Repeats, subject: 0, is_confirmed: true, min_duration: 0, not_before })
+    let may_be_waiting =
+        share < SHARE_OF_THE_POD || takes_in_more || may_poll_or_load(step) || may_spin_by_design(step);
+    (!may_be_waiting && !has_a_waiting_client(step))
+        .then(|| Finding::new(StuckSign::Repeats).not_before(step.after.millis_before(repetition.millis)))
+}
+
+/// It may poll a device, or wait for something in a container that has not been Ready since it started.
+fn may_poll_or_load(step: &Step) -> bool {
+    let details = step.threads.first().and_then(|thread| thread.details.as_ref());
+    let started = details.and_then(|details| step.pod.containers.get(details.container)?.started);
+    step.pod.has_device || step.pod.unready_since.is_some_and(|since| started.is_none_or(|at| at >= since))
 }
 
 /// A program that polls by design repeats itself while it waits for a message, or for another of its threads or
@@ -43,5 +41,5 @@ fn may_spin_by_design(step: &Step) -> bool {
 /// Nothing shows which connection is that process's: a client that has left may have been another's.
 fn has_a_waiting_client(step: &Step) -> bool {
     let is_in_pool = step.threads.first().and_then(|thread| thread.details.as_ref()?.pool).is_some();
-    is_in_pool && step.lasting().any(|(_, now)| now.state == ConnectionState::Open)
+    is_in_pool && (!step.has_sockets() || step.lasting().any(|(_, now)| now.state == ConnectionState::Open))
 }

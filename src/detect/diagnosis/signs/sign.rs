@@ -1,39 +1,61 @@
 //! Each sign as a type, with its figures, its name and its sentence.
 
-use crate::api::diagnosis::RETRIES_WITHOUT_PAUSE;
+use std::mem::discriminant;
+
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 use crate::text::{byte_rate, count};
 
 /// Silence means something only once the pod would usually have written this many segments.
 const MISSED_SEGMENTS: f64 = 10.0;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum StuckSign {
-    StoppedAnswering { waiting: usize },
-    StoppedAccepting { port: Option<u16>, queue: u32 },
-    RequestNeverEnds { requests: usize },
-    WorkerNeverWaits { processes: usize },
-    StoppedConsuming,
-    RetriesWithoutPause { per_second: u64 },
+    NoInputOrOutput,
+    /// No more than log lines. No verdict rests on this alone.
+    WithoutWork,
+    FloodsLog,
+    OnlyRetries,
+    StuckIn {
+        function: String,
+    },
+    InOneRequest {
+        server: String,
+    },
     Repeats,
+    StoppedAnswering {
+        waiting: usize,
+    },
+    StoppedAccepting {
+        port: Option<u16>,
+        queue: u32,
+    },
+    RequestLeftOpen {
+        requests: usize,
+    },
+    WorkerNeverWaits {
+        processes: usize,
+    },
+    StoppedConsuming,
+    RetriesWithoutPause {
+        per_second: u64,
+    },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ProgressSign {
+    WorkingIn { function: String },
+    ReadsOrWrites,
+    Logs,
     UsesFiles { bytes_per_second: u64 },
     TrafficRose { direction: &'static str },
-    StillAnswers,
-    StillConsumes,
 }
 
-/// A sign of being stuck that held for all of one step.
-#[derive(Clone, Copy, Debug)]
+/// A sign of being stuck that one step shows.
+#[derive(Clone, Debug)]
 pub struct Finding {
     pub sign: StuckSign,
     /// The listener, connection or thread that shows it, or 0 for the whole pod. It must be the same in every step.
-    pub subject: u64,
-    /// A sign can have conditions that one observation may miss by chance. They must be met in some step, not in all.
-    pub is_confirmed: bool,
+    subject: u64,
     /// How long it must hold, however short `forSeconds` is.
     pub min_duration: Nanos,
     /// It is not known to have held before this time, whatever the earlier steps showed.
@@ -41,80 +63,119 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(super) fn new(sign: StuckSign, subject: u64, is_confirmed: bool) -> Finding {
-        Finding { sign, subject, is_confirmed, min_duration: 0, not_before: 0 }
+    pub fn new(sign: StuckSign) -> Finding {
+        Finding { sign, subject: 0, min_duration: 0, not_before: 0 }
+    }
+
+    pub fn shown_by(self, subject: u64) -> Finding {
+        Finding { subject, ..self }
+    }
+
+    pub fn not_before(self, not_before: MonoNanos) -> Finding {
+        Finding { not_before, ..self }
     }
 
     /// For a sign that rests on silence, in a pod whose work used to cause so many segments a second.
-    pub(super) fn with_usual_rate(self, usual_segments: f64) -> Option<Finding> {
+    pub fn with_usual_rate(self, usual_segments: f64) -> Option<Finding> {
         (usual_segments > 0.0)
             .then(|| Finding { min_duration: (MISSED_SEGMENTS / usual_segments * SECOND as f64) as _, ..self })
+    }
+
+    pub fn continues(&self, earlier: &Finding) -> bool {
+        (discriminant(&self.sign), self.subject) == (discriminant(&earlier.sign), earlier.subject)
     }
 }
 
 impl StuckSign {
-    pub fn name(self) -> &'static str {
+    /// Whether it can be found while the hot thread's own input and output are not known.
+    pub fn needs_no_own_io(&self) -> bool {
+        use StuckSign::*;
+        !matches!(self, NoInputOrOutput | WithoutWork | FloodsLog | OnlyRetries | StuckIn { .. } | InOneRequest { .. })
+    }
+
+    pub fn name(&self) -> &'static str {
         match self {
+            StuckSign::NoInputOrOutput | StuckSign::WithoutWork => "no_input_or_output",
+            StuckSign::FloodsLog => "floods_log",
+            StuckSign::OnlyRetries | StuckSign::RetriesWithoutPause { .. } => "retries_without_pause",
+            StuckSign::StuckIn { .. } => "stuck_in",
+            StuckSign::InOneRequest { .. } | StuckSign::RequestLeftOpen { .. } => "request_never_ends",
+            StuckSign::Repeats => "repeats",
             StuckSign::StoppedAnswering { .. } => "stopped_answering",
             StuckSign::StoppedAccepting { .. } => "stopped_accepting",
-            StuckSign::RequestNeverEnds { .. } => "request_never_ends",
             StuckSign::WorkerNeverWaits { .. } => "worker_never_waits",
             StuckSign::StoppedConsuming => "stopped_consuming",
-            StuckSign::RetriesWithoutPause { .. } => RETRIES_WITHOUT_PAUSE,
-            StuckSign::Repeats => "repeats",
         }
     }
 
     /// `time` is for how long it has held.
-    pub fn sentence(self, time: &str) -> String {
+    pub fn sentence(&self, time: &str) -> String {
         match self {
+            StuckSign::NoInputOrOutput => format!("its hot thread has read and written nothing for {time}"),
+            StuckSign::WithoutWork => format!("its hot thread has done no more than log for {time}"),
+            StuckSign::FloodsLog => format!("its hot thread has only flooded its log for {time}"),
+            StuckSign::OnlyRetries => format!("its hot thread has only tried to connect, again and again, for {time}"),
+            StuckSign::StuckIn { function } => {
+                format!("its annotation stuck-in names {function}, where it has done no more than log for {time}")
+            }
+            StuckSign::InOneRequest { server } => {
+                format!("its hot thread has been in one request or job of {server} for {time}, with no input or output")
+            }
+            StuckSign::Repeats => format!("its hot thread has gone through the same states for {time}"),
             StuckSign::StoppedAnswering { waiting } => {
-                format!("it used to answer, and has sent nothing for {time} with {} waiting", count(waiting, "request"))
+                format!(
+                    "it used to answer, and has sent nothing for {time} with {} waiting",
+                    count(*waiting, "request")
+                )
             }
             StuckSign::StoppedAccepting { port, queue } => {
                 let listener = port.map_or("its unix socket".into(), |port| format!("port {port}"));
-                format!("it has accepted nothing on {listener} for {time}, with {} waiting", count(queue, "connection"))
-            }
-            StuckSign::RequestNeverEnds { requests } => {
-                let requests = count(requests, "request");
                 format!(
-                    "{time} after the client left it still has {requests} unfinished, and no other load explains its CPU use"
+                    "connections have queued on {listener} for {time}, {queue} by now, and it serves no client there"
+                )
+            }
+            StuckSign::RequestLeftOpen { requests } => {
+                let connections = count(*requests, "connection");
+                format!(
+                    "it has held {connections} open for {time} after the client left, so a request may be unfinished"
                 )
             }
             StuckSign::WorkerNeverWaits { processes } => {
-                format!(
-                    "one of its {processes} worker processes has not come back for work for {time}, and no client waits for it"
-                )
+                format!("one of its {processes} worker processes has not waited for work for {time}")
             }
             StuckSign::StoppedConsuming => {
-                format!("it used to talk to other services, and has taken no work and sent no result for {time}")
+                format!("it used to talk to other services, and has sent no more than answers to probes for {time}")
             }
             StuckSign::RetriesWithoutPause { per_second } => {
-                format!("it has tried to connect {per_second} times a second for {time}, and every attempt has failed")
+                format!(
+                    "it has tried to connect {per_second} times a second for {time}, and nearly every attempt has failed"
+                )
             }
-            StuckSign::Repeats => format!("its hottest thread has gone through the same states for {time}"),
         }
     }
 }
 
 impl ProgressSign {
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         match self {
+            ProgressSign::WorkingIn { .. } => "working_in",
+            ProgressSign::ReadsOrWrites | ProgressSign::Logs => "reads_or_writes",
             ProgressSign::UsesFiles { .. } => "uses_files",
             ProgressSign::TrafficRose { .. } => "traffic_rose",
-            ProgressSign::StillAnswers => "still_answers",
-            ProgressSign::StillConsumes => "still_consumes",
         }
     }
 
-    pub fn sentence(self) -> String {
+    pub fn sentence(&self) -> String {
         match self {
+            ProgressSign::WorkingIn { function } => {
+                format!("it runs in {function}, which its annotation working-in names")
+            }
+            ProgressSign::ReadsOrWrites => "its hot thread reads, writes or finishes its tasks".into(),
+            ProgressSign::Logs => "its hot thread writes log lines".into(),
             ProgressSign::UsesFiles { bytes_per_second } => {
-                format!("it reads or writes files, at {}", byte_rate(bytes_per_second))
+                format!("it reads or writes files, at {}", byte_rate(*bytes_per_second))
             }
             ProgressSign::TrafficRose { direction } => format!("what it {direction} rose with its CPU use"),
-            ProgressSign::StillAnswers => "it still answers, and leaves no request unfinished".into(),
-            ProgressSign::StillConsumes => "its only thread still talks to other services".into(),
         }
     }
 }

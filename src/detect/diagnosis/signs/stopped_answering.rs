@@ -1,5 +1,5 @@
-//! A server that used to answer sends nothing and finishes nothing, while requests wait. It needs past traffic, from a
-//! calm time or from the pod's totals.
+//! The server has hung: it used to answer, requests wait unread, and the pod reads, sends and closes nothing. It needs past
+//! traffic, from a calm time or from the pod's totals.
 
 use super::sign::{Finding, StuckSign};
 use crate::detect::diagnosis::step::Step;
@@ -11,22 +11,23 @@ const REQUEST_BYTES: i64 = 16 << 10;
 const PAYLOAD_SHARE_OF_A_SYN: f64 = 0.125;
 
 pub(super) fn find(step: &Step) -> Option<Finding> {
-    let (then, now) = (unanswered(step, step.before), unanswered(step, step.after));
-    let is_asked = then > 0 && now > 0 && !step.used_listeners.is_empty();
+    // A request that was read, and whose client has left, is not enough: its socket may only have leaked.
+    let is_asked = step.unread_requests(step.before) > 0 && step.unread_requests(step.after) > 0;
     if !is_asked || !step.is_silent() || has_closed_a_socket(step) || has_read_a_stream(step) || is_swamped(step) {
         return None;
     }
-    // Sockets that were only forgotten wait too, but they have been read, and no more come.
-    let is_confirmed = now > then || step.unread_requests(step.after) > 0;
     let usual_segments = step.past.lifetime_work.max(step.past.calm_work.unwrap_or(0.0));
-    Finding::new(StuckSign::StoppedAnswering { waiting: now }, 0, is_confirmed).with_usual_rate(usual_segments)
+    Finding::new(StuckSign::StoppedAnswering { waiting: unanswered(step, step.after) }).with_usual_rate(usual_segments)
 }
 
 fn has_read_a_stream(step: &Step) -> bool {
     // One more, for requests that the kernel drops because the listener's queue is full.
     let requests = step.growth().map_or(0, |growth| growth.arrivals.max(0)).saturating_add(1);
     let handshakes = (step.rates.received * step.seconds() * PAYLOAD_SHARE_OF_A_SYN) as i64;
-    step.has_read(requests.saturating_mul(REQUEST_BYTES).saturating_add(handshakes))
+    let unread = |seen: &Observation| seen.connections.iter().flatten().map(|it| i64::from(it.unread)).sum::<i64>();
+    let left_unread = (unread(step.after) - unread(step.before)).max(0);
+    let explained = requests.saturating_mul(REQUEST_BYTES).saturating_add(handshakes).saturating_add(left_unread);
+    step.read_from_backlog() || step.growth().is_some_and(|growth| growth.received_payload > explained)
 }
 
 /// The requests that wait unread, and those that were read and whose clients have left or reset.
@@ -38,8 +39,7 @@ fn unanswered(step: &Step, seen: &Observation) -> usize {
 fn reset_after_accepting(step: &Step, seen: &Observation) -> usize {
     let in_queues: i64 = seen.listeners.iter().filter(|it| it.port.is_some()).map(|it| i64::from(it.queue)).sum();
     let reset_in_queues = in_queues - seen.inbound().filter(|connection| !connection.is_accepted()).count() as i64;
-    let reset =
-        seen.dead_sockets().saturating_sub(step.at_heat_start.dead_sockets).saturating_sub(reset_in_queues.max(0));
+    let reset = seen.dead_sockets().saturating_sub(step.first.dead_sockets()).saturating_sub(reset_in_queues.max(0));
     usize::try_from(reset).unwrap_or(0)
 }
 
@@ -56,7 +56,7 @@ fn is_swamped(step: &Step) -> bool {
     let is_one_thread = step.standing_out().len() == 1;
     let are_blocked = is_one_thread && step.thread_count >= begun(step, step.after);
     let has_begun_more = begun(step, step.after) > begun(step, step.before) && !are_blocked;
-    // It can get so far behind that it begins no more.
+    // Once it has begun many, it may have no time left to read new ones.
     let holds_many = unanswered(step, step.after) - step.unread_requests(step.after) > step.thread_count;
     has_begun_more || holds_many && (step.was_swamped || !is_one_thread)
 }

@@ -1,5 +1,4 @@
-//! The hottest thread's container fills the page cache, as compaction and archiving do, or the inspector sees its
-//! process move through a file. It needs no past and no traffic.
+//! The hottest thread's container fills the page cache, as compaction and archiving do. It needs no past and no traffic.
 
 use super::sign::ProgressSign;
 use crate::detect::diagnosis::step::Step;
@@ -16,8 +15,7 @@ pub(super) fn find(step: &Step) -> Option<ProgressSign> {
 
 /// How much it read or wrote, if that could be work.
 pub(super) fn bytes_of_work(step: &Step) -> Option<f64> {
-    let seen_inside = step.after.inspection.as_ref().map(|it| it.file_bytes_per_cpu_second as f64 * step.cpu_seconds());
-    cache_growth(step).into_iter().chain(seen_inside).find(|bytes| *bytes > BYTES_OF_WORK * step.cpu_seconds())
+    cache_growth(step).filter(|bytes| *bytes > BYTES_OF_WORK * step.cpu_seconds())
 }
 
 fn cache_growth(step: &Step) -> Option<f64> {

@@ -1,0 +1,37 @@
+//! The two commands with which a suspect's owner can say what it is.
+
+use crate::api::diagnosis::{Diagnosis, Verdict};
+use crate::model::function_names::function_of;
+use crate::model::pod::{STUCK_IN_ANNOTATION, WORKING_IN_ANNOTATION};
+
+/// None unless it is a suspect whose function is known.
+pub fn commands(namespace: &str, pod: &str, diagnosis: &Diagnosis) -> Option<Vec<String>> {
+    let function = function_of(diagnosis.location().filter(|_| diagnosis.verdict == Verdict::Suspect)?);
+    // The name comes from a tenant's program, and the command is pasted into a shell.
+    let quoted = function.replace('\'', r"'\''");
+    let annotate = |key: &str| format!("  kubectl annotate --overwrite -n {namespace} pod/{pod} '{key}={quoted}'");
+    Some(vec![
+        format!("If {function} should never take this long, have the pod called stuck:"),
+        annotate(STUCK_IN_ANNOTATION),
+        "If that is honest work, have it called working:".into(),
+        annotate(WORKING_IN_ANNOTATION),
+        "Put the annotation in the workload's pod template too, so that later pods have it.".into(),
+    ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::stack::Stack;
+
+    #[test]
+    fn a_shell_reads_any_function_name_as_text() {
+        let name = "a'; echo $(id) `id` \"b";
+        let stack = Some(Stack { location: Some(format!("{name} (shop.py:4)")), ..Stack::default() });
+        let suspect = Diagnosis { verdict: Verdict::Suspect, stack, ..Diagnosis::default() };
+        let command = commands("shop", "web", &suspect).unwrap()[1].replace("kubectl", "printf '%s\\n'");
+        let words = std::process::Command::new("sh").args(["-c", &command]).output().unwrap().stdout;
+        assert!(String::from_utf8(words).unwrap().ends_with(&format!("\npod/web\n{STUCK_IN_ANNOTATION}={name}\n")));
+        assert_eq!(commands("shop", "web", &Diagnosis { verdict: Verdict::Working, ..suspect }), None);
+    }
+}

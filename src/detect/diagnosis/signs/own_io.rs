@@ -1,0 +1,16 @@
+//! The inspector has seen the hot threads themselves read and write nothing, or only log, or only try to connect.
+
+use super::sign::{Finding, StuckSign};
+use crate::detect::diagnosis::step::Step;
+
+pub(super) fn find(step: &Step) -> Vec<Finding> {
+    let Some(activity) = step.activity() else { return Vec::new() };
+    let signs = [
+        (StuckSign::NoInputOrOutput, true, activity.silent_millis),
+        (StuckSign::WithoutWork, true, activity.without_work_millis),
+        (StuckSign::OnlyRetries, activity.retries_connecting, activity.without_work_millis),
+        (StuckSign::FloodsLog, activity.floods_log, activity.without_work_millis),
+    ];
+    let present = signs.into_iter().filter(|(_, is_present, millis)| *is_present && *millis > 0);
+    present.map(|(sign, _, millis)| Finding::new(sign).not_before(step.after.millis_before(millis))).collect()
+}
