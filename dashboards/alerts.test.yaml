@@ -103,6 +103,40 @@ tests:
       - alertname: CpuReaperStuckPodHeld
         eval_time: 47m
         exp_alerts: []
+  - name: CpuReaperSuspectPod
+    interval: 1m
+    input_series:
+      # Its sign and its line change at 8m.
+      - series: >-
+          cpu_reaper_suspect_held{namespace="shop", workload="Deployment/web", pod="a", reason="undiagnosed",
+          sign="floods_log", location="check (shop.py:4)", dry_run="false"}
+        values: 1x7 stale
+      - series: >-
+          cpu_reaper_suspect_held{namespace="shop", workload="Deployment/web", pod="a", reason="undiagnosed",
+          sign="no_input_or_output", location="check (shop.py:5)", dry_run="false"}
+        values: _x8 1x12 stale
+      - series: cpu_reaper_suspect_held{namespace="shop", workload="Job/solver", reason="spared", dry_run="false"}
+        values: 1x60
+      - series: cpu_reaper_suspect_held{namespace="shop", workload="Deployment/brief", reason="undiagnosed"}
+        values: 1x5 stale
+    alert_rule_test:
+      - alertname: CpuReaperSuspectPod
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: CpuReaperSuspectPod
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, workload: Deployment/web}
+            exp_annotations:
+              summary: A pod of Deployment/web in shop looks stuck, and is left running.
+              description: >-
+                It has been a suspect for ten minutes or more. Honest work can look the same, so a person has to
+                decide. It runs in check (shop.py:5).
+              action: Delete the pod if it is stuck. Name the function in its annotation stuck-in or working-in.
+              command: kubectl cpu-reaper explain -n shop Deployment/web
+      - alertname: CpuReaperSuspectPod
+        eval_time: 27m
+        exp_alerts: []
   - name: CpuReaperKillLoop
     interval: 1m
     input_series:

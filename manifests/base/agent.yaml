@@ -394,9 +394,9 @@ spec:
         variables.spec.map(name, !(name in ["action", "activeWindows", "allowPodOverrides", "budget",
         "checkIntervalSeconds", "containers", "dryRun", "forSeconds", "gracePeriodSeconds", "keepSeconds",
         "namespaceSelector", "nodeSelector", "onlyIfStuck", "podSelector", "replaceTimeoutSeconds", "requireLimits",
-        "scope", "spare", "startupGraceSeconds", "suspend", "thresholdCpu", "thresholdPercent"]), "spec." + name) +
-        variables.spec[?"activeWindows"].orValue([]).map(item, item.map(name, !(name in ["begin", "days", "end",
-        "name", "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths, paths != "") +
+        "scope", "spare", "startupGraceSeconds", "suspectForSeconds", "suspend", "thresholdCpu", "thresholdPercent"]),
+        "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item, item.map(name, !(name in ["begin",
+        "days", "end", "name", "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths, paths != "") +
         variables.spec[?"budget"].orValue({}).map(name, !(name in ["cooldownSeconds", "maxCooldownSeconds",
         "maxHotPercent", "maxPerHour"]), "spec.budget." + name) + variables.spec[?"containers"].orValue([]).map(item,
         item.map(name, !(name in ["ignore", "name", "thresholdPercent"]), "spec.containers[*]." + name).join(",
@@ -418,7 +418,7 @@ spec:
         variables.spec.map(name, !(name in ["action", "activeWindows", "allowPodOverrides", "budget",
         "checkIntervalSeconds", "containers", "dryRun", "forSeconds", "gracePeriodSeconds", "keepSeconds",
         "nodeSelector", "onlyIfStuck", "podSelector", "replaceTimeoutSeconds", "requireLimits", "scope", "spare",
-        "startupGraceSeconds", "suspend", "thresholdCpu", "thresholdPercent"]), "spec." + name) +
+        "startupGraceSeconds", "suspectForSeconds", "suspend", "thresholdCpu", "thresholdPercent"]), "spec." + name) +
         variables.spec[?"activeWindows"].orValue([]).map(item, item.map(name, !(name in ["begin", "days", "end",
         "name", "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths, paths != "") +
         variables.spec[?"budget"].orValue({}).map(name, !(name in ["cooldownSeconds", "maxCooldownSeconds",

@@ -47,8 +47,8 @@ diagnosis:
   enabled: true
 
 inspector:
-  # Adds a container that gives a hot pod's stack, and finds the loops that cannot be seen from outside. It can read
-  # the memory of every process on the node: see docs/security.md.
+  # Adds a container that gives a hot pod's stack, and finds a stuck thread in a service that still serves. It can
+  # read the memory of every process on the node: see docs/security.md.
   enabled: false
   # The kernels of Debian and Ubuntu allow its sampling only with [SYS_ADMIN].
   extraCapabilities: []

@@ -5,7 +5,7 @@ kind: CpuReaperPolicy
 metadata:
   name: runaways
 spec:
-  # A hot pod that is working, or that cannot be diagnosed, is held and reported.
+  # A hot pod that is working, is only a suspect, or cannot be diagnosed is held and reported.
   onlyIfStuck: true
   dryRun: true
   podSelector: {}

@@ -167,7 +167,9 @@ def pod() -> dashboard.Dashboard:
     )
     for panel in [
         graph("Use against basis and threshold", "In cores.", "short", use, span=16),
-        graph("Diagnosis", "Whether it was stuck or working, while it stayed hot.", "bool", diagnosis, span=8),
+        graph(
+            "Diagnosis", "Whether it was stuck, a suspect or working, while it stayed hot.", "bool", diagnosis, span=8
+        ),
         graph("Use by container", "In cores.", "short", containers),
         graph("Throttling", "The share of quota periods that were throttled.", "percentunit", throttled),
         graph("Time over the threshold", "At forSeconds, the pod violates.", "s", {"{{policy}}": over}),

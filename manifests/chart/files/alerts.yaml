@@ -49,6 +49,29 @@ groups:
             It is stuck in {{ first . | label "location" }}.{{ end }}
           action: Lift the guard that the command names, or delete the pod by hand.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
+      # Most pods that are ignored or spared are hot on purpose. The sign can change, so it is no label.
+      - alert: CpuReaperSuspectPod
+        expr: |
+          count by (cluster, namespace, workload, dry_run) (
+            label_replace(
+              max_over_time(cpu_reaper_suspect_held{reason!~"ignored|spared"}[5m]), "dry_run", "", "dry_run", "false"
+            )
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload }} in {{ $labels.namespace }}
+            looks stuck, and is left running.
+          description: >-
+            It has been a suspect for ten minutes or more. Honest work can look the same, so a person has to
+            decide.{{ with printf
+            "cpu_reaper_suspect_held{cluster=%q, namespace=%q, workload=%q, location!=''}"
+            $labels.cluster $labels.namespace $labels.workload | query }}
+            It runs in {{ first . | label "location" }}.{{ end }}
+          action: Delete the pod if it is stuck. Name the function in its annotation stuck-in or working-in.
+          command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
       - alert: CpuReaperKillLoop
         expr: |
           sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0

@@ -52,6 +52,7 @@ ClusterCpuReaperPolicy:
     spare:
     - string
     startupGraceSeconds: integer
+    suspectForSeconds: integer
     suspend: boolean
     thresholdCpu: any
     thresholdPercent: integer
@@ -61,8 +62,8 @@ ClusterCpuReaperPolicy:
     "containers", "dryRun", "forSeconds", "gracePeriodSeconds",
     "keepSeconds", "namespaceSelector", "nodeSelector", "onlyIfStuck",
     "podSelector", "replaceTimeoutSeconds", "requireLimits", "scope",
-    "spare", "startupGraceSeconds", "suspend", "thresholdCpu",
-    "thresholdPercent"]), "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item,
+    "spare", "startupGraceSeconds", "suspectForSeconds", "suspend",
+    "thresholdCpu", "thresholdPercent"]), "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item,
     item.map(name, !(name in ["begin", "days", "end", "name",
     "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths,
     paths != "") + variables.spec[?"budget"].orValue({}).map(name,
@@ -129,6 +130,7 @@ CpuReaperPolicy:
     spare:
     - string
     startupGraceSeconds: integer
+    suspectForSeconds: integer
     suspend: boolean
     thresholdCpu: any
     thresholdPercent: integer
@@ -138,8 +140,8 @@ CpuReaperPolicy:
     "containers", "dryRun", "forSeconds", "gracePeriodSeconds",
     "keepSeconds", "nodeSelector", "onlyIfStuck", "podSelector",
     "replaceTimeoutSeconds", "requireLimits", "scope", "spare",
-    "startupGraceSeconds", "suspend", "thresholdCpu", "thresholdPercent"]),
-    "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item,
+    "startupGraceSeconds", "suspectForSeconds", "suspend", "thresholdCpu",
+    "thresholdPercent"]), "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item,
     item.map(name, !(name in ["begin", "days", "end", "name",
     "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths,
     paths != "") + variables.spec[?"budget"].orValue({}).map(name,

@@ -137,7 +137,7 @@ spec:
         - name: inspector
           image: {{ include "cpu-reaper.image" $ | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [/cpu-reaper-inspector, serve, --socket=/run/inspector/socket]
+          command: [/cpu-reaper-inspector, serve, --socket=/run/inspector/socket, --sys-kernel=/host/kernel]
           {{- with $inspector.resources }}
           resources:
             {{- toYaml . | nindent 12 }}
@@ -154,6 +154,10 @@ spec:
           volumeMounts:
             - name: inspector
               mountPath: /run/inspector
+            - name: kernel
+              mountPath: /host/kernel
+              readOnly: true
+              recursiveReadOnly: IfPossible
             # A container that has a mount here gets no token.
             - name: no-token
               mountPath: /var/run/secrets/kubernetes.io/serviceaccount
@@ -165,6 +169,11 @@ spec:
           emptyDir: {}
         - name: no-token
           emptyDir: {}
+        # For tracefs. Every node has the folder above it, so the pod also starts where tracefs is missing.
+        - name: kernel
+          hostPath:
+            path: /sys/kernel
+            type: Directory
         {{- end }}
         {{- if .Values.diagnosis.enabled }}
         - name: proc

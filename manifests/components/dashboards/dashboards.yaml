@@ -758,7 +758,7 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
-          "description": "Whether it was stuck or working, while it stayed hot.",
+          "description": "Whether it was stuck, a suspect or working, while it stayed hot.",
           "fieldConfig": {
             "defaults": {
               "custom": {

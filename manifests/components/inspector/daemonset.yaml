@@ -24,6 +24,7 @@ spec:
             - /cpu-reaper-inspector
             - serve
             - --socket=/run/inspector/socket
+            - --sys-kernel=/host/kernel
           resources:
             limits:
               memory: 256Mi
@@ -45,6 +46,10 @@ spec:
           volumeMounts:
             - name: inspector
               mountPath: /run/inspector
+            - name: kernel
+              mountPath: /host/kernel
+              readOnly: true
+              recursiveReadOnly: IfPossible
             - name: no-token
               mountPath: /var/run/secrets/kubernetes.io/serviceaccount
               readOnly: true
@@ -53,3 +58,7 @@ spec:
           emptyDir: {}
         - name: no-token
           emptyDir: {}
+        - name: kernel
+          hostPath:
+            path: /sys/kernel
+            type: Directory

@@ -53,6 +53,28 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: CpuReaperSuspectPod
+      annotations:
+        action: Delete the pod if it is stuck. Name the function in its annotation stuck-in
+          or working-in.
+        command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload
+          }}
+        description: It has been a suspect for ten minutes or more. Honest work can
+          look the same, so a person has to decide.{{ with printf "cpu_reaper_suspect_held{cluster=%q,
+          namespace=%q, workload=%q, location!=''}" $labels.cluster $labels.namespace
+          $labels.workload | query }} It runs in {{ first . | label "location" }}.{{
+          end }}
+        summary: '{{ if $labels.dry_run }}Dry run: {{ end }}A pod of {{ $labels.workload
+          }} in {{ $labels.namespace }} looks stuck, and is left running.'
+      expr: |
+        count by (cluster, namespace, workload, dry_run) (
+          label_replace(
+            max_over_time(cpu_reaper_suspect_held{reason!~"ignored|spared"}[5m]), "dry_run", "", "dry_run", "false"
+          )
+        )
+      for: 15m
+      labels:
+        severity: warning
     - alert: CpuReaperKillLoop
       annotations:
         action: Roll back the workload's last change, or raise its limit. The command

@@ -363,6 +363,15 @@ spec:
                 maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
+              suspectForSeconds:
+                description: >-
+                  Under onlyIfStuck, also reap a pod that has been a suspect for this long. That
+                  can be honest work which reads and writes nothing. It is at least forSeconds.
+                  Absent means never.
+                format: int64
+                maximum: 86400.0
+                minimum: 1.0
+                type: integer
               suspend:
                 default: false
                 description: Measure, but never act.
@@ -549,7 +558,7 @@ spec:
                               type: array
                               x-kubernetes-list-type: atomic
                             verdict:
-                              description: stuck, working or unknown.
+                              description: stuck, suspect, working or unknown.
                               type: string
                           type: object
                         durationSeconds:
@@ -1049,6 +1058,15 @@ spec:
                 maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
+              suspectForSeconds:
+                description: >-
+                  Under onlyIfStuck, also reap a pod that has been a suspect for this long. That
+                  can be honest work which reads and writes nothing. It is at least forSeconds.
+                  Absent means never.
+                format: int64
+                maximum: 86400.0
+                minimum: 1.0
+                type: integer
               suspend:
                 default: false
                 description: Measure, but never act.
@@ -1235,7 +1253,7 @@ spec:
                               type: array
                               x-kubernetes-list-type: atomic
                             verdict:
-                              description: stuck, working or unknown.
+                              description: stuck, suspect, working or unknown.
                               type: string
                           type: object
                         durationSeconds:
@@ -1357,6 +1375,9 @@ spec:
     - jsonPath: .status.stuckHolds
       name: Stuck-Holds
       type: integer
+    - jsonPath: .status.suspects
+      name: Suspects
+      type: integer
     - jsonPath: .status.undiagnosed
       name: Undiagnosed
       type: integer
@@ -1425,8 +1446,8 @@ spec:
                 type: integer
               incidents:
                 description: >-
-                  The last ten, newest first. Undiagnosed pods make room first, and then other
-                  holds.
+                  The last ten, newest first. Undiagnosed pods make room first, then suspects,
+                  and then other holds.
                 items:
                   properties:
                     action:
@@ -1519,7 +1540,7 @@ spec:
                               type: array
                               x-kubernetes-list-type: atomic
                             verdict:
-                              description: stuck, working or unknown.
+                              description: stuck, suspect, working or unknown.
                               type: string
                           type: object
                         durationSeconds:
@@ -1622,7 +1643,33 @@ spec:
                       format: int64
                       type: integer
                     sign:
-                      description: The sign by which it was called stuck.
+                      description: The sign by which it was called stuck or a suspect.
+                      type: string
+                    time:
+                      description: When the pod had calmed down.
+                      format: date-time
+                      type: string
+                  required:
+                  - time
+                  - pod
+                  - sign
+                  - seconds
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              longestSuspectRecoveries:
+                description: The same for suspects. They lengthen only suspectForSeconds.
+                items:
+                  properties:
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    seconds:
+                      description: For how long it had been so.
+                      format: int64
+                      type: integer
+                    sign:
+                      description: The sign by which it was called stuck or a suspect.
                       type: string
                     time:
                       description: When the pod had calmed down.
@@ -1674,10 +1721,16 @@ spec:
                 description: How often a stuck pod was held.
                 minimum: 0.0
                 type: integer
+              suspectRecoveries:
+                description: How often a suspect did.
+                minimum: 0.0
+                type: integer
+              suspects:
+                description: How often a suspect was held.
+                minimum: 0.0
+                type: integer
               undiagnosed:
-                description: >-
-                  How often a pod stayed hot under onlyIfStuck, and was found neither stuck nor
-                  working.
+                description: How often a pod stayed hot under onlyIfStuck, and its verdict was unknown.
                 minimum: 0.0
                 type: integer
             type: object
