@@ -64,12 +64,17 @@ class BarePod:
 
 
 class Inspector:
-    def __init__(self, folder: Path, without: str = "", agent_user: int = 0) -> None:
+    def __init__(self, folder: Path, without: str = "", agent_user: int = 0, has_tracefs: bool = True) -> None:
         """It has the chart's capabilities, but for the one that `without` names."""
         self.socket = folder / "socket"
         rights = "".join(f",+{it}" for it in ("dac_read_search", "perfmon", "sys_ptrace") if it != without)
         command = ["setpriv", f"--bounding-set=-all{rights}", str(INSPECTOR), "serve"]
         command += [f"--socket={self.socket}", f"--agent-user={agent_user}"]
+        (kernel := folder / "kernel").mkdir(exist_ok=True)
+        command += [f"--sys-kernel={kernel}"]
+        if has_tracefs:
+            mount = f'mount --mkdir -t tracefs -o ro none {kernel}/tracing && exec "$@"'
+            command = ["unshare", "--mount", "sh", "-c", mount, "sh", *command]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE)
         self.first_log_line = self.process.stderr.readline().decode() if self.process.stderr else ""
         if not self.first_log_line.startswith("started"):

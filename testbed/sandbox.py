@@ -90,6 +90,7 @@ def furnish() -> None:
     # Mounted anew, each hierarchy has the cluster's cgroup as its root.
     sh("umount", "--recursive", "/sys")
     sh("mount", "-t", "sysfs", "none", "/sys")
+    sh("mount", "-t", "tracefs", "none", "/sys/kernel/tracing")
     sh("mount", "-t", "tmpfs", "none", "/sys/fs/cgroup")
     for place, kind, options in mounts:
         sh("mount", "--mkdir", "-t", kind, "-o", options, "none", place)

@@ -10,7 +10,7 @@ from testbed.zoo import programs
 
 @pytest.fixture(scope="session")
 def zoo():
-    programs.build({f"hot-{language}" for language in ("c", "cpp", "go", "java", "rust")})
+    programs.build({"calls", *(f"hot-{language}" for language in ("c", "cpp", "go", "java", "rust"))})
     return programs.BUILT
 
 

@@ -8,7 +8,7 @@ PYTHON = "/usr/bin/python3 hot.py"
 LOCATIONS = {
     "./hot-c drain": "drain (hot.c:19)",
     "./hot-cpp read_numbers": "shop::read_numbers (held_out.cpp:17)",
-    "./hot-go watch": "main.watch (hot.go:22)",
+    "./hot-go watch": "main.watch (hot.go:23)",
     "./hot-rust drain": "hot::drain (hot.rs:9)",
     f"{PYTHON} validate_email": "validate_email (hot.py:17)",
     "ruby hot.rb drain": "drain (hot.rb:13)",
@@ -44,7 +44,7 @@ def test_the_stack_names_the_looping_function_and_its_line_in_each_language(insp
 def test_a_stripped_go_program_alone_in_its_root_shows_even_what_was_inlined(inspector, start, zoo, tmp_path):
     shutil.copy(zoo / "hot-go", tmp_path)
     stack = stack_when(inspector, start(f"chroot {tmp_path} /hot-go follow"), lambda stack: "location" in stack)
-    assert stack["frames"][:2] == ["main.last (hot.go:47)", "main.follow (hot.go:56)"]
+    assert stack["frames"][:2] == ["main.last (hot.go:48)", "main.follow (hot.go:57)"]
 
 
 def test_without_names_it_gives_the_command_that_gets_them(inspector, start):
@@ -69,16 +69,14 @@ def test_loops_repeat_and_computations_never_do(inspector, start):
         "sh -c 'until [ -e never ]; do :; done'",
     ]
     pods = {command: start(command, 50) for command in loops + others}
-    longest, reads_files = dict.fromkeys(pods, 0), set()
+    longest = dict.fromkeys(pods, 0)
 
     def loops_have_repeated():
         for command, pod in pods.items():
             found = inspector.ask(pod)
             longest[command] = max(longest[command], found.get("repetition", {}).get("millis", 0))
-            reads_files.update([command] if found["fileBytesPerCpuSecond"] else [])
         return all(longest[command] >= 20_000 for command in loops)
 
     until(f"the loops to repeat: {longest}", loops_have_repeated, 120, 1)
     assert {command: longest[command] for command in others} == dict.fromkeys(others, 0)
-    assert reads_files == {f"{PYTHON} scan_file"}
     assert "repetition" not in inspector.ask(pods[loops[0]], begins_heat=True)

@@ -64,8 +64,11 @@ def test_a_process_that_ends_during_a_look_gives_no_stack(inspector, start):
     pod = started(start("./hot-c count", 10), "hot-c")
     target = pod.target()
     inspector.ask(pod, target)
-    (look,) = until("a look", inspector.looks, every=0.01)
-    until("it to sample", lambda: "perf_event" in Path(f"/proc/{look}/maps").read_text(), every=0.01)
+
+    def is_sampling(child):
+        return "perf_event" in Path(f"/proc/{child}/maps").read_text()
+
+    until("the count and a look", lambda: sum(map(is_sampling, inspector.looks())) == 2, every=0.01)
     pod.process.kill()
     pod.limit(1000)
     pod.process.wait()
@@ -107,7 +110,8 @@ def test_a_pod_that_forks_without_end_has_one_look_at_a_time_and_does_not_repeat
     pod, other = start("sh -c 'while :; do (:); done'"), start("./hot-c drain")
 
     def other_repeats():
-        assert "repetition" not in inspector.ask(pod) and len(inspector.looks()) <= 2
+        # Each pod has one look and one count.
+        assert "repetition" not in inspector.ask(pod) and len(inspector.looks()) <= 4
         return inspector.ask(other).get("repetition", {}).get("millis", 0) > 8000
 
     until("the other pod to repeat", other_repeats, every=0.05)
@@ -148,8 +152,8 @@ def test_killing_the_inspector_in_mid_look_ends_the_look_and_stops_nothing(start
     until("the loop to begin", lambda: ticks() > 40)
     with contextlib.closing(Inspector(tmp_path)) as inspector:
         inspector.ask(pod)
-        (look,) = until("a look", inspector.looks, every=0.01)
-    until("the look to end", lambda: not Path(f"/proc/{look}/exe").exists(), 3)
+        children = until("the count and a look", lambda: len(found := inspector.looks()) == 2 and found, every=0.01)
+    until("both to end", lambda: not any(Path(f"/proc/{child}/exe").exists() for child in children), 3)
     before = ticks()
     until("the pod to run on", lambda: ticks() > before + 5)
     with contextlib.closing(Inspector(tmp_path)) as again:

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"crypto/aes"
+	"crypto/sha256"
 	"math/rand"
 	"net/http"
 	"os"
@@ -122,11 +123,61 @@ func awaitWorker() {
 	}
 }
 
+// Its assembly overwrites the register that names the goroutine.
+func digest() {
+	for block := make([]byte, 1<<16); ; {
+		block[0] = sha256.Sum256(block)[0]
+	}
+}
+
+func compute() {
+	for round := 0; round < 5e6; round++ {
+		total++
+	}
+}
+
+func echo() {
+	reader, writer, _ := os.Pipe()
+	writer.WriteString("ping")
+	reader.Read(make([]byte, 4))
+	reader.Close()
+	writer.Close()
+}
+
+func talk() {
+	for ; ; echo() {
+		compute()
+	}
+}
+
+// Another goroutine does its input and output.
+func delegate() {
+	for done := make(chan bool); ; <-done {
+		compute()
+		go func() { echo(); done <- true }()
+	}
+}
+
+func spawn() {
+	for done := make(chan bool); ; <-done {
+		go func() { compute(); done <- true }()
+	}
+}
+
 func main() {
+	if os.Args[1] == "beside-talk" {
+		os.Args = os.Args[1:]
+		go func() {
+			for range time.Tick(50 * time.Millisecond) {
+				echo()
+			}
+		}()
+	}
 	run := map[string]func(){
 		"watch": watch, "reconcile": reconcile, "follow": follow, "drain": drain,
 		"count": count, "tally": tally, "pipeline": pipeline, "encrypt": encrypt, "shuffle": shuffle,
 		"stages": stages, "awaitWorker": awaitWorker,
+		"digest": digest, "talk": talk, "delegate": delegate, "spawn": spawn,
 	}[os.Args[1]]
 	if len(os.Args) == 2 {
 		run()
