@@ -1,4 +1,4 @@
-"""Prints the diagnosis of each case, and fails if a busy pod was ever called stuck."""
+"""Prints the diagnosis of each case, and fails if a healthy pod was ever called stuck, or no stuck one was found."""
 
 import argparse
 import contextlib
@@ -14,11 +14,12 @@ from pathlib import Path
 from .. import AGENT, LOGS, ROOT, api
 from ..agent import port_forward
 from ..objects import BUSY, container, pod
-from . import basic, brokers, frameworks, loops, open_connections
-from .case import Truth
-from .run import FOR_SECONDS, Result, Run
+from . import basic, brokers, deployed, frameworks, loops, open_connections
+from .run import FOR_SECONDS, GRAVITY, Result, Run
 
 GROUPS = {
+    "deployed": deployed.CASES,
+    "healthy": deployed.HEALTHY,
     "basic": basic.CASES,
     "servers": frameworks.SERVERS,
     "consumers": frameworks.CONSUMERS,
@@ -54,13 +55,26 @@ def recording(url: str, trace: Path) -> Iterator[None]:
 
 
 def table(results: list[Result]) -> str:
-    lines = [f"{'case':<42}{'truth':<9}{'verdict':<9}{'sign':<23}{'after':<7}location"]
+    lines = [f"{'case':<42}{'truth':<10}{'verdict':<9}{'sign':<23}{'after':<7}location"]
     for result in results:
-        after = "-" if result.stuck_after is None else f"{result.stuck_after:.0f}"
-        verdict, sign = result.diagnosis.get("verdict", "not-hot"), result.diagnosis.get("sign", "-")
+        after = "-" if result.found_after is None else f"{result.found_after:.0f}"
+        verdict, sign = result.verdict, result.diagnosis.get("sign", "-")
         location = result.diagnosis.get("stack", {}).get("location", "-")
-        lines.append(f"{result.case.name:<42}{result.case.truth:<9}{verdict:<9}{sign:<23}{after:<7}{location}")
+        lines.append(f"{result.case.name:<42}{result.case.truth:<10}{verdict:<9}{sign:<23}{after:<7}{location}")
     return "\n".join(lines) + "\n"
+
+
+def faults_of(results: list[Result], group: str) -> Iterator[str]:
+    for result in results:
+        is_healthy = result.case.truth.is_healthy()
+        if is_healthy and result.verdict == "stuck":
+            yield f"{result.case.name} is healthy, and was called stuck, as {result.diagnosis['reason']}"
+        # On a full node, a healthy pod is hot only while one of its threads wants a whole core.
+        elif not result.diagnosis and not (is_healthy and group == "starved"):
+            yield f"{result.case.name} never stayed hot"
+    runaways = [result for result in results if not result.case.truth.is_healthy()]
+    if runaways and not any(result.verdict in GRAVITY for result in runaways):
+        yield "no stuck pod was found"
 
 
 def main() -> int:
@@ -74,8 +88,11 @@ def main() -> int:
     cases = [case for case in GROUPS[arguments.group] if re.search(arguments.pattern, case.name)]
     name = arguments.group + "-inspected" * arguments.inspector
     api.create_namespace("zoo")
-    if arguments.group not in ("basic", "open-connections", "loops", "loops-held-out"):
+    if arguments.group not in ("deployed", "basic", "open-connections", "loops", "loops-held-out"):
         brokers.start()
+    if arguments.group == "deployed":
+        deployed.start_collector()
+        deployed.let_controllers_in()
     if arguments.group == "starved":
         fill_the_node()
     with contextlib.ExitStack() as stack:
@@ -91,10 +108,9 @@ def main() -> int:
     print(table(results))
     if arguments.keep:
         (arguments.keep / f"{name}.txt").write_text(table(results))
-    is_wrong = [result.case.truth == Truth.BUSY and "stuck" in result.verdicts for result in results]
-    # On a full node, a busy pod is hot only while one of its threads wants a whole core.
-    must_be_hot = [it for it in results if arguments.group != "starved" or it.case.truth != Truth.BUSY]
-    return any(is_wrong) or not all(result.diagnosis for result in must_be_hot)
+    faults = list(faults_of(results, arguments.group))
+    print(*faults, sep="\n", file=sys.stderr)
+    return bool(faults)
 
 
 if __name__ == "__main__":

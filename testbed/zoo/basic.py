@@ -3,7 +3,7 @@
 from .case import CALM_SECONDS, HEAVY, NOBODY, PER_REQUEST, USUAL, Case, Ready, Truth, probed
 from .clients import after, arrivals, flood, keep_alive, messages, once, together
 
-BUSY, STUCK, LOOPING = Truth
+BUSY, SILENT, STUCK, LOOPING, _ = Truth
 # As many connections in both, and nearly as many answers.
 SOME_SLOW = together(USUAL, keep_alive("/", 2, 1))
 SOME_HEAVY = together(USUAL, keep_alive("/heavy", 2, 0, patience=30))
@@ -59,10 +59,10 @@ CASES = [
     Case("python-host-network", "python", BUSY, HEAVY, spec={"hostNetwork": True}),
     Case("jobs-slow-requests", "jobs threads", BUSY, keep_alive("/slow", 2, 0, patience=60), calm_goes_on=False),
     Case("jobs-leaked-socket-then-heavy", "jobs threads", BUSY, keep_alive("/heavy", 1, 0), calm=LEAKING),
-    Case("jobs-traffic-stops", "jobs threads", BUSY, once("/batch"), calm_goes_on=False),
-    Case("jobs-only-probes", "jobs one-thread", BUSY, once("/block"), calm=NOBODY, container=probed(1)),
+    Case("jobs-traffic-stops", "jobs threads", SILENT, once("/batch"), calm_goes_on=False),
+    Case("jobs-only-probes", "jobs one-thread", SILENT, once("/block"), calm=NOBODY, container=probed(1)),
     consumer("jobs-consumer-of-more", 400, 50_000),
     consumer("jobs-consumer-of-harder", 20, 10**7),
-    Case("jobs-slow-warm-up", "jobs warm-up", BUSY, NOBODY, ready=Ready.RUNS, calm_seconds=0),
-    Case("jobs-computation", "jobs compute", BUSY, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=0),
+    Case("jobs-slow-warm-up", "jobs warm-up", SILENT, NOBODY, ready=Ready.RUNS, calm_seconds=0),
+    Case("jobs-computation", "jobs compute", SILENT, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=0),
 ]

@@ -14,11 +14,19 @@ HEAVY = keep_alive("/heavy", 3, 0.02)
 
 
 class Truth(StrEnum):
+    # Healthy, and its hot thread reads or writes.
     BUSY = "busy"
-    # A server, a pool's worker or a consumer whose own work has stopped.
+    # Healthy, and its hot thread computes, polls or retries with no input or output of its own. It may be a suspect.
+    SILENT = "silent"
+    # Stuck in a way that the diagnosis should prove: in one request, in a loop that changes nothing, or as a whole.
     STUCK = "stuck"
-    # A loop that no client waits on, or one beside work that goes on in the same process.
+    # Stuck in a way that honest work can look like, so it should be at least a suspect.
     LOOPING = "looping"
+    # An event loop that spins and still serves, or answers only errors. It writes, so it passes for working.
+    SPINNING = "spinning"
+
+    def is_healthy(self) -> bool:
+        return self in (Truth.BUSY, Truth.SILENT)
 
 
 class Ready(StrEnum):

@@ -11,7 +11,7 @@ from .brokers import send, stream
 from .case import CALM_SECONDS, HEAVY, NOBODY, PER_REQUEST, USUAL, Case, Ready, Truth, probed
 from .clients import Client, Target, after, arrivals, command, flood, keep_alive, once, together
 
-BUSY, STUCK, LOOPING = Truth
+BUSY, SILENT, STUCK, LOOPING, SPINNING = Truth
 FIVE_A_SECOND = arrivals("/", 5)
 RESETTING = arrivals("/", 5, resets=True)
 SLOW = keep_alive("/slow", 1, 0, patience=60)
@@ -21,12 +21,16 @@ ON_UNIX_SOCKET = {"sidecar": "nginx", "port": 8081}
 BEHIND_NGINX = {"sidecar": "nginx", "port": 8082}
 BEHIND_HAPROXY = {"sidecar": "haproxy", "port": 8081}
 BEHIND_FASTCGI = {"sidecar": "nginx", "port": 8083}
+SILENT_JOBS = ("reindex", "offline", "long-query", "idle-starved")
 
 
 def server(name: str, program: str, stuck: dict[str, Client], busy: dict[str, Client], **more: Any) -> list[Case]:
     more = {"calm": FIVE_A_SECOND} | more
-    kinds = ((STUCK, stuck), (BUSY, busy))
-    return [Case(f"{name}-{how}", program, truth, hot, **more) for truth, each in kinds for how, hot in each.items()]
+    # Only a framework's frames show that a consumer is still in one job.
+    trapped = LOOPING if "consumer" in program or program == "bunny" else STUCK
+    truths = {how: LOOPING if how in ("log", "redial") else trapped for how in stuck}
+    truths |= {how: SILENT if how in SILENT_JOBS else BUSY for how in busy}
+    return [Case(f"{name}-{how}", program, truths[how], hot, **more) for how, hot in (stuck | busy).items()]
 
 
 def traps(*works: str) -> dict[str, Client]:
@@ -119,22 +123,22 @@ SERVERS = [
     ),
     *server("postgres", "postgres", {"abandoned": sql(ENDLESS, patience=3)}, {"long-query": sql(ENDLESS)}, **POSTGRES),
     *server("redis", "redis", {}, {"flood": command("redis-benchmark", "-h", "{host}", "-l", "-t", "incr")}, **REDIS),
-    Case("redis-lua", "redis", LOOPING, redis("eval", "while true do end", "0"), **REDIS),
-    Case("shell-while-true", "shell", LOOPING, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=0),
+    Case("redis-lua", "redis", SPINNING, redis("eval", "while true do end", "0"), **REDIS),
+    Case("shell-while-true", "shell", STUCK, NOBODY, calm=NOBODY, ready=Ready.RUNS, calm_seconds=0),
     Case(
         "gunicorn-loading",
         "gunicorn 'web:loading()'",
-        BUSY,
+        SILENT,
         FIVE_A_SECOND,
         calm=NOBODY,
         ready=Ready.RUNS,
         calm_seconds=0,
     ),
-    Case("jobs-load-model", "jobs load-model", BUSY, NOBODY, calm=FIVE_A_SECOND, ready=Ready.RUNS, calm_seconds=42),
+    Case("jobs-load-model", "jobs load-model", SILENT, NOBODY, calm=FIVE_A_SECOND, ready=Ready.RUNS, calm_seconds=42),
     Case("jobs-connection-limit", "jobs limited", BUSY, together(HEAVY, FIVE_A_SECOND), calm_goes_on=False),
-    Case("jobs-polls-and-traffic-stops", "jobs poll", BUSY, NOBODY, calm_goes_on=False, calm_seconds=25),
+    Case("jobs-polls-and-traffic-stops", "jobs poll", SILENT, NOBODY, calm_goes_on=False, calm_seconds=25),
     Case("jobs-leak-then-one-turns-heavy", "jobs threads", BUSY, ONE_TURNS_HEAVY, calm=LEAKS_LATE, calm_goes_on=False),
-    Case("jobs-leak-then-background-job", "jobs threads", BUSY, once("/batch"), calm=LEAKS_LATE),
+    Case("jobs-leak-then-background-job", "jobs threads", SILENT, once("/batch"), calm=LEAKS_LATE),
     Case("jobs-heavy-then-leak", "jobs threads", BUSY, together(keep_alive("/heavy", 1, 0), after(6, once("/forget")))),
 ]
 CONSUMERS = [
@@ -232,4 +236,8 @@ BEFORE_THE_AGENT = again(
 )
 # Two connections open together, so the busy one's thread is as old as the other's unanswered request.
 LEAK_AND_HEAVY = together(once("/forget"), keep_alive("/heavy", 1, 0, patience=30))
-BEFORE_THE_AGENT += [Case("jobs-leak-and-heavy-together-early", "jobs threads", Truth.BUSY, LEAK_AND_HEAVY)]
+BEFORE_THE_AGENT += [Case("jobs-leak-and-heavy-together-early", "jobs threads", BUSY, LEAK_AND_HEAVY)]
+BACKLOG_AND_LEAK = together(send("redis", "heavy", 2000), once("/forget"))
+BEFORE_THE_AGENT += [
+    Case("consumer-backlog-and-leak-early", "leaky-consumer", BUSY, BACKLOG_AND_LEAK, calm=stream("redis", "ok", 4))
+]

@@ -3,7 +3,7 @@
 from .case import NOBODY, PER_REQUEST, Case, Ready, Truth
 from .clients import once
 
-BUSY, STUCK, LOOPING = Truth
+BUSY, SILENT, STUCK, *_ = Truth
 
 
 def alone(truth: Truth, name: str, command: str) -> Case:
@@ -38,31 +38,32 @@ def name_of(program: str, function: str) -> str:
 
 
 CASES = [
-    *beside_a_server(LOOPING, "hot-java", "follow pollQueue"),
-    *beside_a_server(LOOPING, "hot-go", "watch reconcile follow drain"),
-    *beside_a_server(LOOPING, "hot-python", "parse drain"),
-    *beside_a_server(BUSY, "hot-java", "count orbit factor spinWait"),
-    *beside_a_server(BUSY, "hot-go", "count tally pipeline encrypt shuffle stages awaitWorker"),
-    *beside_a_server(BUSY, "hot-python", "count fibonacci queens same_sum frequencies"),
-    *each(LOOPING, "hot-python", "parse follow poll_queue"),
-    *each(LOOPING, "hot-c", "drain parse"),
-    *each(LOOPING, "hot-rust", "drain"),
-    *each(LOOPING, "hot-ruby", "follow drain"),
-    *each(LOOPING, "hot-node", "follow parse"),
+    *beside_a_server(STUCK, "hot-java", "follow pollQueue"),
+    *beside_a_server(STUCK, "hot-go", "watch reconcile follow drain"),
+    *beside_a_server(STUCK, "hot-python", "parse drain"),
+    *beside_a_server(SILENT, "hot-java", "count orbit factor spinWait"),
+    *beside_a_server(SILENT, "hot-go", "count tally pipeline encrypt shuffle stages awaitWorker"),
+    *beside_a_server(SILENT, "hot-python", "count fibonacci queens same_sum frequencies"),
+    *each(STUCK, "hot-python", "parse follow poll_queue"),
+    *each(STUCK, "hot-c", "drain parse"),
+    *each(STUCK, "hot-rust", "drain"),
+    *each(STUCK, "hot-ruby", "follow drain"),
+    *each(STUCK, "hot-node", "follow parse"),
     *tools(
-        LOOPING,
+        STUCK,
         bash_while_true="bash -c 'while true; do :; done'",
         php_while_true="php -n -r 'while (true) {}'",
         perl_while_true="perl -e '1 while 1'",
     ),
-    *each(BUSY, "hot-python", "count primes permutations stretch_key simulate encode scan_file"),
-    *each(BUSY, "hot-c", "count orbit series multiply rounds await_worker poll_shared"),
-    from_its_start(BUSY, "c-poll-datagrams", "hot-c poll_datagrams"),
-    *each(BUSY, "hot-rust", "collatz"),
-    *each(BUSY, "hot-ruby", "count fibonacci"),
-    *each(BUSY, "hot-node", "count fibonacci"),
+    *each(SILENT, "hot-python", "count primes permutations stretch_key simulate encode"),
+    *each(BUSY, "hot-python", "scan_file"),
+    *each(SILENT, "hot-c", "count orbit series multiply rounds await_worker poll_shared"),
+    from_its_start(SILENT, "c-poll-datagrams", "hot-c poll_datagrams"),
+    *each(SILENT, "hot-rust", "collatz"),
+    *each(SILENT, "hot-ruby", "count fibonacci"),
+    *each(SILENT, "hot-node", "count fibonacci"),
     *tools(
-        BUSY,
+        SILENT,
         bash_count="bash -c 'for ((i = 0; ; i++)); do :; done'",
         shell_awaits_file="sh -c '(sleep 999; touch /tmp/ready) & until [ -e /tmp/ready ]; do :; done'",
         openssl_aes="openssl speed -seconds 999 -evp aes-128-cbc",
@@ -72,27 +73,30 @@ CASES = [
 NUMBERS = "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n"
 # These were not run until the rule was settled.
 HELD_OUT = [
-    *each(LOOPING, "held-out-python", "paginate requeue strip_tags hung_up"),
-    *each(LOOPING, "hot-cpp", "read_numbers resolve"),
+    *each(STUCK, "held-out-python", "paginate requeue strip_tags hung_up"),
+    *each(STUCK, "hot-cpp", "read_numbers resolve"),
     *tools(
-        LOOPING,
+        STUCK,
         lua_while_true="lua -e 'while true do end'",
         awk_end_of_file='mawk \'BEGIN { while (line != "end") getline line <"/dev/null" }\'',
         sed_branches="sed -e :again -e 'b again' /etc/passwd",
         ruby_retries="ruby -e 'begin; Integer(%q(x)); rescue ArgumentError; retry; end'",
         node_splits="node -e 'for (let at = 0; at < 9; ) if (process.title[at] == 1) at++'",
     ),
-    *each(BUSY, "held-out-python", "hanoi integrate life schedule digits compress matrices"),
-    *each(BUSY, "hot-cpp", "arrange escape count_bytes poll_politely poll_until_due"),
+    *each(SILENT, "held-out-python", "hanoi integrate life schedule digits compress matrices"),
+    *each(SILENT, "hot-cpp", "arrange escape count_bytes poll_politely poll_until_due"),
     *tools(
-        BUSY,
+        SILENT,
         lua_count="lua -e 'local n = 0.5 while n > 0 do n = n + 1 end'",
         awk_count="mawk 'BEGIN { for (n = 0; n >= 0; n++) ; }'",
         shell_count="sh -c 'n=0; while :; do n=$((n + 1)); done'",
         sqlite_count=f"sqlite3 :memory: '{NUMBERS}'",
+        node_integrate="node -e 'for (let at = 0, area = 0; at < 1e12; at += 1e-3) area += at'",
+    ),
+    *tools(
+        BUSY,
         xz_zeros="/usr/bin/xz -1 --stdout </dev/zero >/dev/null",
         sha256_zeros="sha256sum /dev/zero",
         dd_zeros="dd if=/dev/zero of=/dev/null",
-        node_integrate="node -e 'for (let at = 0, area = 0; at < 1e12; at += 1e-3) area += at'",
     ),
 ]

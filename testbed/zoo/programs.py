@@ -36,6 +36,20 @@ INITDB = f"""[ -d pgdata ] || {{ data=$(mktemp -d) && chown 65534 $data &&
     {AS_NOBODY} {POSTGRES}/initdb --no-sync --no-locale --username=postgres $data &&
     echo 'host all all all trust' >>$data/pg_hba.conf && mv $data pgdata; }}"""
 JARS = ":".join(f"/usr/share/java/{name}.jar" for name in ("amqp-client", "slf4j-api", "slf4j-nop"))
+SERVICE_JARS = ":".join(
+    jar
+    for pattern in (
+        "tomcat10-embed-core",
+        "jakarta-annotation-api",
+        "grpc-*[a-z]",
+        "netty-*[a-z2]",
+        "guava",
+        "perfmark-api",
+    )
+    for jar in sorted(glob.glob(f"/usr/share/java/{pattern}.jar"))
+)
+GO_FROM_DEBIAN = "GO111MODULE=off GOPATH=/usr/share/gocode go"
+GUNICORN_SERVICE = "/usr/bin/python3 -m gunicorn --timeout=0 --bind=:8080 --threads=4 --keep-alive=60 service"
 CELERY = "/usr/bin/python3 -m celery -A tasks worker --without-mingle --without-gossip"
 PROGRAMS = {
     # Servers of a few lines, with no framework.
@@ -52,6 +66,7 @@ PROGRAMS = {
     "shell": Program("sh -c 'while true; do :; done'"),
     # Endless loops and long computations.
     "hot-c": Program("/zoo/hot-c", "cc -O2 -g -o hot-c hot.c -lm -lpthread"),
+    "calls": Program("/zoo/calls", "cc -O1 -o calls calls.c -lpthread"),
     "hot-cpp": Program("/zoo/hot-cpp", "c++ -O2 -g -o hot-cpp held_out.cpp -lpthread"),
     "hot-go": Program("/zoo/hot-go", "CGO_ENABLED=0 go build -ldflags='-s -w' -o hot-go hot.go"),
     "hot-java": Program("java -Xmx32m -cp /zoo Hot", "javac Hot.java", 100),
@@ -78,22 +93,32 @@ PROGRAMS = {
         "/usr/bin/python3 -m uvicorn web:asgi --host=0.0.0.0 --port=8080 --lifespan=off --no-access-log"
     ),
     "uwsgi": Program("uwsgi-core --plugin=/usr/lib/uwsgi/plugins/python3 --http-socket=:8080 --module=web -L --master"),
+    # Services as people deploy them, and healthy programs that look stuck.
+    "go-service": Program("/zoo/go-service", f"{GO_FROM_DEBIAN} build -o go-service service.go", 100),
+    "gunicorn-service": Program(GUNICORN_SERVICE, "", 100),
+    "gunicorn-grpc-service": Program(f"env GRPC=1 {GUNICORN_SERVICE}", "", 100),
+    "java-service": Program(
+        f"java -Xmx64m -XX:TieredStopAtLevel=1 -cp /zoo:{SERVICE_JARS} Service",
+        f"javac -cp {SERVICE_JARS} Service.java",
+        200,
+    ),
+    "healthy": Program("", "cc -O2 -o echo_poll healthy/echo_poll.c", 60),
     # Consumers.
     "bunny": Program("ruby /zoo/consumer.rb"),
     "celery-amqp": Program(f"env BROKER_URL=amqp://$BROKERS {CELERY}", "", 100),
     "celery-redis": Program(f"env BROKER_URL=redis://$BROKERS {CELERY}", "", 100),
-    "go-consumer": Program(
-        "/zoo/go-consumer", "GO111MODULE=off GOPATH=/usr/share/gocode go build -o go-consumer consumer.go"
-    ),
+    "go-consumer": Program("/zoo/go-consumer", f"{GO_FROM_DEBIAN} build -o go-consumer consumer.go"),
     "java-consumer": Program(
         f"java -Xmx32m -XX:TieredStopAtLevel=1 -cp /zoo:{JARS} Worker", f"javac -cp {JARS} Worker.java", 100
     ),
+    "leaky-consumer": Program("/usr/bin/python3 /zoo/healthy/leaky_consumer.py"),
     "node-consumer": Program("node /zoo/consumer.js"),
     "php-consumer": Program("php -n -d extension=igbinary -d extension=redis /zoo/work.php"),
     "python-consumer": Program("/usr/bin/python3 /zoo/consumer.py"),
     "sidekiq": Program("env REDIS_URL=redis://$BROKERS sidekiq --require /zoo/job.rb --queue $QUEUE"),
     # Sidecars.
     "haproxy": Program("haproxy -db -f /zoo/haproxy.cfg", "", 100),
+    "mesh": Program("haproxy -db -f /zoo/mesh.cfg", "", 100),
     "nginx": Program("nginx -e /dev/null -c /zoo/nginx.conf", "", 100),
     "proxy": Program("node /zoo/proxy.js", "", 100),
     "restarting": Program("sh -c 'until rm /tmp/restart 2>/dev/null; do sleep 1; done'"),

@@ -21,18 +21,22 @@ MARGIN = 20
 RULES: Json = {"onlyIfStuck": True, "dryRun": True, "thresholdPercent": 70, "scope": "Container"}
 # Cases begin far enough apart to keep the hot ones to this many millicores.
 HOT_MILLIS = 850
+GRAVITY = {"suspect": 1, "stuck": 2}
 
 
 @dataclass
 class Result:
     case: Case
-    # The first diagnosis that said stuck, or else the last, and every verdict that the pod had at any time.
+    # The first diagnosis with the gravest verdict, or the last if it was never stuck or a suspect.
     diagnosis: Json = field(default_factory=dict)
-    verdicts: set[str] = field(default_factory=set)
     # On the monotonic clock: since when it has been as its name says, with an agent there to see it.
     began: float | None = None
-    stuck_after: float | None = None
+    found_after: float | None = None
     is_finished: bool = False
+
+    @property
+    def verdict(self) -> str:
+        return str(self.diagnosis.get("verdict", "not-hot"))
 
 
 def manifest(case: Case) -> Json:
@@ -108,11 +112,12 @@ class Run:
             self.undecided.add(state["pod"])
         else:
             self.undecided.discard(state["pod"])
-        if (diagnosis := state.get("diagnosis")) and not result.is_finished and "stuck" not in result.verdicts:
-            result.diagnosis = diagnosis
-            result.verdicts.add(diagnosis["verdict"])
-            if diagnosis["verdict"] == "stuck" and result.began:
-                result.stuck_after = time.monotonic() - result.began
+        if (diagnosis := state.get("diagnosis")) and not result.is_finished:
+            so_far, now = GRAVITY.get(result.verdict, 0), GRAVITY.get(diagnosis["verdict"], 0)
+            if now > so_far or so_far == 0:
+                result.diagnosis = diagnosis
+            if now > so_far and result.began:
+                result.found_after = time.monotonic() - result.began
 
     async def start(self, case: Case) -> Target:
         await asyncio.to_thread(api.create, "pods", self.namespace, manifest(case))
