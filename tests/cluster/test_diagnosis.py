@@ -69,7 +69,7 @@ def check_reports(namespace):
     (incident,) = loop["incidents"]
     assert (loop["undiagnosed"], loop["stuckHolds"], loop["dryRuns"]) == (1, 0, 0)
     assert incident["evidence"]["diagnosis"]["threads"][0]["name"] == "sh"
-    assert "without onlyIfStuck" in incident["hold"]["advice"]
+    assert "Turn on the inspector" in incident["hold"]["advice"]
     (spared,) = api.get("cpureaperreports", namespace, "pod-bare")["status"]["incidents"]
     assert (spared["hold"]["reason"], spared["hold"]["advice"]) == ("spared", incident["hold"]["advice"])
 
@@ -86,12 +86,13 @@ def test_stuck_programs_are_reaped_with_evidence_and_busy_ones_never(namespace):
         hanging = pool.submit(hang_every_replica, namespace)
         stalling = pool.submit(stall_twice, f"{namespace}-stall")
         results = Run(zoo, [case for case in CASES if case.name in LIVE]).run(lambda: url)
-    assert {result.case.name: "stuck" in result.verdicts for result in results if result.diagnosis} == {
-        name: name.endswith("stick") for name in LIVE
-    }
-    assert {event["related"]["name"] for event in events(zoo, "WouldReap")} == {"php-stick", "node-stick"}
+    verdicts = {result.case.name: result.verdict for result in results}
+    assert (verdicts["node-stick"], verdicts["php-stick"], verdicts["c-flood"]) == ("stuck", "suspect", "working")
+    assert not {verdicts["python-heavy"], verdicts["node-heavy"]} & {"stuck", "not-hot"}
+    assert {event["related"]["name"] for event in events(zoo, "WouldReap")} == {"node-stick"}
     holds = [event["message"] for event in events(zoo, "ReapHeld")]
     assert any("holds pod c-flood (working)" in message for message in holds), holds
+    assert any("php-stick (undiagnosed)" in message and "Diagnosis: suspect" in message for message in holds), holds
 
     stalling.result()
 

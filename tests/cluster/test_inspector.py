@@ -1,6 +1,7 @@
 """The inspector as the Kustomize component installs it, on pods of another user."""
 
 import os
+import shlex
 import signal
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from testbed import api, until
 from testbed.agent import fetch, series
 from testbed.objects import BUSY, container, controller, pod, policy
 from testbed.zoo import programs
+from testbed.zoo.clients import after, keep_alive, once, together, while_asked
+from testbed.zoo.deployed import PROBES, USUAL
 
 pytestmark = pytest.mark.alone
 
@@ -65,14 +68,56 @@ def test_loops_are_reaped_with_their_line_and_computations_are_not(inspected, na
 
     until("three reaps", lambda: {"go", "python", "shell"} <= reaps().keys(), 150, 1)
     assert not BUSY_ONES.keys() & reaps().keys()
-    assert "Diagnosis: stuck in main.watch (hot.go:22), as" in reaps()["go"] and "Sign: repeats" in reaps()["shell"]
+    assert "Diagnosis: stuck in main.watch (hot.go:23), as" in reaps()["go"] and "Sign: repeats" in reaps()["shell"]
     assert "gdb -p 1 " in reaps()["shell"]
     report = until("a report", lambda: cli("explain", "deploy/python", "-n", namespace).partition("in parse (")[2])
     assert "Stack:     parse (hot.py:2" in report and "<module> (hot.py:" in report
-    assert "main.watch (hot.go:22)" in api.kubectl("get", "crr", "-n", namespace, "-o", "wide")
+    assert "main.watch (hot.go:23)" in api.kubectl("get", "crr", "-n", namespace, "-o", "wide")
     page = fetch(f"{agent_url()}/metrics")[1].decode()
-    assert series(page, "cpu_reaper_reap_timestamp_seconds", sign="repeats", location="main.watch (hot.go:22)")
+    assert series(page, "cpu_reaper_reap_timestamp_seconds", sign="repeats", location="main.watch (hot.go:23)")
     (counting,) = running(namespace, "app=counting", 1)
     assert "It runs in count (hot.py:" in cli("explain", counting["metadata"]["name"], "-n", namespace)
     restarts = {it["name"]: it["restartCount"] for it in agent_pod()["status"]["containerStatuses"]}
     assert restarts == {"cpu-reaper": 0, "inspector": 1}, api.kubectl("logs", "-n", HOME, "daemonset/cpu-reaper")
+
+
+@pytest.mark.ci
+def test_a_stuck_handler_is_reaped_in_a_service_that_serves_and_a_suspect_once_its_owner_says_so(inspected, namespace):
+    asked = {
+        "stuck": once("/loop", 3),
+        "busy": keep_alive("/slow", 1, 0, 30),
+        "bug": once("/solve"),
+        "job": once("/solve"),
+    }
+    programs.build({"go-service"})
+    for name in asked:
+        template = pod(name, programs.container("go-service") | PROBES, volumes=programs.VOLUMES)
+        api.create("deployments", namespace, controller(template))
+    rules = policy("all", onlyIfStuck=True, thresholdPercent=70, forSeconds=15, budget={"cooldownSeconds": 600})
+    api.create("cpureaperpolicies", namespace, rules)
+    pods = {name: running(namespace, f"app={name}", 1)[0] for name in asked}
+    names = {name: item["metadata"]["name"] for name, item in pods.items()}
+
+    def messages(reason, name):
+        return "".join(it["message"] for it in events(namespace, reason) if it["involvedObject"]["name"] == name)
+
+    def decide(name, annotation):
+        until(f"{name} to be a suspect", lambda: "Diagnosis: suspect" in messages("ReapHeld", name), 60, 1)
+        lines = cli("explain", names[name], "-n", namespace).splitlines()
+        (command,) = [line for line in lines if "kubectl annotate" in line and annotation in line]
+        api.run(*shlex.split(command))
+
+    def watch():
+        assert "Sign: request_never_ends" in until("the reap", lambda: messages("Reaped", "stuck"), 100, 1)
+        decide("job", "working-in")
+        decide("bug", "stuck-in")
+        assert "Sign: stuck_in" in until("the suspect's reap", lambda: messages("Reaped", "bug"), 30, 1)
+        until("the job's hold", lambda: "Sign: working_in" in messages("ReapHeld", "job"), 30, 1)
+
+    def clients(target):
+        return together(USUAL, after(35, asked[target.pod.split("-")[0]]))(target)
+
+    while_asked(pods.values(), {8080: clients}, watch)
+    assert "stuck in main." in messages("Reaped", "stuck") and "Sign: reads_or_writes" in messages("ReapHeld", "busy")
+    assert not messages("Reaped", "busy") and not messages("Reaped", "job")
+    assert api.get("cpureaperreports", namespace, "deployment-job")["status"]["suspects"] == 1

@@ -3,7 +3,6 @@
 import time
 
 import pytest
-
 from support import grant_replace
 
 from testbed import api, until

@@ -23,6 +23,7 @@ RULES = {
     # A calm pod is left out of four samples in five.
     "patient": {"forSeconds": 250},
     "stuck": {"forSeconds": 30, "onlyIfStuck": True},
+    "suspect": {"forSeconds": 30, "onlyIfStuck": True, "suspectForSeconds": 30},
     "swap": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace"},
     "keep": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace", "keepSeconds": 20},
 }
@@ -59,7 +60,8 @@ WORKLOADS = {
     "hangs": Workload("swap", slow_to_start("node"), True, USUAL),
     "hangs-kept": Workload("keep", slow_to_start("node"), True, USUAL),
     "thread-hangs": Workload("stuck", programs.container("python"), True, USUAL),
-    "thread-hangs-unseen": Workload("stuck", programs.container("python"), True, USUAL, waits_for_restart=True),
+    # No agent has seen it calm, so other threads may be giving its output.
+    "thread-hangs-unseen": Workload("suspect", programs.container("python"), True, USUAL, waits_for_restart=True),
     "leaks-and-works": Workload("stuck", programs.container("jobs threads"), client=LEAK_AND_JOB),
     "spiky": Workload("plain", container(SPIKES, "50m")),
     "steady": Workload("plain", container(steady(25), "50m")),

@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("daemon_set")
 USUAL = keep_alive("/", 1, 0.5, patience=10)
 # A client that stays connected would have a server with one thread to itself.
 ONE_BY_ONE = arrivals("/", 2, patience=10)
-RULES = {"onlyIfStuck": True, "thresholdPercent": 80, "forSeconds": 30}
+# Without the inspector, a stuck thread or consumer is only a suspect.
+RULES = {"onlyIfStuck": True, "suspectForSeconds": 30, "thresholdPercent": 80, "forSeconds": 30}
 CALM_SECONDS = 60
 # Every file that the agent reads, each after a line with its name.
 READ_FILES = """cd /
@@ -86,7 +87,7 @@ def test_stuck_servers_are_reaped_and_a_busy_one_is_not(namespace):
         )
         keep_files(servers)
         until("two reaps", lambda: len(reaps(namespace)) >= 2, every=3)
-        until("the hold", lambda: "(working)" in api.kubectl("get", "events", "-n", namespace), every=3)
+        until("the hold", lambda: scraped("cpu_reaper_held", pod="busy"), every=3)
 
     while_asked(servers, {8080: clients}, watch)
     signs = {name: line["sign"] for name, line in reaps(namespace).items()}
@@ -111,7 +112,7 @@ def test_a_stuck_consumer_is_reaped_and_one_with_a_backlog_is_not(namespace, tmp
 
             def watch():
                 until("the reap", lambda: reaps(namespace), every=3)
-                until("the hold", lambda: "(working)" in api.kubectl("get", "events", "-n", namespace), every=3)
+                until("the hold", lambda: scraped("cpu_reaper_held", pod="backlog"), every=3)
 
             while_asked(consumers, {0: clients}, watch)
         finally:

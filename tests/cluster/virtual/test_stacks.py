@@ -54,7 +54,7 @@ def test_with_sys_admin_loops_are_reaped_with_their_line_and_a_computation_is_no
     api.create("cpureaperpolicies", namespace, policy("stuck", onlyIfStuck=True, thresholdPercent=80, forSeconds=30))
     until("two reaps", lambda: len(reaps(namespace)) >= 2, every=5)
     assert {name: line["sign"] for name, line in reaps(namespace).items()} == {"go": "repeats", "shell": "repeats"}
-    assert reaps(namespace)["go"]["location"] == "main.watch (hot.go:22)"
+    assert reaps(namespace)["go"]["location"] == "main.watch (hot.go:23)"
     explains(namespace, "counting", "count (hot.c:")
     until("twice its forSeconds", lambda: scraped("cpu_reaper_pod_over_threshold_seconds", pod="counting")[0][1] > 60)
     assert is_alive(counting)
