@@ -30,6 +30,7 @@ APART = {
     "diagnosis-hot": diagnosis.hot,
     "inspector-cost": inspector.cost,
     "inspector-loss": inspector.loss,
+    "inspector-busy-server": inspector.busy_server,
     "tenant-files": tenants.files,
     "tenant-selectors": tenants.selectors,
     "tenant-policies": tenants.policies,

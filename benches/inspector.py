@@ -1,6 +1,7 @@
 """What the inspector costs, and what it takes from the pod, beside py-spy and perf on the same process."""
 
 import contextlib
+import statistics
 import subprocess
 import tempfile
 import time
@@ -141,3 +142,46 @@ def loss() -> None:
             show("the inspector adds, in its first minute", lost - alone, "%", most=2)
             with running(peers(pod, folder)["perf record"]):
                 show("perf record adds", percent_lost(totals, pod.process.pid) - alone, "%")
+
+
+def request_time(totals: Path, keep_going: Callable[[], object], seconds: int) -> float:
+    """Of a request to `echo.c`, as a multiple of its arithmetic."""
+
+    def latest() -> list[int]:
+        return [int(word) for word in totals.read_text().split()[-2:]]
+
+    before, end = latest(), time.monotonic() + seconds
+    while time.monotonic() < end:
+        keep_going()
+        time.sleep(1)
+    in_calls, in_arithmetic = (now - then for now, then in zip(latest(), before, strict=True))
+    return 1 + in_calls / in_arithmetic
+
+
+def busy_server() -> None:
+    """The server is watched itself, and then runs beside a stuck pod, whose calls are counted without a pause."""
+    programs.build({"hot-c"})
+    with tempfile.TemporaryDirectory() as name:
+        folder, totals = Path(name), Path(name) / "totals"
+        subprocess.run(["cc", "-O2", "-o", folder / "echo", Path(__file__).with_name("echo.c")], check=True)
+        with started(f"{folder}/echo >{totals}") as server, started("./hot-c count") as stuck:
+            server.limit(900)
+            lost: dict[BarePod, list[float]] = {server: [], stuck: []}
+            for watched, seconds in [(server, 24), (stuck, 8)] * 3:
+                alone = request_time(totals, lambda: None, 4)
+                with contextlib.closing(Inspector(folder)) as inspector:
+                    before = used_with_children(inspector.process.pid)
+                    lost[watched].append(100 * (request_time(totals, asking(inspector, watched), seconds) / alone - 1))
+                    if watched is server:
+                        millicores = (used_with_children(inspector.process.pid) - before) * 1000 / seconds
+            show("a busy server that is watched loses", statistics.median(lost[server]), "%", most=2)
+            show("the inspector uses for it", millicores, "millicores", most=20)
+            show("beside a stuck pod that is watched, it loses", statistics.median(lost[stuck]), "%", most=1)
+            alone = request_time(totals, lambda: None, 4)
+            trace = ["perf", "record", "--quiet", "-e", "raw_syscalls:sys_exit", "--pid", str(server.process.pid)]
+            with running([*trace, "--output", "/dev/null"]):
+                show(
+                    "under perf record of its calls, it loses",
+                    100 * (request_time(totals, lambda: None, 8) / alone - 1),
+                    "%",
+                )
