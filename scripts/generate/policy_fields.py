@@ -1,5 +1,6 @@
 """What the chart needs to refuse a policy with a misspelt field, derived from the CRDs."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,9 +15,11 @@ def file(crds: str) -> str:
     kinds = {}
     for crd in yaml.safe_load_all(crds):
         names = crd["spec"]["names"]
-        spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+        top = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+        spec = top["spec"]
         if spec.get("x-kubernetes-preserve-unknown-fields"):
-            expression = " + ".join(unknown_fields(spec, "variables.spec", "spec"))
+            beside_spec = f"dyn(object).filter(name, !(name in {json.dumps(list(top))}))"
+            expression = " + ".join([beside_spec, *unknown_fields(spec, "variables.spec", "spec")])
             kinds[names["kind"]] = {"plural": names["plural"], "fields": fields(spec), "unknownFields": expression}
     return NOTICE + yaml.safe_dump(kinds, width=60)
 

@@ -12,6 +12,8 @@ use crate::api::report::{CpuReaperReport, ReportSpec, ReportStatus};
 use crate::api::spec::{ClusterCpuReaperPolicy, ClusterSpec, CpuReaperPolicy, Spec};
 use crate::api::status::Status;
 
+const KEEP_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
+
 fn schema<T: JsonSchema>(with_defaults: bool) -> Value {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
@@ -30,7 +32,7 @@ fn schema<T: JsonSchema>(with_defaults: bool) -> Value {
 fn make_structural(schema: &mut Value, with_defaults: bool) {
     let Some(fields) = schema.as_object_mut() else { return };
     if fields.get("additionalProperties") == Some(&Value::Bool(false)) {
-        fields.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+        fields.insert(KEEP_UNKNOWN_FIELDS.into(), true.into());
     }
     fields.retain(|key, value| match key.as_str() {
         "title" | "nullable" => false,
@@ -63,7 +65,8 @@ fn definition<K: CustomResourceExt>(
     spec: Value,
     status: Value,
 ) -> serde_json::Result<CustomResourceDefinition> {
-    let schema = serde_json::from_value(json!({
+    let keeps_unknown_fields = spec.get(KEEP_UNKNOWN_FIELDS).cloned();
+    let mut schema = json!({
         "type": "object",
         "description": description,
         "properties": {
@@ -73,7 +76,10 @@ fn definition<K: CustomResourceExt>(
             "spec": spec,
             "status": status,
         },
-    }))?;
+    });
+    // A field that is indented too little lands beside `spec`.
+    keeps_unknown_fields.into_iter().for_each(|value| schema[KEEP_UNKNOWN_FIELDS] = value);
+    let schema = serde_json::from_value(schema)?;
     let mut definition = K::crd();
     // Deleting a CRD deletes all of its objects. So no tool should do that when it prunes or uninstalls.
     let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());

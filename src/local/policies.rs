@@ -103,13 +103,6 @@ fn id_of_unread(object: &Object, default_namespace: &str) -> Result<PolicyId, St
 fn parse(object: &Object, namespace: &str) -> Result<Arc<Policy>, String> {
     refuse_blank_in_selector(&object.written["spec"])?;
     let mut value: Value = object.read()?;
-    // A misspelt `spec` would quietly give the policy the defaults.
-    let mut fields = value.as_object().into_iter().flat_map(|fields| fields.keys());
-    if let Some(field) =
-        fields.find(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
-    {
-        return Err(format!("{field}: unknown field"));
-    }
     // kubectl drops the namespace of a cluster-wide object.
     if object.kind() == CLUSTER_KIND && value["metadata"]["namespace"].is_string() {
         value["metadata"]["namespace"] = "".into();

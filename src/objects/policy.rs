@@ -1,14 +1,15 @@
 //! Policies. The spec is parsed apart from the rest, so that one invalid policy does not fail a whole list.
 
+use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::bounded::Bounded;
 use super::last_applied::LastApplied;
-use super::meta::{Meta, Object};
+use super::meta::{Meta, shortened};
 use crate::api::selector::Selector;
 use crate::api::spec::{CLUSTER_KIND, Spec};
 use crate::api::status::Status;
@@ -18,7 +19,52 @@ use crate::text::truncate;
 
 const MAX_CAUSE_BYTES: usize = 700;
 
-pub type PolicyObject = Object<Bounded, Value>;
+#[derive(Clone, Debug, Default)]
+pub struct PolicyObject {
+    kind: String,
+    pub metadata: Meta,
+    spec: Bounded,
+    pub status: Value,
+    /// A field beside `spec`, such as one that is indented too little.
+    unknown_field: Option<String>,
+}
+
+impl AsRef<Meta> for PolicyObject {
+    fn as_ref(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+/// `#[serde(flatten)]` would hold the whole value of each unknown field in memory.
+impl<'de> Deserialize<'de> for PolicyObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<PolicyObject, D::Error> {
+        deserializer.deserialize_map(PolicyObject::default())
+    }
+}
+
+impl<'de> Visitor<'de> for PolicyObject {
+    type Value = PolicyObject;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a policy")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<PolicyObject, A::Error> {
+        while let Some(name) = fields.next_key::<String>()? {
+            match name.as_str() {
+                "kind" => self.kind = fields.next_value()?,
+                "metadata" => self.metadata = fields.next_value()?,
+                "spec" => self.spec = fields.next_value()?,
+                "status" => self.status = fields.next_value()?,
+                other => {
+                    fields.next_value::<IgnoredAny>()?;
+                    self.unknown_field = (other != "apiVersion").then(|| shortened(other)).or(self.unknown_field);
+                }
+            }
+        }
+        Ok(self)
+    }
+}
 
 /// serde reads a list as a struct's fields in order, and so `podSelector: []` as every pod.
 fn read_strictly<T: DeserializeOwned + Serialize>(given: &Value, path: &str) -> Result<T, String> {
@@ -55,6 +101,9 @@ impl PolicyObject {
     }
 
     fn read(&self) -> Checked {
+        if let Some(field) = &self.unknown_field {
+            return Err(format!("{field}: unknown field"));
+        }
         let mut given = self.spec.value.clone();
         let fields = given.as_object_mut().filter(|_| self.is_cluster());
         let namespace_selector = fields.and_then(|fields| fields.remove("namespaceSelector"));
@@ -84,5 +133,17 @@ impl PolicyObject {
 
     pub fn status(&self) -> Result<Status, String> {
         if self.status.is_null() { Ok(Status::default()) } else { super::read(&self.status, "status") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_beside_the_spec_makes_a_policy_invalid() {
+        let check = |text: &str| serde_json::from_str::<PolicyObject>(text).unwrap().check().err();
+        assert_eq!(check(r#"{"apiVersion": "v", "spec": {}, "status": {}}"#), None);
+        assert_eq!(check(r#"{"dryRun": true, "apiVersion": "v", "spec": {}}"#).unwrap(), "dryRun: unknown field");
     }
 }

@@ -35,7 +35,9 @@ fn keeps_unknown_fields(schema: &Value, path: &str, found: &mut BTreeMap<String,
 fn no_level_of_a_policys_spec_drops_a_misspelt_field() {
     for kind in ["CpuReaperPolicy", "ClusterCpuReaperPolicy"] {
         let crd = definitions().into_iter().find(|crd| crd["spec"]["names"]["kind"] == kind).unwrap();
-        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        let top = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        assert_eq!(top["x-kubernetes-preserve-unknown-fields"], true);
+        let spec = &top["properties"]["spec"];
         let mut levels = BTreeMap::new();
         keeps_unknown_fields(spec, "spec", &mut levels);
         assert!(levels.contains_key("spec.podSelector.matchExpressions[]"), "{levels:?}");

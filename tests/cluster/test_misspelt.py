@@ -69,6 +69,9 @@ def test_at_every_level_a_create_and_an_update_are_refused_with_the_fields_name(
                 ("PATCH", f"{target}/{namespace}", {"spec": spec}),
             ]:
                 assert f'unknown field {path}"' in refusal(lambda request=request: api.call(*request))
+        for method, url in [("POST", f"{target}?fieldValidation=Ignore"), ("PATCH", f"{target}/{namespace}")]:
+            body = manifest(kind, "new" if method == "POST" else namespace, valid_spec(kind)) | {"dryRun": True}
+            assert 'unknown field dryRun"' in refusal(lambda request=(method, url, body): api.call(*request))
         assert api.call("GET", f"{target}/{namespace}")["spec"] == stored["spec"]
     finally:
         api.call("DELETE", f"{target}/{namespace}")

@@ -17,8 +17,10 @@ spec:
           {{- end }}
   matchConditions:
     # A policy that was stored with an unknown field can still be labelled, and lose its finalizers.
-    - name: the-spec-changes
-      expression: oldObject == null || dyn(object).?spec != dyn(oldObject).?spec
+    - name: the-spec-changes-or-a-field-is-added
+      expression: >-
+        oldObject == null || dyn(object).?spec != dyn(oldObject).?spec ||
+        dyn(object).exists(name, name != 'status' && !(name in dyn(oldObject)))
   variables:
     - name: spec
       expression: dyn(object).?spec.orValue({})
@@ -31,7 +33,7 @@ spec:
     {{- range $kind, $_ := $kinds }}
     - expression: request.kind.kind != '{{ $kind }}' || size(variables.unknownIn{{ $kind }}) == 0
       messageExpression: "'unknown field ' + variables.unknownIn{{ $kind }}.join(', ')"
-      message: the spec has an unknown field; cpu-reaper check names it
+      message: the policy has an unknown field; cpu-reaper check names it
     {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
