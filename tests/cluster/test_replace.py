@@ -314,22 +314,24 @@ def test_a_dry_run_and_an_agent_without_the_right_touch_nothing(fleet):
     assert not fleet.removals and is_untouched(fleet, dry) and is_untouched(fleet, denied)
 
 
-@pytest.mark.parametrize("guard", [None, "spared", "disruption_budget"])
-def test_with_a_full_quota_it_evicts_under_the_usual_guards(fleet, guard):
+@pytest.mark.parametrize(("replicas", "guard"), [(2, None), (1, "only Ready"), (1, "spared"), (2, "disruption_budget")])
+def test_with_a_full_quota_it_evicts_under_the_usual_guards_but_never_the_only_ready_pod(fleet, replicas, guard):
     fleet.node()
-    (old,) = fleet.deploy("web")
-    api.create("resourcequotas", fleet.name, {"metadata": {"name": "small"}, "spec": {"hard": {"pods": "1"}}})
+    old = fleet.deploy("web", replicas)[0]
+    quota = {"metadata": {"name": "small"}, "spec": {"hard": {"pods": str(replicas)}}}
+    api.create("resourcequotas", fleet.name, quota)
     until("the quota to count", lambda: api.get("resourcequotas", fleet.name, "small")["status"].get("used"))
     if guard == "disruption_budget":
-        disruption_budget(fleet.name, "web", "web", 1)
+        disruption_budget(fleet.name, "web", "web", replicas)
     fleet.policy(action="Replace", keepSeconds=600, spare=["LastReady"] if guard == "spared" else [])
     fleet.hot.add(old["uid"])
     if guard:
-        assert "ResourceQuota small" in until("the hold", lambda: fleet.logs("held", reason=guard))[0]["detail"]
+        undone = str(until("the swap to be undone", lambda: fleet.logs("undid the swap"))[0])
+        assert "ResourceQuota small" in undone and guard in undone
         assert is_untouched(fleet, old) and not fleet.removals
     else:
         assert "ResourceQuota small" in until("the reap", lambda: fleet.logs("reaped"))[0]["remedy"]
-        assert fleet.removed(1) == [old["uid"]] and fleet.running("web", 1)
+        assert fleet.removed(1) == [old["uid"]] and fleet.running("web", replicas)
     assert len(fleet.logs("starting a replacement")) == 1
 
 
@@ -369,7 +371,7 @@ def test_under_cilium_a_pod_that_would_lose_a_label_is_not_kept(fleet):
 
 def test_a_replacement_that_anti_affinity_leaves_with_no_node_ends_in_an_eviction(fleet):
     fleet.node()
-    (old,) = fleet.deploy("web")
+    old, _ = fleet.deploy("web", 2)
     fleet.kubelet.unschedulable.add("web")
     fleet.policy(action="Replace", replaceTimeoutSeconds=6)
     fleet.let_pass(1)

@@ -247,6 +247,9 @@ impl Swapping {
             Replacement::Ready => self.finish(cluster, claim, found, began, None).await,
             Replacement::Impossible { why, others_ready } => {
                 let step = match not_last_ready(pod, &claim.turn().candidate.policy, others_ready > 0) {
+                    Ok(()) if pod.ready && others_ready == 0 => {
+                        self.undo(Hold::new(Reason::NoReplacement, "it is its workload's only Ready pod"))
+                    }
                     Ok(()) => self.finish(cluster, claim, found, began, Some(&why)).await?,
                     Err(hold) => self.undo(hold),
                 };
@@ -323,7 +326,12 @@ impl Swapping {
         // In this order: if the request then succeeds, the pod was out of its ReplicaSet ever since the list was made.
         let Some(version) = version_if_unchanged(cluster, pod).await? else { return Ok(Continue(POLL)) };
         let workload = &claim.turn().workload;
-        if no_room.is_none() && !matches!(replacement(cluster, workload, swap, true).await?, Replacement::Ready) {
+        let is_still_safe = match replacement(cluster, workload, swap, true).await? {
+            Replacement::Ready => true,
+            Replacement::Impossible { others_ready, .. } => no_room.is_some() && (others_ready > 0 || !pod.ready),
+            Replacement::Awaited | Replacement::Unwanted => false,
+        };
+        if !is_still_safe {
             return Ok(Continue(POLL));
         }
         if cluster.clock() + LANDS_WITHIN + Duration::from_secs(1) > began + CLAIM_LASTS.duration() {
