@@ -75,9 +75,15 @@ impl Attempt {
         let workload = self.workload(cluster).await?;
         let marked = self.markers_show_no_overload(cluster, &workload).await?;
         let mut turn = Turn::read(cluster, self.candidate.clone(), workload, self.dry_run).await?;
-        let mut record = cooldown_allows(cluster, &turn).await?;
+        let record = cooldown_allows(cluster, &turn).await;
+        // A replacement that warms up within its workload's `for-seconds` is in no kill loop.
+        if matches!(&record, Err(Ending::Held(Hold { reason: Reason::KillLoop, .. }))) {
+            workload_allows(cluster, &turn.candidate).await?;
+        }
+        let mut record = record?;
         not_paused(cluster).await?;
-        // All replicas of a large workload can get here at once. The one that wins the turn asks in its last check.
+        // All replicas of a large workload can get here at once, so their first attempts leave this to the last check of
+        // the one that wins the turn. Once a pod has been held or has had the turn, it asks here, and claims no more turns.
         if turn.workload.many_replicas().is_none() || self.tries > 0 || self.preflight {
             workload_allows(cluster, &turn.candidate).await?;
         }

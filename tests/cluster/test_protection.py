@@ -76,3 +76,16 @@ def test_an_annotation_on_the_deployment_undoes_a_swap(fleet):
     annotate(fleet, "deployments", "web", IGNORE, "true")
     assert "Deployment/web" in until("the undoing", lambda: fleet.logs("undid the swap"))[0]["detail"]
     assert fleet.removed(1) == [new["uid"]]
+
+
+def test_a_replacement_that_warms_up_within_its_deployments_for_seconds_is_in_no_kill_loop(fleet):
+    fleet.node()
+    (first,) = fleet.deploy("web")
+    fleet.policy(budget={"cooldownSeconds": 60})
+    fleet.hot.add(first["uid"])
+    assert fleet.removed(1) == [first["uid"]]
+    api.kubectl("-n", fleet.name, "annotate", "deployment/web", f"{FOR_SECONDS}=600")
+    (second,) = until("its replacement", lambda: [it for it in fleet.running("web", 1) if it["uid"] != first["uid"]])
+    fleet.hot.add(second["uid"])
+    fleet.held(second, "for_seconds")
+    assert not fleet.logs("held", reason="kill_loop")

@@ -11,7 +11,7 @@ pub fn add_protections(policy: &mut PolicyState, protections: &[Protection]) {
         policy.for_seconds = policy.for_seconds.max(wanted.into());
         policy.seconds_left = policy.seconds_left.map(|_| (policy.for_seconds - policy.over_seconds).max(0.0));
     }
-    if policy.hold.is_none() && policy.would_hold.is_none() {
-        policy.would_hold = exemption(protections).as_ref().map(IncidentHold::from);
-    }
+    let is_news = |hold: &IncidentHold| policy.hold.as_ref().is_none_or(|shown| shown.reason != hold.reason);
+    let exemption = exemption(protections).as_ref().map(IncidentHold::from).filter(is_news);
+    policy.would_hold = policy.would_hold.take().or(exemption);
 }
