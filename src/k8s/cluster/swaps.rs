@@ -75,11 +75,15 @@ fn patch(pod: &Pod, change: PodChange<'_>) -> Value {
             "labels": Value::from_iter(labels.iter().map(|key| (key, Value::Null))),
             "annotations": {SWAP_ANNOTATION: json!(swap).to_string(), SAFE_TO_EVICT_ANNOTATION: "true"},
         }),
-        PodChange::Restore(swap) => json!({
-            "labels": {TEMPLATE_HASH: swap.template_hash},
-            "annotations": {SWAP_ANNOTATION: null, HASH_ANNOTATION: null},
-            "ownerReferences": hand_to(&pod.before_swap().owner.unwrap_or_default()),
-        }),
+        PodChange::Restore(swap) => {
+            let was_kept = swap.kept_until.map(|_| SAFE_TO_EVICT_ANNOTATION);
+            let added = [SWAP_ANNOTATION, HASH_ANNOTATION].into_iter().chain(was_kept);
+            json!({
+                "labels": {TEMPLATE_HASH: swap.template_hash},
+                "annotations": Value::from_iter(added.map(|key| (key, Value::Null))),
+                "ownerReferences": hand_to(&pod.before_swap().owner.unwrap_or_default()),
+            })
+        }
     }
 }
 
