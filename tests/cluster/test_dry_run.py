@@ -42,6 +42,7 @@ def test_no_action_changes_a_pod(fleet, set_on):
     assert not real and versions(fleet) == before
 
 
+@pytest.mark.ci
 def test_an_agent_that_restarts_in_a_dry_run_reports_its_swaps_and_leaves_them_for_later(fleet):
     grant_replace(fleet.home)
     agent = fleet.node().agent

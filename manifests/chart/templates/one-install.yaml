@@ -6,7 +6,8 @@
 {{- with get $marks "meta.helm.sh/release-name" }}
 {{- $other = printf "in the Helm release %s of namespace %s" . (get $marks "meta.helm.sh/release-namespace") }}
 {{- end }}
-{{- $advice := "Its agents serve every namespace, so add your policies to it. To replace it, uninstall it first." }}
+{{- $advice := "Its agents serve every namespace, so add your policies to it. " }}
+{{- $advice = print $advice "To replace it, uninstall it, and install with --take-ownership." }}
 {{- fail (printf "a cluster has one install of cpu-reaper, and this cluster already has one %s. %s" $other $advice) }}
 {{- end }}
 {{- end }}

@@ -28,7 +28,7 @@ async fn metadata(connection: &Connection, namespace: &str, owner: &Owner) -> Re
     Ok(get(&connection.slim::<Object>(&resource, Some(namespace)), &owner.name).await?.map(|slim| slim.object.metadata))
 }
 
-/// Those of the pod's controller, and of that one's controller, which comes first.
+/// The protective annotations of the pod's controllers, from the top: a Deployment's, and then its ReplicaSet's.
 pub async fn protections(connection: &Connection, pod: &Pod) -> Result<Vec<Protection>, ApiError> {
     let pod = pod.before_swap();
     let Some(owner) = &pod.owner else { return Ok(Vec::new()) };

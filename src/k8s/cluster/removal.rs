@@ -38,8 +38,8 @@ impl PodActuator for KubeCluster {
 }
 
 impl KubeCluster {
-    /// The pod was read and checked a moment ago, and without this its UID still rules out any other pod. A request
-    /// that ends a swap always has it: if the pod has just gone back to its ReplicaSet, that deletes the replacement.
+    /// The resource version that the request demands, if any. Its UID rules out another pod either way. A request that
+    /// ends a swap always demands one, since a pod that has just gone back to its ReplicaSet may lose its replacement.
     pub(in crate::k8s) fn precondition<'a>(
         &self,
         pod: &Pod,

@@ -56,7 +56,7 @@ pub fn exemption(protections: &[Protection]) -> Option<Hold> {
     })
 }
 
-/// With the controller that has it.
+/// The longest `for-seconds`, and the name of the controller that has it.
 pub fn longest_for_seconds(protections: &[Protection]) -> Option<(&str, u32)> {
     let set = protections.iter().filter_map(|protection| match protection.for_seconds {
         Annotation::Set(wanted) => Some((protection.controller.as_str(), wanted)),

@@ -71,7 +71,7 @@ impl RemediationQueue {
         self.entries.is_empty() && self.remedies.is_empty() && self.old_markers.is_empty() && self.swapped.is_empty()
     }
 
-    /// One for each pod and policy.
+    /// The present holds, with at most one for each pod and policy.
     pub fn holds(&self) -> impl Iterator<Item = (&Candidate, &Hold)> {
         let held = self.entries.values().filter_map(|entry| Some((&entry.attempt.candidate, entry.state().hold()?)));
         let is_unfinished =

@@ -32,8 +32,8 @@ pub async fn obstacle(cluster: &dyn Cluster, pod: &Pod, workload: &Workload) -> 
     }
 }
 
-/// The ReplicaSet then has one pod too many, and may be deleting the replacement.
-pub fn put_back() -> Hold {
+/// For an old pod that is back in its ReplicaSet. That now has one pod too many, and may be deleting the replacement.
+pub fn was_put_back() -> Hold {
     Hold::new(Reason::SwapUndone, "something else had put its label and its owner back")
 }
 
@@ -56,7 +56,7 @@ pub async fn other_replicas(
 /// Whether the pod is still hot does not count: the decision was made, and a restarted agent could not tell.
 pub async fn reason_to_undo(cluster: &dyn Cluster, claim: &Claim, pod: &Pod) -> Result<Option<Hold>, ApiError> {
     if pod.is_in_replica_set() {
-        return Ok(Some(put_back()));
+        return Ok(Some(was_put_back()));
     }
     let (policy, pod) = (&claim.turn().candidate.policy, pod.before_swap());
     if let Err(hold) = not_paused(cluster).await {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::checks::{other_replicas, put_back, version_if_unchanged};
+use super::checks::{other_replicas, was_put_back, version_if_unchanged};
 use super::steps::{Swapping, lost_turn};
 use crate::api::spec::Spec;
 use crate::api::units::Seconds;
@@ -85,7 +85,7 @@ async fn try_resume(cluster: &dyn Cluster, pod: &Pod, dry_run: bool) -> Result<R
     if !was_done(cluster.change(pod, PodChange::Restore(swap), Some(version), false).await)? {
         return Ok(Resumed::Later(RETRY));
     }
-    let outcome = Outcome::SwapUndone(if pod.is_in_replica_set() { put_back() } else { lost_turn() });
+    let outcome = Outcome::SwapUndone(if pod.is_in_replica_set() { was_put_back() } else { lost_turn() });
     Ok(Resumed::Undone(Box::new(Decision { candidate, workload: Some(workload), dry_run: false, outcome })))
 }
 

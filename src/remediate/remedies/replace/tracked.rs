@@ -57,7 +57,7 @@ impl SwappedPods {
         }
     }
 
-    /// Those of the swaps that a dry run leaves unfinished, whether or not their pods are still hot.
+    /// The holds on the swaps that a dry run leaves unfinished, whether or not their pods are still hot.
     pub fn holds(&self) -> impl Iterator<Item = (&Candidate, &Hold)> {
         self.0.values().filter_map(|tracked| tracked.unfinished.as_ref()).map(|left| (&left.candidate, &left.hold))
     }
