@@ -18,7 +18,7 @@ use super::remedies::choose::choose;
 use super::remedies::remedy::RunningRemedy;
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
-use crate::model::hold::Hold;
+use crate::model::hold::{Hold, Reason};
 use crate::model::pod::Workload;
 use crate::text::tag;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::checks::{other_replicas, was_put_back, version_if_unchanged};
+use super::checks::{other_replicas, version_if_unchanged, was_put_back};
 use super::steps::{Swapping, lost_turn};
 use crate::api::spec::Spec;
 use crate::api::units::Seconds;
