@@ -21,6 +21,8 @@ ON_UNIX_SOCKET = {"sidecar": "nginx", "port": 8081}
 BEHIND_NGINX = {"sidecar": "nginx", "port": 8082}
 BEHIND_HAPROXY = {"sidecar": "haproxy", "port": 8081}
 BEHIND_FASTCGI = {"sidecar": "nginx", "port": 8083}
+# These acknowledge nothing, and work on a backlog that has been read already.
+FED_FROM_MEMORY = ("pika-no-ack", "go-nats")
 SILENT_JOBS = ("reindex", "offline", "long-query", "idle-starved")
 
 
@@ -29,7 +31,7 @@ def server(name: str, program: str, stuck: dict[str, Client], busy: dict[str, Cl
     # Only a framework's frames show that a consumer is still in one job.
     trapped = LOOPING if "consumer" in program or program == "bunny" else STUCK
     truths = {how: LOOPING if how in ("log", "redial") else trapped for how in stuck}
-    truths |= {how: SILENT if how in SILENT_JOBS else BUSY for how in busy}
+    truths |= {how: SILENT if how in SILENT_JOBS or name in FED_FROM_MEMORY else BUSY for how in busy}
     return [Case(f"{name}-{how}", program, truths[how], hot, **more) for how, hot in (stuck | busy).items()]
 
 

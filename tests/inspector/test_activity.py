@@ -50,7 +50,7 @@ def test_each_kind_of_system_call_counts_as_what_it_is(inspector, start):
 
 
 def test_a_goroutine_is_judged_by_itself_on_whichever_thread_it_runs(inspector, start):
-    expected = {"count": ISOLATED, "digest": ISOLATED, "delegate": SILENT, "talk": WORKS, "spawn": WORKS}
+    expected = {"count": ISOLATED, "digest": ISOLATED, "allocate": ISOLATED, "delegate": SILENT, "talk": WORKS, "spawn": WORKS}
     found = activities_once(inspector, {name: start(f"./hot-go beside-talk {name}") for name in expected}, expected)
     assert found["talk"]["silentMillis"] < 2000 and found["delegate"]["isolatedMillis"] < 2000
 

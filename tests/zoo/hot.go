@@ -164,6 +164,14 @@ func spawn() {
 	}
 }
 
+var garbage []byte
+
+func allocate() {
+	for {
+		garbage = make([]byte, 300)
+	}
+}
+
 func main() {
 	if os.Args[1] == "beside-talk" {
 		os.Args = os.Args[1:]
@@ -177,7 +185,7 @@ func main() {
 		"watch": watch, "reconcile": reconcile, "follow": follow, "drain": drain,
 		"count": count, "tally": tally, "pipeline": pipeline, "encrypt": encrypt, "shuffle": shuffle,
 		"stages": stages, "awaitWorker": awaitWorker,
-		"digest": digest, "talk": talk, "delegate": delegate, "spawn": spawn,
+		"digest": digest, "talk": talk, "delegate": delegate, "spawn": spawn, "allocate": allocate,
 	}[os.Args[1]]
 	if len(os.Args) == 2 {
 		run()

@@ -164,7 +164,7 @@ func control() {
 	}
 	queue := make(chan string, 100)
 	go func() {
-		events := json.NewDecoder(ask("GET", "?watch=1&fieldSelector=metadata.name="+os.Getenv("QUEUE"), ""))
+		events := json.NewDecoder(ask("GET", "?watch=1&resourceVersion=0&fieldSelector=metadata.name="+os.Getenv("QUEUE"), ""))
 		var event struct {
 			Object struct{ Data map[string]string }
 		}
