@@ -1,8 +1,11 @@
 //! A pod's process. Nothing here can change it.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -36,24 +39,28 @@ pub struct PodProcess {
     pub maps: Vec<MemoryMap>,
     /// Reads through it fail once the process has ended, even if its id is used again.
     folder: Process,
+    /// `/proc/ID/mem`, for a kernel that has no `process_vm_readv`.
+    memory: OnceCell<Option<File>>,
 }
 
 impl PodProcess {
     pub fn open(target: &Target) -> Result<PodProcess> {
         let (id, hottest_thread) = (target.process.try_into()?, target.thread.try_into()?);
         let folder = Process::new(id).ok().context(ENDED)?;
+        let state = stat(&folder, "stat").ok().context(ENDED)?;
+        ensure!(state.state != 'Z', if state.num_threads > 1 { "its main thread has ended" } else { ENDED });
         let cgroups = std::io::read_to_string(folder.open_relative("cgroup").ok().context(ENDED)?)?;
         ensure!(is_in_container(&cgroups, &target.container_id), "the process is not in that container of a pod");
         let identity = identity(&folder).ok().context(ENDED)?;
-        let maps = folder.maps().context("its memory cannot be read; the inspector needs SYS_PTRACE")?.0;
-        Ok(PodProcess { id, hottest_thread, identity, maps, folder })
+        let maps = folder.maps().ok().with_context(why_unreadable)?.0;
+        Ok(PodProcess { id, hottest_thread, identity, maps, folder, memory: OnceCell::new() })
     }
 
     /// The same process, with its present mappings.
     pub fn reopen(&self) -> Result<PodProcess> {
         let folder = Process::new(self.id).ok().context(ENDED)?;
         let maps = folder.maps().ok().context(ENDED)?.0;
-        self.check_unchanged().map(|()| PodProcess { folder, maps, ..*self })
+        self.check_unchanged().map(|()| PodProcess { folder, maps, memory: OnceCell::new(), ..*self })
     }
 
     /// Other calls name the process by its id. If this passes after them, they all reached the same process.
@@ -96,6 +103,11 @@ impl PodProcess {
         Some(stat(&self.folder, "stat").ok()?.num_threads)
     }
 
+    /// Whether it runs or waits for a CPU.
+    pub fn is_running(&self, thread: i32) -> bool {
+        stat(&self.folder, &format!("task/{thread}/stat")).is_ok_and(|stat| stat.state == 'R')
+    }
+
     pub fn has_thread(&self, thread: i32) -> bool {
         self.folder.task_from_tid(thread).is_ok()
     }
@@ -121,6 +133,14 @@ impl PodProcess {
             .find(|map| mapped_file(map).and_then(|path| path.file_name()?.to_str()).is_some_and(&is_wanted))
     }
 
+    /// The library of that language's interpreter, such as `libpython3.12.so.1.0`, or else its program.
+    pub fn find_interpreter(&self, language: &str) -> Option<&MemoryMap> {
+        let is_it = |name: &str| {
+            name.strip_prefix(language).is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphabetic() || c == '_'))
+        };
+        self.find_mapped(|name| name.strip_prefix("lib").is_some_and(is_it)).or_else(|| self.find_mapped(is_it))
+    }
+
     /// Gives how many bytes could be read.
     pub fn read_some(&self, address: u64, into: &mut [u8]) -> usize {
         self.read_ranges(std::slice::from_ref(&(address..address.saturating_add(into.len() as u64))), into)
@@ -134,7 +154,39 @@ impl PodProcess {
         let theirs = Vec::from_iter(ranges.iter().map(part));
         // SAFETY: the kernel writes only to `into`, and checks the other process's addresses itself.
         let read = unsafe { libc::process_vm_readv(self.id, &ours, 1, theirs.as_ptr(), theirs.len() as _, 0) };
-        read.try_into().unwrap_or(0)
+        match read.try_into() {
+            Err(_) if std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS) => {
+                self.read_file(ranges, into)
+            }
+            read => read.unwrap_or(0),
+        }
+    }
+
+    /// This takes a call for each range.
+    fn read_file(&self, ranges: &[Range<u64>], into: &mut [u8]) -> usize {
+        let Some(memory) = self.memory.get_or_init(|| self.folder.open_relative("mem").ok()) else { return 0 };
+        let mut filled = 0;
+        for range in ranges {
+            let wanted = (range.end.saturating_sub(range.start) as usize).min(into.len() - filled);
+            // Unlike `process_vm_readv`, the file would read a device's registers too.
+            let is_device = |map| mapped_file(map).is_some_and(is_a_device);
+            let is_readable = self.map_at(range.start).is_some_and(|map| !is_device(map));
+            let read = if is_readable {
+                memory.read_at(&mut into[filled..filled + wanted], range.start).unwrap_or(0)
+            } else {
+                0
+            };
+            filled += read;
+            if read < wanted {
+                break;
+            }
+        }
+        filled
+    }
+
+    /// The words in so many bytes. There are fewer if the memory ends.
+    pub fn words(&self, address: u64, length: usize) -> Vec<u64> {
+        self.bytes(address, length).as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
     }
 
     /// It is shorter if the memory ends.
@@ -165,6 +217,22 @@ impl PodProcess {
 /// A path by which a library can open what is already open.
 pub fn own_path(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+pub fn is_a_device(path: &Path) -> bool {
+    path.starts_with("/dev") && !path.starts_with("/dev/shm") && !path.to_string_lossy().starts_with("/dev/zero")
+}
+
+fn why_unreadable() -> &'static str {
+    match rustix::thread::capabilities(None)
+        .is_ok_and(|it| it.effective.contains(rustix::thread::CapabilitySet::SYS_PTRACE))
+    {
+        true => {
+            "AppArmor or SELinux keeps the inspector from reading it, as AppArmor does for a privileged pod; see the chart's \
+             inspector.appArmorProfile and seLinuxOptions"
+        }
+        false => "its memory cannot be read; the inspector needs SYS_PTRACE",
+    }
 }
 
 pub fn mapped_file(map: &MemoryMap) -> Option<&Path> {

@@ -1,6 +1,5 @@
 //! Samples the registers of a process's threads while they run. No thread is stopped for it.
 
-use std::io::ErrorKind;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -40,9 +39,6 @@ mod layout {
 
 /// The kernel lets the inspector lock only 516 KiB of buffers for each CPU.
 const MAX_THREADS: usize = 8;
-
-const REFUSED: &str = "the kernel refuses perf_event_open, which needs PERFMON; on Debian, Ubuntu and CRI-O, also set the \
-                       chart's inspector.extraCapabilities to [SYS_ADMIN]";
 
 pub struct Settings {
     /// Of a thread's CPU time.
@@ -118,7 +114,7 @@ impl Sampler {
                 // The thread may have ended, and its id have gone to another process, just before it was opened.
                 Ok(Ok(buffer)) => threads.extend(process.has_thread(id).then_some((id, buffer))),
                 Ok(Err(error)) => failure = anyhow!("the kernel gives no buffer for samples: {error}"),
-                Err(error) if is_refusal(&error) => bail!(REFUSED),
+                Err(error) if let Some(cause) = refusal(&error) => bail!(cause),
                 Err(error) => failure = anyhow!("its threads cannot be sampled: {error}"),
             }
         }
@@ -172,11 +168,22 @@ impl Sampler {
 pub fn try_on_self() -> Result<()> {
     match Builder::new(Software::TASK_CLOCK).include_kernel().build() {
         Ok(_) => Ok(()),
-        Err(error) if is_refusal(&error) => bail!(REFUSED),
+        Err(error) if let Some(cause) = refusal(&error) => bail!(cause),
         Err(error) => bail!("the kernel cannot sample threads: {error}"),
     }
 }
 
-fn is_refusal(error: &std::io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported)
+/// A seccomp profile gives another error than the kernel's own check does.
+fn refusal(error: &std::io::Error) -> Option<&'static str> {
+    match error.raw_os_error()? {
+        libc::EACCES => Some(
+            "the kernel refuses perf_event_open, which needs PERFMON; on Debian and Ubuntu, also set the chart's \
+             inspector.extraCapabilities to [SYS_ADMIN]",
+        ),
+        libc::EPERM | libc::ENOSYS => Some(
+            "its seccomp profile refuses perf_event_open, as CRI-O's does; set the chart's inspector.seccompProfile.type to \
+             Unconfined",
+        ),
+        _ => None,
+    }
 }

@@ -1,0 +1,93 @@
+//! Node.js 20 to 26, read from V8's heap while it runs. All of V8's code keeps frame pointers, and a JavaScript frame has
+//! its function just below that.
+
+mod code;
+mod heap;
+mod script;
+
+use anyhow::{Context, Result, ensure};
+
+use self::code::{CodeReader, Place};
+use self::heap::{Heap, Object};
+use self::script::Scripts;
+use super::frame::{Frame, Origin};
+use super::native::NativeCode;
+use super::registers::{Position, StackMemory, walk_samples};
+use super::runtime::{Found, HotThread, Runtime};
+use crate::binary::Binary;
+use crate::process::{PodProcess, mapped_file};
+
+/// The major versions of V8 in those releases.
+const KNOWN_VERSIONS: std::ops::RangeInclusive<u64> = 11..=14;
+const VERSION_SYMBOL: &str = "_ZN2v88internal7Version6major_E";
+/// How many words below its frame pointer a frame has each of these. The last two are only in an interpreted frame.
+const CONTEXT_SLOT: u64 = 1;
+const FUNCTION_SLOT: u64 = 2;
+const BYTECODE_SLOT: u64 = 4;
+const BYTECODE_OFFSET_SLOT: u64 = 5;
+/// Where a sample has the interpreter's bytecode and its offset in that.
+const BYTECODE_REGISTERS: (usize, usize) = if cfg!(target_arch = "x86_64") { (13, 10) } else { (20, 19) };
+/// A built-in function may have no frame of its own. Its return address is then among this many words of the stack.
+const WORDS_OF_A_BUILT_IN: u64 = 8;
+
+struct Node<'a> {
+    heap: Heap<'a>,
+    /// Of the program, or of `libnode`.
+    binary: Binary,
+    path: std::path::PathBuf,
+}
+
+pub fn find(process: &PodProcess) -> Found<'_> {
+    let program = std::fs::read_link(process.path("exe")).ok()?;
+    let of_program = || process.maps.iter().find(|map| mapped_file(map) == Some(&program));
+    let map = process.find_mapped(|name| name.starts_with("libnode.")).or_else(of_program)?;
+    let (binary, path) = (Binary::of(process, map).ok()?, mapped_file(map)?.into());
+    binary.exported("v8dbg_SmiTag")?;
+    let read = || {
+        let version = binary.symbol(VERSION_SYMBOL).and_then(|it| process.number(it.start, 4)).unwrap_or(0);
+        ensure!(KNOWN_VERSIONS.contains(&version), "the inspector knows Node.js 20 to 26, and this one has version {version} of V8");
+        let heap = Heap::read(process, &binary, version).context("its V8 has a layout that is not known")?;
+        Ok(Box::new(Node { heap, binary, path }) as _)
+    };
+    Some(read())
+}
+
+impl Runtime for Node<'_> {
+    fn stacks(&mut self, thread: &HotThread) -> Result<Vec<Vec<Frame>>> {
+        let (process, mut native) = (self.heap.process, NativeCode::new(self.heap.process, true));
+        let (mut code, mut scripts) = (CodeReader::new(&self.heap, &self.binary), Scripts::new(&self.heap));
+        let mut stacks = walk_samples(process, thread, |position, memory, frames| {
+            // The C library and addons may not keep frame pointers.
+            if process.map_at(position.instruction).and_then(mapped_file).is_some_and(|path| path != self.path) {
+                return native.step(position, memory, frames);
+            }
+            let places = self.places(position, memory, &mut code).unwrap_or_default();
+            frames.extend(places.iter().filter_map(|place| scripts.frame(place)));
+            position.caller_by_frame_pointer(memory).filter(|caller| caller.stack > position.stack)
+        });
+        stacks.retain(|frames| frames.iter().any(|frame| frame.origin != Origin::Runtime));
+        Ok(stacks)
+    }
+}
+
+impl Node<'_> {
+    /// Innermost first, as all but the last were inlined. None unless it is the frame of a JavaScript function.
+    fn places(&self, position: &Position, memory: &StackMemory, code: &mut CodeReader) -> Option<Vec<Place>> {
+        let slot = |words: u64| memory.word(position.frame.checked_sub(8 * words)?);
+        // Other frames have a number there, which says of what kind they are.
+        Object::new(slot(CONTEXT_SLOT)?)?;
+        let function = self.heap.shared_info_of(Object::new(slot(FUNCTION_SLOT)?)?)?;
+        let on_stack = (0..WORDS_OF_A_BUILT_IN).filter_map(|index| memory.word(position.stack.checked_add(8 * index)?));
+        let returns = [position.link].into_iter().chain(on_stack).filter(|_| position.is_innermost).map(|it| it.saturating_sub(1));
+        if let Some(places) = [position.code_address()].into_iter().chain(returns).find_map(|at| code.places_at(at, function)) {
+            return Some(places);
+        }
+        let interpreted = || {
+            let (bytecode, registers) = (slot(BYTECODE_SLOT)?, &memory.sample.registers);
+            let is_in_register = position.is_innermost && registers[BYTECODE_REGISTERS.0] == bytecode;
+            let offset = if is_in_register { registers[BYTECODE_REGISTERS.1] } else { slot(BYTECODE_OFFSET_SLOT)? >> 32 };
+            code.position_in_bytecode(Object::new(bytecode)?, offset.checked_add(1)?.checked_sub(self.heap.bytecode_start)?)
+        };
+        Some(vec![Place { function, position: interpreted() }])
+    }
+}
