@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 
+use anyhow::{Result, anyhow};
 use memmap2::Mmap;
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
@@ -21,11 +22,19 @@ impl Binary {
     /// The process's program.
     pub fn program(process: &PodProcess) -> Option<Binary> {
         let path = std::fs::read_link(process.path("exe")).ok()?;
-        Binary::of(process, process.maps.iter().find(|map| mapped_file(map) == Some(&path))?)
+        Binary::of(process, process.maps.iter().find(|map| mapped_file(map) == Some(&path))?).ok()
     }
 
     /// The file of which `map` is a part.
-    pub fn of(process: &PodProcess, map: &MemoryMap) -> Option<Binary> {
+    pub fn of(process: &PodProcess, map: &MemoryMap) -> Result<Binary> {
+        let name = mapped_file(map).and_then(|path| path.file_name()).unwrap_or_default().to_string_lossy();
+        Binary::open(process, map).ok_or_else(|| match name.strip_suffix(" (deleted)") {
+            Some(name) => anyhow!("its file {name} was deleted or replaced after it started"),
+            None => anyhow!("its file {name} is not under its root, as after chroot, or is no 64-bit ELF file"),
+        })
+    }
+
+    fn open(process: &PodProcess, map: &MemoryMap) -> Option<Binary> {
         let path = mapped_file(map)?;
         // The program can be opened even after it was deleted.
         let is_program = std::fs::read_link(process.path("exe")).is_ok_and(|program| program == path);
@@ -54,7 +63,22 @@ impl Binary {
 
     /// The address in the process.
     pub fn exported(&self, name: &str) -> Option<u64> {
-        let symbol = self.elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(name) && symbol.is_definition())?;
-        Some(symbol.address().wrapping_add(self.shift))
+        self.all_exported(name).find_map(|(rest, address)| rest.is_empty().then_some(address))
+    }
+
+    /// The rest of each name that begins so, and its address in the process.
+    pub fn all_exported<'a>(&'a self, start: &'a str) -> impl Iterator<Item = (&'static str, u64)> + 'a {
+        self.elf.dynamic_symbols().filter(|symbol| symbol.is_definition()).filter_map(move |symbol| {
+            let rest = symbol.name_bytes().ok()?.strip_prefix(start.as_bytes())?;
+            Some((str::from_utf8(rest).ok()?, symbol.address().wrapping_add(self.shift)))
+        })
+    }
+
+    /// Its addresses in the process. This also finds one that is not exported, unless the file was stripped.
+    pub fn symbol(&self, name: &str) -> Option<Range<u64>> {
+        let mut all = self.elf.dynamic_symbols().chain(self.elf.symbols());
+        let symbol = all.find(|symbol| symbol.is_definition() && symbol.name_bytes() == Ok(name.as_bytes()))?;
+        let start = symbol.address().wrapping_add(self.shift);
+        Some(start..start.checked_add(symbol.size())?)
     }
 }

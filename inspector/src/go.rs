@@ -1,4 +1,4 @@
-//! The table of functions and lines that the runtime of Go 1.18 and later keeps for its own use. Stripping a binary
+//! The table of functions and lines that the runtime of Go 1.18 to 1.26 keeps for its own use. Stripping a binary
 //! leaves it there. The layouts are those of `moduledata`, `pcHeader`, `_func` and `inlinedCall` in Go's runtime.
 
 use crate::binary::Binary;
@@ -11,6 +11,10 @@ const HEADER_BYTES: std::ops::RangeInclusive<u64> = 64..=128;
 const MAX_DATA_BYTES: usize = 16 << 20;
 const MAX_VALUE_TABLE_BYTES: usize = 32 << 10;
 const MAX_INLINED: usize = 32;
+/// Go 1.27 moves fields of `moduledata`, and keeps the magic number.
+const LATEST_KNOWN_MINOR: u32 = 26;
+/// The runtime's first function is among this many, after those of the packages that it imports.
+const FUNCTIONS_BEFORE_THE_RUNTIME: u64 = 2000;
 
 /// Which words of `moduledata` hold what.
 mod module {
@@ -38,7 +42,9 @@ mod function {
     /// Among the tables that follow it, and among the data that follows those.
     pub const INLINED_CALL_TABLE: u64 = 2;
     pub const INLINED_CALLS: u64 = 3;
+    /// Among its flags.
     pub const IS_OUTERMOST: u64 = 1;
+    pub const WRITES_STACK_POINTER: u64 = 2;
 }
 
 pub struct GoTable<'a> {
@@ -47,6 +53,29 @@ pub struct GoTable<'a> {
     is_before_1_20: bool,
     /// The size of the shortest instruction, in which distances are counted.
     step: u64,
+    pub build: Build,
+}
+
+/// What `go version -m` shows.
+#[derive(Default)]
+pub struct Build {
+    /// As `go1.26.1`.
+    pub version: String,
+    pub main_module: String,
+}
+
+impl Build {
+    /// After a header come two texts, each with its length.
+    fn read(binary: &Binary) -> Option<Build> {
+        let mut bytes = binary.section(".go.buildinfo")?.1.get(32..)?.iter().copied();
+        let mut text = || {
+            let length = leb128(&mut bytes)?.min(1 << 16);
+            Some(String::from_utf8_lossy(&Vec::from_iter(bytes.by_ref().take(length as usize))).into_owned())
+        };
+        let (version, modules) = (text()?, text().unwrap_or_default());
+        let main_module = modules.lines().find_map(|line| line.strip_prefix("mod\t")?.split('\t').next());
+        Some(Build { version: version.chars().take(40).collect(), main_module: main_module.unwrap_or_default().into() })
+    }
 }
 
 pub struct Function {
@@ -54,6 +83,7 @@ pub struct Function {
     entry: u64,
     /// Whether it has no caller, as a goroutine's first function has none.
     pub is_outermost: bool,
+    pub switches_stacks: bool,
 }
 
 pub struct Call {
@@ -74,7 +104,28 @@ impl<'a> GoTable<'a> {
             let header = HEADER_BYTES.contains(&module[1].wrapping_sub(module[0])).then_some(module[0])?;
             let magic = process.number(header, 4).filter(|magic| [MAGIC_OF_1_18, MAGIC_OF_1_20].contains(magic))?;
             let step = process.number(header.wrapping_add(6), 1)?;
-            Some(GoTable { process, module: module.into(), is_before_1_20: magic == MAGIC_OF_1_18, step })
+            let build =
+                Build::read(&binary).unwrap_or(Build { version: "of no known version".into(), ..Build::default() });
+            Some(GoTable { process, module: module.into(), is_before_1_20: magic == MAGIC_OF_1_18, step, build })
+        })
+    }
+
+    /// If not, only the bounds and the names of its functions can be trusted.
+    pub fn is_known(&self) -> bool {
+        let minor =
+            self.build.version.strip_prefix("go1.").and_then(|it| it.split(|c: char| !c.is_ascii_digit()).next());
+        minor.and_then(|minor| minor.parse().ok()).is_some_and(|minor: u32| minor <= LATEST_KNOWN_MINOR)
+    }
+
+    /// The folder above that of the runtime's source files.
+    pub fn standard_folder(&self) -> Option<String> {
+        (0..FUNCTIONS_BEFORE_THE_RUNTIME).step_by(50).find_map(|index| {
+            let entry = self.address(module::TEXT, self.field(self.address(module::INDEX, 0), 2 * index)?);
+            let function =
+                self.function_at(entry).filter(|it| self.name(it).is_some_and(|it| it.starts_with("runtime.")))?;
+            let file = self.file_at(&function, entry)?;
+            let (folder, name) = file.rsplit_once("runtime/")?;
+            (!name.contains('/') && !folder.ends_with("internal/")).then(|| folder.into())
         })
     }
 
@@ -109,7 +160,13 @@ impl<'a> GoTable<'a> {
         let record = self.address(module::FUNCTIONS, self.field(index, 2 * low + 1)?);
         let flags = self.field(record, self.fixed_fields() - 1)? >> 8;
         let entry = self.address(module::TEXT, self.field(index, 2 * low)?);
-        Some(Function { record, entry, is_outermost: flags & function::IS_OUTERMOST != 0 })
+        let has = |flag: u64| flags & flag != 0;
+        Some(Function {
+            record,
+            entry,
+            is_outermost: has(function::IS_OUTERMOST),
+            switches_stacks: has(function::WRITES_STACK_POINTER),
+        })
     }
 
     pub fn name(&self, function: &Function) -> Option<String> {

@@ -22,7 +22,7 @@ impl FunctionNames {
     /// Whether one of the names is this function's, with or without its package or class.
     pub fn matches(&self, function: &str) -> bool {
         let mut prefixes = self.0.iter().filter_map(|name| function.strip_suffix(name.as_str()));
-        prefixes.any(|prefix| prefix.is_empty() || prefix.ends_with(['.', ':', '#', '/', '$']))
+        prefixes.any(|prefix| prefix.is_empty() || prefix.ends_with(['.', ':', '#', '/', '$', '\\']))
     }
 }
 

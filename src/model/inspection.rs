@@ -100,7 +100,7 @@ pub struct Request {
 pub struct Stack {
     /// Innermost first, each as `validate_email (shop.py:4)`.
     pub frames: Vec<String>,
-    /// The innermost of them that is not in the language's own library, if that has a name.
+    /// The innermost of them that is the owner's code, or else a dependency's, if that has a name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
     /// How to get the names that are missing.

@@ -87,7 +87,8 @@ impl<'a> GoThreads<'a> {
     ) {
         let Some(&(hottest, tally)) = tallies.ranked().first() else { return };
         let is_silent = tally.last_work.is_none_or(|at| at < tally.counted_since.max(now - super::REPORT_INTERVAL));
-        let is_worth_watching = is_silent && self.last_wait.is_none_or(|at| now - at >= PAUSE_AFTER_A_WAIT);
+        let is_worth_watching =
+            self.table.is_known() && is_silent && self.last_wait.is_none_or(|at| now - at >= PAUSE_AFTER_A_WAIT);
         // In assembly or C code, it may not be known which goroutine a thread runs.
         let wanted =
             if let (ThreadId::Goroutine(address), true) = (hottest, is_worth_watching) { Some(address) } else { None };

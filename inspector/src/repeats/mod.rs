@@ -11,7 +11,6 @@ mod pages;
 mod regions;
 mod registers;
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -27,7 +26,7 @@ use self::registers::RegisterValues;
 use crate::go::GoTable;
 use crate::goroutine::ThreadId;
 use crate::inspection::Repetition;
-use crate::process::{PodProcess, mapped_file};
+use crate::process::{PodProcess, is_a_device, mapped_file};
 use crate::sampler::{Sample, Sampler, Settings};
 
 /// A burst takes 75 ms of the process's CPU time, which is 1.5 s under a limit of 50m.
@@ -115,8 +114,7 @@ fn suspect_loop<'a>(process: &PodProcess, go: Option<&GoTable>, samples: &'a [Sa
 
 /// A program spins while it waits for a GPU or a network card.
 fn has_a_device(process: &PodProcess) -> bool {
-    let is_memory = |path: &Path| path.starts_with("/dev/shm") || path.to_string_lossy().starts_with("/dev/zero");
-    process.maps.iter().filter_map(mapped_file).any(|path| path.starts_with("/dev") && !is_memory(path))
+    process.maps.iter().filter_map(mapped_file).any(is_a_device)
 }
 
 impl Baseline {

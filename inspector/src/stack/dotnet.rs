@@ -24,7 +24,8 @@ struct Dotnet<'a> {
 
 pub fn find(process: &PodProcess) -> Found<'_> {
     process.find_mapped(|name| name.starts_with("libcoreclr"))?;
-    let map = PerfMap::open(process).context(".NET lists its methods only with DOTNET_PerfMapEnabled=1 and a writable /tmp");
+    let map =
+        PerfMap::open(process).context(".NET lists its methods only with DOTNET_PerfMapEnabled=1 and a writable /tmp");
     Some(map.map(|map| Box::new(Dotnet { process, map }) as _))
 }
 

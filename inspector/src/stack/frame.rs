@@ -7,27 +7,46 @@ use crate::inspection::MAX_FRAME_BYTES;
 const MAX_FILE_BYTES: usize = 60;
 /// That leaves room for the file, the line and the brackets.
 const MAX_FUNCTION_BYTES: usize = MAX_FRAME_BYTES - MAX_FILE_BYTES - 16;
+/// Package managers put each dependency in a folder below one of these.
+const DEPENDENCY_FOLDERS: [&str; 7] =
+    ["/node_modules/", "/site-packages/", "/dist-packages/", "/gems/", "/vendor/", "/pkg/mod/", "/registry/src/"];
+/// Many folders of one program have a file of such a name.
+const COMMON_NAMES: [&str; 3] = ["index.", "__init__.", "mod."];
+
+/// Whose code a frame runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Own,
+    Dependency,
+    /// The language's runtime or standard library.
+    Runtime,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frame {
     pub function: String,
-    /// Without its folder.
-    file: String,
-    line: Option<u32>,
+    /// The end of its path: from the package on for a dependency, and else the file's name, with its folder if that is needed.
+    pub file: String,
+    pub line: Option<u32>,
     pub is_named: bool,
-    /// Whether it belongs to the language's runtime or standard library.
-    pub is_library: bool,
+    pub origin: Origin,
 }
 
 impl Frame {
+    /// The path says whether it is a dependency's.
     pub fn new(function: &str, path: &str, line: Option<u32>) -> Frame {
-        let file = path.rsplit('/').next().unwrap_or(path);
+        let in_package =
+            DEPENDENCY_FOLDERS.iter().filter_map(|it| Some(path.rsplit_once(it)?.1)).min_by_key(|it| it.len());
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let parts = if COMMON_NAMES.iter().any(|start| name.starts_with(start)) { 2 } else { 1 };
+        let start = path.rmatch_indices('/').nth(parts - 1).map_or(0, |(at, _)| at + 1);
+        let file = in_package.unwrap_or(&path[start..]);
         Frame {
             function: function[..function.floor_char_boundary(MAX_FUNCTION_BYTES)].into(),
-            file: file[..file.floor_char_boundary(MAX_FILE_BYTES)].into(),
+            file: file[file.ceil_char_boundary(file.len().saturating_sub(MAX_FILE_BYTES))..].into(),
             line: line.filter(|line| *line > 0),
             is_named: true,
-            is_library: false,
+            origin: if in_package.is_some() { Origin::Dependency } else { Origin::Own },
         }
     }
 
@@ -36,13 +55,24 @@ impl Frame {
         Frame { is_named: false, ..Frame::new("?", path, None) }
     }
 
-    pub fn in_library(self, is_library: bool) -> Frame {
-        Frame { is_library, ..self }
+    /// For code of the runtime that has no file.
+    pub fn built_in(function: &str) -> Frame {
+        Frame::new(function, "", None).of_runtime_if(true)
     }
 
-    pub fn is_own(&self) -> bool {
-        self.is_named && !self.is_library
+    pub fn of_runtime_if(self, is_so: bool) -> Frame {
+        Frame { origin: if is_so { Origin::Runtime } else { self.origin }, ..self }
     }
+
+    pub fn of_dependency_if(self, is_so: bool) -> Frame {
+        Frame { origin: if is_so { self.origin.max(Origin::Dependency) } else { self.origin }, ..self }
+    }
+}
+
+/// The index of the innermost frame that is the owner's, or else a dependency's.
+pub fn location_in(stack: &[Frame]) -> Option<usize> {
+    let innermost = |origin| stack.iter().position(|frame| frame.origin == origin);
+    innermost(Origin::Own).or_else(|| innermost(Origin::Dependency))
 }
 
 impl fmt::Display for Frame {
@@ -53,5 +83,21 @@ impl fmt::Display for Frame {
             Some(line) => write!(f, "{function} ({file}:{line})"),
             None => write!(f, "{function} ({file})"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn enough_of_the_path_is_kept_to_tell_the_owners_file_from_a_dependencys() {
+        let shown = |path: &str| Some(Frame::new("f", path, None)).map(|frame| (frame.file, frame.origin)).unwrap();
+        assert_eq!(shown("/app/src/cart.js"), ("cart.js".into(), Origin::Own));
+        assert_eq!(shown("/app/cart/index.js"), ("cart/index.js".into(), Origin::Own));
+        assert_eq!(shown("index.js"), ("index.js".into(), Origin::Own));
+        let nested = "/app/node_modules/a/node_modules/express/index.js";
+        assert_eq!(shown(nested), ("express/index.js".into(), Origin::Dependency));
+        assert_eq!(shown("/app/vendor/bundle/ruby/3.3.0/gems/rack-3.1/lib/rack.rb").0, "rack-3.1/lib/rack.rb");
     }
 }

@@ -1,30 +1,39 @@
 //! The commonest stack of a process's hottest thread, in the program's own language.
 
+mod dotnet;
 mod frame;
-mod interpreters;
+mod go;
 mod java;
 mod native;
-mod perf_map;
+mod node;
+mod php;
+mod python;
 mod registers;
 mod requests;
-mod unwind;
+mod ruby;
+mod runtime;
+mod summary;
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use self::frame::Frame;
-use self::unwind::Unwinder;
+use self::native::NativeCode;
+use self::runtime::{HotThread, Runtime};
+use self::summary::{commonest, most_frequent, shown};
+use crate::go::GoTable;
 use crate::goroutine::{Goroutines, ThreadId};
-use crate::inspection::{MAX_FRAMES, Stack};
+use crate::inspection::Stack;
 use crate::process::PodProcess;
-use crate::sampler::{Sampler, Settings};
+use crate::sampler::{Sample, Sampler, Settings};
 
-const DID_NOT_RUN: &str = "the process did not run while it was sampled";
+const DID_NOT_RUN: &str = "its hot thread did not run while it was sampled";
 const SAMPLES: usize = 15;
-/// Under a limit of 10m, that is time for that many samples.
+/// Other threads can take a short run of samples. So more are taken, until the hottest thread has this many.
+const SAMPLES_OF_THE_HOTTEST: usize = 8;
+const MAX_SAMPLES: usize = 4 * SAMPLES;
+/// Under a limit of 10m, that is time for `SAMPLES`.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// What lies deeper in a stack changes seldom, and is read from the running process.
 const SETTINGS: Settings =
@@ -40,90 +49,46 @@ pub struct StackFound {
 
 /// `hottest` is the thread to look at, if that is known better than from the agent.
 pub fn take(process: &PodProcess, hottest: Option<ThreadId>) -> Result<StackFound> {
-    let thread = if let Some(ThreadId::Kernel(thread)) = hottest { thread } else { process.hottest_thread };
-    let (thread, stacks) = match interpreters::stacks(process, thread) {
-        stacks if stacks.is_empty() => sampled_stacks(process, hottest)?,
-        stacks => (ThreadId::Kernel(thread), stacks),
+    let (samples, refusal) = sample(process, hottest).map_or_else(|error| (Vec::new(), Some(error)), |it| (it, None));
+    let owners = || samples.iter().map(|(owner, _)| *owner);
+    let unsampled = if let Some(ThreadId::Kernel(id)) = hottest { id } else { process.hottest_thread };
+    let sampled = hottest.filter(|it| owners().any(|owner| owner == *it)).or(most_frequent(owners()));
+    let thread = sampled.unwrap_or(ThreadId::Kernel(unsampled));
+    let samples = Vec::from_iter(samples.iter().filter(|(owner, _)| *owner == thread).map(|(_, sample)| sample));
+    let hot = HotThread { id: samples.first().map_or(unsampled, |sample| sample.thread), samples };
+
+    let found = runtime::find(process).map(|runtime| runtime?.stacks(&hot));
+    let mut native = NativeCode::new(process, found.is_some());
+    let (stacks, cause) = match found {
+        Some(Ok(stacks)) if !stacks.is_empty() => (Ok(stacks), None),
+        Some(Err(cause)) => (native.stacks(&hot), Some(cause)),
+        _ => (native.stacks(&hot), None),
     };
-    let frames = commonest(stacks).context(DID_NOT_RUN)?;
-    Ok(StackFound { thread, server: requests::server(&frames).map(String::from), stack: shown(process, frames) })
+    let (stacks, cause) = match stacks {
+        Ok(stacks) => (stacks, cause),
+        Err(error) => (Vec::new(), cause.or(Some(error))),
+    };
+    let frames = match (commonest(stacks), &cause) {
+        (None, None) => refusal.map_or(Ok(None), Err)?.context(DID_NOT_RUN)?,
+        (frames, _) => frames.unwrap_or_default(),
+    };
+    let server = requests::server(&frames).map(String::from);
+    Ok(StackFound { thread, server, stack: shown(process, frames, cause) })
 }
 
-fn shown(process: &PodProcess, mut frames: Vec<Frame>) -> Stack {
-    // What lies outside the program's own frames only started the thread.
-    frames.truncate(frames.iter().rposition(|frame| !frame.is_library).map_or(frames.len(), |last| last + 1));
-    let innermost = frames.iter().position(|frame| !frame.is_library).unwrap_or(0);
-    let location = Some(innermost).filter(|at| frames[*at].is_named);
-    // A library can be many calls deep, and the program's own frames matter more.
-    let left_out = innermost.saturating_sub(MAX_FRAMES / 2);
-    Stack {
-        location: location.map(|at| frames[at].to_string()),
-        frames: frames.iter().skip(left_out).take(MAX_FRAMES).map(Frame::to_string).collect(),
-        advice: location.is_none().then(|| advice(process)),
-    }
-}
-
-fn sampled_stacks(process: &PodProcess, hottest: Option<ThreadId>) -> Result<(ThreadId, Vec<Vec<Frame>>)> {
-    let samples = Sampler::start(process, &[], &SETTINGS)?.take(SAMPLES, PATIENCE, || {})?;
-    let mut unwinder = Unwinder::new(process);
-    let mut goroutines = unwinder.is_go().then(|| Goroutines::new(process));
-    let owner = |sample| goroutines.as_mut().and_then(|it| it.owner(sample)).unwrap_or(ThreadId::Kernel(sample.thread));
-    let owners = Vec::from_iter(samples.iter().map(owner));
-    let thread =
-        hottest.filter(|it| owners.contains(it)).or(most_frequent(owners.iter().copied())).context(DID_NOT_RUN)?;
-    let own = samples.iter().zip(owners).filter(|(_, owner)| *owner == thread);
-    Ok((thread, own.map(|(sample, _)| unwinder.frames(sample)).collect()))
-}
-
-/// The commonest chain of functions, with its commonest lines. A recursion's frames are given once.
-fn commonest(mut stacks: Vec<Vec<Frame>>) -> Option<Vec<Frame>> {
-    for stack in &mut stacks {
-        let mut seen = std::collections::BTreeSet::new();
-        stack.retain(|frame| seen.insert(frame.clone()));
-    }
-    // A sample that was taken just as a function began or ended may have lost its callers.
-    let is_whole = |stack: &Vec<Frame>| stack.iter().any(Frame::is_own);
-    let needs_own = stacks.iter().filter(|stack| is_whole(stack)).count() * 4 >= stacks.len();
-    stacks.retain(|stack| !stack.is_empty() && (is_whole(stack) || !needs_own));
-    // The calls into libraries can differ in every sample, so the program's own function is chosen first.
-    let own_function = |stack: &Vec<Frame>| stack.iter().find(|frame| !frame.is_library).map(|it| it.function.clone());
-    let hottest = most_frequent(stacks.iter().map(own_function))?;
-    stacks.retain(|stack| own_function(stack) == hottest);
-    let functions = |stack: &Vec<Frame>| Vec::from_iter(stack.iter().map(|frame| frame.function.clone()));
-    let chain = most_frequent(stacks.iter().map(functions))?;
-    most_frequent(stacks.into_iter().filter(|stack| functions(stack) == chain))
-}
-
-fn most_frequent<T: Ord>(items: impl Iterator<Item = T>) -> Option<T> {
-    let mut counts = BTreeMap::new();
-    items.for_each(|item| *counts.entry(item).or_insert(0) += 1);
-    counts.into_iter().max_by_key(|(_, count)| *count).map(|(item, _)| item)
-}
-
-fn advice(process: &PodProcess) -> String {
-    let id = process.id_in_container(process.id).unwrap_or(1);
-    let maps = |start: &str| process.find_mapped(|name| name.starts_with(start)).is_some();
-    if maps("libcoreclr") {
-        format!("For names, set DOTNET_PerfMapEnabled=1, or run dotnet-stack report -p {id} in a kept pod.")
-    } else if maps("node") || maps("libnode") {
-        format!("For names, set NODE_OPTIONS=--perf-basic-prof, or run node inspect -p {id} in a kept pod.")
-    } else if maps("libjvm") {
-        format!("For Java's names, run jcmd {id} Thread.print in a kept pod.")
-    } else {
-        format!("For names, build with symbols, or run gdb -p {id} -batch -ex 'thread apply all bt' in a kept pod.")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_commonest_own_function_wins_though_each_of_its_stacks_is_rare() {
-        let stack = |names: &str| {
-            Vec::from_iter(names.split(' ').map(|name| Frame::new(name, "", None).in_library(name.starts_with("std"))))
-        };
-        let stacks = ["std1 main", "std1 main", "std2 drain drain main", "std3 drain main", "std4 drain main", "std5"];
-        assert_eq!(commonest(stacks.map(stack).into()), Some(stack("std4 drain main")));
+/// Each sample, with the thread or goroutine that ran.
+fn sample(process: &PodProcess, hottest: Option<ThreadId>) -> Result<Vec<(ThreadId, Sample)>> {
+    let (mut sampler, end) = (Sampler::start(process, &[], &SETTINGS)?, Instant::now() + PATIENCE);
+    let (mut samples, mut goroutines) = (Vec::new(), GoTable::find(process).map(|_| Goroutines::new(process)));
+    loop {
+        let more = sampler.take(SAMPLES, end.saturating_duration_since(Instant::now()), || {})?;
+        let is_last = more.len() < SAMPLES || samples.len() + more.len() >= MAX_SAMPLES;
+        let mut owner =
+            |it: &Sample| goroutines.as_mut().and_then(|all| all.owner(it)).unwrap_or(ThreadId::Kernel(it.thread));
+        samples.extend(more.into_iter().map(|sample| (owner(&sample), sample)));
+        let of_hottest = samples.iter().filter(|(owner, _)| hottest.is_none_or(|it| it == *owner)).count();
+        if is_last || of_hottest >= SAMPLES_OF_THE_HOTTEST {
+            return Ok(samples);
+        }
     }
 }

@@ -44,8 +44,10 @@ pub fn find(process: &PodProcess) -> Found<'_> {
             Some("8.5") => Some(512),
             _ => None,
         };
-        let offset = offset.with_context(|| format!("the inspector knows PHP 8.0 to 8.5, and this one is {version}"))?;
-        let globals = binary.exported("executor_globals").context("the inspector cannot read a thread-safe build of PHP")?;
+        let offset =
+            offset.with_context(|| format!("the inspector knows PHP 8.0 to 8.5, and this one is {version}"))?;
+        let globals =
+            binary.exported("executor_globals").context("the inspector cannot read a thread-safe build of PHP")?;
         let module_name = binary.exported("sapi_module").and_then(|module| process.string(process.word(module)?));
         let is_fpm = module_name.as_deref() == Some("fpm-fcgi");
         Ok(Box::new(Php { process, innermost_call: globals.wrapping_add(offset), is_fpm }) as _)
@@ -56,13 +58,21 @@ pub fn find(process: &PodProcess) -> Found<'_> {
 fn version(binary: &Binary) -> Option<String> {
     let (header, constants) = (b"X-Powered-By: PHP/", binary.section(".rodata")?.1);
     let rest = &constants[memchr::memmem::find(constants, header)? + header.len()..];
-    Some(rest.iter().take(12).take_while(|byte| byte.is_ascii_digit() || **byte == b'.').map(|byte| char::from(*byte)).collect())
+    Some(
+        rest.iter()
+            .take(12)
+            .take_while(|byte| byte.is_ascii_digit() || **byte == b'.')
+            .map(|byte| char::from(*byte))
+            .collect(),
+    )
 }
 
 impl Runtime for Php<'_> {
     fn stacks(&mut self, thread: &HotThread) -> Result<Vec<Vec<Frame>>> {
         let mut samples = thread.samples.iter().copied().cycle();
-        read_repeatedly(self.process, thread, || self.frames(samples.next()).context("its PHP has a layout that is not known"))
+        read_repeatedly(self.process, thread, || {
+            self.frames(samples.next()).context("its PHP has a layout that is not known")
+        })
     }
 }
 
@@ -72,13 +82,15 @@ impl Php<'_> {
     }
 
     fn frames(&self, sample: Option<&Sample>) -> Option<Vec<Frame>> {
-        let calls = std::iter::successors(self.process.word(self.innermost_call), |call| self.at(*call, offset::CALLER));
+        let calls =
+            std::iter::successors(self.process.word(self.innermost_call), |call| self.at(*call, offset::CALLER));
         let mut frames = Vec::new();
         for call in calls.take_while(|call| *call != 0).take(MAX_FRAMES) {
             // Generators and calls from C have records with no function between the others.
             if let Some(function) = Some(self.at(call, offset::FUNCTION)?).filter(|function| *function != 0) {
                 let saved = self.at(call, offset::INSTRUCTION)?;
-                let instructions = if frames.is_empty() { self.present_instructions(call, saved, sample) } else { vec![saved] };
+                let instructions =
+                    if frames.is_empty() { self.present_instructions(call, saved, sample) } else { vec![saved] };
                 frames.push(self.frame(function, &instructions)?);
             }
         }
@@ -95,7 +107,8 @@ impl Php<'_> {
             return Vec::new();
         }
         let is_near = |it: &u64| it.abs_diff(saved) < MAX_CODE_BYTES && it.abs_diff(saved) % INSTRUCTION_BYTES == 0;
-        let in_registers = sample.registers.into_iter().rev().filter(is_near).filter(|_| sample.registers.contains(&call));
+        let in_registers =
+            sample.registers.into_iter().rev().filter(is_near).filter(|_| sample.registers.contains(&call));
         in_registers.chain((!sample.registers.contains(&call)).then_some(saved)).collect()
     }
 
@@ -110,10 +123,12 @@ impl Php<'_> {
         }
         let words = self.process.words(function, 8 * (WORDS_THAT_MAY_BE_THE_FILE.end + 1));
         let (path, lines) = words.get(WORDS_THAT_MAY_BE_THE_FILE.start..)?.windows(2).find_map(|pair| {
-            let lines = Some(pair[1] as u32..=(pair[1] >> 32) as u32).filter(|lines| !lines.is_empty() && *lines.start() > 0)?;
+            let lines = Some(pair[1] as u32..=(pair[1] >> 32) as u32)
+                .filter(|lines| !lines.is_empty() && *lines.start() > 0)?;
             Some((self.text(pair[0])?, lines))
         })?;
-        let line_of = |instruction: &u64| self.process.number(instruction.checked_add(offset::LINE)?, 4)?.try_into().ok();
+        let line_of =
+            |instruction: &u64| self.process.number(instruction.checked_add(offset::LINE)?, 4)?.try_into().ok();
         Some(Frame::new(&name, &path, instructions.iter().filter_map(line_of).find(|line| lines.contains(line))))
     }
 
@@ -121,7 +136,8 @@ impl Php<'_> {
     /// anonymous class goes on after a zero byte.
     fn text(&self, string: u64) -> Option<String> {
         let [header, _, length] = self.process.words(string, 24).try_into().ok()?;
-        let bytes = (header >> 32 & TYPE_MASK == STRING).then(|| self.process.bytes(string + 24, length.min(MAX_NAME_BYTES) as usize))?;
+        let bytes = (header >> 32 & TYPE_MASK == STRING)
+            .then(|| self.process.bytes(string + 24, length.min(MAX_NAME_BYTES) as usize))?;
         Some(String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next()?).into_owned())
     }
 }

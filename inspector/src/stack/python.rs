@@ -40,8 +40,12 @@ fn attach(process: &PodProcess, map: &MemoryMap) -> Result<PythonSpy> {
     if Binary::of(process, map)?.exported("_Py_DecRefShared").is_some() {
         bail!("py-spy cannot read a free-threaded build of Python");
     }
-    let config =
-        Config { blocking: LockingStrategy::NonBlocking, full_filenames: true, collect_thread_names: false, ..Config::default() };
+    let config = Config {
+        blocking: LockingStrategy::NonBlocking,
+        full_filenames: true,
+        collect_thread_names: false,
+        ..Config::default()
+    };
     PythonSpy::new(process.id, &config).map_err(|error| {
         let program = std::fs::read_link(process.path("exe")).unwrap_or_default();
         let is_the_loader = program.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ld-"));

@@ -1,7 +1,33 @@
 //! Where one frame is, and how to get from there to its caller on each architecture.
 
+use super::frame::Frame;
+use super::runtime::HotThread;
 use crate::process::PodProcess;
 use crate::sampler::Sample;
+
+/// A regular expression can recurse thousands of calls deep.
+const MAX_DEPTH: usize = 4096;
+
+/// Walks the stack of each sample. `step` adds the functions that run at one position, which are several if some were
+/// inlined, and gives their caller.
+pub fn walk_samples(
+    process: &PodProcess,
+    thread: &HotThread,
+    mut step: impl FnMut(&Position, &StackMemory, &mut Vec<Frame>) -> Option<Position>,
+) -> Vec<Vec<Frame>> {
+    let walk = |sample: &&Sample| {
+        let (memory, mut frames, mut position) =
+            (StackMemory { process, sample }, Vec::new(), Position::innermost(sample));
+        for _ in 0..MAX_DEPTH {
+            match process.map_at(position.instruction).and_then(|_| step(&position, &memory, &mut frames)) {
+                Some(caller) if caller != position => position = caller,
+                _ => break,
+            }
+        }
+        frames
+    };
+    thread.samples.iter().map(walk).collect()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Position {
@@ -21,8 +47,8 @@ pub struct StackMemory<'a> {
 
 impl StackMemory<'_> {
     pub fn word(&self, address: u64) -> Option<u64> {
-        let offset = usize::try_from(address.checked_sub(self.sample.stack_pointer())?).ok()?;
-        let copied = self.sample.stack.get(offset..).and_then(|rest| rest.first_chunk());
+        let offset = address.checked_sub(self.sample.stack_pointer()).and_then(|offset| usize::try_from(offset).ok());
+        let copied = offset.and_then(|offset| self.sample.stack.get(offset..)?.first_chunk());
         copied.map(|bytes| u64::from_le_bytes(*bytes)).or_else(|| self.process.word(address))
     }
 }
@@ -72,6 +98,11 @@ impl Position {
         let top = self.stack.checked_add(size)?;
         Some(Position::caller(memory.word(top)?, top.checked_add(8)?, self.frame))
     }
+
+    /// For a Go function that has moved to another stack. Its frame pointer still leads back.
+    pub fn go_caller_on_other_stack(&self, memory: &StackMemory) -> Option<Position> {
+        self.caller_by_frame_pointer(memory)
+    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -89,5 +120,12 @@ impl Position {
     pub fn go_caller(&self, size: u64, memory: &StackMemory) -> Option<Position> {
         let instruction = if size == 0 { self.link } else { memory.word(self.stack)? };
         Some(Position::caller(instruction, self.stack.checked_add(size)?, self.frame))
+    }
+
+    /// For a Go function that has moved to another stack. Its frame pointer still leads back, and a caller's is 8 bytes
+    /// below its stack pointer.
+    pub fn go_caller_on_other_stack(&self, memory: &StackMemory) -> Option<Position> {
+        let caller = self.caller_by_frame_pointer(memory)?;
+        Some(Position { stack: caller.frame.checked_add(8)?, ..caller })
     }
 }

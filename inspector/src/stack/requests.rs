@@ -5,28 +5,31 @@
 
 use super::frame::Frame;
 
-/// Each name, with pieces of text that the stack's frames must all have.
+/// Each name, with the frames that the stack must all have. A frame is the end of its function's name, and after a space
+/// the end of its file's.
 const SERVERS: [(&str, &[&str]); 16] = [
-    ("net/http", &["http.serverHandler.ServeHTTP (", "http.(*conn).serve ("]),
-    ("gRPC", &["grpc.(*Server).processUnaryRPC ("]),
-    ("gRPC", &["_unary_response_in_pool (_server.py"]),
-    ("gRPC", &["UnaryServerCallListener.onHalfClose ("]),
-    ("Tomcat", &["CoyoteAdapter.service (", "Http11Processor.service ("]),
-    ("the JDK's HTTP server", &["ServerImpl$Exchange.run ("]),
-    ("http.server", &["handle_one_request (server.py"]),
-    ("gunicorn", &["handle_request (sync.py"]),
-    ("gunicorn", &["handle_request (gthread.py"]),
-    ("Uvicorn", &["run_asgi (h"]),
-    ("Celery", &["trace_task (trace.py", "workloop (pool.py"]),
-    ("Celery", &["trace_task (trace.py", "on_task_received (consumer.py"]),
-    ("Puma", &["handle_request (request.rb"]),
-    ("Sidekiq", &["process_one (processor.rb"]),
-    ("php-fpm", &["php_execute_script (php-fpm"]),
-    ("Node.js", &["parserOnIncoming (node:_http_server"]),
+    ("net/http", &["http.serverHandler.ServeHTTP", "http.(*conn).serve"]),
+    ("gRPC", &["grpc.(*Server).processUnaryRPC"]),
+    ("gRPC", &["_unary_response_in_pool grpc/_server.py"]),
+    ("gRPC", &["UnaryServerCallListener.onHalfClose"]),
+    ("Tomcat", &["CoyoteAdapter.service", "Http11Processor.service"]),
+    ("the JDK's HTTP server", &["ServerImpl$Exchange.run"]),
+    ("http.server", &["handle_one_request server.py"]),
+    ("gunicorn", &["handle_request workers/sync.py"]),
+    ("gunicorn", &["handle_request workers/gthread.py"]),
+    ("Uvicorn", &["run_asgi _impl.py"]),
+    ("Celery", &["trace_task celery/app/trace.py", "workloop billiard/pool.py"]),
+    ("Celery", &["trace_task celery/app/trace.py", "on_task_received consumer.py"]),
+    ("Puma", &["handle_request request.rb"]),
+    ("Sidekiq", &["process_one processor.rb"]),
+    ("php-fpm", &["[php-fpm]"]),
+    ("Node.js", &["parserOnIncoming node:_http_server"]),
 ];
 
 pub fn server(stack: &[Frame]) -> Option<&'static str> {
-    let frames = Vec::from_iter(stack.iter().map(Frame::to_string));
-    let has = |text: &&str| frames.iter().any(|frame| frame.contains(text));
-    SERVERS.iter().find(|(_, texts)| texts.iter().all(has)).map(|(name, _)| *name)
+    let has = |text: &&str| {
+        let (function, file) = text.split_once(' ').unwrap_or((text, ""));
+        stack.iter().any(|frame| frame.function.ends_with(function) && frame.file.ends_with(file))
+    };
+    SERVERS.iter().find(|(_, frames)| frames.iter().all(has)).map(|(name, _)| *name)
 }

@@ -76,8 +76,10 @@ struct Ruby<'a> {
 
 pub fn find(process: &PodProcess) -> Found<'_> {
     let read = |binary: Binary| {
-        let version = binary.exported("ruby_version").and_then(|at| process.string(at)).context("its Ruby gives no version")?;
-        let layout = layout(&version).with_context(|| format!("the inspector knows Ruby 2.7 to 4.0, and this is {version:.20}"))?;
+        let version =
+            binary.exported("ruby_version").and_then(|at| process.string(at)).context("its Ruby gives no version")?;
+        let layout = layout(&version)
+            .with_context(|| format!("the inspector knows Ruby 2.7 to 4.0, and this is {version:.20}"))?;
         Ok(Box::new(Ruby { process, binary, layout }) as _)
     };
     Some(Binary::of(process, process.find_interpreter("ruby")?).and_then(read))
@@ -88,7 +90,8 @@ impl Runtime for Ruby<'_> {
         let Some(context) = self.context_of(thread) else { return Ok(Vec::new()) };
         let owner = self.at(context, self.layout.thread_of_context).context("its thread has ended")?;
         let read = || self.frames(self.at(owner, self.layout.context_of_thread)?);
-        let mut stacks = read_repeatedly(self.process, thread, || read().context("its Ruby has a layout that is not known"))?;
+        let mut stacks =
+            read_repeatedly(self.process, thread, || read().context("its Ruby has a layout that is not known"))?;
         // Code that a JIT has compiled notes its place only at some calls. A place that never changes may be a past one.
         let is_compiled = |address| self.process.map_at(address).is_some_and(|map| mapped_file(map).is_none());
         let stands_still = stacks.windows(2).all(|pair| pair[0].first() == pair[1].first());
@@ -109,7 +112,8 @@ impl Ruby<'_> {
     fn context_of(&self, thread: &HotThread) -> Option<u64> {
         let mut candidates = Vec::new();
         for sample in thread.samples.iter().take(3) {
-            candidates.extend(sample.registers.into_iter().chain(self.process.words(sample.stack_pointer(), BYTES_SEARCHED)));
+            candidates
+                .extend(sample.registers.into_iter().chain(self.process.words(sample.stack_pointer(), BYTES_SEARCHED)));
         }
         if thread.samples.is_empty() {
             let machine = self.process.word(self.binary.symbol("ruby_current_vm_ptr")?.start)?;
@@ -123,7 +127,8 @@ impl Ruby<'_> {
 
     fn is_context(&self, address: u64) -> bool {
         let thread = || self.at(address, self.layout.thread_of_context);
-        self.stack_of(address).is_some() && thread().and_then(|it| self.at(it, self.layout.context_of_thread)) == Some(address)
+        self.stack_of(address).is_some()
+            && thread().and_then(|it| self.at(it, self.layout.context_of_thread)) == Some(address)
     }
 
     /// The addresses of its control frames, which grow down from the end of the stack.

@@ -34,7 +34,9 @@ pub fn most_frequent<T: Ord>(items: impl Iterator<Item = T>) -> Option<T> {
 /// With a `cause`, the frames are not those of the program's own language, so none of them is the location.
 pub fn shown(process: &PodProcess, mut frames: Vec<Frame>, cause: Option<anyhow::Error>) -> Stack {
     // What lies outside the program's own frames only started the thread.
-    frames.truncate(frames.iter().rposition(|frame| frame.origin != Origin::Runtime).map_or(frames.len(), |last| last + 1));
+    frames.truncate(
+        frames.iter().rposition(|frame| frame.origin != Origin::Runtime).map_or(frames.len(), |last| last + 1),
+    );
     let at = location_in(&frames).filter(|_| cause.is_none());
     let location = at.map(|at| &frames[at]).filter(|frame| frame.is_named);
     let advice = match (cause, at, location.map(|frame| frame.origin)) {
@@ -42,9 +44,13 @@ pub fn shown(process: &PodProcess, mut frames: Vec<Frame>, cause: Option<anyhow:
         (_, None, _) => Some("There is no location, as its hot thread runs only the runtime's own code.".into()),
         (_, _, None) => {
             let id = process.id_in_container(process.id).unwrap_or(1);
-            Some(format!("For names, build with symbols, or run gdb -p {id} -batch -ex 'thread apply all bt' in a kept pod."))
+            Some(format!(
+                "For names, build with symbols, or run gdb -p {id} -batch -ex 'thread apply all bt' in a kept pod."
+            ))
         }
-        (_, _, Some(origin)) => (origin != Origin::Own).then(|| "All of this code is in installed packages or libraries.".into()),
+        (_, _, Some(origin)) => {
+            (origin != Origin::Own).then(|| "All of this code is in installed packages or libraries.".into())
+        }
     };
     // A library can be many calls deep, and the program's own frames matter more.
     let left_out = at.unwrap_or(0).saturating_sub(MAX_FRAMES / 2);
@@ -58,7 +64,9 @@ mod tests {
 
     #[test]
     fn the_commonest_own_function_wins_though_each_of_its_stacks_is_rare() {
-        let frame = |name: &str| Frame::new(name, "", None).of_runtime_if(name.starts_with("std")).of_dependency_if(name == "dep");
+        let frame = |name: &str| {
+            Frame::new(name, "", None).of_runtime_if(name.starts_with("std")).of_dependency_if(name == "dep")
+        };
         let stack = |names: &str| Vec::from_iter(names.split(' ').map(frame));
         let stacks = ["std1 main", "dep main", "std2 drain drain main", "dep drain main", "std4 drain main", "std5"];
         assert_eq!(commonest(stacks.map(stack).into()), Some(stack("std4 drain main")));

@@ -16,8 +16,7 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn read(process: &'a PodProcess) -> Option<Layout<'a>> {
-        let binary = Binary::of(process, process.find_mapped(|name| name == "libjvm.so")?)?;
+    pub fn read(process: &'a PodProcess, binary: &Binary) -> Option<Layout<'a>> {
         let exported = |name: &str| process.word(binary.exported(&format!("gHotSpotVM{name}"))?);
         // Each table ends with an entry that has no name.
         let entries = |table: &str| {

@@ -4,6 +4,12 @@ use super::layout::{Layout, compressed_number};
 use crate::go::unzigzag;
 use crate::stack::frame::Frame;
 
+const RUNTIME_PACKAGES: &str = "java/ javax/ jdk/ sun/ com/sun/ kotlin/ scala/";
+/// A class does not say which jar it came from, so a dependency is known only by its package.
+const COMMON_DEPENDENCIES: &str = "akka/ ch/qos/ com/amazonaws/ com/fasterxml/ com/google/ com/mysql/ com/rabbitmq/ com/zaxxer/ \
+    io/grpc/ io/micrometer/ io/netty/ io/opentelemetry/ io/quarkus/ io/undertow/ io/vertx/ jakarta/ kotlinx/ okhttp3/ org/apache/ \
+    org/eclipse/ org/glassfish/ org/hibernate/ org/jboss/ org/postgresql/ org/slf4j/ org/springframework/ org/yaml/ reactor/ \
+    software/amazon/";
 const MAX_NAME_BYTES: u64 = 512;
 const MAX_LINE_TABLE_BYTES: usize = 16 << 10;
 const HAS_LINE_TABLE: u64 = 1;
@@ -41,11 +47,15 @@ impl<'a> Method<'a> {
             .or_else(|| layout.number(holder, "InstanceKlass::_source_file_name_index", 2))
             .filter(|index| *index > 0)
             .and_then(constant);
-        let is_library =
-            ["java/", "javax/", "jdk/", "sun/", "kotlin/", "scala/"].iter().any(|it| class.starts_with(it));
+        let is_in = |packages: &str| packages.split(' ').any(|package| class.starts_with(package));
+        let is_of_runtime = is_in(RUNTIME_PACKAGES) || class.contains("$$Lambda");
         let function = format!("{}.{name}", class.replace('/', "."));
         let line = bytecode.and_then(|bytecode| self.line(bytecode));
-        Some(Frame::new(&function, &file.unwrap_or_default(), line).in_library(is_library))
+        Some(
+            Frame::new(&function, &file.unwrap_or_default(), line)
+                .of_dependency_if(is_in(COMMON_DEPENDENCIES))
+                .of_runtime_if(is_of_runtime),
+        )
     }
 
     /// Java 8 uses the pointer's lowest bit as a flag.

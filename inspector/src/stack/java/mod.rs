@@ -1,4 +1,4 @@
-//! Java's stacks, read from the memory of a running HotSpot. The JVM's own tools would need it to reach a safepoint,
+//! Java 8 and later, read from the memory of a running HotSpot. The JVM's own tools would need it to reach a safepoint,
 //! which stops all of its threads, and for ever if the stuck one never gets there.
 
 mod compiled;
@@ -8,10 +8,15 @@ mod method;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use anyhow::{Context, Result, bail};
+
 use self::layout::Layout;
 use self::method::Method;
-use super::frame::Frame;
-use super::registers::{Position, StackMemory};
+use super::frame::{Frame, Origin};
+use super::native::NativeCode;
+use super::registers::{Position, StackMemory, walk_samples};
+use super::runtime::{Found, HotThread, Runtime, read_repeatedly};
+use crate::binary::Binary;
 use crate::process::PodProcess;
 
 const MAX_HEAPS: u64 = 8;
@@ -23,7 +28,37 @@ const METHOD_SLOT: u64 = 3;
 /// One of these has its present bytecode, depending on the version and the architecture.
 const BYTECODE_SLOTS: [u64; 4] = [8, 7, 9, 10];
 
-pub struct Jvm<'a> {
+/// How the names of the collectors' threads begin.
+const COLLECTOR_THREADS: [&str; 8] =
+    ["GC Thread", "GC task", "G1 ", "Gang worker", "ParGC", "Shenandoah", "ZWorker", "ZDriver"];
+
+pub fn find(process: &PodProcess) -> Found<'_> {
+    let binary = Binary::of(process, process.find_mapped(|name| name.starts_with("libjvm.so"))?);
+    let jvm =
+        binary.and_then(|binary| Jvm::read(process, &binary).context("its JVM is not HotSpot, or is still starting"));
+    Some(jvm.map(|jvm| Box::new(jvm) as _))
+}
+
+impl Runtime for Jvm<'_> {
+    fn stacks(&mut self, thread: &HotThread) -> Result<Vec<Vec<Frame>>> {
+        let (process, mut native) = (self.layout.process, NativeCode::new(self.layout.process, true));
+        let name = process.text(&format!("task/{}/comm", thread.id))?;
+        if name.contains("CompilerThre") {
+            bail!("its hot thread is the JIT compiler");
+        }
+        // The serial collector runs on the VM thread, which also does all else that needs a safepoint.
+        let is_serial = name.starts_with("VM Thread") && self.is_collecting(thread);
+        if is_serial || COLLECTOR_THREADS.iter().any(|start| name.starts_with(start)) {
+            return Ok(vec![vec![Frame::new("garbage collection", "", None)]]);
+        }
+        Ok(walk_samples(process, thread, |position, memory, frames| match self.has_code_at(position.code_address()) {
+            true => self.step(position, memory, frames),
+            false => native.step(position, memory, frames),
+        }))
+    }
+}
+
+struct Jvm<'a> {
     layout: Layout<'a>,
     heaps: Vec<CodeHeap>,
     /// By the address of the compiled code.
@@ -38,8 +73,8 @@ struct CodeHeap {
 }
 
 impl<'a> Jvm<'a> {
-    pub fn find(process: &'a PodProcess) -> Option<Jvm<'a>> {
-        let layout = Layout::read(process)?;
+    fn read(process: &'a PodProcess, binary: &Binary) -> Option<Jvm<'a>> {
+        let layout = Layout::read(process, binary)?;
         let addresses = match layout.pointer(0, "CodeCache::_heaps") {
             Some(array) => {
                 let length = layout.number(array, "GrowableArrayBase::_len|GenericGrowableArray::_len", 4)?;
@@ -62,12 +97,23 @@ impl<'a> Jvm<'a> {
         Some(Jvm { layout, heaps, names: HashMap::new() })
     }
 
-    pub fn has_code_at(&self, address: u64) -> bool {
+    fn is_collecting(&self, thread: &HotThread) -> bool {
+        let heap = self.layout.pointer(0, "Universe::_collectedHeap");
+        let read = || {
+            let is_active =
+                self.layout.number(heap?, "CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active", 1)?;
+            Some(Vec::from_iter((is_active == 1).then(|| Frame::built_in(""))))
+        };
+        let reads = read_repeatedly(self.layout.process, thread, || Ok(read().unwrap_or_default()));
+        reads.is_ok_and(|reads| !reads.is_empty())
+    }
+
+    fn has_code_at(&self, address: u64) -> bool {
         self.heaps.iter().any(|heap| heap.addresses.contains(&address))
     }
 
     /// Adds the methods that run at `position`, and gives their caller.
-    pub fn step(&mut self, position: &Position, memory: &StackMemory, frames: &mut Vec<Frame>) -> Option<Position> {
+    fn step(&mut self, position: &Position, memory: &StackMemory, frames: &mut Vec<Frame>) -> Option<Position> {
         let (layout, address) = (&self.layout, position.code_address());
         let blob = self.blob_at(address)?;
         let kind = layout.process.string(layout.pointer(blob, "CodeBlob::_name")?)?;
@@ -79,7 +125,7 @@ impl<'a> Jvm<'a> {
                 .or_else(|| Some(blob.wrapping_add(layout.number(blob, "CodeBlob::_code_offset", 4)?)))?;
             let named = || compiled::frames(layout, blob, address.wrapping_sub(start));
             frames.extend_from_slice(self.names.entry(address).or_insert_with(named));
-        } else if frames.iter().any(Frame::is_own) {
+        } else if frames.iter().any(|frame| frame.origin == Origin::Own) {
             // This is where the JVM's own code called Java.
             return None;
         }

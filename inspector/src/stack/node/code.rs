@@ -72,7 +72,11 @@ impl<'a> CodeReader<'a> {
     /// The first size in the table is that of the prologue.
     fn bytecode_offset(&self, bytecode: Object, table: Object, code_offset: u64) -> Option<u64> {
         let process = self.heap.process;
-        let read = || self.binary.symbol(BYTECODE_SIZES_SYMBOL).map(|it| process.bytes(it.start, (it.end - it.start).min(1024) as usize));
+        let read = || {
+            self.binary
+                .symbol(BYTECODE_SIZES_SYMBOL)
+                .map(|it| process.bytes(it.start, (it.end - it.start).min(1024) as usize))
+        };
         let sizes = self.bytecode_sizes.get_or_init(|| read().unwrap_or_default());
         let length = self.heap.integer(bytecode, 8)?.min(MAX_CODE_BYTES);
         let bytecodes = process.bytes(bytecode.0 + self.heap.bytecode_start, length as usize);
@@ -85,7 +89,8 @@ impl<'a> CodeReader<'a> {
             }
             let first = *bytecodes.get(offset)?;
             let (width, prefix) = if first < PREFIXES { (1 + usize::from(first % 2), 1) } else { (0, 0) };
-            offset += prefix + usize::from(*sizes.get(width * sizes.len() / 3 + usize::from(*bytecodes.get(offset + prefix)?))?);
+            offset += prefix
+                + usize::from(*sizes.get(width * sizes.len() / 3 + usize::from(*bytecodes.get(offset + prefix)?))?);
         }
     }
 
@@ -116,9 +121,13 @@ impl<'a> CodeReader<'a> {
 }
 
 fn code_at(heap: &Heap, address: u64) -> Option<Code> {
-    let map = heap.process.map_at(address).filter(|map| map.perms.contains(MMPermissions::EXECUTE) && mapped_file(map).is_none())?;
+    let map = heap
+        .process
+        .map_at(address)
+        .filter(|map| map.perms.contains(MMPermissions::EXECUTE) && mapped_file(map).is_none())?;
     let first = map.address.0.max(address.saturating_sub(MAX_CODE_BYTES)).next_multiple_of(CODE_ALIGNMENT);
-    let (words, wanted) = (heap.process.words(first, address.checked_sub(first)? as usize), heap.constant("type_InstructionStream__")?);
+    let (words, wanted) =
+        (heap.process.words(first, address.checked_sub(first)? as usize), heap.constant("type_InstructionStream__")?);
     let mut starts = words.iter().enumerate().step_by(CODE_ALIGNMENT as usize / 8).rev();
     starts.find_map(|(index, word)| {
         let map = Object::new(*word).filter(|map| heap.process.map_at(map.0).is_some())?;

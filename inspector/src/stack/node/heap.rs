@@ -130,7 +130,9 @@ impl<'a> Heap<'a> {
             string::FLAT => string.0 + CONTENTS,
             string::EXTERNAL if kind & string::DATA_NOT_CACHED == 0 => self.word(string, 24)?,
             string::FORWARDED => return self.part(self.field(string, 16)?, start, length, depth),
-            string::SLICE => return self.part(self.field(string, 16)?, start + self.integer(string, 24)?, length, depth),
+            string::SLICE => {
+                return self.part(self.field(string, 16)?, start + self.integer(string, 24)?, length, depth);
+            }
             string::JOINED if start == 0 => {
                 let first = self.field(string, 16)?;
                 let of_first = self.process.number(first.0.checked_add(12)?, 4)?.min(length);

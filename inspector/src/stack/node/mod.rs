@@ -45,7 +45,10 @@ pub fn find(process: &PodProcess) -> Found<'_> {
     binary.exported("v8dbg_SmiTag")?;
     let read = || {
         let version = binary.symbol(VERSION_SYMBOL).and_then(|it| process.number(it.start, 4)).unwrap_or(0);
-        ensure!(KNOWN_VERSIONS.contains(&version), "the inspector knows Node.js 20 to 26, and this one has version {version} of V8");
+        ensure!(
+            KNOWN_VERSIONS.contains(&version),
+            "the inspector knows Node.js 20 to 26, and this one has version {version} of V8"
+        );
         let heap = Heap::read(process, &binary, version).context("its V8 has a layout that is not known")?;
         Ok(Box::new(Node { heap, binary, path }) as _)
     };
@@ -78,15 +81,25 @@ impl Node<'_> {
         Object::new(slot(CONTEXT_SLOT)?)?;
         let function = self.heap.shared_info_of(Object::new(slot(FUNCTION_SLOT)?)?)?;
         let on_stack = (0..WORDS_OF_A_BUILT_IN).filter_map(|index| memory.word(position.stack.checked_add(8 * index)?));
-        let returns = [position.link].into_iter().chain(on_stack).filter(|_| position.is_innermost).map(|it| it.saturating_sub(1));
-        if let Some(places) = [position.code_address()].into_iter().chain(returns).find_map(|at| code.places_at(at, function)) {
+        let returns = [position.link]
+            .into_iter()
+            .chain(on_stack)
+            .filter(|_| position.is_innermost)
+            .map(|it| it.saturating_sub(1));
+        if let Some(places) =
+            [position.code_address()].into_iter().chain(returns).find_map(|at| code.places_at(at, function))
+        {
             return Some(places);
         }
         let interpreted = || {
             let (bytecode, registers) = (slot(BYTECODE_SLOT)?, &memory.sample.registers);
             let is_in_register = position.is_innermost && registers[BYTECODE_REGISTERS.0] == bytecode;
-            let offset = if is_in_register { registers[BYTECODE_REGISTERS.1] } else { slot(BYTECODE_OFFSET_SLOT)? >> 32 };
-            code.position_in_bytecode(Object::new(bytecode)?, offset.checked_add(1)?.checked_sub(self.heap.bytecode_start)?)
+            let offset =
+                if is_in_register { registers[BYTECODE_REGISTERS.1] } else { slot(BYTECODE_OFFSET_SLOT)? >> 32 };
+            code.position_in_bytecode(
+                Object::new(bytecode)?,
+                offset.checked_add(1)?.checked_sub(self.heap.bytecode_start)?,
+            )
         };
         Some(vec![Place { function, position: interpreted() }])
     }

@@ -86,10 +86,15 @@ fn read_script(heap: &Heap, script: Object) -> Script {
 
 /// Loaders such as tsx and ts-node compile a file in memory, and put its map in the last line.
 fn inline_map(source: &[u16]) -> Option<SourceMap> {
-    let last_line = String::from_utf16_lossy(source.rsplit(|unit| *unit == u16::from(b'\n')).find(|line| !line.is_empty())?);
+    let last_line =
+        String::from_utf16_lossy(source.rsplit(|unit| *unit == u16::from(b'\n')).find(|line| !line.is_empty())?);
     let (_, encoded) = last_line.strip_prefix(INLINE_MAP)?.split_once("base64,")?;
-    let url = (encoded.len() as u64 <= MAX_MAP_BYTES).then(|| format!("data:application/json;base64,{}", encoded.trim_end()));
-    Some(url.and_then(|url| sourcemap::decode_data_url(&url).ok()).map_or(SourceMap::InlineAndUnreadable, SourceMap::Read))
+    let url =
+        (encoded.len() as u64 <= MAX_MAP_BYTES).then(|| format!("data:application/json;base64,{}", encoded.trim_end()));
+    Some(
+        url.and_then(|url| sourcemap::decode_data_url(&url).ok())
+            .map_or(SourceMap::InlineAndUnreadable, SourceMap::Read),
+    )
 }
 
 fn map_beside(heap: &Heap, path: &str) -> Option<DecodedMap> {
