@@ -43,9 +43,10 @@ impl Binary {
         // SAFETY: a tenant can change the file meanwhile. The parser checks its bounds, and a crash ends only this look.
         let data: &'static Mmap = Box::leak(Box::new(unsafe { Mmap::map(&file) }.ok()?));
         let elf = ElfFile64::parse(&data[..]).ok()?;
-        let is_code = |it: &&MemoryMap| mapped_file(it) == Some(path) && it.perms.contains(MMPermissions::EXECUTE);
-        let code = process.maps.iter().find(is_code)?;
         let text = elf.segments().find(|segment| segment.permissions().executable())?;
+        let is_code = |it: &&MemoryMap| mapped_file(it) == Some(path) && it.perms.contains(MMPermissions::EXECUTE);
+        // V8 maps a part of its code a second time, at another address.
+        let code = process.maps.iter().filter(is_code).min_by_key(|it| it.offset)?;
         let in_file = text.address().wrapping_sub(text.file_range().0).wrapping_add(code.offset);
         Some(Binary { file, elf, shift: code.address.0.wrapping_sub(in_file) })
     }

@@ -57,9 +57,12 @@ impl Count {
             }
             Some((Ok(Report { activity, .. }), at)) => {
                 let older = |ago: Option<u64>| Some(ago? + at.elapsed().as_millis() as u64);
-                let (work_millis_ago, log_millis_ago) =
-                    (older(activity.work_millis_ago), older(activity.log_millis_ago));
-                Activity { work_millis_ago, log_millis_ago, ..activity.clone() }
+                Activity {
+                    work_millis_ago: older(activity.work_millis_ago),
+                    log_millis_ago: older(activity.log_millis_ago),
+                    process_write_millis_ago: older(activity.process_write_millis_ago),
+                    ..activity.clone()
+                }
             }
         }
     }
@@ -87,6 +90,8 @@ impl Counts {
             work_millis_ago: latest(a.work_millis_ago, b.work_millis_ago),
             log_millis_ago: latest(a.log_millis_ago, b.log_millis_ago),
             without_work_millis: a.without_work_millis.min(b.without_work_millis),
+            process_write_millis_ago: latest(a.process_write_millis_ago, b.process_write_millis_ago),
+            without_hand_over_millis: a.without_hand_over_millis.min(b.without_hand_over_millis),
             silent_millis: a.silent_millis.min(b.silent_millis),
             isolated_millis: a.isolated_millis.min(b.isolated_millis),
             floods_log: a.floods_log || b.floods_log,

@@ -122,8 +122,8 @@ impl Bounds {
         match after(entry, &self.process_id) {
             Some(rest) if rest.is_empty() => in_proc(c"."),
             Some(rest) if rest == c"/exe" => open(self.folder.as_raw_fd(), c"exe", OFlags::PATH, ResolveFlags::empty()),
-            Some(rest) if let Some(path) = after(rest, "/root/") => in_container(path),
-            Some(rest) if let Some(path) = after(rest, "/") => in_proc(path),
+            Some(rest) if rest.to_bytes().starts_with(b"/root/") => in_container(&rest["/root/".len()..]),
+            Some(rest) if rest.to_bytes().starts_with(b"/") => in_proc(&rest[1..]),
             // Each of its threads has a folder in `/proc` too.
             _ => within(in_proc(c"task")?.as_raw_fd(), entry, ResolveFlags::BENEATH),
         }

@@ -15,8 +15,9 @@ const JUST_UNDER_THE_TOP: Range<u64> = 1..97;
 /// How many words after `stktopsp` each field is.
 const STATUS: usize = 2;
 const ID: usize = 3;
-const WAIT_REASON: usize = 6;
 const STATUS_DEAD: u64 = 6;
+/// Where a record has `sched.pc`, in bytes.
+pub const SAVED_PLACE: u64 = 64;
 
 /// A thread of the kernel's by its id, or a goroutine by the address of its record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -29,8 +30,6 @@ pub enum ThreadId {
 pub struct Goroutine {
     /// The record is used again once the goroutine has ended, and this id is not. None if it has ended.
     pub id: Option<u64>,
-    /// The address of the byte in which the runtime notes why it waits.
-    pub wait_reason: u64,
 }
 
 /// The records as they were when each was first asked for.
@@ -71,10 +70,8 @@ impl<'a> Goroutines<'a> {
             let is_top = |at: &usize| JUST_UNDER_THE_TOP.contains(&words[1].wrapping_sub(words[*at]));
             // In a thread's own record, `stktopsp` is 0.
             let top = WORDS_THAT_MAY_BE_STACK_TOP.rev().find(is_top).filter(|top| words[top + ID] > 0);
-            let goroutine = top.map(|top| Goroutine {
-                id: (words[top + STATUS] & 0xfff != STATUS_DEAD).then_some(words[top + ID]),
-                wait_reason: address + 8 * (top + WAIT_REASON) as u64,
-            });
+            let goroutine = top
+                .map(|top| Goroutine { id: (words[top + STATUS] & 0xfff != STATUS_DEAD).then_some(words[top + ID]) });
             Some((words[0]..words[1], goroutine))
         };
         self.records.entry(address).or_insert_with(read).as_ref()

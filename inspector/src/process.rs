@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use procfs::process::{MMapPath, MemoryMap, Process, Stat};
+use procfs::process::{Io, MMPermissions, MMapPath, MemoryMap, Process, Stat};
 use procfs::{FromRead, ProcResult, ticks_per_second};
 use serde::{Deserialize, Serialize};
 
@@ -97,6 +97,11 @@ impl PodProcess {
         let ids: Vec<i32> = ids.take(MAX_THREADS + 1).collect();
         ensure!(ids.len() <= MAX_THREADS, "the process has more than {MAX_THREADS} threads");
         Ok(ids.into_iter().filter_map(|id| stat(&self.folder, &format!("task/{id}/stat")).ok()))
+    }
+
+    /// None on a kernel that keeps no such totals.
+    pub fn io(&self) -> Option<Io> {
+        self.folder.io().ok()
     }
 
     pub fn thread_count(&self) -> Option<i64> {
@@ -237,6 +242,12 @@ fn why_unreadable() -> &'static str {
 
 pub fn mapped_file(map: &MemoryMap) -> Option<&Path> {
     if let MMapPath::Path(path) = &map.pathname { Some(path) } else { None }
+}
+
+/// A program reads and writes such a file with no system call. Shared memory that is no file is shown as a deleted one.
+pub fn is_a_shared_data_file(map: &MemoryMap) -> bool {
+    let is_shared_data = map.perms.contains(MMPermissions::SHARED) && !map.perms.contains(MMPermissions::EXECUTE);
+    is_shared_data && mapped_file(map).is_some_and(|path| !path.to_string_lossy().ends_with("(deleted)"))
 }
 
 /// Every kubelet and runtime names a container's cgroup by its id, in or after a name that has the word `pod`.

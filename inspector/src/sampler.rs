@@ -9,7 +9,7 @@ use perf_event::events::Software;
 use perf_event::{Builder, SampleFlag};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use self::layout::{FIRST_ARGUMENT, FRAME_POINTER, INSTRUCTION_POINTER, STACK_POINTER};
+use self::layout::{FIRST_ARGUMENT, FRAME_POINTER, INSTRUCTION_POINTER, LINK, STACK_POINTER};
 pub use self::layout::{GOROUTINE, MASK};
 use crate::goroutine::ThreadId;
 use crate::process::PodProcess;
@@ -24,6 +24,7 @@ mod layout {
     pub const INSTRUCTION_POINTER: usize = 8;
     pub const GOROUTINE: usize = 15;
     pub const FIRST_ARGUMENT: Option<usize> = Some(5);
+    pub const LINK: Option<usize> = None;
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -35,6 +36,7 @@ mod layout {
     pub const INSTRUCTION_POINTER: usize = 32;
     pub const GOROUTINE: usize = 28;
     pub const FIRST_ARGUMENT: Option<usize> = None;
+    pub const LINK: Option<usize> = Some(30);
 }
 
 /// The kernel lets the inspector lock only 516 KiB of buffers for each CPU.
@@ -76,6 +78,11 @@ impl Sample {
         Some(self.registers[FIRST_ARGUMENT?])
     }
 
+    /// The return address of a function that has not saved it, where a register has that.
+    pub fn link(&self) -> Option<u64> {
+        Some(self.registers[LINK?])
+    }
+
     pub fn instruction(&self) -> u64 {
         self.registers[INSTRUCTION_POINTER]
     }
@@ -114,8 +121,10 @@ impl Sampler {
                 // The thread may have ended, and its id have gone to another process, just before it was opened.
                 Ok(Ok(buffer)) => threads.extend(process.has_thread(id).then_some((id, buffer))),
                 Ok(Err(error)) => failure = anyhow!("the kernel gives no buffer for samples: {error}"),
-                Err(error) if let Some(cause) = refusal(&error) => bail!(cause),
-                Err(error) => failure = anyhow!("its threads cannot be sampled: {error}"),
+                Err(error) => match refusal(&error) {
+                    Some(cause) => bail!(cause),
+                    None => failure = anyhow!("its threads cannot be sampled: {error}"),
+                },
             }
         }
         if threads.is_empty() { Err(failure) } else { Ok(Sampler { buffers: threads, taken: 0 }) }
@@ -166,11 +175,9 @@ impl Sampler {
 
 /// Whether this kernel lets the inspector sample at all.
 pub fn try_on_self() -> Result<()> {
-    match Builder::new(Software::TASK_CLOCK).include_kernel().build() {
-        Ok(_) => Ok(()),
-        Err(error) if let Some(cause) = refusal(&error) => bail!(cause),
-        Err(error) => bail!("the kernel cannot sample threads: {error}"),
-    }
+    let explained =
+        |error| refusal(&error).map_or_else(|| anyhow!("the kernel cannot sample threads: {error}"), |it| anyhow!(it));
+    Builder::new(Software::TASK_CLOCK).include_kernel().build().map(drop).map_err(explained)
 }
 
 /// A seccomp profile gives another error than the kernel's own check does.

@@ -54,6 +54,9 @@ pub struct Diagnosis {
     /// Whether a sign is about to change the verdict.
     #[serde(skip)]
     pub is_pending: bool,
+    /// Those of every stack in the window, for a workload's `working-in`.
+    #[serde(skip)]
+    pub functions: Vec<String>,
     /// The container of the hottest thread, or else the one that used the most.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,

@@ -9,6 +9,7 @@ pub const MAX_MESSAGE_BYTES: u64 = 32 << 10;
 pub const SHARE_OF_A_HOT_THREAD: f64 = 0.1;
 pub const MAX_OTHER_PROCESSES: usize = 7;
 pub const MAX_FRAMES: usize = 16;
+pub const MAX_OTHER_FUNCTIONS: usize = 64;
 pub const MAX_FRAME_BYTES: usize = 200;
 
 /// The answer to the question `null`, which the agent asks now and then.
@@ -74,11 +75,16 @@ pub struct Activity {
     pub work_millis_ago: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_millis_ago: Option<u64>,
-    /// For how long they have done no more than log,
+    /// When any thread of their processes last wrote to a file or a pipe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process_write_millis_ago: Option<u64>,
+    /// For how long they have done no more than log.
     pub without_work_millis: u64,
-    /// for how long they have not logged either,
+    /// For how long they have done no more than log, and have woken no other thread.
+    pub without_hand_over_millis: u64,
+    /// For how long they have neither worked nor logged.
     pub silent_millis: u64,
-    /// and for how long they have also neither polled, nor woken or waited for another thread.
+    /// For how long they have been silent, have woken no other thread, and have not polled.
     pub isolated_millis: u64,
     pub floods_log: bool,
     pub retries_connecting: bool,
@@ -100,7 +106,10 @@ pub struct Request {
 pub struct Stack {
     /// Innermost first, each as `validate_email (shop.py:4)`.
     pub frames: Vec<String>,
-    /// The innermost of them that is the owner's code, or else a dependency's, if that has a name.
+    /// The other functions of the stack, for the annotations `stuck-in` and `working-in`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_functions: Vec<String>,
+    /// The innermost of the frames that is the owner's code, or else a dependency's, if that has a name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
     /// How to get the names that are missing.

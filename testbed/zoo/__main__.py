@@ -14,12 +14,13 @@ from pathlib import Path
 from .. import AGENT, LOGS, ROOT, api
 from ..agent import port_forward
 from ..objects import BUSY, container, pod
-from . import basic, brokers, deployed, frameworks, loops, open_connections
+from . import basic, brokers, deployed, frameworks, handing_over, loops, open_connections
 from .run import FOR_SECONDS, GRAVITY, Result, Run
 
 GROUPS = {
     "deployed": deployed.CASES,
     "healthy": deployed.HEALTHY,
+    "handing-over": handing_over.CASES,
     "basic": basic.CASES,
     "servers": frameworks.SERVERS,
     "consumers": frameworks.CONSUMERS,
@@ -30,6 +31,7 @@ GROUPS = {
     "loops": loops.CASES,
     "loops-held-out": loops.HELD_OUT,
 }
+COUNTED_SIGNS = ("reads_or_writes", "no_input_or_output")
 
 
 def install(with_inspector: bool) -> None:
@@ -64,7 +66,7 @@ def table(results: list[Result]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def faults_of(results: list[Result], group: str) -> Iterator[str]:
+def faults_of(results: list[Result], group: str, with_inspector: bool) -> Iterator[str]:
     for result in results:
         is_healthy = result.case.truth.is_healthy()
         if is_healthy and result.verdict == "stuck":
@@ -75,6 +77,8 @@ def faults_of(results: list[Result], group: str) -> Iterator[str]:
     runaways = [result for result in results if not result.case.truth.is_healthy()]
     if runaways and not any(result.verdict in GRAVITY for result in runaways):
         yield "no stuck pod was found"
+    if with_inspector and not any(result.diagnosis.get("sign") in COUNTED_SIGNS for result in results):
+        yield "no verdict rests on the inspector's count"
 
 
 def main() -> int:
@@ -90,8 +94,9 @@ def main() -> int:
     api.create_namespace("zoo")
     if arguments.group not in ("deployed", "basic", "open-connections", "loops", "loops-held-out"):
         brokers.start()
-    if arguments.group == "deployed":
+    if arguments.group in ("deployed", "handing-over"):
         deployed.start_collector()
+    if arguments.group == "deployed":
         deployed.let_controllers_in()
     if arguments.group == "starved":
         fill_the_node()
@@ -108,7 +113,7 @@ def main() -> int:
     print(table(results))
     if arguments.keep:
         (arguments.keep / f"{name}.txt").write_text(table(results))
-    faults = list(faults_of(results, arguments.group))
+    faults = list(faults_of(results, arguments.group, arguments.inspector))
     print(*faults, sep="\n", file=sys.stderr)
     return bool(faults)
 

@@ -56,6 +56,7 @@ class Case:
     calm_seconds: int = CALM_SECONDS
     # Whether the program starts only after the calm seconds.
     sleeps_first: bool = False
+    annotations: dict[str, str] = field(default_factory=dict)
     container: Json = field(default_factory=dict)
     spec: Json = field(default_factory=dict)
 

@@ -51,6 +51,9 @@ SERVICE_JARS = ":".join(
 GO_FROM_DEBIAN = "GO111MODULE=off GOPATH=/usr/share/gocode go"
 GUNICORN_SERVICE = "/usr/bin/python3 -m gunicorn --timeout=0 --bind=:8080 --threads=4 --keep-alive=60 service"
 CELERY = "/usr/bin/python3 -m celery -A tasks worker --without-mingle --without-gossip"
+HEALTHY_PYTHON = "env PYTHONPATH=/zoo/healthy /usr/bin/python3"
+JAVA_SERVICE = f"java -Xmx64m -XX:TieredStopAtLevel=1 -cp /zoo:{SERVICE_JARS}"
+UVICORN_OPTIONS = "--host=0.0.0.0 --port=8080 --lifespan=off --no-access-log"
 PROGRAMS = {
     # Servers of a few lines, with no framework.
     "c": Program("/zoo/c", "cc -O1 -o c app.c", 100),
@@ -69,8 +72,8 @@ PROGRAMS = {
     "calls": Program("/zoo/calls", "cc -O1 -o calls calls.c -lpthread"),
     "hot-cpp": Program("/zoo/hot-cpp", "c++ -O2 -g -o hot-cpp held_out.cpp -lpthread"),
     "hot-go": Program("/zoo/hot-go", "CGO_ENABLED=0 go build -ldflags='-s -w' -o hot-go hot.go"),
-    "hot-java": Program("java -Xmx32m -cp /zoo Hot", "javac Hot.java", 100),
-    "hot-node": Program("node --perf-basic-prof --logfile=/dev/null --no-logfile-per-isolate /zoo/hot.js"),
+    "hot-java": Program("java -Xmx32m -cp /zoo Hot", "javac Hot.java Threads.java", 100),
+    "hot-node": Program("node /zoo/hot.js"),
     "hot-python": Program("/usr/bin/python3 /zoo/hot.py"),
     "hot-ruby": Program("ruby /zoo/hot.rb"),
     "hot-rust": Program("/zoo/hot-rust", "rustc --edition=2021 -O -g -o hot-rust hot.rs"),
@@ -89,20 +92,22 @@ PROGRAMS = {
     "puma": Program("puma --quiet --environment=production --bind=tcp://0.0.0.0:8080 /zoo/config.ru"),
     "redis": Program("redis-server --protected-mode no --save ''"),
     "tornado": Program("/usr/bin/python3 /zoo/web.py"),
-    "uvicorn": Program(
-        "/usr/bin/python3 -m uvicorn web:asgi --host=0.0.0.0 --port=8080 --lifespan=off --no-access-log"
-    ),
+    "uvicorn": Program(f"/usr/bin/python3 -m uvicorn web:asgi {UVICORN_OPTIONS}"),
     "uwsgi": Program("uwsgi-core --plugin=/usr/lib/uwsgi/plugins/python3 --http-socket=:8080 --module=web -L --master"),
     # Services as people deploy them, and healthy programs that look stuck.
     "go-service": Program("/zoo/go-service", f"{GO_FROM_DEBIAN} build -o go-service service.go", 100),
     "gunicorn-service": Program(GUNICORN_SERVICE, "", 100),
     "gunicorn-grpc-service": Program(f"env GRPC=1 {GUNICORN_SERVICE}", "", 100),
-    "java-service": Program(
-        f"java -Xmx64m -XX:TieredStopAtLevel=1 -cp /zoo:{SERVICE_JARS} Service",
-        f"javac -cp {SERVICE_JARS} Service.java",
-        200,
-    ),
+    "java-service": Program(f"{JAVA_SERVICE} Service", f"javac -cp {SERVICE_JARS} Service.java", 200),
     "healthy": Program("", "cc -O2 -o echo_poll healthy/echo_poll.c", 60),
+    "handing-celery": Program(f"{HEALTHY_PYTHON} -m celery -A handing_tasks worker -c1 --without-mingle", "", 80),
+    "handing-go": Program("/zoo/handing-go", "go build -o handing-go healthy/handing.go", 60),
+    "handing-gunicorn": Program(f"{HEALTHY_PYTHON} -m gunicorn -t0 -b:8080 --threads=4 handing_service:app", "", 70),
+    "handing-java": Program(f"{JAVA_SERVICE} Handing", f"javac -d . -cp {SERVICE_JARS} healthy/Handing.java", 100),
+    "handing-puma": Program("puma -q -e production -b tcp://0.0.0.0:8080 /zoo/healthy/handing.ru", "", 70),
+    "handing-sidekiq": Program("env REDIS_URL=redis://$BROKERS sidekiq -r /zoo/healthy/handing_job.rb -q handing"),
+    "handing-uvicorn": Program(f"{HEALTHY_PYTHON} -m uvicorn handing_service:asgi {UVICORN_OPTIONS}", "", 100),
+    "mailbox": Program("/zoo/mailbox", "cc -O2 -g -o mailbox healthy/mailbox.c -lpthread"),
     # Consumers.
     "bunny": Program("ruby /zoo/consumer.rb"),
     "celery-amqp": Program(f"env BROKER_URL=amqp://$BROKERS {CELERY}", "", 100),

@@ -44,7 +44,7 @@ def manifest(case: Case) -> Json:
     if case.sleeps_first:
         containers[0]["command"][-1] = f"sleep {case.calm_seconds}; " + containers[0]["command"][-1]
     containers += [programs.container(case.sidecar, "sidecar")] if case.sidecar else []
-    made = pod(case.name, *containers, annotations=None, volumes=programs.VOLUMES, **case.spec)
+    made = pod(case.name, *containers, annotations=case.annotations, volumes=programs.VOLUMES, **case.spec)
     made["metadata"]["labels"]["truth"] = case.truth
     return made
 

@@ -9,6 +9,7 @@ from testbed.bare_pod import Inspector
 
 LONG_ENOUGH = 6000
 ISOLATED, SILENT, ONLY_LOGS, WORKS = "isolated", "silent", "only logs", "works"
+MODES = {"alone": ISOLATED, "queue": SILENT}
 
 
 def kind(activity):
@@ -36,23 +37,31 @@ def activities_once(inspector, pods, expected):
 
 def test_each_kind_of_system_call_counts_as_what_it_is(inspector, start):
     expected = dict.fromkeys(["nothing", "closed", "kernel-files", "other-thread-talks"], ISOLATED)
-    expected |= dict.fromkeys(["wake-up", "try-again", "sleep", "connect"], SILENT)
-    expected |= dict.fromkeys(["log", "log-flood"], ONLY_LOGS)
-    expected |= dict.fromkeys(["send", "fsync", "fork", "short-threads"], WORKS)
+    expected |= dict.fromkeys(["wake-up", "try-again", "sleep", "connect", "hand-over"], SILENT)
+    expected |= dict.fromkeys(["log", "log-file", "log-flood"], ONLY_LOGS)
+    expected |= dict.fromkeys(["send", "data-file", "fsync", "fork", "short-threads"], WORKS)
     expected |= {"io-uring": "its hot thread uses io_uring", "mapped-file": "its hot thread works in a mapped file"}
     try:
         found = activities_once(inspector, {name: start(f"./calls {name}", 50) for name in expected}, expected)
     finally:
-        for left in Path("/tmp").glob("calls-??????"):
+        for left in Path("/tmp").glob("calls-??????*"):
             left.unlink()
     assert [name for name in found if found[name]["floodsLog"]] == ["log-flood"]
     assert [name for name in found if found[name]["retriesConnecting"]] == ["connect"]
 
 
 def test_a_goroutine_is_judged_by_itself_on_whichever_thread_it_runs(inspector, start):
-    expected = {"count": ISOLATED, "digest": ISOLATED, "allocate": ISOLATED, "delegate": SILENT, "talk": WORKS, "spawn": WORKS}
+    expected = {"count": ISOLATED, "digest": ISOLATED, "allocate": ISOLATED, "delegate": SILENT, "publish": SILENT}
+    expected |= {"talk": WORKS, "spawn": WORKS}
     found = activities_once(inspector, {name: start(f"./hot-go beside-talk {name}") for name in expected}, expected)
     assert found["talk"]["silentMillis"] < 2000 and found["delegate"]["isolatedMillis"] < 2000
+    assert found["publish"]["withoutHandOverMillis"] < 2000
+
+
+def test_a_runtimes_own_locks_are_no_hand_over_and_a_queue_is(inspector, start):
+    commands = ["/usr/bin/python3 threads.py", "java -Xmx32m Threads"]
+    expected = {f"{command} {mode}": kind for command in commands for mode, kind in MODES.items()}
+    activities_once(inspector, {command: start(command, 200) for command in expected}, expected)
 
 
 def test_one_process_that_works_counts_for_the_whole_pod(inspector, start):

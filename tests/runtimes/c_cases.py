@@ -25,7 +25,9 @@ def c(start="scan(0);", build="gcc -O2 -g -o shop shop.c", run="./shop", **more)
 
 
 CASES["c-plain"] = c()
-CASES["c-leader-exited"] = c("pthread_t it; pthread_create(&it, 0, scan, 0); pthread_exit(0);", cause="(main|first) thread")
+CASES["c-leader-exited"] = c(
+    "pthread_t it; pthread_create(&it, 0, scan, 0); pthread_exit(0);", cause="(main|first) thread"
+)
 CASES["c-chroot"] = c('chroot("empty"); scan(0);', "mkdir empty && gcc -O2 -g -o shop shop.c", cause="root")
 CASES["c-compressed-debug"] = c(build="gcc -O2 -g -gz -o shop shop.c")
 CASES["c-debug-link"] = c(
@@ -45,4 +47,6 @@ CASES["c-musl"] = c(
     + "-no-pie -Wl,--dynamic-linker=$PWD/ld-musl-x86_64.so.1 -L$R/debian/lib/x86_64-linux-musl -lc $M/crtn.o",
 )
 
-CASES["perl"] = Case({"shop.pl": '$| = 1; print "looping\\n"; 1 while 1; # HERE'}, "perl shop.pl", "", cause="runs in perl")
+CASES["perl"] = Case(
+    {"shop.pl": '$| = 1; print "looping\\n"; 1 while 1; # HERE'}, "perl shop.pl", "", cause="runs in perl"
+)

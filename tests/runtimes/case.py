@@ -1,4 +1,4 @@
-"""A program that loops. It prints `looping` just before, and its source marks the lines that count as right with HERE."""
+"""A program that loops. It prints `looping` just before. Its source marks the right lines with HERE."""
 
 from dataclasses import dataclass
 

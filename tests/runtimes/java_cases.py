@@ -6,7 +6,9 @@ CASES = {}
 
 
 def java(members, start, function, settle=3, jlinked=False, **more):
-    source = f"public class Shop {{{members}    public static void main(String[] words) throws Exception {{ {start} }}\n}}\n"
+    source = (
+        f"public class Shop {{{members}    public static void main(String[] words) throws Exception {{ {start} }}\n}}\n"
+    )
     run, build = "$R/jdk25/bin/java", "$R/jdk25/bin/javac Shop.java"
     if jlinked:  # from Debian's JDK, as conda-forge's cannot link
         run, build = "jre/bin/java", "javac Shop.java && jlink --add-modules java.base --output jre"

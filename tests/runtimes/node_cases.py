@@ -42,7 +42,10 @@ for (let i = 0; i < process.argv[2]; i++) new Form().validate("a");
 {SAY}
 new Form().validate("a".repeat(60) + "!");
 """
-WORKER = DRAIN + 'const threads = require("worker_threads");\nthreads.isMainThread ? new threads.Worker(__filename) : drain([1]);\n'
+WORKER = f"""{DRAIN}
+const threads = require("worker_threads");
+threads.isMainThread ? new threads.Worker(__filename) : drain([1]);
+"""
 DEPENDENCY = {
     "cart/index.js": 'function checkOut() {\n  require("spin")([1]); // HERE\n  return 1;\n}\ncheckOut();\n',
     "node_modules/spin/index.js": DRAIN + "module.exports = drain;\n",
@@ -51,14 +54,16 @@ DEPENDENCY = {
 MAP = {"version": 3, "sources": ["../src/cart.ts"], "names": [], "mappings": "AAYA" + ";AACA" * 12}
 TYPESCRIPT = {"src/cart.ts": "\n" * 12 + PLAIN, "dist/cart.js": PLAIN, "dist/cart.js.map": json.dumps(MAP)}
 MODULE = 'import { createRequire } from "module"; const require = createRequire(import.meta.url);' + PLAIN
-INLINE = "printf '//# sourceMappingURL=data:application/json;charset=utf-8;base64,%s' $(base64 -w0 dist/cart.js.map) >>dist/cart.js"
+INLINE = "printf '//# sourceMappingURL=data:application/json;base64,%s' $(base64 -w0 dist/cart.js.map) >>dist/cart.js"
 
 CASES = {}
 for version in "20", "22", "24", "26":
     node = f"$R/node{version}/bin/node"
     cases = {
         "optimized": Case({"shop.js": PLAIN}, f"{node} shop.js", "drain"),
-        "interpreted": Case({"shop.js": PLAIN}, f"{node} --max-lazy --no-opt --no-maglev --no-sparkplug shop.js", "drain"),
+        "interpreted": Case(
+            {"shop.js": PLAIN}, f"{node} --max-lazy --no-opt --no-maglev --no-sparkplug shop.js", "drain"
+        ),
         "baseline": Case({"shop.js": PLAIN}, f"{node} --no-opt --no-maglev --sparkplug shop.js", "drain"),
         "inlined": Case({"shop.js": INLINED}, f"{node} shop.js", "step"),
         "regex": Case({"shop.js": REGEX}, f"{node} shop.js 0", "validate"),

@@ -12,9 +12,7 @@ def drain(queue):
 """
 PLAIN_PY = {"shop.py": DRAIN_PY + "drain([1])\n"}
 CASES["python-3.14"] = Case(PLAIN_PY, "$R/py314/bin/python3 shop.py", "drain")
-CASES["python-free-threaded"] = Case(
-    PLAIN_PY, "$R/py314t/bin/python3 shop.py", "drain", cause="free.thread"
-)
+CASES["python-free-threaded"] = Case(PLAIN_PY, "$R/py314t/bin/python3 shop.py", "drain", cause="free.thread")
 CASES["python-deleted"] = Case(
     PLAIN_PY, "env PYTHONHOME=/usr ./python3 shop.py", "drain", "cp /usr/bin/python3 .", then="rm python3"
 )
@@ -88,7 +86,9 @@ def descend(depth):
 descend(%d)
 """
 CASES["python-900-deep"] = Case({"shop.py": DRAIN_PY + DEEP_PY % 900}, "/usr/bin/python3 shop.py", "drain")
-CASES["python-5000-deep"] = Case({"shop.py": DRAIN_PY + DEEP_PY % 5000}, "/usr/bin/python3 shop.py", "drain", cause="deep")
+CASES["python-5000-deep"] = Case(
+    {"shop.py": DRAIN_PY + DEEP_PY % 5000}, "/usr/bin/python3 shop.py", "drain", cause="deep"
+)
 UNLOCKED_PY = {
     "shop.py": """
 import hashlib, threading
@@ -104,7 +104,7 @@ CASES["python-3.11-thread-in-c"] = Case(UNLOCKED_PY, "/usr/bin/python3 shop.py",
 CASES["python-3.10"] = Case(PLAIN_PY, "$R/py310/bin/python3 shop.py", "drain")
 CASES["python-dependency"] = Case(
     {
-        "shop.py": 'import spin\ndef order():\n    spin.drain([1])  # HERE\norder()\n',
+        "shop.py": "import spin\ndef order():\n    spin.drain([1])  # HERE\norder()\n",
         "site-packages/spin.py": DRAIN_PY,
     },
     "env PYTHONPATH=site-packages /usr/bin/python3 shop.py",

@@ -38,7 +38,9 @@ CASES["ruby-unknown-version"] = Case(
 # Its loop comes after 1,000 instructions, for which the index of lines has another form.
 LATE_RB = DRAIN_RB.replace("  $stdout", "  queue.push(0)\n" * 200 + "  $stdout") + "  queue = 0\n" * 9 + "drain([1])\n"
 for version in "2.7", "3.2", "3.3", "3.4", "4":
-    CASES[f"ruby-{version}-late"] = Case({"shop.rb": LATE_RB}, f"$R/ruby{version}/bin/ruby --disable-gems shop.rb", "drain")
+    CASES[f"ruby-{version}-late"] = Case(
+        {"shop.rb": LATE_RB}, f"$R/ruby{version}/bin/ruby --disable-gems shop.rb", "drain"
+    )
 REGEX_RB = """
 def validate(text)
   $stdout.syswrite "looping\\n"

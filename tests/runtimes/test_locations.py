@@ -55,7 +55,9 @@ def check(case, answer):
     name = re.escape(path if path.endswith("index.js") else Path(path).name)
     place = rf"( \([^:]*(:({lines}))?\))?" if case.may_lack_line else rf" \({name}:({lines})\)"
     # Type parameters or a closure's number may come with the function's name.
-    assert re.fullmatch(re.escape(case.function) + r"(\[\.\.\.\]|\.func\d+)?" + place, stack.get("location", "")), answer
+    assert re.fullmatch(re.escape(case.function) + r"(\[\.\.\.\]|\.func\d+)?" + place, stack.get("location", "")), (
+        answer
+    )
 
 
 @pytest.mark.parametrize("name", CASES)

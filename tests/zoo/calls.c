@@ -3,7 +3,9 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -25,6 +27,13 @@ static void *chatter(void *unused) {
   return unused;
 }
 
+static sem_t results;
+
+static void *collect(void *unused) {
+  while (!sem_wait(&results)) total = 0;
+  return unused;
+}
+
 int main(int length, char **arguments) {
 #define IS(name) !strcmp(arguments[1], name)
   char path[] = "/tmp/calls-XXXXXX";
@@ -35,7 +44,10 @@ int main(int length, char **arguments) {
   volatile char *mapped = IS("mapped-file") ? mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : NULL;
   if (!mapped) unlink(path);
   if (IS("other-thread-talks")) pthread_create(&thread, NULL, chatter, NULL);
-  for (long failed = 0;; compute((void *)(IS("log-flood") || IS("closed") ? 0L : 3000000L))) {
+  if (IS("hand-over") && !sem_init(&results, 0, 0)) pthread_create(&thread, NULL, collect, NULL);
+  char log_path[] = "/tmp/calls-XXXXXX.log";
+  int log = IS("log-file") || IS("data-file") ? mkostemps(log_path, 4, IS("log-file") ? O_APPEND : 0) : dup(1);
+  for (long failed = 0;; compute((void *)(IS("log-flood") || IS("closed") ? 0L : IS("log") || IS("log-file") ? 15000000L : 3000000L))) {
     if (IS("closed")) failed += read(file + 99, buffer, 1) + write(file + 99, buffer, 1) + pread(file, buffer, 1, 1 << 21);
     if (IS("kernel-files")) failed += pread(stat, buffer, 99, 0) + read(random, buffer, 8);
     if (IS("wake-up")) eventfd_write(wake, 1);
@@ -45,7 +57,9 @@ int main(int length, char **arguments) {
       int client = socket(AF_INET, SOCK_STREAM, 0);
       failed += connect(client, (struct sockaddr *)&nobody, sizeof nobody) + close(client);
     }
-    if (IS("log") || IS("log-flood")) failed += write(1, "one line\n", 9);
+    if (IS("log") || IS("log-flood")) failed += write(IS("log") ? 1 : log, "one line\n", 9);
+    if (IS("log-file") || IS("data-file")) failed += write(log, "one line\n", 9);
+    if (IS("hand-over")) sem_post(&results);
     if (IS("send")) send(pair[0], "ping", 4, 0), recv(pair[1], buffer, 4, 0);
     if (IS("fsync")) fsync(file);
     if (IS("fork") && !fork()) _exit(0);

@@ -125,7 +125,7 @@ func awaitWorker() {
 
 // Its assembly overwrites the register that names the goroutine.
 func digest() {
-	for block := make([]byte, 1<<16); ; {
+	for block := make([]byte, 1<<11); ; {
 		block[0] = sha256.Sum256(block)[0]
 	}
 }
@@ -168,7 +168,21 @@ var garbage []byte
 
 func allocate() {
 	for {
-		garbage = make([]byte, 300)
+		compute()
+		garbage = make([]byte, 3000)
+	}
+}
+
+// It never waits, and makes no system call.
+func publish() {
+	results := make(chan bool, 1024)
+	go func() {
+		for range results {
+		}
+	}()
+	for {
+		compute()
+		results <- true
 	}
 }
 
@@ -185,7 +199,7 @@ func main() {
 		"watch": watch, "reconcile": reconcile, "follow": follow, "drain": drain,
 		"count": count, "tally": tally, "pipeline": pipeline, "encrypt": encrypt, "shuffle": shuffle,
 		"stages": stages, "awaitWorker": awaitWorker,
-		"digest": digest, "talk": talk, "delegate": delegate, "spawn": spawn, "allocate": allocate,
+		"digest": digest, "talk": talk, "delegate": delegate, "spawn": spawn, "allocate": allocate, "publish": publish,
 	}[os.Args[1]]
 	if len(os.Args) == 2 {
 		run()

@@ -13,7 +13,7 @@ pub enum Effect {
     /// Input or output, other than a log line.
     Work,
     LogLine,
-    /// It woke another thread of its process, or waited for one. That thread may do its input and output for it.
+    /// It woke another thread or goroutine, which may do its input and output for it.
     HandOver,
     /// It slept, yielded, or checked on something that another process can change.
     Poll,
@@ -83,6 +83,11 @@ pub fn filter_for_polling() -> String {
     format!("(ret==-{EAGAIN} && id!={SYS_futex}) || (ret==0 && {waits}) || {checks}")
 }
 
+/// The same for a `futex` that has woken another thread.
+pub fn filter_for_wake_ups() -> String {
+    format!("id=={SYS_futex} && ret>0")
+}
+
 fn any_of(lists: &[&[c_long]]) -> String {
     format!("({})", Vec::from_iter(lists.concat().iter().map(|id| format!("id=={id}"))).join("||"))
 }
@@ -100,11 +105,12 @@ pub struct Call {
 pub struct Descriptors<'a> {
     process: &'a PodProcess,
     links: HashMap<u64, Option<PathBuf>>,
+    logs: HashMap<u64, bool>,
 }
 
 impl<'a> Descriptors<'a> {
     pub fn new(process: &'a PodProcess) -> Descriptors<'a> {
-        Descriptors { process, links: HashMap::new() }
+        Descriptors { process, links: HashMap::new(), logs: HashMap::new() }
     }
 
     /// For a call that has passed `filter_for_effects`. If its descriptor is not known, or has been closed, it is work.
@@ -112,12 +118,32 @@ impl<'a> Descriptors<'a> {
         let is_write = WRITES.contains(&call.number);
         match call.first_argument {
             _ if call.number == SYS_io_uring_enter => Some(Effect::IoUring),
-            Some(1 | 2) if is_write => Some(Effect::LogLine),
+            Some(number) if is_write && self.is_a_log(number) => Some(Effect::LogLine),
             Some(number) if is_write || READS.contains(&call.number) => {
                 self.link(number).map_or(Some(Effect::Work), |link| effect_on(link, is_write, call.result))
             }
             _ => Some(Effect::Work),
         }
+    }
+
+    /// Standard output and standard error, under any number, and a file `*.log` that was opened to append. Databases
+    /// give their data files such names too, and write to them at positions of their own.
+    fn is_a_log(&mut self, number: u64) -> bool {
+        if let Some(known) = self.logs.get(&number) {
+            return *known;
+        }
+        let is_a_log = self.link(number).map(PathBuf::from).is_some_and(|link| {
+            [1, 2].into_iter().any(|standard| self.link(standard) == Some(&link))
+                || link.extension().is_some_and(|it| it == "log") && self.appends(number) == Some(true)
+        });
+        self.logs.insert(number, is_a_log);
+        is_a_log
+    }
+
+    fn appends(&self, number: u64) -> Option<bool> {
+        let info = self.process.text(&format!("fdinfo/{}", number as u32)).ok()?;
+        let flags = info.lines().find_map(|line| line.strip_prefix("flags:"))?;
+        Some(i32::from_str_radix(flags.trim(), 8).ok()? & O_APPEND != 0)
     }
 
     /// For a call that has passed `filter_for_polling`.
@@ -144,8 +170,6 @@ fn effect_on(link: &Path, is_write: bool, bytes: i64) -> Option<Effect> {
         Some(Effect::HandOver)
     } else if !is_write && is_any(&["/proc/", "/sys/", "/dev/urandom", "/dev/random"]) {
         None
-    } else if is_write && name.ends_with(".log") {
-        Some(Effect::LogLine)
     } else {
         Some(Effect::Work)
     }
@@ -161,6 +185,5 @@ mod tests {
         assert_eq!([read("/proc/1/stat", 99), read("/sys/fs/cgroup/cpu.max", 9), read("/dev/urandom", 8)], [None; 3]);
         assert_eq!([read("anon_inode:[eventfd]", 8), read("pipe:[7]", 1)], [Some(Effect::HandOver); 2]);
         assert_eq!([read("pipe:[7]", 2), read("/data/a.log", 1), read("/system/a", 9)], [Some(Effect::Work); 3]);
-        assert_eq!(effect_on(Path::new("/data/a.log"), true, 80), Some(Effect::LogLine));
     }
 }

@@ -1,20 +1,21 @@
 //! Keeps the kernel's events open on the right threads of a process, and adds what they report to the tallies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use procfs::process::MMPermissions;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::PAUSE_AFTER_WORK;
 use super::calls::{Descriptors, Effect};
 use super::events::{SAMPLE_PERIOD, Seen, ThreadEvents};
 use super::go_threads::GoThreads;
+use super::runtime_locks::RuntimeLocks;
 use super::tally::{Report, Tallies};
 use super::tracepoint::SystemCallExit;
 use crate::goroutine::ThreadId;
-use crate::process::{PodProcess, mapped_file};
+use crate::process::{PodProcess, is_a_shared_data_file};
 use crate::sampler::Sample;
 
 /// The most threads that are counted. A goroutine can run on any thread, so in Go all of them must be.
@@ -28,6 +29,7 @@ pub struct Counter<'a> {
     /// By the thread's id, with the size of the buffer.
     events: BTreeMap<i32, (ThreadEvents, usize)>,
     tallies: Tallies,
+    runtime_locks: OnceCell<RuntimeLocks>,
     /// At the last listing, the CPU time of each thread, and that of all which had ended.
     cpu_times: Option<(BTreeMap<i32, Duration>, Duration)>,
 }
@@ -35,7 +37,15 @@ pub struct Counter<'a> {
 impl<'a> Counter<'a> {
     pub fn new(process: &'a PodProcess, tracepoint: SystemCallExit) -> Counter<'a> {
         let (go, tallies) = (GoThreads::find(process), Tallies::new(Instant::now()));
-        Counter { process, tracepoint, go, events: BTreeMap::new(), tallies, cpu_times: None }
+        Counter {
+            process,
+            tracepoint,
+            go,
+            events: BTreeMap::new(),
+            tallies,
+            runtime_locks: OnceCell::new(),
+            cpu_times: None,
+        }
     }
 
     pub fn cpu_time(&self) -> Duration {
@@ -80,7 +90,7 @@ impl<'a> Counter<'a> {
         for (thread, time) in before.iter().filter(|(thread, _)| !times.contains_key(thread)) {
             counted_before += *time;
             // A thread that ends has finished its work.
-            self.tallies.threads.entry(ThreadId::Kernel(*thread)).and_modify(|tally| tally.add(Effect::Work, now));
+            self.tallies.add(ThreadId::Kernel(*thread), Effect::Work, now);
         }
         self.tallies.add_short_lived(of_ended.saturating_sub(*of_ended_before + counted_before));
     }
@@ -110,7 +120,8 @@ impl<'a> Counter<'a> {
             2..16 => 32 << 10,
             _ => 8 << 10,
         };
-        let opened = ThreadEvents::open(thread, self.tracepoint, buffer_bytes);
+        // Go's threads wake each other only for its scheduler.
+        let opened = ThreadEvents::open(thread, self.tracepoint, buffer_bytes, self.go.is_none());
         // The thread may have ended, and its id have gone to another process, just before it was opened.
         if self.process.has_thread(thread) {
             let events = opened.context("the kernel does not report its system calls")?;
@@ -151,9 +162,9 @@ impl<'a> Counter<'a> {
     }
 
     pub fn read(&mut self) -> Result<()> {
-        let (mut seen, mut with_losses) = (Vec::new(), BTreeSet::new());
+        let (mut seen, mut missed) = (Vec::new(), Vec::new());
         for (thread, (events, buffer_bytes)) in &mut self.events {
-            with_losses.extend(events.read(&mut seen, *buffer_bytes)?.then_some(*thread));
+            missed.push((*thread, events.read(&mut seen, *buffer_bytes)?));
         }
         let now = Instant::now();
         let running = seen.iter().filter(|(what, _)| matches!(what, Seen::Running)).map(|(_, sample)| sample);
@@ -175,30 +186,34 @@ impl<'a> Counter<'a> {
                 Seen::Running => None,
                 Seen::Effect(call) => descriptors.effect(*call),
                 Seen::Poll(call) => Some(descriptors.poll(*call)),
-                Seen::Write | Seen::TooManyWrites => {
-                    let is_complete = matches!(what, Seen::Write);
-                    self.go.iter_mut().for_each(|go| go.note_write(sample, is_complete, &mut self.tallies, now));
+                Seen::WakeUp(call) => {
+                    let locks = self.runtime_locks.get_or_init(|| RuntimeLocks::find(self.process));
+                    call.first_argument.is_none_or(|address| !locks.contains(address)).then_some(Effect::HandOver)
+                }
+                Seen::Write => {
+                    self.go.iter_mut().for_each(|go| go.note_write(Some(sample), &mut self.tallies, now));
                     None
                 }
             };
             let Some(effect) = effect else { continue };
-            self.tallies.threads.entry(ThreadId::Kernel(sample.thread)).and_modify(|tally| tally.add(effect, now));
+            self.tallies.add(ThreadId::Kernel(sample.thread), effect, now);
             self.go.iter().for_each(|go| go.add(effect, sample, &mut self.tallies, now));
         }
-        if !with_losses.is_empty() {
-            // It may have turned itself off unseen.
-            self.go.iter_mut().for_each(GoThreads::forget_watchpoint);
+        for (thread, missed) in missed {
+            if missed.wake_ups {
+                self.tallies.add(ThreadId::Kernel(thread), Effect::HandOver, now);
+            }
+            if missed.writes {
+                self.go.iter_mut().for_each(|go| go.note_write(None, &mut self.tallies, now));
+            }
+            if missed.anything {
+                self.note_gap(thread, now);
+            }
         }
-        with_losses.into_iter().for_each(|thread| self.note_gap(thread, now));
         Ok(())
     }
 }
 
-/// A program reads and writes such a file with no system call.
 fn is_in_a_mapped_file(process: &PodProcess, sample: &Sample) -> bool {
-    sample.registers.iter().filter_map(|address| process.map_at(*address)).any(|map| {
-        let is_shared_data = map.perms.contains(MMPermissions::SHARED) && !map.perms.contains(MMPermissions::EXECUTE);
-        // Shared memory that is no file is shown as a deleted one.
-        is_shared_data && mapped_file(map).is_some_and(|path| !path.to_string_lossy().ends_with("(deleted)"))
-    })
+    sample.registers.iter().filter_map(|address| process.map_at(*address)).any(is_a_shared_data_file)
 }

@@ -10,17 +10,19 @@ use perf_event::data::{Record, SampleRegsAbi};
 use perf_event::events::{Breakpoint, Event, Software};
 use perf_event::{Builder, Counter, SampleFlag};
 
-use super::calls::{Call, filter_for_effects, filter_for_polling};
+use super::calls::{Call, filter_for_effects, filter_for_polling, filter_for_wake_ups};
 use super::tracepoint::SystemCallExit;
 use crate::sampler::{MASK, Sample};
 
 /// Of a thread's CPU time. Each sample costs it about 15 µs in a virtual machine.
 pub const SAMPLE_PERIOD: Duration = Duration::from_micros(7013);
 const POLLS_SAMPLED_A_SECOND: u64 = 100;
-/// A watchpoint turns itself off after this many writes, until it is renewed. Each costs the thread some microseconds.
-const WRITES_WATCHED: usize = 32;
+/// These two events turn themselves off after so many reports, until the buffer is read. Each report costs the thread
+/// some microseconds. Python wakes another thread up to 400 times a second, and Go preempts a goroutine 100 times.
+const MOST_WAKE_UPS: u64 = 256;
+const MOST_WRITES: u64 = 96;
 /// Enough for the frames of a write's nearest callers.
-const STACK_BYTES_OF_A_WRITE: u32 = 256;
+const STACK_BYTES_OF_A_WRITE: u32 = 192;
 /// `PERF_EVENT_IOC_REFRESH`, `PERF_EVENT_IOC_SET_OUTPUT` and `PERF_EVENT_IOC_SET_FILTER`, which the crate `perf_event` does not offer.
 const REFRESH: c_ulong = 0x2402;
 const SET_OUTPUT: c_ulong = 0x2405;
@@ -31,10 +33,43 @@ pub enum Seen {
     Running,
     Effect(Call),
     Poll(Call),
+    /// It woke a thread that waited at the address in the first argument.
+    WakeUp(Call),
     /// It wrote to the address of `watch`.
     Write,
-    /// It wrote there so often that later writes were not seen.
-    TooManyWrites,
+}
+
+/// What was missed since the buffer was last read.
+#[derive(Default)]
+pub struct Missed {
+    /// The buffer was full.
+    pub anything: bool,
+    pub wake_ups: bool,
+    pub writes: bool,
+}
+
+/// An event that turns itself off after `most` reports.
+struct Limited {
+    counter: Counter,
+    most: u64,
+    /// Its count when it was last renewed.
+    count: u64,
+}
+
+impl Limited {
+    fn start(counter: Counter, most: u64) -> io::Result<Limited> {
+        control(&counter, REFRESH, most as usize).map(|()| Limited { counter, most, count: 0 })
+    }
+
+    /// Allows it `most` reports again, and says whether it had turned itself off.
+    fn renew(&mut self) -> io::Result<bool> {
+        let count = self.counter.read()?;
+        let used = (count - std::mem::replace(&mut self.count, count)).min(self.most);
+        if used > 0 {
+            control(&self.counter, REFRESH, used as usize)?;
+        }
+        Ok(used == self.most)
+    }
 }
 
 pub struct ThreadEvents {
@@ -43,26 +78,32 @@ pub struct ThreadEvents {
     buffer: perf_event::Sampler,
     effects: Counter,
     polls: Counter,
-    watchpoint: Option<Counter>,
+    wake_ups: Option<Limited>,
+    watchpoint: Option<Limited>,
 }
 
 impl ThreadEvents {
-    pub fn open(thread: i32, tracepoint: SystemCallExit, buffer_bytes: usize) -> io::Result<ThreadEvents> {
+    pub fn open(
+        thread: i32,
+        tracepoint: SystemCallExit,
+        buffer_bytes: usize,
+        with_wake_ups: bool,
+    ) -> io::Result<ThreadEvents> {
         let mut clock = builder(thread, Software::TASK_CLOCK);
         clock.enabled(true).sample_period(SAMPLE_PERIOD.as_nanos() as u64).wakeup_watermark(buffer_bytes / 4);
         let buffer = clock.build()?.sampled(buffer_bytes)?;
         let filtered = |builder: &Builder, filter: String| {
-            let (mut counter, filter) = (builder.build()?, CString::new(filter)?);
+            let (counter, filter) = (builder.build()?, CString::new(filter)?);
             control(&counter, SET_FILTER, filter.as_ptr() as usize)?;
-            control(&counter, SET_OUTPUT, buffer.as_raw_fd() as usize)?;
-            counter.enable().map(|()| counter)
+            control(&counter, SET_OUTPUT, buffer.as_raw_fd() as usize).map(|()| counter)
         };
-        let effects = filtered(builder(thread, tracepoint.event()).sample_period(1), filter_for_effects())?;
-        let polls = filtered(
-            builder(thread, tracepoint.event()).sample_frequency(POLLS_SAMPLED_A_SECOND),
-            filter_for_polling(),
-        )?;
-        Ok(ThreadEvents { thread, tracepoint, buffer, effects, polls, watchpoint: None })
+        let calls = || builder(thread, tracepoint.event());
+        let mut effects = filtered(calls().sample_period(1), filter_for_effects())?;
+        let mut polls = filtered(calls().sample_frequency(POLLS_SAMPLED_A_SECOND), filter_for_polling())?;
+        effects.enable().and_then(|()| polls.enable())?;
+        let wake_ups = || Limited::start(filtered(calls().sample_period(1), filter_for_wake_ups())?, MOST_WAKE_UPS);
+        let wake_ups = with_wake_ups.then(wake_ups).transpose()?;
+        Ok(ThreadEvents { thread, tracepoint, buffer, effects, polls, wake_ups, watchpoint: None })
     }
 
     /// Reports the thread's writes to one byte, through a debug register. That changes nothing in the process.
@@ -72,8 +113,7 @@ impl ThreadEvents {
         let counter =
             builder.exclude_kernel(true).sample_period(1).sample_stack_user(STACK_BYTES_OF_A_WRITE).build()?;
         control(&counter, SET_OUTPUT, self.buffer.as_raw_fd() as usize)?;
-        control(&counter, REFRESH, WRITES_WATCHED)?;
-        self.watchpoint = Some(counter);
+        self.watchpoint = Some(Limited::start(counter, MOST_WRITES)?);
         Ok(())
     }
 
@@ -87,16 +127,16 @@ impl ThreadEvents {
         unsafe { BorrowedFd::borrow_raw(self.buffer.as_raw_fd()) }
     }
 
-    /// Empties the buffer into `seen`, and says whether the kernel has had to drop anything.
-    pub fn read(&mut self, seen: &mut Vec<(Seen, Sample)>, buffer_bytes: usize) -> Result<bool> {
-        let (clock, mut bytes, mut writes, mut has_lost) = (self.buffer.id(), 0, 0, false);
+    /// Empties the buffer into `seen`.
+    pub fn read(&mut self, seen: &mut Vec<(Seen, Sample)>, buffer_bytes: usize) -> Result<Missed> {
+        let (clock, mut bytes, mut missed) = (self.buffer.id(), 0, Missed::default());
         // A thread can fill the buffer as fast as it is read.
         while bytes < buffer_bytes
             && let Some(record) = self.buffer.next_record()
         {
             bytes += record.len();
             let Record::Sample(found) = record.parse_record()? else {
-                has_lost = true;
+                missed.anything = true;
                 continue;
             };
             let is_64_bit = found.regs_user().is_some_and(|registers| registers.abi == SampleRegsAbi::ABI_64);
@@ -108,17 +148,16 @@ impl ThreadEvents {
                 (Some(id), _) if id == clock => Seen::Running,
                 (Some(id), Some(call)) if id == self.effects.id() => Seen::Effect(call),
                 (Some(id), Some(call)) if id == self.polls.id() => Seen::Poll(call),
-                _ => {
-                    writes += 1;
-                    if writes < WRITES_WATCHED { Seen::Write } else { Seen::TooManyWrites }
-                }
+                (_, Some(call)) => Seen::WakeUp(call),
+                (_, None) => Seen::Write,
             };
             seen.push((what, sample));
         }
-        if let Some(watchpoint) = self.watchpoint.as_ref().filter(|_| writes > 0) {
-            control(watchpoint, REFRESH, writes)?;
+        if bytes > 0 {
+            missed.wake_ups = self.wake_ups.as_mut().map_or(Ok(false), Limited::renew)?;
+            missed.writes = self.watchpoint.as_mut().map_or(Ok(false), Limited::renew)?;
         }
-        Ok(has_lost)
+        Ok(missed)
     }
 }
 

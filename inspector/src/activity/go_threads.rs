@@ -1,19 +1,20 @@
 //! Gives what a Go program's threads do to the goroutines that they run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use super::calls::Effect;
 use super::events::ThreadEvents;
 use super::tally::Tallies;
 use crate::go::GoTable;
-use crate::goroutine::{Goroutines, ThreadId};
+use crate::goroutine::{Goroutines, SAVED_PLACE, ThreadId};
 use crate::process::PodProcess;
 use crate::sampler::Sample;
 
-/// A goroutine that has waited is not watched for this long, as it may do so thousands of times a second.
-const PAUSE_AFTER_A_WAIT: Duration = Duration::from_secs(3);
-const CALLERS_CHECKED: usize = 3;
+/// A goroutine that has handed something over is not watched for this long, as it may do so thousands of times a second.
+const PAUSE_AFTER_A_HAND_OVER: Duration = Duration::from_secs(3);
+/// These make a goroutine wait, wake another, and start another.
+const HAND_OVERS: [&str; 3] = ["runtime.gopark", "runtime.goready", "runtime.newproc"];
 
 pub struct GoThreads<'a> {
     process: &'a PodProcess,
@@ -22,9 +23,11 @@ pub struct GoThreads<'a> {
     ids: BTreeMap<u64, Option<u64>>,
     /// The threads that have run a goroutine. The others belong to the runtime or to a C library.
     with_goroutines: BTreeSet<i32>,
-    /// The goroutine whose waits are seen.
+    /// The goroutine whose hand-overs are seen.
     watched: Option<u64>,
-    last_wait: Option<Instant>,
+    last_hand_over: Option<Instant>,
+    /// The functions that a return address is in, with those that were inlined there.
+    functions: HashMap<u64, Vec<String>>,
 }
 
 impl<'a> GoThreads<'a> {
@@ -36,7 +39,8 @@ impl<'a> GoThreads<'a> {
             ids: BTreeMap::new(),
             with_goroutines: BTreeSet::new(),
             watched: None,
-            last_wait: None,
+            last_hand_over: None,
+            functions: HashMap::new(),
         })
     }
 
@@ -70,15 +74,15 @@ impl<'a> GoThreads<'a> {
     /// C code overwrites the register that names the goroutine, so what it does counts for all of them.
     pub fn add(&self, effect: Effect, sample: &Sample, tallies: &mut Tallies, now: Instant) {
         if self.table.has_code_at(sample.instruction()) {
-            tallies.threads.entry(ThreadId::Goroutine(sample.goroutine())).and_modify(|tally| tally.add(effect, now));
+            tallies.add(ThreadId::Goroutine(sample.goroutine()), effect, now);
         } else if self.with_goroutines.contains(&sample.thread) {
             let goroutines = tallies.threads.range_mut(ThreadId::Goroutine(0)..);
             goroutines.for_each(|(_, tally)| tally.add(effect, now));
         }
     }
 
-    /// A goroutine waits for another with no system call, as for the one that sends its HTTP request. But the runtime
-    /// then notes the reason in its record, which a watchpoint reports. While that is not watched, it may have waited.
+    /// A goroutine wakes or waits for another with no system call. But it switches to its thread's stack for that, and
+    /// first saves its place in its own record, which a watchpoint reports. While it is not watched, it may have done so.
     pub fn watch_hottest<'e>(
         &mut self,
         tallies: &mut Tallies,
@@ -87,47 +91,62 @@ impl<'a> GoThreads<'a> {
     ) {
         let Some(&(hottest, tally)) = tallies.ranked().first() else { return };
         let is_silent = tally.last_work.is_none_or(|at| at < tally.counted_since.max(now - super::REPORT_INTERVAL));
-        let is_worth_watching =
-            self.table.is_known() && is_silent && self.last_wait.is_none_or(|at| now - at >= PAUSE_AFTER_A_WAIT);
+        let is_worth_watching = self.table.is_known()
+            && is_silent
+            && self.last_hand_over.is_none_or(|at| now - at >= PAUSE_AFTER_A_HAND_OVER);
         // In assembly or C code, it may not be known which goroutine a thread runs.
         let wanted =
             if let (ThreadId::Goroutine(address), true) = (hottest, is_worth_watching) { Some(address) } else { None };
         if wanted.is_some() && wanted == self.watched {
             return;
         }
-        self.watched = match wanted.and_then(|address| Goroutines::new(self.process).at(address)) {
-            Some(goroutine) => wanted.filter(|_| threads.all(|events| events.watch(goroutine.wait_reason).is_ok())),
+        self.watched = match wanted {
+            Some(address) => wanted.filter(|_| threads.all(|events| events.watch(address + SAVED_PLACE).is_ok())),
             None => {
                 threads.for_each(ThreadEvents::end_watch);
                 None
             }
         };
-        tallies.threads.entry(hottest).and_modify(|tally| tally.add(Effect::HandOver, now));
+        tallies.add(hottest, Effect::HandOver, now);
     }
 
     pub fn forget_watchpoint(&mut self) {
         self.watched = None;
     }
 
-    /// Takes a write to the watched byte. `is_complete` says that the writes after it were seen too.
-    pub fn note_write(&mut self, sample: &Sample, is_complete: bool, tallies: &mut Tallies, now: Instant) {
-        if self.last_wait != Some(now) && (!is_complete || self.is_a_wait(sample)) {
-            self.last_wait = Some(now);
-            let watched = self.watched.and_then(|address| tallies.threads.get_mut(&ThreadId::Goroutine(address)));
-            watched.into_iter().for_each(|tally| tally.add(Effect::HandOver, now));
+    /// Takes a write to the watched byte, or None for writes that were too many to report.
+    pub fn note_write(&mut self, sample: Option<&Sample>, tallies: &mut Tallies, now: Instant) {
+        if self.last_hand_over != Some(now) && sample.is_none_or(|sample| self.is_a_hand_over(sample)) {
+            self.last_hand_over = Some(now);
+            self.watched
+                .into_iter()
+                .for_each(|address| tallies.add(ThreadId::Goroutine(address), Effect::HandOver, now));
         }
     }
 
-    /// The collector writes to that byte too, and makes a goroutine that allocates wait for it.
-    fn is_a_wait(&self, sample: &Sample) -> bool {
-        let name_at = |address: u64| self.table.name(&self.table.function_at(address)?);
+    /// A goroutine also switches stacks to allocate, to be preempted, and to wake or wait for the collector.
+    fn is_a_hand_over(&mut self, sample: &Sample) -> bool {
+        let table = &self.table;
         let word = |address: u64| {
             let offset = usize::try_from(address.checked_sub(sample.stack_pointer())?).ok()?;
             Some(u64::from_le_bytes(*sample.stack.get(offset..)?.first_chunk()?))
         };
-        let frames = std::iter::successors(Some(sample.frame_pointer()), |frame| word(*frame));
-        let mut callers = frames.map_while(|frame| name_at(word(frame.checked_add(8)?)?)).take(CALLERS_CHECKED);
-        name_at(sample.instruction()).is_none_or(|name| name == "runtime.gopark")
-            && !callers.any(|name| name.starts_with("runtime.gc"))
+        // The functions that switch stacks may have no frame pointer of their own.
+        let nearest =
+            (0..3).filter_map(|index| word(sample.stack_pointer().checked_add(8 * index)?)).chain(sample.link());
+        let frames =
+            std::iter::successors(Some(sample.frame_pointer()), |frame| word(*frame).filter(|next| next > frame));
+        let returns = nearest.chain(frames.map_while(|frame| word(frame.checked_add(8)?)));
+        let (mut hands_over, mut is_for_the_collector) = (false, false);
+        for address in returns.filter_map(|it| it.checked_sub(1)).filter(|it| table.has_code_at(*it)) {
+            let calls = || table.function_at(address).map(|it| table.calls_at(&it, address)).unwrap_or_default();
+            for name in
+                self.functions.entry(address).or_insert_with(|| calls().into_iter().map(|it| it.function).collect())
+            {
+                hands_over |= HAND_OVERS.contains(&name.as_str());
+                is_for_the_collector |= name.starts_with("runtime.gc");
+            }
+        }
+        hands_over && !is_for_the_collector
     }
 }

@@ -6,6 +6,8 @@ mod calls;
 mod counter;
 mod events;
 mod go_threads;
+mod process_writes;
+mod runtime_locks;
 mod tally;
 mod tracepoint;
 
@@ -15,6 +17,7 @@ use anyhow::Result;
 use rustix::time::{ClockId, clock_gettime};
 
 use self::counter::Counter;
+use self::process_writes::ProcessWrites;
 pub use self::tally::Report;
 pub use self::tracepoint::SystemCallExit;
 use crate::process::PodProcess;
@@ -41,6 +44,7 @@ pub fn count(
 ) -> Result<()> {
     // That of the hottest thread, which is remembered over a pause.
     let mut last_work: Option<Instant> = None;
+    let mut writes = ProcessWrites::default();
     loop {
         // The process may have mapped other files meanwhile.
         let process = process.reopen()?;
@@ -54,6 +58,8 @@ pub fn count(
                     (last_work, reports_of_work) = (worked_at, reports_of_work + 1);
                 }
                 report.activity.work_millis_ago = worked_at.max(last_work).map(|at| at.elapsed().as_millis() as u64);
+                report.activity.process_write_millis_ago =
+                    writes.latest(&process).map(|at| at.elapsed().as_millis() as u64);
                 send(report)?;
             }
             if reports_of_work < REPORTS_OF_WORK {

@@ -117,6 +117,11 @@ impl Tallies {
         }
     }
 
+    /// For a thread that has a tally.
+    pub fn add(&mut self, thread: ThreadId, effect: Effect, now: Instant) {
+        self.threads.entry(thread).and_modify(|tally| tally.add(effect, now));
+    }
+
     pub fn add_short_lived(&mut self, time: Duration) {
         self.cpu_seconds += time.as_secs_f64();
         self.short_lived_seconds += time.as_secs_f64();
@@ -142,19 +147,20 @@ impl Tallies {
         ranked
     }
 
-    /// When the threads that take the CPU last did what `when` dates. If none of them is hot, they are taken together:
-    /// this is then the time since which threads with the share of a hot one have done it.
+    /// The latest time that `when` gives for a hot thread. If the load is spread so that no thread is hot, it is the
+    /// latest time since which threads with a tenth of the CPU time have all done that thing. `seconds_just_done` is CPU
+    /// time that counts as having done it now.
     fn latest(
         &self,
         hot: &[(ThreadId, &Tally)],
         when: fn(&Tally) -> Option<Instant>,
-        head_start: f64,
+        seconds_just_done: f64,
     ) -> Option<Instant> {
         if !hot.is_empty() {
             return hot.iter().filter_map(|(_, tally)| when(tally)).max();
         }
         let mut times = Vec::from_iter(self.threads.values().filter_map(|it| Some((when(it)?, it.cpu_seconds))));
-        times.push((self.aged_at, head_start));
+        times.push((self.aged_at, seconds_just_done));
         times.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         let mut seconds = 0.0;
         let is_enough = |(_, more): &(Instant, f64)| {
@@ -201,11 +207,12 @@ impl Tallies {
             work_millis_ago: last_work.map(ago),
             log_millis_ago: last_log_line.map(ago),
             without_work_millis: since(&[last_work]),
+            without_hand_over_millis: since(&[last_work, last_hand_over]),
             silent_millis: since(&[last_work, last_log_line]),
             isolated_millis: if may_wait_by_design { 0 } else { since(&[last_work, last_log_line, last_hand_over]) },
             floods_log: any(&Tally::floods_log),
             retries_connecting,
-            request: None,
+            ..Activity::default()
         };
         let is_hottest_working = hot.first().is_none_or(|(_, hottest)| hottest.last_work == last_work);
         Some(Report { activity, hot: hot.iter().map(|(id, tally)| (*id, share(tally))).collect(), is_hottest_working })

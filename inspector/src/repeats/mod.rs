@@ -14,6 +14,7 @@ mod registers;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use procfs::process::MMPermissions;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ use self::instructions::Code;
 use self::memory::MemoryBaseline;
 use self::pages::Pages;
 use self::regions::Regions;
-use self::registers::RegisterValues;
+use self::registers::{RegisterValues, has_one_state};
 use crate::go::GoTable;
 use crate::goroutine::ThreadId;
 use crate::inspection::Repetition;
@@ -109,7 +110,17 @@ fn suspect_loop<'a>(process: &PodProcess, go: Option<&GoTable>, samples: &'a [Sa
     let hot = HotLoop::of(process, go, samples).filter(|_| samples.len() >= FEWEST_SAMPLES)?;
     let code = Code::around(process, &hot.samples);
     let may_be_healthy = code.computes_unseen() || code.waits_by_design() || hot.polls_in_go || has_a_device(process);
-    (!may_be_healthy).then_some((hot, code))
+    (!may_be_healthy && !waits_for_a_variable(process, &hot, &code)).then_some((hot, code))
+}
+
+/// A loop with one state, which reads what another thread can write, is how a program spins for a message.
+fn waits_for_a_variable(process: &PodProcess, hot: &HotLoop, code: &Code) -> bool {
+    let is_a_variable = |address: &u64| {
+        let is_writable = process.map_at(*address).is_some_and(|map| map.perms.contains(MMPermissions::WRITE));
+        is_writable && !hot.stacks.iter().any(|stack| stack.contains(address))
+    };
+    let reads_a_variable = code.0.iter().flat_map(|effects| &effects.reads).any(is_a_variable);
+    reads_a_variable && has_one_state(&hot.samples) && !hot.keeps_state_on_stack && process.thread_count() != Some(1)
 }
 
 /// A program spins while it waits for a GPU or a network card.

@@ -1,11 +1,14 @@
 //! The values that a loop's registers were seen to take.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::hot_loop::HotLoop;
 use crate::sampler::Sample;
+
+/// The rest of the samples may be from handling a message.
+const SHARE_OF_THE_ONE_STATE: f64 = 0.9;
 
 #[derive(Serialize, Deserialize)]
 pub struct RegisterValues {
@@ -32,4 +35,14 @@ impl RegisterValues {
             false => samples.iter().filter(is_known).count() as f64 / samples.len().max(1) as f64,
         }
     }
+}
+
+/// Whether nearly all samples have the same values, wherever in the code they are.
+pub fn has_one_state(samples: &[&Sample]) -> bool {
+    let mut counts = BTreeMap::new();
+    for sample in samples {
+        *counts.entry(sample.registers.map(|value| (value != sample.instruction()).then_some(value))).or_insert(0.0) +=
+            1.0;
+    }
+    counts.values().any(|count| *count >= SHARE_OF_THE_ONE_STATE * samples.len() as f64)
 }

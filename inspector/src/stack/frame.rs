@@ -60,6 +60,10 @@ impl Frame {
         Frame::new(function, "", None).of_runtime_if(true)
     }
 
+    pub fn with_file(self, file: &str) -> Frame {
+        Frame { file: file[..file.floor_char_boundary(MAX_FILE_BYTES)].into(), ..self }
+    }
+
     pub fn of_runtime_if(self, is_so: bool) -> Frame {
         Frame { origin: if is_so { Origin::Runtime } else { self.origin }, ..self }
     }

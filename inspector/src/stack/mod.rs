@@ -72,7 +72,7 @@ pub fn take(process: &PodProcess, hottest: Option<ThreadId>) -> Result<StackFoun
         (None, None) => refusal.map_or(Ok(None), Err)?.context(DID_NOT_RUN)?,
         (frames, _) => frames.unwrap_or_default(),
     };
-    let server = requests::server(&frames).map(String::from);
+    let server = requests::server(process, &frames).map(String::from);
     Ok(StackFound { thread, server, stack: shown(process, frames, cause) })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::frame::{Frame, Origin, location_in};
-use crate::inspection::{MAX_FRAMES, Stack};
+use crate::inspection::{MAX_FRAMES, MAX_OTHER_FUNCTIONS, Stack};
 use crate::process::PodProcess;
 
 /// The commonest chain of functions, with its commonest lines. A recursion's frames are given once.
@@ -54,8 +54,19 @@ pub fn shown(process: &PodProcess, mut frames: Vec<Frame>, cause: Option<anyhow:
     };
     // A library can be many calls deep, and the program's own frames matter more.
     let left_out = at.unwrap_or(0).saturating_sub(MAX_FRAMES / 2);
-    let shown = frames.iter().skip(left_out).take(MAX_FRAMES).map(Frame::to_string).collect();
-    Stack { location: location.map(Frame::to_string), frames: shown, advice }
+    let shown = left_out..frames.len().min(left_out + MAX_FRAMES);
+    let others = frames[shown.end..]
+        .iter()
+        .chain(&frames[..shown.start])
+        .filter(|it| it.is_named && it.origin != Origin::Runtime);
+    let mut others = Vec::from_iter(others);
+    others.sort_by_key(|frame| frame.origin);
+    Stack {
+        location: location.map(Frame::to_string),
+        frames: frames[shown].iter().map(Frame::to_string).collect(),
+        other_functions: others.iter().take(MAX_OTHER_FUNCTIONS).map(|frame| frame.function.clone()).collect(),
+        advice,
+    }
 }
 
 #[cfg(test)]

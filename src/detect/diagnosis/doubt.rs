@@ -11,6 +11,7 @@ pub(super) enum Doubt {
     /// With the cause.
     Unreadable(String),
     OtherContainer,
+    NoStack,
     #[default]
     TooSoon,
     /// The stack's note says why, if the inspector knows.
@@ -45,6 +46,7 @@ impl Doubt {
             Doubt::OtherContainer => {
                 ("its hottest thread is in a container that this check does not measure", LOOK_YOURSELF)
             }
+            Doubt::NoStack => ("it has the annotation working-in, and no stack shows where it runs", LOOK_YOURSELF),
             Doubt::TooSoon => ("it has not been hot for long enough to tell", "Wait."),
             Doubt::OwnIoNotKnown => {
                 ("the inspector has not seen whether its hot thread reads or writes", LOOK_YOURSELF)

@@ -59,7 +59,7 @@ impl TimedSign {
 pub(super) enum OwnIo {
     Some(ProgressSign),
     /// Only a flood of log lines, or attempts to connect that fail. This may not have lasted the whole window yet.
-    Futile(TimedSign),
+    FloodOrRetries(TimedSign),
     None(TimedSign),
     NotKnown,
 }
@@ -75,7 +75,7 @@ pub(super) enum Signs {
 pub(super) struct Facts {
     pub own_io: OwnIo,
     pub working_in: Option<ProgressSign>,
-    /// It has done no more than log there.
+    /// It has been in a function that the annotation names, and has done no more than log.
     pub stuck_in: Option<TimedSign>,
     pub in_one_request: Option<TimedSign>,
     pub repeats: Option<TimedSign>,
@@ -89,7 +89,7 @@ impl Facts {
     pub fn new(period: &HotPeriod, question: &Question, wanted: Signs) -> Facts {
         let (pod, latest) = (question.pod, &period.latest);
         let stuck_in = period.stuck_in(pod);
-        let held = period.signs.iter().chain(&stuck_in).filter(|held| !others_may_send_for_it(held, period));
+        let held = period.signs.iter().chain(&stuck_in).filter(|held| !may_send_through_other_threads(held, period));
         let timed = Vec::from_iter(held.map(|held| TimedSign::new(held, period, question)));
         let of_any_length = |is_it: fn(&StuckSign) -> bool| {
             timed.iter().filter(|it| is_it(&it.sign)).min_by_key(|it| order(it)).cloned()
@@ -102,16 +102,19 @@ impl Facts {
         };
         // The inspector also dates the work of a thread that was the hottest earlier.
         let has_worked = is_in_window(|it| it.work_millis_ago) && sign(|it| *it == StuckSign::WithoutWork).is_none();
-        let futile = of_any_length(|it| matches!(it, StuckSign::FloodsLog | StuckSign::OnlyRetries));
-        let own_io = match (futile, sign(|it| *it == StuckSign::NoInputOrOutput)) {
+        let flood_or_retries = of_any_length(|it| matches!(it, StuckSign::FloodsLog | StuckSign::OnlyRetries));
+        let own_io = match (flood_or_retries, sign(|it| *it == StuckSign::NoInputOrOutput)) {
             _ if has_worked => OwnIo::Some(ProgressSign::ReadsOrWrites),
-            (Some(futile), _) => OwnIo::Futile(futile),
+            (Some(flood_or_retries), _) => OwnIo::FloodOrRetries(flood_or_retries),
             (_, Some(silence)) => OwnIo::None(silence),
             _ if is_in_window(|it| it.log_millis_ago) => OwnIo::Some(ProgressSign::Logs),
             _ => OwnIo::NotKnown,
         };
 
-        let working_in = pod.working_in.value().and_then(|names| period.functions.in_any_stack(names, window_start));
+        let working_in = pod
+            .working_in
+            .value()
+            .and_then(|names| period.functions.in_any_stack(window_start).find(|it| names.matches(it)).cloned());
         let is_recent =
             |at: MonoNanos| latest.at.saturating_sub(at) + JITTER < question.window.min(PROGRESS_COUNTS_FOR);
         Facts {
@@ -122,7 +125,7 @@ impl Facts {
             repeats: sign(|it| *it == StuckSign::Repeats),
             has_hung: sign(|it| matches!(it, StuckSign::StoppedAnswering { .. })),
             progress: period.progress.clone().filter(|(_, at)| is_recent(*at)).map(|(sign, _)| sign),
-            other_sign: sign(StuckSign::needs_no_own_io),
+            other_sign: sign(StuckSign::is_found_without_a_count),
         }
     }
 }
@@ -134,9 +137,9 @@ fn order(sign: &TimedSign) -> (Nanos, std::cmp::Reverse<Nanos>) {
 
 /// A thread can leave its sending to others, as to Netty's event loop. So its silence proves nothing if the pod has sent
 /// more than while it was calm. A pod that was never seen calm is taken to have sent nothing then.
-fn others_may_send_for_it(held: &HeldSign, period: &HotPeriod) -> bool {
+fn may_send_through_other_threads(held: &HeldSign, period: &HotPeriod) -> bool {
     let calm = period.past.and_then(|past| past.calm).unwrap_or_default();
     let is_unknown = period.latest.traffic.tcp.is_none();
-    matches!(held.finding.sign, StuckSign::InOneRequest { .. } | StuckSign::Repeats)
+    matches!(held.finding.sign, StuckSign::InOneRequest { .. } | StuckSign::Repeats | StuckSign::StuckIn { .. })
         && (is_unknown || Rates::between(&held.start, &period.latest).sends_more_than(&calm))
 }

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use super::stack;
-use crate::model::function_names::{FunctionNames, function_of};
-use crate::model::inspection::MAX_FRAMES;
+use crate::model::function_names::FunctionNames;
+use crate::model::inspection::{MAX_FRAMES, MAX_OTHER_FUNCTIONS};
 use crate::model::observation::Observation;
 use crate::model::units::MonoNanos;
 
-const MAX_FUNCTIONS: usize = 4 * MAX_FRAMES;
+const MAX_FUNCTIONS: usize = 2 * (MAX_FRAMES + MAX_OTHER_FUNCTIONS);
 
 #[derive(Clone, Debug)]
 struct Function {
@@ -27,15 +27,14 @@ impl Functions {
     pub fn update(&mut self, seen: &Observation) {
         let Some(inspection) = &seen.inspection else { return self.note_gap() };
         let taken = seen.millis_before(inspection.stack_millis_ago);
-        let frames = stack::evidence(inspection).unwrap_or_default().frames;
-        let names = Vec::from_iter(frames.iter().map(|frame| function_of(frame)));
-        for function in self.0.iter_mut().filter(|function| !names.contains(&function.name.as_str())) {
+        let names = stack::functions(inspection);
+        for function in self.0.iter_mut().filter(|function| !names.contains(&function.name)) {
             function.in_every_stack_since = None;
         }
         for name in names {
             let earlier = self.0.iter().position(|function| function.name == name).map(|at| self.0.remove(at));
             let since = earlier.and_then(|function| function.in_every_stack_since).unwrap_or(taken);
-            self.0.push(Function { name: name.into(), last_seen: taken, in_every_stack_since: Some(since) });
+            self.0.push(Function { name, last_seen: taken, in_every_stack_since: Some(since) });
         }
         self.0.sort_by_key(|function| Reverse(function.last_seen));
         self.0.truncate(MAX_FUNCTIONS);
@@ -54,9 +53,8 @@ impl Functions {
         Some((name.clone(), since))
     }
 
-    /// One of `names` that is in the latest stack, or in any since that time.
-    pub fn in_any_stack(&self, names: &FunctionNames, since: MonoNanos) -> Option<String> {
-        let mut recent = self.0.iter().filter(|it| it.last_seen >= since || it.in_every_stack_since.is_some());
-        recent.find(|function| names.matches(&function.name)).map(|function| function.name.clone())
+    /// Those that are in the latest stack, or in any since that time.
+    pub fn in_any_stack(&self, since: MonoNanos) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(move |it| it.last_seen >= since || it.in_every_stack_since.is_some()).map(|it| &it.name)
     }
 }

@@ -116,9 +116,9 @@ impl HotPeriod {
 
     /// The sign that the pod's annotation `stuck-in` gives. It is made on demand, so a new annotation counts at once.
     pub fn stuck_in(&self, pod: &Pod) -> Option<HeldSign> {
-        let without_work = self.signs.iter().find(|held| held.finding.sign == StuckSign::WithoutWork)?;
-        let (function, since) = self.functions.in_every_stack(pod.stuck_in.value()?, without_work.since())?;
-        let finding = Finding::new(StuckSign::StuckIn { function }).not_before(since.max(without_work.since()));
-        Some(HeldSign { finding, start: without_work.start.clone() })
+        let alone = self.signs.iter().find(|held| held.finding.sign == StuckSign::WithoutHandOver)?;
+        let (function, since) = self.functions.in_every_stack(pod.stuck_in.value()?, alone.since())?;
+        let finding = Finding::new(StuckSign::StuckIn { function }).not_before(since.max(alone.since()));
+        Some(HeldSign { finding, start: alone.start.clone() })
     }
 }

@@ -1,14 +1,14 @@
 //! Turns what the inspector found into evidence. The names come from a tenant's program, or from a recording.
 
 use crate::api::stack::Stack;
-use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES};
+use crate::model::function_names::function_of;
+use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, MAX_OTHER_FUNCTIONS};
 use crate::text::{printable, truncate};
 
 const MAX_NOTE_BYTES: usize = 600;
 
 /// None until the inspector has made its first look.
 pub(super) fn evidence(inspection: &Inspection) -> Option<Stack> {
-    let shown = |text: &String, bytes: usize| truncate(&printable(truncate(text, bytes)), bytes).to_owned();
     let found = inspection.stack.as_ref();
     let failure = inspection.failure.as_ref().map(|cause| match found {
         Some(_) => format!("A search for signs failed, as {cause}."),
@@ -25,4 +25,16 @@ pub(super) fn evidence(inspection: &Inspection) -> Option<Stack> {
         note: (!notes.is_empty()).then(|| shown(&notes.join(" "), MAX_NOTE_BYTES)),
     };
     (stack != Stack::default()).then_some(stack)
+}
+
+/// The names of all of the stack's functions, including those that the evidence has no room for.
+pub(super) fn functions(inspection: &Inspection) -> Vec<String> {
+    let Some(stack) = &inspection.stack else { return Vec::new() };
+    let of_frames = stack.frames.iter().take(MAX_FRAMES).map(|frame| function_of(frame));
+    let others = stack.other_functions.iter().take(MAX_OTHER_FUNCTIONS).map(String::as_str);
+    of_frames.chain(others).map(|name| shown(name, MAX_FRAME_BYTES)).collect()
+}
+
+fn shown(text: &str, bytes: usize) -> String {
+    truncate(&printable(truncate(text, bytes)), bytes).into()
 }

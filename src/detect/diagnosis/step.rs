@@ -6,7 +6,7 @@ use super::threads::{ThreadUse, standing_out};
 use crate::model::inspection::{Activity, SHARE_OF_A_HOT_THREAD};
 use crate::model::observation::{Connection, ConnectionState, Observation, SocketTotals};
 use crate::model::pod::Pod;
-use crate::model::units::seconds;
+use crate::model::units::{MonoNanos, seconds};
 
 pub(super) struct Step<'a> {
     pub pod: &'a Pod,
@@ -63,6 +63,12 @@ impl Step<'_> {
     pub fn activity(&self) -> Option<&Activity> {
         let hottest = self.threads.first()?.details.as_ref()?.process;
         self.after.activity().filter(|_| self.share_of_process(hottest) >= SHARE_OF_A_HOT_THREAD)
+    }
+
+    /// When the inspector last saw the hot thread read, write or log, or 0.
+    pub fn last_own_io(&self) -> MonoNanos {
+        let ago = self.activity().and_then(|it| it.work_millis_ago.into_iter().chain(it.log_millis_ago).min());
+        ago.map_or(0, |ago| self.after.millis_before(ago))
     }
 
     pub fn standing_out(&self) -> &[ThreadUse] {

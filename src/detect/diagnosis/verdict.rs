@@ -16,7 +16,7 @@ pub(super) fn decide(facts: Facts) -> Decided {
     match facts {
         Facts { working_in: Some(sign), .. } => Decided::Working(sign),
         Facts { stuck_in: Some(sign), .. } => Decided::Stuck(sign),
-        Facts { own_io: OwnIo::Futile(sign), .. } => Decided::Suspect(sign),
+        Facts { own_io: OwnIo::FloodOrRetries(sign), .. } => Decided::Suspect(sign),
         Facts { own_io: OwnIo::Some(sign), .. } => Decided::Working(sign),
         Facts { own_io: OwnIo::None(_), in_one_request: Some(sign), .. } => Decided::Stuck(sign),
         Facts { own_io: OwnIo::None(_), repeats: Some(sign), .. } => Decided::Stuck(sign),

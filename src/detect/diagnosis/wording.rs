@@ -9,6 +9,7 @@ use super::signs::ProgressSign;
 use super::threads::ThreadUse;
 use super::verdict::{Decided, decide};
 use crate::api::diagnosis::{Diagnosis, Verdict};
+use crate::model::inspection::Inspection;
 use crate::model::units::{Nanos, SECOND, seconds};
 use crate::text::span;
 
@@ -33,6 +34,11 @@ pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
         image: container.and_then(|container| container.image.clone()),
         threads: threads.take(THREADS_SHOWN).collect(),
         stack: period.and_then(|_| history.stack(question.now)),
+        functions: period
+            .iter()
+            .flat_map(|it| it.functions.in_any_stack(it.latest.at.saturating_sub(question.window)))
+            .cloned()
+            .collect(),
         calm_sent_bytes_per_second: traffic.and_then(|period| Some(period.past?.calm?.sent.round() as u64)),
         hot_sent_bytes_per_second: traffic.and_then(|period| Some(period.rates?.sent.round() as u64)),
         ..verdict
@@ -49,6 +55,7 @@ fn verdict_of(period: &HotPeriod, question: &Question) -> Diagnosis {
     match (now, later) {
         (Decided::Working(sign), _) => working(&sign, period),
         _ if is_elsewhere => unknown(&Doubt::OtherContainer),
+        _ if lacks_a_stack_for_working_in(period, question) => unknown(&Doubt::NoStack),
         (Decided::Stuck(sign), _) => by_sign(Verdict::Stuck, &sign),
         (Decided::Suspect(sign), later) if sign.time_left() == 0 => Diagnosis {
             is_pending: matches!(later, Decided::Stuck(sign) if sign.time_left() <= ABOUT_TO_BE_STUCK),
@@ -58,6 +65,11 @@ fn verdict_of(period: &HotPeriod, question: &Question) -> Diagnosis {
         (_, Decided::Suspect(sign)) => pending(Verdict::Suspect, &sign),
         _ => unknown(&period.doubt),
     }
+}
+
+fn lacks_a_stack_for_working_in(period: &HotPeriod, question: &Question) -> bool {
+    let has_no_location = |found: &Inspection| found.stack.as_ref().is_none_or(|stack| stack.location.is_none());
+    question.pod.working_in.value().is_some() && period.latest.inspection.as_deref().is_some_and(has_no_location)
 }
 
 fn by_sign(verdict: Verdict, TimedSign { sign, held_for, .. }: &TimedSign) -> Diagnosis {

@@ -34,12 +34,15 @@ fn with(mut inspection: Inspection, edit: impl FnOnce(&mut Activity)) -> Inspect
 
 fn silent(millis: u64) -> Inspection {
     with(Inspection::default(), |it| {
-        (it.without_work_millis, it.silent_millis, it.isolated_millis) = (millis, millis, millis)
+        (it.without_work_millis, it.without_hand_over_millis) = (millis, millis);
+        (it.silent_millis, it.isolated_millis) = (millis, millis);
     })
 }
 
 fn logging(millis: u64) -> Inspection {
-    with(Inspection::default(), |it| (it.without_work_millis, it.log_millis_ago) = (millis, Some(0)))
+    with(Inspection::default(), |it| {
+        (it.without_work_millis, it.without_hand_over_millis, it.log_millis_ago) = (millis, millis, Some(0))
+    })
 }
 
 fn working(_: u64) -> Inspection {
@@ -60,7 +63,7 @@ fn looping(millis: u64) -> Inspection {
 
 fn running_in(function: &str, inspection: Inspection) -> Inspection {
     let frames = vec![format!("{function} (shop.py:4)"), "handle (shop.py:18)".into()];
-    Inspection { stack: Some(Stack { location: frames.first().cloned(), frames, advice: None }), ..inspection }
+    Inspection { stack: Some(Stack { location: frames.first().cloned(), frames, ..Stack::default() }), ..inspection }
 }
 
 fn names(text: &str) -> Annotation<FunctionNames> {
@@ -171,6 +174,39 @@ fn stuck_in_needs_the_function_in_every_stack_and_no_more_than_log_lines() {
 }
 
 #[test]
+fn stuck_in_reaps_no_pod_whose_other_threads_may_give_the_output() {
+    let wakes_another = |millis| with(running_in("lookUp", silent(millis)), |it| it.without_hand_over_millis = 900);
+    let sends_more = inspected(ScriptedPod::server(), 100.0, USUAL, |millis| running_in("lookUp", silent(millis)));
+    for mut server in [serving(wakes_another), sends_more] {
+        server.pod.stuck_in = names("lookUp");
+        assert_eq!(server.verdict(30), SILENT);
+    }
+}
+
+#[test]
+fn a_server_has_not_hung_while_another_of_its_threads_writes() {
+    let last_wrote = |ago: fn(u64) -> u64| {
+        let found = |millis| with(silent(millis), |it| it.process_write_millis_ago = Some(ago(millis)));
+        inspected(ScriptedPod::server(), 0.0, IGNORED, found).verdict(30)
+    };
+    assert_eq!([last_wrote(|_| 9000), last_wrote(|millis| millis)], [SILENT, "stuck stopped_answering"]);
+}
+
+#[test]
+fn working_in_holds_a_pod_whose_function_is_not_shown_or_whose_stack_is_missing() {
+    let deep_in = |millis| {
+        let mut found = running_in("sort", looping(millis));
+        found.stack.as_mut().unwrap().other_functions = vec!["Index.rebuild".into()];
+        found
+    };
+    let verdicts = [serving(deep_in), serving(looping)].map(|mut server| {
+        server.pod.working_in = names("rebuild");
+        server.verdict(30)
+    });
+    assert_eq!(verdicts, ["working working_in", "unknown"]);
+}
+
+#[test]
 fn working_in_outranks_everything_if_any_stack_of_the_window_has_the_function() {
     let verdict = |at: u64, for_seconds: u64| {
         let mut server =
@@ -239,7 +275,12 @@ fn only_a_node_without_the_inspector_is_advised_to_turn_it_on() {
 #[test]
 fn a_stack_is_bounded_and_stays_text() {
     let name = "\x1b[2J\n".repeat(500);
-    let stack = Stack { frames: vec![name.clone(); 99], location: Some(name.clone()), advice: Some(name.clone()) };
+    let stack = Stack {
+        frames: vec![name.clone(); 99],
+        location: Some(name.clone()),
+        advice: Some(name.clone()),
+        ..Stack::default()
+    };
     let request = |millis| with(silent(millis), |it| it.request = Some(Request { server: name.clone(), millis }));
     let diagnosis = serving(|millis| Inspection { stack: Some(stack.clone()), ..request(millis) }).diagnosis(30);
     assert!(diagnosis.to_string().starts_with(r"Diagnosis: stuck in \u{1b}[2J\n"), "{diagnosis}");

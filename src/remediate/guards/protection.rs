@@ -4,7 +4,6 @@
 use super::log::logged;
 use crate::api::units::Seconds;
 use crate::model::candidate::Candidate;
-use crate::model::function_names::function_of;
 use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Annotation, FOR_SECONDS_ANNOTATION, IGNORE_ANNOTATION, Protection, WORKING_IN_ANNOTATION};
 use crate::model::units::SECOND;
@@ -29,9 +28,9 @@ pub fn protection_hold(protections: &[Protection], candidate: &Candidate) -> Opt
 
 fn working_in_hold(protections: &[Protection], candidate: &Candidate) -> Option<Hold> {
     let diagnosis = candidate.evidence.diagnosis.as_ref().filter(|_| candidate.policy.spec.is_only_if_stuck())?;
-    let functions = diagnosis.stack.iter().flat_map(|stack| &stack.frames).map(|frame| function_of(frame));
     protections.iter().find_map(|Protection { controller, working_in, .. }| {
-        let function = functions.clone().find(|function| working_in.value().is_some_and(|it| it.matches(function)))?;
+        let function =
+            diagnosis.functions.iter().find(|function| working_in.value().is_some_and(|it| it.matches(function)))?;
         let detail =
             format!("it runs in {function}, which the annotation {WORKING_IN_ANNOTATION} of {controller} names");
         Some(Hold::new(Reason::WorkingIn, detail))

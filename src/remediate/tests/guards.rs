@@ -207,13 +207,12 @@ fn an_unready_pod_skips_the_cooldown_unless_it_is_working_warming_up_or_a_replac
 }
 
 #[test]
-fn replicas_that_retry_count_as_hot_and_keep_to_the_cooldown() {
-    let facts = |sign: &str| {
+fn suspects_count_as_hot_and_keep_to_the_cooldown() {
+    let facts = |verdict: Verdict| {
         let pod = Pod { ready: false, unready_since: Some(Timestamp::MAX), ..replica("web", 1) };
         let mut candidate = candidate(pod, &policy(json!({"budget": {"maxHotPercent": 50}})));
-        let diagnosis = Diagnosis { verdict: Verdict::Stuck, sign: Some(sign.into()), ..Diagnosis::default() };
-        candidate.evidence.diagnosis = Some(diagnosis);
+        candidate.evidence.diagnosis = Some(Diagnosis { verdict, ..Diagnosis::default() });
         (candidate.counts_as_hot(), candidate.skips_cooldown())
     };
-    assert_eq!(["retries_without_pause", "stopped_answering"].map(facts), [(true, false), (false, true)]);
+    assert_eq!([Verdict::Suspect, Verdict::Stuck].map(facts), [(true, false), (false, true)]);
 }

@@ -145,13 +145,14 @@ fn read_code(heap: &Heap, stream: Object) -> Option<Code> {
     Some(Code { start, data: heap.field(holder, data_at)?, table: heap.field(holder, data_at + 8)? })
 }
 
-/// That of the last entry at or before `offset`. An entry has two signed numbers: how far the code has moved on, and how
-/// the position has changed. The first one's sign only says whether a statement begins.
-fn source_position(table: &[u8], offset: u64, _version: u64) -> Option<u64> {
+/// That of the last entry at or before `offset`. An entry has two numbers: how far the code has moved on, and how the
+/// position has changed. The first one's lowest bits are flags, and the second one's lowest bit is its sign.
+fn source_position(table: &[u8], offset: u64, version: u64) -> Option<u64> {
+    let flags = if version >= 14 { 2 } else { 1 };
     let mut bytes = table.iter().copied();
     let (mut after_code, mut position, mut found) = (0u64, 0u64, None);
     while let Some((step, change)) = varint(&mut bytes).zip(varint(&mut bytes)) {
-        after_code = after_code.checked_add(step >> 1)?;
+        after_code = after_code.checked_add(step >> flags)?;
         if after_code > offset + 1 {
             break;
         }

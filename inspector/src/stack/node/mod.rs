@@ -1,4 +1,4 @@
-//! Node.js 20 to 26, read from V8's heap while it runs. All of V8's code keeps frame pointers, and a JavaScript frame has
+//! Node.js 20, 22, 24 and 26, read from V8's heap while it runs. All of V8's code keeps frame pointers, and a JavaScript frame has
 //! its function just below that.
 
 mod code;
@@ -17,9 +17,8 @@ use super::runtime::{Found, HotThread, Runtime};
 use crate::binary::Binary;
 use crate::process::{PodProcess, mapped_file};
 
-/// The major versions of V8 in those releases.
-const KNOWN_VERSIONS: std::ops::RangeInclusive<u64> = 11..=14;
-const VERSION_SYMBOL: &str = "_ZN2v88internal7Version6major_E";
+/// The versions of V8 in those releases. Its layouts change between minor versions too.
+const KNOWN_VERSIONS: [(u64, u64); 4] = [(11, 3), (12, 4), (13, 6), (14, 6)];
 /// How many words below its frame pointer a frame has each of these. The last two are only in an interpreted frame.
 const CONTEXT_SLOT: u64 = 1;
 const FUNCTION_SLOT: u64 = 2;
@@ -44,12 +43,13 @@ pub fn find(process: &PodProcess) -> Found<'_> {
     let (binary, path) = (Binary::of(process, map).ok()?, mapped_file(map)?.into());
     binary.exported("v8dbg_SmiTag")?;
     let read = || {
-        let version = binary.symbol(VERSION_SYMBOL).and_then(|it| process.number(it.start, 4)).unwrap_or(0);
+        let number = |name: &str| process.number(binary.symbol(&format!("_ZN2v88internal7Version6{name}_E"))?.start, 4);
+        let (major, minor) = number("major").zip(number("minor")).context("its Node.js does not give V8's version")?;
         ensure!(
-            KNOWN_VERSIONS.contains(&version),
-            "the inspector knows Node.js 20 to 26, and this one has version {version} of V8"
+            KNOWN_VERSIONS.contains(&(major, minor)),
+            "the inspector knows Node.js 20, 22, 24 and 26, and this one has V8 {major}.{minor}"
         );
-        let heap = Heap::read(process, &binary, version).context("its V8 has a layout that is not known")?;
+        let heap = Heap::read(process, &binary, major).context("its V8 has a layout that is not known")?;
         Ok(Box::new(Node { heap, binary, path }) as _)
     };
     Some(read())

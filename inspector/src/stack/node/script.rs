@@ -60,7 +60,7 @@ impl<'a> Scripts<'a> {
             (_, found) => (&**path, found.map(|(line, _)| line)),
         };
         let frame = Frame::new(&name, path, line.map(|line| line.saturating_add(1)));
-        Some(frame.of_runtime_if(path.starts_with("node:")))
+        Some(if path.starts_with("node:") { frame.of_runtime_if(true).with_file(path) } else { frame })
     }
 }
 

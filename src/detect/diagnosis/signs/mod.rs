@@ -23,13 +23,24 @@ pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
     let mut found = own_io::find(step);
     // Another thread may write what the hot one computes.
     if uses_files::bytes_of_work(step).is_some() {
+        found.retain(|finding| finding.sign != StuckSign::WithoutHandOver);
         return found;
     }
     found.extend(request_never_ends::on_the_stack(step));
     found.extend(repeats::find(step));
-    if step.has_sockets() {
-        found.extend(retries_without_pause::find(step));
-        found.extend(stopped_answering::find(step));
+    // None of these has held since before the hot thread last read or wrote.
+    let since_own_io = |finding: Finding| finding.not_before(step.last_own_io());
+    found.extend(signs_in_the_sockets(step).into_iter().map(since_own_io));
+    found
+}
+
+fn signs_in_the_sockets(step: &Step) -> Vec<Finding> {
+    if !step.has_sockets() {
+        return Vec::new();
+    }
+    let mut found = Vec::from_iter(retries_without_pause::find(step).into_iter().chain(stopped_answering::find(step)));
+    // The time in which a pod was called working must not count towards `suspectForSeconds`.
+    if progress_sign(step).is_none() {
         found.extend(stopped_accepting::find(step));
         found.extend(stopped_consuming::find(step));
         found.extend(worker_never_waits::find(step));

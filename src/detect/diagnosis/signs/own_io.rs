@@ -8,6 +8,7 @@ pub(super) fn find(step: &Step) -> Vec<Finding> {
     let signs = [
         (StuckSign::NoInputOrOutput, true, activity.silent_millis),
         (StuckSign::WithoutWork, true, activity.without_work_millis),
+        (StuckSign::WithoutHandOver, true, activity.without_hand_over_millis),
         (StuckSign::OnlyRetries, activity.retries_connecting, activity.without_work_millis),
         (StuckSign::FloodsLog, activity.floods_log, activity.without_work_millis),
     ];

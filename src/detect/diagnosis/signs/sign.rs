@@ -13,6 +13,8 @@ pub enum StuckSign {
     NoInputOrOutput,
     /// No more than log lines. No verdict rests on this alone.
     WithoutWork,
+    /// Nor has it woken another thread. `StuckIn` rests on this.
+    WithoutHandOver,
     FloodsLog,
     OnlyRetries,
     StuckIn {
@@ -72,7 +74,7 @@ impl Finding {
     }
 
     pub fn not_before(self, not_before: MonoNanos) -> Finding {
-        Finding { not_before, ..self }
+        Finding { not_before: not_before.max(self.not_before), ..self }
     }
 
     /// For a sign that rests on silence, in a pod whose work used to cause so many segments a second.
@@ -87,15 +89,16 @@ impl Finding {
 }
 
 impl StuckSign {
-    /// Whether it can be found while the hot thread's own input and output are not known.
-    pub fn needs_no_own_io(&self) -> bool {
+    /// Whether it is found with no count of the hot thread's system calls.
+    pub fn is_found_without_a_count(&self) -> bool {
         use StuckSign::*;
-        !matches!(self, NoInputOrOutput | WithoutWork | FloodsLog | OnlyRetries | StuckIn { .. } | InOneRequest { .. })
+        let is_counted = matches!(self, NoInputOrOutput | WithoutWork | WithoutHandOver | FloodsLog | OnlyRetries);
+        !is_counted && !matches!(self, StuckIn { .. } | InOneRequest { .. })
     }
 
     pub fn name(&self) -> &'static str {
         match self {
-            StuckSign::NoInputOrOutput | StuckSign::WithoutWork => "no_input_or_output",
+            StuckSign::NoInputOrOutput | StuckSign::WithoutWork | StuckSign::WithoutHandOver => "no_input_or_output",
             StuckSign::FloodsLog => "floods_log",
             StuckSign::OnlyRetries | StuckSign::RetriesWithoutPause { .. } => "retries_without_pause",
             StuckSign::StuckIn { .. } => "stuck_in",
@@ -112,11 +115,15 @@ impl StuckSign {
     pub fn sentence(&self, time: &str) -> String {
         match self {
             StuckSign::NoInputOrOutput => format!("its hot thread has read and written nothing for {time}"),
-            StuckSign::WithoutWork => format!("its hot thread has done no more than log for {time}"),
+            StuckSign::WithoutWork | StuckSign::WithoutHandOver => {
+                format!("its hot thread has done no more than log for {time}")
+            }
             StuckSign::FloodsLog => format!("its hot thread has only flooded its log for {time}"),
             StuckSign::OnlyRetries => format!("its hot thread has only tried to connect, again and again, for {time}"),
             StuckSign::StuckIn { function } => {
-                format!("its annotation stuck-in names {function}, where it has done no more than log for {time}")
+                format!(
+                    "its hot thread has been in {function} for {time} with no output but log lines, and its annotation stuck-in names that function"
+                )
             }
             StuckSign::InOneRequest { server } => {
                 format!("its hot thread has been in one request or job of {server} for {time}, with no input or output")

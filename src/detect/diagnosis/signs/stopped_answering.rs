@@ -16,8 +16,21 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
     if !is_asked || !step.is_silent() || has_closed_a_socket(step) || has_read_a_stream(step) || is_swamped(step) {
         return None;
     }
+    if may_work_over_a_unix_socket(step) {
+        return None;
+    }
+    let last_write =
+        step.activity().and_then(|it| it.process_write_millis_ago).map(|ago| step.after.millis_before(ago));
     let usual_segments = step.past.lifetime_work.max(step.past.calm_work.unwrap_or(0.0));
-    Finding::new(StuckSign::StoppedAnswering { waiting: unanswered(step, step.after) }).with_usual_rate(usual_segments)
+    let finding = Finding::new(StuckSign::StoppedAnswering { waiting: unanswered(step, step.after) });
+    finding.not_before(last_write.unwrap_or(0)).with_usual_rate(usual_segments)
+}
+
+/// The kernel counts no traffic on such a connection. The inspector sees the hot thread's calls on it.
+fn may_work_over_a_unix_socket(step: &Step) -> bool {
+    let is_unix = |id: u64| step.after.listeners.iter().any(|it| it.id == id && it.port.is_none());
+    let is_counted = step.activity().is_some_and(|it| it.silent_millis > 0);
+    !is_counted && step.lasting().any(|(_, now)| now.state == ConnectionState::Open && is_unix(now.listener))
 }
 
 fn has_read_a_stream(step: &Step) -> bool {
