@@ -19,7 +19,7 @@ use crate::process::{PodProcess, mapped_file, own_path};
 const MAX_DEBUG_BYTES: u64 = 24 << 20;
 /// How the names of runtimes' files begin, and those of their functions in a static binary.
 const RUNTIME_FILES: &str = "ld libc libclrjit libcoreclr libgcc_s libjava libjli libjvm libm libnet libnio libnode libphp \
-    libpthread libpython libruby libstdc libzip node php python ruby";
+    libpthread libpython libruby libstdc libuv libzip node php python ruby";
 const RUNTIME_FUNCTIONS: [&str; 7] = ["__", "_cgo", "_int_", "_start", "alloc::", "core::", "std::"];
 /// Those functions of a static C library that a loop spends its time in, where nothing else says whose they are.
 const C_LIBRARY: &str = "calloc free malloc memchr memcmp memcpy memmove memset read realloc recv send strchr strcmp strlen \

@@ -59,7 +59,7 @@ impl Position {
             instruction: sample.instruction(),
             stack: sample.stack_pointer(),
             frame: sample.frame_pointer(),
-            link: if cfg!(target_arch = "aarch64") { sample.registers.get(30).copied().unwrap_or(0) } else { 0 },
+            link: sample.link().unwrap_or(0),
             is_innermost: true,
         }
     }

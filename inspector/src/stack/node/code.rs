@@ -3,15 +3,16 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use procfs::process::MMPermissions;
+use procfs::process::{MMPermissions, MemoryMap};
 
 use super::heap::{CONTENTS, Heap, Object};
+use super::maglev;
 use crate::binary::Binary;
-use crate::process::mapped_file;
+use crate::process::{PodProcess, mapped_file};
 
 /// Machine code lies in an `InstructionStream`, whose start is searched for backwards.
 const MAX_CODE_BYTES: u64 = 256 << 10;
-const CODE_ALIGNMENT: u64 = 32;
+const CODE_ALIGNMENT: u64 = 16;
 const MAX_HEADER_BYTES: u64 = 128;
 const MAX_INLINED: usize = 32;
 /// It has the size of each bytecode, for each of three widths of operands.
@@ -29,6 +30,7 @@ pub struct Place {
 
 #[derive(Clone, Copy)]
 struct Code {
+    object: Object,
     start: u64,
     /// The bytecode that it was compiled from if it is baseline code, and else what V8 needs to deoptimize it.
     data: Object,
@@ -102,7 +104,13 @@ impl<'a> CodeReader<'a> {
         let data = |name: &str| item(code.data, heap.constant(&format!("DeoptimizationData{name}Index"))?);
         let own = data("SharedFunctionInfo").or_else(|| data("WrappedSharedFunctionInfo"))?;
         (own == function || heap.field(own, 8) == Some(function)).then_some(())?;
-        let mut position = source_position(&heap.byte_array(code.table)?, offset, heap.version).unwrap_or(0);
+        let table = heap.byte_array(code.table)?;
+        if table.is_empty() {
+            let in_bytecode = maglev::bytecode_at_call(heap, code.object, code.data, offset + 1, function);
+            let position = in_bytecode.and_then(|(bytecode, offset)| self.position_in_bytecode(bytecode, offset));
+            return Some(vec![Place { function, position }]);
+        }
+        let mut position = source_position(&table, offset, heap.version).unwrap_or(0);
         let mut places = Vec::new();
         while let Some(inlined) = (position >> 31 & 0xffff).checked_sub(1).filter(|_| places.len() < MAX_INLINED) {
             let call = CONTENTS + 16 * inlined;
@@ -120,11 +128,13 @@ impl<'a> CodeReader<'a> {
     }
 }
 
+/// The mapping at that address, if V8 compiles code into it.
+pub fn compiled_code_at(process: &PodProcess, address: u64) -> Option<&MemoryMap> {
+    process.map_at(address).filter(|map| map.perms.contains(MMPermissions::EXECUTE) && mapped_file(map).is_none())
+}
+
 fn code_at(heap: &Heap, address: u64) -> Option<Code> {
-    let map = heap
-        .process
-        .map_at(address)
-        .filter(|map| map.perms.contains(MMPermissions::EXECUTE) && mapped_file(map).is_none())?;
+    let map = compiled_code_at(heap.process, address)?;
     let first = map.address.0.max(address.saturating_sub(MAX_CODE_BYTES)).next_multiple_of(CODE_ALIGNMENT);
     let (words, wanted) =
         (heap.process.words(first, address.checked_sub(first)? as usize), heap.constant("type_InstructionStream__")?);
@@ -141,8 +151,8 @@ fn read_code(heap: &Heap, stream: Object) -> Option<Code> {
     let code = (1..8).find_map(|index| heap.as_a(heap.field(stream, 8 * index)?, "Code"))?;
     let is_start = |word: &u64| (stream.0 + CODE_ALIGNMENT..=stream.0 + MAX_HEADER_BYTES).contains(word);
     let start = heap.process.words(code.0, 64).into_iter().find(is_start)?;
-    let (holder, data_at) = if heap.version == 11 { (stream, 16) } else { (code, 8) };
-    Some(Code { start, data: heap.field(holder, data_at)?, table: heap.field(holder, data_at + 8)? })
+    let data_at = if heap.version == 11 { 16 } else { 8 };
+    Some(Code { object: code, start, data: heap.field(code, data_at)?, table: heap.field(code, data_at + 8)? })
 }
 
 /// That of the last entry at or before `offset`. An entry has two numbers: how far the code has moved on, and how the

@@ -3,11 +3,12 @@
 
 mod code;
 mod heap;
+mod maglev;
 mod script;
 
 use anyhow::{Context, Result, ensure};
 
-use self::code::{CodeReader, Place};
+use self::code::{CodeReader, Place, compiled_code_at};
 use self::heap::{Heap, Object};
 use self::script::Scripts;
 use super::frame::{Frame, Origin};
@@ -101,6 +102,8 @@ impl Node<'_> {
                 offset.checked_add(1)?.checked_sub(self.heap.bytecode_start)?,
             )
         };
-        Some(vec![Place { function, position: interpreted() }])
+        // A compiled frame may still have the place at which the interpreter left it.
+        let is_compiled = compiled_code_at(self.heap.process, position.instruction).is_some();
+        Some(vec![Place { function, position: interpreted().filter(|_| !is_compiled) }])
     }
 }
