@@ -384,13 +384,16 @@ spec:
           - cpureaperpolicies
   matchConditions:
     # A policy that was stored with an unknown field can still be labelled, and lose its finalizers.
-    - name: the-spec-changes
-      expression: oldObject == null || dyn(object).?spec != dyn(oldObject).?spec
+    - name: the-spec-changes-or-a-field-is-added
+      expression: >-
+        oldObject == null || dyn(object).?spec != dyn(oldObject).?spec ||
+        dyn(object).exists(name, name != 'status' && !(name in dyn(oldObject)))
   variables:
     - name: spec
       expression: dyn(object).?spec.orValue({})
     - name: unknownInClusterCpuReaperPolicy
       expression: >-
+        dyn(object).filter(name, !(name in ["apiVersion", "kind", "metadata", "spec", "status"])) +
         variables.spec.map(name, !(name in ["action", "activeWindows", "allowPodOverrides", "budget",
         "checkIntervalSeconds", "containers", "dryRun", "forSeconds", "gracePeriodSeconds", "keepSeconds",
         "namespaceSelector", "nodeSelector", "onlyIfStuck", "podSelector", "replaceTimeoutSeconds", "requireLimits",
@@ -415,6 +418,7 @@ spec:
         paths != "")
     - name: unknownInCpuReaperPolicy
       expression: >-
+        dyn(object).filter(name, !(name in ["apiVersion", "kind", "metadata", "spec", "status"])) +
         variables.spec.map(name, !(name in ["action", "activeWindows", "allowPodOverrides", "budget",
         "checkIntervalSeconds", "containers", "dryRun", "forSeconds", "gracePeriodSeconds", "keepSeconds",
         "nodeSelector", "onlyIfStuck", "podSelector", "replaceTimeoutSeconds", "requireLimits", "scope", "spare",
@@ -436,10 +440,10 @@ spec:
   validations:
     - expression: request.kind.kind != 'ClusterCpuReaperPolicy' || size(variables.unknownInClusterCpuReaperPolicy) == 0
       messageExpression: "'unknown field ' + variables.unknownInClusterCpuReaperPolicy.join(', ')"
-      message: the spec has an unknown field; cpu-reaper check names it
+      message: the policy has an unknown field; cpu-reaper check names it
     - expression: request.kind.kind != 'CpuReaperPolicy' || size(variables.unknownInCpuReaperPolicy) == 0
       messageExpression: "'unknown field ' + variables.unknownInCpuReaperPolicy.join(', ')"
-      message: the spec has an unknown field; cpu-reaper check names it
+      message: the policy has an unknown field; cpu-reaper check names it
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

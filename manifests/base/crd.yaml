@@ -642,6 +642,7 @@ spec:
                 type: string
             type: object
         type: object
+        x-kubernetes-preserve-unknown-fields: true
     served: true
     storage: true
     subresources:
@@ -1337,6 +1338,7 @@ spec:
                 type: string
             type: object
         type: object
+        x-kubernetes-preserve-unknown-fields: true
     served: true
     storage: true
     subresources:

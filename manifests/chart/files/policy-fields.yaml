@@ -57,13 +57,15 @@ ClusterCpuReaperPolicy:
     thresholdCpu: any
     thresholdPercent: integer
   plural: clustercpureaperpolicies
-  unknownFields: variables.spec.map(name, !(name in ["action",
-    "activeWindows", "allowPodOverrides", "budget", "checkIntervalSeconds",
-    "containers", "dryRun", "forSeconds", "gracePeriodSeconds",
-    "keepSeconds", "namespaceSelector", "nodeSelector", "onlyIfStuck",
-    "podSelector", "replaceTimeoutSeconds", "requireLimits", "scope",
-    "spare", "startupGraceSeconds", "suspectForSeconds", "suspend",
-    "thresholdCpu", "thresholdPercent"]), "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item,
+  unknownFields: dyn(object).filter(name, !(name in ["apiVersion",
+    "kind", "metadata", "spec", "status"])) + variables.spec.map(name,
+    !(name in ["action", "activeWindows", "allowPodOverrides",
+    "budget", "checkIntervalSeconds", "containers", "dryRun",
+    "forSeconds", "gracePeriodSeconds", "keepSeconds", "namespaceSelector",
+    "nodeSelector", "onlyIfStuck", "podSelector", "replaceTimeoutSeconds",
+    "requireLimits", "scope", "spare", "startupGraceSeconds",
+    "suspectForSeconds", "suspend", "thresholdCpu", "thresholdPercent"]),
+    "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item,
     item.map(name, !(name in ["begin", "days", "end", "name",
     "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths,
     paths != "") + variables.spec[?"budget"].orValue({}).map(name,
@@ -135,13 +137,15 @@ CpuReaperPolicy:
     thresholdCpu: any
     thresholdPercent: integer
   plural: cpureaperpolicies
-  unknownFields: variables.spec.map(name, !(name in ["action",
-    "activeWindows", "allowPodOverrides", "budget", "checkIntervalSeconds",
-    "containers", "dryRun", "forSeconds", "gracePeriodSeconds",
-    "keepSeconds", "nodeSelector", "onlyIfStuck", "podSelector",
-    "replaceTimeoutSeconds", "requireLimits", "scope", "spare",
-    "startupGraceSeconds", "suspectForSeconds", "suspend", "thresholdCpu",
-    "thresholdPercent"]), "spec." + name) + variables.spec[?"activeWindows"].orValue([]).map(item,
+  unknownFields: dyn(object).filter(name, !(name in ["apiVersion",
+    "kind", "metadata", "spec", "status"])) + variables.spec.map(name,
+    !(name in ["action", "activeWindows", "allowPodOverrides",
+    "budget", "checkIntervalSeconds", "containers", "dryRun",
+    "forSeconds", "gracePeriodSeconds", "keepSeconds", "nodeSelector",
+    "onlyIfStuck", "podSelector", "replaceTimeoutSeconds", "requireLimits",
+    "scope", "spare", "startupGraceSeconds", "suspectForSeconds",
+    "suspend", "thresholdCpu", "thresholdPercent"]), "spec." +
+    name) + variables.spec[?"activeWindows"].orValue([]).map(item,
     item.map(name, !(name in ["begin", "days", "end", "name",
     "timeZone"]), "spec.activeWindows[*]." + name).join(", ")).filter(paths,
     paths != "") + variables.spec[?"budget"].orValue({}).map(name,

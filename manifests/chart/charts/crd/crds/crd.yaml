@@ -641,6 +641,7 @@ spec:
                 type: string
             type: object
         type: object
+        x-kubernetes-preserve-unknown-fields: true
     served: true
     storage: true
     subresources:
@@ -1336,6 +1337,7 @@ spec:
                 type: string
             type: object
         type: object
+        x-kubernetes-preserve-unknown-fields: true
     served: true
     storage: true
     subresources:
