@@ -79,7 +79,7 @@ pub struct ReportStatus {
     pub undiagnosed: u64,
     /// How often a pod that was called stuck calmed down by itself.
     pub recoveries: u64,
-    /// How often a suspect did.
+    /// How often a suspect calmed down by itself.
     pub suspect_recoveries: u64,
     /// The last ten, newest first. Undiagnosed pods make room first, then suspects, and then other holds.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
@@ -87,7 +87,7 @@ pub struct ReportStatus {
     /// Up to ten recoveries, longest first. Each counts for 30 days.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub longest_recoveries: Vec<Recovery>,
-    /// The same for suspects. They lengthen only suspectForSeconds.
+    /// The longest episodes of suspects that calmed down. They lengthen only suspectForSeconds.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub longest_suspect_recoveries: Vec<Recovery>,
     /// The incidents by where in the code they were: up to five places, the latest first. This needs the inspector.
@@ -170,7 +170,7 @@ impl CpuReaperReport {
 
 impl Incident {
     /// The verdict on a pod that was held without being known to be stuck.
-    pub fn doubtful_verdict(&self) -> Option<Verdict> {
+    pub fn verdict_if_held_in_doubt(&self) -> Option<Verdict> {
         let verdict = self.hold.as_ref().and(self.evidence.diagnosis.as_ref())?.verdict;
         matches!(verdict, Verdict::Suspect | Verdict::Unknown).then_some(verdict)
     }
@@ -180,7 +180,7 @@ impl Incident {
     fn is_later_episode_than(&self, earlier: &Incident) -> bool {
         let was_calm = self.evidence.diagnosis.as_ref().is_some_and(|it| it.calm_sent_bytes_per_second.is_some());
         let began_later = self.time.duration_since(earlier.time).as_secs_f64() > self.evidence.duration_seconds as f64;
-        self.doubtful_verdict().is_some() && was_calm && began_later
+        self.verdict_if_held_in_doubt().is_some() && was_calm && began_later
     }
 }
 
@@ -214,7 +214,7 @@ impl ReportStatus {
         fn identity(incident: &Incident) -> impl PartialEq + '_ {
             let reason = incident.hold.as_ref().map(|hold| &hold.reason);
             let time = reason.is_none().then_some(incident.time);
-            (&incident.uid, &incident.result, incident.dry_run, reason, incident.doubtful_verdict(), time)
+            (&incident.uid, &incident.result, incident.dry_run, reason, incident.verdict_if_held_in_doubt(), time)
         }
         if self
             .incidents
@@ -224,8 +224,8 @@ impl ReportStatus {
             return;
         }
         let count = match (&incident.hold, incident.dry_run) {
-            _ if incident.doubtful_verdict() == Some(Verdict::Suspect) => &mut self.suspects,
-            _ if incident.doubtful_verdict().is_some() => &mut self.undiagnosed,
+            _ if incident.verdict_if_held_in_doubt() == Some(Verdict::Suspect) => &mut self.suspects,
+            _ if incident.verdict_if_held_in_doubt().is_some() => &mut self.undiagnosed,
             (Some(_), _) => &mut self.stuck_holds,
             (None, true) => &mut self.dry_runs,
             (None, false) => &mut self.reaps,
@@ -236,7 +236,8 @@ impl ReportStatus {
         }
         // When every replica is stuck, their holds would push out the reaps that the owner came to read about.
         if self.incidents.len() >= INCIDENTS {
-            let oldest = |verdict| self.incidents.iter().rposition(|known| known.doubtful_verdict() == Some(verdict));
+            let oldest =
+                |verdict| self.incidents.iter().rposition(|known| known.verdict_if_held_in_doubt() == Some(verdict));
             let doubtful = oldest(Verdict::Unknown).or(oldest(Verdict::Suspect));
             let oldest_hold = doubtful.or(self.incidents.iter().rposition(|known| known.hold.is_some()));
             self.incidents.remove(oldest_hold.unwrap_or(self.incidents.len() - 1));

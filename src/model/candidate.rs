@@ -108,7 +108,7 @@ impl Candidate {
         };
         let reason = match diagnosis.verdict {
             Verdict::Working => Reason::Working,
-            Verdict::Suspect if self.policy.spec.suspect_for_seconds.is_some() => Reason::SuspectForAWhile,
+            Verdict::Suspect if self.policy.spec.suspect_for_seconds.is_some() => Reason::SuspectTooBriefly,
             Verdict::Suspect => Reason::Suspect,
             Verdict::Stuck | Verdict::Unknown => Reason::Undiagnosed,
         };

@@ -48,7 +48,7 @@ reasons! {
     Working "working" "It is doing work, so a restart would interrupt that. If it is too slow, see where its CPU time goes.",
     WorkingIn "working" "Take that function out of the annotation to allow it.",
     Suspect "undiagnosed" "Look at where it runs. Delete it if it is stuck, or name the function in its annotation stuck-in or working-in.",
-    SuspectForAWhile "undiagnosed" "It is reaped after suspectForSeconds. If this is honest work, name the function in its annotation working-in.",
+    SuspectTooBriefly "undiagnosed" "It is reaped after suspectForSeconds. If this is honest work, name the function in its annotation working-in.",
     Undiagnosed "undiagnosed" "Look at its hottest threads, and restart it by hand if it is stuck.",
     Recovered "recovered_before" "Wait, or delete the workload's report to forget its recoveries.",
     Paused "paused" "Delete the ConfigMap cpu-reaper-pause in the agents' namespace to resume.",

@@ -118,8 +118,8 @@ impl Explanation {
 fn paragraph(incident: &Incident) -> Vec<String> {
     let Incident { time, pod, policy, action, node, evidence, hold, .. } = incident;
     let verb = match (hold, incident.dry_run) {
-        _ if incident.doubtful_verdict() == Some(Verdict::Suspect) => "was a suspect, and held,",
-        _ if incident.doubtful_verdict().is_some() => "stayed hot, and was held undiagnosed,",
+        _ if incident.verdict_if_held_in_doubt() == Some(Verdict::Suspect) => "was a suspect, and held,",
+        _ if incident.verdict_if_held_in_doubt().is_some() => "stayed hot, and was held undiagnosed,",
         (Some(_), true) => "was stuck, and held in a dry run,",
         (Some(_), false) => "was stuck, and held,",
         (None, true) => "would have been reaped in a dry run",
