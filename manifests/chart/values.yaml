@@ -52,6 +52,11 @@ inspector:
   enabled: false
   # The kernels of Debian and Ubuntu allow its sampling only with [SYS_ADMIN].
   extraCapabilities: []
+  # CRI-O's default profile refuses its sampling. There it needs {type: Unconfined}, which openshift.enabled sets, or a
+  # Localhost profile that allows perf_event_open.
+  seccompProfile: {}
+  # Under AppArmor it can read privileged and unconfined pods only with {type: Unconfined}.
+  appArmorProfile: {}
   resources:
     requests:
       cpu: 20m

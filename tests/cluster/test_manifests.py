@@ -137,6 +137,21 @@ def test_the_openshift_constraints_name_the_agents_account_user_and_volumes():
     assert {key for volume in spec["volumes"] for key in volume} - {"name"} <= set(allowed["volumes"])
 
 
+def test_only_the_inspector_gets_its_profiles_and_the_openshift_constraints_allow_them():
+    def rendered(*settings):
+        items = chart("--set=inspector.enabled=true,openshift.enabled=true", *settings)
+        agent, inspector = only("DaemonSet", items)["spec"]["template"]["spec"]["containers"]
+        assert not {"seccompProfile", "appArmorProfile"} & agent["securityContext"].keys()
+        return inspector["securityContext"], only("SecurityContextConstraints", items)["seccompProfiles"]
+
+    context, allowed = rendered("--set=inspector.appArmorProfile.type=Unconfined")
+    assert context["seccompProfile"] == context["appArmorProfile"] == {"type": "Unconfined"}
+    assert allowed == ["runtime/default", "unconfined"] and "SYS_ADMIN" not in context["capabilities"]["add"]
+    own = {"type": "Localhost", "localhostProfile": "perf.json"}
+    context, allowed = rendered(f"--set-json=inspector.seccompProfile={json.dumps(own)}")
+    assert context["seccompProfile"] == own and allowed == ["runtime/default", "localhost/perf.json"]
+
+
 @pytest.mark.parametrize("setting", ["image.digest=latest", "clusterPolicies.a.spec.dryRun=true", "policies.a.b=c"])
 def test_the_chart_refuses_a_value_of_the_wrong_shape(setting):
     with pytest.raises(RuntimeError, match=setting.split(".")[0]):

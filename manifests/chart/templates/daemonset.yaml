@@ -151,6 +151,14 @@ spec:
             capabilities:
               drop: [ALL]
               add: {{ include "cpu-reaper.inspectorCapabilities" $ }}
+            {{- with include "cpu-reaper.inspectorSeccompProfile" $ | fromYaml }}
+            seccompProfile:
+              {{- toYaml . | nindent 14 }}
+            {{- end }}
+            {{- with $inspector.appArmorProfile }}
+            appArmorProfile:
+              {{- toYaml . | nindent 14 }}
+            {{- end }}
           volumeMounts:
             - name: inspector
               mountPath: /run/inspector

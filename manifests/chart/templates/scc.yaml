@@ -37,6 +37,15 @@ fsGroup:
   type: RunAsAny
 supplementalGroups:
   type: RunAsAny
-seccompProfiles: [runtime/default]
+seccompProfiles:
+  - runtime/default
+  {{- if $hasInspector }}
+  {{- $profile := include "cpu-reaper.inspectorSeccompProfile" $ | fromYaml }}
+  {{- if eq $profile.type "Unconfined" }}
+  - unconfined
+  {{- else if eq $profile.type "Localhost" }}
+  - {{ print "localhost/" $profile.localhostProfile | quote }}
+  {{- end }}
+  {{- end }}
 volumes: [hostPath, projected{{ if $hasInspector }}, emptyDir{{ end }}]
 {{- end }}
