@@ -10,6 +10,7 @@ use crate::counts::Counts;
 use crate::goroutine::ThreadId;
 use crate::inspection::{Activity, Inspection, MAX_OTHER_PROCESSES, Question, Repetition, Request, Stack, Target};
 use crate::look::{RepeatsFound, Task};
+use crate::repeats;
 use crate::slots::{Slots, lock};
 use crate::stack::StackFound;
 
@@ -176,7 +177,7 @@ fn follow(watch: &Mutex<Watch>) {
         } else if !is_isolated && activity.not_known.is_none() {
             follower.for_next_look = None;
             follower.store(watch, |found| found.repetition = None);
-        } else if follower.next_look.is_none_or(|at| at <= Instant::now()) {
+        } else if repeats::IS_SUPPORTED && follower.next_look.is_none_or(|at| at <= Instant::now()) {
             follower.look_for_repetition(watch, &target, hot);
         }
         std::thread::sleep(TICK);

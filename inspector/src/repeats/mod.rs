@@ -13,7 +13,7 @@ mod registers;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use procfs::process::MMPermissions;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ use crate::inspection::Repetition;
 use crate::process::{PodProcess, is_a_device, mapped_file};
 use crate::sampler::{Sample, Sampler, Settings};
 
+/// Only the instructions of x86-64 are decoded, and without that a loop may compute in registers that are not sampled.
+pub const IS_SUPPORTED: bool = cfg!(target_arch = "x86_64");
 /// A burst takes 75 ms of the process's CPU time, which is 1.5 s under a limit of 50m.
 const SETTINGS: Settings =
     Settings { period: Duration::from_micros(251), stack_bytes: 0, buffer_bytes: 8 << 10, batch: 8 };
@@ -63,7 +65,6 @@ pub fn look(
     hot_threads: &[(ThreadId, f64)],
     baseline: Option<Baseline>,
 ) -> Result<Option<Baseline>> {
-    ensure!(cfg!(target_arch = "x86_64"), "the sign repeats is looked for only on x86-64");
     let parts = || hot_threads.iter().filter(|(_, share)| *share >= SHARE_OF_A_PART);
     let only = Vec::from_iter(parts().map(|(thread, _)| *thread));
     // Threads that serve can take most of a short burst of samples.
