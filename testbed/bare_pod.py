@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import IMAGES, Json, until
@@ -64,8 +65,10 @@ class BarePod:
 
 
 class Inspector:
-    def __init__(self, folder: Path, without: str = "", agent_user: int = 0, has_tracefs: bool = True) -> None:
-        """It has the chart's capabilities, but for the one that `without` names."""
+    def __init__(
+        self, folder: Path, without: str = "", agent_user: int = 0, has_tracefs: bool = True, prefix: Sequence[str] = ()
+    ) -> None:
+        """It has the chart's capabilities, except the one that `without` names. `prefix` starts it."""
         self.socket = folder / "socket"
         rights = "".join(f",+{it}" for it in ("dac_read_search", "perfmon", "sys_ptrace") if it != without)
         command = ["setpriv", f"--bounding-set=-all{rights}", str(INSPECTOR), "serve"]
@@ -75,7 +78,7 @@ class Inspector:
         if has_tracefs:
             mount = f'mount --mkdir -t tracefs -o ro none {kernel}/tracing && exec "$@"'
             command = ["unshare", "--mount", "sh", "-c", mount, "sh", *command]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE)
+        self.process = subprocess.Popen([*prefix, *command], stderr=subprocess.PIPE)
         self.first_log_line = self.process.stderr.readline().decode() if self.process.stderr else ""
         if not self.first_log_line.startswith("started"):
             raise RuntimeError(f"the inspector did not start: {self.first_log_line}")

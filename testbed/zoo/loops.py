@@ -38,10 +38,10 @@ def name_of(program: str, function: str) -> str:
 
 
 CASES = [
-    *beside_a_server(STUCK, "hot-java", "follow pollQueue"),
+    *beside_a_server(STUCK, "hot-java", "follow"),
     *beside_a_server(STUCK, "hot-go", "watch reconcile follow drain"),
     *beside_a_server(STUCK, "hot-python", "parse drain"),
-    *beside_a_server(SILENT, "hot-java", "count orbit factor spinWait"),
+    *beside_a_server(SILENT, "hot-java", "count orbit factor spinWait pollQueue"),
     *beside_a_server(SILENT, "hot-go", "count tally pipeline encrypt shuffle stages awaitWorker"),
     *beside_a_server(SILENT, "hot-python", "count fibonacci queens same_sum frequencies"),
     *each(STUCK, "hot-python", "parse follow poll_queue"),

@@ -70,6 +70,7 @@ PROGRAMS = {
     # Endless loops and long computations.
     "hot-c": Program("/zoo/hot-c", "cc -O2 -g -o hot-c hot.c -lm -lpthread"),
     "calls": Program("/zoo/calls", "cc -O1 -o calls calls.c -lpthread"),
+    "without-vm-readv": Program("/zoo/without_vm_readv", "cc -o without_vm_readv without_vm_readv.c"),
     "hot-cpp": Program("/zoo/hot-cpp", "c++ -O2 -g -o hot-cpp held_out.cpp -lpthread"),
     "hot-go": Program("/zoo/hot-go", "CGO_ENABLED=0 go build -ldflags='-s -w' -o hot-go hot.go"),
     "hot-java": Program("java -Xmx32m -cp /zoo Hot", "javac Hot.java Threads.java", 100),

@@ -10,7 +10,9 @@ from testbed.zoo import programs
 
 @pytest.fixture(scope="session")
 def zoo():
-    programs.build({"calls", *(f"hot-{language}" for language in ("c", "cpp", "go", "java", "rust"))})
+    programs.build(
+        {"calls", "without-vm-readv", *(f"hot-{language}" for language in ("c", "cpp", "go", "java", "rust"))}
+    )
     return programs.BUILT
 
 

@@ -53,15 +53,15 @@ def test_a_fifo_in_place_of_the_interpreters_library_holds_up_no_look(inspector,
     copy.unlink()
     for name in copy, f"{copy} (deleted)":
         os.mkfifo(name)
-    assert "took too long" not in (outcome := first_outcome(inspector, pod)).get("failure", "") and "stack" in outcome
+    assert "was deleted or replaced" in first_outcome(inspector, pod)["stack"]["advice"]
 
 
 def test_the_pattern_of_a_regular_expression_is_no_frame(inspector, start):
     script = "function check() { for (;;) /^(a+)+secret$/.test(`a`.repeat(25)) }; check()"
-    pod = start(f"node --perf-basic-prof --logfile=/dev/null --no-logfile-per-isolate -e '{script}'", 300)
+    pod = start(f"node -e '{script}'", 300)
 
-    def frames():
-        found = inspector.ask(pod).get("stack", {}).get("frames", [])
-        return any("RegExp" in frame for frame in found) and found
+    def stack():
+        found = inspector.ask(pod).get("stack", {})
+        return found.get("location", "").startswith("check ") and found
 
-    assert "secret" not in str(until("a stack in the expression", frames))
+    assert "secret" not in str(until("a stack in the expression", stack))

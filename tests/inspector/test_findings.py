@@ -1,8 +1,11 @@
 """What it finds in programs that loop or compute."""
 
+import contextlib
 import shutil
 
 from testbed import until
+from testbed.bare_pod import Inspector
+from testbed.zoo.programs import BUILT
 
 PYTHON = "/usr/bin/python3 hot.py"
 LOCATIONS = {
@@ -11,10 +14,10 @@ LOCATIONS = {
     "./hot-go watch": "main.watch (hot.go:23)",
     "./hot-rust drain": "hot::drain (hot.rs:9)",
     f"{PYTHON} validate_email": "validate_email (hot.py:17)",
-    "ruby hot.rb drain": "drain (hot.rb:13)",
+    "ruby hot.rb drain": "drain (hot.rb:12)",
     "java -Xmx32m Hot pollQueue": "Hot.pollQueue (Hot.java:22)",
     "java -Xmx32m -Xint Hot validateEmail": "Hot.validateEmail (Hot.java:26)",
-    "node --perf-basic-prof --logfile=/dev/null --no-logfile-per-isolate hot.js follow": "follow (hot.js:3)",
+    "node hot.js follow": "follow (hot.js:6)",
 }
 
 
@@ -47,15 +50,19 @@ def test_a_stripped_go_program_alone_in_its_root_shows_even_what_was_inlined(ins
     assert stack["frames"][:2] == ["main.last (hot.go:48)", "main.follow (hot.go:57)"]
 
 
-def test_without_names_it_gives_the_command_that_gets_them(inspector, start):
-    for command, advice in (
-        ("busybox sh -c 'while :; do :; done'", "gdb -p"),
-        ("node hot.js follow", "--perf-basic-prof"),
-    ):
-        stack = stack_when(
-            inspector, start(command, 300), lambda stack, advice=advice: advice in stack.get("advice", "")
-        )
-        assert "location" not in stack
+def test_with_no_location_it_gives_the_cause_or_the_command_that_gets_the_names(inspector, start):
+    for command, advice in ("busybox sh -c 'while :; do :; done'", "gdb -p"), ("perl -e '1 while 1'", "runs in perl"):
+        pod = start(command, 300)
+        assert "location" not in stack_when(inspector, pod, lambda it, advice=advice: advice in it.get("advice", ""))
+
+
+def test_a_kernel_without_process_vm_readv_gives_the_same_locations(start, tmp_path):
+    with contextlib.closing(Inspector(tmp_path, prefix=[str(BUILT / "without_vm_readv")])) as inspector:
+        pods = {start(command, 150): location for command, location in LOCATIONS.items()}
+        for pod in pods:
+            inspector.ask(pod)
+        for pod, location in pods.items():
+            stack_when(inspector, pod, lambda stack, location=location: stack.get("location") == location)
 
 
 def test_loops_repeat_and_computations_never_do(inspector, start):

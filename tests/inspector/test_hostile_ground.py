@@ -117,18 +117,22 @@ def test_a_pod_that_forks_without_end_has_one_look_at_a_time_and_does_not_repeat
     until("the other pod to repeat", other_repeats, every=0.05)
 
 
-def test_a_perf_map_cannot_lead_to_another_processs_files(inspector, start, tmp_path):
-    (secret := tmp_path / "secret").write_text("0 7fffffffffffffff JS:*secret a.js:1:1\n")
-    pod = started(start("./hot-c count"), "hot-c")
-    (link := Path(f"/tmp/perf-{pod.process.pid}.map")).symlink_to(f"/proc/{os.getpid()}/root{secret}")
-    try:
-        assert outcome(inspector, pod)["stack"]["location"].startswith("count (hot.c:")
-        link.unlink()
-        shutil.copy(secret, link)
-        inspector.ask(pod, begins_heat=True)
-        assert outcome(inspector, pod)["stack"]["frames"] == ["secret (a.js:1)"]
-    finally:
-        link.unlink()
+def test_a_source_map_cannot_lead_to_another_processs_files(inspector, start, tmp_path):
+    (secret := tmp_path / "secret").write_text(
+        '{"version": 3, "sources": ["secret.ts"], "names": [], "mappings": "AAAA"}'
+    )
+    (script := tmp_path / "shop.js").write_text("function spin(it) { for (;;) it.n++ }; spin({ n: 1 })")
+    (link := tmp_path / "shop.js.map").symlink_to(f"/proc/{os.getpid()}/root{secret}")
+    pod = started(start(f"node {script}", 500), "node")
+
+    def location():
+        return (found := inspector.ask(pod).get("stack", {}).get("location", "")).startswith("spin ") and found
+
+    assert until("its stack", location) == "spin (shop.js:1)"
+    link.unlink()
+    shutil.copy(secret, link)
+    inspector.ask(pod, begins_heat=True)
+    assert until("its stack", location) == "spin (secret.ts:1)"
 
 
 def test_a_kernel_that_refuses_sampling_is_named_and_python_still_has_a_stack(start, tmp_path):

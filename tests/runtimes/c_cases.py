@@ -37,8 +37,8 @@ CASES["c-debug-link"] = c(
 )
 CASES["c-static"] = c(build="gcc -O2 -g -static -o shop shop.c")
 MUSL = (
-    "M=$R/debian/usr/lib/x86_64-linux-musl; gcc -O2 -g -nostdinc -nostdlib -isystem $R/debian/usr/include/x86_64-linux-musl"
-    " -o shop $M/crt1.o $M/crti.o shop.c "
+    "M=$R/debian/usr/lib/x86_64-linux-musl; gcc -O2 -g -nostdinc -nostdlib"
+    " -isystem $R/debian/usr/include/x86_64-linux-musl -o shop $M/crt1.o $M/crti.o shop.c "
 )
 CASES["c-musl-static"] = c(build=MUSL + "-static $M/libc.a $M/crtn.o")
 CASES["c-musl"] = c(

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import c_cases
+import dotnet_cases
 import go_cases
 import java_cases
 import node_cases
@@ -20,7 +21,7 @@ import ruby_cases
 from testbed import until
 from testbed.bare_pod import BarePod, Inspector
 
-LANGUAGES = c_cases, go_cases, java_cases, node_cases, php_cases, python_cases, ruby_cases
+LANGUAGES = c_cases, dotnet_cases, go_cases, java_cases, node_cases, php_cases, python_cases, ruby_cases
 CASES = {name: case for language in LANGUAGES for name, case in language.CASES.items()}
 LOOKS = 2
 
