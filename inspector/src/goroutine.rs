@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::binary::Binary;
+use crate::go::GoTable;
 use crate::process::PodProcess;
 use crate::sampler::Sample;
 
@@ -16,6 +18,8 @@ const JUST_UNDER_THE_TOP: Range<u64> = 1..97;
 const STATUS: usize = 2;
 const ID: usize = 3;
 const STATUS_DEAD: u64 = 6;
+const MAX_VARIABLE_BYTES: u64 = 4 << 20;
+const MAX_GOROUTINES: u64 = 20_000;
 /// Where a record has `sched.pc`, in bytes.
 pub const SAVED_PLACE: u64 = 64;
 
@@ -37,11 +41,13 @@ pub struct Goroutines<'a> {
     process: &'a PodProcess,
     /// With the bounds of its stack. A record with no goroutine is one that the runtime uses for its own work.
     records: HashMap<u64, Option<(Range<u64>, Option<Goroutine>)>>,
+    /// A search of all goroutines is costly, so it is made only once.
+    has_searched: bool,
 }
 
 impl<'a> Goroutines<'a> {
     pub fn new(process: &'a PodProcess) -> Goroutines<'a> {
-        Goroutines { process, records: HashMap::new() }
+        Goroutines { process, records: HashMap::new(), has_searched: false }
     }
 
     pub fn at(&mut self, address: u64) -> Option<Goroutine> {
@@ -49,7 +55,7 @@ impl<'a> Goroutines<'a> {
     }
 
     /// None if the runtime was at its own work, such as collecting garbage.
-    pub fn owner(&mut self, sample: &Sample) -> Option<ThreadId> {
+    pub fn owner(&mut self, sample: &Sample, table: &GoTable) -> Option<ThreadId> {
         let has_sample = |stack: &Range<u64>| stack.contains(&sample.stack_pointer());
         match self.record(sample.goroutine()) {
             Some((_, Some(_))) => return Some(ThreadId::Goroutine(sample.goroutine())),
@@ -59,7 +65,29 @@ impl<'a> Goroutines<'a> {
         // Assembly and C code use the register for other things.
         let mut known = self.records.iter();
         let by_stack = known.find(|(_, record)| matches!(record, Some((stack, Some(_))) if has_sample(stack)));
-        Some(by_stack.map_or(ThreadId::Kernel(sample.thread), |(address, _)| ThreadId::Goroutine(*address)))
+        let by_stack = by_stack.map(|(address, _)| *address).or_else(|| {
+            let may_search =
+                table.has_code_at(sample.instruction()) && !std::mem::replace(&mut self.has_searched, true);
+            may_search.then(|| self.search(sample.stack_pointer()))?
+        });
+        Some(by_stack.map_or(ThreadId::Kernel(sample.thread), ThreadId::Goroutine))
+    }
+
+    /// The goroutine whose stack has this address. The runtime lists them all in `allgs`, which a stripped binary does not
+    /// name. It is the global slice that begins with the main goroutine.
+    fn search(&mut self, address: u64) -> Option<u64> {
+        let (process, binary) = (self.process, Binary::program(self.process)?);
+        let (variables, _) = binary.section(".bss")?;
+        let length = (variables.end - variables.start).min(MAX_VARIABLE_BYTES);
+        let words = process.words(variables.start.wrapping_add(binary.shift), length as usize);
+        let mut slices = words.windows(3).filter(|it| {
+            (2..=it[2]).contains(&it[1]) && it[2] <= it[1].saturating_mul(4) && process.map_at(it[0]).is_some()
+        });
+        let all = slices.find(|it| process.word(it[0]).and_then(|first| self.at(first)?.id) == Some(1))?;
+        let records = process.words(all[0], 8 * all[1].min(MAX_GOROUTINES) as usize);
+        let has_address =
+            |record: &u64| matches!(process.words(*record, 16)[..], [low, high] if (low..high).contains(&address));
+        records.into_iter().find(has_address).filter(|record| self.at(*record).is_some())
     }
 
     fn record(&mut self, address: u64) -> Option<&(Range<u64>, Option<Goroutine>)> {

@@ -125,7 +125,7 @@ func awaitWorker() {
 
 // Its assembly overwrites the register that names the goroutine.
 func digest() {
-	for block := make([]byte, 1<<11); ; {
+	for block := make([]byte, 1<<16); ; {
 		block[0] = sha256.Sum256(block)[0]
 	}
 }

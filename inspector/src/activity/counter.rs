@@ -26,8 +26,8 @@ pub struct Counter<'a> {
     process: &'a PodProcess,
     tracepoint: SystemCallExit,
     go: Option<GoThreads<'a>>,
-    /// By the thread's id, with the size of the buffer.
-    events: BTreeMap<i32, (ThreadEvents, usize)>,
+    /// By the thread's id.
+    events: BTreeMap<i32, ThreadEvents>,
     tallies: Tallies,
     runtime_locks: OnceCell<RuntimeLocks>,
     /// At the last listing, the CPU time of each thread, and that of all which had ended.
@@ -71,7 +71,7 @@ impl<'a> Counter<'a> {
             }
         }
         match &mut self.go {
-            Some(go) => go.watch_hottest(&mut self.tallies, self.events.values_mut().map(|(events, _)| events), now),
+            Some(go) => go.watch_hottest(&mut self.tallies, self.events.values_mut(), now),
             None => self.note_uncounted(now),
         }
         self.cpu_times = Some((times, of_ended));
@@ -125,7 +125,7 @@ impl<'a> Counter<'a> {
         // The thread may have ended, and its id have gone to another process, just before it was opened.
         if self.process.has_thread(thread) {
             let events = opened.context("the kernel does not report its system calls")?;
-            self.events.insert(thread, (events, buffer_bytes));
+            self.events.insert(thread, events);
             self.go.iter_mut().for_each(GoThreads::forget_watchpoint);
         }
         Ok(())
@@ -155,7 +155,7 @@ impl<'a> Counter<'a> {
 
     /// Until a buffer is a quarter full, or for `most`.
     pub fn wait(&self, most: Duration) -> Result<()> {
-        let descriptors = self.events.values().map(|(events, _)| events.descriptor());
+        let descriptors = self.events.values().map(ThreadEvents::descriptor);
         let mut waits = Vec::from_iter(descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
         poll(&mut waits, Some(&most.try_into()?))?;
         Ok(())
@@ -163,8 +163,8 @@ impl<'a> Counter<'a> {
 
     pub fn read(&mut self) -> Result<()> {
         let (mut seen, mut missed) = (Vec::new(), Vec::new());
-        for (thread, (events, buffer_bytes)) in &mut self.events {
-            missed.push((*thread, events.read(&mut seen, *buffer_bytes)?));
+        for (thread, events) in &mut self.events {
+            missed.push((*thread, events.read(&mut seen)?));
         }
         let now = Instant::now();
         let running = seen.iter().filter(|(what, _)| matches!(what, Seen::Running)).map(|(_, sample)| sample);

@@ -21,6 +21,9 @@ const POLLS_SAMPLED_A_SECOND: u64 = 100;
 /// some microseconds. Python wakes another thread up to 400 times a second, and Go preempts a goroutine 100 times.
 const MOST_WAKE_UPS: u64 = 256;
 const MOST_WRITES: u64 = 96;
+/// With its registers and its stack. Those events may fill only half of a buffer, so that nothing else is lost.
+const BYTES_OF_A_WAKE_UP: usize = 200;
+const BYTES_OF_A_WRITE: usize = 400;
 /// Enough for the frames of a write's nearest callers.
 const STACK_BYTES_OF_A_WRITE: u32 = 192;
 /// `PERF_EVENT_IOC_REFRESH`, `PERF_EVENT_IOC_SET_OUTPUT` and `PERF_EVENT_IOC_SET_FILTER`, which the crate `perf_event` does not offer.
@@ -76,6 +79,7 @@ pub struct ThreadEvents {
     thread: i32,
     tracepoint: SystemCallExit,
     buffer: perf_event::Sampler,
+    buffer_bytes: usize,
     effects: Counter,
     polls: Counter,
     wake_ups: Option<Limited>,
@@ -101,9 +105,10 @@ impl ThreadEvents {
         let mut effects = filtered(calls().sample_period(1), filter_for_effects())?;
         let mut polls = filtered(calls().sample_frequency(POLLS_SAMPLED_A_SECOND), filter_for_polling())?;
         effects.enable().and_then(|()| polls.enable())?;
-        let wake_ups = || Limited::start(filtered(calls().sample_period(1), filter_for_wake_ups())?, MOST_WAKE_UPS);
+        let most = MOST_WAKE_UPS.min((buffer_bytes / 2 / BYTES_OF_A_WAKE_UP) as u64);
+        let wake_ups = || Limited::start(filtered(calls().sample_period(1), filter_for_wake_ups())?, most);
         let wake_ups = with_wake_ups.then(wake_ups).transpose()?;
-        Ok(ThreadEvents { thread, tracepoint, buffer, effects, polls, wake_ups, watchpoint: None })
+        Ok(ThreadEvents { thread, tracepoint, buffer, buffer_bytes, effects, polls, wake_ups, watchpoint: None })
     }
 
     /// Reports the thread's writes to one byte, through a debug register. That changes nothing in the process.
@@ -113,7 +118,8 @@ impl ThreadEvents {
         let counter =
             builder.exclude_kernel(true).sample_period(1).sample_stack_user(STACK_BYTES_OF_A_WRITE).build()?;
         control(&counter, SET_OUTPUT, self.buffer.as_raw_fd() as usize)?;
-        self.watchpoint = Some(Limited::start(counter, MOST_WRITES)?);
+        let most = MOST_WRITES.min((self.buffer_bytes / 2 / BYTES_OF_A_WRITE) as u64);
+        self.watchpoint = Some(Limited::start(counter, most)?);
         Ok(())
     }
 
@@ -128,10 +134,10 @@ impl ThreadEvents {
     }
 
     /// Empties the buffer into `seen`.
-    pub fn read(&mut self, seen: &mut Vec<(Seen, Sample)>, buffer_bytes: usize) -> Result<Missed> {
+    pub fn read(&mut self, seen: &mut Vec<(Seen, Sample)>) -> Result<Missed> {
         let (clock, mut bytes, mut missed) = (self.buffer.id(), 0, Missed::default());
         // A thread can fill the buffer as fast as it is read.
-        while bytes < buffer_bytes
+        while bytes < self.buffer_bytes
             && let Some(record) = self.buffer.next_record()
         {
             bytes += record.len();
@@ -156,6 +162,7 @@ impl ThreadEvents {
         if bytes > 0 {
             missed.wake_ups = self.wake_ups.as_mut().map_or(Ok(false), Limited::renew)?;
             missed.writes = self.watchpoint.as_mut().map_or(Ok(false), Limited::renew)?;
+            self.watchpoint.take_if(|_| missed.writes);
         }
         Ok(missed)
     }

@@ -61,7 +61,7 @@ impl<'a> GoThreads<'a> {
             }
             true
         });
-        let owners = Vec::from_iter(samples.map(|sample| (goroutines.owner(sample), sample)));
+        let owners = Vec::from_iter(samples.map(|sample| (goroutines.owner(sample, &self.table), sample)));
         for (owner, sample) in &owners {
             if let Some(ThreadId::Goroutine(address)) = *owner {
                 self.ids.entry(address).or_insert_with(|| goroutines.at(address)?.id);
@@ -116,11 +116,9 @@ impl<'a> GoThreads<'a> {
 
     /// Takes a write to the watched byte, or None for writes that were too many to report.
     pub fn note_write(&mut self, sample: Option<&Sample>, tallies: &mut Tallies, now: Instant) {
-        if self.last_hand_over != Some(now) && sample.is_none_or(|sample| self.is_a_hand_over(sample)) {
+        if self.watched.is_some() && sample.is_none_or(|sample| self.is_a_hand_over(sample)) {
             self.last_hand_over = Some(now);
-            self.watched
-                .into_iter()
-                .for_each(|address| tallies.add(ThreadId::Goroutine(address), Effect::HandOver, now));
+            self.watched.take().into_iter().for_each(|it| tallies.add(ThreadId::Goroutine(it), Effect::HandOver, now));
         }
     }
 

@@ -79,12 +79,13 @@ pub fn take(process: &PodProcess, hottest: Option<ThreadId>) -> Result<StackFoun
 /// Each sample, with the thread or goroutine that ran.
 fn sample(process: &PodProcess, hottest: Option<ThreadId>) -> Result<Vec<(ThreadId, Sample)>> {
     let (mut sampler, end) = (Sampler::start(process, &[], &SETTINGS)?, Instant::now() + PATIENCE);
-    let (mut samples, mut goroutines) = (Vec::new(), GoTable::find(process).map(|_| Goroutines::new(process)));
+    let (mut samples, go, mut goroutines) = (Vec::new(), GoTable::find(process), Goroutines::new(process));
     loop {
         let more = sampler.take(SAMPLES, end.saturating_duration_since(Instant::now()), || {})?;
         let is_last = more.len() < SAMPLES || samples.len() + more.len() >= MAX_SAMPLES;
-        let mut owner =
-            |it: &Sample| goroutines.as_mut().and_then(|all| all.owner(it)).unwrap_or(ThreadId::Kernel(it.thread));
+        let mut owner = |it: &Sample| {
+            go.as_ref().and_then(|table| goroutines.owner(it, table)).unwrap_or(ThreadId::Kernel(it.thread))
+        };
         samples.extend(more.into_iter().map(|sample| (owner(&sample), sample)));
         let of_hottest = samples.iter().filter(|(owner, _)| hottest.is_none_or(|it| it == *owner)).count();
         if is_last || of_hottest >= SAMPLES_OF_THE_HOTTEST {
