@@ -6,9 +6,13 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::output;
-use crate::api::spec::{CLUSTER_KIND, KIND};
+use crate::api::spec::{Action, CLUSTER_KIND, KIND};
+use crate::detect::diagnosis::SHORTEST_SIGN;
 use crate::local::manifest::Manifest;
+use crate::model::pod::Pod;
 use crate::model::policy::Policy;
+use crate::model::units::{Nanos, seconds};
+use crate::text::span;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,26 +29,65 @@ pub fn policies(files: &[PathBuf], namespace: &str) -> Result<Vec<Arc<Policy>>> 
     Ok(policies)
 }
 
-pub fn main(args: &Args) -> Result<()> {
-    let verdict = |policy: &Arc<Policy>| {
-        let warnings = policy
-            .idle()
-            .map(String::from)
-            .into_iter()
-            .chain(policy.unreachable_threshold())
-            .chain(policy.unused_field());
-        let warnings = warnings.chain(policy.judges_requests());
-        let warnings: String = warnings.map(|warning| format!("; warning: {warning}")).collect();
-        let reach = match (policy.selects_every_pod(), policy.id.is_cluster(), &policy.namespace_selector) {
-            (true, false, _) => "; it selects every pod of its namespace",
-            (true, true, Some(namespaces)) if namespaces.keys().next().is_none() => {
-                "; it selects every pod of every namespace but kube-system and the agents' own"
-            }
-            (true, true, Some(_)) => "; it selects every pod in the namespaces that match its namespaceSelector",
-            _ => "",
-        };
-        let cpu = policy.threshold_cpu.map(|cpu| format!("; any use of {cpu} or more is hot")).unwrap_or_default();
-        format!("{}: valid{warnings}{reach}{cpu}", policy.id)
+/// What it does to which pods.
+fn effect(policy: &Policy) -> String {
+    let spec = &policy.spec;
+    let verb = match spec.action {
+        _ if spec.suspend => return "it is suspended, and reaps nothing".into(),
+        _ if spec.dry_run => "it is a dry run, and only reports",
+        Action::Evict => "it is enforced, and evicts",
+        Action::Delete => "it is enforced, and deletes",
+        Action::Replace => "it is enforced, and replaces",
     };
-    output::lines(&policies(&args.files, "default")?.iter().map(verdict).collect::<Vec<_>>())
+    let hot = format!("at {}% for {}", spec.threshold_percent.0, span(seconds(window(policy))));
+    match (spec.is_only_if_stuck(), spec.suspect_for_seconds) {
+        (false, _) => format!("{verb} every pod that stays {hot}, even one that is only busy"),
+        (true, None) => format!("{verb} a pod that stays {hot} and is stuck"),
+        (true, Some(wait)) => {
+            format!("{verb} a pod that stays {hot} and is stuck, or is a suspect for {}", span(wait.0 as f64))
+        }
+    }
+}
+
+fn window(policy: &Policy) -> Nanos {
+    policy.timing(&Pod::default()).window
+}
+
+fn too_short_for_a_sign(policy: &Policy) -> Option<String> {
+    let result = match policy.spec.is_only_if_stuck() {
+        true => "so it waits that long, and then reaps a pod for one slow request",
+        false => "so its reaps have no diagnosis",
+    };
+    let (window, shortest) = (span(seconds(window(policy))), span(seconds(SHORTEST_SIGN)));
+    let warning = format!("forSeconds is {window}, and no sign of being stuck counts before {shortest}, {result}");
+    (self::window(policy) < SHORTEST_SIGN).then_some(warning)
+}
+
+fn reach(policy: &Policy) -> Option<&'static str> {
+    match (policy.selects_every_pod(), policy.id.is_cluster(), &policy.namespace_selector) {
+        (true, false, _) => Some("It selects every pod of its namespace."),
+        (true, true, Some(namespaces)) if namespaces.keys().next().is_none() => {
+            Some("It selects every pod of every namespace except kube-system and the agents' own.")
+        }
+        (true, true, Some(_)) => Some("It selects every pod in the namespaces that match its namespaceSelector."),
+        _ => None,
+    }
+}
+
+fn lines(policy: &Policy) -> impl Iterator<Item = String> {
+    let cpu = policy.threshold_cpu.map(|cpu| format!("Any use of {cpu} or more is hot too."));
+    let warnings = [
+        policy.idle().map(String::from),
+        policy.unreachable_threshold(),
+        policy.unused_field(),
+        policy.judges_requests(),
+        too_short_for_a_sign(policy),
+    ];
+    let warnings = warnings.into_iter().flatten().map(|warning| format!("warning: {warning}"));
+    let details = cpu.into_iter().chain(reach(policy).map(String::from)).chain(warnings);
+    [format!("{}: valid; {}.", policy.id, effect(policy))].into_iter().chain(details.map(|line| format!("  {line}")))
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    output::lines(&Vec::from_iter(policies(&args.files, "default")?.iter().flat_map(|policy| lines(policy))))
 }

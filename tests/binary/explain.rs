@@ -80,10 +80,27 @@ fn threshold_cpu_reaps_with_its_evidence_and_spares_what_is_under_it() {
 }
 
 #[test]
+fn check_says_what_a_policy_does_and_warns_of_a_window_that_is_too_short_for_a_sign() {
+    let node = Node::new(PLAIN);
+    let check = |spec: Value| run(&[&"check", &node.write("policy.json", &[policy(spec)])]).out;
+    let cautious = check(json!({"dryRun": true, "onlyIfStuck": true, "forSeconds": 600}));
+    assert!(
+        cautious.contains("a dry run, and only reports a pod that stays at 100% for 10m and is stuck."),
+        "{cautious}"
+    );
+    let drastic = check(json!({"action": "Delete", "forSeconds": 8}));
+    assert!(drastic.contains("enforced, and deletes every pod that stays at 100% for 8s"), "{drastic}");
+    assert!(!(cautious + &drastic).contains("warning"));
+    for only_if_stuck in [false, true] {
+        assert!(check(json!({"forSeconds": 7, "onlyIfStuck": only_if_stuck})).contains("warning: forSeconds is 7s"));
+    }
+}
+
+#[test]
 fn check_reads_threshold_cpu_and_warns_only_of_one_that_is_out_of_reach() {
     let node = Node::new(PLAIN);
     let check = |cpu: Value| {
-        let spec = json!({"thresholdCpu": cpu, "thresholdPercent": 1000, "requireLimits": true});
+        let spec = json!({"thresholdCpu": cpu, "thresholdPercent": 1000, "requireLimits": true, "forSeconds": 60});
         run(&[&"check", &node.write("policy.json", &[policy(spec)])])
     };
     for cpu in [json!("1500m"), json!(1.5), json!("1.5")] {

@@ -27,8 +27,8 @@ pub fn cluster_policy(changes: Value) -> Value {
 fn every_way_of_saving_a_policy_reads_the_same() {
     let clean = format!("{HEAD}spec:\n  podSelector: {{}}\n  thresholdPercent: 150\n");
     let expected = check(&clean).out;
-    assert!(expected.starts_with("shop/hot: valid; warning") && expected.contains("150%"), "{expected}");
-    let object = policy(json!({"thresholdPercent": 150}));
+    assert!(expected.starts_with("shop/hot: valid; ") && expected.contains("150%"), "{expected}");
+    let object = policy(json!({"thresholdPercent": 150, "forSeconds": 60}));
     for variant in [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         format!("---\n# comment\n---\nkind: Service\nspec: {{on: 1}}\n---\n{clean}...\n"),
@@ -93,9 +93,11 @@ fn a_file_is_read_as_kubectl_reads_it() {
         format!(
             "kind: List\nitems: [{}]\n<<: {{items: [{}]}}",
             policy(json!({})),
-            policy(json!({"thresholdPercent": 120}))
+            policy(json!({"thresholdPercent": 120, "forSeconds": 60}))
         ),
-        policy(json!({"thresholdPercent": 120})).to_string().replace("\"spec\":{", "\"spec\":{\"thresholdPercent\":0,"),
+        policy(json!({"thresholdPercent": 120, "forSeconds": 60}))
+            .to_string()
+            .replace("\"spec\":{", "\"spec\":{\"thresholdPercent\":0,"),
         format!("kind: Service\nmetadata: {{labels: {{a: b, a: c, <<: {{a: d}}, on: 12e4567}}}}\n---\n~\n---\n{clean}"),
     ];
     for variant in texts.map(String::into_bytes).into_iter().chain([utf16, latin1]) {
@@ -235,8 +237,9 @@ fn a_failed_reload_keeps_the_last_good_state_and_a_pod_can_be_written_by_hand() 
 
 #[test]
 fn check_reads_a_cluster_policy_and_drops_its_namespace_as_kubectl_does() {
-    let mut wide = cluster_policy(json!({"namespaceSelector": {}, "requireLimits": true}));
-    let expected = "cluster/hot: valid; it selects every pod of every namespace but kube-system and the agents' own\n";
+    let mut wide = cluster_policy(json!({"namespaceSelector": {}, "requireLimits": true, "forSeconds": 60}));
+    let expected = "cluster/hot: valid; it is enforced, and evicts every pod that stays at 100% for 1m, even one that is only busy.\n  \
+                    It selects every pod of every namespace except kube-system and the agents' own.\n";
     for namespace in [Value::Null, json!("shop"), json!("Not_valid")] {
         wide["metadata"]["namespace"] = namespace;
         assert_eq!(check(wide.to_string()).out, expected);

@@ -13,7 +13,7 @@ use crate::model::pod::Pod;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 
 /// However short `forSeconds` is, a sign must hold this long. A pause for garbage collection can last seconds.
-const SHORTEST_SIGN: Nanos = 8 * SECOND;
+pub const SHORTEST_SIGN: Nanos = 8 * SECOND;
 
 /// A sign that has held in every step since some time.
 #[derive(Clone, Debug)]

@@ -20,5 +20,6 @@ mod wording;
 
 pub use self::facts::Question;
 pub use self::history::History;
+pub use self::hot_period::SHORTEST_SIGN;
 pub use self::schedule::{Heat, Schedule, calm_round};
 pub use self::wording::diagnose;
