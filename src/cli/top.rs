@@ -51,6 +51,15 @@ fn nearest(pod: &PodState) -> Option<&PolicyState> {
     pod.policies.iter().min_by_key(|policy| distance(policy))
 }
 
+/// The nearest policy that enforces comes first. The nearest dry run follows if the pod is hot or held under it.
+fn shown_policies(pod: &PodState) -> Vec<Option<&PolicyState>> {
+    let nearest_of = |dry_run| pod.policies.iter().filter(|it| it.dry_run == dry_run).min_by_key(|it| distance(it));
+    match (nearest_of(false), nearest_of(true)) {
+        (Some(enforcing), Some(dry_run)) if distance(dry_run).0 < 2 => vec![Some(enforcing), Some(dry_run)],
+        (enforcing, dry_run) => vec![enforcing.or(dry_run)],
+    }
+}
+
 pub async fn main(args: Args) -> Result<()> {
     let Args { scope, watch, interval, limit, output: format, client } = args;
     let client = client.connect().await?;
@@ -106,8 +115,7 @@ fn table(pods: &[PodState], with_namespace: bool) -> Table {
     let headings =
         ["NAMESPACE", "POD", "USE", "BASIS", "USE%", "WINDOW", "THROTTLED", "POLICY", "LEFT", "DIAGNOSIS", "HOLD"];
     let mut table = Table::new(headings.into_iter().skip(skipped));
-    for pod in pods {
-        let policy = nearest(pod);
+    for (pod, policy) in pods.iter().flat_map(|pod| shown_policies(pod).into_iter().map(move |policy| (pod, policy))) {
         let utilization = policy.map_or(&pod.utilization, |policy| &policy.utilization);
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let container =
