@@ -71,7 +71,8 @@ pub fn candidate(pod: Pod, policy: &Arc<Policy>) -> Candidate {
         pod: Arc::new(pod),
         policy: policy.clone(),
         violating: true,
-        has_recovered: false,
+        ending: None,
+        is_also_enforced: false,
         evidence: Evidence::default(),
     }
 }

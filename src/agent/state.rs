@@ -96,6 +96,7 @@ impl AgentView for AgentState {
         let mut shared = self.history.borrow_mut();
         let history = Rc::make_mut(&mut shared);
         history.recent.expire(clock::now());
+        history.recent_restarts.expire(clock::now());
         if let Some(snapshot) = &snapshot {
             history.set_policies(&snapshot.report, clock::now());
         }

@@ -17,6 +17,7 @@ use crate::text::{digest, slug};
 pub const REPORT_KIND: &str = "CpuReaperReport";
 const INCIDENTS: usize = 10;
 const RECOVERIES: usize = 10;
+const RESTARTS: usize = 3;
 const RECOVERY_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// What the report is about.
@@ -31,6 +32,7 @@ const RECOVERY_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
     printcolumn(name = "Suspects", type_ = "integer", json_path = ".status.suspects"),
     printcolumn(name = "Undiagnosed", type_ = "integer", json_path = ".status.undiagnosed"),
     printcolumn(name = "Recoveries", type_ = "integer", json_path = ".status.recoveries"),
+    printcolumn(name = "Restarts", type_ = "integer", json_path = ".status.restarts"),
     printcolumn(name = "Last-Incident", type_ = "date", json_path = ".status.incidents[0].time"),
     printcolumn(name = "Outcome", type_ = "string", json_path = ".status.incidents[0].summary"),
     printcolumn(name = "Diagnosis", type_ = "string", json_path = ".status.incidents[0].evidence.diagnosis.verdict"),
@@ -46,6 +48,12 @@ const RECOVERY_COUNTS_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
         name = "Recovered-After",
         type_ = "integer",
         json_path = ".status.longestRecoveries[0].seconds",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Restarted-In",
+        type_ = "string",
+        json_path = ".status.lastRestarts[0].evidence.diagnosis.stack.location",
         priority = 1
     ),
     printcolumn(name = "Pod", type_ = "string", json_path = ".status.incidents[0].pod", priority = 1),
@@ -81,6 +89,12 @@ pub struct ReportStatus {
     pub recoveries: u64,
     /// How often a suspect calmed down by itself.
     pub suspect_recoveries: u64,
+    /// How often a container was killed or crashed while it was hot, as when its liveness probe failed.
+    pub restarts: u64,
+    /// The last three of those, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub last_restarts: Vec<Restart>,
     /// The last ten, newest first. Undiagnosed pods make room first, then suspects, and then other holds.
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub incidents: Vec<Incident>,
@@ -107,6 +121,23 @@ pub struct Recovery {
     pub sign: String,
     /// For how long it had been so.
     pub seconds: Seconds,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Restart {
+    /// When the agent learnt of it.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+    /// The pod's name.
+    pub pod: String,
+    /// The pod's node.
+    pub node: String,
+    /// The container's name.
+    pub container: String,
+    /// How the container ended, in words.
+    pub exit: String,
+    /// What the agent last saw of it.
+    pub evidence: Evidence,
 }
 
 impl Recovery {
@@ -207,6 +238,14 @@ impl ReportStatus {
         longest.truncate(RECOVERIES - 1);
         longest.push(recovery.clone());
         longest.sort_by_key(|known| std::cmp::Reverse(known.seconds));
+    }
+
+    pub fn record_restart(&mut self, restart: &Restart) {
+        if !self.last_restarts.iter().any(|known| (known.time, &known.pod) == (restart.time, &restart.pod)) {
+            self.restarts = self.restarts.saturating_add(1);
+            self.last_restarts.insert(0, restart.clone());
+            self.last_restarts.truncate(RESTARTS);
+        }
     }
 
     /// Counts an incident once, even if its write is repeated, or an agent that restarts finds the same hold.

@@ -7,6 +7,7 @@ mod limits;
 pub mod plot;
 mod recovery;
 pub mod report;
+mod restart;
 pub mod rule;
 pub mod series;
 mod spacing;

@@ -1,13 +1,13 @@
 //! Notices a pod that was called stuck or a suspect and then calmed down by itself, which shows that it was working.
 
-use crate::model::candidate::Candidate;
+use crate::model::candidate::{Candidate, HotPeriodEnding};
 use crate::model::pod::Pod;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 
 /// A pod has calmed down once it has used less than half as much for this long.
 const CALM_FOR: Nanos = 10 * SECOND;
-/// It is then a candidate for this many samples, as the queue can miss one.
-const SAMPLES_SHOWN: u8 = 5;
+/// A hot period that has ended is a candidate for this many samples, as the queue can miss one.
+pub(super) const SAMPLES_SHOWN: u8 = 5;
 
 /// The longest time for which a pod was stuck, or else a suspect, since it was last calm.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ impl StuckEpisode {
         let rank = |candidate: &Candidate| (candidate.is_stuck(), candidate.stuck_for());
         let earlier = earlier.filter(|it| it.samples_shown == 0 && rank(&it.candidate) > rank(&candidate));
         let candidate = earlier.map_or(candidate, |earlier| earlier.candidate);
-        let candidate = Candidate { violating: false, has_recovered: true, ..candidate };
+        let candidate = Candidate { violating: false, ending: Some(HotPeriodEnding::Recovered), ..candidate };
         StuckEpisode { candidate, cores, last_hot: now, samples_shown: 0 }
     }
 

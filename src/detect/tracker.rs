@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
-use crate::api::spec::Scope;
+use crate::api::spec::{Scope, Spec};
 use crate::detect::diagnosis::{Heat, History, Question, diagnose};
 use crate::detect::recovery::StuckEpisode;
+use crate::detect::restart::{HOT_FOR_AT_LEAST, LastEvidence};
 use crate::detect::rule::JITTER;
 use crate::detect::series::{PodSeries, Usage};
 use crate::detect::spacing::Spacing;
@@ -74,6 +75,7 @@ pub struct PodTracker {
     pub history: History,
     pub spacing: Spacing,
     stuck: Option<Box<StuckEpisode>>,
+    last_evidence: Option<Box<LastEvidence>>,
     pub(super) series: PodSeries,
     started: Vec<i64>,
     basis_is_current: bool,
@@ -98,6 +100,7 @@ impl PodTracker {
                 self.deltas[index + 1] = None;
             }
         }
+        self.last_evidence = self.last_evidence.take().and_then(|it| it.after_change(&pod)).map(Box::new);
         (self.pod, self.namespace) = (pod, namespace);
         self.spacing.read_next();
     }
@@ -165,6 +168,7 @@ impl PodTracker {
         self.series.trim();
         self.basis_is_current = true;
         self.follow_stuck_episode();
+        self.keep_last_evidence();
     }
 
     /// Decides in which sample the pod is read next. A replay has all samples, and does not call this.
@@ -182,6 +186,7 @@ impl PodTracker {
         };
         self.is_hot()
             || self.stuck.is_some()
+            || self.last_evidence.is_some()
             || self.sample.readings.iter().zip(&self.deltas).any(may_be_hot_with_little_use)
     }
 
@@ -215,9 +220,28 @@ impl PodTracker {
             let earlier = self.stuck.take().map(|earlier| *earlier);
             return self.stuck = Some(Box::new(StuckEpisode::new(candidate, earlier, cores, now)));
         }
-        let is_measured = self.pod.running().all(|(index, _)| self.deltas[index + 1].is_some());
-        let calm_cores = (is_measured && !self.is_hot()).then_some(cores);
+        let calm_cores = (self.is_measured() && !self.is_hot()).then_some(cores);
         self.stuck.take_if(|episode| !episode.follow(&self.pod, calm_cores, now));
+    }
+
+    /// Under a policy that enforces if there is one, and else under the one that would act first.
+    fn keep_last_evidence(&mut self) {
+        let now = self.sample.at;
+        self.last_evidence.take_if(|evidence| !evidence.follow(now));
+        let windows = self.policies.iter().filter_map(|selected| Some((selected, selected.worst()?)));
+        let hot = windows.filter(|(_, window)| window.streak.over() + JITTER >= HOT_FOR_AT_LEAST);
+        let first = hot.min_by_key(|(selected, _)| (selected.policy.spec.dry_run, selected.timing.window));
+        let found = first.and_then(|(selected, window)| {
+            Some((self.candidate(selected, window, self.diagnose(selected, window))?, window.hottest_container()?))
+        });
+        if let Some((candidate, container)) = found {
+            let earlier = self.last_evidence.take().map(|earlier| *earlier);
+            self.last_evidence = Some(Box::new(LastEvidence::hot(candidate, container, now, earlier)));
+        }
+    }
+
+    fn is_measured(&self) -> bool {
+        self.pod.running().all(|(index, _)| self.deltas[index + 1].is_some())
     }
 
     /// Whether the pod is over some policy's threshold, for however short a time.
@@ -264,7 +288,11 @@ impl PodTracker {
     /// A pod has one under a policy once it has stayed hot for a check interval, or half of `forSeconds`.
     pub(super) fn diagnosis(&self, policy: &PolicyWindows, window: &UsageWindow) -> Option<Diagnosis> {
         let over = window.streak.over();
-        let basis = window.basis.as_ref().ok().filter(|_| over > 0 && over + JITTER >= hot_after(&policy.timing))?;
+        (over > 0 && over + JITTER >= hot_after(&policy.timing)).then(|| self.diagnose(policy, window))?
+    }
+
+    fn diagnose(&self, policy: &PolicyWindows, window: &UsageWindow) -> Option<Diagnosis> {
+        let (basis, over) = (window.basis.as_ref().ok()?, window.streak.over());
         let question = Question {
             pod: &self.pod,
             containers: &basis.containers,
@@ -278,7 +306,9 @@ impl PodTracker {
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
-        self.hot_candidates().chain(self.stuck.iter().filter_map(|episode| episode.recovered().cloned()))
+        let recovered = self.stuck.iter().filter_map(|episode| episode.recovered());
+        let restarted = self.last_evidence.iter().filter_map(|evidence| evidence.restarted());
+        self.hot_candidates().chain(recovered.chain(restarted).cloned())
     }
 
     fn hot_candidates(&self) -> impl Iterator<Item = Candidate> + '_ {
@@ -289,13 +319,27 @@ impl PodTracker {
             if window.streak.over() + JITTER < enough {
                 return None;
             }
-            Some(Candidate {
-                pod: self.pod.clone(),
-                policy: selected.policy.clone(),
-                violating: window.streak.violating(),
-                has_recovered: false,
-                evidence: window.evidence(&self.pod, self.diagnosis(selected, window))?,
-            })
+            self.candidate(selected, window, self.diagnosis(selected, window))
+        })
+    }
+
+    fn candidate(
+        &self,
+        selected: &PolicyWindows,
+        window: &UsageWindow,
+        diagnosis: Option<Diagnosis>,
+    ) -> Option<Candidate> {
+        let enforces = |other: &PolicyWindows| {
+            let Spec { dry_run, suspend, .. } = other.policy.spec;
+            !dry_run && !suspend && other.worst().is_some_and(|window| window.streak.over() > 0)
+        };
+        Some(Candidate {
+            pod: self.pod.clone(),
+            policy: selected.policy.clone(),
+            violating: window.streak.violating(),
+            ending: None,
+            is_also_enforced: selected.policy.spec.dry_run && self.policies.iter().any(enforces),
+            evidence: window.evidence(&self.pod, diagnosis)?,
         })
     }
 }

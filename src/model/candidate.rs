@@ -6,7 +6,7 @@ use crate::api::diagnosis::Verdict;
 use crate::api::evidence::Evidence;
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::{Pod, Uid};
+use crate::model::pod::{Exit, Pod, Uid};
 use crate::model::policy::Policy;
 use crate::model::units::SECOND;
 
@@ -19,9 +19,20 @@ pub struct Candidate {
     pub pod: Arc<Pod>,
     pub policy: Arc<Policy>,
     pub violating: bool,
-    /// It was stuck or a suspect, with this evidence, and has since calmed down by itself. It is then not `violating`.
-    pub has_recovered: bool,
+    /// How the hot period that `evidence` describes has ended. The pod is then not `violating`.
+    pub ending: Option<HotPeriodEnding>,
+    /// Whether its policy is a dry run, and the pod is also hot under one that is not. That one's alerts stand for both.
+    pub is_also_enforced: bool,
     pub evidence: Evidence,
+}
+
+/// An ending that its owner should learn of.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HotPeriodEnding {
+    /// The pod was stuck or a suspect, and calmed down by itself.
+    Recovered,
+    /// This container was killed, as by its liveness probe, or it crashed.
+    Restarted { container: String, exit: Option<Exit> },
 }
 
 /// A pod's UID and a policy's.
@@ -34,10 +45,7 @@ impl Candidate {
 
     /// Whether it counts towards `maxHotPercent`. A replica that is stuck is no sign of overload.
     pub fn counts_as_hot(&self) -> bool {
-        self.policy.spec.budget.max_hot_percent.is_some()
-            && self.pod.swap().is_none()
-            && !self.has_recovered
-            && !self.is_stuck()
+        self.policy.spec.budget.max_hot_percent.is_some() && self.pod.swap().is_none() && !self.is_stuck()
     }
 
     pub fn is_stuck(&self) -> bool {

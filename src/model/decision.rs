@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::report::{Incident, IncidentHold, Recovery};
+use crate::api::report::{Incident, IncidentHold, Recovery, Restart};
 use crate::api::status::{Reap, whole_second};
-use crate::model::candidate::Candidate;
+use crate::model::candidate::{Candidate, HotPeriodEnding};
 use crate::model::hold::{Hold, Reason};
-use crate::model::pod::Workload;
+use crate::model::pod::{Exit, Workload};
 use crate::text::{span, truncate};
 
 /// An Event lasts an hour, and its write can be put off by ten minutes.
@@ -63,8 +63,20 @@ pub enum Outcome {
     Failed,
     /// The pod went back to its ReplicaSet, for this reason.
     SwapUndone(Hold),
-    /// It was called stuck or a suspect, was not reaped, and calmed down by itself.
-    Recovered,
+    /// Its hot period ended without a reap.
+    Ended(HotPeriodEnding),
+}
+
+/// The kubelet stops a container whose liveness probe fails with SIGTERM, and then with SIGKILL.
+fn exit_words(exit: Option<Exit>) -> String {
+    match exit {
+        None => "its exit code is not known".into(),
+        Some(Exit { is_out_of_memory: true, .. }) => "it ran out of memory".into(),
+        Some(Exit { code: code @ (137 | 143), .. }) => {
+            format!("it was killed (exit code {code}), as when a liveness probe fails")
+        }
+        Some(Exit { code, .. }) => format!("it ended with exit code {code}"),
+    }
 }
 
 impl From<&Hold> for IncidentHold {
@@ -81,7 +93,7 @@ impl Decision {
             Outcome::WouldReap => Some(ReapResult::DryRun),
             Outcome::Refused => Some(ReapResult::Refused),
             Outcome::Failed => Some(ReapResult::Failed),
-            Outcome::Held(_) | Outcome::StillHeld(_) | Outcome::SwapUndone(_) | Outcome::Recovered => None,
+            Outcome::Held(_) | Outcome::StillHeld(_) | Outcome::SwapUndone(_) | Outcome::Ended(_) => None,
         }
     }
 
@@ -125,11 +137,28 @@ impl Decision {
     /// The entry for the recoveries of the workload's report.
     pub fn recovery(&self, time: Timestamp) -> Option<Recovery> {
         let (pod, seconds) = (&self.candidate.pod, self.candidate.stuck_for()?);
-        (self.outcome == Outcome::Recovered).then(|| Recovery {
+        (self.outcome == Outcome::Ended(HotPeriodEnding::Recovered)).then(|| Recovery {
             time: whole_second(time),
             pod: pod.name.clone(),
             sign: self.candidate.sign().into(),
             seconds,
+        })
+    }
+
+    pub fn is_restart(&self) -> bool {
+        matches!(self.outcome, Outcome::Ended(HotPeriodEnding::Restarted { .. }))
+    }
+
+    /// The entry for the restarts of the workload's report.
+    pub fn restart(&self, node: &str, time: Timestamp) -> Option<Restart> {
+        let Outcome::Ended(HotPeriodEnding::Restarted { container, exit }) = &self.outcome else { return None };
+        Some(Restart {
+            time: whole_second(time),
+            pod: self.candidate.pod.name.clone(),
+            node: node.into(),
+            container: container.clone(),
+            exit: exit_words(*exit),
+            evidence: self.candidate.evidence.clone(),
         })
     }
 
@@ -145,7 +174,8 @@ impl Decision {
             Outcome::Held(_) | Outcome::StillHeld(_) => "held",
             Outcome::Refused | Outcome::Failed => "not reaped",
             Outcome::SwapUndone(_) => "undid the swap",
-            Outcome::Recovered => "recovered",
+            Outcome::Ended(HotPeriodEnding::Recovered) => "recovered",
+            Outcome::Ended(HotPeriodEnding::Restarted { .. }) => "restarted while hot",
         }
     }
 
@@ -166,7 +196,14 @@ impl Decision {
                 let why = truncate(&cause.detail, 300).trim_end_matches('.');
                 return Some(("SwapUndone", format!("{policy} gave pod {pod} back to its ReplicaSet: {why}.")));
             }
-            Outcome::Recovered => {
+            Outcome::Ended(HotPeriodEnding::Restarted { container, exit }) => {
+                let location = Some(self.candidate.location()).filter(|it| !it.is_empty());
+                let (place, how) = (location.map(|it| format!(" in {it}")).unwrap_or_default(), exit_words(*exit));
+                let message =
+                    format!("Container {container} of pod {pod} restarted while hot{place}: {how}. It {evidence}.");
+                ("RestartedWhileHot", message)
+            }
+            Outcome::Ended(HotPeriodEnding::Recovered) => {
                 let (sign, time) = (self.candidate.sign(), span(self.candidate.stuck_for()?.0 as f64));
                 let verdict = self.candidate.verdict().name();
                 return Some((

@@ -158,12 +158,22 @@ pub struct Container {
     pub starting: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_restarted: bool,
+    /// How its latest run that has ended did so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_exit: Option<Exit>,
     /// Absent in a pod that was written by hand.
     pub id: Option<String>,
     pub image: Option<String>,
     pub started: Option<Timestamp>,
     pub limit: Option<Cpu>,
     pub request: Option<Cpu>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Exit {
+    pub code: i32,
+    pub is_out_of_memory: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use super::resources::{Amounts, Resources, text};
 use crate::api::spec::MAX_FOR_SECONDS;
 use crate::model::function_names::FunctionNames;
 use crate::model::limits::{MAX_POD_CONTAINERS, MAX_POD_LABEL_BYTES, MAX_POD_LABELS};
-use crate::model::pod::{Annotation, Container, Pod, Protection, SAFE_TO_EVICT_ANNOTATION};
+use crate::model::pod::{Annotation, Container, Exit, Pod, Protection, SAFE_TO_EVICT_ANNOTATION};
 use crate::model::swap::Swap;
 
 /// The priority of system-cluster-critical. Users' classes cannot exceed half of it.
@@ -98,6 +98,8 @@ struct ContainerStatus {
     #[serde(rename = "containerID")]
     id: String,
     state: State,
+    #[serde(rename = "lastState")]
+    last_state: State,
     started: bool,
     #[serde(rename = "restartCount")]
     restart_count: i64,
@@ -109,7 +111,22 @@ struct ContainerStatus {
 struct State {
     running: Option<Running>,
     waiting: Option<IgnoredAny>,
-    terminated: Option<IgnoredAny>,
+    terminated: Option<Terminated>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Terminated {
+    exit_code: i32,
+    reason: String,
+}
+
+impl ContainerStatus {
+    fn last_exit(&self) -> Option<Exit> {
+        let Terminated { exit_code, reason } =
+            self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
+        Some(Exit { code: *exit_code, is_out_of_memory: reason == "OOMKilled" })
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -303,6 +320,7 @@ impl PodObject {
                 running,
                 starting: running && (pod_is_starting || awaits_probe),
                 has_restarted: status.is_some_and(|status| status.restart_count > 0),
+                last_exit: status.and_then(ContainerStatus::last_exit),
                 id: id.map(str::to_owned),
                 image: container.image.as_deref().map(shortened),
                 started: state.and_then(|state| state.running.as_ref()?.started_at),

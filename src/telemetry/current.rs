@@ -78,6 +78,7 @@ pub struct Held {
     pub diagnosis: Verdict,
     pub sign: String,
     pub location: String,
+    pub is_also_enforced: bool,
 }
 
 impl Held {
@@ -89,6 +90,7 @@ impl Held {
             diagnosis: candidate.verdict(),
             sign: candidate.sign().into(),
             location: candidate.location().into(),
+            is_also_enforced: candidate.is_also_enforced,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::current::{CurrentState, Held};
 use super::families::Families;
 use super::history::DecisionHistory;
+use super::recent_reaps::RecentReap;
 use crate::api::diagnosis::Verdict;
 use crate::api::spec::Action;
 use crate::model::decision::ReapResult;
@@ -13,6 +14,7 @@ use crate::model::pod::Workload;
 
 pub fn collect(page: &mut Families, state: &CurrentState) {
     reaps(page, &state.history);
+    restarts(page, &state.history);
     holds(page, state);
     let stuck = ("cpu_reaper_stuck_held", "1 for a stuck pod that a guard keeps from being reaped.");
     held_with_verdict(page, state, Verdict::Stuck, stuck);
@@ -66,6 +68,17 @@ fn reaps(page: &mut Families, history: &DecisionHistory) {
     }
 }
 
+fn restarts(page: &mut Families, history: &DecisionHistory) {
+    let help = "The time at which each pod last restarted while hot, in the last ten minutes.";
+    let mut family = page.family("cpu_reaper_restart_timestamp_seconds", help);
+    // A StatefulSet's pod has the name of the one that it replaces.
+    let by_name = BTreeMap::from_iter(history.recent_restarts.iter().map(|it| ((&it.namespace, &it.pod), it)));
+    for RecentReap { namespace, workload, pod, location, at, .. } in by_name.into_values() {
+        let labels = [("namespace", &**namespace), ("workload", workload), ("pod", pod), ("location", location)];
+        family.series(&labels, at.wall.as_second() as f64);
+    }
+}
+
 fn holds(page: &mut Families, CurrentState { history, held, .. }: &CurrentState) {
     let mut family = page.family("cpu_reaper_held", "1 for a pod that violates a policy and is left alone.");
     let held =
@@ -89,12 +102,13 @@ fn held_with_verdict(
     let CurrentState { info, held, .. } = state;
     let is_reaped = |reason| matches!(reason, Reason::Terminating | Reason::Replacing | Reason::Kept | Reason::DryRun);
     let mut pods: BTreeMap<(&str, &str), &Held> = BTreeMap::new();
-    for held in held.values().filter(|held| held.diagnosis == verdict && !is_reaped(held.hold.reason)) {
+    let alerting = held.values().filter(|held| !held.is_also_enforced && !is_reaped(held.hold.reason));
+    for held in alerting.filter(|held| held.diagnosis == verdict) {
         let shown = pods.entry((&held.pod.namespace, &held.pod.name)).or_insert(held);
         *shown = std::cmp::min_by_key(*shown, held, |held| (held.policy.spec.dry_run, &held.policy.id));
     }
     let mut family = page.family(name, help);
-    for Held { pod, policy, hold, diagnosis, sign, location } in pods.into_values() {
+    for Held { pod, policy, hold, diagnosis, sign, location, .. } in pods.into_values() {
         let labels = [
             ("namespace", pod.namespace.as_str()),
             ("workload", &Workload::label(pod, None)),

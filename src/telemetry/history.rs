@@ -42,6 +42,7 @@ pub struct DecisionHistory {
     /// By the pod's namespace, the policy's name and its action.
     pub counts: BTreeMap<(String, String, Action), ReapCounts>,
     pub recent: RecentReaps,
+    pub recent_restarts: RecentReaps,
     pub holds_begun: BTreeMap<&'static str, u64>,
     /// Newest first.
     pub reaps: VecDeque<Arc<PastReap>>,
@@ -63,9 +64,14 @@ impl DecisionHistory {
         if let Outcome::SwapUndone(_) = decision.outcome {
             self.counts_of(&decision.candidate.pod.namespace, policy, now).undone_swaps += 1;
         }
+        if decision.is_restart() {
+            self.recent_restarts.add(decision, now);
+        }
         if let Some(reap) = decision.status_entry(node, now.wall) {
             let (namespace, name) = (decision.candidate.pod.namespace.clone(), policy.id.name.clone());
-            self.recent.add(decision, now);
+            if !decision.candidate.is_also_enforced {
+                self.recent.add(decision, now);
+            }
             self.reaps.truncate(REAPS_REMEMBERED - 1);
             self.reaps.push_front(Arc::new(PastReap { namespace, policy: name, reap }));
         }

@@ -94,7 +94,8 @@ mod tests {
             pod: Arc::new(pod),
             policy,
             violating: true,
-            has_recovered: false,
+            ending: None,
+            is_also_enforced: false,
             evidence: Default::default(),
         };
         Decision { candidate, workload: None, dry_run: true, outcome: Outcome::WouldReap }

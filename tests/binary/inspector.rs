@@ -84,7 +84,7 @@ fn agent_with_silent_pods(services: &Services, objects: &[Value]) -> Agent {
             began.entry(question["podUid"].to_string()).or_insert_with(Instant::now).elapsed().as_millis() as u64;
         json!({
             "stack": {"frames": ["rebuild (index.py:7)"], "location": "rebuild (index.py:7)"},
-            "activity": {"withoutWorkMillis": millis, "silentMillis": millis},
+            "activity": {"withoutWorkMillis": millis, "withoutHandOverMillis": millis, "silentMillis": millis},
         })
     })
     .unwrap();

@@ -8,10 +8,11 @@ use crate::api::evidence::Evidence;
 use crate::detect::diagnosis::{Heat, History, Question, Schedule, diagnose};
 use crate::fixtures::{Harness, candidate, container, policy, replica};
 use crate::model::candidate::Candidate;
+use crate::model::candidate::HotPeriodEnding;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::observation::ConnectionState::{Open, Outbound};
 use crate::model::observation::Observation;
-use crate::model::pod::Pod;
+use crate::model::pod::{Exit, Pod};
 use crate::model::units::SECOND;
 
 const IGNORED: &[Row] = &[(1, Open, 100), (2, Open, 100)];
@@ -148,7 +149,7 @@ fn stuck_pod() -> Harness {
 fn recoveries(mut harness: Harness, millis: u64) -> Vec<i64> {
     let mut recovered = |_| {
         harness.second(&[millis]);
-        Some(harness.tracker().candidates().find(|candidate| candidate.has_recovered)?.stuck_for()?.0)
+        Some(harness.tracker().candidates().find(|it| it.ending == Some(HotPeriodEnding::Recovered))?.stuck_for()?.0)
     };
     (0..60).filter_map(&mut recovered).collect()
 }
@@ -163,6 +164,36 @@ fn a_stuck_pod_has_recovered_only_if_it_calms_down_by_itself() {
         harness.edit_pod(edit);
         assert_eq!(recoveries(harness, 10), [0; 0]);
     }
+}
+
+#[test]
+fn a_container_that_is_killed_while_hot_leaves_its_evidence_and_one_that_is_deleted_or_done_does_not() {
+    let shown = |hot_seconds: usize, calm_seconds: usize, edit: fn(&mut Pod)| {
+        let mut harness = Harness::new(vec![container("app", 100, 0)], json!({"forSeconds": 600, "dryRun": true}));
+        (0..=hot_seconds).for_each(|_| _ = harness.second(&[100]));
+        (0..calm_seconds).for_each(|_| _ = harness.second(&[0]));
+        harness.edit_pod(|pod| {
+            pod.containers[0].id = Some("new".into());
+            pod.containers[0].last_exit = Some(Exit { code: 137, is_out_of_memory: false });
+            edit(pod);
+        });
+        let hot_for = |_| {
+            harness.second(&[100]);
+            Some(harness.tracker().candidates().find(|it| it.ending.is_some() && !it.violating)?.hot_for().0)
+        };
+        Vec::from_iter((0..30).filter_map(hot_for))
+    };
+    assert_eq!([shown(20, 0, |_| {}), shown(20, 3, |pod| pod.runs_to_completion = true)].map(|it| it.len()), [5, 5]);
+    assert!(shown(20, 0, |_| {}).iter().all(|seconds| (19..=21).contains(seconds)));
+    let succeeds =
+        |pod: &mut Pod| (pod.runs_to_completion, pod.containers[0].last_exit) = (true, Some(Exit::default()));
+    let others = [
+        shown(2, 0, |_| {}),
+        shown(20, 40, |_| {}),
+        shown(20, 0, |pod| pod.terminating = true),
+        shown(20, 0, succeeds),
+    ];
+    assert_eq!(others, [[0; 0]; 4]);
 }
 
 #[test]

@@ -225,7 +225,8 @@ impl Server {
             pod: Arc::new(pod),
             policy,
             violating: true,
-            has_recovered: false,
+            ending: None,
+            is_also_enforced: false,
             evidence: Evidence { duration_seconds: 60, ..Evidence::default() },
         }
     }

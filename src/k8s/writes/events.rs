@@ -18,15 +18,15 @@ use crate::text::{digest, slug, truncate};
 pub const POLICY_ANNOTATION: &str = "reaper.cpu.limit.check/policy";
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// A hold goes on the workload. A reap goes on the pod, the workload and the policy, which outlive it.
+/// A hold goes on the workload, and a restart on the pod too. A reap goes on the pod, the workload and the policy, which outlive it.
 pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) -> Result<(), ApiError> {
     let Some((reason, message)) = decision.event() else { return Ok(()) };
     let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
     let itself = pod.reference();
     let mut subjects =
         vec![decision.workload.as_ref().map_or_else(|| itself.clone(), |workload| workload.subject(pod))];
+    subjects.extend((decision.is_reap() || decision.is_restart()).then(|| itself.clone()));
     if decision.is_reap() {
-        subjects.push(itself.clone());
         // An Event in the pod's namespace cannot be about an object that is in none.
         subjects.extend((!policy.id.is_cluster()).then(|| Owner {
             api_version: API_VERSION.into(),
@@ -34,8 +34,8 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
             name: policy.id.name.clone(),
             uid: policy.uid.to_string(),
         }));
-        subjects.dedup();
     }
+    subjects.dedup();
     let reference = |subject: &Owner| ObjectReference {
         api_version: Some(subject.api_version.clone()),
         kind: Some(subject.kind.clone()),

@@ -34,6 +34,7 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
         let mut status = before.clone().unwrap_or_default();
         incident.iter().for_each(|incident| status.record(incident));
         recovery.iter().for_each(|recovery| status.record_recovery(decision.candidate.verdict(), recovery));
+        decision.restart(&cluster.node, at).iter().for_each(|restart| status.record_restart(restart));
         let mut report = empty_report(&name, &subject);
         report.status = Some(status);
         match stored {

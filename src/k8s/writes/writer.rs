@@ -37,14 +37,14 @@ impl<'a> DecisionWriter<'a> {
     pub fn announce(&self, decision: &Decision) {
         let shared = self.cluster.connection.server_time().ok().and_then(|now| Timestamp::from_second(now.0).ok());
         let at = shared.unwrap_or_else(Timestamp::now);
-        let has_recovered = decision.outcome == Outcome::Recovered;
-        if decision.is_reap() || decision.cause().is_some() || has_recovered {
+        let has_ended = matches!(decision.outcome, Outcome::Ended(_));
+        if decision.is_reap() || decision.cause().is_some() || has_ended {
             self.events.push(decision, at, self.sources);
         }
         if decision.is_reap() {
             self.reaps.push(decision, at, self.sources);
         }
-        if decision.is_incident() || has_recovered {
+        if decision.is_incident() || has_ended {
             self.reports.push(decision, at, self.sources);
         }
     }

@@ -30,21 +30,12 @@ pub struct QueueEntry {
     reported: Vec<(&'static str, Verdict)>,
     /// The reason in its latest Event, and the time of that.
     last_event: Option<(&'static str, Duration)>,
-    has_reported_recovery: bool,
 }
 
 impl QueueEntry {
     pub fn new(attempt: Attempt) -> QueueEntry {
         let state = EntryState::Waiting { due: Duration::ZERO };
-        QueueEntry {
-            attempt,
-            state,
-            marker: None,
-            stale: 0,
-            reported: Vec::new(),
-            last_event: None,
-            has_reported_recovery: false,
-        }
+        QueueEntry { attempt, state, marker: None, stale: 0, reported: Vec::new(), last_event: None }
     }
 
     pub fn state(&self) -> &EntryState {
@@ -81,12 +72,6 @@ impl QueueEntry {
         {
             self.apply(Event::Reaped(Some(kept)), now);
         }
-    }
-
-    /// A pod that has recovered is a candidate for several samples, and is reported in the first.
-    pub fn report_recovery(&mut self) -> Option<Decision> {
-        let was_reported = std::mem::replace(&mut self.has_reported_recovery, self.attempt.candidate.has_recovered);
-        (self.has_reported_recovery && !was_reported).then(|| self.attempt.decision(Outcome::Recovered))
     }
 
     pub fn ask_local_guards(&mut self, now: Now) -> Option<Decision> {

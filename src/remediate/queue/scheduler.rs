@@ -30,6 +30,8 @@ pub struct RemediationQueue {
     entries: BTreeMap<CandidateKey, QueueEntry>,
     /// Remedies between two steps, and when the next is due.
     remedies: Vec<(Attempt, Box<RunningRemedy>, Duration)>,
+    /// The hot periods whose ending has been reported. Each is a candidate for several samples.
+    reported_endings: HashSet<CandidateKey>,
     /// Markers to remove, and when.
     old_markers: Vec<(HotMarker, Duration)>,
     pub swapped: SwappedPods,
@@ -95,7 +97,9 @@ impl RemediationQueue {
 
     /// Takes all of the node's candidates. The agent and replay both call this after every sample.
     pub fn step(&mut self, candidates: &[Candidate], now: Now) -> TasksAndDecisions {
-        self.update_entries(candidates, now);
+        let (ended, hot): (Vec<_>, Vec<_>) = candidates.iter().partition(|candidate| candidate.ending.is_some());
+        self.report_endings(&ended);
+        self.update_entries(&hot, now);
         self.next_step(now)
     }
 
@@ -120,18 +124,25 @@ impl RemediationQueue {
         TasksAndDecisions { tasks, decisions: std::mem::take(&mut self.decisions) }
     }
 
-    fn update_entries(&mut self, candidates: &[Candidate], now: Now) {
-        for candidate in candidates {
+    fn report_endings(&mut self, ended: &[&Candidate]) {
+        let before = std::mem::replace(&mut self.reported_endings, ended.iter().map(|it| it.key()).collect());
+        for candidate in ended.iter().filter(|candidate| !before.contains(&candidate.key())) {
+            let attempt = Attempt::new((*candidate).clone(), self.dry_run || candidate.policy.spec.dry_run);
+            self.decisions.extend(candidate.ending.clone().map(|ending| attempt.decision(Outcome::Ended(ending))));
+        }
+    }
+
+    fn update_entries(&mut self, candidates: &[&Candidate], now: Now) {
+        for candidate in candidates.iter().copied() {
             let dry_run = self.dry_run || candidate.policy.spec.dry_run;
             let entry = self.entries.entry(candidate.key());
             let entry = entry.or_insert_with(|| QueueEntry::new(Attempt::new(candidate.clone(), dry_run)));
             entry.update(candidate, dry_run, now.mono);
-            self.decisions.extend(entry.report_recovery());
             if !self.stopping {
                 self.decisions.extend(entry.ask_local_guards(now));
             }
         }
-        let current: HashSet<CandidateKey> = candidates.iter().map(Candidate::key).collect();
+        let current: HashSet<CandidateKey> = candidates.iter().map(|candidate| candidate.key()).collect();
         self.entries.retain(|key, entry| {
             let candidate = &entry.attempt.candidate;
             // After a dry run's reap, the pod counts as calm, as its replacement would have been.

@@ -21,7 +21,14 @@ use crate::remediate::{Ending, HotMarker};
 /// The reason shown after attempts that end in these holds, and how many decisions they gave.
 fn shown_after(holds: [Hold; 2]) -> (Reason, usize) {
     let (pod, policy) = (Arc::new(replica("web", 0)), policy(json!({})));
-    let candidates = [Candidate { pod, policy, violating: true, has_recovered: false, evidence: Evidence::default() }];
+    let candidates = [Candidate {
+        pod,
+        policy,
+        violating: true,
+        ending: None,
+        is_also_enforced: false,
+        evidence: Evidence::default(),
+    }];
     let mut queue = RemediationQueue::new(false, Duration::from_secs(1));
     let mut decisions = 0;
     for (minute, hold) in (0..).zip(holds) {

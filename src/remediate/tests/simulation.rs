@@ -80,7 +80,8 @@ fn run_on(cluster: Network, length: Duration, workloads: &[(&str, u32)], policie
                     pod: seen.clone()?,
                     policy: policy.clone(),
                     violating: true,
-                    has_recovered: false,
+                    ending: None,
+                    is_also_enforced: false,
                     evidence: evidence.clone(),
                 })
             };

@@ -121,7 +121,8 @@ async fn candidate(cluster: &dyn Cluster, pod: &Pod, swap: &Swap) -> Result<Cand
         pod: Arc::new(pod.before_swap()),
         policy,
         violating: true,
-        has_recovered: false,
+        ending: None,
+        is_also_enforced: false,
         evidence: swap.evidence.clone(),
     })
 }

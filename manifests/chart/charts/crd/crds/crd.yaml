@@ -1386,6 +1386,9 @@ spec:
     - jsonPath: .status.recoveries
       name: Recoveries
       type: integer
+    - jsonPath: .status.restarts
+      name: Restarts
+      type: integer
     - jsonPath: .status.incidents[0].time
       name: Last-Incident
       type: date
@@ -1410,6 +1413,10 @@ spec:
       name: Recovered-After
       priority: 1
       type: integer
+    - jsonPath: .status.lastRestarts[0].evidence.diagnosis.stack.location
+      name: Restarted-In
+      priority: 1
+      type: string
     - jsonPath: .status.incidents[0].pod
       name: Pod
       priority: 1
@@ -1633,6 +1640,162 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              lastRestarts:
+                description: The last three of those, newest first.
+                items:
+                  properties:
+                    container:
+                      description: The container's name.
+                      type: string
+                    evidence:
+                      description: What the agent last saw of it.
+                      properties:
+                        basisMillicores:
+                          description: What the use was held against, in millicores.
+                          minimum: 0.0
+                          type: integer
+                        basisSource:
+                          description: "Where the basis came from: quota, limit, request, pod_limit, pod_request or mixed. It is threshold_cpu if the pod was hot by the policy's thresholdCpu, which is then the basis."
+                          type: string
+                        diagnosis:
+                          description: Whether it was stuck or working, and what showed it.
+                          properties:
+                            calmSentBytesPerSecond:
+                              description: What the pod sent while it was calm.
+                              minimum: 0.0
+                              type: integer
+                            container:
+                              description: The container of the hottest thread, or else the one that used the most.
+                              type: string
+                            hotSentBytesPerSecond:
+                              description: What it sent while it was hot.
+                              minimum: 0.0
+                              type: integer
+                            image:
+                              description: That container's image.
+                              type: string
+                            reason:
+                              description: The sentence that justifies the verdict.
+                              type: string
+                            sign:
+                              description: >-
+                                The name of the sign that the verdict rests on. Under unknown, it is one that
+                                has yet to last all of forSeconds.
+                              type: string
+                            signSeconds:
+                              description: For how long a sign of being stuck has held.
+                              minimum: 0.0
+                              type: integer
+                            stack:
+                              description: Where in its code it is. This needs the inspector.
+                              properties:
+                                frames:
+                                  description: The hottest thread's commonest stack, innermost first.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                location:
+                                  description: >-
+                                    The innermost frame outside the language's own library, such as validate_email
+                                    (shop.py:4).
+                                  type: string
+                                note:
+                                  description: What the inspector could not do, or how to get the names that are missing.
+                                  type: string
+                              type: object
+                            threads:
+                              description: Up to five threads, hottest first.
+                              items:
+                                properties:
+                                  id:
+                                    description: Its id inside the container, as jstack and py-spy show it.
+                                    minimum: 0.0
+                                    type: integer
+                                  name:
+                                    description: The name that the program gave it, with control characters spelled out.
+                                    type: string
+                                  sharePercent:
+                                    description: Its share of the pod's CPU time.
+                                    minimum: 0.0
+                                    type: integer
+                                  systemPercent:
+                                    description: How much of its time it spent in the kernel.
+                                    minimum: 0.0
+                                    type: integer
+                                  userPercent:
+                                    description: How much of its time it spent in the program.
+                                    minimum: 0.0
+                                    type: integer
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            verdict:
+                              description: stuck, suspect, working or unknown.
+                              type: string
+                          type: object
+                        durationSeconds:
+                          description: How long use had been over the threshold.
+                          minimum: 0.0
+                          type: integer
+                        hottestContainer:
+                          description: The container that used the most, if containers could be told apart.
+                          type: string
+                        measuredPercent:
+                          description: >-
+                            The use in percent of the basis as it was measured, if it met the threshold
+                            only with the allowance for a pod at its limit, or with starvedMillicores.
+                          minimum: 0.0
+                          type: integer
+                        remedy:
+                          description: "Under Replace: how the pod was replaced and whether it is kept, or why it was evicted instead."
+                          type: string
+                        starvedMillicores:
+                          description: >-
+                            The CPU that a full node withheld from it, at most. Present if it met the
+                            threshold only with that.
+                          minimum: 0.0
+                          type: integer
+                        thresholdPercent:
+                          description: The threshold that applied.
+                          minimum: 0.0
+                          type: integer
+                        throttledPercent:
+                          description: The share of scheduling periods in which the kernel throttled it.
+                          minimum: 0.0
+                          type: integer
+                        usageMillicores:
+                          description: Mean CPU use over the window, in millicores.
+                          minimum: 0.0
+                          type: integer
+                        usagePercent:
+                          description: The use in percent of the basis, as it was judged.
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    exit:
+                      description: How the container ended, in words.
+                      type: string
+                    node:
+                      description: The pod's node.
+                      type: string
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    time:
+                      description: When the agent learnt of it.
+                      format: date-time
+                      type: string
+                  required:
+                  - time
+                  - pod
+                  - node
+                  - container
+                  - exit
+                  - evidence
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               longestRecoveries:
                 description: Up to ten recoveries, longest first. Each counts for 30 days.
                 items:
@@ -1660,7 +1823,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               longestSuspectRecoveries:
-                description: The same for suspects. They lengthen only suspectForSeconds.
+                description: >-
+                  The longest episodes of suspects that calmed down. They lengthen only
+                  suspectForSeconds.
                 items:
                   properties:
                     pod:
@@ -1691,6 +1856,12 @@ spec:
                 type: integer
               recoveries:
                 description: How often a pod that was called stuck calmed down by itself.
+                minimum: 0.0
+                type: integer
+              restarts:
+                description: >-
+                  How often a container was killed or crashed while it was hot, as when its
+                  liveness probe failed.
                 minimum: 0.0
                 type: integer
               stacks:
@@ -1724,7 +1895,7 @@ spec:
                 minimum: 0.0
                 type: integer
               suspectRecoveries:
-                description: How often a suspect did.
+                description: How often a suspect calmed down by itself.
                 minimum: 0.0
                 type: integer
               suspects:
