@@ -4,6 +4,7 @@ pub mod basis;
 pub mod detector;
 pub mod diagnosis;
 mod limits;
+pub mod load;
 pub mod plot;
 mod recovery;
 pub mod report;

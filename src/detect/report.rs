@@ -6,6 +6,7 @@ use crate::api::diagnosis::Diagnosis;
 use crate::api::stack::Stack;
 use crate::detect::basis::{Basis, BasisSource, Unknown, container_basis};
 use crate::detect::diagnosis::Heat;
+use crate::detect::load::Load;
 use crate::detect::plot::Plot;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
 use crate::detect::window::UsageWindow;
@@ -98,6 +99,8 @@ pub struct PodReport {
     /// Whether `/proc` showed it when that was last tried.
     pub is_readable: Option<bool>,
     pub stack: Option<Stack>,
+    pub recent_load: Option<Load>,
+    pub earliest_load: Option<Load>,
     pub containers: Vec<ContainerReport>,
     pub policies: Vec<PolicyReport>,
 }
@@ -160,6 +163,8 @@ impl PodReport {
             cores,
             is_readable: tracker.history.is_readable(),
             stack: tracker.history.stack(tracker.sample.at).filter(|_| tracker.heat(false) >= Heat::Pausing),
+            recent_load: tracker.load.recent(current.at),
+            earliest_load: tracker.load.earliest(current.at),
             containers,
             policies,
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::{Scope, Spec};
 use crate::detect::diagnosis::{Heat, History, Question, diagnose};
+use crate::detect::load::LoadHistory;
 use crate::detect::recovery::StuckEpisode;
 use crate::detect::restart::{HOT_FOR_AT_LEAST, LastEvidence};
 use crate::detect::rule::JITTER;
@@ -74,6 +75,7 @@ pub struct PodTracker {
     pub used_nanos: Nanos,
     pub history: History,
     pub spacing: Spacing,
+    pub load: LoadHistory,
     stuck: Option<Box<StuckEpisode>>,
     last_evidence: Option<Box<LastEvidence>>,
     pub(super) series: PodSeries,
@@ -169,6 +171,9 @@ impl PodTracker {
         self.basis_is_current = true;
         self.follow_stuck_episode();
         self.keep_last_evidence();
+        if self.is_measured() {
+            self.load.push(sample.at, self.length, self.last_used_nanos(), &self.deltas);
+        }
     }
 
     /// Decides in which sample the pod is read next. A replay has all samples, and does not call this.

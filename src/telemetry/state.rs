@@ -15,6 +15,7 @@ use crate::api::evidence::THRESHOLD_CPU;
 use crate::api::report::IncidentHold;
 use crate::api::stack::Stack;
 use crate::detect::basis::Unknown;
+use crate::detect::load::Load;
 use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
@@ -51,6 +52,11 @@ pub struct PodState {
     /// While it is hot, even if no policy selects it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack: Option<Stack>,
+    /// Over about the last minute, and at the earliest time of the last hour that the agent has measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recent_load: Option<Load>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earliest_load: Option<Load>,
     pub policies: Vec<PolicyState>,
     /// The namespace's other policies; only when one pod is asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -154,6 +160,8 @@ pub fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item 
         pod: pod.name.clone(),
         uid: pod.uid.to_string(),
         stack: pod_report.stack.clone(),
+        recent_load: pod_report.recent_load,
+        earliest_load: pod_report.earliest_load,
         node: state.info.node.clone(),
         utilization: UtilizationState::new(utilization, pod_report.cores),
         pressure_percent: pod_report.totals.pressure_percent.map(|percent| percent.round() as u64),
