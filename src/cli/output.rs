@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::api::diagnosis::Diagnosis;
+use crate::api::evidence::Evidence;
 use crate::api::stack::Stack;
 use crate::text::{printable, printable_json};
 
@@ -54,7 +55,14 @@ impl Table {
     }
 
     pub fn render(&self) -> String {
-        let coloured = is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        self.text(is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+    }
+
+    pub fn plain_lines(&self) -> Vec<String> {
+        self.text(false).lines().map(String::from).collect()
+    }
+
+    fn text(&self, coloured: bool) -> String {
         let width = |column: usize| self.0.iter().filter_map(|(_, row)| Some(row.get(column)?.chars().count())).max();
         let widths: Vec<usize> = (0..).map_while(width).collect();
         let line = |(tone, row): &(Tone, Vec<String>)| {
@@ -92,13 +100,35 @@ pub fn figure(value: Option<u64>, unit: &str) -> String {
     value.map_or_else(|| "-".into(), |value| format!("{value}{unit}"))
 }
 
-/// The verdict, and under it a line for each fact.
+/// Prints diagnoses, and each stack only once.
+#[derive(Default)]
+pub struct Diagnoses {
+    stacks: Vec<Stack>,
+}
+
+impl Diagnoses {
+    /// The verdict, and under it a line for each fact.
+    pub fn lines(&mut self, diagnosis: &Diagnosis) -> Vec<String> {
+        let mut facts = diagnosis.facts();
+        facts.sort_by_key(|(heading, _)| *heading);
+        let facts = facts.into_iter().map(|(heading, value)| format!("    {:<11}{value}", format!("{heading}:")));
+        let stack = match &diagnosis.stack {
+            Some(found) if self.stacks.contains(found) => vec!["    Stack:     the same as above".into()],
+            found => found.iter().flat_map(|it| stack(it, "    Stack:     ")).collect(),
+        };
+        self.stacks.extend(diagnosis.stack.clone());
+        [format!("  {}", diagnosis.headline())].into_iter().chain(stack).chain(facts).collect()
+    }
+
+    pub fn with_evidence(&mut self, evidence: &Evidence) -> Vec<String> {
+        let remedy = evidence.remedy.iter().map(|remedy| format!("  Remedy:  {remedy}"));
+        let diagnosis = evidence.diagnosis.iter().flat_map(|diagnosis| self.lines(diagnosis));
+        [format!("  Evidence: it {evidence}.")].into_iter().chain(remedy).chain(diagnosis).collect()
+    }
+}
+
 pub fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
-    let mut facts = diagnosis.facts();
-    facts.sort_by_key(|(heading, _)| *heading);
-    let facts = facts.into_iter().map(|(heading, value)| format!("    {:<11}{value}", format!("{heading}:")));
-    let stack = diagnosis.stack.iter().flat_map(|it| stack(it, "    Stack:     "));
-    [format!("  {}", diagnosis.headline())].into_iter().chain(stack).chain(facts).collect()
+    Diagnoses::default().lines(diagnosis)
 }
 
 /// The first line follows `heading`, and the others are put under it.

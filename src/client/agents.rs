@@ -10,7 +10,7 @@ use kube::api::ListParams;
 use kube::client::Body;
 
 use crate::k8s::{Connection, escape};
-use crate::model::pod::Pod;
+use crate::model::pod::{Pod, Workload};
 use crate::objects::pod::PodObject;
 use crate::remediate::ApiError;
 use crate::telemetry::state::{Filter, State};
@@ -110,4 +110,17 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
 /// `None` if there is none of this name.
 pub async fn read_pod(api: &Connection, namespace: &str, name: &str) -> Result<Option<Pod>, ApiError> {
     Ok(api.get::<core::Pod, PodObject>(Some(namespace), name).await?.map(PodObject::into_pod))
+}
+
+/// The running pods of the workload that metrics and alerts give this title, as `Deployment/web`.
+pub async fn pods_of(api: &Connection, namespace: &str, workload: &str) -> Result<Vec<Pod>, ApiError> {
+    let mut pods = Vec::new();
+    let each = |object: PodObject| {
+        let pod = object.into_pod();
+        let is_its = Workload::label(&pod, None) == workload
+            || pod.owner.as_ref().map(Workload::title_of).as_deref() == Some(workload);
+        pods.extend((is_its && !pod.terminating).then_some(pod));
+    };
+    api.list::<core::Pod, _>(Some(namespace), &ListParams::default().fields("status.phase=Running"), each).await?;
+    Ok(pods)
 }

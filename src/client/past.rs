@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use crate::api::report::{CpuReaperReport, Incident, report_name};
+use crate::api::report::{CpuReaperReport, Incident, Restart, report_name};
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::api::status::Reap;
 use crate::k8s::{Connection, POLICY_ANNOTATION};
@@ -61,6 +61,16 @@ pub async fn reaps(api: &Connection, namespace: &str, pod: &str) -> Vec<PastReap
     found
 }
 
+/// The restarts of this pod that the reports have, newest first. There are none if the user has no right to those.
+pub async fn restarts(api: &Connection, namespace: &str, pod: &str) -> Vec<Restart> {
+    let mut found = Vec::new();
+    let of_report = |report: CpuReaperReport| {
+        found.extend(report.status.unwrap_or_default().last_restarts.into_iter().filter(|it| it.pod == pod));
+    };
+    let _ = api.list::<CpuReaperReport, _>(Some(namespace), &ListParams::default(), of_report).await;
+    found
+}
+
 /// The time and text of this pod's `Reaped` Events.
 pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, ApiError> {
     let params =
@@ -81,22 +91,26 @@ pub struct HoldEvent {
     pub message: String,
 }
 
-/// The latest for each policy that has held this very pod, newest first.
-pub async fn hold_events(api: &Connection, pod: &Pod) -> Result<Vec<HoldEvent>, ApiError> {
-    let mut found = Vec::new();
+/// The latest for each of these pods of one namespace and each policy that has held it, newest first.
+pub async fn hold_events(api: &Connection, pods: &[Pod]) -> Result<Vec<HoldEvent>, ApiError> {
+    let (Some(namespace), mut found) = (pods.first().map(|pod| &pod.namespace), Vec::new()) else {
+        return Ok(Vec::new());
+    };
     let each = |event: Event| {
-        let is_of_pod = event.related.as_ref().is_some_and(|related| related.uid.as_deref() == Some(&pod.uid));
-        let policy = event.annotations().get(POLICY_ANNOTATION).cloned();
+        let uid = event.related.as_ref().and_then(|related| related.uid.clone());
+        let is_of_pod = pods.iter().any(|pod| uid.as_deref() == Some(&pod.uid));
+        let subject = (uid, event.annotations().get(POLICY_ANNOTATION).cloned());
         // Times are whole seconds. Within one, the Event that was stored later is the later.
         let stored = event.resource_version().and_then(|version| version.parse::<u64>().ok());
         if let Some((time, message)) = event.last_timestamp.zip(event.message).filter(|_| is_of_pod) {
-            found.push((stored, policy, HoldEvent { time: time.0, message }));
+            found.push((stored, subject, HoldEvent { time: time.0, message }));
         }
     };
-    api.list::<Event, _>(Some(&pod.namespace), &ListParams::default().fields("reason=ReapHeld"), each).await?;
+    api.list::<Event, _>(Some(namespace), &ListParams::default().fields("reason=ReapHeld"), each).await?;
     found.sort_by_key(|(stored, _, event)| (event.time, *stored));
-    let mut latest =
-        Vec::from_iter(BTreeMap::from_iter(found.into_iter().map(|(_, policy, event)| (policy, event))).into_values());
+    let mut latest = Vec::from_iter(
+        BTreeMap::from_iter(found.into_iter().map(|(_, subject, event)| (subject, event))).into_values(),
+    );
     latest.sort_by_key(|event| std::cmp::Reverse(event.time));
     Ok(latest)
 }

@@ -22,7 +22,8 @@ pub struct StoredHolds {
 }
 
 pub async fn gather(api: &Connection, pod: &Pod) -> Result<StoredHolds> {
-    let hold_events = past::hold_events(api, pod).await.context("cannot read the pod's Events")?;
+    let hold_events =
+        past::hold_events(api, std::slice::from_ref(pod)).await.context("cannot read the pod's Events")?;
     let swap = swap_hold(pod).as_ref().map(IncidentHold::from);
     Ok(StoredHolds { namespace: pod.namespace.clone(), pod: pod.name.clone(), swap, hold_events })
 }

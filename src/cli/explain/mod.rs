@@ -2,7 +2,11 @@
 
 mod events;
 mod hints;
+mod load_advice;
+mod pod_text;
 mod protection;
+mod replicas;
+mod restarts;
 mod suspect;
 mod workload;
 
@@ -11,23 +15,22 @@ use kube::core::ApiResource;
 use serde::Serialize;
 
 use self::events::StoredHolds;
-use self::hints::hints;
+use self::pod_text::{past_reap, present};
 use self::protection::add_protections;
-use self::workload::evidence_lines;
 use super::connect::{self, AgentClient};
 use super::flags::Output;
-use super::output::{self, figure, sparkline};
+use super::output::{self, Diagnoses};
 use crate::api::names::is_dns_label;
+use crate::api::report::Restart;
 use crate::client::agents;
 use crate::client::past;
 use crate::k8s::protections;
 use crate::telemetry::PastReap;
-use crate::telemetry::state::{Filter, PodState, PolicyState, UtilizationState};
-use crate::text::span;
+use crate::telemetry::state::{Filter, PodState};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pod as NAME, pod/NAME or NAMESPACE/NAME; or a workload as deploy/NAME, sts/NAME, ds/NAME, cronjob/NAME or Kind/NAME
+    /// A pod as NAME, pod/NAME or NAMESPACE/NAME; or a workload as NAME, deploy/NAME, sts/NAME, ds/NAME, cronjob/NAME or Kind/NAME
     #[arg(value_name = "POD_OR_WORKLOAD")]
     pod: String,
     /// How to print it
@@ -43,6 +46,8 @@ struct Explanation {
     /// More than one only when no namespace was named.
     pods: Vec<PodState>,
     reaps: Vec<PastReap>,
+    /// The times that it restarted while hot, as far as its report has them.
+    restarts: Vec<Restart>,
     /// The text of its `Reaped` Events, when nothing else remembers.
     events: Vec<String>,
     /// Only if the pod's agent could not be asked.
@@ -68,14 +73,21 @@ pub async fn main(args: Args) -> Result<()> {
             return of_workload(&client, kind, None, name, args.output).await;
         }
         Some((namespace, name)) => gather(&client, Some(namespace.into()), name).await?,
-        None => gather(&client, client.namespace(None), &args.pod).await?,
+        None => match gather(&client, client.namespace(None), &args.pod).await {
+            Err(_) if let Some(kind) = workload::kind_of_namesake(&client, &args.pod).await => {
+                return of_workload(&client, &kind.kind, Some(&kind), &args.pod, args.output).await;
+            }
+            found => found?,
+        },
     };
     if args.output == Output::Json {
         return output::json(&explanation);
     }
-    let mut paragraphs: Vec<Vec<String>> = explanation.pods.iter().flat_map(present).collect();
+    let diagnoses = &mut Diagnoses::default();
+    let mut paragraphs = Vec::from_iter(explanation.pods.iter().flat_map(|pod| present(pod, diagnoses)));
     paragraphs.extend(explanation.stored_holds.iter().map(StoredHolds::lines));
-    paragraphs.extend(explanation.reaps.iter().map(|reap| past_reap(reap, &explanation.pods)));
+    paragraphs.extend(explanation.reaps.iter().map(|reap| past_reap(reap, &explanation.pods, diagnoses)));
+    paragraphs.extend(explanation.restarts.iter().map(|restart| restarts::paragraph(restart, diagnoses)));
     paragraphs.extend(explanation.events.iter().map(|event| vec![event.clone()]));
     output::lines(&paragraphs.join(&String::new()))
 }
@@ -98,7 +110,11 @@ async fn of_workload(
 ) -> Result<()> {
     let (api, namespace) = (client.cluster.as_deref().zip(client.namespace(None)))
         .context("a workload's report is kept in the cluster, so --url cannot reach it; name one of its pods")?;
-    let explanation = workload::gather(api, &namespace, kind, built_in, name).await?;
+    let mut explanation = workload::gather(api, &namespace, kind, built_in, name).await?;
+    match replicas::gather(client, api, &namespace, &format!("{kind}/{name}")).await {
+        Ok(replicas) => explanation.replicas = replicas,
+        Err(error) => output::remark(&format!("warning: its replicas are not shown: {error:#}")),
+    }
     match format {
         Output::Json => output::json(&explanation),
         Output::Text => output::lines(&explanation.paragraphs().join(&String::new())),
@@ -115,6 +131,7 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
             bail!("pod {namespace}/{name} is on no node yet, so no agent measures it");
         }
         explanation.reaps = past::reaps(api, namespace, name).await;
+        explanation.restarts = past::restarts(api, namespace, name).await;
     }
     let node = pod.as_ref().and_then(|pod| pod.node.clone());
     let mut unanswered = None;
@@ -147,8 +164,8 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
     if let Some((api, namespace)) = in_cluster.filter(|_| explanation.pods.is_empty() && explanation.reaps.is_empty()) {
         explanation.events = past::reap_events(api, namespace, name).await.unwrap_or_default();
     }
-    let Explanation { pods, reaps, events, stored_holds } = &explanation;
-    if pods.is_empty() && reaps.is_empty() && events.is_empty() && stored_holds.is_none() {
+    let Explanation { pods, reaps, restarts, events, stored_holds } = &explanation;
+    if pods.is_empty() && reaps.is_empty() && restarts.is_empty() && events.is_empty() && stored_holds.is_none() {
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         match (unanswered, node) {
             (Some(error), _) => return Err(error),
@@ -160,102 +177,4 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
     }
     explanation.reaps.sort_by_key(|past| std::cmp::Reverse(past.reap.time));
     Ok(explanation)
-}
-
-fn usage(utilization: &UtilizationState) -> String {
-    match (utilization.basis_millicores, utilization.usage_millicores) {
-        (None, None) => format!("not measured: {}", utilization.note),
-        (None, Some(used)) => format!("{used}m; {}", utilization.note),
-        (Some(basis), None) => format!("not known yet; its basis is {basis}m, {}", utilization.note),
-        (Some(basis), Some(used)) => format!(
-            "{used}m, {} of {basis}m ({}), throttled in {} of periods",
-            figure(utilization.usage_percent, "%"),
-            utilization.note,
-            figure(utilization.throttled_percent, "%")
-        ),
-    }
-}
-
-fn present(pod: &PodState) -> Vec<Vec<String>> {
-    let mut paragraphs = vec![vec![
-        format!("Pod {}/{} on node {}", pod.namespace, pod.pod, pod.node),
-        format!("  Use:     {}", usage(&pod.utilization)),
-    ]];
-    // A diagnosis shows its own.
-    let stack = pod.stack.iter().filter(|_| pod.diagnosis.is_none());
-    paragraphs[0].extend(stack.flat_map(|stack| output::stack(stack, "  Stack:   ")));
-    paragraphs.extend(pod.policies.iter().map(|policy| selected(pod, policy)));
-    paragraphs.extend(pod.diagnosis.as_ref().and_then(|it| suspect::commands(&pod.namespace, &pod.pod, it)));
-    let passed =
-        pod.passed_over.iter().map(|passed| format!("Policy {} does not select it: {}.", passed.policy, passed.why));
-    let verdict = match (pod.policies.len(), pod.passed_over.len()) {
-        (0, 0) => Some(format!("There is no policy in namespace {}, so it will not be reaped.", pod.namespace)),
-        (0, _) => Some("No policy selects it, so it will not be reaped.".into()),
-        _ => None,
-    };
-    paragraphs.push(passed.chain(verdict).collect());
-    paragraphs.retain(|lines| !lines.is_empty());
-    paragraphs
-}
-
-fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
-    let or_cpu = policy.threshold_cpu_millicores.map(|millis| format!(" or {millis}m")).unwrap_or_default();
-    let (threshold, window) = (format!("{}%{or_cpu}", policy.threshold_percent.round()), span(policy.for_seconds));
-    let mode = if policy.dry_run { ", as a dry run" } else { "" };
-    let or_suspect = policy.suspect_for_seconds.map(|seconds| format!(" or has been a suspect for {}", span(seconds)));
-    let condition = policy.only_if_stuck.then(|| format!(", only if it is stuck{}", or_suspect.unwrap_or_default()));
-    let condition = condition.unwrap_or_default();
-    let mut lines = vec![format!(
-        "Policy {} selects it: {} at {threshold} for {window}{condition}{mode}.",
-        policy.policy, policy.action
-    )];
-    if policy.container.is_some() || policy.utilization != pod.utilization {
-        let container = policy.container.as_ref().map(|name| format!("container {name}: ")).unwrap_or_default();
-        lines.push(format!("  Use:     {container}{}", usage(&policy.utilization)));
-    }
-    if policy.plot.iter().any(Option::is_some) {
-        let full = policy.hot_percent().round().max(100.0);
-        lines.push(format!(
-            "  Window:  {}  the last {}, from 0 to {full}%",
-            sparkline(&policy.plot, 1, full),
-            span(policy.plot_seconds)
-        ));
-    }
-    let over = format!("over the threshold for {}", span(policy.over_seconds));
-    let consequence = match (&policy.would_hold, policy.dry_run) {
-        (Some(_), _) => "violates the policy",
-        (None, true) => "is reported by this dry run",
-        (None, false) if policy.only_if_stuck => "is reaped, provided that it is stuck,",
-        (None, false) => "is reaped",
-    };
-    let verdict = match (&policy.hold, policy.seconds_left) {
-        (Some(hold), _) if policy.over_seconds == 0.0 => {
-            format!("held ({}): {}", hold.reason, hold.detail.trim_end_matches('.'))
-        }
-        (Some(hold), _) => format!("{over}, but held ({}): {}", hold.reason, hold.detail.trim_end_matches('.')),
-        _ if policy.violating => format!("{over}, and being checked against the guards now"),
-        (None, Some(left)) => format!("{over}; if that lasts it {consequence} in {}", span(left)),
-        _ if policy.utilization.unknown.is_some() && policy.utilization.usage_millicores.is_some() => {
-            "this use does not count, so it is not reaped for it".into()
-        }
-        _ if policy.utilization.unknown.is_some() => "what is not measured is never reaped".into(),
-        (None, None) => format!("under the threshold; it {consequence} only after {window} at {threshold} or more"),
-    };
-    lines.push(format!("  Verdict: {verdict}."));
-    lines.extend(
-        policy.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
-    );
-    lines.extend(policy.hold.iter().chain(&policy.would_hold).map(|hold| format!("  Advice:  {}", hold.advice)));
-    lines.extend(hints(pod, policy).into_iter().map(|hint| format!("  Hint:    {hint}")));
-    lines.extend(policy.diagnosis.iter().flat_map(output::diagnosis));
-    lines
-}
-
-fn past_reap(PastReap { namespace, policy, reap }: &PastReap, living: &[PodState]) -> Vec<String> {
-    let namesake = living.iter().any(|pod| pod.namespace == *namespace && pod.uid != reap.uid);
-    let subject = if namesake { "An earlier pod of this name".into() } else { format!("Pod {namespace}/{}", reap.pod) };
-    let verb = if reap.is_dry_run() { "would have been reaped in a dry run" } else { "was reaped" };
-    let heading =
-        format!("{subject} {verb} at {} by policy {policy} ({}) on node {}.", reap.time, reap.action, reap.node);
-    [heading].into_iter().chain(evidence_lines(&reap.evidence)).collect()
 }

@@ -1,4 +1,4 @@
-//! `explain deploy/NAME`: a workload's report, which a namespace's `view` role can read.
+//! `explain deploy/NAME`: a workload's replicas, and its report, which a namespace's `view` role can read.
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
@@ -6,12 +6,14 @@ use k8s_openapi::api::batch::v1::{CronJob, Job};
 use kube::core::ApiResource;
 use serde::Serialize;
 
+use super::replicas::Replicas;
+use super::restarts;
 use crate::api::diagnosis::Verdict;
-use crate::api::evidence::Evidence;
-use crate::api::report::{Incident, Recovery, ReportStatus};
+use crate::api::report::{Incident, Recovery, ReportStatus, Restart};
 use crate::api::stack::StackGroup;
-use crate::cli::output;
-use crate::client::past;
+use crate::cli::connect::AgentClient;
+use crate::cli::output::Diagnoses;
+use crate::client::{agents, past};
 use crate::k8s::{Connection, get};
 use crate::objects::meta::Object;
 use crate::text::{count, span};
@@ -22,24 +24,42 @@ pub struct Explanation {
     workload: String,
     #[serde(flatten)]
     status: ReportStatus,
+    #[serde(flatten)]
+    pub replicas: Replicas,
+}
+
+/// With kubectl's short names.
+fn kinds() -> [(&'static str, ApiResource); 6] {
+    [
+        ("deploy", ApiResource::erase::<Deployment>(&())),
+        ("sts", ApiResource::erase::<StatefulSet>(&())),
+        ("ds", ApiResource::erase::<DaemonSet>(&())),
+        ("cj", ApiResource::erase::<CronJob>(&())),
+        ("job", ApiResource::erase::<Job>(&())),
+        ("rs", ApiResource::erase::<ReplicaSet>(&())),
+    ]
+}
+
+/// The first kind of which the namespace has a workload with this name, if it has no such pod.
+pub async fn kind_of_namesake(client: &AgentClient, name: &str) -> Option<ApiResource> {
+    let (api, namespace) = client.cluster.as_deref().zip(client.namespace(None))?;
+    agents::read_pod(api, &namespace, name).await.ok()?.is_none().then_some(())?;
+    for (_, kind) in kinds() {
+        if get(&api.slim::<Object>(&kind, Some(&namespace)), name).await.is_ok_and(|found| found.is_some()) {
+            return Some(kind);
+        }
+    }
+    None
 }
 
 /// The kind of workload that kubectl knows by this word, such as `deploy`, `Deployment` or `deployments.apps`.
 pub fn kind(word: &str) -> Option<ApiResource> {
-    let kinds = [
-        ("deploy", ApiResource::erase::<Deployment>(&())),
-        ("sts", ApiResource::erase::<StatefulSet>(&())),
-        ("ds", ApiResource::erase::<DaemonSet>(&())),
-        ("rs", ApiResource::erase::<ReplicaSet>(&())),
-        ("cj", ApiResource::erase::<CronJob>(&())),
-        ("job", ApiResource::erase::<Job>(&())),
-    ];
     let (word, group) = word.split_once('.').map_or((word, None), |(word, group)| (word, Some(group)));
     let is_meant = |(short, kind): &(&str, ApiResource)| {
         [short, &*kind.kind, &kind.plural].iter().any(|name| name.eq_ignore_ascii_case(word))
             && group.is_none_or(|group| group == kind.group)
     };
-    kinds.into_iter().find(is_meant).map(|(_, kind)| kind)
+    kinds().into_iter().find(is_meant).map(|(_, kind)| kind)
 }
 
 /// Only for a `built_in` kind can it tell why there is no report.
@@ -69,30 +89,43 @@ pub async fn gather(
         }
     }
     let status = report.and_then(|report| report.status).unwrap_or_default();
-    Ok(Explanation { namespace: namespace.into(), workload, status })
+    Ok(Explanation { namespace: namespace.into(), workload, status, replicas: Replicas::default() })
+}
+
+enum Entry<'a> {
+    Incident(&'a Incident),
+    Restart(&'a Restart),
 }
 
 impl Explanation {
     pub fn paragraphs(&self) -> Vec<Vec<String>> {
-        let Explanation { namespace, workload, status } = self;
+        [
+            vec![vec![format!("{} in namespace {}", self.workload, self.namespace)]],
+            self.replicas.paragraphs(),
+            self.report(),
+        ]
+        .concat()
+    }
+
+    fn report(&self) -> Vec<Vec<String>> {
+        let (status, diagnoses) = (&self.status, &mut Diagnoses::default());
         if *status == ReportStatus::default() {
             return vec![vec![
-                format!(
-                    "{workload} in namespace {namespace} has no report: none of its pods has been reaped, reported by a \
-                 dry run, or held while stuck, a suspect or undiagnosed."
-                ),
-                "For a pod that is hot now, run `top`, or `explain` with the pod's name.".into(),
+                "It has no report, as none of its pods has been reaped, been held in doubt, or restarted while hot."
+                    .into(),
             ]];
         }
-        let totals = format!(
-            "{workload} in namespace {namespace}: {} reaped, {} that a dry run would have reaped, {}, {} undiagnosed, and {} \
-             of a stuck pod. The latest, newest first:",
-            count(status.reaps, "pod"),
-            status.dry_runs,
-            count(status.suspects, "suspect"),
-            status.undiagnosed,
-            count(status.stuck_holds, "hold"),
-        );
+        let totals = [
+            (status.reaps, count(status.reaps, "pod") + " reaped"),
+            (status.dry_runs, format!("{} that a dry run would have reaped", status.dry_runs)),
+            (status.stuck_holds, count(status.stuck_holds, "hold") + " of a stuck pod"),
+            (status.suspects, count(status.suspects, "suspect")),
+            (status.undiagnosed, format!("{} undiagnosed", status.undiagnosed)),
+            (status.restarts, count(status.restarts, "restart") + " while hot"),
+        ];
+        let totals = Vec::from_iter(totals.into_iter().filter(|(number, _)| *number > 0).map(|(_, words)| words));
+        let totals = (!totals.is_empty())
+            .then(|| vec![format!("Its report has {}. The latest, newest first:", totals.join(", "))]);
         let lists = [("stuck", &status.longest_recoveries), ("suspect", &status.longest_suspect_recoveries)];
         let recoveries = Vec::from_iter(lists.into_iter().flat_map(|(verdict, list)| {
             list.iter().map(move |Recovery { time, pod, sign, seconds }| {
@@ -106,16 +139,19 @@ impl Explanation {
             format!("{} in {place}, the latest at {last_time}.", count(*incidents, "incident"))
         }));
         let places = Some(places).filter(|lines| !lines.is_empty());
-        places
-            .into_iter()
-            .chain([vec![totals]])
-            .chain(status.incidents.iter().map(paragraph))
-            .chain(recoveries)
-            .collect()
+        let incidents = status.incidents.iter().map(|incident| (incident.time, Entry::Incident(incident)));
+        let mut latest =
+            Vec::from_iter(incidents.chain(status.last_restarts.iter().map(|it| (it.time, Entry::Restart(it)))));
+        latest.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
+        let latest = latest.into_iter().map(|(_, entry)| match entry {
+            Entry::Incident(incident) => paragraph(incident, diagnoses),
+            Entry::Restart(restart) => restarts::paragraph(restart, diagnoses),
+        });
+        places.into_iter().chain(totals).chain(latest).chain(recoveries).collect()
     }
 }
 
-fn paragraph(incident: &Incident) -> Vec<String> {
+fn paragraph(incident: &Incident, diagnoses: &mut Diagnoses) -> Vec<String> {
     let Incident { time, pod, policy, action, node, evidence, hold, .. } = incident;
     let verb = match (hold, incident.dry_run) {
         _ if incident.verdict_if_held_in_doubt() == Some(Verdict::Suspect) => "was a suspect, and held,",
@@ -130,12 +166,6 @@ fn paragraph(incident: &Incident) -> Vec<String> {
         lines.push(format!("  Hold:    {}: {}.", hold.reason, hold.detail.trim_end_matches('.')));
         lines.push(format!("  Advice:  {}", hold.advice));
     }
-    lines.extend(evidence_lines(evidence));
+    lines.extend(diagnoses.with_evidence(evidence));
     lines
-}
-
-pub fn evidence_lines(evidence: &Evidence) -> Vec<String> {
-    let remedy = evidence.remedy.iter().map(|remedy| format!("  Remedy:  {remedy}"));
-    let diagnosis = evidence.diagnosis.iter().flat_map(output::diagnosis);
-    [format!("  Evidence: it {evidence}.")].into_iter().chain(remedy).chain(diagnosis).collect()
 }

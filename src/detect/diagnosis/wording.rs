@@ -99,7 +99,7 @@ fn working(sign: &ProgressSign, period: &HotPeriod) -> Diagnosis {
         reason: sign.sentence(),
         sign: Some(sign.name().into()),
         advice: has_load_risen
-            .then_some("Its load has risen: it needs more replicas or a higher CPU limit, not a restart."),
+            .then_some("Its load has risen, so a restart will not help. Run explain on its workload to see what will."),
         ..Diagnosis::default()
     }
 }

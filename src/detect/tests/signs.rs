@@ -160,7 +160,7 @@ fn a_pod_that_writes_more_than_a_log_is_working_whatever_else_it_shows() {
 }
 
 #[test]
-fn more_replicas_are_advised_only_if_more_comes_in() {
+fn the_advice_says_that_the_load_has_risen_only_if_more_comes_in() {
     let advice = |received_bytes: u64| {
         let asked = |server: &mut ScriptedPod, _| {
             server.latest.traffic.received_bytes += received_bytes;
@@ -170,6 +170,6 @@ fn more_replicas_are_advised_only_if_more_comes_in() {
         assert_eq!(diagnosis.verdict, Verdict::Working);
         diagnosis.advice
     };
-    assert!(advice(1_000_000).unwrap().contains("more replicas"));
+    assert!(advice(1_000_000).unwrap().contains("Its load has risen"));
     assert_eq!(advice(0), None);
 }
