@@ -137,6 +137,33 @@ tests:
       - alertname: CpuReaperSuspectPod
         eval_time: 27m
         exp_alerts: []
+  - name: CpuReaperRestartedWhileHot
+    interval: 1m
+    input_series:
+      - series: >-
+          cpu_reaper_restart_timestamp_seconds{namespace="shop", workload="Deployment/web", pod="a",
+          location="check (shop.js:4)"}
+        values: _x2 100x10 stale
+      - series: cpu_reaper_restart_timestamp_seconds{namespace="shop", workload="Deployment/web", pod="b"}
+        values: _x3 160x10 stale
+    alert_rule_test:
+      - alertname: CpuReaperRestartedWhileHot
+        eval_time: 1m
+        exp_alerts: []
+      - alertname: CpuReaperRestartedWhileHot
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: info, namespace: shop, workload: Deployment/web}
+            exp_annotations:
+              summary: A container of Deployment/web in shop restarted while it was hot.
+              description: >-
+                It was killed before any policy acted, most likely by its liveness probe.
+                It was running in check (shop.js:4).
+              action: Run the command for its last stack, and give that to the workload's owner.
+              command: kubectl cpu-reaper explain -n shop Deployment/web
+      - alertname: CpuReaperRestartedWhileHot
+        eval_time: 25m
+        exp_alerts: []
   - name: CpuReaperKillLoop
     interval: 1m
     input_series:
@@ -187,7 +214,7 @@ tests:
             exp_annotations:
               summary: Too many of a workload's replicas are at their CPU limit.
               description: Policy web holds 2 overloaded pods in shop.
-              action: Add replicas or raise the limit. The command lists the pods.
+              action: The command lists the pods. Run explain on their workload to see what it needs.
               command: kubectl cpu-reaper top -n shop
   - name: CpuReaperSwapUnfinished
     interval: 1m
@@ -457,7 +484,7 @@ tests:
             exp_annotations:
               summary: "Dry run: Too many of a workload's replicas are at their CPU limit."
               description: Policy cluster/dry holds 1 overloaded pods in shop.
-              action: Add replicas or raise the limit. The command lists the pods.
+              action: The command lists the pods. Run explain on their workload to see what it needs.
               command: kubectl cpu-reaper top -n shop
       - alertname: CpuReaperEvictionsRefused
         eval_time: 20m

@@ -41,7 +41,9 @@ def graph(title: str, description: str, unit: str, lines: dict[str, str], span: 
 
 
 def pods(title: str, description: str, unit: str, expression: str, value: str) -> table.Panel:
+    columns = ["namespace", "workload", "pod", "policy", "reason", "what", "location", "Value"]
     tidy: dict[str, object] = {"excludeByName": {"Time": True}, "renameByName": {"Value": value}}
+    tidy["indexByName"] = {name: index for index, name in enumerate(columns)}
     order: dict[str, object] = {"sort": [{"field": value, "desc": True}]}
     link = model.DynamicConfigValue(id_val="links", value=[{"title": "Show this pod", "url": POD_LINK}])
     return (
@@ -57,6 +59,27 @@ def pods(title: str, description: str, unit: str, expression: str, value: str) -
         .span(12)
         .height(9)
     )
+
+
+def incidents() -> table.Panel:
+    """Which workloads need their owners, and for which line."""
+
+    def pods_that(what: str, series: str) -> str:
+        return f'label_replace(count by (namespace, workload, location) ({series}), "what", "{what}", "", "")'
+
+    def in_range(metric: str, more: str = "") -> str:
+        return f"max_over_time(cpu_reaper_{metric}_timestamp_seconds{{{NAMESPACES}{more}}}[$__range])"
+
+    kinds = {
+        "reaped": in_range("reap", ', dry_run="false"'),
+        "would have been reaped": in_range("reap", ', dry_run="true"'),
+        "stuck and held": f"cpu_reaper_stuck_held{{{NAMESPACES}}}",
+        "suspect": f"cpu_reaper_suspect_held{{{NAMESPACES}}}",
+        "restarted while hot": in_range("restart"),
+    }
+    description = "Reaps and restarts in the time shown, and the pods that are stuck or suspects now."
+    expression = " or ".join(pods_that(what, series) for what, series in kinds.items())
+    return pods("Workloads that need their owner", description, "short", expression, "pods").span(24)
 
 
 def variable(label: str, series: str) -> dashboard.QueryVariable:
@@ -101,6 +124,7 @@ def fleet() -> dashboard.Dashboard:
     memory = f"max by (node) (process_resident_memory_bytes{{{AGENTS}}})"
     board = page("Fleet").with_variable(namespace.multi(True).include_all(True).all_value(".+"))
     for panel in [
+        incidents(),
         figure("Reaped", "Pods removed in the time shown.", reaps("done")),
         figure("Would have been reaped", "By dry runs, in the time shown.", reaps("dry_run")),
         figure("Unmeasured pods", "A runaway among these is missed.", count("cpu_reaper_pod_unmeasured", NAMESPACES)),

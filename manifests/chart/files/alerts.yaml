@@ -72,6 +72,20 @@ groups:
             It runs in {{ first . | label "location" }}.{{ end }}
           action: Delete the pod if it is stuck. Name the function in its annotation stuck-in or working-in.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
+      # One alert for a workload, however often its containers restart.
+      - alert: CpuReaperRestartedWhileHot
+        expr: count by (cluster, namespace, workload) (max_over_time(cpu_reaper_restart_timestamp_seconds[10m]))
+        labels:
+          severity: info
+        annotations:
+          summary: A container of {{ $labels.workload }} in {{ $labels.namespace }} restarted while it was hot.
+          description: >-
+            It was killed before any policy acted, most likely by its liveness probe.{{ with printf
+            "max_over_time(cpu_reaper_restart_timestamp_seconds{cluster=%q, namespace=%q, workload=%q,
+            location!=''}[10m])" $labels.cluster $labels.namespace $labels.workload | query }}
+            It was running in {{ first . | label "location" }}.{{ end }}
+          action: Run the command for its last stack, and give that to the workload's owner.
+          command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
       - alert: CpuReaperKillLoop
         expr: |
           sum by (cluster, namespace, policy) (increase(cpu_reaper_replacements_reaped_total[1h])) > 0
@@ -108,7 +122,7 @@ groups:
           summary: >-
             {{ if $labels.dry_run }}Dry run: {{ end }}Too many of a workload's replicas are at their CPU limit.
           description: Policy {{ $labels.policy }} holds {{ $value }} overloaded pods in {{ $labels.namespace }}.
-          action: Add replicas or raise the limit. The command lists the pods.
+          action: The command lists the pods. Run explain on their workload to see what it needs.
           command: kubectl cpu-reaper top -n {{ $labels.namespace }}
       - alert: CpuReaperSwapUnfinished
         expr: max by (cluster, namespace, pod, policy) (cpu_reaper_held{reason="swap_unfinished"})

@@ -21,6 +21,95 @@ data:
             "type": "prometheus",
             "uid": "${datasource}"
           },
+          "description": "Reaps and restarts in the time shown, and the pods that are stuck or suspects now.",
+          "fieldConfig": {
+            "defaults": {
+              "unit": "short"
+            },
+            "overrides": [
+              {
+                "matcher": {
+                  "id": "byName",
+                  "options": "pod"
+                },
+                "properties": [
+                  {
+                    "id": "links",
+                    "value": [
+                      {
+                        "title": "Show this pod",
+                        "url": "/d/cpu-reaper-pod?${datasource:queryparam}&${cluster:queryparam}&var-namespace=${__data.fields.namespace}&var-pod=${__data.fields.pod}"
+                      }
+                    ]
+                  }
+                ]
+              }
+            ]
+          },
+          "gridPos": {
+            "h": 9,
+            "w": 24,
+            "x": 0,
+            "y": 0
+          },
+          "id": 1,
+          "repeatDirection": "h",
+          "targets": [
+            {
+              "datasource": {
+                "type": "prometheus",
+                "uid": "${datasource}"
+              },
+              "expr": "label_replace(count by (namespace, workload, location) (max_over_time(cpu_reaper_reap_timestamp_seconds{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=~\"$namespace\", dry_run=\"false\"}[$__range])), \"what\", \"reaped\", \"\", \"\") or label_replace(count by (namespace, workload, location) (max_over_time(cpu_reaper_reap_timestamp_seconds{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=~\"$namespace\", dry_run=\"true\"}[$__range])), \"what\", \"would have been reaped\", \"\", \"\") or label_replace(count by (namespace, workload, location) (cpu_reaper_stuck_held{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=~\"$namespace\"}), \"what\", \"stuck and held\", \"\", \"\") or label_replace(count by (namespace, workload, location) (cpu_reaper_suspect_held{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=~\"$namespace\"}), \"what\", \"suspect\", \"\", \"\") or label_replace(count by (namespace, workload, location) (max_over_time(cpu_reaper_restart_timestamp_seconds{job=\"cpu-reaper\", cluster=\"$cluster\", namespace=~\"$namespace\"}[$__range])), \"what\", \"restarted while hot\", \"\", \"\")",
+              "format": "table",
+              "instant": true,
+              "range": false,
+              "refId": "A"
+            }
+          ],
+          "title": "Workloads that need their owner",
+          "transformations": [
+            {
+              "id": "organize",
+              "options": {
+                "excludeByName": {
+                  "Time": true
+                },
+                "indexByName": {
+                  "Value": 7,
+                  "location": 6,
+                  "namespace": 0,
+                  "pod": 2,
+                  "policy": 3,
+                  "reason": 4,
+                  "what": 5,
+                  "workload": 1
+                },
+                "renameByName": {
+                  "Value": "pods"
+                }
+              }
+            },
+            {
+              "id": "sortBy",
+              "options": {
+                "sort": [
+                  {
+                    "desc": true,
+                    "field": "pods"
+                  }
+                ]
+              }
+            }
+          ],
+          "transparent": false,
+          "type": "table"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "${datasource}"
+          },
           "description": "Pods removed in the time shown.",
           "fieldConfig": {
             "defaults": {
@@ -33,9 +122,9 @@ data:
             "h": 4,
             "w": 6,
             "x": 0,
-            "y": 0
+            "y": 9
           },
-          "id": 1,
+          "id": 2,
           "repeatDirection": "h",
           "targets": [
             {
@@ -71,9 +160,9 @@ data:
             "h": 4,
             "w": 6,
             "x": 6,
-            "y": 0
+            "y": 9
           },
-          "id": 2,
+          "id": 3,
           "repeatDirection": "h",
           "targets": [
             {
@@ -109,9 +198,9 @@ data:
             "h": 4,
             "w": 6,
             "x": 12,
-            "y": 0
+            "y": 9
           },
-          "id": 3,
+          "id": 4,
           "repeatDirection": "h",
           "targets": [
             {
@@ -147,9 +236,9 @@ data:
             "h": 4,
             "w": 6,
             "x": 18,
-            "y": 0
+            "y": 9
           },
-          "id": 4,
+          "id": 5,
           "repeatDirection": "h",
           "targets": [
             {
@@ -202,9 +291,9 @@ data:
             "h": 9,
             "w": 12,
             "x": 0,
-            "y": 4
+            "y": 13
           },
-          "id": 5,
+          "id": 6,
           "repeatDirection": "h",
           "targets": [
             {
@@ -226,6 +315,16 @@ data:
               "options": {
                 "excludeByName": {
                   "Time": true
+                },
+                "indexByName": {
+                  "Value": 7,
+                  "location": 6,
+                  "namespace": 0,
+                  "pod": 2,
+                  "policy": 3,
+                  "reason": 4,
+                  "what": 5,
+                  "workload": 1
                 },
                 "renameByName": {
                   "Value": "window filled"
@@ -281,9 +380,9 @@ data:
             "h": 9,
             "w": 12,
             "x": 12,
-            "y": 4
+            "y": 13
           },
-          "id": 6,
+          "id": 7,
           "repeatDirection": "h",
           "targets": [
             {
@@ -305,6 +404,16 @@ data:
               "options": {
                 "excludeByName": {
                   "Time": true
+                },
+                "indexByName": {
+                  "Value": 7,
+                  "location": 6,
+                  "namespace": 0,
+                  "pod": 2,
+                  "policy": 3,
+                  "reason": 4,
+                  "what": 5,
+                  "workload": 1
                 },
                 "renameByName": {
                   "Value": "held"
@@ -346,9 +455,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 0,
-            "y": 13
+            "y": 22
           },
-          "id": 7,
+          "id": 8,
           "repeatDirection": "h",
           "targets": [
             {
@@ -388,9 +497,9 @@ data:
             "h": 8,
             "w": 12,
             "x": 12,
-            "y": 13
+            "y": 22
           },
-          "id": 8,
+          "id": 9,
           "repeatDirection": "h",
           "targets": [
             {
@@ -416,9 +525,9 @@ data:
             "h": 1,
             "w": 24,
             "x": 0,
-            "y": 21
+            "y": 30
           },
-          "id": 9,
+          "id": 10,
           "panels": [],
           "title": "Agent health",
           "type": "row"
@@ -443,9 +552,9 @@ data:
             "h": 8,
             "w": 6,
             "x": 0,
-            "y": 22
+            "y": 31
           },
-          "id": 10,
+          "id": 11,
           "repeatDirection": "h",
           "targets": [
             {
@@ -485,9 +594,9 @@ data:
             "h": 8,
             "w": 6,
             "x": 6,
-            "y": 22
+            "y": 31
           },
-          "id": 11,
+          "id": 12,
           "repeatDirection": "h",
           "targets": [
             {
@@ -527,9 +636,9 @@ data:
             "h": 8,
             "w": 6,
             "x": 12,
-            "y": 22
+            "y": 31
           },
-          "id": 12,
+          "id": 13,
           "repeatDirection": "h",
           "targets": [
             {
@@ -569,9 +678,9 @@ data:
             "h": 8,
             "w": 6,
             "x": 18,
-            "y": 22
+            "y": 31
           },
-          "id": 13,
+          "id": 14,
           "repeatDirection": "h",
           "targets": [
             {

@@ -75,6 +75,22 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: CpuReaperRestartedWhileHot
+      annotations:
+        action: Run the command for its last stack, and give that to the workload's
+          owner.
+        command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload
+          }}
+        description: It was killed before any policy acted, most likely by its liveness
+          probe.{{ with printf "max_over_time(cpu_reaper_restart_timestamp_seconds{cluster=%q,
+          namespace=%q, workload=%q, location!=''}[10m])" $labels.cluster $labels.namespace
+          $labels.workload | query }} It was running in {{ first . | label "location"
+          }}.{{ end }}
+        summary: A container of {{ $labels.workload }} in {{ $labels.namespace }} restarted
+          while it was hot.
+      expr: count by (cluster, namespace, workload) (max_over_time(cpu_reaper_restart_timestamp_seconds[10m]))
+      labels:
+        severity: info
     - alert: CpuReaperKillLoop
       annotations:
         action: Roll back the workload's last change, or raise its limit. The command
@@ -99,7 +115,8 @@ spec:
         severity: warning
     - alert: CpuReaperOverloadHold
       annotations:
-        action: Add replicas or raise the limit. The command lists the pods.
+        action: The command lists the pods. Run explain on their workload to see what
+          it needs.
         command: kubectl cpu-reaper top -n {{ $labels.namespace }}
         description: Policy {{ $labels.policy }} holds {{ $value }} overloaded pods
           in {{ $labels.namespace }}.
