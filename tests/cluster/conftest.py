@@ -2,8 +2,9 @@ import itertools
 import os
 
 import pytest
+import yaml
 from fleet import Fleet
-from installs import Kustomize, agent_pod
+from installs import MANIFESTS, Kustomize, agent_pod
 from support import OUR_CRD, grant, install_crd, kubeconfig, remove_crd
 
 from testbed import IS_VIRTUAL, NODE, STATE, api, until
@@ -69,5 +70,18 @@ def daemon_set():
     agent_pod()
     yield
     tool.uninstall()
+    remove_crd()
+    install_crd(OUR_CRD)
+
+
+@pytest.fixture
+def inspected(tmp_path):
+    """The agents with the inspector, as the Kustomize component installs it."""
+    manifests = "../" * len(tmp_path.parents) + str(MANIFESTS)
+    overlay = {"resources": [manifests], "components": [f"{manifests}/components/inspector"]}
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+    api.kubectl("apply", "-k", tmp_path)
+    yield
+    Kustomize(None).uninstall()
     remove_crd()
     install_crd(OUR_CRD)

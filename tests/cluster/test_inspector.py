@@ -6,9 +6,8 @@ import signal
 from pathlib import Path
 
 import pytest
-import yaml
-from installs import HOME, MANIFESTS, Kustomize, agent_pod, agent_url
-from support import OUR_CRD, cli, events, install_crd, remove_crd, running
+from installs import HOME, agent_pod, agent_url
+from support import cli, events, running
 
 from testbed import api, until
 from testbed.agent import fetch, series
@@ -21,18 +20,6 @@ pytestmark = pytest.mark.alone
 
 LOOPS = {"go": "hot-go watch", "python": "hot-python parse"}
 BUSY_ONES = {"counting": "hot-python count", "polling": "hot-c poll_datagrams"}
-
-
-@pytest.fixture
-def inspected(tmp_path):
-    manifests = "../" * len(tmp_path.parents) + str(MANIFESTS)
-    overlay = {"resources": [manifests], "components": [f"{manifests}/components/inspector"]}
-    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
-    api.kubectl("apply", "-k", tmp_path)
-    yield
-    Kustomize(None).uninstall()
-    remove_crd()
-    install_crd(OUR_CRD)
 
 
 def process_of(command):
