@@ -101,6 +101,11 @@ impl Episode {
         self.findings.last().filter(|finding| finding.reason.is_none())
     }
 
+    /// Whether it was hot only with the CPU time that a full node withheld.
+    pub fn was_starved(&self) -> bool {
+        self.findings.iter().any(|finding| finding.evidence.starved_millicores.is_some())
+    }
+
     /// The last sample's use, if it was measured.
     fn measure<'a>(&self, tracker: &'a PodTracker) -> Option<(&'a Basis, CounterDelta)> {
         let selected = tracker.policies.iter().find(|selected| selected.policy.id == self.policy.id)?;
@@ -110,17 +115,21 @@ impl Episode {
 
     fn extend_trace(&mut self, tracker: &PodTracker) -> Option<&Trace> {
         self.trace.as_ref()?;
-        let (_, delta) = self.measure(tracker)?;
-        self.trace.as_mut()?.push(tracker.length, delta.used);
+        let (basis, delta) = self.measure(tracker)?;
+        self.trace.as_mut()?.push(tracker.length, delta.used, basis.threshold.counted(&delta));
         self.trace.as_ref()
     }
 
-    /// A streak outlasts its last hot sample by up to a check interval, which is not counted.
+    /// A streak outlasts its last hot sample by up to a check interval, which is not counted. As in the rule, use can
+    /// include the time that a pod waited on a full node.
     fn lengthen(&mut self, tracker: &PodTracker, selected: &PolicyWindows) {
         selected.windows[self.window].basis.iter().for_each(|basis| self.cgroups.clone_from(&basis.cgroups));
         let Some((basis, delta)) = self.measure(tracker) else { return };
         let threshold = basis.cpu.cores() * basis.threshold_percent() / 100.0;
-        if delta.throttled > 0 || delta.used as f64 >= SURELY_COOL * threshold * tracker.length as f64 {
+        if delta.throttled > 0
+            || basis.threshold.counted(&delta) as f64 >= SURELY_COOL * threshold * tracker.length as f64
+            || self.length == 0
+        {
             let container = selected.windows[self.window].container;
             let by_percent =
                 selected.windows.iter().find(|window| window.container == container && window.threshold_cpu.is_none());

@@ -6,15 +6,25 @@ use crate::model::units::{Cpu, Nanos, seconds};
 /// A point averages this share of the time since the last change of state, so a week takes about 400 points.
 const POINT_SHARE: f64 = 1.0 / 30.0;
 
+#[derive(Clone, Copy, Debug)]
+pub struct Point {
+    /// The seconds since the episode began.
+    pub at: f32,
+    /// The cores in use then.
+    pub used: f32,
+    /// The same with the cores that a full node withheld, if the policy counts those.
+    pub counted: f32,
+}
+
 #[derive(Debug, Default)]
 pub struct Trace {
-    /// The seconds since the episode began, and the cores in use then.
-    pub points: Vec<(f32, f32)>,
+    pub points: Vec<Point>,
     /// The seconds at which the point that is being filled begins, and at which it ends so far.
     from: f64,
     to: f64,
-    /// The seconds of CPU in that point.
+    /// The seconds of CPU in that point, as used and as counted.
     used: f64,
+    counted: f64,
     /// When the episode began or ended.
     changed: f64,
 }
@@ -25,8 +35,8 @@ impl Trace {
         let columns = plot.columns();
         let width = seconds(plot.span()) / columns.len() as f64;
         let point = |(back, percent): (usize, &Option<u16>)| {
-            let cores = f64::from((*percent)?) / 100.0 * basis.cores();
-            Some(((age - (back as f64 + 0.5) * width) as f32, cores as f32))
+            let used = (f64::from((*percent)?) / 100.0 * basis.cores()) as f32;
+            Some(Point { at: (age - (back as f64 + 0.5) * width) as f32, used, counted: used })
         };
         let mut points = Vec::from_iter(columns.iter().rev().enumerate().map_while(point));
         points.reverse();
@@ -34,7 +44,8 @@ impl Trace {
     }
 
     /// Takes a sample's length and CPU time, in nanoseconds.
-    pub fn push(&mut self, length: Nanos, used: Nanos) {
+    pub fn push(&mut self, length: Nanos, used: Nanos, counted: Nanos) {
+        self.counted += seconds(counted);
         (self.to, self.used) = (self.to + seconds(length), self.used + seconds(used));
         if self.to - self.from >= (self.from - self.changed) * POINT_SHARE {
             self.finish_point();
@@ -54,8 +65,9 @@ impl Trace {
 
     fn finish_point(&mut self) {
         if self.to > self.from {
-            self.points.push((self.from.midpoint(self.to) as f32, (self.used / (self.to - self.from)) as f32));
-            (self.from, self.used) = (self.to, 0.0);
+            let [used, counted] = [self.used, self.counted].map(|time| (time / (self.to - self.from)) as f32);
+            self.points.push(Point { at: self.from.midpoint(self.to) as f32, used, counted });
+            (self.from, self.used, self.counted) = (self.to, 0.0, 0.0);
         }
     }
 }

@@ -1,5 +1,6 @@
 """Makes recordings and replays them. Times are seconds from the recording's start."""
 
+import gzip
 import json
 import subprocess
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from server import BINARY
 
 from benches.replay import ABSENT, GROWTH, WHOLE, frame, samples
 from benches.tsdb import numbers
+from testbed import ROOT
 
 LIMIT_MILLICORES = 500
 PODS_OF_A_NODE = 100
@@ -92,3 +94,16 @@ def report(file, policies, *flags):
 def save(folder, pods, **options):
     (file := folder / "history.rec").write_bytes(recording(pods, **options))
     return file
+
+
+def unpack(folder, name):
+    """One of the recordings of real programs. Their namespace is zoo."""
+    (file := folder / f"{name}.rec").write_bytes(
+        gzip.decompress((ROOT / f"tests/recordings/{name}.rec.gz").read_bytes())
+    )
+    return file
+
+
+def zoo_policy(**spec):
+    usual = {"forSeconds": 20, "thresholdPercent": 70, "scope": "Container", "budget": {"maxPerHour": 1000}}
+    return policy(**usual | spec)

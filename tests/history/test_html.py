@@ -6,7 +6,7 @@ import re
 
 import pytest
 from browser import Browser
-from recordings import Pod, policy, replay, save
+from recordings import Pod, policy, replay, save, unpack, zoo_policy
 from series import CALM, PINNED, between
 
 FOREVER = 10**9
@@ -22,10 +22,11 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
-    """Opens the page of a replay, and checks what must hold for any page."""
+    """Opens the page of a replay, and checks what must hold for any page. `pods` can be a recording's name."""
 
     def opened(pods, *flags, rules=None, **options):
-        done = replay(save(tmp_path, pods, **options), [rules or policy()], "-A", "-ohtml", *flags)
+        file = unpack(tmp_path, pods) if isinstance(pods, str) else save(tmp_path, pods, **options)
+        done = replay(file, [rules or policy()], "-A", "-ohtml", *flags)
         assert done.returncode == 0, done.stderr
         (page := tmp_path / "page.html").write_text(done.stdout)
         assert page.stat().st_size < 5e6
@@ -42,6 +43,7 @@ def show(browser, tmp_path):
         assert [url for url in requests if url != "data:,"] == [page.as_uri()]
         assert not browser.seen("Log.entryAdded") and not browser.seen("Runtime.exceptionThrown")
         assert browser.texts("script, img, iframe, a:not([href^='#chart-']), [onerror], [onload]") == []
+        return file
 
     return opened
 
@@ -190,3 +192,11 @@ def test_no_line_of_the_yaml_wraps_on_a_phone(show, browser):
         return browser.each("pre", "each.scrollHeight")
 
     assert height(340) == height(760)
+
+
+def test_a_pod_on_a_full_node_has_its_threshold_and_a_line_for_what_it_waited_for(show, browser):
+    show("starved", rules=zoo_policy(onlyIfStuck=True))
+    cards = browser.texts(".episode")
+    assert not [card for card in cards if "threshold 0m" in card or re.search(r"(for|after) 0 s", card)]
+    has_line = browser.each(".episode", """each.querySelector('[stroke="#0F766E"]') != null""")
+    assert has_line == ["on a full node" in card for card in cards] and sum(has_line) >= 6

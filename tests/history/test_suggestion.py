@@ -1,17 +1,14 @@
 """The summary by workload, and the policy that --sweep suggests. Each suggestion is put to the test by replaying it."""
 
-import gzip
 import json
 import random
 import subprocess
 
 import pytest
 import yaml
-from recordings import Pod, cluster_policy, policy, replay, report, save
+from recordings import Pod, cluster_policy, policy, replay, report, save, unpack, zoo_policy
 from series import CALM, SPAN, Cluster, Container, between
 from server import BINARY, Server, reaped
-
-from testbed import ROOT
 
 FOREVER = 10**9
 SWEEP = ["--sweep-threshold=90", "--sweep-for=10m"]
@@ -133,7 +130,7 @@ def test_any_suggestion_replays_to_what_it_promises(tmp_path, seed):
 
 
 def test_under_only_if_stuck_the_promise_is_what_the_diagnosis_allows(tmp_path):
-    (file := tmp_path / "zoo.rec").write_bytes(gzip.decompress((ROOT / "tests/recordings/zoo-1.rec.gz").read_bytes()))
+    file = unpack(tmp_path, "zoo-1")
     rules = policy(namespace="zoo", onlyIfStuck=True, forSeconds=20, thresholdPercent=70, scope="Container")
     (suggestion,) = report(file, [rules], *SWEEP)["suggestions"]
     found = report(file, suggestion["yaml"])
@@ -247,3 +244,12 @@ def test_a_promise_with_only_undiagnosed_pods_does_not_begin_with_no_reaps(tmp_p
     file = save(tmp_path, [Pod("shop", "hot", between(300, FOREVER))])
     (suggestion,) = report(file, [policy(namespace="shop", onlyIfStuck=True)], *SWEEP)["suggestions"]
     assert suggestion["yaml"].startswith("# Replayed, this policy reaps up to 1 pod, if found stuck.\napiVersion")
+
+
+def test_an_episode_on_a_full_node_is_as_long_as_the_rule_found_it(tmp_path):
+    found = report(unpack(tmp_path, "starved"), [zoo_policy(onlyIfStuck=True)], "-A")
+    longest = {each["workload"].partition("/")[2]: each["longestSeconds"] for each in found["workloads"]}
+    starved = [each for each in found["holds"] + found["reaps"] if "starvedMillicores" in each["evidence"]]
+    assert len(starved) >= 6
+    for each in starved:
+        assert longest[each["pod"]] >= each["evidence"]["durationSeconds"] >= 20, each["pod"]

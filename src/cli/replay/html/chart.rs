@@ -15,6 +15,7 @@ const FONT: (&str, u32) = ("sans-serif", 30);
 // The style sheet finds each part by its colour, to give it that of the theme. It also sets the size of the text, which
 // is largest on a phone, so the margins leave room for that.
 const USE: RGBColor = RGBColor(0x25, 0x63, 0xeb);
+const COUNTED: RGBColor = RGBColor(0x0f, 0x76, 0x6e);
 const LIMIT: RGBColor = RGBColor(0x1f, 0x29, 0x37);
 const THRESHOLD: RGBColor = RGBColor(0xb4, 0x53, 0x09);
 const REAP: RGBColor = RGBColor(0xdc, 0x26, 0x26);
@@ -32,19 +33,21 @@ pub fn render(episode: &Episode) -> Result<String> {
     let marked = finding.map_or(0.0, |finding| finding.time.duration_since(episode.began).as_secs_f64());
     let until = if episode.ending.is_by_itself() { f64::MAX } else { marked * LONGEST_PLATEAU };
     let points = episode.trace.iter().flat_map(|trace| &trace.points);
-    let points = points.map(|(at, cores)| (f64::from(*at), f64::from(*cores) * 1000.0));
-    let mut points = Vec::from_iter(points.take_while(|(at, _)| *at <= until));
-    let to = points.last().map_or(0.0, |(at, _)| *at).max(marked).max(1.0);
-    let from = points.first().map_or(0.0, |(at, _)| *at).clamp(-to / 3.0, 0.0);
-    points.retain(|(at, _)| *at >= from);
+    let mut points = Vec::from_iter(points.take_while(|point| f64::from(point.at) <= until));
+    let to = points.last().map_or(0.0, |point| f64::from(point.at)).max(marked).max(1.0);
+    let from = points.first().map_or(0.0, |point| f64::from(point.at)).clamp(-to / 3.0, 0.0);
+    points.retain(|point| f64::from(point.at) >= from);
     let (unit, unit_name) = match to {
         ..180.0 => (1.0, "seconds"),
         ..10_800.0 => (60.0, "minutes"),
         _ => (3600.0, "hours"),
     };
-    points.iter_mut().for_each(|(at, _)| *at /= unit);
+    let place = |at: f32, cores: f32| (f64::from(at) / unit, f64::from(cores) * 1000.0);
+    let used = Vec::from_iter(points.iter().map(|point| place(point.at, point.used)));
+    points.retain(|point| point.at >= 0.0 && episode.was_starved());
+    let counted = Vec::from_iter(points.iter().map(|point| place(point.at, point.counted)));
     let levels = levels(episode);
-    let top = 1.3 * points.iter().map(|(_, used)| *used).fold(millicores(levels[0].0).max(1.0), f64::max);
+    let top = 1.3 * used.iter().chain(&counted).map(|(_, cpu)| *cpu).fold(millicores(levels[0].0).max(1.0), f64::max);
 
     let mut svg = String::new();
     let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
@@ -72,7 +75,8 @@ pub fn render(episode: &Episode) -> Result<String> {
         let line = [(from / unit, millicores(*cpu)), (to / unit, millicores(*cpu))];
         chart.draw_series(LineSeries::new(line, colour.stroke_width(2)))?;
     }
-    chart.draw_series(AreaSeries::new(points, 0.0, USE.mix(0.14)).border_style(USE.stroke_width(5)))?;
+    chart.draw_series(AreaSeries::new(used, 0.0, USE.mix(0.14)).border_style(USE.stroke_width(5)))?;
+    chart.draw_series(LineSeries::new(counted, COUNTED.stroke_width(4)))?;
     let (word, colour) = if episode.reap().is_some() { ("reap", REAP) } else { ("hold", HOLD) };
     let moment = marked / unit;
     chart.draw_series(LineSeries::new([(moment, 0.0), (moment, top)], colour.stroke_width(4)))?;
