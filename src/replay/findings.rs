@@ -64,6 +64,15 @@ impl Finding {
             counted_under: WorkloadName::of(pod),
         }
     }
+
+    pub fn verdict(&self) -> Verdict {
+        self.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict).unwrap_or_default()
+    }
+
+    /// Whether it is a hold for want of a verdict. A suspect's hold has the same reason, and does not count.
+    pub fn is_undiagnosed(&self) -> bool {
+        self.reason == Some(Reason::Undiagnosed.name()) && self.verdict() == Verdict::Unknown
+    }
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -72,26 +81,23 @@ pub struct Findings {
     pub reaps: Vec<Finding>,
     /// The first of each pod, policy and reason, and the first as a suspect.
     pub holds: Vec<Finding>,
+    /// A hold of each pod that only the lack of a diagnosis kept from being reaped, in order of name.
+    #[serde(skip)]
+    pub undiagnosed: Vec<Finding>,
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
     pub pods_seen: u64,
 }
 
 impl Findings {
-    /// The first such hold of each pod that only the lack of a diagnosis kept from being reaped, in order of name.
-    pub fn undiagnosed(&self) -> Vec<&Finding> {
-        self.first_holds(self.suspects(), |hold| hold.reason == Some(Reason::Undiagnosed.name()))
-    }
-
-    /// The same for the suspects that were not reaped.
+    /// The first hold as a suspect of each pod that was not reaped, in order of name.
     pub fn suspects(&self) -> Vec<&Finding> {
-        self.first_holds(Vec::new(), |hold| {
-            hold.evidence.diagnosis.as_ref().is_some_and(|it| it.verdict == Verdict::Suspect)
-        })
+        self.first_holds(|hold| hold.verdict() == Verdict::Suspect)
     }
 
-    fn first_holds(&self, left_out: Vec<&Finding>, is_wanted: fn(&Finding) -> bool) -> Vec<&Finding> {
-        let mut counted: HashSet<&Uid> = self.reaps.iter().chain(left_out).map(|finding| &finding.uid).collect();
+    /// The first wanted hold of each pod that was not reaped, in order of name.
+    pub fn first_holds(&self, is_wanted: impl Fn(&Finding) -> bool) -> Vec<&Finding> {
+        let mut counted: HashSet<&Uid> = self.reaps.iter().map(|finding| &finding.uid).collect();
         let mut holds = Vec::from_iter(self.holds.iter().filter(|hold| is_wanted(hold) && counted.insert(&hold.uid)));
         holds.sort_by_key(|hold| (&hold.namespace, &hold.pod));
         holds

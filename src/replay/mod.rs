@@ -8,6 +8,7 @@ mod events;
 pub mod findings;
 mod frame;
 pub mod namespaces;
+mod past;
 pub mod prometheus;
 mod recorder;
 pub mod recording;

@@ -13,13 +13,13 @@ use super::coverage::Coverage;
 use super::episodes::{Episodes, OpenEpisodes};
 use super::findings::{Finding, Findings};
 use super::namespaces::{EVERY_NAMESPACE, copy_in, lacks_namespace_labels};
+use super::past::Past;
 use super::{HistoryEvent, NodeFacts, StreamId};
 use crate::api::spec::Spec;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::decision::{Decision, Outcome};
-use crate::model::hold::Reason;
 use crate::model::namespace::Namespace;
 use crate::model::pod::{Pod, Uid};
 use crate::model::policy::Policy;
@@ -28,26 +28,6 @@ use crate::model::units::{Now, nanos};
 use crate::remediate::InMemoryCluster;
 use crate::remediate::RemediationQueue;
 use crate::remediate::run_task;
-
-/// What has happened to a pod. It is kept when the pod goes, which may only be a gap in the history.
-#[derive(Default)]
-struct Past {
-    reaped: bool,
-    /// The policy and the reason of each hold, and whether the pod was a suspect then.
-    holds: HashSet<(String, &'static str, bool)>,
-    /// Its hold while a sign had yet to last long enough. An agent says nothing of that, as the verdict soon follows.
-    /// In a recording it may never, as the pod was reaped under a shorter `forSeconds`.
-    pending: Option<Finding>,
-}
-
-impl Past {
-    /// Whether only the lack of a diagnosis kept the pod from being reaped.
-    fn is_undiagnosed(&self) -> bool {
-        let was_held = self.holds.iter().any(|(_, reason, _)| *reason == Reason::Undiagnosed.name());
-        let was_suspect = self.holds.iter().any(|(.., was_suspect)| *was_suspect);
-        !self.reaped && !was_suspect && (was_held || self.pending.is_some())
-    }
-}
 
 /// How many findings a rehearsal has made.
 pub struct Counts {
@@ -128,7 +108,7 @@ impl Rehearsal {
         Counts {
             reaps: self.past.values().filter(|past| past.reaped).count(),
             holds: self.past.values().map(|past| past.holds.len()).sum(),
-            undiagnosed: self.past.values().filter(|past| past.is_undiagnosed()).count(),
+            undiagnosed: self.past.values().filter(|past| past.undiagnosed().is_some()).count(),
         }
     }
 
@@ -141,8 +121,9 @@ impl Rehearsal {
         while let Some((_, node)) = self.nodes.pop_first() {
             self.close(node);
         }
-        let unreported = self.past.into_values().filter(|past| !past.reaped && past.holds.is_empty());
-        self.findings.holds.extend(unreported.filter_map(|past| past.pending));
+        self.findings.undiagnosed = self.past.values().filter_map(Past::undiagnosed).cloned().collect();
+        self.findings.undiagnosed.sort_by(|a, b| (&a.namespace, &a.pod).cmp(&(&b.namespace, &b.pod)));
+        self.findings.holds.extend(self.past.values().filter_map(Past::unreported).cloned());
         self.findings.holds.sort_by_key(|hold| hold.time);
         let mut details = self.details.unwrap_or_default();
         details.coverage.finish();
@@ -228,7 +209,7 @@ impl Rehearsal {
             let Some(outcome) = candidate.diagnosis_hold().map(Outcome::Held) else { continue };
             let decision = Decision { candidate: candidate.clone(), workload: None, dry_run: false, outcome };
             let past = self.past.entry(candidate.pod.uid.clone()).or_default();
-            past.pending = Some(Finding::new(&decision, &node.facts.name, now.wall));
+            past.pending = Some(Box::new(Finding::new(&decision, &node.facts.name, now.wall)));
         }
         for decision in node.decide(&candidates, &self.cluster, now) {
             self.cluster.remember(&decision);
@@ -237,6 +218,8 @@ impl Rehearsal {
                 state.episodes.add_hold(&policy.id, hold.reason);
             }
             let past = self.past.entry(pod.uid.clone()).or_default();
+            let hold = decision.hold().map(|_| Finding::new(&decision, &node.facts.name, now.wall));
+            hold.iter().for_each(|hold| past.follow_diagnosis(hold));
             let list = match &decision.outcome {
                 Outcome::Reaped { .. } => {
                     past.reaped = true;

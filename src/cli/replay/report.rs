@@ -117,7 +117,7 @@ impl Report {
             workloads: summarize(&findings, &episodes),
             pods_selected: coverage.selected(),
             pods_evaluated: coverage.evaluated(),
-            pods_undiagnosed: findings.undiagnosed().len(),
+            pods_undiagnosed: findings.undiagnosed.len(),
             pods_suspect: findings.suspects().len(),
             not_evaluated,
             sweep: sweep.cells(),
@@ -149,7 +149,7 @@ impl Report {
 }
 
 fn undiagnosed_note(findings: &Findings) -> Option<String> {
-    let holds = Some(findings.undiagnosed()).filter(|holds| !holds.is_empty())?;
+    let holds = Some(&findings.undiagnosed).filter(|holds| !holds.is_empty())?;
     let pods = Vec::from_iter(holds.iter().map(|hold| format!("{}/{}", hold.namespace, hold.pod)));
     Some(format!(
         "{} ({}) stayed hot and could not be diagnosed from this history; any that an agent finds stuck would be reaped too",

@@ -35,7 +35,7 @@ impl Promise {
         Promise {
             caught: count_under(policy, &findings.reaps),
             needless: episodes.iter().filter(|each| each.policy.id == *policy && each.is_needless_reap()).count(),
-            undiagnosed: count_under(policy, findings.undiagnosed()),
+            undiagnosed: count_under(policy, &findings.undiagnosed),
             caught_with_exceptions: None,
         }
     }

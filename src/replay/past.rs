@@ -1,0 +1,90 @@
+//! What has happened to one pod in a rehearsal. It is kept when the pod goes, which may only be a gap in the history.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use super::findings::Finding;
+use crate::api::diagnosis::Verdict;
+
+#[derive(Default)]
+pub struct Past {
+    pub reaped: bool,
+    /// The policy and the reason of each hold, and whether the pod was a suspect then.
+    pub holds: HashSet<(String, &'static str, bool)>,
+    /// Its hold while a sign had yet to last long enough. An agent says nothing of that, as the verdict soon follows.
+    /// In a recording it may never, as the pod was reaped under a shorter `forSeconds`.
+    pub pending: Option<Box<Finding>>,
+    /// Its first hold as undiagnosed in an episode that has had no other verdict than unknown.
+    undiagnosed: Option<Box<Finding>>,
+    /// When it was last held with another verdict.
+    diagnosed_at: Option<Timestamp>,
+}
+
+impl Past {
+    /// Takes each hold as it begins.
+    pub fn follow_diagnosis(&mut self, hold: &Finding) {
+        let is_in_this_episode =
+            |time: Timestamp| hold.time.duration_since(time).as_secs().unsigned_abs() <= hold.evidence.duration_seconds;
+        if hold.verdict() != Verdict::Unknown {
+            self.diagnosed_at = Some(hold.time);
+            self.undiagnosed.take_if(|earlier| is_in_this_episode(earlier.time));
+        } else if hold.is_undiagnosed() && !self.diagnosed_at.is_some_and(is_in_this_episode) {
+            self.undiagnosed.get_or_insert_with(|| Box::new(hold.clone()));
+        }
+    }
+
+    /// The pending hold, if nothing else was decided about the pod.
+    pub fn unreported(&self) -> Option<&Finding> {
+        self.pending.as_deref().filter(|_| !self.reaped && self.holds.is_empty())
+    }
+
+    /// Its hold, if only the lack of a diagnosis kept it from being reaped. Suspects are counted apart.
+    pub fn undiagnosed(&self) -> Option<&Finding> {
+        let was_suspect = self.holds.iter().any(|(.., was_suspect)| *was_suspect);
+        let hold = self.undiagnosed.as_deref().or(self.unreported());
+        hold.filter(|hold| hold.is_undiagnosed() && !self.reaped && !was_suspect)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::diagnosis::Diagnosis;
+    use crate::api::diagnosis::Verdict::{Stuck, Unknown, Working};
+    use crate::fixtures::{candidate, policy, replica};
+    use crate::model::decision::{Decision, Outcome};
+    use crate::model::hold::Hold;
+
+    /// A hold at the second `at`, of a pod that has been hot for `hot_for` seconds.
+    fn hold((at, hot_for, verdict): (i64, u64, Verdict)) -> Finding {
+        let mut candidate = candidate(replica("web", 0), &policy(json!({"onlyIfStuck": true})));
+        candidate.evidence.duration_seconds = hot_for;
+        candidate.evidence.diagnosis = Some(Diagnosis { verdict, ..Diagnosis::default() });
+        let outcome = Outcome::Held(candidate.diagnosis_hold().unwrap_or_else(Hold::paused));
+        let decision = Decision { candidate, workload: None, dry_run: false, outcome };
+        Finding::new(&decision, "node", Timestamp::from_second(at).unwrap())
+    }
+
+    #[test]
+    fn a_pod_is_undiagnosed_only_for_an_episode_that_had_no_verdict() {
+        let is_undiagnosed = |holds: [(i64, u64, Verdict); 2]| {
+            let mut past = Past::default();
+            holds.into_iter().for_each(|each| past.follow_diagnosis(&hold(each)));
+            past.undiagnosed().is_some()
+        };
+        assert!(!is_undiagnosed([(60, 60, Unknown), (90, 90, Working)]));
+        assert!(!is_undiagnosed([(60, 60, Working), (90, 90, Unknown)]));
+        assert!(!is_undiagnosed([(60, 60, Unknown), (90, 90, Stuck)]));
+        assert!(is_undiagnosed([(60, 60, Unknown), (900, 60, Working)]));
+        assert!(is_undiagnosed([(60, 60, Working), (900, 60, Unknown)]));
+    }
+
+    #[test]
+    fn a_working_pod_with_a_pending_sign_is_not_undiagnosed() {
+        let pending = |verdict| Past { pending: Some(Box::new(hold((60, 60, verdict)))), ..Past::default() };
+        assert!(pending(Unknown).undiagnosed().is_some() && pending(Working).undiagnosed().is_none());
+    }
+}
