@@ -13,7 +13,7 @@ use crate::detect::rule::JITTER;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
 use crate::model::candidate::Candidate;
 use crate::model::hold::Reason;
-use crate::model::pod::Pod;
+use crate::model::pod::{Pod, Uid};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::reading::CounterDelta;
 use crate::model::units::{Cpu, Nanos, SECOND, seconds};
@@ -55,6 +55,10 @@ pub struct Episode {
     pub threshold: Cpu,
     /// The holds that began in it, and its reap, in order of time.
     pub findings: Vec<Finding>,
+    /// Whether one of those is in the rehearsal's lists, which have only a pod's first hold for each reason.
+    pub is_listed: bool,
+    /// Its hold while a sign had yet to last long enough. It stands in if the episode ends with no finding.
+    pending: Option<Box<Finding>>,
     pub trace: Option<Trace>,
     /// Which of the policy's windows has been hot for longest, and for how many nanoseconds.
     window: usize,
@@ -85,6 +89,8 @@ impl Episode {
             basis: None,
             threshold: Cpu(0),
             findings: Vec::new(),
+            is_listed: false,
+            pending: None,
             trace: basis.map(|basis| Trace::new(&longest.plot, basis.cpu, seconds(age))),
             window,
             over: age,
@@ -215,7 +221,21 @@ impl OpenEpisodes {
     }
 
     pub fn add_finding(&mut self, policy: &PolicyId, finding: &Finding) {
-        self.under(policy).into_iter().for_each(|episode| episode.findings.push(finding.clone()));
+        if let Some(episode) = self.under(policy) {
+            episode.findings.push(finding.clone());
+            episode.is_listed = true;
+        }
+    }
+
+    /// For a hold like one that the pod had in an earlier episode.
+    pub fn add_unlisted_hold(&mut self, policy: &PolicyId, hold: Finding) {
+        if let Some(episode) = self.under(policy) {
+            episode.findings.push(hold);
+        }
+    }
+
+    pub fn set_pending_hold(&mut self, policy: &PolicyId, hold: &Finding) {
+        self.under(policy).into_iter().for_each(|episode| episode.pending = Some(Box::new(hold.clone())));
     }
 
     fn under(&mut self, policy: &PolicyId) -> Option<&mut Episode> {
@@ -225,8 +245,11 @@ impl OpenEpisodes {
 
 #[derive(Debug, Default)]
 pub struct Episodes {
-    /// Those with a reap or a hold. The others are only counted, as a week can have millions.
+    /// Those with a reap or a listed hold, and in the end the `unlisted`. The others are only counted, as a week can have
+    /// millions.
     pub with_findings: Vec<Episode>,
+    /// Of a pod's other held episodes under a policy: the longest that ended by itself, and the longest that did not.
+    unlisted: BTreeMap<(Uid, PolicyId, bool), Episode>,
     pub tallies: BTreeMap<(WorkloadName, PolicyId), Tally>,
     traced: bool,
     /// From this time on, samples that stop show the end of the history and not that of a pod.
@@ -274,7 +297,7 @@ impl Episodes {
             let enough = seconds(episode.length) * AFTERMATH;
             episode.extend_trace(tracker).is_none_or(|trace| trace.since_change() >= enough)
         };
-        self.with_findings.extend(open.cooling.extract_if(.., is_drawn));
+        open.cooling.extract_if(.., is_drawn).for_each(|episode| self.keep(episode));
         for selected in &tracker.policies {
             let Some((over, window)) = longest(selected) else { continue };
             if let Some(episode) = open.under(&selected.policy.id) {
@@ -293,13 +316,27 @@ impl Episodes {
     pub fn close(&mut self, open: OpenEpisodes, gone: Option<Timestamp>) {
         for mut episode in open.hot {
             episode.ending = gone.map_or(EpisodeEnd::StillHot, |now| self.ending_unseen(&episode, None, now));
-            let kept = self.count(episode);
-            self.with_findings.extend(kept);
+            self.count(episode).into_iter().for_each(|episode| self.keep(episode));
         }
-        self.with_findings.extend(open.cooling);
+        open.cooling.into_iter().for_each(|episode| self.keep(episode));
     }
 
-    /// Gives the episode back if it is to be kept.
+    /// For when every pod has been closed.
+    pub fn finish(&mut self) {
+        self.with_findings.extend(std::mem::take(&mut self.unlisted).into_values());
+    }
+
+    fn keep(&mut self, episode: Episode) {
+        if episode.is_listed {
+            return self.with_findings.push(episode);
+        }
+        let key = (episode.pod.uid.clone(), episode.policy.id.clone(), episode.ending.is_by_itself());
+        if self.unlisted.get(&key).is_none_or(|longest| episode.length > longest.length) {
+            self.unlisted.insert(key, episode);
+        }
+    }
+
+    /// Gives the episode back if it has a reap or a hold.
     fn count(&mut self, mut episode: Episode) -> Option<Episode> {
         let tally = self.tallies.entry((WorkloadName::of(&episode.pod), episode.policy.id.clone())).or_default();
         let by_itself = episode.ending.is_by_itself();
@@ -313,6 +350,8 @@ impl Episodes {
             tally.spared_from = tally.spared_from.max(((episode.length + JITTER) / SECOND + 1) as i64);
         }
         episode.trace.iter_mut().for_each(Trace::mark_change);
+        let pending = episode.pending.take().filter(|_| episode.findings.is_empty());
+        episode.findings.extend(pending.map(|hold| *hold));
         (!episode.findings.is_empty()).then_some(episode)
     }
 }

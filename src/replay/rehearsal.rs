@@ -127,6 +127,7 @@ impl Rehearsal {
         self.findings.holds.sort_by_key(|hold| hold.time);
         let mut details = self.details.unwrap_or_default();
         details.coverage.finish();
+        details.episodes.finish();
         (Findings { pods_seen: details.seen.len() as u64, ..self.findings }, details)
     }
 
@@ -209,7 +210,11 @@ impl Rehearsal {
             let Some(outcome) = candidate.diagnosis_hold().map(Outcome::Held) else { continue };
             let decision = Decision { candidate: candidate.clone(), workload: None, dry_run: false, outcome };
             let past = self.past.entry(candidate.pod.uid.clone()).or_default();
-            past.pending = Some(Box::new(Finding::new(&decision, &node.facts.name, now.wall)));
+            let hold = Finding::new(&decision, &node.facts.name, now.wall);
+            if let Some(state) = node.detector.cgroups(&candidate.pod.uid) {
+                state.episodes.set_pending_hold(&candidate.policy.id, &hold);
+            }
+            past.pending = Some(Box::new(hold));
         }
         for decision in node.decide(&candidates, &self.cluster, now) {
             self.cluster.remember(&decision);
@@ -234,7 +239,12 @@ impl Rehearsal {
                 {
                     &mut self.findings.holds
                 }
-                _ => continue,
+                _ => {
+                    if let Some((state, hold)) = node.detector.cgroups(&pod.uid).zip(hold) {
+                        state.episodes.add_unlisted_hold(&policy.id, hold);
+                    }
+                    continue;
+                }
             };
             let finding = self.details.is_some().then(|| Finding::new(&decision, &node.facts.name, now.wall));
             if let Some(state) = node.detector.cgroups(&pod.uid) {

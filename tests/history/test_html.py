@@ -200,3 +200,18 @@ def test_a_pod_on_a_full_node_has_its_threshold_and_a_line_for_what_it_waited_fo
     assert not [card for card in cards if "threshold 0m" in card or re.search(r"(for|after) 0 s", card)]
     has_line = browser.each(".episode", """each.querySelector('[stroke="#0F766E"]') != null""")
     assert has_line == ["on a full node" in card for card in cards] and sum(has_line) >= 6
+
+
+def test_a_held_runaway_is_shown_after_earlier_spikes_of_the_same_pod(show, browser):
+    def load(second):
+        hot = [range(100, 200), range(400, 490), range(700, 850), range(1000, 1080), range(1800, FOREVER)]
+        return 1 if any(second in each for each in hot) else 0.2
+
+    file = show([Pod("shop", "db", load, facts={"ignore": {"set": True}})], seconds=9000, every=10)
+    assert browser.texts(".episode strong") == [
+        "Left alone, it was still hot after 2 h, when its samples end.",
+        "Left alone, it calmed down by itself after 2 min 30 s.",
+        "Left alone, it calmed down by itself after 1 min 40 s.",
+    ]
+    text = replay(file, [policy()], "-A").stdout
+    assert "0 reaps and 1 hold." in text and text.count("another hold: ignored") == 2

@@ -1,5 +1,7 @@
 //! A replay's report for a terminal.
 
+use std::collections::HashSet;
+
 use super::report::Report;
 use super::sweep::Cell;
 use crate::api::status::whole_second;
@@ -55,7 +57,7 @@ fn suggested_policy(suggestion: &Suggestion) -> String {
     format!("\n---\n{comments}{}", suggestion.yaml)
 }
 
-fn summary(Report { findings, pods_selected, pods_evaluated, .. }: &Report) -> String {
+fn summary(Report { findings, episodes, pods_selected, pods_evaluated, .. }: &Report) -> String {
     let pods = format!("{} selected and {pods_evaluated} evaluated", count(*pods_selected, "pod"));
     let Some((from, to)) = findings.from.zip(findings.to) else {
         return format!("There are no samples to replay, with {pods}.\n");
@@ -68,11 +70,18 @@ fn summary(Report { findings, pods_selected, pods_evaluated, .. }: &Report) -> S
         count(findings.holds.len(), "hold"),
     );
     let mut all: Vec<&Finding> = findings.holds.iter().chain(&findings.reaps).collect();
+    let listed = HashSet::<_>::from_iter(all.iter().map(|finding| (&finding.uid, finding.time)));
+    let is_listed = |finding: &Finding| listed.contains(&(&finding.uid, finding.time));
+    let unlisted = episodes.iter().filter(|episode| !episode.is_listed).filter_map(|episode| episode.findings.last());
+    all.extend(unlisted.filter(|hold| !is_listed(hold)));
     all.sort_by_key(|finding| finding.time);
     let mut table = Table::new(["TIME", "NAMESPACE", "POD", "POLICY", "VERDICT", "WHY"]);
     for finding in &all {
-        let (tone, verdict) =
-            finding.reason.map_or((Tone::Alarm, "reap".into()), |reason| (Tone::Warning, format!("hold: {reason}")));
+        let (tone, verdict) = match finding.reason {
+            None => (Tone::Alarm, "reap".into()),
+            Some(reason) if is_listed(finding) => (Tone::Warning, format!("hold: {reason}")),
+            Some(reason) => (Tone::Warning, format!("another hold: {reason}")),
+        };
         let why = finding.detail.clone().unwrap_or_else(|| finding.evidence.to_string());
         let why = finding.evidence.remedy.iter().fold(why, |why, remedy| format!("{why}. {remedy}"));
         table.row(

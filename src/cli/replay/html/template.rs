@@ -123,8 +123,9 @@ pub struct Card<'a> {
 
 {% if !cards.is_empty() %}
 <section id="episodes">
-  <h2>Each episode with a reap or a hold</h2>
-  <p class="quiet">Blue is the pod's CPU use in millicores (1000m is one core), as it really went on. Time counts from when it turned hot.</p>
+  <h2>Episodes with a reap or a hold</h2>
+  <p class="quiet">Blue is the pod's CPU use in millicores (1000m is one core), as it really went on. Time counts from when it turned hot.
+    A pod that was held many times for one reason has charts for its first episode and its longest ones.</p>
   {% if cards.len() < report.episodes.len() %}
   <p class="left-out">To keep this page small, {{ report.episodes.len() - cards.len() }} of {{ report.episodes.len() }} charts are
     left out. Reaps were drawn first, beginning with each workload's longest. <code>-o json</code> lists every reap and hold.</p>
