@@ -263,3 +263,13 @@ def test_a_pod_that_got_a_verdict_is_not_counted_as_undiagnosed(tmp_path, name):
     diagnosed = {each["pod"] for each in findings if each["evidence"]["diagnosis"]["verdict"] != "unknown"}
     undiagnosed = {each["pod"] for each in findings} - diagnosed
     assert diagnosed and found["podsUndiagnosed"] == found["sweep"][0]["undiagnosed"] == len(undiagnosed)
+
+
+def test_the_promise_counts_the_pods_that_its_one_hourly_budget_holds(tmp_path):
+    pods = [Pod(f"team-{at}", "web", between(100, FOREVER)) for at in range(10)]
+    pods.append(Pod("shop", "db", between(100, FOREVER), facts={"ignore": {"set": True}}))
+    found = report(save(tmp_path, pods), [policy(budget={"maxPerHour": 3})], "-A", *SWEEP)
+    (suggestion,) = found["suggestions"]
+    assert len(found["reaps"]) == 10
+    assert [suggestion[key] for key in ("caught", "heldByHourlyBudget", "heldOtherwise")] == [3, 7, 1]
+    assert "reaps 3 pods.\n# Its hourly budget holds 7 more;" in suggestion["yaml"]

@@ -1,14 +1,16 @@
 //! Replays the suggested policies, all at once, so that each pod counts once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::draft::Draft;
+use crate::api::diagnosis::Verdict;
 use crate::api::spec::MAX_FOR_SECONDS;
-use crate::model::pod::{Annotation, Pod};
+use crate::model::hold::Reason;
+use crate::model::pod::{Annotation, Pod, Uid};
 use crate::model::policy::{Policy, PolicyId};
 use crate::replay::episodes::{Episode, Episodes};
 use crate::replay::findings::{Finding, Findings, WorkloadName};
@@ -24,6 +26,10 @@ pub struct Promise {
     pub needless: usize,
     /// The pods that it would reap too if they were found stuck.
     pub undiagnosed: usize,
+    /// The pods that it never reaps: those that met its hourly budget, the other suspects, and all others with a hold.
+    pub held_by_hourly_budget: usize,
+    pub held_as_suspects: usize,
+    pub held_otherwise: usize,
     /// Its reaps once every exception has its annotation, if there are any exceptions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caught_with_exceptions: Option<usize>,
@@ -32,7 +38,15 @@ pub struct Promise {
 impl Promise {
     /// `episodes` are those with `findings`.
     pub fn new(policy: &PolicyId, findings: &Findings, episodes: &[Episode]) -> Promise {
+        let mut counted = HashSet::<Uid>::from_iter(findings.undiagnosed.iter().map(|hold| hold.uid.clone()));
+        let mut held = |is_wanted: fn(&Finding) -> bool| {
+            let holds = findings.first_holds(|hold| is_under(policy, hold) && is_wanted(hold));
+            holds.into_iter().filter(|hold| counted.insert(hold.uid.clone())).count()
+        };
         Promise {
+            held_by_hourly_budget: held(|hold| hold.reason == Some(Reason::HourlyBudget.name())),
+            held_as_suspects: held(|hold| hold.verdict() == Verdict::Suspect),
+            held_otherwise: held(|_| true),
             caught: count_under(policy, &findings.reaps),
             needless: episodes.iter().filter(|each| each.policy.id == *policy && each.is_needless_reap()).count(),
             undiagnosed: count_under(policy, &findings.undiagnosed),
@@ -42,7 +56,11 @@ impl Promise {
 }
 
 fn count_under<'a>(policy: &PolicyId, findings: impl IntoIterator<Item = &'a Finding>) -> usize {
-    findings.into_iter().filter(|finding| finding.policy == policy.name && policy.may_cover(&finding.namespace)).count()
+    findings.into_iter().filter(|finding| is_under(policy, finding)).count()
+}
+
+fn is_under(policy: &PolicyId, finding: &Finding) -> bool {
+    finding.policy == policy.name && policy.may_cover(&finding.namespace)
 }
 
 pub struct Trial {

@@ -116,7 +116,7 @@ impl Suggestion {
 
     /// What a replay of it gave, in whole sentences.
     pub fn promise(&self) -> Vec<String> {
-        let Promise { caught, needless, undiagnosed, caught_with_exceptions } = self.promise;
+        let Promise { caught, needless, undiagnosed, caught_with_exceptions, .. } = self.promise;
         let company = if self.is_one_of_several { " with the other suggested policies" } else { "" };
         let reaps = match (caught, undiagnosed) {
             (0, 1..) => format!("up to {}, if found stuck", count(undiagnosed, "pod")),
@@ -133,9 +133,23 @@ impl Suggestion {
         sentences.extend(
             (caught > 0 && undiagnosed > 0).then(|| format!("It reaps up to {undiagnosed} more, if found stuck.")),
         );
+        sentences.extend(self.holds());
         let annotated = caught_with_exceptions.filter(|reaps| *reaps != caught || !self.choice.exceptions.is_empty());
         sentences.extend(annotated.map(|reaps| format!("Once the exceptions are annotated, it reaps {reaps}.")));
         sentences.extend(self.assumptions.iter().cloned());
         sentences
+    }
+
+    /// The pods that stayed hot under it and were not reaped, in whole sentences.
+    fn holds(&self) -> impl Iterator<Item = String> {
+        let Promise { held_by_hourly_budget: by_budget, held_as_suspects: suspects, held_otherwise: others, .. } =
+            self.promise;
+        let other = if by_budget + suspects > 0 { " for other reasons" } else { "" };
+        let sentences = [
+            (by_budget, format!("Its hourly budget holds {by_budget} more; raise budget.maxPerHour to reap them.")),
+            (suspects, format!("It holds {}.", count(suspects, "suspect"))),
+            (others, format!("It holds {}{other}.", count(others, "pod"))),
+        ];
+        sentences.into_iter().filter(|(pods, _)| *pods > 0).map(|(_, sentence)| sentence)
     }
 }
