@@ -9,6 +9,7 @@ pub mod findings;
 mod frame;
 pub mod namespaces;
 mod past;
+pub mod policy_warnings;
 pub mod prometheus;
 mod recorder;
 pub mod recording;

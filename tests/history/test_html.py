@@ -215,3 +215,20 @@ def test_a_held_runaway_is_shown_after_earlier_spikes_of_the_same_pod(show, brow
     ]
     text = replay(file, [policy()], "-A").stdout
     assert "0 reaps and 1 hold." in text and text.count("another hold: ignored") == 2
+
+
+@pytest.mark.parametrize(
+    ("spec", "warning"),
+    [
+        ({"thresholdPercent": 500}, "can stay at 500%."),
+        ({"thresholdPercent": 500, "thresholdCpu": "900"}, "millicores are written as in 900m."),
+        ({"budget": {"maxPerHour": 0}}, "budget.maxPerHour is 0, so it never reaps."),
+    ],
+)
+def test_a_policy_that_may_never_reap_gets_the_warning_of_check(show, browser, spec, warning):
+    file = show([Pod("shop", "stuck", PINNED)], rules=policy(**spec), seconds=300)
+    assert browser.texts("h1") == ["No reaps, but a setting may prevent all reaps"]
+    assert browser.texts("#answer .warning")[0].endswith(warning) and warning in browser.texts(".promise")[0]
+    assert browser.texts(".advice h3")[0].startswith("Correct this policy")
+    text = replay(file, [policy(**spec)], "-A", "--sweep").stdout
+    assert text.count(warning) == 2 and "keep forSeconds" not in text

@@ -12,6 +12,7 @@ use crate::model::policy::Policy;
 use crate::replay::coverage::{Coverage, NotEvaluated, policies_phrase};
 use crate::replay::episodes::Episode;
 use crate::replay::findings::Findings;
+use crate::replay::policy_warnings::{self, obstacles, other_warnings};
 use crate::replay::rehearsal::{Details, Rehearsal};
 use crate::replay::suggestion::{Bounds, Draft, Promise, Suggestion};
 use crate::replay::workloads::{WorkloadSummary, summarize};
@@ -82,7 +83,10 @@ pub struct Report {
     /// Why reaps may be missing. The notes begin with these, and go on with one for each of `not_evaluated`.
     #[serde(skip)]
     pub warnings: Vec<String>,
-    /// The first of those that is about a selector.
+    /// Those of them that say why a policy may never reap.
+    #[serde(skip)]
+    pub obstacles: Vec<String>,
+    /// The first of the warnings that is about a selector.
     #[serde(skip)]
     pub untested_selector: Option<String>,
     /// Those with a reap or a hold.
@@ -99,12 +103,15 @@ impl Report {
         let (findings, Details { coverage, episodes, .. }) = given.finish();
         let (complete, untested_selector) = (flaw.is_none(), untested_selectors.first().cloned());
         let warnings = [flaw, coverage.undecided_warning(), coverage.refused_warning(), undiagnosed_note(&findings)];
-        let warnings = Vec::from_iter(warnings.into_iter().flatten().chain(untested_selectors).chain(missing_limits));
+        let obstacles = policy_warnings::notes(policies, obstacles);
+        let warnings = warnings.into_iter().flatten().chain(untested_selectors).chain(missing_limits);
+        let warnings = Vec::from_iter(obstacles.iter().cloned().chain(warnings));
         let not_evaluated = coverage.not_evaluated();
         let notes = (warnings.iter().cloned())
             .chain(not_evaluated.iter().map(NotEvaluated::sentence))
             .chain(suspects_note(&findings))
             .chain(unused_policies_note(policies, &coverage))
+            .chain(policy_warnings::notes(policies, other_warnings))
             .chain(notes)
             .chain(ASSUMPTIONS.map(String::from))
             .collect();
@@ -126,6 +133,7 @@ impl Report {
             complete,
             notes,
             warnings,
+            obstacles,
             episodes: episodes.with_findings,
             sweep_columns: sweep.columns,
             findings,

@@ -9,6 +9,7 @@ use super::choice::{Choice, CoveredEpisodes, EPISODES_TO_LOWER, Exception, Ratio
 use super::draft::Draft;
 use super::trial::Promise;
 use crate::model::policy::PolicyId;
+use crate::replay::policy_warnings::obstacles;
 use crate::text::{count, printable, span};
 
 #[derive(Debug, Serialize)]
@@ -29,6 +30,9 @@ pub struct Suggestion {
     /// What the promise rests on, in whole sentences.
     #[serde(skip)]
     assumptions: Vec<String>,
+    /// Why the policy may never reap.
+    #[serde(skip)]
+    obstacles: Vec<String>,
 }
 
 /// Any text as one line of comment in YAML.
@@ -55,6 +59,7 @@ impl Suggestion {
                 yaml: String::new(),
                 is_one_of_several,
                 assumptions: assumptions(&draft.given.id),
+                obstacles: obstacles(&draft.given),
             };
             let exceptions = &suggestion.choice.exceptions;
             let heading = exceptions.first().map(|_| "Exceptions, with their pod templates' annotations:".into());
@@ -68,8 +73,16 @@ impl Suggestion {
         drafts.into_iter().zip(promises).map(suggestion).collect()
     }
 
+    /// Whether it reaped nothing, and has a setting that can explain that.
+    fn is_obstructed(&self) -> bool {
+        !self.obstacles.is_empty() && self.promise.caught + self.promise.undiagnosed == 0
+    }
+
     /// As in `raise forSeconds from 60 to 420`.
     pub fn advice(&self) -> String {
+        if self.is_obstructed() && !self.choice.changes_something() {
+            return "correct this policy before you choose forSeconds, as it may never reap".into();
+        }
         let (given, new) = (self.choice.given_for_seconds, self.choice.for_seconds);
         let change = match new.cmp(&given) {
             Ordering::Equal => format!("keep forSeconds at {given}"),
@@ -97,6 +110,7 @@ impl Suggestion {
         };
         let scope = if ended_by_themselves > episodes { "Apart from the exceptions," } else { "In this history," };
         let conclusion = match rationale {
+            Rationale::NoEpisodes if self.is_obstructed() => "That does not show that the value is right.".into(),
             Rationale::NoEpisodes => "So there is no reason to change the value.".into(),
             Rationale::LittleEvidence => format!(
                 "That is too little evidence to lower the value, which takes {EPISODES_TO_LOWER} episodes and a day of history."
@@ -123,6 +137,7 @@ impl Suggestion {
             _ => count(caught, "pod"),
         };
         let mut sentences = vec![format!("Replayed{company}, this policy reaps {reaps}.")];
+        sentences.extend(self.obstacles.iter().map(|obstacle| format!("Warning: {obstacle}.")));
         let Choice { for_seconds, history, .. } = self.choice;
         sentences.extend((for_seconds > history).then(|| {
             format!("That proves nothing: the history has only {history} seconds, and forSeconds is {for_seconds}.")

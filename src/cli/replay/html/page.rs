@@ -9,7 +9,7 @@ use askama::Template;
 
 use super::chart;
 use super::template::{Card, MAX_WORKLOADS, Page, Table};
-use super::words::{duration, policy_title, reason, sentence, text, time, title, usage};
+use super::words::{duration, policy_title, reason, sentence, text, time, title, usage, verbatim_sentence};
 use crate::cli::replay::report::Report;
 use crate::cli::replay::sweep::Cell;
 use crate::model::pod::Pod;
@@ -35,10 +35,12 @@ pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
     let misses_many = report.pods_evaluated * 10 < report.pods_selected * 9;
     let cards = cards(report)?;
     let first_cards = BTreeMap::from_iter(cards.iter().rev().map(|card| (&card.last.counted_under, card.number)));
+    let (warnings, notes) = notes(report, misses_many);
     let page = Page {
         headline: headline(report, reaped_in.len(), misses_many),
         misses_many,
-        warnings: &report.notes[..report.warnings.len() + if misses_many { report.not_evaluated.len() } else { 0 }],
+        warnings,
+        notes,
         reaped_in: first_few(&reaped_in),
         scope: scope(findings, policies),
         needless,
@@ -52,6 +54,17 @@ pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
         report,
     };
     Ok(page.render()?)
+}
+
+/// Those for the top of the page, and the others.
+fn notes(report: &Report, misses_many: bool) -> (Vec<String>, Vec<String>) {
+    let first = report.warnings.len() + if misses_many { report.not_evaluated.len() } else { 0 };
+    let (mut top, mut others) = (Vec::new(), Vec::new());
+    for (index, note) in report.notes.iter().enumerate() {
+        let list = if index < first { &mut top } else { &mut others };
+        list.push(if report.obstacles.contains(note) { verbatim_sentence(note) } else { sentence(note) });
+    }
+    (top, others)
 }
 
 fn headline(report: &Report, workloads: usize, misses_many: bool) -> String {
@@ -69,6 +82,7 @@ fn headline(report: &Report, workloads: usize, misses_many: bool) -> String {
         _ if evaluated == 0 => return "No pod could be evaluated".into(),
         _ if misses_many => return format!("Only {only}, with no reaps"),
         _ if evaluated < selected => format!("{only}, with no reaps"),
+        _ if !report.obstacles.is_empty() => "No reaps, but a setting may prevent all reaps".into(),
         _ if !report.warnings.is_empty() => "No reaps were found, but some may be missing".into(),
         _ => "No pod would have been reaped".into(),
     };

@@ -64,7 +64,7 @@ pub struct Card<'a> {
   <h1>{{ headline }}</h1>
   {% if !reaped_in.is_empty() %}<p class="lead">In {{ reaped_in }}.</p>{% endif %}
   <p class="quiet">{{ scope }} To reap a pod is to remove it, so that a fresh one takes its place.</p>
-  {% for warning in warnings %}<p class="warning">{{ self::sentence(warning) }}</p>{% endfor %}
+  {% for warning in warnings %}<p class="warning">{{ warning }}</p>{% endfor %}
   <ul class="figures">
     <li><b class="reap">{{ report.findings.reaps.len() }}</b> would have been reaped</li>
     <li><b{% if needless > 0 %} class="caution"{% endif %}>{{ needless }}</b> of those needlessly: the episode ended by itself</li>
@@ -149,7 +149,7 @@ pub struct Card<'a> {
 
 <section id="notes">
   <h2>What this rests on</h2>
-  <ul class="quiet">{% for note in report.notes.iter().skip(warnings.len()) %}<li>{{ self::sentence(note) }}</li>{% endfor %}</ul>
+  <ul class="quiet">{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>
 </section>
 </main>
 </body>
@@ -161,8 +161,9 @@ pub struct Page<'a> {
     pub headline: String,
     /// Whether over a tenth of the selected pods could not be evaluated.
     pub misses_many: bool,
-    /// The first of the report's notes.
-    pub warnings: &'a [String],
+    /// The report's notes that belong at the top, and the others.
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
     /// The workloads with the most reaps.
     pub reaped_in: String,
     pub scope: String,

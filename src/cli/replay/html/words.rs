@@ -29,7 +29,12 @@ fn capitalized(mut phrase: String) -> String {
 
 /// For a phrase that was made for a terminal too, and has no amount of CPU in it.
 pub fn sentence(phrase: &str) -> String {
-    capitalized(spell_durations(&text(phrase.trim_end_matches('.'))) + ".")
+    spell_durations(&verbatim_sentence(phrase))
+}
+
+/// For a phrase in which `900m` is an amount of CPU.
+pub fn verbatim_sentence(phrase: &str) -> String {
+    capitalized(text(phrase.trim_end_matches('.')) + ".")
 }
 
 /// Turns each word such as `2m5s` into `2 min 5 s`.
