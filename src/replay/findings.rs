@@ -69,6 +69,12 @@ impl Finding {
         self.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict).unwrap_or_default()
     }
 
+    /// A hold's reason for people. Logs, metrics and JSON call a suspect's hold `undiagnosed`.
+    pub fn shown_reason(&self) -> Option<&'static str> {
+        let is_suspect = self.reason? == Reason::Undiagnosed.name() && self.verdict() == Verdict::Suspect;
+        if is_suspect { Some(Verdict::Suspect.name()) } else { self.reason }
+    }
+
     /// Whether it is a hold for want of a verdict. A suspect's hold has the same reason, and does not count.
     pub fn is_undiagnosed(&self) -> bool {
         self.reason == Some(Reason::Undiagnosed.name()) && self.verdict() == Verdict::Unknown
@@ -90,6 +96,10 @@ pub struct Findings {
 }
 
 impl Findings {
+    pub fn working_reaps(&self) -> impl Iterator<Item = &Finding> {
+        self.reaps.iter().filter(|reap| reap.verdict() == Verdict::Working)
+    }
+
     /// The first hold as a suspect of each pod that was not reaped, in order of name.
     pub fn suspects(&self) -> Vec<&Finding> {
         self.first_holds(|hold| hold.verdict() == Verdict::Suspect)

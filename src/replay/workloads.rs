@@ -17,6 +17,9 @@ pub struct WorkloadSummary {
     pub reaps: usize,
     pub holds: usize,
     pub hold_reasons: BTreeSet<&'static str>,
+    /// The same for the page, which tells suspects from undiagnosed pods.
+    #[serde(skip)]
+    pub shown_reasons: BTreeSet<&'static str>,
     /// Those that lasted for `forSeconds`. A pod can have more after its reap.
     pub episodes: usize,
     pub ended_by_themselves: usize,
@@ -37,6 +40,7 @@ pub fn summarize(findings: &Findings, episodes: &Episodes) -> Vec<WorkloadSummar
         let summary = all.entry(&hold.counted_under).or_default();
         summary.holds += 1;
         summary.hold_reasons.extend(hold.reason);
+        summary.shown_reasons.extend(hold.shown_reason());
     }
     let named = all.into_iter().map(|(name, summary)| WorkloadSummary { name: name.clone(), ..summary });
     let mut all = Vec::from_iter(named);

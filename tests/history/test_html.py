@@ -6,7 +6,7 @@ import re
 
 import pytest
 from browser import Browser
-from recordings import Pod, policy, replay, save, unpack, zoo_policy
+from recordings import Pod, policy, replay, report, save, unpack, zoo_policy
 from series import CALM, PINNED, between
 
 FOREVER = 10**9
@@ -232,3 +232,34 @@ def test_a_policy_that_may_never_reap_gets_the_warning_of_check(show, browser, s
     assert browser.texts(".advice h3")[0].startswith("Correct this policy")
     text = replay(file, [policy(**spec)], "-A", "--sweep").stdout
     assert text.count(warning) == 2 and "keep forSeconds" not in text
+
+
+def verdict(finding):
+    return finding["evidence"]["diagnosis"]["verdict"]
+
+
+def test_the_top_of_the_page_counts_the_reaps_of_working_pods(show, browser):
+    file = show("loops-inspected", rules=zoo_policy())
+    found = report(file, [zoo_policy()], "-A", "--sweep")
+    working = sum(verdict(reap) == "working" for reap in found["reaps"])
+    assert int(browser.texts(".figures b")[1]) == len(browser.texts(".tag.caution")) >= working > 0
+    assert f"{working} working" in browser.texts(".lead")[1]
+    assert "set onlyIfStuck: true" in browser.texts("#answer .warning")[0]
+    (suggestion,) = found["suggestions"]
+    assert f"found {suggestion['working']} of them working" in browser.texts(".promise")[0]
+
+
+def test_suspects_are_named_at_the_top_and_not_called_undiagnosed(show, browser):
+    rules = zoo_policy(onlyIfStuck=True)
+    file = show("loops-inspected", rules=rules)
+    found = report(file, [rules], "-A", "--sweep")
+    suspects = found["podsSuspect"]
+    assert suspects == found["suggestions"][0]["heldAsSuspects"] > 1
+    assert [
+        note
+        for note in browser.texts("#answer .warning")
+        if note.startswith(f"{suspects} pods") and "looked stuck" in note
+    ]
+    held = sum(verdict(hold) == "suspect" for hold in found["holds"])
+    assert sum("suspect" in each for each in browser.texts(".reasons")) == held
+    assert replay(file, [rules], "-A").stdout.count("  hold: suspect") == held

@@ -89,6 +89,9 @@ pub struct Report {
     /// The first of the warnings that is about a selector.
     #[serde(skip)]
     pub untested_selector: Option<String>,
+    /// The notes on pods that were reaped while working, or held as suspects.
+    #[serde(skip)]
+    pub verdict_notes: Vec<String>,
     /// Those with a reap or a hold.
     #[serde(skip)]
     pub episodes: Vec<Episode>,
@@ -107,9 +110,10 @@ impl Report {
         let warnings = warnings.into_iter().flatten().chain(untested_selectors).chain(missing_limits);
         let warnings = Vec::from_iter(obstacles.iter().cloned().chain(warnings));
         let not_evaluated = coverage.not_evaluated();
+        let verdict_notes = Vec::from_iter([working_note(&findings), suspects_note(&findings)].into_iter().flatten());
         let notes = (warnings.iter().cloned())
             .chain(not_evaluated.iter().map(NotEvaluated::sentence))
-            .chain(suspects_note(&findings))
+            .chain(verdict_notes.iter().cloned())
             .chain(unused_policies_note(policies, &coverage))
             .chain(policy_warnings::notes(policies, other_warnings))
             .chain(notes)
@@ -130,6 +134,7 @@ impl Report {
             sweep: sweep.cells(),
             suggestions: Vec::new(),
             untested_selector,
+            verdict_notes,
             complete,
             notes,
             warnings,
@@ -164,6 +169,17 @@ fn undiagnosed_note(findings: &Findings) -> Option<String> {
         count(pods.len(), "pod"),
         first_few(&pods)
     ))
+}
+
+fn working_note(findings: &Findings) -> Option<String> {
+    let pods = Vec::from_iter(findings.working_reaps().map(|reap| format!("{}/{}", reap.namespace, reap.pod)));
+    (!pods.is_empty()).then(|| {
+        format!(
+            "{} ({}) would have been reaped while diagnosed as working; set onlyIfStuck: true to hold such pods",
+            count(pods.len(), "pod"),
+            first_few(&pods)
+        )
+    })
 }
 
 fn suspects_note(findings: &Findings) -> Option<String> {

@@ -77,7 +77,7 @@ fn summary(Report { findings, episodes, pods_selected, pods_evaluated, .. }: &Re
     all.sort_by_key(|finding| finding.time);
     let mut table = Table::new(["TIME", "NAMESPACE", "POD", "POLICY", "VERDICT", "WHY"]);
     for finding in &all {
-        let (tone, verdict) = match finding.reason {
+        let (tone, verdict) = match finding.shown_reason() {
             None => (Tone::Alarm, "reap".into()),
             Some(reason) if is_listed(finding) => (Tone::Warning, format!("hold: {reason}")),
             Some(reason) => (Tone::Warning, format!("another hold: {reason}")),

@@ -24,6 +24,8 @@ pub struct Promise {
     /// Its reaps, and how many of those pods calmed down by themselves later.
     pub caught: usize,
     pub needless: usize,
+    /// How many of its reaps were diagnosed as working.
+    pub working: usize,
     /// The pods that it would reap too if they were found stuck.
     pub undiagnosed: usize,
     /// The pods that it never reaps: those that met its hourly budget, the other suspects, and all others with a hold.
@@ -49,6 +51,7 @@ impl Promise {
             held_otherwise: held(|_| true),
             caught: count_under(policy, &findings.reaps),
             needless: episodes.iter().filter(|each| each.policy.id == *policy && each.is_needless_reap()).count(),
+            working: count_under(policy, findings.working_reaps()),
             undiagnosed: count_under(policy, &findings.undiagnosed),
             caught_with_exceptions: None,
         }

@@ -130,7 +130,7 @@ impl Suggestion {
 
     /// What a replay of it gave, in whole sentences.
     pub fn promise(&self) -> Vec<String> {
-        let Promise { caught, needless, undiagnosed, caught_with_exceptions, .. } = self.promise;
+        let Promise { caught, needless, working, undiagnosed, caught_with_exceptions, .. } = self.promise;
         let company = if self.is_one_of_several { " with the other suggested policies" } else { "" };
         let reaps = match (caught, undiagnosed) {
             (0, 1..) => format!("up to {}, if found stuck", count(undiagnosed, "pod")),
@@ -145,6 +145,9 @@ impl Suggestion {
         sentences.extend(
             (needless > 0).then(|| format!("Left alone, {needless} of them would have calmed down or finished.")),
         );
+        sentences.extend((working > 0).then(|| {
+            format!("The diagnosis found {working} of them working; set onlyIfStuck: true to hold such pods.")
+        }));
         sentences.extend(
             (caught > 0 && undiagnosed > 0).then(|| format!("It reaps up to {undiagnosed} more, if found stuck.")),
         );

@@ -10,6 +10,7 @@ use askama::Template;
 use super::chart;
 use super::template::{Card, MAX_WORKLOADS, Page, Table};
 use super::words::{duration, policy_title, reason, sentence, text, time, title, usage, verbatim_sentence};
+use crate::api::diagnosis::Verdict;
 use crate::cli::replay::report::Report;
 use crate::cli::replay::sweep::Cell;
 use crate::model::pod::Pod;
@@ -27,7 +28,8 @@ const DURATIONS_IN_A_TABLE: usize = 4;
 
 pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
     let Report { findings, episodes, workloads, .. } = report;
-    let needless = episodes.iter().filter(|each| each.is_needless_reap()).count();
+    let ended = episodes.iter().filter(|each| each.is_needless_reap()).map(|each| &each.pod.uid);
+    let needless = BTreeSet::from_iter(ended.chain(findings.working_reaps().map(|reap| &reap.uid))).len();
     let most_reaps = workloads.first().map_or(0, |first| first.reaps).max(1);
     let reaped_in = Vec::from_iter(workloads.iter().filter(|each| each.reaps > 0).map(|each| title(&each.name)));
     let pods = |findings: &[Finding]| BTreeSet::from_iter(findings.iter().map(|finding| finding.uid.clone()));
@@ -42,6 +44,7 @@ pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
         warnings,
         notes,
         reaped_in: first_few(&reaped_in),
+        verdicts: verdicts(&findings.reaps),
         scope: scope(findings, policies),
         needless,
         held: pods(&findings.holds).difference(&pods(&findings.reaps)).count(),
@@ -61,10 +64,23 @@ fn notes(report: &Report, misses_many: bool) -> (Vec<String>, Vec<String>) {
     let first = report.warnings.len() + if misses_many { report.not_evaluated.len() } else { 0 };
     let (mut top, mut others) = (Vec::new(), Vec::new());
     for (index, note) in report.notes.iter().enumerate() {
-        let list = if index < first { &mut top } else { &mut others };
+        let list = if index < first || report.verdict_notes.contains(note) { &mut top } else { &mut others };
         list.push(if report.obstacles.contains(note) { verbatim_sentence(note) } else { sentence(note) });
     }
     (top, others)
+}
+
+/// As in `3 stuck, 2 working`. Empty if the history gave no verdict.
+fn verdicts(reaps: &[Finding]) -> String {
+    if reaps.iter().all(|reap| reap.verdict() == Verdict::Unknown) {
+        return String::new();
+    }
+    let share = |verdict: Verdict| {
+        let pods = reaps.iter().filter(|reap| reap.verdict() == verdict).count();
+        (pods > 0).then(|| format!("{pods} {}", verdict.name()))
+    };
+    let all = [Verdict::Stuck, Verdict::Suspect, Verdict::Working, Verdict::Unknown];
+    Vec::from_iter(all.into_iter().filter_map(share)).join(", ")
 }
 
 fn headline(report: &Report, workloads: usize, misses_many: bool) -> String {
@@ -167,7 +183,8 @@ fn card<'a>(number: usize, episode: &'a Episode, last: &'a Finding) -> Result<Ca
         }
         EpisodeEnd::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
     };
-    let hold = |finding: &Finding| Some(format!("held ({}): {}", reason(finding.reason?), finding.detail.as_ref()?));
+    let hold =
+        |finding: &Finding| Some(format!("held ({}): {}", reason(finding.shown_reason()?), finding.detail.as_ref()?));
     let mut facts = Vec::from_iter(episode.findings.iter().filter_map(hold));
     // A replay with no readings of threads or traffic would only repeat that for every pod.
     if let Some(diagnosis) = last.evidence.diagnosis.as_ref().filter(|it| it.hot_sent_bytes_per_second.is_some()) {

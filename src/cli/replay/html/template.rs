@@ -63,11 +63,12 @@ pub struct Card<'a> {
   <p class="product">cpu-reaper replay</p>
   <h1>{{ headline }}</h1>
   {% if !reaped_in.is_empty() %}<p class="lead">In {{ reaped_in }}.</p>{% endif %}
+  {% if !verdicts.is_empty() %}<p class="lead">Their diagnoses: {{ verdicts }}.</p>{% endif %}
   <p class="quiet">{{ scope }} To reap a pod is to remove it, so that a fresh one takes its place.</p>
   {% for warning in warnings %}<p class="warning">{{ warning }}</p>{% endfor %}
   <ul class="figures">
     <li><b class="reap">{{ report.findings.reaps.len() }}</b> would have been reaped</li>
-    <li><b{% if needless > 0 %} class="caution"{% endif %}>{{ needless }}</b> of those needlessly: the episode ended by itself</li>
+    <li><b{% if needless > 0 %} class="caution"{% endif %}>{{ needless }}</b> of those needlessly: the pod was working, or its episode ended by itself</li>
     <li><b class="hold">{{ held }}</b> more would have been held by a guard</li>
     <li><b{% if misses_many %} class="caution"{% endif %}>{{ report.pods_evaluated }}</b> of {{ report.pods_selected }} selected pods evaluated</li>
   </ul>
@@ -109,7 +110,7 @@ pub struct Card<'a> {
         <span class="quiet">{{ self::text(row.name.namespace) }}/</span><wbr>{{ self::text(row.name.workload) }}
         {%- if chart.is_some() %}</a>{% endif %}</td>
       <td><span class="bar"><i style="width:{{ row.reaps * 100 / most_reaps }}%"></i></span>{{ row.reaps }}</td>
-      <td><span class="quiet reasons">{% for name in row.hold_reasons %}{{ self::reason(name) }}{% if !loop.last %}, {% endif %}{% endfor %}</span> {{ row.holds }}</td>
+      <td><span class="quiet reasons">{% for name in row.shown_reasons %}{{ self::reason(name) }}{% if !loop.last %}, {% endif %}{% endfor %}</span> {{ row.holds }}</td>
       <td>{{ row.episodes }}</td><td>{{ row.ended_by_themselves }}</td><td>{{ self::longest(row) }}</td>
     </tr>
     {% endfor %}
@@ -166,8 +167,10 @@ pub struct Page<'a> {
     pub notes: Vec<String>,
     /// The workloads with the most reaps.
     pub reaped_in: String,
+    /// How many reaps had each verdict.
+    pub verdicts: String,
     pub scope: String,
-    /// The reaps in episodes that ended by themselves.
+    /// The reaps of working pods, and those in episodes that ended by themselves.
     pub needless: usize,
     /// The pods that were held and never reaped.
     pub held: usize,
