@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::findings::{Finding, WorkloadName};
 use super::trace::Trace;
+use crate::api::diagnosis::Verdict;
 use crate::detect::basis::{Basis, BasisSource};
 use crate::detect::rule::JITTER;
 use crate::detect::tracker::{PodTracker, PolicyWindows};
@@ -105,6 +106,13 @@ impl Episode {
 
     pub fn reap(&self) -> Option<&Finding> {
         self.findings.last().filter(|finding| finding.reason.is_none())
+    }
+
+    /// Its reap, or else the last of its holds with the gravest verdict.
+    pub fn main_finding(&self) -> Option<&Finding> {
+        let gravity =
+            |verdict| [Verdict::Working, Verdict::Suspect, Verdict::Stuck].iter().position(|it| *it == verdict);
+        self.reap().or_else(|| self.findings.iter().max_by_key(|hold| gravity(hold.verdict())))
     }
 
     /// Whether it was hot only with the CPU time that a full node withheld.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::diagnosis::Verdict;
+use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::api::evidence::Evidence;
 use crate::model::decision::Decision;
 use crate::model::hold::Reason;
@@ -42,6 +42,8 @@ pub struct Finding {
     pub reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<&'static str>,
     #[serde(skip)]
     pub counted_under: WorkloadName,
 }
@@ -61,8 +63,16 @@ impl Finding {
             evidence: decision.candidate.evidence.clone(),
             reason: decision.hold().map(|hold| hold.reason.name()),
             detail: decision.hold().map(|hold| hold.detail.clone()),
+            advice: decision.hold().map(|hold| hold.advice),
             counted_under: WorkloadName::of(pod),
         }
+    }
+
+    /// None if the history has no readings of threads or traffic, as every pod's would then say the same.
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        self.evidence.diagnosis.as_ref().filter(|it| {
+            it.hot_sent_bytes_per_second.is_some() || it.sign.is_some() || it.stack.is_some() || !it.threads.is_empty()
+        })
     }
 
     pub fn verdict(&self) -> Verdict {

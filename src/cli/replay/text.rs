@@ -6,6 +6,7 @@ use super::report::Report;
 use super::sweep::Cell;
 use crate::api::status::whole_second;
 use crate::cli::output::{self, Table, Tone};
+use crate::replay::episodes::Episode;
 use crate::replay::findings::Finding;
 use crate::replay::suggestion::{Suggestion, comment};
 use crate::replay::workloads::WorkloadSummary;
@@ -72,7 +73,7 @@ fn summary(Report { findings, episodes, pods_selected, pods_evaluated, .. }: &Re
     let mut all: Vec<&Finding> = findings.holds.iter().chain(&findings.reaps).collect();
     let listed = HashSet::<_>::from_iter(all.iter().map(|finding| (&finding.uid, finding.time)));
     let is_listed = |finding: &Finding| listed.contains(&(&finding.uid, finding.time));
-    let unlisted = episodes.iter().filter(|episode| !episode.is_listed).filter_map(|episode| episode.findings.last());
+    let unlisted = episodes.iter().filter(|episode| !episode.is_listed).filter_map(Episode::main_finding);
     all.extend(unlisted.filter(|hold| !is_listed(hold)));
     all.sort_by_key(|finding| finding.time);
     let mut table = Table::new(["TIME", "NAMESPACE", "POD", "POLICY", "VERDICT", "WHY"]);
@@ -100,10 +101,8 @@ fn summary(Report { findings, episodes, pods_selected, pods_evaluated, .. }: &Re
         text.extend(["\n", &table.render()]);
     }
     for finding in &all {
-        // A replay with no readings of threads or traffic would only repeat that for every pod.
-        let diagnosis =
-            finding.evidence.diagnosis.iter().filter(|it| it.hot_sent_bytes_per_second.is_some() || it.sign.is_some());
-        for lines in diagnosis.map(output::diagnosis) {
+        if let Some(mut lines) = finding.diagnosis().map(output::diagnosis) {
+            lines.extend(finding.advice.map(|advice| format!("  {advice}")));
             let heading = format!("Pod {}/{} at {}", finding.namespace, finding.pod, whole_second(finding.time));
             text.extend([heading].iter().chain(&lines).map(|line| format!("\n{}", printable(line))));
             text.push('\n');

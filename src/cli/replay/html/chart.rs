@@ -29,7 +29,7 @@ type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64
 
 /// Time runs from the start of the episode, and use is in millicores.
 pub fn render(episode: &Episode) -> Result<String> {
-    let finding = episode.findings.last();
+    let finding = episode.main_finding();
     let marked = finding.map_or(0.0, |finding| finding.time.duration_since(episode.began).as_secs_f64());
     let until = if episode.ending.is_by_itself() { f64::MAX } else { marked * LONGEST_PLATEAU };
     let points = episode.trace.iter().flat_map(|trace| &trace.points);

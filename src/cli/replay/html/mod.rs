@@ -1,5 +1,6 @@
 //! The report as one web page.
 
+mod card;
 mod chart;
 mod page;
 mod template;

@@ -7,16 +7,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use askama::Template;
 
-use super::chart;
-use super::template::{Card, MAX_WORKLOADS, Page, Table};
-use super::words::{duration, policy_title, reason, sentence, text, time, title, usage, verbatim_sentence};
+use super::card::Card;
+use super::template::{MAX_WORKLOADS, Page, Table};
+use super::words::{duration, policy_title, sentence, text, time, title, verbatim_sentence};
 use crate::api::diagnosis::Verdict;
 use crate::cli::replay::report::Report;
 use crate::cli::replay::sweep::Cell;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::model::units::seconds;
-use crate::replay::episodes::{Episode, EpisodeEnd};
 use crate::replay::findings::{Finding, Findings};
 use crate::text::{count, first_few};
 
@@ -36,7 +35,7 @@ pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
     let yaml = Vec::from_iter(report.suggestions.iter().map(|each| each.yaml.as_str())).join("---\n");
     let misses_many = report.pods_evaluated * 10 < report.pods_selected * 9;
     let cards = cards(report)?;
-    let first_cards = BTreeMap::from_iter(cards.iter().rev().map(|card| (&card.last.counted_under, card.number)));
+    let first_cards = BTreeMap::from_iter(cards.iter().rev().map(|card| (&card.finding.counted_under, card.number)));
     let (warnings, notes) = notes(report, misses_many);
     let page = Page {
         headline: headline(report, reaped_in.len(), misses_many),
@@ -148,19 +147,24 @@ fn scope(findings: &Findings, policies: &[Arc<Policy>]) -> String {
     format!("A rehearsal of the {policies} {} on {period}. No real pod was touched.", text(&rules))
 }
 
-/// Reaps get their charts before any hold does. Within each, a workload gets one before any gets its second.
+/// Reaps get their charts first, then held pods that looked stuck, then the other holds. Within each of those, a workload
+/// gets one before any gets its second.
 fn cards(report: &Report) -> Result<Vec<Card<'_>>> {
     let rows = BTreeMap::from_iter(report.workloads.iter().enumerate().map(|(row, each)| (&each.name, row)));
-    let place = |last: &Finding| (last.reason.is_some(), rows.get(&last.counted_under).copied());
-    let mut all =
-        Vec::from_iter(report.episodes.iter().filter_map(|episode| Some((episode, episode.findings.last()?))));
-    all.sort_by_key(|(episode, last)| (place(last), Reverse(episode.length), last.time, &last.uid));
+    let class = |finding: &Finding| match (finding.reason, finding.verdict()) {
+        (None, _) => 0,
+        (_, Verdict::Stuck | Verdict::Suspect) => 1,
+        _ => 2,
+    };
+    let place = |finding: &Finding| (class(finding), rows.get(&finding.counted_under).copied());
+    let mut all = Vec::from_iter(report.episodes.iter().filter_map(|episode| Some((episode, episode.main_finding()?))));
+    all.sort_by_key(|(episode, finding)| (place(finding), Reverse(episode.length), finding.time, &finding.uid));
     let groups = all.chunk_by(|(_, a), (_, b)| place(a) == place(b));
     let mut ranked = Vec::from_iter(groups.flat_map(|group| group.iter().enumerate()).enumerate());
-    ranked.sort_by_key(|(_, (rank, (_, last)))| (last.reason.is_some(), *rank));
+    ranked.sort_by_key(|(_, (rank, (_, finding)))| (class(finding), *rank));
     let (mut cards, mut bytes) = (Vec::new(), 0);
-    for (number, (_, (episode, last))) in ranked {
-        let card = card(number, episode, last)?;
+    for (number, (_, (episode, finding))) in ranked {
+        let card = Card::new(number, episode, finding)?;
         bytes += card.render()?.len();
         if bytes > CHART_BYTES {
             break;
@@ -169,34 +173,4 @@ fn cards(report: &Report) -> Result<Vec<Card<'_>>> {
     }
     cards.sort_by_key(|card| card.number);
     Ok(cards)
-}
-
-fn card<'a>(number: usize, episode: &'a Episode, last: &'a Finding) -> Result<Card<'a>> {
-    let length = duration(seconds(episode.length));
-    let ending = match episode.ending {
-        EpisodeEnd::CalmedDown => format!("Left alone, it calmed down by itself after {length}."),
-        EpisodeEnd::Finished => format!("Left alone, it finished its work after {length}."),
-        EpisodeEnd::Interrupted => {
-            format!(
-                "Left alone, it stayed hot for {length}. Then it was deleted or restarted, or its samples have a gap."
-            )
-        }
-        EpisodeEnd::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
-    };
-    let hold =
-        |finding: &Finding| Some(format!("held ({}): {}", reason(finding.shown_reason()?), finding.detail.as_ref()?));
-    let mut facts = Vec::from_iter(episode.findings.iter().filter_map(hold));
-    // A replay with no readings of threads or traffic would only repeat that for every pod.
-    if let Some(diagnosis) = last.evidence.diagnosis.as_ref().filter(|it| it.hot_sent_bytes_per_second.is_some()) {
-        facts.push(diagnosis.headline().trim_end_matches('.').into());
-        facts.extend(diagnosis.threads.first().map(|thread| format!("hottest thread: {thread}")));
-    }
-    Ok(Card {
-        number,
-        last,
-        ended_by_itself: episode.ending.is_by_itself(),
-        ending,
-        facts: [usage(&last.evidence)].into_iter().chain(facts.iter().map(|fact| sentence(fact))).collect(),
-        svg: chart::render(episode)?,
-    })
 }

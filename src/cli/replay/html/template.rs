@@ -2,9 +2,9 @@
 
 use askama::Template;
 
-use super::words::{duration, policy_title, reason, sentence, text, time, title};
+use super::card::Card;
+use super::words::{duration, policy_title, reason, sentence, text};
 use crate::cli::replay::report::Report;
-use crate::replay::findings::Finding;
 use crate::replay::workloads::WorkloadSummary;
 
 const STYLE: &str = include_str!("style.css");
@@ -15,32 +15,6 @@ const MAX_SUGGESTIONS: usize = 10;
 
 fn longest(row: &WorkloadSummary) -> String {
     duration(row.longest_seconds as f64)
-}
-
-#[derive(Template)]
-#[template(
-    ext = "html",
-    source = r#"<article class="episode" id="chart-{{ number }}">
-<header>
-  <h3>{{ self::text(last.pod) }}</h3>
-  {% if last.reason.is_none() %}<span class="tag reap">Would reap</span>{% else %}<span class="tag hold">Would hold</span>{% endif %}
-  {% if ended_by_itself && last.reason.is_none() %}<span class="tag caution">Needless</span>
-  {% else if ended_by_itself %}<span class="tag quiet">Ended by itself</span>{% endif %}
-</header>
-<p class="quiet">{{ self::title(last.counted_under) }} · policy {{ self::text(last.policy) }} · <time>{{ self::time(last.time) }}</time></p>
-<div class="chart" role="img" aria-label="CPU use against the limit and the threshold">{{ svg|safe }}</div>
-<p><strong>{{ ending }}</strong></p>
-{% for fact in facts %}<p class="quiet">{{ fact }}</p>{% endfor %}
-</article>"#
-)]
-pub struct Card<'a> {
-    pub number: usize,
-    /// The episode's reap, or else its last hold.
-    pub last: &'a Finding,
-    pub ended_by_itself: bool,
-    pub ending: String,
-    pub facts: Vec<String>,
-    pub svg: String,
 }
 
 #[derive(Template)]
