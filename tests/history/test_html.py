@@ -292,3 +292,14 @@ def test_a_card_leads_with_the_location_and_the_hold_and_has_the_stack(show, bro
     assert browser.texts(f"{card} .next") == [f"What to do: {hold['advice']}"]
     is_suspect = ["Held (suspect)" in each for each in browser.texts(".episode:has(.hold)")]
     assert is_suspect == sorted(is_suspect, reverse=True)
+
+
+@pytest.mark.parametrize("millicores", [8, 12_000, 128_000])
+def test_axis_labels_are_whole_for_any_limit(show, browser, monkeypatch, millicores):
+    monkeypatch.setattr("recordings.LIMIT_MILLICORES", millicores)
+    show([Pod("shop", "hot", PINNED)], seconds=300)
+    assert f"limit {millicores}m" in browser.texts("svg")[0]
+    box, around = "each.getBoundingClientRect()", "each.closest('svg').getBoundingClientRect()"
+    for width, media in SIZES:
+        browser.resize(width, media=media)
+        assert all(browser.each("svg text", f"{box}.left >= {around}.left && {box}.right <= {around}.right")), width

@@ -12,6 +12,8 @@ use crate::replay::episodes::Episode;
 /// Twice the size at which it is shown, as plotters rounds to whole pixels.
 const SIZE: (u32, u32) = (960, 470);
 const FONT: (&str, u32) = ("sans-serif", 30);
+/// At the largest size that the style sheet gives the text.
+const DIGIT_WIDTH: u32 = 28;
 // The style sheet finds each part by its colour, to give it that of the theme. It also sets the size of the text, which
 // is largest on a phone, so the margins leave room for that.
 const USE: RGBColor = RGBColor(0x25, 0x63, 0xeb);
@@ -56,7 +58,7 @@ pub fn render(episode: &Episode) -> Result<String> {
         .margin_bottom(0)
         .margin_right(45)
         .x_label_area_size(110)
-        .y_label_area_size(150)
+        .y_label_area_size(40 + DIGIT_WIDTH * format!("{top:.0}").len().max(4) as u32)
         .build_cartesian_2d(from / unit..to / unit, 0.0..top)?;
     chart
         .configure_mesh()
