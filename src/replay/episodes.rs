@@ -54,6 +54,8 @@ pub struct Episode {
     /// The limit, or what stands in for it. Under `thresholdCpu` there may be none.
     pub basis: Option<(Cpu, BasisSource)>,
     pub threshold: Cpu,
+    /// The names of the containers whose use is measured, unless it is that of the whole pod.
+    pub containers: Vec<String>,
     /// The holds that began in it, and its reap, in order of time.
     pub findings: Vec<Finding>,
     /// Whether one of those is in the rehearsal's lists, which have only a pod's first hold for each reason.
@@ -89,6 +91,9 @@ impl Episode {
             ending: EpisodeEnd::StillHot,
             basis: None,
             threshold: Cpu(0),
+            containers: basis
+                .map(|basis| measured_containers(&tracker.pod, basis, longest.container))
+                .unwrap_or_default(),
             findings: Vec::new(),
             is_listed: false,
             pending: None,
@@ -185,6 +190,13 @@ impl Episode {
     pub fn is_needless_reap(&self) -> bool {
         self.reap().is_some() && self.ending.is_by_itself()
     }
+}
+
+/// `alone` is the window's container, under `scope: Container`.
+fn measured_containers(pod: &Pod, basis: &Basis, alone: Option<usize>) -> Vec<String> {
+    let is_whole_pod = alone.is_none() && basis.containers.len() >= pod.running().count();
+    let containers = basis.containers.iter().filter(|_| !is_whole_pod).filter_map(|index| pod.containers.get(*index));
+    containers.map(|container| container.name.clone()).collect()
 }
 
 /// One workload's episodes under one policy.

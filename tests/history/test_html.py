@@ -303,3 +303,10 @@ def test_axis_labels_are_whole_for_any_limit(show, browser, monkeypatch, millico
     for width, media in SIZES:
         browser.resize(width, media=media)
         assert all(browser.each("svg text", f"{box}.left >= {around}.left && {box}.right <= {around}.right")), width
+
+
+@pytest.mark.parametrize(("scope", "subject"), [("Pod", "the pod"), ("Container", "container app")])
+def test_a_chart_says_whose_use_it_shows(show, browser, scope, subject):
+    show([Pod("shop", "hot", PINNED)], rules=policy(scope=scope), seconds=300)
+    assert browser.texts(".caption") == [f"Blue is the CPU use of {subject}."]
+    assert f"{subject.capitalize()} used 500m" in browser.texts(".episode")[0]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use askama::Template;
 
 use super::chart;
-use super::words::{duration, reason, sentence, text, time, title, usage};
+use super::words::{duration, reason, sentence, subject, text, time, title, usage};
 use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::api::stack::Stack;
 use crate::model::units::seconds;
@@ -26,7 +26,8 @@ use crate::replay::findings::Finding;
 {% if let Some(location) = location %}<p class="location">{{ location_heading }} <code>{{ self::text(location) }}</code></p>{% endif %}
 {% for cause in causes %}<p class="cause">{{ cause }}</p>{% endfor %}
 {% if let Some(advice) = finding.advice %}<p class="next"><b>What to do:</b> {{ advice }}</p>{% endif %}
-<div class="chart" role="img" aria-label="CPU use against the limit and the threshold">{{ svg|safe }}</div>
+<p class="caption quiet">Blue is the CPU use of {{ subject }}.{% if was_starved %} Green adds the CPU that it waited for on a full node.{% endif %}</p>
+<div class="chart" role="img" aria-label="CPU use of {{ subject }} against the threshold">{{ svg|safe }}</div>
 <p><strong>{{ ending }}</strong></p>
 {% if let Some(stack) = stack %}
 {% if !stack.frames.is_empty() %}<p class="quiet">The stack, innermost call first:</p>
@@ -46,6 +47,9 @@ pub struct Card<'a> {
     location: Option<&'a str>,
     /// Why it was held, and its diagnosis.
     causes: Vec<String>,
+    /// What the chart shows the use of.
+    subject: String,
+    was_starved: bool,
     svg: String,
     ending: String,
     stack: Option<&'a Stack>,
@@ -69,10 +73,16 @@ impl<'a> Card<'a> {
             location_heading: if finding.verdict() == Verdict::Stuck { "Stuck in" } else { "It runs in" },
             location: diagnosis.and_then(Diagnosis::location),
             causes: causes(finding),
+            subject: subject(&episode.containers),
+            was_starved: episode.was_starved(),
             svg: chart::render(episode)?,
             ending: ending(episode),
             stack: diagnosis.and_then(|diagnosis| diagnosis.stack.as_ref()),
-            facts: [usage(&finding.evidence)].into_iter().chain(thread).chain(other_holds).collect(),
+            facts: [usage(&finding.evidence, &episode.containers)]
+                .into_iter()
+                .chain(thread)
+                .chain(other_holds)
+                .collect(),
         })
     }
 }

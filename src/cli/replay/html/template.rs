@@ -99,7 +99,7 @@ fn longest(row: &WorkloadSummary) -> String {
 {% if !cards.is_empty() %}
 <section id="episodes">
   <h2>Episodes with a reap or a hold</h2>
-  <p class="quiet">Blue is the pod's CPU use in millicores (1000m is one core), as it really went on. Time counts from when it turned hot.
+  <p class="quiet">A chart shows CPU use in millicores (1000m is one core), as it really went on. Time counts from the start of the episode.
     A pod that was held many times for one reason has charts for its first episode and its longest ones.</p>
   {% if cards.len() < report.episodes.len() %}
   <p class="left-out">To keep this page small, {{ report.episodes.len() - cards.len() }} of {{ report.episodes.len() }} charts are

@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 use crate::api::evidence::{Evidence, THRESHOLD_CPU};
 use crate::replay::findings::WorkloadName;
 use crate::replay::namespaces::EVERY_NAMESPACE;
-use crate::text::{printable, span, truncate};
+use crate::text::{first_few, printable, span, truncate};
 
 /// It keeps the page under 5 MB.
 const MAX_TEXT_BYTES: usize = 700;
@@ -79,7 +79,17 @@ pub fn reason(name: &str) -> String {
     }
 }
 
-pub fn usage(evidence: &Evidence) -> String {
+/// What an episode measures: these containers, or the pod if there are none.
+pub fn subject(containers: &[String]) -> String {
+    match containers {
+        [] => "the pod".into(),
+        [only] => format!("container {}", text(only)),
+        several => format!("containers {}", text(&first_few(several))),
+    }
+}
+
+/// `containers` are as for [`subject`].
+pub fn usage(evidence: &Evidence, containers: &[String]) -> String {
     let Evidence { usage_millicores: used, basis_millicores: basis, usage_percent, throttled_percent, .. } = evidence;
     let against = match evidence.basis_source.as_str() {
         THRESHOLD_CPU => format!("the policy's threshold of {basis}m"),
@@ -93,9 +103,11 @@ pub fn usage(evidence: &Evidence) -> String {
         (None, None) => "That is".into(),
     };
     let length = duration(evidence.duration_seconds as f64);
-    let hottest = evidence.hottest_container.iter().map(|name| format!(" Its hottest container was {}.", text(name)));
+    let subject = capitalized(subject(containers));
+    let hottest = evidence.hottest_container.iter().filter(|_| containers.len() != 1);
+    let hottest = hottest.map(|name| format!(" The hottest container was {}.", text(name)));
     format!(
-        "It used {used}m for {length}. {counted} {usage_percent}% of {against}. It was throttled in {throttled_percent}% of periods.{}",
+        "{subject} used {used}m for {length}. {counted} {usage_percent}% of {against}. It was throttled in {throttled_percent}% of periods.{}",
         String::from_iter(hottest)
     )
 }
