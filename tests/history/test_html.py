@@ -42,7 +42,8 @@ def show(browser, tmp_path):
         requests = [each["request"]["url"] for each in browser.seen("Network.requestWillBeSent")]
         assert [url for url in requests if url != "data:,"] == [page.as_uri()]
         assert not browser.seen("Log.entryAdded") and not browser.seen("Runtime.exceptionThrown")
-        assert browser.texts("script, img, iframe, a:not([href^='#chart-']), [onerror], [onload]") == []
+        assert browser.texts("script, img, iframe, a:not([href^='#']), [onerror], [onload]") == []
+        assert browser.each("nav a", "each.hash") == browser.each("section", "'#' + each.id")
         return file
 
     return opened
@@ -63,6 +64,7 @@ def test_the_page_opens_with_the_answer_and_charts_each_episode(show, browser):
     assert browser.evaluate("document.querySelector('.advice h3').getBoundingClientRect().bottom") < 900
     assert browser.texts(".episode h3") == ["spiky", "stuck", "protected"] and not browser.texts(".left-out")
     assert len(browser.texts("#sweep tbody tr")) == 3
+    assert browser.each("section", "each.id") == ["suggestion", "sweep", "workloads", "notes", "episodes"]
     spiky, stuck, protected = browser.texts(".episode")
     assert "still hot after 25 min" in stuck and "by itself after 4 min" in spiky and "Held (ignored)" in protected
     assert browser.texts(".tag.caution") == ["Needless"] and browser.texts(".figures .caution") == ["1"]

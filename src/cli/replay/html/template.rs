@@ -46,6 +46,13 @@ fn longest(row: &WorkloadSummary) -> String {
     <li><b class="hold">{{ held }}</b> more would have been held by a guard</li>
     <li><b{% if misses_many %} class="caution"{% endif %}>{{ report.pods_evaluated }}</b> of {{ report.pods_selected }} selected pods evaluated</li>
   </ul>
+  <nav aria-label="Sections">
+    {% if !report.suggestions.is_empty() %}<a href="#suggestion">What to set</a>{% endif %}
+    {% if !sweep.is_empty() %}<a href="#sweep">Other settings</a>{% endif %}
+    {% if !report.workloads.is_empty() %}<a href="#workloads">Workloads</a>{% endif %}
+    <a href="#notes">Caveats ({{ notes.len() }})</a>
+    {% if !cards.is_empty() %}<a href="#episodes">Episodes</a>{% endif %}
+  </nav>
 </header>
 
 {% if !report.suggestions.is_empty() %}
@@ -66,6 +73,19 @@ fn longest(row: &WorkloadSummary) -> String {
     {% if let Some(yaml) = yaml %}<pre tabindex="0">{{ yaml }}</pre>
     {% else %}<p class="left-out">The suggested policies are too long for this page. <code>--sweep</code> prints them.</p>{% endif %}
   </div>
+</section>
+{% endif %}
+
+{% if !sweep.is_empty() %}
+<section id="sweep">
+  <h2>Reaps under other settings</h2>
+  {% if has_ranges %}<p class="quiet">The higher of two numbers counts the pods that could not be diagnosed.</p>{% endif %}
+  {% for table in sweep %}
+  <table>
+    <thead><tr>{% for heading in table.headings %}<th>{{ heading }}</th>{% endfor %}</tr></thead>
+    <tbody>{% for row in table.rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}</tbody>
+  </table>
+  {% endfor %}
 </section>
 {% endif %}
 
@@ -96,6 +116,11 @@ fn longest(row: &WorkloadSummary) -> String {
 </section>
 {% endif %}
 
+<section id="notes">
+  <h2>Caveats</h2>
+  <ul class="quiet">{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>
+</section>
+
 {% if !cards.is_empty() %}
 <section id="episodes">
   <h2>Episodes with a reap or a hold</h2>
@@ -108,24 +133,6 @@ fn longest(row: &WorkloadSummary) -> String {
   <div class="episodes">{% for card in cards %}{{ card|safe }}{% endfor %}</div>
 </section>
 {% endif %}
-
-{% if !sweep.is_empty() %}
-<section id="sweep">
-  <h2>Reaps under other settings</h2>
-  {% if has_ranges %}<p class="quiet">The higher of two numbers counts the pods that could not be diagnosed.</p>{% endif %}
-  {% for table in sweep %}
-  <table>
-    <thead><tr>{% for heading in table.headings %}<th>{{ heading }}</th>{% endfor %}</tr></thead>
-    <tbody>{% for row in table.rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}</tbody>
-  </table>
-  {% endfor %}
-</section>
-{% endif %}
-
-<section id="notes">
-  <h2>What this rests on</h2>
-  <ul class="quiet">{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>
-</section>
 </main>
 </body>
 </html>
