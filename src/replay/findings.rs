@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::api::evidence::Evidence;
 use crate::model::decision::Decision;
-use crate::model::hold::Reason;
+use crate::model::hold::{Hold, Reason};
 use crate::model::pod::{Pod, Uid, Workload};
 
 /// What the summary counts a pod under.
@@ -51,6 +51,10 @@ pub struct Finding {
 impl Finding {
     pub fn new(decision: &Decision, node: &str, time: Timestamp) -> Finding {
         let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
+        // The advice for such a hold is to wait, which does not apply to the past.
+        let is_pending = decision.candidate.evidence.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.is_pending);
+        let awaits_verdict =
+            |hold: &Hold| is_pending && (hold.reason.is_undiagnosed() || hold.reason == Reason::Working);
         Finding {
             time,
             namespace: pod.namespace.clone(),
@@ -63,7 +67,7 @@ impl Finding {
             evidence: decision.candidate.evidence.clone(),
             reason: decision.hold().map(|hold| hold.reason.name()),
             detail: decision.hold().map(|hold| hold.detail.clone()),
-            advice: decision.hold().map(|hold| hold.advice),
+            advice: decision.hold().filter(|hold| !awaits_verdict(hold)).map(|hold| hold.advice),
             counted_under: WorkloadName::of(pod),
         }
     }

@@ -267,33 +267,27 @@ def test_suspects_are_named_at_the_top_and_not_called_undiagnosed(show, browser)
     assert replay(file, [rules], "-A").stdout.count("  hold: suspect") == held
 
 
-def test_a_card_leads_with_the_location_and_the_hold_and_has_the_stack(show, browser):
+@pytest.mark.parametrize(
+    ("name", "wanted", "heading", "cause"),
+    [
+        ("open-connections-inspected", "stuck", "Stuck in", "Diagnosis: stuck, as "),
+        ("loops-inspected", "suspect", "It runs in", "Held (suspect): "),
+    ],
+)
+def test_a_card_leads_with_the_location_and_the_hold_and_has_the_stack(show, browser, name, wanted, heading, cause):
     rules = zoo_policy(onlyIfStuck=True)
-    found = report(show("loops-inspected", rules=rules), [rules], "-A")
-    names = browser.texts(".episode h3")
-    reap = next(each for each in found["reaps"] if "location" in each["evidence"]["diagnosis"]["stack"])
-    hold = next(
-        each for each in found["holds"] if verdict(each) == "suspect" and each["pod"] in names[len(found["reaps"]) :]
-    )
-    for finding, heading, cause in (
-        (reap, "Stuck in", "Diagnosis: stuck, as "),
-        (hold, "It runs in", "Held (suspect): "),
-    ):
-        card, stack = (
-            f".episode:nth-child({names.index(finding['pod']) + 1})",
-            finding["evidence"]["diagnosis"]["stack"],
-        )
-        assert browser.texts(f"{card} .location") == [f"{heading} {stack['location']}"]
-        assert browser.texts(f"{card} .cause")[0].startswith(cause)
-        assert browser.texts(f"{card} .stack li") == stack["frames"]
-        assert browser.each(f"{card} :is(.location, .cause, .chart)", "each.className") == [
-            "location",
-            "cause",
-            "chart",
-        ]
-    assert browser.texts(f"{card} .next") == [f"What to do: {hold['advice']}"]
+    found = report(show(name, rules=rules), [rules], "-A")
+    finding = next(each for each in found["reaps"] + found["holds"] if verdict(each) == wanted)
+    card = f".episode:nth-child({browser.texts('.episode h3').index(finding['pod']) + 1})"
+    stack = finding["evidence"]["diagnosis"]["stack"]
+    assert browser.texts(f"{card} .location") == [f"{heading} {stack['location']}"]
+    assert browser.texts(f"{card} .cause")[0].startswith(cause)
+    assert browser.texts(f"{card} .stack li") == stack["frames"]
+    assert browser.each(f"{card} :is(.location, .cause, .chart)", "each.className") == ["location", "cause", "chart"]
+    assert browser.texts(f"{card} .next") == ([f"What to do: {finding['advice']}"] if wanted == "suspect" else [])
     is_suspect = ["Held (suspect)" in each for each in browser.texts(".episode:has(.hold)")]
     assert is_suspect == sorted(is_suspect, reverse=True)
+    assert "What to do: Wait." not in browser.texts(".next")
 
 
 @pytest.mark.parametrize("millicores", [8, 12_000, 128_000])

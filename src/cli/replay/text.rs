@@ -102,7 +102,7 @@ fn summary(Report { findings, episodes, pods_selected, pods_evaluated, .. }: &Re
     }
     for finding in &all {
         if let Some(mut lines) = finding.diagnosis().map(output::diagnosis) {
-            lines.extend(finding.advice.map(|advice| format!("  {advice}")));
+            lines.extend(finding.advice.map(|advice| format!("  What to do: {advice}")));
             let heading = format!("Pod {}/{} at {}", finding.namespace, finding.pod, whole_second(finding.time));
             text.extend([heading].iter().chain(&lines).map(|line| format!("\n{}", printable(line))));
             text.push('\n');
