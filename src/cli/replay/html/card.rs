@@ -26,7 +26,7 @@ use crate::replay::findings::Finding;
 {% if let Some(location) = location %}<p class="location">{{ location_heading }} <code>{{ self::text(location) }}</code></p>{% endif %}
 {% for cause in causes %}<p class="cause">{{ cause }}</p>{% endfor %}
 {% if let Some(advice) = finding.advice %}<p class="next"><b>What to do:</b> {{ advice }}</p>{% endif %}
-<p class="caption quiet">Blue is the CPU use of {{ subject }}.{% if was_starved %} Green adds the CPU that it waited for on a full node.{% endif %}</p>
+<p class="caption quiet">Blue is the CPU use of {{ subject }}.{% if was_starved %} Green adds the most that it can have waited for on a full node.{% endif %}</p>
 <div class="chart" role="img" aria-label="CPU use of {{ subject }} against the threshold">{{ svg|safe }}</div>
 <p><strong>{{ ending }}</strong></p>
 {% if let Some(stack) = stack %}
