@@ -62,6 +62,8 @@ pub struct Episode {
     pub is_listed: bool,
     /// Its hold while a sign had yet to last long enough. It stands in if the episode ends with no finding.
     pending: Option<Box<Finding>>,
+    /// The nanoseconds of a longer episode of the same pod that came later and has no finding, as after a reap.
+    pub longer_later: Option<Nanos>,
     pub trace: Option<Trace>,
     /// Which of the policy's windows has been hot for longest, and for how many nanoseconds.
     window: usize,
@@ -97,6 +99,7 @@ impl Episode {
             findings: Vec::new(),
             is_listed: false,
             pending: None,
+            longer_later: None,
             trace: basis.map(|basis| Trace::new(&longest.plot, basis.cpu, seconds(age))),
             window,
             over: age,
@@ -270,6 +273,8 @@ pub struct Episodes {
     pub with_findings: Vec<Episode>,
     /// Of a pod's other held episodes under a policy: the longest that ended by itself, and the longest that did not.
     unlisted: BTreeMap<(Uid, PolicyId, bool), Episode>,
+    /// The nanoseconds and the start of each pod's longest violation that had no finding under a policy.
+    undecided: BTreeMap<(Uid, PolicyId), (Nanos, Timestamp)>,
     pub tallies: BTreeMap<(WorkloadName, PolicyId), Tally>,
     traced: bool,
     /// From this time on, samples that stop show the end of the history and not that of a pod.
@@ -344,6 +349,11 @@ impl Episodes {
     /// For when every pod has been closed.
     pub fn finish(&mut self) {
         self.with_findings.extend(std::mem::take(&mut self.unlisted).into_values());
+        for episode in &mut self.with_findings {
+            let longest = self.undecided.get(&(episode.pod.uid.clone(), episode.policy.id.clone()));
+            let later = longest.filter(|(length, began)| *length > episode.length && *began > episode.began);
+            episode.longer_later = later.map(|(length, _)| *length);
+        }
     }
 
     fn keep(&mut self, episode: Episode) {
@@ -372,6 +382,10 @@ impl Episodes {
         episode.trace.iter_mut().for_each(Trace::mark_change);
         let pending = episode.pending.take().filter(|_| episode.findings.is_empty());
         episode.findings.extend(pending.map(|hold| *hold));
+        if episode.violated && episode.findings.is_empty() {
+            let longest = self.undecided.entry((episode.pod.uid.clone(), episode.policy.id.clone())).or_default();
+            *longest = (episode.length, episode.began).max(*longest);
+        }
         (!episode.findings.is_empty()).then_some(episode)
     }
 }

@@ -306,3 +306,10 @@ def test_a_chart_says_whose_use_it_shows(show, browser, scope, subject):
     show([Pod("shop", "hot", PINNED)], rules=policy(scope=scope), seconds=300)
     assert browser.texts(".caption") == [f"Blue is the CPU use of {subject}."]
     assert f"{subject.capitalize()} used 500m" in browser.texts(".episode")[0]
+
+
+def test_a_reaped_spike_tells_of_a_longer_episode_that_followed(show, browser):
+    show([Pod("shop", "db", lambda second: 1 if 100 <= second < 200 or second >= 600 else 0.2)])
+    assert browser.texts(".episode strong") == [
+        "Left alone, it calmed down by itself after 1 min 40 s. Later the same pod was hot for 20 min."
+    ]

@@ -100,7 +100,8 @@ fn causes(finding: &Finding) -> Vec<String> {
 
 fn ending(episode: &Episode) -> String {
     let length = duration(seconds(episode.length));
-    match episode.ending {
+    let later = episode.longer_later.map(|it| format!(" Later the same pod was hot for {}.", duration(seconds(it))));
+    let ending = match episode.ending {
         EpisodeEnd::CalmedDown => format!("Left alone, it calmed down by itself after {length}."),
         EpisodeEnd::Finished => format!("Left alone, it finished its work after {length}."),
         EpisodeEnd::Interrupted => {
@@ -109,5 +110,6 @@ fn ending(episode: &Episode) -> String {
             )
         }
         EpisodeEnd::StillHot => format!("Left alone, it was still hot after {length}, when its samples end."),
-    }
+    };
+    ending + &later.unwrap_or_default()
 }
