@@ -241,7 +241,7 @@ def verdict(finding):
 
 
 def test_the_top_of_the_page_counts_the_reaps_of_working_pods(show, browser):
-    file = show("loops-inspected", rules=zoo_policy())
+    file = show("zoo-1", rules=zoo_policy())
     found = report(file, [zoo_policy()], "-A", "--sweep")
     working = sum(verdict(reap) == "working" for reap in found["reaps"])
     assert int(browser.texts(".figures b")[1]) == len(browser.texts(".tag.caution")) >= working > 0
@@ -270,7 +270,7 @@ def test_suspects_are_named_at_the_top_and_not_called_undiagnosed(show, browser)
 @pytest.mark.parametrize(
     ("name", "wanted", "heading", "cause"),
     [
-        ("open-connections-inspected", "stuck", "Stuck in", "Diagnosis: stuck, as "),
+        ("before-the-agent-inspected", "stuck", "Stuck in", "Diagnosis: stuck, as "),
         ("loops-inspected", "suspect", "It runs in", "Held (suspect): "),
     ],
 )

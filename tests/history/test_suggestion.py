@@ -255,7 +255,7 @@ def test_an_episode_on_a_full_node_is_as_long_as_the_rule_found_it(tmp_path):
         assert longest[each["pod"]] >= each["evidence"]["durationSeconds"] >= 20, each["pod"]
 
 
-@pytest.mark.parametrize("name", ["starved", "servers", "consumers"])
+@pytest.mark.parametrize("name", ["zoo-1", "basic"])
 def test_a_pod_that_got_a_verdict_is_not_counted_as_undiagnosed(tmp_path, name):
     flags = ["-A", "--sweep-threshold=70", "--sweep-for=20s"]
     found = report(unpack(tmp_path, name), [zoo_policy(onlyIfStuck=True)], *flags)
