@@ -16,7 +16,7 @@ RUN if [ "$TARGETARCH" = "$BUILDARCH" ]; then /build-static /out; else /build-st
 FROM scratch
 LABEL org.opencontainers.image.title="cpu-reaper" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /out/ /
-# An id that no workload is likely to share: see docs/security.md.
+# An id that no workload is likely to share: see docs/reference/security.md.
 USER 60917:60917
 # These keep the memory flat. Large buffers, such as those that compress a page, go back to the kernel at once. A thread
 # caches only small blocks, as a full cache takes 230 KiB. All threads share one heap, as the agent's malloc_trim

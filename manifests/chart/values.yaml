@@ -48,7 +48,7 @@ diagnosis:
 
 inspector:
   # Adds a container that gives a hot pod's stack, and finds a stuck thread in a service that still serves. It can
-  # read the memory of every process on the node: see docs/security.md.
+  # read the memory of every process on the node: see docs/reference/security.md.
   enabled: false
   # The kernels of Debian and Ubuntu allow its sampling only with [SYS_ADMIN].
   extraCapabilities: []
@@ -68,7 +68,7 @@ inspector:
 # can, as in {type: spc_t}.
 seLinuxOptions: {}
 
-# docs/performance.md has the measurements. There is no CPU limit, as throttling would delay samples.
+# docs/reference/performance.md has the measurements. There is no CPU limit, as throttling would delay samples.
 resources:
   requests:
     cpu: 5m

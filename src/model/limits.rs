@@ -1,4 +1,4 @@
-//! Limits on what one namespace can make an agent hold. `docs/policy.md` states them.
+//! Limits on what one namespace can make an agent hold. `docs/reference/policy.md` states them.
 
 use std::collections::{BTreeMap, HashMap};
 

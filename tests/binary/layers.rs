@@ -1,4 +1,4 @@
-//! Imports in `src/` point down the layers of `docs/architecture.md`, and form no circle.
+//! Imports in `src/` point down the layers of `docs/reference/architecture.md`, and form no circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -29,7 +29,7 @@ class Alertmanager:
         self.receiver = HTTPServer(("127.0.0.1", 0), Receiver)
         self.notifications = self.receiver.notifications = []
         threading.Thread(target=self.receiver.serve_forever, daemon=True).start()
-        (config,) = re.findall(r"```yaml\n(route:.*?)```", (ROOT / "docs/metrics.md").read_text(), re.DOTALL)
+        (config,) = re.findall(r"```yaml\n(route:.*?)```", (ROOT / "docs/reference/metrics.md").read_text(), re.DOTALL)
         config = re.sub(r"https?://[^/]+", f"http://127.0.0.1:{self.receiver.server_port}", config)
         (folder / "alertmanager.yaml").write_text(config)
         with socket.create_server(("127.0.0.1", 0)) as spare:

@@ -71,7 +71,7 @@ def test_the_agents_own_token_is_confined(namespace):
         assert "403" in refusal(lambda denied=denied: api.call("GET", denied, token=token))
     assert is_alive(here) and is_alive(there)
     assert not delete("here")
-    # What the policy cannot confine, as docs/security.md says.
+    # What the policy cannot confine, as docs/reference/security.md says.
     assert not evict("there", deleteOptions={"preconditions": {"uid": there["metadata"]["uid"]}})
     api.delete("pods", namespace, gracePeriodSeconds=0)
 

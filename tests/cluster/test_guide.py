@@ -43,7 +43,7 @@ def test_the_inspector_stays_on_through_the_guides_later_steps(no_crd, tmp_path)
 
 
 def test_no_page_gives_a_setting_that_the_guides_next_upgrade_would_reset():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     assert [page.name for page in pages if re.search(r"--set[ =]", page.read_text())] == []
 
 
@@ -56,3 +56,17 @@ def test_the_guides_policy_spares_a_single_replica_only_while_it_is_ready(fleet)
     fleet.held(pod, "spared")
     fleet.set_ready(pod, False)
     assert fleet.removed(1) == [pod["uid"]]
+
+
+def test_every_link_between_the_pages_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []

@@ -96,7 +96,7 @@ def test_the_exposition_is_clean_and_documented(prometheus):
     page = fetch(f"{agent_url()}/metrics")[1].decode()
     api.run("promtool", "check", "metrics", stdin=page)
     served = set(re.findall(r"^# TYPE (\w+)", page, re.MULTILINE))
-    assert served == set(re.findall(r"`((?:cpu_reaper|process)_\w+)`", (ROOT / "docs/metrics.md").read_text()))
+    assert served == set(re.findall(r"`((?:cpu_reaper|process)_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
     for user in "dashboards/alerts.yaml", "dashboards/cpu-reaper-fleet.json", "dashboards/cpu-reaper-pod.json":
         assert set(re.findall(r"cpu_reaper_\w+", (ROOT / user).read_text())) <= served
 

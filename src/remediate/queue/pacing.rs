@@ -1,5 +1,5 @@
 //! How fast an agent asks the API server: when a held pod is tried again, each namespace's share of the tasks, and
-//! the cap on all requests. `docs/guards.md` states these limits.
+//! the cap on all requests. `docs/reference/guards.md` states these limits.
 //!
 //! Cluster-wide policies have a share of their own in each namespace, which its own policies cannot use up.
 

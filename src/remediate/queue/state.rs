@@ -1,5 +1,5 @@
-//! Where a candidate stands in the queue, and every way in which that changes. `docs/architecture.md` has the diagram.
-//! Times are on the agent's monotonic clock.
+//! Where a candidate stands in the queue, and every way in which that changes. Times
+//! are on the agent's monotonic clock.
 
 use std::time::Duration;
 
