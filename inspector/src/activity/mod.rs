@@ -35,6 +35,8 @@ const LEAST_CPU_TIME: Duration = Duration::from_millis(70);
 /// and 5 for reading their events.
 const PAUSE_AFTER_LISTING: u32 = 250;
 const PAUSE_AFTER_READING: u32 = 200;
+/// Opening the events of many threads is costly once. A longer pause after that would leave the reports out of date.
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 /// It ends only with an error, as when the process has ended.
 pub fn count(
@@ -63,7 +65,7 @@ pub fn count(
                 send(report)?;
             }
             if reports_of_work < REPORTS_OF_WORK {
-                read_for(&mut counter, REPORT_INTERVAL.max(cost * PAUSE_AFTER_LISTING))?;
+                read_for(&mut counter, (cost * PAUSE_AFTER_LISTING).clamp(REPORT_INTERVAL, LONGEST_PAUSE))?;
             }
         }
         drop(counter);
@@ -77,7 +79,7 @@ fn read_for(counter: &mut Counter, time: Duration) -> Result<()> {
         let began = Instant::now();
         let (read, cost) = with_cpu_time(|| counter.wait(left.min(READ_INTERVAL)).and_then(|()| counter.read()));
         read?;
-        std::thread::sleep((cost * PAUSE_AFTER_READING).saturating_sub(began.elapsed()));
+        std::thread::sleep((cost * PAUSE_AFTER_READING).min(LONGEST_PAUSE).saturating_sub(began.elapsed()));
     }
     Ok(())
 }
