@@ -32,8 +32,10 @@ pub fn run<T: DeserializeOwned>(task: &Task, slot: Slot) -> (Result<T>, Duration
         (status, cpu_time) = wait(&child)?;
         match (status.signal(), reply) {
             (None, Ok(reply)) if status.success() => parse(&reply),
-            (Some(libc::SIGALRM | libc::SIGXCPU), _) | (Some(libc::SIGKILL), Err(_)) => bail!("a look took too long"),
-            _ => bail!("a look crashed, was killed, or needed too much memory ({status})"),
+            (Some(libc::SIGALRM | libc::SIGXCPU), _) | (Some(libc::SIGKILL), Err(_)) => {
+                bail!("the inspection took too long")
+            }
+            _ => bail!("the inspection crashed, was killed, or needed too much memory ({status})"),
         }
     });
     (result, cpu_time)
@@ -89,7 +91,10 @@ fn spawn(stream: UnixStream) -> Result<Child> {
 fn wait(child: &Child) -> Result<(ExitStatus, Duration)> {
     // SAFETY: `rusage` holds only numbers, and the call writes only to the two variables that it is given.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
-    ensure!(unsafe { libc::wait4(child.id().try_into()?, &mut status, 0, &mut usage) } > 0, "a look got lost");
+    ensure!(
+        unsafe { libc::wait4(child.id().try_into()?, &mut status, 0, &mut usage) } > 0,
+        "the inspection's process was lost"
+    );
     let micros = [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec * 1_000_000 + time.tv_usec);
     Ok((ExitStatus::from_raw(status), Duration::from_micros((micros[0] + micros[1]).try_into()?)))
 }

@@ -48,7 +48,7 @@ pub fn restrict_to(process_id: i32) -> Result<()> {
         (action.sa_sigaction, action.sa_flags) = (on_trapped_call as *const () as usize, libc::SA_SIGINFO);
         libc::sigaction(libc::SIGSYS, &action, std::ptr::null_mut()) == 0
     };
-    ensure!(is_set, "the look cannot confine itself: {}", std::io::Error::last_os_error());
+    ensure!(is_set, "the inspection cannot confine itself: {}", std::io::Error::last_os_error());
 
     let when = |argument, test, value| -> Result<Vec<SeccompRule>> {
         Ok(vec![SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Qword, test, value)?])?])

@@ -27,7 +27,7 @@ pub enum Task {
 #[derive(Default, Serialize, Deserialize)]
 pub struct RepeatsFound {
     pub repetition: Option<Repetition>,
-    /// It has values from the process, so it never leaves the inspector.
+    /// This has values from the process's memory, so it must never leave the inspector.
     pub for_next_look: Option<String>,
 }
 

@@ -1,6 +1,7 @@
 //! The inspector: looks inside the processes that the cpu-reaper agent finds hot. See `docs/inspector.md`.
 //!
-//! The server only keeps time. Each look is made by a child process, which may crash or be killed without harm.
+//! A *look* takes one stack, or searches once for repetition. The server only decides when. Each look runs in a child
+//! process, which may crash or be killed without harm.
 
 mod activity;
 mod binary;

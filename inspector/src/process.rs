@@ -65,7 +65,10 @@ impl PodProcess {
 
     /// Other calls name the process by its id. If this passes after them, they all reached the same process.
     pub fn check_unchanged(&self) -> Result<()> {
-        ensure!(identity(&self.folder).ok() == Some(self.identity), "the process ended or was replaced during a look");
+        ensure!(
+            identity(&self.folder).ok() == Some(self.identity),
+            "the process ended or was replaced while it was inspected"
+        );
         Ok(())
     }
 
@@ -167,7 +170,7 @@ impl PodProcess {
         }
     }
 
-    /// This takes a call for each range.
+    /// Unlike `process_vm_readv`, this needs one system call for each range.
     fn read_file(&self, ranges: &[Range<u64>], into: &mut [u8]) -> usize {
         let Some(memory) = self.memory.get_or_init(|| self.folder.open_relative("mem").ok()) else { return 0 };
         let mut filled = 0;
@@ -194,7 +197,7 @@ impl PodProcess {
         self.bytes(address, length).as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
     }
 
-    /// It is shorter if the memory ends.
+    /// Gives fewer bytes if the mapping ends.
     pub fn bytes(&self, address: u64, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];
         let read = self.read_some(address, &mut bytes);
@@ -212,7 +215,7 @@ impl PodProcess {
         self.number(address, 8)
     }
 
-    /// One that ends with a zero byte.
+    /// Reads a string that ends with a zero byte.
     pub fn string(&self, address: u64) -> Option<String> {
         let bytes = self.bytes(address, 512);
         Some(String::from_utf8_lossy(&bytes[..bytes.iter().position(|byte| *byte == 0)?]).into_owned())

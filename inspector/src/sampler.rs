@@ -73,7 +73,7 @@ impl Sample {
         self.registers[GOROUTINE]
     }
 
-    /// That of the system call which is returning, if a register still has it.
+    /// The first argument of the system call that is returning, if a register still has it.
     pub fn first_argument(&self) -> Option<u64> {
         Some(self.registers[FIRST_ARGUMENT?])
     }

@@ -1,4 +1,4 @@
-//! Limits how many looks run at once. They are let in in the order in which they came, so no pod can shut out another.
+//! Limits how many looks run at once. They start in the order in which they asked, so that no pod has to wait for ever.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 

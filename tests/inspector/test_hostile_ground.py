@@ -56,7 +56,7 @@ def test_enormous_binaries_hold_up_no_other_pod(inspector, start, zoo, tmp_path)
         inspector.ask(pod)
     assert outcome(inspector, started(start("./hot-c drain"), "hot-c"))["stack"]["location"] == "drain (hot.c:19)"
     for pod in pods:
-        assert outcome(inspector, pod)["failure"].startswith("a look ")
+        assert outcome(inspector, pod)["failure"].startswith("the inspection ")
 
 
 def test_a_process_that_ends_during_a_look_gives_no_stack(inspector, start):

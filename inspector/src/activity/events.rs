@@ -21,7 +21,7 @@ const POLLS_SAMPLED_A_SECOND: u64 = 100;
 /// some microseconds. Python wakes another thread up to 400 times a second, and Go preempts a goroutine 100 times.
 const MOST_WAKE_UPS: u64 = 256;
 const MOST_WRITES: u64 = 96;
-/// With its registers and its stack. Those events may fill only half of a buffer, so that nothing else is lost.
+/// The size of one report. Wake-ups and writes may fill only half of a buffer, so that no other report is lost.
 const BYTES_OF_A_WAKE_UP: usize = 200;
 const BYTES_OF_A_WRITE: usize = 400;
 /// Enough for the frames of a write's nearest callers.

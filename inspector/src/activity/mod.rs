@@ -44,7 +44,7 @@ pub fn count(
     tracepoint: SystemCallExit,
     mut send: impl FnMut(Report) -> Result<()>,
 ) -> Result<()> {
-    // That of the hottest thread, which is remembered over a pause.
+    // When the hottest thread last worked. This is kept while counting is paused.
     let mut last_work: Option<Instant> = None;
     let mut writes = ProcessWrites::default();
     loop {

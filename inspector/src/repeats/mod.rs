@@ -50,11 +50,11 @@ const READS_OF_ALL_PAGES: usize = 2;
 #[derive(Serialize, Deserialize)]
 pub struct Baseline {
     began: Duration,
-    /// The threads or goroutines that ran the loop. One that has stopped keeps its state too, which means nothing.
+    /// The threads or goroutines that ran the loop. If one of them stops, its state stays the same without being a loop.
     members: Vec<u64>,
     registers: RegisterValues,
     memory: MemoryBaseline,
-    /// As far as later looks have confirmed it.
+    /// None until a later look has found nothing new.
     pub repetition: Option<Repetition>,
 }
 

@@ -18,9 +18,9 @@ const MAX_BYTES: u64 = 192 << 10;
 /// A block is watched if this share of the samples lead to it. Rarer ones belong to the runtime's housekeeping.
 const SHARE_OF_SAMPLES: f64 = 0.01;
 const FEW_STATES: usize = 8;
-/// So much is watched of what a register points to. That takes in a small object's fields.
+/// The bytes that are watched where a register points, which cover a small object's fields.
 const OBJECT_BYTES: u64 = 32;
-/// So much is watched on each side of an address in the heap that the loop writes to. The same object's other fields,
+/// The bytes that are watched on each side of an address in the heap that the loop writes to. The same object's other fields,
 /// or an interpreted function's other variables, are there.
 const AROUND_A_WRITE: u64 = 96;
 /// Writes to this many places in one page may be to an interpreter's stack. In a recursion, the only calls that show
@@ -101,8 +101,8 @@ fn around_stacks(process: &PodProcess, code: &Code) -> Vec<Range<u64>> {
     pages.filter_map(stack).collect()
 }
 
-/// What the sample's registers point to. One that steps through its block is an interpreter's place in its bytecode,
-/// and what follows that belongs to others.
+/// What the sample's registers point to. A register that moves in steps of 4 bytes is an interpreter's place in its
+/// bytecode, and is left out.
 fn objects(hot: &HotLoop, sample: &Sample, stepped_through: &BTreeSet<u64>) -> Vec<Range<u64>> {
     let is_the_programs = |index: usize| Some(index) != hot.runtime_register && !hot.keeps_state_on_stack;
     let values = sample.registers.iter().enumerate().filter(|(index, _)| is_the_programs(*index)).map(|(_, it)| *it);

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::inspection::MAX_FRAME_BYTES;
 
 const MAX_FILE_BYTES: usize = 60;
-/// That leaves room for the file, the line and the brackets.
+/// This leaves room in a frame for the file, the line and the brackets.
 const MAX_FUNCTION_BYTES: usize = MAX_FRAME_BYTES - MAX_FILE_BYTES - 16;
 /// Package managers put each dependency in a folder below one of these.
 const DEPENDENCY_FOLDERS: [&str; 7] =

@@ -15,7 +15,7 @@ use crate::process::{PodProcess, mapped_file};
 const MAX_FRAMES: u64 = 512;
 const MAX_STACK_WORDS: u64 = 1 << 24;
 const MAX_NAME_BYTES: u64 = 512;
-/// So much of a thread's own stack is searched for its execution context.
+/// This much of a thread's native stack is searched for its execution context.
 const BYTES_SEARCHED: usize = 32 << 10;
 /// The lowest bits of an object's flags give its type. This one says that a string is not embedded, or that an array is.
 const EMBEDDING: u64 = 1 << 13;

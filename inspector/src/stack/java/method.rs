@@ -66,7 +66,7 @@ impl<'a> Method<'a> {
         String::from_utf8(bytes).ok().filter(|name| !name.is_empty())
     }
 
-    /// That of the entry that begins nearest before the bytecode.
+    /// The line of the entry that begins nearest before the bytecode.
     fn line(&self, bytecode: u64) -> Option<u32> {
         let flags = self.layout.number(self.address, "ConstMethod::_flags|ConstMethod::_flags._flags", 2)?;
         let version = self.layout.version().filter(|_| flags & HAS_LINE_TABLE != 0)?;

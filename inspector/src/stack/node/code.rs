@@ -155,7 +155,7 @@ fn read_code(heap: &Heap, stream: Object) -> Option<Code> {
     Some(Code { object: code, start, data: heap.field(code, data_at)?, table: heap.field(code, data_at + 8)? })
 }
 
-/// That of the last entry at or before `offset`. An entry has two numbers: how far the code has moved on, and how the
+/// The position of the last entry at or before `offset`. An entry has two numbers: how far the code has moved on, and how the
 /// position has changed. The first one's lowest bits are flags, and the second one's lowest bit is its sign.
 fn source_position(table: &[u8], offset: u64, version: u64) -> Option<u64> {
     let flags = if version >= 14 { 2 } else { 1 };
