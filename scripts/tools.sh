@@ -12,7 +12,9 @@ require() {
 
 install_conda_packages() {
   # Debian's Prometheus has no Kubernetes discovery; it is installed only for promtool.
-  local packages=(actionlint etcd kubernetes-{server,node,client}"=1.34" "kubernetes-helm=4" "prometheus=2.34")
+  local packages=(
+    actionlint "cargo-deny=0.19" etcd kubernetes-{server,node,client}"=1.34" "kubernetes-helm=4" "prometheus=2.34"
+  )
   local installed=$CPU_REAPER_TOOLS/conda-packages.txt verb=create
   [ "$(cat "$installed" 2>/dev/null)" != "${packages[*]}" ] || return 0
   require "micromamba, to install Kubernetes and Prometheus from conda-forge" command -v micromamba
