@@ -1,5 +1,5 @@
 # A tag such as v0.2.0 publishes the image and the chart to the repository's registry, and the kubectl plugin
-# as the files of a GitHub release.
+# as the files of a GitHub release. It signs all three. tests/release tries the scripts that it calls.
 name: Release
 "on":
   push:
@@ -51,7 +51,7 @@ jobs:
       - name: Try it, and pack it
         run: |
           "./$PLUGIN" check manifests/examples/cluster.yaml
-          tar -czf "cpu-reaper-${{ matrix.platform }}.tar.gz" "$PLUGIN" LICENSE
+          scripts/release/pack-plugin "$PLUGIN" "${{ matrix.platform }}" .
       - uses: actions/upload-artifact@v4
         with:
           name: plugin-${{ matrix.platform }}
@@ -63,13 +63,27 @@ jobs:
     permissions:
       contents: write
       packages: write
+      # cosign signs with this workflow's identity, so there is no key to keep.
+      id-token: write
     env:
       VERSION: ${{ needs.version.outputs.version }}
       IMAGE: ${{ needs.version.outputs.image }}
+      HOMEPAGE: ${{ github.server_url }}/${{ github.repository }}
       GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
-      - uses: azure/setup-helm@v4
+      - uses: mamba-org/setup-micromamba@v2
+        id: tools
+        with:
+          environment-file: scripts/release/environment.yaml
+          init-shell: none
+      - run: echo "${{ steps.tools.outputs.environment-path }}/bin" >>"$GITHUB_PATH"
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: plugin-*
+          merge-multiple: true
+          path: dist
+      - run: scripts/release/krew-manifest "$VERSION" "$HOMEPAGE" dist >dist/cpu-reaper.yaml
       - uses: docker/setup-buildx-action@v3
       - uses: docker/login-action@v3
         with:
@@ -77,29 +91,31 @@ jobs:
           username: ${{ github.actor }}
           password: ${{ github.token }}
       - name: Push the image
+        id: image
         uses: docker/build-push-action@v6
         with:
           context: .
           platforms: linux/amd64,linux/arm64
           tags: ${{ env.IMAGE }}:${{ env.VERSION }}
-          labels: org.opencontainers.image.source=${{ github.server_url }}/${{ github.repository }}
+          labels: org.opencontainers.image.source=${{ env.HOMEPAGE }}
           push: true
       - name: Push the chart, with that image and this tag's runbook as its defaults
-        env:
-          RUNBOOK: ${{ github.server_url }}/${{ github.repository }}/blob/${{ github.ref_name }}/docs/runbook.md
+        id: chart
         run: |
-          yq --inplace '.image.repository = strenv(IMAGE)' manifests/chart/values.yaml
-          yq --inplace '.prometheusRule.runbookUrl = strenv(RUNBOOK)' manifests/chart/values.yaml
-          helm package manifests/chart --destination dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          helm push "dist/cpu-reaper-$VERSION.tgz" "oci://${IMAGE%/*}/charts"
-      - uses: actions/download-artifact@v4
-        with:
-          pattern: plugin-*
-          merge-multiple: true
-          path: dist
+          chart=$(scripts/release/push-chart "$VERSION" "$IMAGE" "$HOMEPAGE/blob/$GITHUB_REF_NAME/docs/runbook.md" dist)
+          echo "reference=$chart" >>"$GITHUB_OUTPUT"
+      - name: Sign everything, and attach the SBOM and the provenance
+        env:
+          DIGEST: ${{ steps.image.outputs.digest }}
+          CHART: ${{ steps.chart.outputs.reference }}
+        run: scripts/release/sign "$VERSION" "$IMAGE@$DIGEST" "$CHART" dist
+      - name: Verify the signatures, with the identity that the manual gives
+        run: |
+          signer=(--certificate-oidc-issuer https://token.actions.githubusercontent.com
+            --certificate-identity "$HOMEPAGE/.github/workflows/release.yaml@refs/tags/v$VERSION")
+          cosign verify "${signer[@]}" "$IMAGE:$VERSION"
+          cosign verify "${signer[@]}" "${IMAGE%/*}/charts/cpu-reaper:$VERSION"
       - name: Make the release
         working-directory: dist
-        run: |
-          sha256sum -- *gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *
+        run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *
