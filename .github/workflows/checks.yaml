@@ -16,7 +16,7 @@ jobs:
     env:
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262  # v4.4.0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: cargo fmt --all --check
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
@@ -28,7 +28,7 @@ jobs:
   scripts:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262  # v4.4.0
       - run: python3 -m venv /tmp/venv && /tmp/venv/bin/pip install --requirement scripts/requirements.txt
       - run: echo /tmp/venv/bin >>"$GITHUB_PATH"
       - run: ruff format --check . && ruff check .
@@ -49,8 +49,8 @@ jobs:
       image: rust:1.95-bookworm
       options: --privileged --cgroupns=host
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262  # v4.4.0
+      - uses: mamba-org/setup-micromamba@add3a49764cedee8ee24e82dfde87f5bc2914462  # v2.0.7
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none

@@ -15,7 +15,7 @@ jobs:
       version: ${{ steps.names.outputs.version }}
       image: ${{ steps.names.outputs.image }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262  # v4.4.0
       - name: Check that the tag, the crate and the chart have one version
         id: names
         run: |
@@ -42,7 +42,7 @@ jobs:
       run:
         shell: bash
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262  # v4.4.0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - if: runner.os == 'Linux'
         run: scripts/build-static built && cp built/cpu-reaper "$PLUGIN"
@@ -52,7 +52,7 @@ jobs:
         run: |
           "./$PLUGIN" check manifests/examples/cluster.yaml
           scripts/release/pack-plugin "$PLUGIN" "${{ matrix.platform }}" .
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02  # v4.6.2
         with:
           name: plugin-${{ matrix.platform }}
           path: cpu-reaper-*.tar.gz
@@ -71,28 +71,28 @@ jobs:
       HOMEPAGE: ${{ github.server_url }}/${{ github.repository }}
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262  # v4.4.0
+      - uses: mamba-org/setup-micromamba@add3a49764cedee8ee24e82dfde87f5bc2914462  # v2.0.7
         id: tools
         with:
           environment-file: scripts/release/environment.yaml
           init-shell: none
       - run: echo "${{ steps.tools.outputs.environment-path }}/bin" >>"$GITHUB_PATH"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093  # v4.3.0
         with:
           pattern: plugin-*
           merge-multiple: true
           path: dist
       - run: scripts/release/krew-manifest "$VERSION" "$HOMEPAGE" dist >dist/cpu-reaper.yaml
-      - uses: docker/setup-buildx-action@v3
-      - uses: docker/login-action@v3
+      - uses: docker/setup-buildx-action@8d2750c68a42422c14e847fe6c8ac0403b4cbd6f  # v3.12.0
+      - uses: docker/login-action@c94ce9fb468520275223c153574b00df6fe4bcc9  # v3.7.0
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
           password: ${{ github.token }}
       - name: Push the image
         id: image
-        uses: docker/build-push-action@v6
+        uses: docker/build-push-action@10e90e3645eae34f1e60eeb005ba3a3d33f178e8  # v6.19.2
         with:
           context: .
           platforms: linux/amd64,linux/arm64
