@@ -37,7 +37,7 @@ def activities_once(inspector, pods, expected):
 
 def test_each_kind_of_system_call_counts_as_what_it_is(inspector, start):
     expected = dict.fromkeys(["nothing", "closed", "kernel-files", "other-thread-talks"], ISOLATED)
-    expected |= dict.fromkeys(["wake-up", "try-again", "sleep", "connect", "hand-over"], SILENT)
+    expected |= dict.fromkeys(["wake-up", "try-again", "sleep", "connect", "hand-over", "signal"], SILENT)
     expected |= dict.fromkeys(["log", "log-file", "log-flood"], ONLY_LOGS)
     expected |= dict.fromkeys(["send", "data-file", "fsync", "fork", "short-threads"], WORKS)
     expected |= {"io-uring": "its hot thread uses io_uring", "mapped-file": "its hot thread works in a mapped file"}
@@ -52,6 +52,7 @@ def test_each_kind_of_system_call_counts_as_what_it_is(inspector, start):
 
 def test_a_goroutine_is_judged_by_itself_on_whichever_thread_it_runs(inspector, start):
     expected = {"count": ISOLATED, "digest": ISOLATED, "allocate": ISOLATED, "delegate": SILENT, "publish": SILENT}
+    expected |= {"countAndPublish": SILENT}
     expected |= {"talk": WORKS, "spawn": WORKS}
     found = activities_once(inspector, {name: start(f"./hot-go beside-talk {name}") for name in expected}, expected)
     assert found["talk"]["silentMillis"] < 2000 and found["delegate"]["isolatedMillis"] < 2000

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,13 @@ static void *collect(void *unused) {
   return unused;
 }
 
+static void on_signal(int number) { total = number; }
+
+static void *await_signals(void *unused) {
+  while (pause()) {}
+  return unused;
+}
+
 int main(int length, char **arguments) {
 #define IS(name) !strcmp(arguments[1], name)
   char path[] = "/tmp/calls-XXXXXX";
@@ -45,6 +53,7 @@ int main(int length, char **arguments) {
   if (!mapped) unlink(path);
   if (IS("other-thread-talks")) pthread_create(&thread, NULL, chatter, NULL);
   if (IS("hand-over") && !sem_init(&results, 0, 0)) pthread_create(&thread, NULL, collect, NULL);
+  if (IS("signal") && signal(SIGUSR1, on_signal) != SIG_ERR) pthread_create(&thread, NULL, await_signals, NULL);
   char log_path[] = "/tmp/calls-XXXXXX.log";
   int log = IS("log-file") || IS("data-file") ? mkostemps(log_path, 4, IS("log-file") ? O_APPEND : 0) : dup(1);
   for (long failed = 0;; compute((void *)(IS("log-flood") || IS("closed") ? 0L : IS("log") || IS("log-file") ? 15000000L : 3000000L))) {
@@ -60,6 +69,7 @@ int main(int length, char **arguments) {
     if (IS("log") || IS("log-flood")) failed += write(IS("log") ? 1 : log, "one line\n", 9);
     if (IS("log-file") || IS("data-file")) failed += write(log, "one line\n", 9);
     if (IS("hand-over")) sem_post(&results);
+    if (IS("signal")) pthread_kill(thread, SIGUSR1);
     if (IS("send")) send(pair[0], "ping", 4, 0), recv(pair[1], buffer, 4, 0);
     if (IS("fsync")) fsync(file);
     if (IS("fork") && !fork()) _exit(0);

@@ -200,6 +200,7 @@ func main() {
 		"count": count, "tally": tally, "pipeline": pipeline, "encrypt": encrypt, "shuffle": shuffle,
 		"stages": stages, "awaitWorker": awaitWorker,
 		"digest": digest, "talk": talk, "delegate": delegate, "spawn": spawn, "allocate": allocate, "publish": publish,
+		"countAndPublish": func() { go count(); publish() },
 	}[os.Args[1]]
 	if len(os.Args) == 2 {
 		run()

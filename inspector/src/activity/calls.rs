@@ -44,6 +44,9 @@ const CHECKS: &[c_long] = &[
 ];
 /// These poll if their result is 0, which says that nothing is ready.
 const WAITS: &[c_long] = &[SYS_ppoll, SYS_pselect6, SYS_epoll_pwait, SYS_epoll_pwait2];
+/// These may have woken another thread or process if their result is 0.
+const SIGNALS: &[c_long] =
+    &[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_semop, SYS_semtimedop];
 
 /// The older forms of those calls, which arm64 lacks.
 #[cfg(target_arch = "x86_64")]
@@ -76,16 +79,16 @@ pub fn filter_for_effects() -> String {
     format!("(ret>0 && {moves}) || (ret==0 && {changes}) || id=={SYS_io_uring_enter}")
 }
 
-/// The same for those that are only sampled, as a thread can make millions a second. A lock's `futex` gives `EAGAIN`,
+/// The filter for the calls that are only sampled, as a thread can make millions a second. A lock's `futex` gives `EAGAIN`,
 /// and an interpreter's lock times out, whatever the program does.
 pub fn filter_for_polling() -> String {
     let (checks, waits) = (any_of(&[CHECKS, arch::CHECKS, &[SYS_connect]]), any_of(&[WAITS, arch::WAITS]));
     format!("(ret==-{EAGAIN} && id!={SYS_futex}) || (ret==0 && {waits}) || {checks}")
 }
 
-/// The same for a `futex` that has woken another thread.
+/// The filter for the calls that have woken another thread or process.
 pub fn filter_for_wake_ups() -> String {
-    format!("id=={SYS_futex} && ret>0")
+    format!("(id=={SYS_futex} && ret>0) || (ret==0 && {})", any_of(&[SIGNALS]))
 }
 
 fn any_of(lists: &[&[c_long]]) -> String {

@@ -190,7 +190,7 @@ impl<'a> Counter<'a> {
                     let locks = self.runtime_locks.get_or_init(|| RuntimeLocks::find(self.process));
                     call.first_argument.is_none_or(|address| !locks.contains(address)).then_some(Effect::HandOver)
                 }
-                Seen::Write => {
+                Seen::WatchpointHit => {
                     self.go.iter_mut().for_each(|go| go.note_write(Some(sample), &mut self.tallies, now));
                     None
                 }
@@ -203,7 +203,7 @@ impl<'a> Counter<'a> {
             if missed.wake_ups {
                 self.tallies.add(ThreadId::Kernel(thread), Effect::HandOver, now);
             }
-            if missed.writes {
+            if missed.watchpoint_hits {
                 self.go.iter_mut().for_each(|go| go.note_write(None, &mut self.tallies, now));
             }
             if missed.anything {

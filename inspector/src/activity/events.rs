@@ -20,12 +20,12 @@ const POLLS_SAMPLED_A_SECOND: u64 = 100;
 /// These two events turn themselves off after so many reports, until the buffer is read. Each report costs the thread
 /// some microseconds. Python wakes another thread up to 400 times a second, and Go preempts a goroutine 100 times.
 const MOST_WAKE_UPS: u64 = 256;
-const MOST_WRITES: u64 = 96;
-/// The size of one report. Wake-ups and writes may fill only half of a buffer, so that no other report is lost.
+const MOST_WATCHPOINT_HITS: u64 = 96;
+/// The size of one report. Wake-ups and watchpoint hits may fill only half of a buffer, so that no other report is lost.
 const BYTES_OF_A_WAKE_UP: usize = 200;
-const BYTES_OF_A_WRITE: usize = 400;
+const BYTES_OF_A_HIT: usize = 400;
 /// Enough for the frames of a write's nearest callers.
-const STACK_BYTES_OF_A_WRITE: u32 = 192;
+const STACK_BYTES_OF_A_HIT: u32 = 192;
 /// `PERF_EVENT_IOC_REFRESH`, `PERF_EVENT_IOC_SET_OUTPUT` and `PERF_EVENT_IOC_SET_FILTER`, which the crate `perf_event` does not offer.
 const REFRESH: c_ulong = 0x2402;
 const SET_OUTPUT: c_ulong = 0x2405;
@@ -36,10 +36,10 @@ pub enum Seen {
     Running,
     Effect(Call),
     Poll(Call),
-    /// It woke a thread that waited at the address in the first argument.
+    /// It woke another thread. For a `futex`, the first argument is the address at which that thread waited.
     WakeUp(Call),
     /// It wrote to the address of `watch`.
-    Write,
+    WatchpointHit,
 }
 
 /// What was missed since the buffer was last read.
@@ -48,7 +48,7 @@ pub struct Missed {
     /// The buffer was full.
     pub anything: bool,
     pub wake_ups: bool,
-    pub writes: bool,
+    pub watchpoint_hits: bool,
 }
 
 /// An event that turns itself off after `most` reports.
@@ -115,10 +115,9 @@ impl ThreadEvents {
     pub fn watch(&mut self, address: u64) -> io::Result<()> {
         self.watchpoint = None;
         let mut builder = builder(self.thread, Breakpoint::write(address, 1));
-        let counter =
-            builder.exclude_kernel(true).sample_period(1).sample_stack_user(STACK_BYTES_OF_A_WRITE).build()?;
+        let counter = builder.exclude_kernel(true).sample_period(1).sample_stack_user(STACK_BYTES_OF_A_HIT).build()?;
         control(&counter, SET_OUTPUT, self.buffer.as_raw_fd() as usize)?;
-        let most = MOST_WRITES.min((self.buffer_bytes / 2 / BYTES_OF_A_WRITE) as u64);
+        let most = MOST_WATCHPOINT_HITS.min((self.buffer_bytes / 2 / BYTES_OF_A_HIT) as u64);
         self.watchpoint = Some(Limited::start(counter, most)?);
         Ok(())
     }
@@ -155,14 +154,14 @@ impl ThreadEvents {
                 (Some(id), Some(call)) if id == self.effects.id() => Seen::Effect(call),
                 (Some(id), Some(call)) if id == self.polls.id() => Seen::Poll(call),
                 (_, Some(call)) => Seen::WakeUp(call),
-                (_, None) => Seen::Write,
+                (_, None) => Seen::WatchpointHit,
             };
             seen.push((what, sample));
         }
         if bytes > 0 {
             missed.wake_ups = self.wake_ups.as_mut().map_or(Ok(false), Limited::renew)?;
-            missed.writes = self.watchpoint.as_mut().map_or(Ok(false), Limited::renew)?;
-            self.watchpoint.take_if(|_| missed.writes);
+            missed.watchpoint_hits = self.watchpoint.as_mut().map_or(Ok(false), Limited::renew)?;
+            self.watchpoint.take_if(|_| missed.watchpoint_hits);
         }
         Ok(missed)
     }

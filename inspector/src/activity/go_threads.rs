@@ -13,8 +13,8 @@ use crate::sampler::Sample;
 
 /// A goroutine that has handed something over is not watched for this long, as it may do so thousands of times a second.
 const PAUSE_AFTER_A_HAND_OVER: Duration = Duration::from_secs(3);
-/// These make a goroutine wait, wake another, and start another.
-const HAND_OVERS: [&str; 3] = ["runtime.gopark", "runtime.goready", "runtime.newproc"];
+/// These make a goroutine wait, wake another, start another, and switch to another for `iter.Pull`.
+const HAND_OVERS: [&str; 4] = ["runtime.gopark", "runtime.goready", "runtime.newproc", "runtime.coroswitch"];
 
 pub struct GoThreads<'a> {
     process: &'a PodProcess,
@@ -82,7 +82,8 @@ impl<'a> GoThreads<'a> {
     }
 
     /// A goroutine wakes or waits for another with no system call. But it switches to its thread's stack for that, and
-    /// first saves its place in its own record, which a watchpoint reports. While it is not watched, it may have done so.
+    /// first saves its place in its own record, which a watchpoint reports. Only the hottest goroutine is
+    /// watched. Any time in which a goroutine is not watched counts as a hand-over.
     pub fn watch_hottest<'e>(
         &mut self,
         tallies: &mut Tallies,
@@ -97,6 +98,8 @@ impl<'a> GoThreads<'a> {
         // In assembly or C code, it may not be known which goroutine a thread runs.
         let wanted =
             if let (ThreadId::Goroutine(address), true) = (hottest, is_worth_watching) { Some(address) } else { None };
+        let others = tallies.threads.iter_mut().filter(|(id, _)| **id != hottest);
+        others.for_each(|(_, tally)| tally.add(Effect::HandOver, now));
         if wanted.is_some() && wanted == self.watched {
             return;
         }

@@ -147,20 +147,21 @@ impl Tallies {
         ranked
     }
 
-    /// The latest time that `when` gives for a hot thread. If the load is spread so that no thread is hot, it is the
-    /// latest time since which threads with a tenth of the CPU time have all done that thing. `seconds_just_done` is CPU
-    /// time that counts as having done it now.
+    /// When a hot thread last did something, such as work. `when` gives that time for one thread.
+    ///
+    /// The load may be spread so that no thread is hot. Threads are then added up, from the one that did it most recently,
+    /// until they have a tenth of the CPU time. `ended_seconds` is the CPU time of short-lived threads, which count first.
     fn latest(
         &self,
         hot: &[(ThreadId, &Tally)],
         when: fn(&Tally) -> Option<Instant>,
-        seconds_just_done: f64,
+        ended_seconds: f64,
     ) -> Option<Instant> {
         if !hot.is_empty() {
             return hot.iter().filter_map(|(_, tally)| when(tally)).max();
         }
         let mut times = Vec::from_iter(self.threads.values().filter_map(|it| Some((when(it)?, it.cpu_seconds))));
-        times.push((self.aged_at, seconds_just_done));
+        times.push((self.aged_at, ended_seconds));
         times.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         let mut seconds = 0.0;
         let is_enough = |(_, more): &(Instant, f64)| {
