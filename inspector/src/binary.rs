@@ -1,7 +1,10 @@
 //! An ELF file that a process has mapped.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 use memmap2::Mmap;
@@ -10,6 +13,7 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use procfs::process::{MMPermissions, MemoryMap};
 
 use crate::process::{PodProcess, mapped_file};
+use crate::slots::lock;
 
 pub struct Binary {
     pub file: File,
@@ -40,9 +44,7 @@ impl Binary {
         let is_program = std::fs::read_link(process.path("exe")).is_ok_and(|program| program == path);
         let file = File::open(process.path(&if is_program { "exe".into() } else { format!("root{}", path.to_str()?) }))
             .ok()?;
-        // SAFETY: a tenant can change the file meanwhile. The parser checks its bounds, and a crash ends only this look.
-        let data: &'static Mmap = Box::leak(Box::new(unsafe { Mmap::map(&file) }.ok()?));
-        let elf = ElfFile64::parse(&data[..]).ok()?;
+        let elf = ElfFile64::parse(contents(&file)?).ok()?;
         let text = elf.segments().find(|segment| segment.permissions().executable())?;
         let is_code = |it: &&MemoryMap| mapped_file(it) == Some(path) && it.perms.contains(MMPermissions::EXECUTE);
         // V8 maps a part of its code a second time, at another address.
@@ -82,4 +84,17 @@ impl Binary {
         let start = symbol.address().wrapping_add(self.shift);
         Some(start..start.checked_add(symbol.size())?)
     }
+}
+
+/// A file stays mapped until this process ends. The count of system calls can run for days, so each is mapped only once.
+fn contents(file: &File) -> Option<&'static [u8]> {
+    static MAPPED: Mutex<BTreeMap<(u64, u64), &Mmap>> = Mutex::new(BTreeMap::new());
+    let (key, mut mapped) = (file.metadata().map(|it| (it.dev(), it.ino())).ok()?, lock(&MAPPED));
+    if let Some(known) = mapped.get(&key) {
+        return Some(known);
+    }
+    // SAFETY: a tenant can change the file meanwhile. The parser checks its bounds, and a crash ends only this process.
+    let data: &Mmap = Box::leak(Box::new(unsafe { Mmap::map(file) }.ok()?));
+    mapped.insert(key, data);
+    Some(data)
 }
