@@ -77,3 +77,18 @@ CASES["node-dependency"] = Case(DEPENDENCY, f"{NODE} cart/index.js", "checkOut")
 CASES["node-module"] = Case({"shop.mjs": MODULE}, f"{NODE} shop.mjs", "drain")
 CASES["node-source-map"] = Case(TYPESCRIPT, f"{NODE} dist/cart.js", "drain")
 CASES["node-inline-source-map"] = Case(TYPESCRIPT, f"{NODE} dist/cart.js", "drain", INLINE + " && rm dist/cart.js.map")
+
+# Maglev compiles a function that has been called some thousand times.
+WARM_HELPER = f"""
+function isValid(text) {{
+  return /^(\\w+\\s?)+$/.test(text); // HERE
+}}
+function handle(request) {{
+  return isValid(request.name) ? 1 : 2;
+}}
+for (let i = 0; i < 2500; i++) handle({{ name: "a" }}), i % 500 || require("fs").statSync(".");
+setTimeout(() => {{ {SAY} handle({{ name: "a".repeat(60) + "!" }}); }}, 400);
+"""
+for version, cause in ("22", ""), ("24", "handle .* or in a function that was inlined"), ("26", ""):
+    command = f"$R/node{version}/bin/node shop.js"
+    CASES[f"node-{version}-warm-helper"] = Case({"shop.js": WARM_HELPER}, command, "isValid", cause=cause)

@@ -110,3 +110,32 @@ CASES["python-dependency"] = Case(
     "env PYTHONPATH=site-packages /usr/bin/python3 shop.py",
     "order",
 )
+
+DATACLASS = """
+from dataclasses import make_dataclass
+Order = make_dataclass("Order", ["id", "name"])
+def dedupe(orders):
+    print("looping", flush=True)
+    while Order(-1, "") not in orders:  # HERE
+        pass
+dedupe([Order(number, "a") for number in range(5000)])
+"""
+CASES["python-dataclass"] = Case({"shop.py": DATACLASS}, "/usr/bin/python3 shop.py", "dedupe")
+CASES["python-own-lib-folder"] = Case(
+    {"lib/python/cart.py": DRAIN_PY, "shop.py": "import cart\ncart.drain([1])\n"},
+    "env PYTHONPATH=$PWD/lib/python /usr/bin/python3 shop.py",
+    "drain",
+)
+ASYNC = "import asyncio\n" + DRAIN_PY.replace("def", "async def") + "asyncio.run(drain([1]))\n"
+CASES["python-task"] = Case({"shop.py": ASYNC}, "/usr/bin/python3 shop.py", "drain")
+SPINS = """
+import asyncio, os
+async def start():
+    reader, writer = os.pipe()
+    os.close(writer)
+    asyncio.get_running_loop().add_reader(reader, int)
+    print("looping", flush=True)
+    await asyncio.Event().wait()
+asyncio.run(start())
+"""
+CASES["python-event-loop"] = Case({"shop.py": SPINS}, "/usr/bin/python3 shop.py", "", cause="event loop")

@@ -8,8 +8,12 @@ const MAX_FILE_BYTES: usize = 60;
 /// This leaves room in a frame for the file, the line and the brackets.
 const MAX_FUNCTION_BYTES: usize = MAX_FRAME_BYTES - MAX_FILE_BYTES - 16;
 /// Package managers put each dependency in a folder below one of these.
-const DEPENDENCY_FOLDERS: [&str; 7] =
-    ["/node_modules/", "/site-packages/", "/dist-packages/", "/gems/", "/vendor/", "/pkg/mod/", "/registry/src/"];
+const DEPENDENCY_FOLDERS: [&str; 6] =
+    ["/node_modules/", "/site-packages/", "/dist-packages/", "/gems/", "/pkg/mod/", "/registry/src/"];
+/// The package managers of these languages also use `vendor`. In others, a folder of that name may well be the owner's.
+const VENDORED_FILES: [&str; 3] = [".go", ".php", ".rs"];
+/// Python and Ruby give these names to code that a library makes from a string, as for a dataclass or a template.
+const GENERATED_FILES: [&str; 3] = ["<string>", "(erb)", "(eval"];
 /// Many folders of one program have a file of such a name.
 const COMMON_NAMES: [&str; 3] = ["index.", "__init__.", "mod."];
 
@@ -35,8 +39,11 @@ pub struct Frame {
 impl Frame {
     /// The path says whether it is a dependency's.
     pub fn new(function: &str, path: &str, line: Option<u32>) -> Frame {
-        let in_package =
-            DEPENDENCY_FOLDERS.iter().filter_map(|it| Some(path.rsplit_once(it)?.1)).min_by_key(|it| it.len());
+        // A source map's paths may be relative.
+        let rooted = format!("/{path}");
+        let vendor = VENDORED_FILES.iter().any(|end| path.ends_with(end)).then_some("/vendor/");
+        let folders = DEPENDENCY_FOLDERS.into_iter().chain(vendor);
+        let in_package = folders.filter_map(|folder| Some(rooted.rsplit_once(folder)?.1)).min_by_key(|it| it.len());
         let name = path.rsplit('/').next().unwrap_or(path);
         let parts = if COMMON_NAMES.iter().any(|start| name.starts_with(start)) { 2 } else { 1 };
         let start = path.rmatch_indices('/').nth(parts - 1).map_or(0, |(at, _)| at + 1);
@@ -73,10 +80,11 @@ impl Frame {
     }
 }
 
-/// The index of the innermost frame that is the owner's, or else a dependency's.
+/// The index of the innermost frame that is in one of the owner's files. Generated code comes next, and then a dependency's.
 pub fn location_in(stack: &[Frame]) -> Option<usize> {
-    let innermost = |origin| stack.iter().position(|frame| frame.origin == origin);
-    innermost(Origin::Own).or_else(|| innermost(Origin::Dependency))
+    let is_generated = |frame: &Frame| GENERATED_FILES.iter().any(|start| frame.file.starts_with(start));
+    let candidates = stack.iter().enumerate().filter(|(_, frame)| frame.origin != Origin::Runtime);
+    candidates.min_by_key(|(_, frame)| (frame.origin, is_generated(frame))).map(|(index, _)| index)
 }
 
 impl fmt::Display for Frame {
@@ -102,6 +110,11 @@ mod tests {
         assert_eq!(shown("index.js"), ("index.js".into(), Origin::Own));
         let nested = "/app/node_modules/a/node_modules/express/index.js";
         assert_eq!(shown(nested), ("express/index.js".into(), Origin::Dependency));
+        assert_eq!(shown("node_modules/spin/index.js"), ("spin/index.js".into(), Origin::Dependency));
+        assert_eq!(
+            ["/app/vendor/a/b.go", "/app/vendor/a/b.js"].map(|it| shown(it).1),
+            [Origin::Dependency, Origin::Own]
+        );
         assert_eq!(shown("/app/vendor/bundle/ruby/3.3.0/gems/rack-3.1/lib/rack.rb").0, "rack-3.1/lib/rack.rb");
     }
 }

@@ -16,7 +16,7 @@ mod summary;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use self::native::NativeCode;
@@ -69,7 +69,7 @@ pub fn take(process: &PodProcess, hottest: Option<ThreadId>) -> Result<StackFoun
         Err(error) => (Vec::new(), cause.or(Some(error))),
     };
     let frames = match (commonest(stacks), &cause) {
-        (None, None) => refusal.map_or(Ok(None), Err)?.context(DID_NOT_RUN)?,
+        (None, None) => return Err(refusal.unwrap_or_else(|| anyhow!(DID_NOT_RUN))),
         (frames, _) => frames.unwrap_or_default(),
     };
     let server = requests::server(process, &frames).map(String::from);

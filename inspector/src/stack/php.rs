@@ -1,11 +1,12 @@
 //! PHP 8.0 to 8.5 without thread safety, read from the interpreter's memory while it runs.
 
 use anyhow::{Context, Result};
+use procfs::process::MMPermissions;
 
 use super::frame::Frame;
 use super::runtime::{Found, HotThread, Runtime, read_repeatedly};
 use crate::binary::Binary;
-use crate::process::{PodProcess, mapped_file};
+use crate::process::PodProcess;
 use crate::sampler::Sample;
 
 const MAX_FRAMES: usize = 512;
@@ -98,14 +99,12 @@ impl Php<'_> {
         Some(frames)
     }
 
-    /// The innermost call has its instruction in a register, and saves that only before it calls something. So the saved
-    /// one counts only while other code than the interpreter's own runs. These are the addresses that it may be.
+    /// The addresses at which the innermost call's present instruction may be. The interpreter keeps it in a register, and
+    /// saves it only before it calls something. Code that the opcode cache has compiled keeps it nowhere.
     fn present_instructions(&self, call: u64, saved: u64, sample: Option<&Sample>) -> Vec<u64> {
-        let Some(sample) = sample else { return Vec::new() };
-        let is_compiled = |it| mapped_file(it).is_none_or(|path| path.to_string_lossy().starts_with("/dev/zero"));
-        if self.process.map_at(sample.instruction()).is_none_or(is_compiled) {
-            return Vec::new();
-        }
+        let has_jit =
+            self.process.maps.iter().any(|map| map.perms.contains(MMPermissions::SHARED | MMPermissions::EXECUTE));
+        let Some(sample) = sample.filter(|_| !has_jit) else { return Vec::new() };
         let is_near = |it: &u64| it.abs_diff(saved) < MAX_CODE_BYTES && it.abs_diff(saved) % INSTRUCTION_BYTES == 0;
         let in_registers =
             sample.registers.into_iter().rev().filter(is_near).filter(|_| sample.registers.contains(&call));

@@ -25,6 +25,8 @@ const STANDARD_MODULES: &str = "\
     tokenize tomllib trace traceback tracemalloc tty types typing unittest urllib uuid venv warnings wave weakref \
     webbrowser wsgiref xml xmlrpc zipapp zipfile zipimport zoneinfo";
 
+const EVENT_LOOP_FILES: [&str; 2] = ["asyncio/base_events.py", "asyncio/runners.py"];
+
 struct Python<'a> {
     process: &'a PodProcess,
     spy: PythonSpy,
@@ -51,6 +53,10 @@ fn attach(process: &PodProcess, map: &MemoryMap) -> Result<PythonSpy> {
         let is_the_loader = program.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ld-"));
         match is_the_loader && mapped_file(map) != Some(&program) {
             true => anyhow!("py-spy cannot read a Python that was started through the dynamic loader"),
+            // It finds the interpreter by reading a stack from each candidate.
+            false if error.to_string().contains("find a python interpreter") => {
+                anyhow!("py-spy finds no stack in this Python, as happens if that is over 4,096 calls deep")
+            }
             false => anyhow!("py-spy cannot read this Python: {error}"),
         }
     })
@@ -72,15 +78,22 @@ impl Runtime for Python<'_> {
             };
             // The oldest thread comes last. After a fork in C, as by uWSGI, it still has the id that it had in the parent.
             let found = threads.iter().find(is_hottest).or(threads.last().filter(|_| is_first_thread));
-            Ok(found.iter().flat_map(|thread| &thread.frames).map(frame).collect())
+            Ok(found.map(|thread| frames(&thread.frames)).unwrap_or_default())
         })
     }
 }
 
+/// The code that started an event loop is not to blame for what runs in it.
+fn frames(found: &[py_spy::Frame]) -> Vec<Frame> {
+    let runs_the_loop = |it: &py_spy::Frame| EVENT_LOOP_FILES.iter().any(|end| it.filename.ends_with(end));
+    let inside = found.iter().position(|it| runs_the_loop(it) && it.name.contains("run")).unwrap_or(found.len());
+    found.iter().enumerate().map(|(depth, it)| frame(it).of_runtime_if(depth > inside)).collect()
+}
+
 fn frame(py_spy::Frame { name, filename: path, line, .. }: &py_spy::Frame) -> Frame {
     let is_standard = match path.split_once("/lib/python").or(path.split_once("/lib64/python")) {
-        Some((_, below)) => !below.contains("-packages/"),
-        None => {
+        Some((_, below)) if below.starts_with(['2', '3']) => !below.contains("-packages/"),
+        _ => {
             let module = path.split(['/', '.']).next().unwrap_or_default();
             path.starts_with("<frozen") || STANDARD_MODULES.split(' ').any(|name| name == module)
         }

@@ -13,9 +13,9 @@ pub fn commonest(mut stacks: Vec<Vec<Frame>>) -> Option<Vec<Frame>> {
         stack.retain(|frame| seen.insert(frame.clone()));
     }
     // A sample that was taken just as a function began or ended may have lost its callers.
-    let is_whole = |stack: &Vec<Frame>| stack.iter().any(|frame| frame.is_named && frame.origin == Origin::Own);
-    let needs_own = stacks.iter().filter(|stack| is_whole(stack)).count() * 4 >= stacks.len();
-    stacks.retain(|stack| !stack.is_empty() && (is_whole(stack) || !needs_own));
+    let has_own_frame = |stack: &Vec<Frame>| stack.iter().any(|frame| frame.is_named && frame.origin == Origin::Own);
+    let needs_own = stacks.iter().filter(|stack| has_own_frame(stack)).count() * 4 >= stacks.len();
+    stacks.retain(|stack| !stack.is_empty() && (has_own_frame(stack) || !needs_own));
     // The calls into libraries can differ in every sample, so the location is chosen first: its function, and then its line.
     let location = |stack: &Vec<Frame>| location_in(stack).map(|at| stack[at].clone());
     let function = most_frequent(stacks.iter().map(|stack| location(stack).map(|frame| frame.function)))?;
@@ -41,7 +41,9 @@ pub fn shown(process: &PodProcess, mut frames: Vec<Frame>, cause: Option<anyhow:
     let location = at.map(|at| &frames[at]).filter(|frame| frame.is_named);
     let advice = match (cause, at, location.map(|frame| frame.origin)) {
         (Some(cause), ..) => Some(format!("There is no location, as {cause:#}.")),
-        (_, None, _) => Some("There is no location, as its hot thread runs only the runtime's own code.".into()),
+        (_, None, _) => Some(
+            "There is no location, as its hot thread runs mostly the runtime's own code, such as an event loop.".into(),
+        ),
         (_, _, None) => {
             let id = process.id_in_container(process.id).unwrap_or(1);
             Some(format!(

@@ -101,13 +101,13 @@ An unknown field that is null is removed, as null is how an upgrade takes back a
 {{- set $affinity "nodeAffinity" (set $nodes $required (dict "nodeSelectorTerms" $terms)) | toYaml }}
 {{- end }}
 
-{{/* As a JSON list. */}}
 {{- define "cpu-reaper.inspectorSeccompProfile" -}}
 {{- /* CRI-O's default profile allows perf_event_open only with SYS_ADMIN, which would give far more than this does. */}}
 {{- $underCrio := ternary (dict "type" "Unconfined") dict ((.Values.openshift).enabled | default false) }}
 {{- .Values.inspector.seccompProfile | default $underCrio | toYaml }}
 {{- end }}
 
+{{/* As a JSON list. */}}
 {{- define "cpu-reaper.inspectorCapabilities" -}}
 {{- concat (list "DAC_READ_SEARCH" "PERFMON" "SYS_PTRACE") (.Values.inspector.extraCapabilities | default list) | toJson }}
 {{- end }}

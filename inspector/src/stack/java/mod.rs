@@ -1,4 +1,4 @@
-//! Java 8 and later, read from the memory of a running HotSpot. The JVM's own tools would need it to reach a safepoint,
+//! Java, read from the memory of a running HotSpot. The JVM's own tools would need it to reach a safepoint,
 //! which stops all of its threads, and for ever if the stuck one never gets there.
 
 mod compiled;
@@ -49,13 +49,17 @@ impl Runtime for Jvm<'_> {
         // The serial collector runs on the VM thread, which also does all else that needs a safepoint.
         let is_serial = name.starts_with("VM Thread") && self.is_collecting(thread);
         if is_serial || COLLECTOR_THREADS.iter().any(|start| name.starts_with(start)) {
-            return Ok(vec![vec![Frame::new("garbage collection", "", None)]]);
+            return Ok(vec![vec![garbage_collection()]]);
         }
         Ok(walk_samples(process, thread, |position, memory, frames| match self.has_code_at(position.code_address()) {
             true => self.step(position, memory, frames),
             false => native.step(position, memory, frames),
         }))
     }
+}
+
+fn garbage_collection() -> Frame {
+    Frame::new("garbage collection", "", None)
 }
 
 struct Jvm<'a> {
@@ -99,13 +103,10 @@ impl<'a> Jvm<'a> {
 
     fn is_collecting(&self, thread: &HotThread) -> bool {
         let heap = self.layout.pointer(0, "Universe::_collectedHeap");
-        let read = || {
-            let is_active =
-                self.layout.number(heap?, "CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active", 1)?;
-            Some(Vec::from_iter((is_active == 1).then(|| Frame::built_in(""))))
-        };
-        let reads = read_repeatedly(self.layout.process, thread, || Ok(read().unwrap_or_default()));
-        reads.is_ok_and(|reads| !reads.is_empty())
+        let is_active =
+            || self.layout.number(heap?, "CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active", 1);
+        let read = || Ok(Vec::from_iter((is_active() == Some(1)).then(garbage_collection)));
+        read_repeatedly(self.layout.process, thread, read).is_ok_and(|stacks| !stacks.is_empty())
     }
 
     fn has_code_at(&self, address: u64) -> bool {

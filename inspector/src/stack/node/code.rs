@@ -26,6 +26,14 @@ pub struct Place {
     pub function: Object,
     /// In its script, counted in units of UTF-16.
     pub position: Option<u32>,
+    /// Whether the code may be that of a function which was inlined into this one.
+    pub may_be_a_callee: bool,
+}
+
+impl Place {
+    pub fn new(function: Object, position: Option<u32>) -> Place {
+        Place { function, position, may_be_a_callee: false }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +66,7 @@ impl<'a> CodeReader<'a> {
         match heap.as_a(code.data, "BytecodeArray") {
             Some(bytecode) => {
                 let offset = self.bytecode_offset(bytecode, code.table, offset);
-                Some(vec![Place { function, position: offset.and_then(|it| self.position_in_bytecode(bytecode, it)) }])
+                Some(vec![Place::new(function, offset.and_then(|it| self.position_in_bytecode(bytecode, it)))])
             }
             None => self.optimized(code, offset, function),
         }
@@ -106,9 +114,14 @@ impl<'a> CodeReader<'a> {
         (own == function || heap.field(own, 8) == Some(function)).then_some(())?;
         let table = heap.byte_array(code.table)?;
         if table.is_empty() {
+            if heap.integer(code.data, CONTENTS + 8 * heap.constant("DeoptimizationDataInlinedFunctionCountIndex")?)?
+                > 0
+            {
+                return Some(vec![Place { may_be_a_callee: true, ..Place::new(function, None) }]);
+            }
             let in_bytecode = maglev::bytecode_at_call(heap, code.object, code.data, offset + 1, function);
             let position = in_bytecode.and_then(|(bytecode, offset)| self.position_in_bytecode(bytecode, offset));
-            return Some(vec![Place { function, position }]);
+            return Some(vec![Place::new(function, position)]);
         }
         let mut position = source_position(&table, offset, heap.version).unwrap_or(0);
         let mut places = Vec::new();
@@ -120,10 +133,10 @@ impl<'a> CodeReader<'a> {
                 Ok(index) => heap.as_a(item(data("LiteralArray")?, index)?, "SharedFunctionInfo")?,
                 Err(_) => function,
             };
-            places.push(Place { function: callee, position: script_position(position) });
+            places.push(Place::new(callee, script_position(position)));
             position = heap.word(calls, call)?;
         }
-        places.push(Place { function, position: script_position(position) });
+        places.push(Place::new(function, script_position(position)));
         Some(places)
     }
 }

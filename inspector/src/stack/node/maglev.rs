@@ -9,8 +9,8 @@ const MAX_SAFEPOINTS: u64 = 4096;
 /// needed here, and the offset of the machine code that deoptimizes.
 const FIRST_POINT: u64 = 12;
 
-/// The function's bytecode, and the offset in it of the call that returns to `return_offset` in the machine code. None if
-/// the code has inlined another function, to which that offset might belong.
+/// The function's bytecode, and the offset in it of the call that returns to `return_offset` in the machine code. The code
+/// must have inlined no other function, to which that offset might belong.
 pub fn bytecode_at_call(
     heap: &Heap,
     code: Object,
@@ -19,7 +19,7 @@ pub fn bytecode_at_call(
     function: Object,
 ) -> Option<(Object, u64)> {
     let item = |index: u64| heap.integer(data, CONTENTS + 8 * index);
-    (heap.version == 13 && item(heap.constant("DeoptimizationDataInlinedFunctionCountIndex")?)? == 0).then_some(())?;
+    (heap.version == 13).then_some(())?;
     let (point, exit) = safepoint(heap, code, return_offset)?;
     (item(FIRST_POINT + 3 * point + 2)? == exit).then_some(())?;
     let of_function = heap.field(function, 8)?;

@@ -6,7 +6,7 @@ mod heap;
 mod maglev;
 mod script;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use self::code::{CodeReader, Place, compiled_code_at};
 use self::heap::{Heap, Object};
@@ -60,15 +60,22 @@ impl Runtime for Node<'_> {
     fn stacks(&mut self, thread: &HotThread) -> Result<Vec<Vec<Frame>>> {
         let (process, mut native) = (self.heap.process, NativeCode::new(self.heap.process, true));
         let (mut code, mut scripts) = (CodeReader::new(&self.heap, &self.binary), Scripts::new(&self.heap));
+        let mut in_doubt = Vec::new();
         let mut stacks = walk_samples(process, thread, |position, memory, frames| {
             // The C library and addons may not keep frame pointers.
             if process.map_at(position.instruction).and_then(mapped_file).is_some_and(|path| path != self.path) {
                 return native.step(position, memory, frames);
             }
             let places = self.places(position, memory, &mut code).unwrap_or_default();
+            let is_innermost = frames.iter().all(|frame| frame.origin != Origin::Own);
+            let doubtful = places.first().filter(|place| place.may_be_a_callee && is_innermost);
+            in_doubt.extend(doubtful.and_then(|place| scripts.frame(place)).filter(|it| it.origin == Origin::Own));
             frames.extend(places.iter().filter_map(|place| scripts.frame(place)));
             position.caller_by_frame_pointer(memory).filter(|caller| caller.stack > position.stack)
         });
+        if let Some(frame) = in_doubt.first().filter(|_| 2 * in_doubt.len() > stacks.len()) {
+            bail!("it runs in {frame} or in a function that was inlined there, and this Node.js does not record which");
+        }
         stacks.retain(|frames| frames.iter().any(|frame| frame.origin != Origin::Runtime));
         Ok(stacks)
     }
@@ -104,6 +111,6 @@ impl Node<'_> {
         };
         // A compiled frame may still have the place at which the interpreter left it.
         let is_compiled = compiled_code_at(self.heap.process, position.instruction).is_some();
-        Some(vec![Place { function, position: interpreted().filter(|_| !is_compiled) }])
+        Some(vec![Place::new(function, interpreted().filter(|_| !is_compiled))])
     }
 }

@@ -38,7 +38,7 @@ impl<'a> Scripts<'a> {
         Scripts { heap, scripts: HashMap::new() }
     }
 
-    pub fn frame(&mut self, Place { function, position }: &Place) -> Option<Frame> {
+    pub fn frame(&mut self, Place { function, position, .. }: &Place) -> Option<Frame> {
         let heap = self.heap;
         let name = heap.function_name(*function);
         let script = heap.named_field(*function, "SharedFunctionInfo__script").and_then(|it| heap.as_a(it, "Script"));
