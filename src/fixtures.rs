@@ -17,7 +17,7 @@ use crate::model::namespace::Namespace;
 use crate::model::pod::{Container, Owner, Pod};
 use crate::model::policy::{Policy, PolicyId};
 use crate::model::reading::{CgroupReading, Counters, Quota, Sample};
-use crate::model::units::{Cpu, Now, SECOND};
+use crate::model::units::{Cpu, MonoNanos, Now, SECOND};
 
 pub const EPOCH: i64 = 1_800_000_000;
 
@@ -94,7 +94,7 @@ impl Harness {
             CgroupReading::Read(Counters { used_nanos: 1, quota, ..Counters::default() })
         };
         let readings = [CgroupReading::Absent].into_iter().chain(containers.iter().map(reading)).collect();
-        let mut harness = Harness { detector: Detector::default(), sample: Sample { at: SECOND, readings } };
+        let mut harness = Harness { detector: Detector::default(), sample: Sample { at: MonoNanos(SECOND), readings } };
         harness.set_policy(spec);
         harness.apply(arrival(Pod { containers, ..replica("web", 1) }));
         harness.observe();
@@ -102,7 +102,7 @@ impl Harness {
     }
 
     pub fn apply(&mut self, change: Change) {
-        self.detector.apply(change, at(Duration::from_nanos(self.sample.at)));
+        self.detector.apply(change, at(Duration::from_nanos(self.sample.at.0)));
         self.detector.select();
     }
 

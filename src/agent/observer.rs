@@ -71,7 +71,7 @@ impl Observer {
             inspector_health,
             pods: HashMap::new(),
             round: calm_round(nanos(interval)),
-            next_round: 0,
+            next_round: MonoNanos::ORIGIN,
         })
     }
 
@@ -97,7 +97,7 @@ impl Observer {
 
     /// Whether calm pods are observed after this sample, which must then read all of them.
     pub fn take_round_if_due(&mut self) -> bool {
-        let now = nanos(clock::mono());
+        let now = MonoNanos::from(clock::mono());
         // Half a sample early, as samples are never exactly on time.
         let is_round = now + self.round / 30 >= self.next_round;
         if is_round {
@@ -163,7 +163,7 @@ fn serve(
         for mut request in requests {
             let Request { pod, reader, memory_files, observation, was_late } = &mut request;
             let at = observation.at;
-            let is_late = || nanos(clock::mono()) > at + MAX_DELAY;
+            let is_late = || MonoNanos::from(clock::mono()) > at + MAX_DELAY;
             match &mut host {
                 Some(_) if is_late() => {}
                 Some(host) => reader.observe(host, pod, observation),

@@ -259,7 +259,7 @@ impl SampleLoop {
         self.select();
         let policies = self.detector.policies().collect();
         let Detector { entries, node, .. } = &mut self.detector;
-        let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > 0);
+        let sampled = entries.iter_mut().filter(|entry| entry.tracker.sample.at > MonoNanos::ORIGIN);
         let pods = sampled.map(|PodEntry { tracker, cgroups }| {
             let (mut current, is_unread) = (tracker.sample.clone(), tracker.spacing.is_unread());
             if is_unread {
@@ -275,5 +275,5 @@ impl SampleLoop {
 
 /// In whole microseconds, as a recording stores it.
 fn sample_time() -> MonoNanos {
-    nanos(clock::mono()) / 1000 * 1000
+    MonoNanos(nanos(clock::mono()) / 1000 * 1000)
 }

@@ -32,9 +32,9 @@ impl Waiting {
     /// Call this after each read of the use. It gives the total that `read` gives, while the cgroup waits much of the time.
     pub fn total(&mut self, now: MonoNanos, used: Nanos, read: impl FnOnce() -> Option<Nanos>) -> Option<Nanos> {
         let (at, used_then, waited_then) = self.last;
-        let length = now.saturating_sub(at);
+        let length = now.since(at);
         // The next read is taken to be as far off as the last one.
-        let until_next_read = now.saturating_sub(std::mem::replace(&mut self.last_read, now));
+        let until_next_read = now.since(std::mem::replace(&mut self.last_read, now));
         if self.state == State::WaitsLittle && length + until_next_read < LOOK_AGAIN_WITHIN {
             return None;
         }
@@ -64,7 +64,7 @@ mod tests {
             used += if *second > 20 { SECOND / 50 } else { 0 };
             waited += if (41..=50).contains(second) { SECOND * 9 / 10 } else { 0 };
             let mut is_read = false;
-            waiting.total(second * SECOND, used, || Some(waited).inspect(|_| is_read = true));
+            waiting.total(MonoNanos(second * SECOND), used, || Some(waited).inspect(|_| is_read = true));
             is_read
         };
         assert_eq!(Vec::from_iter((1..60).filter(&mut is_read)), [25, 26, 31, 36, 41, 46, 47, 48, 49, 50, 51, 56]);
@@ -76,7 +76,7 @@ mod tests {
             let (mut waiting, mut waited) = (Waiting::default(), 0);
             let second = |(second, percent): (u64, &u64)| {
                 waited += percent * SECOND / 100;
-                waiting.total(second * SECOND, second * SECOND / 5, || Some(waited)).is_some()
+                waiting.total(MonoNanos(second * SECOND), second * SECOND / 5, || Some(waited)).is_some()
             };
             (5..).zip(percents).map(second).skip(1).collect::<Vec<_>>()
         };

@@ -43,12 +43,12 @@ impl Span {
     }
 
     fn is_recent(&self, now: MonoNanos) -> bool {
-        now.saturating_sub(self.began) <= RECENT
+        now.since(self.began) <= RECENT
     }
 
     fn load(&self, now: MonoNanos) -> Load {
         Load {
-            began_seconds_ago: now.saturating_sub(self.began) / SECOND,
+            began_seconds_ago: now.since(self.began) / SECOND,
             seconds: self.measured / SECOND,
             usage_millicores: (self.used as f64 * 1000.0 / self.measured as f64).round() as u64,
             throttled_percent: self.throttled.saturating_mul(100).checked_div(self.periods).unwrap_or(0).min(100),
@@ -69,10 +69,10 @@ impl LoadHistory {
         if let Some(last) = self.0.last_mut().filter(|last| sample.began < last.began + SHORTEST_SPAN) {
             return *last = last.joined(&sample);
         }
-        self.0.retain(|span| now.saturating_sub(span.began) <= KEPT_FOR);
+        self.0.retain(|span| now.since(span.began) <= KEPT_FOR);
         if self.0.len() == MAX_SPANS {
             let length_for_its_age = |at: &usize| {
-                (self.0[*at].measured + self.0[*at + 1].measured) * 1000 / now.saturating_sub(self.0[*at].began).max(1)
+                (self.0[*at].measured + self.0[*at + 1].measured) * 1000 / now.since(self.0[*at].began).max(1)
             };
             let at = (0..MAX_SPANS - 1).min_by_key(length_for_its_age).unwrap_or(0);
             let later = self.0.remove(at + 1);
@@ -103,9 +103,12 @@ mod tests {
         let mut history = LoadHistory::default();
         let mut after = |seconds: std::ops::RangeInclusive<u64>, millicores: u64, throttled: u64| {
             let delta = Some(CounterDelta { periods: 10, throttled, ..CounterDelta::default() });
-            seconds.clone().for_each(|at| history.push(at * SECOND, SECOND, millicores * 1_000_000, &[None, delta]));
+            seconds
+                .clone()
+                .for_each(|at| history.push(MonoNanos(at * SECOND), SECOND, millicores * 1_000_000, &[None, delta]));
             assert!(history.0.len() <= MAX_SPANS);
-            (history.recent(seconds.end() * SECOND).unwrap(), history.earliest(seconds.end() * SECOND))
+            let now = MonoNanos(seconds.end() * SECOND);
+            (history.recent(now).unwrap(), history.earliest(now))
         };
         assert_eq!(
             after(1..=30, 40, 0),

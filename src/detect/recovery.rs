@@ -37,7 +37,7 @@ impl StuckEpisode {
                 return false;
             }
         }
-        self.samples_shown += u8::from(now.saturating_sub(self.last_hot) >= CALM_FOR);
+        self.samples_shown += u8::from(now.since(self.last_hot) >= CALM_FOR);
         let is_the_same = pod.containers.starts_with(&self.candidate.pod.containers);
         is_the_same && !pod.terminating && pod.swap().is_none() && self.samples_shown <= SAMPLES_SHOWN
     }

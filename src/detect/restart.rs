@@ -60,7 +60,7 @@ impl LastEvidence {
     /// Takes the next sample, and says whether this is still worth keeping.
     pub fn follow(&mut self, now: MonoNanos) -> bool {
         match self {
-            LastEvidence::Hot { at, .. } => now.saturating_sub(*at) <= STATUS_LAG,
+            LastEvidence::Hot { at, .. } => now.since(*at) <= STATUS_LAG,
             LastEvidence::Restarted { samples_shown, .. } => {
                 *samples_shown += 1;
                 *samples_shown <= SAMPLES_SHOWN

@@ -140,7 +140,7 @@ impl PodTracker {
     pub fn observe(&mut self, sample: &Sample, max_gap: Nanos) {
         let (from, span) = (self.sample.at, self.spacing.span());
         let max_gap = max_gap.saturating_mul(span.into());
-        self.length = sample.at.saturating_sub(from);
+        self.length = sample.at.since(from);
         let may_loop = self.history.may_loop(sample.at);
         let continuous = (1..=max_gap).contains(&self.length);
         for (index, (last, delta)) in self.sample.readings.iter_mut().zip(&mut self.deltas).enumerate() {

@@ -41,7 +41,7 @@ impl UsageWindow {
             plot: Plot::default(),
             basis_has_changed: false,
             is_starting: false,
-            counts_from: 0,
+            counts_from: MonoNanos::ORIGIN,
             shares: Vec::new(),
         }
     }
@@ -58,8 +58,10 @@ impl UsageWindow {
         self.is_starting = containers().any(|index| pod.containers[*index].starting);
         let latest = containers().filter_map(|index| started.get(*index)).max();
         self.counts_from = match (latest, policy.spec.startup_grace_seconds.0) {
-            (Some(started), grace @ 1..) => started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs(),
-            _ => 0,
+            (Some(started), grace @ 1..) => {
+                MonoNanos(started.saturating_add(grace * SECOND as i64).max(0).unsigned_abs())
+            }
+            _ => MonoNanos::ORIGIN,
         };
         match (&mut self.basis, basis) {
             (Ok(old), Ok(new)) if self.streak.in_streak() && old.is_same_fixed_amount(&new) => {

@@ -1,6 +1,6 @@
 //! Amounts of CPU, and instants.
 
-use std::ops::{Add, Sub};
+use std::ops::{Add, AddAssign, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -107,8 +107,57 @@ fn millicores(text: &str) -> Option<u128> {
 
 /// A length of time, or an amount of CPU time. Detection does its arithmetic in these, and they hold 584 years.
 pub type Nanos = u64;
+
 /// A moment on the monotonic clock of the node that was sampled.
-pub type MonoNanos = u64;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct MonoNanos(pub u64);
+
+impl MonoNanos {
+    /// The clock's zero, which is earlier than every sample.
+    pub const ORIGIN: MonoNanos = MonoNanos(0);
+
+    /// The time that has passed since `earlier`, or 0 if `earlier` is in fact later.
+    pub fn since(self, earlier: MonoNanos) -> Nanos {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    pub fn saturating_add(self, length: Nanos) -> MonoNanos {
+        MonoNanos(self.0.saturating_add(length))
+    }
+
+    pub fn saturating_sub(self, length: Nanos) -> MonoNanos {
+        MonoNanos(self.0.saturating_sub(length))
+    }
+}
+
+impl From<Duration> for MonoNanos {
+    fn from(since_origin: Duration) -> MonoNanos {
+        MonoNanos(nanos(since_origin))
+    }
+}
+
+impl Add<Nanos> for MonoNanos {
+    type Output = MonoNanos;
+
+    fn add(self, length: Nanos) -> MonoNanos {
+        MonoNanos(self.0 + length)
+    }
+}
+
+impl AddAssign<Nanos> for MonoNanos {
+    fn add_assign(&mut self, length: Nanos) {
+        self.0 += length;
+    }
+}
+
+impl Sub for MonoNanos {
+    type Output = Nanos;
+
+    fn sub(self, earlier: MonoNanos) -> Nanos {
+        self.0 - earlier.0
+    }
+}
 
 pub fn nanos(duration: Duration) -> Nanos {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)

@@ -8,6 +8,7 @@ use std::num::NonZeroU32;
 
 use crate::model::pod::Uid;
 use crate::model::reading::{CgroupReading, Counters, Quota, Sample};
+use crate::model::units::MonoNanos;
 use crate::replay::frame::{put, take};
 
 const ABSENT: u64 = 0;
@@ -50,7 +51,7 @@ impl DeltaCodec {
     pub fn encode<'a>(&mut self, find: impl Fn(&Uid) -> Option<&'a Sample>, out: &mut Vec<u8>) {
         for (uid, last) in &mut self.pods {
             let sample = find(uid);
-            let micros = sample.map_or(self.micros, |sample| sample.at / 1000);
+            let micros = sample.map_or(self.micros, |sample| sample.at.0 / 1000);
             let delta = micros.wrapping_sub(std::mem::replace(&mut self.micros, micros)) as i64;
             put(out, (delta << 1 ^ delta >> 63) as u64);
             for (index, last) in last.readings.iter_mut().enumerate() {
@@ -65,7 +66,7 @@ impl DeltaCodec {
         for (_, sample) in &mut self.pods {
             let zigzag = take(&mut bytes)?;
             self.micros = self.micros.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
-            sample.at = self.micros.checked_mul(1000).filter(|at| i64::try_from(*at).is_ok())?;
+            sample.at = self.micros.checked_mul(1000).filter(|at| i64::try_from(*at).is_ok()).map(MonoNanos)?;
             sample.readings.iter_mut().try_for_each(|cgroup| decode_cgroup(cgroup, &mut bytes))?;
         }
         for [pod, position, waited] in self.waits.drain(..) {
@@ -180,7 +181,7 @@ mod tests {
             writer.put(&uid, 1);
             reader.put(&uid, 1);
             for (micros, readings) in samples {
-                let (sample, mut bytes) = (Sample { at: micros * 1000, readings: readings.into() }, Vec::new());
+                let (sample, mut bytes) = (Sample { at: MonoNanos(micros * 1000), readings: readings.into() }, Vec::new());
                 writer.encode(|_| Some(&sample), &mut bytes);
                 prop_assert!(reader.decode_waits(&writer.encode_waits()).is_some());
                 prop_assert!(reader.decode(&bytes).is_some());

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::cgroup::{Attention, Finder, Hierarchy, PodCgroups};
 use crate::fixtures::{Harness, container};
-use crate::model::units::SECOND;
+use crate::model::units::{MonoNanos, SECOND};
 
 /// Microseconds of quota in each 100 ms, or none, and the limit and request in the API.
 type Basis = (Option<u64>, u64, u64);
@@ -54,7 +54,7 @@ fn verdicts(name: &str, (quota, limit, request): Basis, threshold: u32, v2: bool
             write("cpuacct.usage", format!("{usage}\n"));
             write("cpu.stat", format!("{counts}throttled_time {throttled_ns}\n"));
         }
-        harness.sample.at = 100 * SECOND + time;
+        harness.sample.at = MonoNanos(100 * SECOND + time);
         cgroups.sample(&tree, Attention::Usual, &mut harness.sample.readings, &mut 0);
         harness.observe()
     };

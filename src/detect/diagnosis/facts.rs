@@ -45,7 +45,7 @@ impl TimedSign {
     fn new(held: &HeldSign, period: &HotPeriod, question: &Question) -> TimedSign {
         let cpu_time_needed = question.window as f64 / PIECES_OF_WORK_IN_A_WINDOW * question.wanted_cores.min(1.0);
         let time_to_get_it = (cpu_time_needed / Rates::between(&held.start, &period.latest).cores) as Nanos;
-        let (held_for, least) = (period.latest.at.saturating_sub(held.since()), held.needs(question.window));
+        let (held_for, least) = (period.latest.at.since(held.since()), held.needs(question.window));
         let sign = held.finding.sign.clone();
         TimedSign { sign, held_for, needs: least.max(time_to_get_it), is_starved: time_to_get_it > least }
     }
@@ -115,8 +115,7 @@ impl Facts {
             .working_in
             .value()
             .and_then(|names| period.functions.in_any_stack(window_start).find(|it| names.matches(it)).cloned());
-        let is_recent =
-            |at: MonoNanos| latest.at.saturating_sub(at) + JITTER < question.window.min(PROGRESS_COUNTS_FOR);
+        let is_recent = |at: MonoNanos| latest.at.since(at) + JITTER < question.window.min(PROGRESS_COUNTS_FOR);
         Facts {
             own_io,
             working_in: working_in.map(|function| ProgressSign::WorkingIn { function }),

@@ -66,7 +66,7 @@ impl History {
 
     /// The present hot period, unless its observations are out of date.
     pub(super) fn hot_period_at(&self, now: MonoNanos) -> Option<&HotPeriod> {
-        self.hot_period().filter(|it| self.failure.is_none() && now.saturating_sub(it.latest.at) <= LONGEST_STEP)
+        self.hot_period().filter(|it| self.failure.is_none() && now.since(it.latest.at) <= LONGEST_STEP)
     }
 
     pub fn stack(&self, now: MonoNanos) -> Option<Stack> {
@@ -138,7 +138,7 @@ impl History {
             self.calm = CalmObservations::default();
             self.calm.push(&period.latest);
             State::Calm
-        } else if period.latest.at.saturating_sub(period.first.at) >= LONG_HOT_PERIOD {
+        } else if period.latest.at.since(period.first.at) >= LONG_HOT_PERIOD {
             State::Recovering(CalmObservations::default())
         } else {
             recovery.map_or(State::Calm, State::Recovering)

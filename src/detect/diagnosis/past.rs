@@ -28,7 +28,7 @@ pub(super) struct Rates {
 
 impl Rates {
     pub fn between(from: &Observation, to: &Observation) -> Rates {
-        Rates::over(from, to, seconds(to.at.saturating_sub(from.at)))
+        Rates::over(from, to, seconds(to.at.since(from.at)))
     }
 
     fn over(from: &Observation, to: &Observation, seconds: f64) -> Rates {
@@ -69,7 +69,7 @@ impl CalmObservations {
         let at = observation.at;
         self.0.reserve_exact(1);
         self.0.push(observation.counters());
-        let needed_from = self.0.iter().rposition(|calm| at.saturating_sub(calm.at) >= CALM_WANTED);
+        let needed_from = self.0.iter().rposition(|calm| at.since(calm.at) >= CALM_WANTED);
         self.0.drain(..needed_from.unwrap_or(0));
     }
 
@@ -83,7 +83,7 @@ impl CalmObservations {
 
     fn rates_until(&self, end: Option<&Observation>) -> Option<Rates> {
         let end = end?;
-        let is_back = |length: Nanos| move |calm: &&Observation| end.at.saturating_sub(calm.at) >= length;
+        let is_back = |length: Nanos| move |calm: &&Observation| end.at.since(calm.at) >= length;
         let start = self.0.iter().rfind(is_back(CALM_WANTED)).or(self.0.first().filter(is_back(CALM_NEEDED)))?;
         Some(Rates::between(start, end))
     }

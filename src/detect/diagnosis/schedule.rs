@@ -58,7 +58,7 @@ pub struct Schedule {
 impl Schedule {
     /// Whether to observe a pod that is not hot now.
     pub fn due_while_calm(&mut self, heat: Heat, now: MonoNanos, used_nanos: Nanos, is_round: bool) -> bool {
-        self.heat = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE || heat == Heat::Pausing);
+        self.heat = self.heat.filter(|(_, last)| now.since(*last) <= PAUSE || heat == Heat::Pausing);
         if let Some((_, last)) = &mut self.heat {
             *last = if heat == Heat::Pausing { now } else { *last };
             return false;
@@ -70,7 +70,7 @@ impl Schedule {
 
     /// `window` is the shortest `forSeconds`, and `deadlines` are the times at which a sign will have held long enough.
     pub fn due_while_hot(&mut self, now: MonoNanos, window: Nanos, deadlines: &[MonoNanos]) -> bool {
-        let began = self.heat.filter(|(_, last)| now.saturating_sub(*last) <= PAUSE).map_or(now, |(began, _)| began);
+        let began = self.heat.filter(|(_, last)| now.since(*last) <= PAUSE).map_or(now, |(began, _)| began);
         (self.heat, self.rounds.pace, self.early_rounds_done) = (Some((began, now)), EVERY_ROUND, 0);
         let Some(last) = self.last_observed.filter(|last| *last >= began) else {
             (self.last_observed, self.hot_observations, self.begins_heat) = (Some(now), 1, true);
@@ -103,7 +103,7 @@ impl Schedule {
         }
         let (at, before) = std::mem::replace(&mut self.last_result, (observation.at, observation.traffic));
         let sent = observation.traffic.sent_bytes.saturating_sub(before.sent_bytes);
-        let has_traffic = sent as f64 > IDLE_RATE * seconds(observation.at.saturating_sub(at));
+        let has_traffic = sent as f64 > IDLE_RATE * seconds(observation.at.since(at));
         let began = has_traffic && !self.has_traffic;
         self.has_traffic = has_traffic;
         self.early_rounds_done = if began { 1 } else { self.early_rounds_done.saturating_add(1) };
@@ -138,15 +138,15 @@ struct CalmRounds {
     pace: Pace,
     since_observed: u8,
     /// The time of the last round, and the pod's CPU time then.
-    last: (u64, u64),
+    last: (MonoNanos, Nanos),
     /// Its use in the round that ended when it was last observed.
     cores_then: f64,
 }
 
 impl CalmRounds {
-    fn is_due(&mut self, now: u64, used_nanos: u64) -> bool {
+    fn is_due(&mut self, now: MonoNanos, used_nanos: Nanos) -> bool {
         let (at, used_then) = std::mem::replace(&mut self.last, (now, used_nanos));
-        let cores = used_nanos.saturating_sub(used_then) as f64 / now.saturating_sub(at).max(1) as f64;
+        let cores = used_nanos.saturating_sub(used_then) as f64 / now.since(at).max(1) as f64;
         let (low, high) = (cores.min(self.cores_then), cores.max(self.cores_then));
         let has_changed = high > low * self.pace.change + LEAST_CHANGE;
         self.since_observed = self.since_observed.saturating_add(1);

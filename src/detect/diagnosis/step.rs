@@ -27,7 +27,7 @@ pub(super) struct Step<'a> {
 
 impl Step<'_> {
     pub fn seconds(&self) -> f64 {
-        seconds(self.after.at.saturating_sub(self.before.at))
+        seconds(self.after.at.since(self.before.at))
     }
 
     pub fn cpu_seconds(&self) -> f64 {
@@ -68,7 +68,7 @@ impl Step<'_> {
     /// When the inspector last saw the hot thread read, write or log, or 0.
     pub fn last_own_io(&self) -> MonoNanos {
         let ago = self.activity().and_then(|it| it.work_millis_ago.into_iter().chain(it.log_millis_ago).min());
-        ago.map_or(0, |ago| self.after.millis_before(ago))
+        ago.map_or(MonoNanos::ORIGIN, |ago| self.after.millis_before(ago))
     }
 
     pub fn standing_out(&self) -> &[ThreadUse] {

@@ -13,7 +13,7 @@ use crate::model::decision::{Decision, Outcome};
 use crate::model::observation::ConnectionState::{Open, Outbound};
 use crate::model::observation::Observation;
 use crate::model::pod::{Exit, Pod};
-use crate::model::units::SECOND;
+use crate::model::units::{MonoNanos, SECOND};
 
 const IGNORED: &[Row] = &[(1, Open, 100), (2, Open, 100)];
 const STUCK: &str = "stuck stopped_answering";
@@ -64,7 +64,10 @@ fn a_new_hot_period_inherits_nothing_while_its_first_observation_is_late_or_has_
 
     let (mut schedule, first) =
         (Schedule::default(), Observation { hot: true, begins_heat: true, ..Default::default() });
-    assert!(schedule.due_while_hot(0, 60 * SECOND, &[]) && schedule.due_while_hot(5 * SECOND, 60 * SECOND, &[]));
+    assert!(
+        schedule.due_while_hot(MonoNanos::ORIGIN, 60 * SECOND, &[])
+            && schedule.due_while_hot(MonoNanos(5 * SECOND), 60 * SECOND, &[])
+    );
     schedule.observed(&Observation { failure: Some("it ended".into()), ..first.clone() });
     assert!(schedule.begins_heat());
     schedule.observed(&first);
@@ -93,8 +96,11 @@ fn the_observations_that_begin_a_recording_bring_back_the_past() {
 
 /// The seconds, up to `end`, at which a hot pod is observed, if a sign begins at `sign_since`.
 fn observed_while_hot(for_seconds: u64, sign_since: Option<u64>, end: u64) -> Vec<u64> {
-    let (mut schedule, deadline) = (Schedule::default(), sign_since.map(|since| (since + for_seconds) * SECOND));
-    (0..end).filter(|at| schedule.due_while_hot(at * SECOND, for_seconds * SECOND, deadline.as_slice())).collect()
+    let (mut schedule, deadline) =
+        (Schedule::default(), sign_since.map(|since| MonoNanos((since + for_seconds) * SECOND)));
+    (0..end)
+        .filter(|at| schedule.due_while_hot(MonoNanos(at * SECOND), for_seconds * SECOND, deadline.as_slice()))
+        .collect()
 }
 
 #[test]
@@ -110,8 +116,8 @@ fn a_hot_pod_is_observed_at_once_then_less_often_and_as_a_sign_has_held_long_eno
 #[test]
 fn a_short_pause_does_not_end_a_heat() {
     let mut schedule = Schedule::default();
-    schedule.due_while_hot(0, 60 * SECOND, &[]);
-    assert_eq!([5, 20].map(|at| schedule.due_while_calm(Heat::Calm, at * SECOND, 0, true)), [false, true]);
+    schedule.due_while_hot(MonoNanos::ORIGIN, 60 * SECOND, &[]);
+    assert_eq!([5, 20].map(|at| schedule.due_while_calm(Heat::Calm, MonoNanos(at * SECOND), 0, true)), [false, true]);
 }
 
 #[test]
@@ -124,7 +130,7 @@ fn a_calm_pod_is_observed_seldom_until_its_use_changes() {
             20..60 => 1,
             _ => 3,
         };
-        (seen.at, seen.used_nanos) = (round * 15 * SECOND, seen.used_nanos + load * 32_000_000);
+        (seen.at, seen.used_nanos) = (MonoNanos(round * 15 * SECOND), seen.used_nanos + load * 32_000_000);
         seen.traffic.sent_bytes += load * 100_000;
         let is_due = schedule.due_while_calm(Heat::Calm, seen.at, seen.used_nanos, true);
         if is_due {

@@ -8,7 +8,7 @@ use crate::fixtures::{Harness, container, quota, seeded};
 use crate::model::pod::Annotation;
 use crate::model::policy::Timing;
 use crate::model::reading::{CgroupReading, CounterDelta};
-use crate::model::units::SECOND;
+use crate::model::units::{MonoNanos, SECOND};
 
 /// A 100m basis at 100%.
 const THRESHOLD: Threshold =
@@ -35,14 +35,14 @@ fn as_documented(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool
 struct Windows {
     series: PodSeries,
     streaks: Vec<(Timing, Streak)>,
-    at: u64,
+    at: MonoNanos,
 }
 
 impl Windows {
     fn new(timings: &[(usize, usize)]) -> Windows {
         let timing = |(window, stretch)| Timing { window: window as u64 * SECOND, stretch: stretch as u64 * SECOND };
         let streaks = timings.iter().map(|seconds| (timing(*seconds), Streak::default())).collect();
-        Windows { series: PodSeries::default(), streaks, at: 0 }
+        Windows { series: PodSeries::default(), streaks, at: MonoNanos::ORIGIN }
     }
 
     /// Whether the first of them violates.

@@ -7,7 +7,7 @@ use crate::model::observation::{
     Connection, ConnectionState, Listener, Observation, Pool, SocketTotals, TcpCounters, ThreadDetails, ThreadReading,
 };
 use crate::model::pod::Pod;
-use crate::model::units::SECOND;
+use crate::model::units::{MonoNanos, SECOND};
 
 /// An id, a state and the unread bytes.
 pub type Row = (u64, ConnectionState, u32);
@@ -93,7 +93,7 @@ impl ScriptedPod {
         let thread = ThreadReading { user_millis: latest.used_nanos / 1_000_000, details, ..ThreadReading::default() };
         let idle = self.has_idle_thread.then(|| ThreadReading { host_id: 100, ..ThreadReading::default() });
         let threads = [thread].into_iter().chain(idle).collect();
-        let age_millis = Some(latest.at / 1_000_000);
+        let age_millis = Some(latest.at.0 / 1_000_000);
         Observation { connections: Some(connections), threads, age_millis, ..latest.clone() }
     }
 
@@ -137,7 +137,7 @@ impl ScriptedPod {
             hottest_container: Some(0),
             window,
             wanted_cores: 0.1,
-            hot_since: 0,
+            hot_since: MonoNanos::ORIGIN,
             now,
         }
     }

@@ -19,7 +19,7 @@ use crate::model::namespace::Namespace;
 use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
-use crate::model::units::Now;
+use crate::model::units::{MonoNanos, Now};
 use crate::replay::{HistoryEvent, Listener, NodeFacts};
 
 /// In milliseconds. A time at the limit loses up to one step at each end, so steps are short even if samples are rare.
@@ -181,7 +181,7 @@ impl<'a> Player<'a> {
             let (_, known) =
                 self.quality.played.entry(pod.uid.clone()).or_insert_with(|| (tracks.name.clone(), [].into()));
             known.extend(caveats);
-            samples.push((pod.uid.clone(), Sample { at: step.to.unsigned_abs() * 1_000_000, readings }));
+            samples.push((pod.uid.clone(), Sample { at: MonoNanos(step.to.unsigned_abs() * 1_000_000), readings }));
             let pod = match before.remove(tracks.name) {
                 Some(earlier) if *earlier == pod => earlier,
                 earlier => {

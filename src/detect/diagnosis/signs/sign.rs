@@ -66,7 +66,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(sign: StuckSign) -> Finding {
-        Finding { sign, subject: 0, min_duration: 0, not_before: 0 }
+        Finding { sign, subject: 0, min_duration: 0, not_before: MonoNanos::ORIGIN }
     }
 
     pub fn shown_by(self, subject: u64) -> Finding {

@@ -23,7 +23,7 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
         step.activity().and_then(|it| it.process_write_millis_ago).map(|ago| step.after.millis_before(ago));
     let usual_segments = step.past.lifetime_work.max(step.past.calm_work.unwrap_or(0.0));
     let finding = Finding::new(StuckSign::StoppedAnswering { waiting: unanswered(step, step.after) });
-    finding.not_before(last_write.unwrap_or(0)).with_usual_rate(usual_segments)
+    finding.not_before(last_write.unwrap_or_default()).with_usual_rate(usual_segments)
 }
 
 /// The kernel counts no traffic on such a connection. The inspector sees the hot thread's calls on it.
