@@ -124,6 +124,21 @@ impl QueueEntry {
 
     /// Takes the hold that its attempt ended in, and gives the time of the next try.
     pub fn set_hold(&mut self, hold: Hold, now: Duration) -> Duration {
+        // A marker can fail before the pod violates, and that is no hold.
+        let is_hold = self.attempt.candidate.violating || self.state.hold().is_some();
+        let (hold, due) = self.hold_and_next_try(hold, now);
+        self.apply(if is_hold { Event::Held { hold, due } } else { Event::Repeat { due } }, now);
+        due
+    }
+
+    /// Holds the entry instead of starting the attempt that is due.
+    pub fn postpone(&mut self, hold: Hold, now: Duration) {
+        let (hold, due) = self.hold_and_next_try(hold, now);
+        self.apply(Event::Postponed { hold, due }, now);
+    }
+
+    /// Chooses between the new hold and the present one, and counts a try.
+    fn hold_and_next_try(&mut self, hold: Hold, now: Duration) -> (Hold, Duration) {
         let before = self.state.hold().cloned();
         let hold = before.clone().filter(|held| held.outlasts(&hold)).unwrap_or(hold);
         // A protected pod shows its own hold between two failures of its marker.
@@ -131,10 +146,7 @@ impl QueueEntry {
             self.attempt.tries = 0;
         }
         let due = now + retry_after(&hold, &mut self.attempt);
-        // A marker can fail before the pod violates, and that is no hold.
-        let is_hold = self.attempt.candidate.violating || before.is_some();
-        self.apply(if is_hold { Event::Held { hold, due } } else { Event::Repeat { due } }, now);
-        due
+        (hold, due)
     }
 
     pub fn has_reported(&self, reason: Reason) -> bool {

@@ -183,8 +183,7 @@ impl RemediationQueue {
             if work != Work::Marker && waiting.get(&share_and_action(&entry.attempt)) >= Some(&MAX_WAITING_REMEDIES) {
                 let detail =
                     format!("{MAX_WAITING_REMEDIES} pods of its namespace are being reaped on this node already");
-                entry.apply(Event::Started, now.mono);
-                entry.set_hold(Hold::new(Reason::TooManyRemedies, detail), now.mono);
+                entry.postpone(Hold::new(Reason::TooManyRemedies, detail), now.mono);
                 self.decisions.extend(entry.report(now.mono));
             } else if under_way.insert(pod_and_mode(entry)) {
                 self.shares.start(&entry.attempt, Some(work), now.mono);

@@ -37,6 +37,11 @@ pub enum Event {
         hold: Hold,
         due: Duration,
     },
+    /// Its attempt is due, but the queue has no room for another remedy. No task was started.
+    Postponed {
+        hold: Hold,
+        due: Duration,
+    },
     /// Another entry's attempt ended in a hold that applies to this one too.
     Shared {
         hold: Hold,
@@ -75,6 +80,9 @@ impl EntryState {
             (Attempting { .. }, Event::Stepped(shown)) => Attempting { shown },
             (Attempting { .. }, Event::Held { hold, due }) => EntryState::held(hold, due, now),
             (Attempting { .. }, Event::Repeat { due }) => Waiting { due },
+            (Waiting { .. } | Protected { .. } | Held { .. }, Event::Postponed { hold, due }) => {
+                EntryState::held(hold, due, now)
+            }
 
             (Waiting { due: own }, Event::Shared { hold, due }) => EntryState::held(hold, due.max(own), now),
             // A different hold of its own stays, unless that has lapsed or was only another replica's claim.
