@@ -304,7 +304,7 @@ impl RemediationQueue {
         for (key, entry) in self.entries.iter_mut().filter(|((pod, _), _)| *pod == attempt.candidate.pod.uid) {
             if entry.attempt.mode() == attempt.mode() || !attempt.dry_run {
                 entry.apply(Event::Reaped(shown.clone()), now.mono);
-            } else if *key == attempt.candidate.key() {
+            } else if *key == attempt.candidate.key() && entry.is_attempting() {
                 // Its policy stopped being a dry run while the attempt was under way.
                 entry.apply(Event::Repeat { due: now.mono }, now.mono);
             }

@@ -55,6 +55,7 @@ pub enum Event {
 }
 
 impl EntryState {
+    /// An event that cannot happen in this state panics in a debug build, and changes nothing in a release build.
     pub fn after(self, event: Event, now: Duration) -> EntryState {
         use EntryState::*;
         match (self, event) {
@@ -94,7 +95,28 @@ impl EntryState {
                 EntryState::held(hold, due.max(own), now)
             }
 
-            (state, _) => state,
+            // The local guards have no hold to lift.
+            (state @ (Waiting { .. } | Held { .. }), Event::Sampled(None)) => state,
+            // No task is waiting to start, so there is nothing to hold or to hurry.
+            (
+                state @ (Attempting { .. } | Reaped { .. }),
+                Event::Sampled(_) | Event::Hurried | Event::Shared { .. },
+            ) => state,
+            // The entry's own hold takes precedence.
+            (state @ (Protected { .. } | Held { .. }), Event::Shared { .. }) => state,
+            // There is no reap, and no hold from the other mode, to forget.
+            (state @ (Waiting { .. } | Protected { .. } | Attempting { .. }), Event::ModeChanged | Event::PutBack) => {
+                state
+            }
+            (state @ Held { .. }, Event::PutBack) => state,
+            // A remedy runs on after its pod was reaped under another policy, and the entry may have started anew since.
+            (state, Event::Stepped(_)) => state,
+
+            // Only an attempt that is under way can end, and only one that is due can be postponed.
+            (state, event @ (Event::Held { .. } | Event::Repeat { .. } | Event::Postponed { .. })) => {
+                debug_assert!(false, "{event:?} cannot happen to an entry that is {state:?}");
+                state
+            }
         }
     }
 
@@ -109,5 +131,17 @@ impl EntryState {
             EntryState::Protected { hold, .. } | EntryState::Held { hold, .. } => Some(hold),
             EntryState::Attempting { shown } | EntryState::Reaped { shown } => shown.as_ref(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg_attr(debug_assertions, should_panic(expected = "cannot happen"))]
+    fn an_impossible_event_fails_only_a_debug_build() {
+        let state = EntryState::Reaped { shown: None }.after(Event::Repeat { due: Duration::ZERO }, Duration::ZERO);
+        assert!(matches!(state, EntryState::Reaped { .. }));
     }
 }
