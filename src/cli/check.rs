@@ -7,11 +7,10 @@ use anyhow::{Result, ensure};
 
 use super::output;
 use crate::api::spec::{Action, CLUSTER_KIND, KIND};
-use crate::detect::diagnosis::SHORTEST_SIGN;
 use crate::local::manifest::Manifest;
-use crate::model::pod::Pod;
 use crate::model::policy::Policy;
-use crate::model::units::{Nanos, seconds};
+use crate::model::units::seconds;
+use crate::replay::policy_warnings::{self, window};
 use crate::text::span;
 
 #[derive(clap::Args)]
@@ -49,20 +48,6 @@ fn effect(policy: &Policy) -> String {
     }
 }
 
-fn window(policy: &Policy) -> Nanos {
-    policy.timing(&Pod::default()).window
-}
-
-fn too_short_for_a_sign(policy: &Policy) -> Option<String> {
-    let result = match policy.spec.is_only_if_stuck() {
-        true => "so it waits that long, and then reaps a pod for one slow request",
-        false => "so its reaps have no diagnosis",
-    };
-    let (window, shortest) = (span(seconds(window(policy))), span(seconds(SHORTEST_SIGN)));
-    let warning = format!("forSeconds is {window}, and no sign of being stuck counts before {shortest}, {result}");
-    (self::window(policy) < SHORTEST_SIGN).then_some(warning)
-}
-
 fn reach(policy: &Policy) -> Option<&'static str> {
     match (policy.selects_every_pod(), policy.id.is_cluster(), &policy.namespace_selector) {
         (true, false, _) => Some("It selects every pod of its namespace."),
@@ -76,14 +61,7 @@ fn reach(policy: &Policy) -> Option<&'static str> {
 
 fn lines(policy: &Policy) -> impl Iterator<Item = String> {
     let cpu = policy.threshold_cpu.map(|cpu| format!("Any use of {cpu} or more is hot too."));
-    let warnings = [
-        policy.idle().map(String::from),
-        policy.unreachable_threshold(),
-        policy.unused_field(),
-        policy.judges_requests(),
-        too_short_for_a_sign(policy),
-    ];
-    let warnings = warnings.into_iter().flatten().map(|warning| format!("warning: {warning}"));
+    let warnings = policy_warnings::all(policy).into_iter().map(|warning| format!("warning: {warning}"));
     let details = cpu.into_iter().chain(reach(policy).map(String::from)).chain(warnings);
     [format!("{}: valid; {}.", policy.id, effect(policy))].into_iter().chain(details.map(|line| format!("  {line}")))
 }

@@ -1,10 +1,19 @@
-//! What `check` says of a policy, for a replay of it.
+//! The warnings about a valid policy, which both `check` and `replay` give.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::coverage::policies_phrase;
+use crate::detect::diagnosis::SHORTEST_SIGN;
+use crate::model::pod::Pod;
 use crate::model::policy::{Policy, PolicyId};
+use crate::model::units::{Nanos, seconds};
+use crate::text::span;
+
+pub fn all(policy: &Policy) -> Vec<String> {
+    let missing_selector = policy.missing_selector().map(String::from);
+    missing_selector.into_iter().chain(obstacles(policy)).chain(other_warnings(policy)).collect()
+}
 
 /// Why it may never reap a pod that it selects. A missing selector has a note of its own.
 pub fn obstacles(policy: &Policy) -> Vec<String> {
@@ -14,7 +23,22 @@ pub fn obstacles(policy: &Policy) -> Vec<String> {
 
 /// The warnings that are no reason for reaps to be missing.
 pub fn other_warnings(policy: &Policy) -> Vec<String> {
-    policy.unused_field().into_iter().chain(policy.judges_requests()).collect()
+    [policy.unused_field(), policy.judges_requests(), too_short_for_a_sign(policy)].into_iter().flatten().collect()
+}
+
+/// The policy's window for a pod with no `for-seconds` annotation.
+pub fn window(policy: &Policy) -> Nanos {
+    policy.timing(&Pod::default()).window
+}
+
+fn too_short_for_a_sign(policy: &Policy) -> Option<String> {
+    let result = match policy.spec.is_only_if_stuck() {
+        true => "so it waits that long, and then reaps a pod for one slow request",
+        false => "so its reaps have no diagnosis",
+    };
+    let (window, shortest) = (span(seconds(window(policy))), span(seconds(SHORTEST_SIGN)));
+    let warning = format!("forSeconds is {window}, and no sign of being stuck counts before {shortest}, {result}");
+    (self::window(policy) < SHORTEST_SIGN).then_some(warning)
 }
 
 /// One note for each warning, which names the policies that have it.

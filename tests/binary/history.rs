@@ -86,6 +86,12 @@ fn format_1_replays_and_sweeps() {
 }
 
 #[test]
+fn a_replay_warns_of_a_window_that_is_too_short_for_a_sign() {
+    let text = replay(&Node::new(PLAIN), &released(), "demo", json!({"forSeconds": 7}), &["-o", "json"]).out;
+    assert!(text.contains("forSeconds is 7s, and no sign of being stuck counts before 8s"), "{text}");
+}
+
+#[test]
 fn a_cut_or_damaged_recording_replays_what_is_sound_and_says_so() {
     let (node, whole) = (Node::new(PLAIN), fs::read(released()).unwrap());
     let play = |bytes: &[u8]| {
