@@ -13,7 +13,7 @@ use super::inspector::Inspector;
 use crate::cgroup::{Hierarchy, PodCgroups, read_page_cache};
 use crate::clock;
 use crate::detect::detector::PodEntry;
-use crate::detect::diagnosis::{Heat, Schedule, calm_round};
+use crate::detect::diagnosis::{Heat, ObservationSchedule, calm_round};
 use crate::model::observation::Observation;
 use crate::model::pod::{Pod, Uid};
 use crate::model::units::{MonoNanos, Nanos, SECOND, nanos};
@@ -35,7 +35,7 @@ struct Request {
 
 #[derive(Default)]
 struct ObservedPod {
-    schedule: Schedule,
+    schedule: ObservationSchedule,
     reader: Option<Box<PodReader>>,
     /// A pod has at most one request under way, so a slow `/proc` builds up no queue.
     waiting: bool,

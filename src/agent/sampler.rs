@@ -13,7 +13,7 @@ use super::observer::Observer;
 use crate::cgroup::{Attention, Finder, Hierarchy, PodCgroups};
 use crate::clock;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
-use crate::detect::report::{PodReport, Report};
+use crate::detect::report::{NodeReport, PodReport};
 use crate::model::candidate::Candidate;
 use crate::model::change::Change;
 use crate::model::policy::PolicyId;
@@ -268,7 +268,7 @@ impl SampleLoop {
             cgroups.catch_up(&self.tree, is_unread, &mut current.readings);
             PodReport::new(tracker, &current, cgroups.totals(&self.tree, &current.readings))
         });
-        let report = Report { node: node.clone(), pods: pods.collect(), policies };
+        let report = NodeReport { node: node.clone(), pods: pods.collect(), policies };
         Snapshot { report, stats: self.stats.clone(), inspector: self.observer.inspector_health() }
     }
 }

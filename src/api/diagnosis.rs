@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::stack::Stack;
+use crate::api::stack::StackEvidence;
 use crate::text::{byte_rate, truncate};
 
 /// In text, so that an Event still has room for the threads.
@@ -69,7 +69,7 @@ pub struct Diagnosis {
     pub threads: Vec<HotThread>,
     /// Where in its code it is. This needs the inspector.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stack: Option<Stack>,
+    pub stack: Option<StackEvidence>,
     /// What the pod sent while it was calm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calm_sent_bytes_per_second: Option<u64>,

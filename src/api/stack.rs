@@ -8,7 +8,7 @@ const GROUPS: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Stack {
+pub struct StackEvidence {
     /// The innermost frame outside the language's own library, such as validate_email (shop.py:4).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
@@ -36,7 +36,7 @@ pub struct StackGroup {
 }
 
 /// Counts one more incident. Lines do not matter, as a loop has several, and a new release moves them.
-pub fn add_to_groups(groups: &mut Vec<StackGroup>, stack: &Stack, time: Timestamp) {
+pub fn add_to_groups(groups: &mut Vec<StackGroup>, stack: &StackEvidence, time: Timestamp) {
     let Some(location) = &stack.location else { return };
     let frames = Vec::from_iter(stack.frames.iter().skip_while(|frame| *frame != location).cloned());
     let is_same = |group: &StackGroup| without_lines(&group.frames).eq(without_lines(&frames));
@@ -58,7 +58,7 @@ mod tests {
         let mut groups = Vec::new();
         let mut add = |frames: &[&str], own: Option<usize>| {
             let frames = Vec::from_iter(frames.iter().map(ToString::to_string));
-            let stack = Stack { location: own.map(|index| frames[index].clone()), frames, note: None };
+            let stack = StackEvidence { location: own.map(|index| frames[index].clone()), frames, note: None };
             add_to_groups(&mut groups, &stack, Timestamp::UNIX_EPOCH);
             Vec::from_iter(groups.iter().map(|group| (group.incidents, group.frames.join(" < "))))
         };

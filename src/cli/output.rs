@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::Evidence;
-use crate::api::stack::Stack;
+use crate::api::stack::StackEvidence;
 use crate::text::{printable, printable_json};
 
 pub const CLEAR: &str = "\x1b[H\x1b[2J";
@@ -103,7 +103,7 @@ pub fn figure(value: Option<u64>, unit: &str) -> String {
 /// Prints diagnoses, and each stack only once.
 #[derive(Default)]
 pub struct Diagnoses {
-    stacks: Vec<Stack>,
+    stacks: Vec<StackEvidence>,
 }
 
 impl Diagnoses {
@@ -132,7 +132,7 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
 }
 
 /// The first line follows `heading`, and the others are put under it.
-pub fn stack(stack: &Stack, heading: &str) -> Vec<String> {
+pub fn stack(stack: &StackEvidence, heading: &str) -> Vec<String> {
     let starts = std::iter::once(heading).chain(std::iter::repeat(""));
     let lines = starts.zip(stack.frames.iter().chain(&stack.note));
     lines.map(|(start, line)| format!("{start:width$}{line}", width = heading.len())).collect()

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::evidence::THRESHOLD_CPU;
 use crate::api::units::Percent;
 use crate::detect::rule::Threshold;
-use crate::detect::series::Source;
+use crate::detect::series::SummedCgroups;
 use crate::model::pod::{Container, Pod};
 use crate::model::policy::Policy;
 use crate::model::reading::{CgroupReading, CounterDelta, Quota, WHOLE_POD};
@@ -142,7 +142,7 @@ pub fn container_basis(
 }
 
 /// A container that counts towards a basis.
-struct Member<'a> {
+struct BasisContainer<'a> {
     index: usize,
     container: &'a Container,
     quota: Option<Quota>,
@@ -169,7 +169,7 @@ fn members<'a>(
     readings: Readings,
     policy: Option<&Policy>,
     only: Option<usize>,
-) -> Result<Vec<Member<'a>>, Unknown> {
+) -> Result<Vec<BasisContainer<'a>>, Unknown> {
     let mut running = pod.running().filter(|(index, _)| only.is_none_or(|only| only == *index)).peekable();
     let is_too_large = pod.over_limit.is_some() && pod.containers.is_empty();
     running.peek().ok_or(if is_too_large { Unknown::TooLarge } else { Unknown::NotRunning })?;
@@ -178,7 +178,7 @@ fn members<'a>(
         let entry = policy.and_then(|policy| policy.container(&container.name));
         let percent = entry.and_then(|entry| entry.threshold_percent).unwrap_or(threshold);
         let quota = readings.quota(index + 1);
-        entry.is_none_or(|entry| !entry.ignore).then_some(Member { index, container, quota, percent })
+        entry.is_none_or(|entry| !entry.ignore).then_some(BasisContainer { index, container, quota, percent })
     };
     Some(running.filter_map(member).collect::<Vec<_>>()).filter(|members| !members.is_empty()).ok_or(Unknown::NoBasis)
 }
@@ -197,7 +197,7 @@ impl Basis {
         let pod_quota = readings.quota(WHOLE_POD);
 
         let mut basis = Basis::empty(BasisSource::Mixed);
-        for Member { index, container, quota, percent } in &members {
+        for BasisContainer { index, container, quota, percent } in &members {
             let Some((cpu, source)) = container_basis(container, *quota, require_limits) else { continue };
             basis.source =
                 if basis.containers.is_empty() || basis.source == source { source } else { BasisSource::Mixed };
@@ -381,7 +381,7 @@ impl Basis {
     }
 
     /// Bases with the same source have the same `delta`.
-    pub fn series_source(&self) -> Source<'_> {
+    pub fn series_source(&self) -> SummedCgroups<'_> {
         (&self.cgroups, self.pod_throttling)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::detect::limits::Selection;
+use crate::detect::limits::NamespaceSelection;
 use crate::detect::tracker::PodTracker;
 use crate::model::change::Change;
 use crate::model::pod::{Labels, Uid};
@@ -114,8 +114,9 @@ impl<T: Default> Detector<T> {
         trackers.sort_by(|a, b| (&a.pod.namespace, &a.pod.name).cmp(&(&b.pod.namespace, &b.pod.name)));
         let (node, cluster_wide) = (self.node.as_ref(), oldest_first(&self.policies, EVERY_NAMESPACE));
         for trackers in trackers.chunk_by_mut(|a, b| a.pod.namespace == b.pod.namespace) {
-            let mut selection =
-                Selection::new(trackers.iter().map(|tracker| (tracker.pod.clone(), tracker.namespace.clone())));
+            let mut selection = NamespaceSelection::new(
+                trackers.iter().map(|tracker| (tracker.pod.clone(), tracker.namespace.clone())),
+            );
             let own = oldest_first(&self.policies, &trackers[0].pod.namespace);
             for policy in own.into_iter().filter(|policy| !policy.id.is_cluster()) {
                 if let Err(cause) = selection.add(policy, node) {

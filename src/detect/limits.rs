@@ -14,17 +14,17 @@ const MAX_POLICIES_PER_POD: usize = 32;
 const MAX_THRESHOLDS_PER_NAMESPACE: usize = 16_384;
 
 /// A pod, with the policies that it has been given so far.
-type Selected<'a> = (Arc<Pod>, Namespace, Vec<&'a Arc<Policy>>);
+type PodWithPolicies<'a> = (Arc<Pod>, Namespace, Vec<&'a Arc<Policy>>);
 
 /// One namespace's pods.
-pub struct Selection<'a> {
-    pub pods: Vec<Selected<'a>>,
+pub struct NamespaceSelection<'a> {
+    pub pods: Vec<PodWithPolicies<'a>>,
     thresholds: usize,
 }
 
-impl<'a> Selection<'a> {
-    pub fn new(pods: impl Iterator<Item = (Arc<Pod>, Namespace)>) -> Selection<'a> {
-        Selection { pods: pods.map(|(pod, namespace)| (pod, namespace, Vec::new())).collect(), thresholds: 0 }
+impl<'a> NamespaceSelection<'a> {
+    pub fn new(pods: impl Iterator<Item = (Arc<Pod>, Namespace)>) -> NamespaceSelection<'a> {
+        NamespaceSelection { pods: pods.map(|(pod, namespace)| (pod, namespace, Vec::new())).collect(), thresholds: 0 }
     }
 
     /// Gives the policy to every pod that it selects, or to none.

@@ -23,7 +23,7 @@ pub struct Load {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Span {
+struct LoadSpan {
     began: MonoNanos,
     measured: Nanos,
     used: Nanos,
@@ -31,9 +31,9 @@ struct Span {
     throttled: u64,
 }
 
-impl Span {
-    fn joined(self, later: &Span) -> Span {
-        Span {
+impl LoadSpan {
+    fn joined(self, later: &LoadSpan) -> LoadSpan {
+        LoadSpan {
             began: self.began,
             measured: self.measured + later.measured,
             used: self.used.saturating_add(later.used),
@@ -58,14 +58,14 @@ impl Span {
 
 /// Oldest first. Older spans are longer.
 #[derive(Debug, Default)]
-pub struct LoadHistory(Vec<Span>);
+pub struct LoadHistory(Vec<LoadSpan>);
 
 impl LoadHistory {
     /// Takes a sample that ended `now`. `deltas` are those of the pod's cgroups.
     pub fn push(&mut self, now: MonoNanos, length: Nanos, used: Nanos, deltas: &[Option<CounterDelta>]) {
         let (throttled, periods) =
             deltas.iter().flatten().map(|it| (it.throttled, it.periods)).max().unwrap_or_default();
-        let sample = Span { began: now.saturating_sub(length), measured: length, used, periods, throttled };
+        let sample = LoadSpan { began: now.saturating_sub(length), measured: length, used, periods, throttled };
         if let Some(last) = self.0.last_mut().filter(|last| sample.began < last.began + SHORTEST_SPAN) {
             return *last = last.joined(&sample);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
-use crate::api::stack::Stack;
+use crate::api::stack::StackEvidence;
 use crate::detect::basis::{Basis, BasisSource, Unknown, container_basis};
 use crate::detect::diagnosis::Heat;
 use crate::detect::load::Load;
@@ -17,7 +17,7 @@ use crate::model::reading::{CounterDelta, Counters, Sample};
 use crate::model::units::{Cpu, Nanos, seconds};
 
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct NodeReport {
     pub node: Option<Labels>,
     pub pods: Vec<PodReport>,
     pub policies: Vec<(PolicyId, Checked)>,
@@ -98,7 +98,7 @@ pub struct PodReport {
     pub cores: Option<f64>,
     /// Whether `/proc` showed it when that was last tried.
     pub is_readable: Option<bool>,
-    pub stack: Option<Stack>,
+    pub stack: Option<StackEvidence>,
     pub recent_load: Option<Load>,
     pub earliest_load: Option<Load>,
     pub containers: Vec<ContainerReport>,

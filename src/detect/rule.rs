@@ -2,10 +2,10 @@
 //!
 //! A *stretch* is any `checkIntervalSeconds` of consecutive samples. A window violates only if it starts
 //! with a hot sample and every stretch in it is hot. So only the *streak* matters: the samples since
-//! the first hot one after the latest stretch that was not hot. The samples themselves are in a [`Series`].
+//! the first hot one after the latest stretch that was not hot. The samples themselves are in a [`CounterSeries`].
 
 pub use crate::detect::series::JITTER;
-use crate::detect::series::{Point, Series, Usage};
+use crate::detect::series::{CounterSeries, CounterTotals, Usage};
 use crate::model::policy::Timing;
 use crate::model::reading::CounterDelta;
 use crate::model::units::Nanos;
@@ -70,7 +70,7 @@ impl Threshold {
 #[derive(Debug, Default)]
 pub struct Streak {
     /// Where the streak's first sample began.
-    onset: Point,
+    onset: CounterTotals,
     /// How many nanoseconds into that sample the high use began. The sample after it shows that.
     late: Option<u64>,
     /// Use over the window, or over as much of it as has been hot. None outside a streak.
@@ -102,7 +102,7 @@ impl Streak {
     }
 
     /// Judges the latest sample of `series`. A streak must be given each sample until it ends.
-    pub fn advance(&mut self, series: &mut Series, threshold: &Threshold, timing: &Timing) {
+    pub fn advance(&mut self, series: &mut CounterSeries, threshold: &Threshold, timing: &Timing) {
         match self.judge(series, threshold, timing) {
             Some(first) => series.keep_from(&first),
             None => self.restart(),
@@ -110,7 +110,7 @@ impl Streak {
     }
 
     /// Gives the point at which the window starts, or none if there is no streak.
-    fn judge(&mut self, series: &Series, threshold: &Threshold, timing: &Timing) -> Option<Point> {
+    fn judge(&mut self, series: &CounterSeries, threshold: &Threshold, timing: &Timing) -> Option<CounterTotals> {
         let (now, mut backwards) = (series.latest(), series.backwards());
         let (began, sample) = backwards.next()?;
         let previous = backwards.next().filter(|_| self.in_streak());
@@ -145,13 +145,13 @@ impl Streak {
     }
 
     /// Where the latest span of this length starts, if the streak is that long.
-    fn start_of(&self, series: &Series, length: Nanos) -> Option<Point> {
+    fn start_of(&self, series: &CounterSeries, length: Nanos) -> Option<CounterTotals> {
         let later = || series.start_of(length).filter(|start| start.at > self.onset.at);
         self.onset.spans(&series.latest(), length).then(|| later().unwrap_or(self.onset))
     }
 
     /// Moves the onset to the first hot sample that began after the cool stretch did. None if there is none.
-    fn cut(&mut self, series: &Series, threshold: &Threshold, cool_from: &Point) -> Option<()> {
+    fn cut(&mut self, series: &CounterSeries, threshold: &Threshold, cool_from: &CounterTotals) -> Option<()> {
         let mut later = series.since(cool_from.at + 1);
         let (began, _) = later.find(|(_, usage)| threshold.hot(usage))?;
         (self.onset, self.late) = match series.is_complete_from(&began) {

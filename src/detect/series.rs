@@ -18,7 +18,7 @@ const FINEST_DETAIL: f64 = 256.0;
 
 /// Running totals at the end of a sample. They may wrap: only differences are used.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Point {
+pub struct CounterTotals {
     pub at: MonoNanos,
     used: Nanos,
     starved: Nanos,
@@ -26,8 +26,8 @@ pub struct Point {
     throttled: u32,
 }
 
-impl Point {
-    pub fn until(&self, to: &Point) -> Usage {
+impl CounterTotals {
+    pub fn until(&self, to: &CounterTotals) -> Usage {
         let delta = CounterDelta {
             used: to.used.wrapping_sub(self.used),
             starved: to.starved.wrapping_sub(self.starved),
@@ -37,7 +37,7 @@ impl Point {
         Usage { length: to.at - self.at, delta }
     }
 
-    pub fn spans(&self, to: &Point, length: Nanos) -> bool {
+    pub fn spans(&self, to: &CounterTotals, length: Nanos) -> bool {
         to.at - self.at + JITTER >= length
     }
 }
@@ -51,48 +51,52 @@ pub struct Usage {
 
 /// The summed counters of some cgroups, oldest first. There is always a point.
 #[derive(Debug)]
-pub struct Series {
-    points: VecDeque<Point>,
+pub struct CounterSeries {
+    points: VecDeque<CounterTotals>,
     /// No point has been thinned out from this time on.
     complete_from: MonoNanos,
     /// Where the longest window over it begins, if one has said so since the last sample.
     needed_from: Option<MonoNanos>,
 }
 
-impl Series {
-    fn new(at: MonoNanos) -> Series {
-        Series { points: [Point { at, ..Point::default() }].into(), complete_from: at, needed_from: None }
+impl CounterSeries {
+    fn new(at: MonoNanos) -> CounterSeries {
+        CounterSeries {
+            points: [CounterTotals { at, ..CounterTotals::default() }].into(),
+            complete_from: at,
+            needed_from: None,
+        }
     }
 
-    pub fn latest(&self) -> Point {
+    pub fn latest(&self) -> CounterTotals {
         self.points[self.points.len() - 1]
     }
 
     /// The samples from the latest backwards, each with the point at which it began.
-    pub fn backwards(&self) -> impl Iterator<Item = (Point, Usage)> {
+    pub fn backwards(&self) -> impl Iterator<Item = (CounterTotals, Usage)> {
         self.points.iter().rev().zip(self.points.iter().rev().skip(1)).map(|(to, from)| (*from, from.until(to)))
     }
 
     /// The spans between its points from the time `from` on, each with the point at which it began.
-    pub fn since(&self, from: MonoNanos) -> impl Iterator<Item = (Point, Usage)> {
+    pub fn since(&self, from: MonoNanos) -> impl Iterator<Item = (CounterTotals, Usage)> {
         let later = self.points.range(self.points.partition_point(|point| point.at < from)..);
         later.clone().zip(later.skip(1)).map(|(from, to)| (*from, from.until(to)))
     }
 
     /// Whether the spans from this point on are single samples.
-    pub fn is_complete_from(&self, point: &Point) -> bool {
+    pub fn is_complete_from(&self, point: &CounterTotals) -> bool {
         point.at >= self.complete_from
     }
 
     /// Where the shortest span begins that ends now and is at least `length` long. It is never the latest point.
-    pub fn start_of(&self, length: Nanos) -> Option<Point> {
+    pub fn start_of(&self, length: Nanos) -> Option<CounterTotals> {
         let now = self.latest();
         let long_enough = self.points.partition_point(|point| point.at < now.at && point.spans(&now, length));
         Some(self.points[long_enough.checked_sub(1)?])
     }
 
     /// Keeps the points from this one on until the next sample has been judged.
-    pub fn keep_from(&mut self, point: &Point) {
+    pub fn keep_from(&mut self, point: &CounterTotals) {
         self.needed_from = Some(self.needed_from.map_or(point.at, |at| at.min(point.at)));
     }
 
@@ -102,7 +106,7 @@ impl Series {
         if self.points.len() == self.points.capacity() {
             self.points.reserve_exact(self.points.len() / 8 + 4);
         }
-        self.points.push_back(Point {
+        self.points.push_back(CounterTotals {
             at: last.at + length,
             used: last.used.wrapping_add(delta.used),
             starved: last.starved.wrapping_add(delta.starved),
@@ -121,7 +125,8 @@ impl Series {
         while old.len() + exact.len() > wanted {
             let mut kept = 0;
             for index in 1..old.len() {
-                let is_spare = |next: &Point| (next.at - old[kept].at) as f64 * detail <= (now - next.at) as f64;
+                let is_spare =
+                    |next: &CounterTotals| (next.at - old[kept].at) as f64 * detail <= (now - next.at) as f64;
                 if !old.get(index + 1).is_some_and(is_spare) {
                     kept += 1;
                     old[kept] = old[index];
@@ -138,18 +143,18 @@ impl Series {
 }
 
 /// The positions in a sample of the cgroups that a series sums, and whether the pod's own throttling counts.
-pub type Source<'a> = (&'a [usize], bool);
+pub type SummedCgroups<'a> = (&'a [usize], bool);
 
 /// One series for each set of cgroups over which some window is hot.
 #[derive(Debug, Default)]
-pub struct PodSeries(Vec<(Box<[usize]>, bool, Series)>);
+pub struct PodCounterSeries(Vec<(Box<[usize]>, bool, CounterSeries)>);
 
-impl PodSeries {
+impl PodCounterSeries {
     /// The series of `source`, which ends with the sample that began at `from`.
-    pub fn with_sample(&mut self, source: Source, from: MonoNanos, sample: Usage) -> &mut Series {
+    pub fn with_sample(&mut self, source: SummedCgroups, from: MonoNanos, sample: Usage) -> &mut CounterSeries {
         let found = self.0.binary_search_by_key(&source, |(cgroups, pod_throttling, _)| (cgroups, *pod_throttling));
         let index = found.unwrap_or_else(|index| {
-            self.0.insert(index, (source.0.into(), source.1, Series::new(from)));
+            self.0.insert(index, (source.0.into(), source.1, CounterSeries::new(from)));
             index
         });
         let series = &mut self.0[index].2;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
 use crate::api::spec::{Scope, Spec};
-use crate::detect::diagnosis::{Heat, History, Question, diagnose};
+use crate::detect::diagnosis::{Heat, History, PolicyView, diagnose};
 use crate::detect::load::LoadHistory;
 use crate::detect::recovery::StuckEpisode;
 use crate::detect::restart::{HOT_FOR_AT_LEAST, LastEvidence};
 use crate::detect::rule::JITTER;
-use crate::detect::series::{PodSeries, Usage};
+use crate::detect::series::{PodCounterSeries, Usage};
 use crate::detect::spacing::Spacing;
 use crate::detect::window::UsageWindow;
 use crate::model::candidate::Candidate;
@@ -78,7 +78,7 @@ pub struct PodTracker {
     pub load: LoadHistory,
     stuck: Option<Box<StuckEpisode>>,
     last_evidence: Option<Box<LastEvidence>>,
-    pub(super) series: PodSeries,
+    pub(super) series: PodCounterSeries,
     started: Vec<i64>,
     basis_is_current: bool,
 }
@@ -298,7 +298,7 @@ impl PodTracker {
 
     fn diagnose(&self, policy: &PolicyWindows, window: &UsageWindow) -> Option<Diagnosis> {
         let (basis, over) = (window.basis.as_ref().ok()?, window.streak.over());
-        let question = Question {
+        let question = PolicyView {
             pod: &self.pod,
             containers: &basis.containers,
             hottest_container: window.hottest_container(),

@@ -5,7 +5,7 @@ use crate::api::evidence::Evidence;
 use crate::detect::basis::{Basis, Unknown};
 use crate::detect::plot::Plot;
 use crate::detect::rule::Streak;
-use crate::detect::series::{PodSeries, Usage};
+use crate::detect::series::{PodCounterSeries, Usage};
 use crate::model::pod::Pod;
 use crate::model::policy::{Policy, Timing};
 use crate::model::reading::{CgroupReading, CounterDelta};
@@ -92,7 +92,7 @@ impl UsageWindow {
         length: Nanos,
         deltas: &[Option<CounterDelta>],
         timing: &Timing,
-        series: &mut PodSeries,
+        series: &mut PodCounterSeries,
     ) {
         let measured = self.basis.as_ref().ok().and_then(|basis| Some((basis, basis.delta(deltas)?)));
         let (used, basis) = measured.map_or((None, Cpu(0)), |(basis, delta)| (Some(delta.used), basis.cpu));

@@ -22,7 +22,7 @@ pub struct AgentMode {
 }
 
 /// A condition's type, status, reason and message.
-type Finding = (&'static str, bool, &'static str, String);
+type ConditionFields = (&'static str, bool, &'static str, String);
 
 fn state(policy: &Policy, mode: AgentMode) -> (&'static str, &'static str) {
     match policy.idle() {
@@ -35,7 +35,7 @@ fn state(policy: &Policy, mode: AgentMode) -> (&'static str, &'static str) {
     }
 }
 
-pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<Finding> {
+pub fn findings(policy: &Checked, mode: AgentMode) -> Vec<ConditionFields> {
     let policy = match policy {
         Ok(policy) => policy,
         // Flux and other users of kstatus wait on Ready until they time out, but fail at once on Stalled.
@@ -76,7 +76,7 @@ impl Status {
 
     /// Makes the status say what this agent finds.
     pub fn observe(&mut self, policy: &Checked, generation: i64, mode: AgentMode, now: Timestamp) {
-        let condition = |(kind, holds, reason, message): Finding| {
+        let condition = |(kind, holds, reason, message): ConditionFields| {
             let status = if holds { "True" } else { "False" };
             let same = self.conditions.iter().find(|old| old.type_ == kind && old.status == status);
             Condition {

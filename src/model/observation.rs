@@ -24,7 +24,7 @@ pub struct Observation {
     pub traffic: Traffic,
     /// In the order of their ids. Absent if the tables of sockets were not read.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub connections: Option<Vec<Connection>>,
+    pub connections: Option<Vec<SocketConnection>>,
     /// Read along with `connections`, as `totals` is.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub listeners: Vec<Listener>,
@@ -62,16 +62,16 @@ impl Observation {
         self.inspection.as_ref()?.activity.as_ref()
     }
 
-    pub fn connection(&self, id: u64) -> Option<&Connection> {
+    pub fn connection(&self, id: u64) -> Option<&SocketConnection> {
         let connections = self.connections.as_deref()?;
         connections.get(connections.binary_search_by_key(&id, |connection| connection.id).ok()?)
     }
 
-    pub fn inbound(&self) -> impl Iterator<Item = &Connection> {
+    pub fn inbound(&self) -> impl Iterator<Item = &SocketConnection> {
         self.connections.iter().flatten().filter(|connection| connection.is_inbound())
     }
 
-    pub fn outbound(&self) -> impl Iterator<Item = &Connection> {
+    pub fn outbound(&self) -> impl Iterator<Item = &SocketConnection> {
         self.connections.iter().flatten().filter(|connection| connection.state == ConnectionState::Outbound)
     }
 
@@ -164,7 +164,7 @@ pub struct PageCache {
 /// A connected TCP socket, or a unix socket that the pod has accepted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Connection {
+pub struct SocketConnection {
     /// Stands for its two addresses, which are not kept.
     pub id: u64,
     pub state: ConnectionState,
@@ -174,7 +174,7 @@ pub struct Connection {
     pub listener: u64,
 }
 
-impl Connection {
+impl SocketConnection {
     pub fn is_inbound(&self) -> bool {
         self.state == ConnectionState::Queued || self.is_accepted()
     }

@@ -15,7 +15,7 @@ use crate::api::spec::{
 use crate::api::units::{Percent, Seconds};
 use crate::model::namespace::{self, Namespace};
 use crate::model::pod::{Annotation, Labels, Pod, Uid};
-use crate::model::schedule::Schedule;
+use crate::model::schedule::OpeningHours;
 use crate::model::units::{Cpu, Nanos, SECOND};
 
 /// A `thresholdCpu` this high is most likely one whose `m` was left out.
@@ -82,7 +82,7 @@ pub struct Policy {
     pub spec: Spec,
     /// Only a cluster-wide policy has one.
     pub namespace_selector: Option<Selector>,
-    pub schedule: Schedule,
+    pub schedule: OpeningHours,
     pub threshold_cpu: Option<Cpu>,
 }
 
@@ -255,7 +255,7 @@ impl Policy {
     }
 }
 
-fn validate(spec: &Spec) -> Result<Schedule, String> {
+fn validate(spec: &Spec) -> Result<OpeningHours, String> {
     let budget = &spec.budget;
     for (field, value, range) in [
         ("thresholdPercent", Some(spec.threshold_percent.0), 1..=MAX_THRESHOLD),
@@ -300,7 +300,7 @@ fn validate(spec: &Spec) -> Result<Schedule, String> {
     if let Some((index, twice)) = spare.iter().enumerate().find(|(index, kind)| spare[..*index].contains(kind)) {
         return Err(format!("spare[{index}]: {twice:?} is there twice"));
     }
-    Schedule::new(&spec.active_windows)
+    OpeningHours::new(&spec.active_windows)
 }
 
 fn positive_cpu(quantity: &Value) -> Result<Cpu, String> {

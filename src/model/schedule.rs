@@ -12,7 +12,7 @@ const DAY_MINUTES: i64 = 24 * 60;
 const FOR_EVER: SignedDuration = SignedDuration::from_hours(8 * 24);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Schedule(Vec<Opening>);
+pub struct OpeningHours(Vec<Opening>);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Opening {
@@ -24,13 +24,13 @@ struct Opening {
     zone: TimeZone,
 }
 
-impl Schedule {
-    pub fn new(specs: &[WindowSpec]) -> Result<Schedule, String> {
+impl OpeningHours {
+    pub fn new(specs: &[WindowSpec]) -> Result<OpeningHours, String> {
         let openings = specs.iter().enumerate();
         openings
             .map(|(index, spec)| Opening::new(spec).map_err(|why| format!("activeWindows[{index}].{why}")))
             .collect::<Result<_, _>>()
-            .map(Schedule)
+            .map(OpeningHours)
     }
 
     /// Whether windows, alone or end to end, are open at `now` and for `length` after it.
@@ -100,7 +100,7 @@ mod tests {
 
     fn covers(windows: &serde_json::Value, at: &str, seconds: i64) -> bool {
         let specs: Vec<WindowSpec> = serde_json::from_value(windows.clone()).unwrap();
-        Schedule::new(&specs).unwrap().covers(at.parse().unwrap(), SignedDuration::from_secs(seconds))
+        OpeningHours::new(&specs).unwrap().covers(at.parse().unwrap(), SignedDuration::from_secs(seconds))
     }
 
     #[test]

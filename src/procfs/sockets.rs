@@ -10,7 +10,7 @@ use ::procfs::process::Process;
 use ::procfs::{FromRead, FromReadSI, ProcError, ProcResult, current_system_info};
 
 use super::counters::SocketCounts;
-use crate::model::observation::{Connection, ConnectionState, Listener};
+use crate::model::observation::{ConnectionState, Listener, SocketConnection};
 
 /// The tables of a pod with more open sockets are not read. Those in `TIME_WAIT` are closed, and do not count.
 const MAX_SOCKETS: usize = 8000;
@@ -28,7 +28,7 @@ const REFERENCES_WITH_PEER: u32 = 3;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sockets {
     /// In the order of their ids.
-    pub connections: Vec<Connection>,
+    pub connections: Vec<SocketConnection>,
     pub listeners: Vec<Listener>,
 }
 
@@ -94,7 +94,7 @@ impl Sockets {
                 listener.has_accepted |= state != ConnectionState::Queued;
                 listener.id
             });
-            self.connections.push(Connection { id, state, unread, listener });
+            self.connections.push(SocketConnection { id, state, unread, listener });
         }
         self.listeners.extend(by_port.into_values());
     }
@@ -113,7 +113,7 @@ impl Sockets {
                     let has_peer = row.ref_count >= REFERENCES_WITH_PEER;
                     let state = if has_peer { ConnectionState::Open } else { ConnectionState::Abandoned };
                     let (id, listener) = (row.inode, listener.id);
-                    self.connections.push(Connection { id, state, unread: 0, listener });
+                    self.connections.push(SocketConnection { id, state, unread: 0, listener });
                 }
                 _ => {}
             }

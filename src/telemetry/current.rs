@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::history::DecisionHistory;
 use crate::api::diagnosis::Verdict;
-use crate::detect::report::Report;
+use crate::detect::report::NodeReport;
 use crate::feed::SourceHealth;
 use crate::model::candidate::{Candidate, CandidateKey};
 use crate::model::hold::Hold;
@@ -56,7 +56,7 @@ impl Default for LoopStats {
 /// The sampler's part of the state.
 #[derive(Debug)]
 pub struct Snapshot {
-    pub report: Report,
+    pub report: NodeReport,
     pub stats: LoopStats,
     pub inspector: InspectorHealth,
 }

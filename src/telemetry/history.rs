@@ -10,7 +10,7 @@ use super::policies::policy_scopes;
 use super::recent_reaps::RecentReaps;
 use crate::api::spec::Action;
 use crate::api::status::Reap;
-use crate::detect::report::Report;
+use crate::detect::report::NodeReport;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::policy::Policy;
 use crate::model::units::Now;
@@ -79,7 +79,7 @@ impl DecisionHistory {
 
     /// Starts each policy's counters at zero, so that its first reap shows as an increase, and drops
     /// those of policies that have left.
-    pub fn set_policies(&mut self, report: &Report, now: Now) {
+    pub fn set_policies(&mut self, report: &NodeReport, now: Now) {
         for (namespace, policy) in policy_scopes(report).into_iter().filter(|(namespace, _)| !namespace.is_empty()) {
             self.counts_of(namespace, policy, now);
         }

@@ -6,7 +6,7 @@ use super::current::{CurrentState, InspectorHealth, LoopStats, Snapshot};
 use super::families::Families;
 use super::policies::policy_scopes;
 use super::{decision_metrics, log_queue};
-use crate::detect::report::{ContainerReport, PodReport, PolicyReport, Report};
+use crate::detect::report::{ContainerReport, NodeReport, PodReport, PolicyReport};
 use crate::model::policy::PolicyId;
 use crate::model::units::seconds;
 
@@ -156,7 +156,7 @@ fn readable_pods(page: &mut Families, pods: &[&PodReport]) {
     }
 }
 
-fn policies(page: &mut Families, report: &Report, dry_run: bool) {
+fn policies(page: &mut Families, report: &NodeReport, dry_run: bool) {
     let mut family =
         page.family("cpu_reaper_policy_valid", "Whether the policy is valid, for namespaces with a pod on this node.");
     for (id, policy) in &report.policies {

@@ -13,10 +13,10 @@ use super::json::PrintableJson;
 use crate::api::diagnosis::Diagnosis;
 use crate::api::evidence::THRESHOLD_CPU;
 use crate::api::report::IncidentHold;
-use crate::api::stack::Stack;
+use crate::api::stack::StackEvidence;
 use crate::detect::basis::Unknown;
 use crate::detect::load::Load;
-use crate::detect::report::{PodReport, PolicyReport, Report, Utilization};
+use crate::detect::report::{NodeReport, PodReport, PolicyReport, Utilization};
 use crate::model::hold::Hold;
 use crate::model::pod::Pod;
 use crate::model::units::seconds;
@@ -51,7 +51,7 @@ pub struct PodState {
     pub diagnosis: Option<Diagnosis>,
     /// While it is hot, even if no policy selects it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stack: Option<Stack>,
+    pub stack: Option<StackEvidence>,
     /// Over about the last minute, and at the earliest time of the last hour that the agent has measured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recent_load: Option<Load>,
@@ -172,7 +172,7 @@ pub fn pods(state: &CurrentState, filter: &Filter) -> Option<impl Iterator<Item 
     Some(report.pods.iter().filter(|report| filter.admits(&report.pod.namespace, &report.pod.name)).map(pod))
 }
 
-fn passed_over(report: &Report, PodReport { pod, namespace, .. }: &PodReport) -> Vec<PassedOver> {
+fn passed_over(report: &NodeReport, PodReport { pod, namespace, .. }: &PodReport) -> Vec<PassedOver> {
     let nearby = report.policies.iter().filter(|(id, _)| id.may_cover(&pod.namespace));
     let reasons = nearby.filter_map(|(id, policy)| {
         let why = match policy {

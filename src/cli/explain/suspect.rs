@@ -22,12 +22,12 @@ pub fn commands(namespace: &str, pod: &str, diagnosis: &Diagnosis) -> Option<Vec
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::stack::Stack;
+    use crate::api::stack::StackEvidence;
 
     #[test]
     fn a_shell_reads_any_function_name_as_text() {
         let name = "a'; echo $(id) `id` \"b";
-        let stack = Some(Stack { location: Some(format!("{name} (shop.py:4)")), ..Stack::default() });
+        let stack = Some(StackEvidence { location: Some(format!("{name} (shop.py:4)")), ..StackEvidence::default() });
         let suspect = Diagnosis { verdict: Verdict::Suspect, stack, ..Diagnosis::default() };
         let command = commands("shop", "web", &suspect).unwrap()[1].replace("kubectl", "printf '%s\\n'");
         let words = std::process::Command::new("sh").args(["-c", &command]).output().unwrap().stdout;

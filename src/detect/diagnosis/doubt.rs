@@ -1,6 +1,6 @@
 //! Why a pod's verdict is unknown, and what would settle it.
 
-use super::step::Step;
+use super::step::ObservedStep;
 
 const LOOK_YOURSELF: &str = "Look at its hottest thread, and restart it by hand if it is stuck.";
 const TURN_ON_THE_INSPECTOR: &str = "Turn on the inspector, which sees what its hot thread reads and writes.";
@@ -24,7 +24,7 @@ pub(super) enum Doubt {
 
 impl Doubt {
     /// That of a step with no sign of either kind.
-    pub fn of(step: &Step) -> Doubt {
+    pub fn of(step: &ObservedStep) -> Doubt {
         if step.after.inspection.is_some() {
             Doubt::OwnIoNotKnown
         } else if step.pod.host_network {

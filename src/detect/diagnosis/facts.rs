@@ -17,7 +17,7 @@ const PIECES_OF_WORK_IN_A_WINDOW: f64 = 3.0;
 
 /// One policy's view of a hot pod.
 #[derive(Clone, Copy, Debug)]
-pub struct Question<'a> {
+pub struct PolicyView<'a> {
     pub pod: &'a Pod,
     /// The containers that the policy judges, and the one among them that used the most.
     pub containers: &'a [usize],
@@ -42,7 +42,7 @@ pub(super) struct TimedSign {
 }
 
 impl TimedSign {
-    fn new(held: &HeldSign, period: &HotPeriod, question: &Question) -> TimedSign {
+    fn new(held: &HeldSign, period: &HotPeriod, question: &PolicyView) -> TimedSign {
         let cpu_time_needed = question.window as f64 / PIECES_OF_WORK_IN_A_WINDOW * question.wanted_cores.min(1.0);
         let time_to_get_it = (cpu_time_needed / Rates::between(&held.start, &period.latest).cores) as Nanos;
         let (held_for, least) = (period.latest.at.since(held.since()), held.needs(question.window));
@@ -86,7 +86,7 @@ pub(super) struct Facts {
 }
 
 impl Facts {
-    pub fn new(period: &HotPeriod, question: &Question, wanted: Signs) -> Facts {
+    pub fn new(period: &HotPeriod, question: &PolicyView, wanted: Signs) -> Facts {
         let (pod, latest) = (question.pod, &period.latest);
         let stuck_in = period.stuck_in(pod);
         let held = period.signs.iter().chain(&stuck_in).filter(|held| !may_send_through_other_threads(held, period));

@@ -5,7 +5,7 @@ use super::listeners::UsedListeners;
 use super::past::CalmObservations;
 use super::schedule::LONGEST_STEP;
 use super::stack;
-use crate::api::stack::Stack;
+use crate::api::stack::StackEvidence;
 use crate::model::observation::Observation;
 use crate::model::pod::Pod;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
@@ -16,7 +16,7 @@ const LONG_HOT_PERIOD: Nanos = 10 * SECOND;
 const WAITS_IGNORED_FOR: Nanos = 15 * SECOND;
 
 #[derive(Clone, Debug, Default)]
-enum State {
+enum HotOrCalm {
     /// Its observations go to `History::calm`.
     #[default]
     Calm,
@@ -28,7 +28,7 @@ enum State {
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    state: State,
+    state: HotOrCalm,
     calm: CalmObservations,
     used_listeners: UsedListeners,
     /// When a step last had no thread that wanted a whole core.
@@ -49,14 +49,14 @@ impl History {
 
     fn latest(&self) -> Option<&Observation> {
         match &self.state {
-            State::Calm => self.calm.0.last(),
-            State::Recovering(since) => since.0.last().or(self.calm.0.last()),
-            State::Hot(period, _) => Some(&period.latest),
+            HotOrCalm::Calm => self.calm.0.last(),
+            HotOrCalm::Recovering(since) => since.0.last().or(self.calm.0.last()),
+            HotOrCalm::Hot(period, _) => Some(&period.latest),
         }
     }
 
     fn hot_period(&self) -> Option<&HotPeriod> {
-        if let State::Hot(period, _) = &self.state { Some(period) } else { None }
+        if let HotOrCalm::Hot(period, _) = &self.state { Some(period) } else { None }
     }
 
     /// The observations from which a replay can make this history again, oldest first. The signs then begin anew.
@@ -69,7 +69,7 @@ impl History {
         self.hot_period().filter(|it| self.failure.is_none() && now.since(it.latest.at) <= LONGEST_STEP)
     }
 
-    pub fn stack(&self, now: MonoNanos) -> Option<Stack> {
+    pub fn stack(&self, now: MonoNanos) -> Option<StackEvidence> {
         stack::evidence(self.hot_period_at(now)?.latest.inspection.as_ref()?)
     }
 
@@ -92,7 +92,7 @@ impl History {
     pub fn push(&mut self, pod: &Pod, observation: &Observation) {
         self.failure.clone_from(&observation.failure);
         if self.failure.is_some() {
-            if let State::Hot(period, _) = &mut self.state {
+            if let HotOrCalm::Hot(period, _) = &mut self.state {
                 period.forget_signs();
             }
             return;
@@ -102,46 +102,48 @@ impl History {
         }
         self.used_listeners.update(pod, observation);
         let state = match std::mem::take(&mut self.state) {
-            State::Hot(period, recovery) if !observation.hot || observation.begins_heat => self.end(&period, recovery),
+            HotOrCalm::Hot(period, recovery) if !observation.hot || observation.begins_heat => {
+                self.end(&period, recovery)
+            }
             state => state,
         };
         self.state = match (state, observation.hot) {
-            (State::Hot(mut period, recovery), _) => {
+            (HotOrCalm::Hot(mut period, recovery), _) => {
                 let is_first_step = period.rates.is_none();
                 period.advance(pod, observation, &self.used_listeners, &self.calm, recovery.is_none());
                 let sleeps = !period.hottest.iter().any(|thread| thread.wants_a_core(is_first_step));
                 self.last_seen_sleeping = sleeps.then_some(observation.at);
-                State::Hot(period, recovery)
+                HotOrCalm::Hot(period, recovery)
             }
-            (State::Calm, true) => State::Hot(Box::new(HotPeriod::new(observation)), None),
-            (State::Recovering(since), true) => State::Hot(Box::new(HotPeriod::new(observation)), Some(since)),
-            (State::Calm, false) => {
+            (HotOrCalm::Calm, true) => HotOrCalm::Hot(Box::new(HotPeriod::new(observation)), None),
+            (HotOrCalm::Recovering(since), true) => HotOrCalm::Hot(Box::new(HotPeriod::new(observation)), Some(since)),
+            (HotOrCalm::Calm, false) => {
                 self.calm.push(observation);
-                State::Calm
+                HotOrCalm::Calm
             }
-            (State::Recovering(mut since), false) => {
+            (HotOrCalm::Recovering(mut since), false) => {
                 since.push(observation);
                 if !since.are_enough() {
-                    State::Recovering(since)
+                    HotOrCalm::Recovering(since)
                 } else {
                     self.calm = since;
-                    State::Calm
+                    HotOrCalm::Calm
                 }
             }
         };
     }
 
     /// Gives the state that follows a hot period.
-    fn end(&mut self, period: &HotPeriod, recovery: Option<CalmObservations>) -> State {
+    fn end(&mut self, period: &HotPeriod, recovery: Option<CalmObservations>) -> HotOrCalm {
         if !self.calm.are_enough() {
             // Many programs are hot as they start. Their calm time begins about where they were last seen hot.
             self.calm = CalmObservations::default();
             self.calm.push(&period.latest);
-            State::Calm
+            HotOrCalm::Calm
         } else if period.latest.at.since(period.first.at) >= LONG_HOT_PERIOD {
-            State::Recovering(CalmObservations::default())
+            HotOrCalm::Recovering(CalmObservations::default())
         } else {
-            recovery.map_or(State::Calm, State::Recovering)
+            recovery.map_or(HotOrCalm::Calm, HotOrCalm::Recovering)
         }
     }
 }

@@ -3,10 +3,10 @@
 use super::doubt::Doubt;
 use super::functions::Functions;
 use super::listeners::UsedListeners;
-use super::past::{CalmObservations, Past, Rates};
+use super::past::{CalmObservations, PastTraffic, Rates};
 use super::schedule::LONGEST_STEP;
-use super::signs::{Finding, ProgressSign, StuckSign, begins_without_answering, progress_sign, stuck_signs};
-use super::step::Step;
+use super::signs::{ProgressSign, SignFinding, StuckSign, begins_without_answering, progress_sign, stuck_signs};
+use super::step::ObservedStep;
 use super::threads::{ThreadUse, Threads};
 use crate::model::observation::Observation;
 use crate::model::pod::Pod;
@@ -18,7 +18,7 @@ pub const SHORTEST_SIGN: Nanos = 8 * SECOND;
 /// A sign that has held in every step since some time.
 #[derive(Clone, Debug)]
 pub(super) struct HeldSign {
-    pub finding: Finding,
+    pub finding: SignFinding,
     /// The pod's counters at the start of the first of those steps.
     pub start: Observation,
 }
@@ -42,7 +42,7 @@ pub(super) struct HotPeriod {
     pub latest: Observation,
     threads: Threads,
     was_swamped: bool,
-    pub past: Option<Past>,
+    pub past: Option<PastTraffic>,
     pub signs: Vec<HeldSign>,
     pub functions: Functions,
     /// The latest sign of progress from outside the pod, and when it was seen.
@@ -81,11 +81,11 @@ impl HotPeriod {
         let (length, used_nanos) = (after.at - before.at, after.used_nanos.saturating_sub(before.used_nanos));
         self.hottest = self.threads.update(observation, length / 1_000_000, used_nanos / 1_000_000);
         self.rates = Some(rates);
-        let past = self.past.get_or_insert_with(|| Past::new(pod, calm, follows_calm, &self.first, &rates));
+        let past = self.past.get_or_insert_with(|| PastTraffic::new(pod, calm, follows_calm, &self.first, &rates));
         if length > LONGEST_STEP {
             return self.forget_signs();
         }
-        let step = Step {
+        let step = ObservedStep {
             pod,
             first: &self.first,
             before: &before,
@@ -97,7 +97,7 @@ impl HotPeriod {
             used_listeners,
             was_swamped: self.was_swamped,
         };
-        let hold = |finding: Finding| {
+        let hold = |finding: SignFinding| {
             let earlier =
                 self.signs.iter().find(|held| finding.continues(&held.finding) && finding.not_before <= before.at);
             HeldSign { start: earlier.map_or(&before, |held| &held.start).counters(), finding }
@@ -118,7 +118,7 @@ impl HotPeriod {
     pub fn stuck_in(&self, pod: &Pod) -> Option<HeldSign> {
         let alone = self.signs.iter().find(|held| held.finding.sign == StuckSign::WithoutHandOver)?;
         let (function, since) = self.functions.in_every_stack(pod.stuck_in.value()?, alone.since())?;
-        let finding = Finding::new(StuckSign::StuckIn { function }).not_before(since.max(alone.since()));
+        let finding = SignFinding::new(StuckSign::StuckIn { function }).not_before(since.max(alone.since()));
         Some(HeldSign { finding, start: alone.start.clone() })
     }
 }

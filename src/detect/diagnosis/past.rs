@@ -91,7 +91,7 @@ impl CalmObservations {
 
 /// It is made once for each heat.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Past {
+pub(super) struct PastTraffic {
     /// Absent if the pod was hot when it was first observed.
     pub calm: Option<Rates>,
     /// The segments a second that its work caused while it was calm, and on average since it began.
@@ -99,17 +99,23 @@ pub(super) struct Past {
     pub lifetime_work: f64,
 }
 
-impl Past {
+impl PastTraffic {
     /// `first` is the hot period's first observation, and `hot` are the rates since. `follows_calm` says that no other
     /// hot period lies between `calm` and this one.
-    pub fn new(pod: &Pod, calm: &CalmObservations, follows_calm: bool, first: &Observation, hot: &Rates) -> Past {
+    pub fn new(
+        pod: &Pod,
+        calm: &CalmObservations,
+        follows_calm: bool,
+        first: &Observation,
+        hot: &Rates,
+    ) -> PastTraffic {
         // A calm pod is observed seldom, so the time up to `first` is its latest calm. But that includes the heat's
         // first second or two, in which a flood can send more than in all the rest.
         let latest = calm.rates_until(Some(first)).filter(|rates| follows_calm && !hot.sends_more_than(rates));
         let rates = latest.or(calm.rates());
         let lifetime = Rates::until(first);
         let age = first.age_millis.unwrap_or(0) as f64 / 1000.0;
-        Past {
+        PastTraffic {
             calm: rates,
             calm_work: rates.map(|rates| rates.work(pod)),
             lifetime_work: lifetime

@@ -41,7 +41,7 @@ pub enum Heat {
 }
 
 #[derive(Debug, Default)]
-pub struct Schedule {
+pub struct ObservationSchedule {
     /// When the present heat began, and when the pod was last seen in it.
     heat: Option<(MonoNanos, MonoNanos)>,
     hot_observations: usize,
@@ -55,7 +55,7 @@ pub struct Schedule {
     last_result: (MonoNanos, Traffic),
 }
 
-impl Schedule {
+impl ObservationSchedule {
     /// Whether to observe a pod that is not hot now.
     pub fn due_while_calm(&mut self, heat: Heat, now: MonoNanos, used_nanos: Nanos, is_round: bool) -> bool {
         self.heat = self.heat.filter(|(_, last)| now.since(*last) <= PAUSE || heat == Heat::Pausing);

@@ -1,6 +1,6 @@
 //! Turns what the inspector found into evidence. The names come from a tenant's program, or from a recording.
 
-use crate::api::stack::Stack;
+use crate::api::stack::StackEvidence;
 use crate::model::function_names::function_of;
 use crate::model::inspection::{Inspection, MAX_FRAME_BYTES, MAX_FRAMES, MAX_OTHER_FUNCTIONS};
 use crate::text::{printable, truncate};
@@ -8,7 +8,7 @@ use crate::text::{printable, truncate};
 const MAX_NOTE_BYTES: usize = 600;
 
 /// None until the inspector has made its first look.
-pub(super) fn evidence(inspection: &Inspection) -> Option<Stack> {
+pub(super) fn evidence(inspection: &Inspection) -> Option<StackEvidence> {
     let found = inspection.stack.as_ref();
     let failure = inspection.failure.as_ref().map(|cause| match found {
         Some(_) => format!("A search for signs failed, as {cause}."),
@@ -19,12 +19,12 @@ pub(super) fn evidence(inspection: &Inspection) -> Option<Stack> {
     let notes =
         Vec::from_iter([not_known, found.and_then(|stack| stack.advice.clone()), failure].into_iter().flatten());
     let frames = found.iter().flat_map(|stack| &stack.frames).take(MAX_FRAMES);
-    let stack = Stack {
+    let stack = StackEvidence {
         location: found.and_then(|stack| stack.location.as_ref()).map(|frame| shown(frame, MAX_FRAME_BYTES)),
         frames: frames.map(|frame| shown(frame, MAX_FRAME_BYTES)).collect(),
         note: (!notes.is_empty()).then(|| shown(&notes.join(" "), MAX_NOTE_BYTES)),
     };
-    (stack != Stack::default()).then_some(stack)
+    (stack != StackEvidence::default()).then_some(stack)
 }
 
 /// The names of all of the stack's functions, including those that the evidence has no room for.

@@ -1,14 +1,14 @@
 //! What a hot pod did between two observations. This is all that a sign looks at.
 
 use super::listeners::UsedListeners;
-use super::past::{Past, Rates};
+use super::past::{PastTraffic, Rates};
 use super::threads::{ThreadUse, standing_out};
 use crate::model::inspection::{Activity, SHARE_OF_A_HOT_THREAD};
-use crate::model::observation::{Connection, ConnectionState, Observation, SocketTotals};
+use crate::model::observation::{ConnectionState, Observation, SocketConnection, SocketTotals};
 use crate::model::pod::Pod;
 use crate::model::units::{MonoNanos, seconds};
 
-pub(super) struct Step<'a> {
+pub(super) struct ObservedStep<'a> {
     pub pod: &'a Pod,
     /// The first observation of the hot period.
     pub first: &'a Observation,
@@ -19,13 +19,13 @@ pub(super) struct Step<'a> {
     /// Hottest first.
     pub threads: &'a [ThreadUse],
     pub thread_count: usize,
-    pub past: &'a Past,
+    pub past: &'a PastTraffic,
     pub used_listeners: &'a UsedListeners,
     /// Whether it began many requests, and answered none, in an earlier step of this hot period.
     pub was_swamped: bool,
 }
 
-impl Step<'_> {
+impl ObservedStep<'_> {
     pub fn seconds(&self) -> f64 {
         seconds(self.after.at.since(self.before.at))
     }
@@ -76,16 +76,16 @@ impl Step<'_> {
     }
 
     /// The connections that were there at both ends, each as it was and as it is.
-    pub fn lasting(&self) -> impl Iterator<Item = (&Connection, &Connection)> {
+    pub fn lasting(&self) -> impl Iterator<Item = (&SocketConnection, &SocketConnection)> {
         self.after.connections.iter().flatten().filter_map(|now| Some((self.before.connection(now.id)?, now)))
     }
 
     /// The connections that the program held for the whole step, although their clients had left.
-    pub fn abandoned(&self) -> impl Iterator<Item = &Connection> {
+    pub fn abandoned(&self) -> impl Iterator<Item = &SocketConnection> {
         self.after.inbound().filter(|connection| self.is_abandoned(connection))
     }
 
-    pub fn is_abandoned(&self, connection: &Connection) -> bool {
+    pub fn is_abandoned(&self, connection: &SocketConnection) -> bool {
         self.before.connection(connection.id).is_some_and(|then| then.state == ConnectionState::Abandoned)
     }
 

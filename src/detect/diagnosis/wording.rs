@@ -1,7 +1,7 @@
 //! Puts the verdict into words, with its evidence and its advice.
 
 use super::doubt::Doubt;
-use super::facts::{Facts, Question, Signs, TimedSign};
+use super::facts::{Facts, PolicyView, Signs, TimedSign};
 use super::history::History;
 use super::hot_period::HotPeriod;
 use super::schedule::PAUSE;
@@ -17,7 +17,7 @@ const THREADS_SHOWN: usize = 5;
 /// The signs of one cause are first seen up to this far apart.
 const ABOUT_TO_BE_STUCK: Nanos = 20 * SECOND;
 
-pub fn diagnose(history: &History, question: &Question) -> Diagnosis {
+pub fn diagnose(history: &History, question: &PolicyView) -> Diagnosis {
     // The first observation of this hot period may still be under way. What the last period showed no longer counts.
     let period = history.hot_period_at(question.now).filter(|it| it.latest.at + PAUSE >= question.hot_since);
     let verdict = match (period, &history.failure) {
@@ -49,7 +49,7 @@ fn hottest_container(period: &HotPeriod) -> Option<usize> {
     period.hottest.iter().find_map(|thread| thread.details.as_ref()).map(|details| details.container)
 }
 
-fn verdict_of(period: &HotPeriod, question: &Question) -> Diagnosis {
+fn verdict_of(period: &HotPeriod, question: &PolicyView) -> Diagnosis {
     let [now, later] = [Signs::OfTheWholeWindow, Signs::OfAnyLength].map(|it| decide(Facts::new(period, question, it)));
     let is_elsewhere = hottest_container(period).is_some_and(|index| !question.containers.contains(&index));
     match (now, later) {
@@ -67,7 +67,7 @@ fn verdict_of(period: &HotPeriod, question: &Question) -> Diagnosis {
     }
 }
 
-fn lacks_a_stack_for_working_in(period: &HotPeriod, question: &Question) -> bool {
+fn lacks_a_stack_for_working_in(period: &HotPeriod, question: &PolicyView) -> bool {
     let has_no_location = |found: &Inspection| found.stack.as_ref().is_none_or(|stack| stack.location.is_none());
     question.pod.working_in.value().is_some() && period.latest.inspection.as_deref().is_some_and(has_no_location)
 }

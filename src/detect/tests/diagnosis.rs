@@ -5,7 +5,7 @@ use serde_json::json;
 use super::scripted_pod::{PORT, Row, ScriptedPod};
 use crate::api::diagnosis::{Diagnosis, HotThread, Verdict};
 use crate::api::evidence::Evidence;
-use crate::detect::diagnosis::{Heat, History, Question, Schedule, diagnose};
+use crate::detect::diagnosis::{Heat, History, ObservationSchedule, PolicyView, diagnose};
 use crate::fixtures::{Harness, candidate, container, policy, replica};
 use crate::model::candidate::Candidate;
 use crate::model::candidate::HotPeriodEnding;
@@ -59,11 +59,11 @@ fn a_new_hot_period_inherits_nothing_while_its_first_observation_is_late_or_has_
     let mut server = ScriptedPod::server();
     assert_eq!(server.hot(35, 0.0, IGNORED).verdict(30), STUCK);
     let question = server.question(30);
-    let later = Question { hot_since: question.now + 15 * SECOND, now: question.now + 45 * SECOND, ..question };
+    let later = PolicyView { hot_since: question.now + 15 * SECOND, now: question.now + 45 * SECOND, ..question };
     assert_eq!(diagnose(&server.history, &later).verdict, Verdict::Unknown);
 
     let (mut schedule, first) =
-        (Schedule::default(), Observation { hot: true, begins_heat: true, ..Default::default() });
+        (ObservationSchedule::default(), Observation { hot: true, begins_heat: true, ..Default::default() });
     assert!(
         schedule.due_while_hot(MonoNanos::ORIGIN, 60 * SECOND, &[])
             && schedule.due_while_hot(MonoNanos(5 * SECOND), 60 * SECOND, &[])
@@ -80,7 +80,7 @@ fn old_observations_and_other_containers_threads_give_no_verdict() {
     server.hot(35, 0.0, IGNORED);
     let question = server.question(30);
     let doubtful =
-        [Question { now: question.now + 100 * SECOND, ..question }, Question { containers: &[1], ..question }];
+        [PolicyView { now: question.now + 100 * SECOND, ..question }, PolicyView { containers: &[1], ..question }];
     assert_eq!(doubtful.map(|question| diagnose(&server.history, &question).verdict), [Verdict::Unknown; 2]);
 }
 
@@ -97,7 +97,7 @@ fn the_observations_that_begin_a_recording_bring_back_the_past() {
 /// The seconds, up to `end`, at which a hot pod is observed, if a sign begins at `sign_since`.
 fn observed_while_hot(for_seconds: u64, sign_since: Option<u64>, end: u64) -> Vec<u64> {
     let (mut schedule, deadline) =
-        (Schedule::default(), sign_since.map(|since| MonoNanos((since + for_seconds) * SECOND)));
+        (ObservationSchedule::default(), sign_since.map(|since| MonoNanos((since + for_seconds) * SECOND)));
     (0..end)
         .filter(|at| schedule.due_while_hot(MonoNanos(at * SECOND), for_seconds * SECOND, deadline.as_slice()))
         .collect()
@@ -115,7 +115,7 @@ fn a_hot_pod_is_observed_at_once_then_less_often_and_as_a_sign_has_held_long_eno
 
 #[test]
 fn a_short_pause_does_not_end_a_heat() {
-    let mut schedule = Schedule::default();
+    let mut schedule = ObservationSchedule::default();
     schedule.due_while_hot(MonoNanos::ORIGIN, 60 * SECOND, &[]);
     assert_eq!([5, 20].map(|at| schedule.due_while_calm(Heat::Calm, MonoNanos(at * SECOND), 0, true)), [false, true]);
 }
@@ -123,7 +123,7 @@ fn a_short_pause_does_not_end_a_heat() {
 #[test]
 fn a_calm_pod_is_observed_seldom_until_its_use_changes() {
     // It is idle for 20 rounds, serves for 40, and then serves three times as much.
-    let (mut schedule, mut seen) = (Schedule::default(), Observation::default());
+    let (mut schedule, mut seen) = (ObservationSchedule::default(), Observation::default());
     let mut is_observed = |round: &u64| {
         let load = match round {
             ..20 => 0,

@@ -2,7 +2,7 @@
 
 use super::scripted_pod::{Row, ScriptedPod};
 use crate::api::diagnosis::Verdict;
-use crate::detect::diagnosis::{Question, diagnose};
+use crate::detect::diagnosis::{PolicyView, diagnose};
 use crate::model::function_names::FunctionNames;
 use crate::model::inspection::{Activity, Inspection, MAX_FRAME_BYTES, MAX_FRAMES, Repetition, Request, Stack};
 use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound};
@@ -227,7 +227,7 @@ fn on_a_full_node_cpu_time_from_before_a_repetition_began_anew_does_not_count() 
             pod.latest.inspection = Some(Box::new(looping(1000 * if step < 18 { step * 5 } else { step * 5 - 88 })));
             Vec::new()
         });
-        diagnose(&pod.history, &Question { wanted_cores: 1.0, ..pod.question(30) }).verdict
+        diagnose(&pod.history, &PolicyView { wanted_cores: 1.0, ..pod.question(30) }).verdict
     };
     assert_eq!([verdict(150), verdict(200)], [Verdict::Unknown, Verdict::Stuck]);
 }

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use crate::api::evidence::Evidence;
 use crate::detect::rule::{Streak, Threshold};
-use crate::detect::series::{PodSeries, Usage};
+use crate::detect::series::{PodCounterSeries, Usage};
 use crate::fixtures::{Harness, container, quota, seeded};
 use crate::model::pod::Annotation;
 use crate::model::policy::Timing;
@@ -33,7 +33,7 @@ fn as_documented(seconds: &[(u64, bool)], window: usize, stretch: usize) -> bool
 
 /// Windows of (`forSeconds`, `checkIntervalSeconds`) over one series.
 struct Windows {
-    series: PodSeries,
+    series: PodCounterSeries,
     streaks: Vec<(Timing, Streak)>,
     at: MonoNanos,
 }
@@ -42,7 +42,7 @@ impl Windows {
     fn new(timings: &[(usize, usize)]) -> Windows {
         let timing = |(window, stretch)| Timing { window: window as u64 * SECOND, stretch: stretch as u64 * SECOND };
         let streaks = timings.iter().map(|seconds| (timing(*seconds), Streak::default())).collect();
-        Windows { series: PodSeries::default(), streaks, at: MonoNanos::ORIGIN }
+        Windows { series: PodCounterSeries::default(), streaks, at: MonoNanos::ORIGIN }
     }
 
     /// Whether the first of them violates.

@@ -1,10 +1,11 @@
 //! A pod whose observations a test makes up, one step at a time.
 
 use crate::api::diagnosis::Diagnosis;
-use crate::detect::diagnosis::{History, Question, diagnose};
+use crate::detect::diagnosis::{History, PolicyView, diagnose};
 use crate::fixtures::replica;
 use crate::model::observation::{
-    Connection, ConnectionState, Listener, Observation, Pool, SocketTotals, TcpCounters, ThreadDetails, ThreadReading,
+    ConnectionState, Listener, Observation, Pool, SocketConnection, SocketTotals, TcpCounters, ThreadDetails,
+    ThreadReading,
 };
 use crate::model::pod::Pod;
 use crate::model::units::{MonoNanos, SECOND};
@@ -81,7 +82,7 @@ impl ScriptedPod {
         let sockets = (rows.len() + latest.listeners.len()) as u32;
         latest.traffic.tcp =
             Some(TcpCounters { written_segments, sockets, other_sockets: latest.dead_sockets() as u32 });
-        let connection = |&(id, state, unread): &Row| Connection {
+        let connection = |&(id, state, unread): &Row| SocketConnection {
             id,
             state,
             unread,
@@ -129,9 +130,9 @@ impl ScriptedPod {
         self
     }
 
-    pub fn question(&self, for_seconds: u64) -> Question<'_> {
+    pub fn question(&self, for_seconds: u64) -> PolicyView<'_> {
         let (window, now) = (for_seconds * SECOND, self.latest.at);
-        Question {
+        PolicyView {
             pod: &self.pod,
             containers: &[0],
             hottest_container: Some(0),

@@ -2,7 +2,7 @@
 
 use super::scripted_pod::{PORT, Row, ScriptedPod};
 use crate::api::diagnosis::Verdict;
-use crate::detect::diagnosis::{Question, diagnose};
+use crate::detect::diagnosis::{PolicyView, diagnose};
 use crate::model::observation::ConnectionState::{Abandoned, Open, Outbound, Queued};
 use crate::model::observation::{Listener, PageCache};
 
@@ -127,7 +127,7 @@ fn on_a_full_node_a_sign_must_hold_until_the_pod_has_had_a_third_of_the_cpu_time
     let after = |seconds: u64| {
         let mut server = ScriptedPod::server();
         server.hot(seconds, 0.0, IGNORED);
-        diagnose(&server.history, &Question { wanted_cores: 1.0, ..server.question(30) })
+        diagnose(&server.history, &PolicyView { wanted_cores: 1.0, ..server.question(30) })
     };
     assert!(after(95).reason.ends_with("stuck after 1m40s, as it gets so little CPU time"), "{}", after(95).reason);
     assert_eq!([after(95).verdict, after(110).verdict], [Verdict::Unknown, Verdict::Stuck]);

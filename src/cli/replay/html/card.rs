@@ -6,7 +6,7 @@ use askama::Template;
 use super::chart;
 use super::words::{duration, reason, sentence, subject, text, time, title, usage};
 use crate::api::diagnosis::{Diagnosis, Verdict};
-use crate::api::stack::Stack;
+use crate::api::stack::StackEvidence;
 use crate::model::units::seconds;
 use crate::replay::episodes::{Episode, EpisodeEnd};
 use crate::replay::findings::Finding;
@@ -52,7 +52,7 @@ pub struct Card<'a> {
     was_starved: bool,
     svg: String,
     ending: String,
-    stack: Option<&'a Stack>,
+    stack: Option<&'a StackEvidence>,
     facts: Vec<String>,
 }
 

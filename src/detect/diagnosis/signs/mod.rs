@@ -14,12 +14,12 @@ mod traffic_rose;
 mod uses_files;
 mod worker_never_waits;
 
-pub(super) use self::sign::{Finding, ProgressSign, StuckSign};
+pub(super) use self::sign::{ProgressSign, SignFinding, StuckSign};
 pub(super) use self::stopped_answering::begins_without_answering;
-use super::step::Step;
+use super::step::ObservedStep;
 
 /// The likeliest cause comes first.
-pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
+pub(super) fn stuck_signs(step: &ObservedStep) -> Vec<SignFinding> {
     let mut found = own_io::find(step);
     // Another thread may write what the hot one computes.
     if uses_files::bytes_of_work(step).is_some() {
@@ -29,12 +29,12 @@ pub(super) fn stuck_signs(step: &Step) -> Vec<Finding> {
     found.extend(request_never_ends::on_the_stack(step));
     found.extend(repeats::find(step));
     // None of these has held since before the hot thread last read or wrote.
-    let since_own_io = |finding: Finding| finding.not_before(step.last_own_io());
+    let since_own_io = |finding: SignFinding| finding.not_before(step.last_own_io());
     found.extend(signs_in_the_sockets(step).into_iter().map(since_own_io));
     found
 }
 
-fn signs_in_the_sockets(step: &Step) -> Vec<Finding> {
+fn signs_in_the_sockets(step: &ObservedStep) -> Vec<SignFinding> {
     if !step.has_sockets() {
         return Vec::new();
     }
@@ -50,6 +50,6 @@ fn signs_in_the_sockets(step: &Step) -> Vec<Finding> {
 }
 
 /// One that is seen from outside the pod.
-pub(super) fn progress_sign(step: &Step) -> Option<ProgressSign> {
+pub(super) fn progress_sign(step: &ObservedStep) -> Option<ProgressSign> {
     uses_files::find(step).or_else(|| traffic_rose::find(step))
 }

@@ -1,7 +1,7 @@
 //! The pod tries to connect again and again, and every attempt fails.
 
-use super::sign::{Finding, StuckSign};
-use crate::detect::diagnosis::step::Step;
+use super::sign::{SignFinding, StuckSign};
+use crate::detect::diagnosis::step::ObservedStep;
 
 /// A client that pauses between its attempts makes fewer a second.
 const ATTEMPTS_A_SECOND: f64 = 20.0;
@@ -10,11 +10,11 @@ const ATTEMPTS_A_CPU_SECOND: f64 = 250.0;
 /// The others were under way at one of the two observations.
 const FAILED_SHARE: f64 = 0.95;
 
-pub(super) fn find(step: &Step) -> Option<Finding> {
+pub(super) fn find(step: &ObservedStep) -> Option<SignFinding> {
     let growth = step.growth()?;
     let (failed, connects) = (growth.failed_connects as f64, growth.connects as f64);
     let retries = failed >= ATTEMPTS_A_SECOND * step.seconds()
         && failed >= ATTEMPTS_A_CPU_SECOND * step.cpu_seconds()
         && failed.min(connects) >= FAILED_SHARE * failed.max(connects);
-    retries.then(|| Finding::new(StuckSign::RetriesWithoutPause { per_second: (failed / step.seconds()) as u64 }))
+    retries.then(|| SignFinding::new(StuckSign::RetriesWithoutPause { per_second: (failed / step.seconds()) as u64 }))
 }

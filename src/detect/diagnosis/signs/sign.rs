@@ -54,7 +54,7 @@ pub enum ProgressSign {
 
 /// A sign of being stuck that one step shows.
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct SignFinding {
     pub sign: StuckSign,
     /// The listener, connection or thread that shows it, or 0 for the whole pod. It must be the same in every step.
     subject: u64,
@@ -64,26 +64,26 @@ pub struct Finding {
     pub not_before: MonoNanos,
 }
 
-impl Finding {
-    pub fn new(sign: StuckSign) -> Finding {
-        Finding { sign, subject: 0, min_duration: 0, not_before: MonoNanos::ORIGIN }
+impl SignFinding {
+    pub fn new(sign: StuckSign) -> SignFinding {
+        SignFinding { sign, subject: 0, min_duration: 0, not_before: MonoNanos::ORIGIN }
     }
 
-    pub fn shown_by(self, subject: u64) -> Finding {
-        Finding { subject, ..self }
+    pub fn shown_by(self, subject: u64) -> SignFinding {
+        SignFinding { subject, ..self }
     }
 
-    pub fn not_before(self, not_before: MonoNanos) -> Finding {
-        Finding { not_before: not_before.max(self.not_before), ..self }
+    pub fn not_before(self, not_before: MonoNanos) -> SignFinding {
+        SignFinding { not_before: not_before.max(self.not_before), ..self }
     }
 
     /// For a sign that rests on silence, in a pod whose work used to cause so many segments a second.
-    pub fn with_usual_rate(self, usual_segments: f64) -> Option<Finding> {
+    pub fn with_usual_rate(self, usual_segments: f64) -> Option<SignFinding> {
         (usual_segments > 0.0)
-            .then(|| Finding { min_duration: (MISSED_SEGMENTS / usual_segments * SECOND as f64) as _, ..self })
+            .then(|| SignFinding { min_duration: (MISSED_SEGMENTS / usual_segments * SECOND as f64) as _, ..self })
     }
 
-    pub fn continues(&self, earlier: &Finding) -> bool {
+    pub fn continues(&self, earlier: &SignFinding) -> bool {
         (discriminant(&self.sign), self.subject) == (discriminant(&earlier.sign), earlier.subject)
     }
 }

@@ -1,8 +1,8 @@
 //! The server has hung: it used to answer, requests wait unread, and the pod reads, sends and closes nothing. It needs past
 //! traffic, from a calm time or from the pod's totals.
 
-use super::sign::{Finding, StuckSign};
-use crate::detect::diagnosis::step::Step;
+use super::sign::{SignFinding, StuckSign};
+use crate::detect::diagnosis::step::ObservedStep;
 use crate::model::observation::{ConnectionState, Observation};
 
 /// A program whose workers all hang may still read the first request on each new connection. Few are larger than this.
@@ -10,7 +10,7 @@ const REQUEST_BYTES: i64 = 16 << 10;
 /// The options of a packet that opens a connection count as payload. A full queue gets many such packets, and takes none.
 const PAYLOAD_SHARE_OF_A_SYN: f64 = 0.125;
 
-pub(super) fn find(step: &Step) -> Option<Finding> {
+pub(super) fn find(step: &ObservedStep) -> Option<SignFinding> {
     // A request that was read, and whose client has left, is not enough: its socket may only have leaked.
     let is_asked = step.unread_requests(step.before) > 0 && step.unread_requests(step.after) > 0;
     if !is_asked || !step.is_silent() || has_closed_a_socket(step) || has_read_a_stream(step) || is_swamped(step) {
@@ -22,18 +22,18 @@ pub(super) fn find(step: &Step) -> Option<Finding> {
     let last_write =
         step.activity().and_then(|it| it.process_write_millis_ago).map(|ago| step.after.millis_before(ago));
     let usual_segments = step.past.lifetime_work.max(step.past.calm_work.unwrap_or(0.0));
-    let finding = Finding::new(StuckSign::StoppedAnswering { waiting: unanswered(step, step.after) });
+    let finding = SignFinding::new(StuckSign::StoppedAnswering { waiting: unanswered(step, step.after) });
     finding.not_before(last_write.unwrap_or_default()).with_usual_rate(usual_segments)
 }
 
 /// The kernel counts no traffic on such a connection. The inspector sees the hot thread's calls on it.
-fn may_work_over_a_unix_socket(step: &Step) -> bool {
+fn may_work_over_a_unix_socket(step: &ObservedStep) -> bool {
     let is_unix = |id: u64| step.after.listeners.iter().any(|it| it.id == id && it.port.is_none());
     let is_counted = step.activity().is_some_and(|it| it.silent_millis > 0);
     !is_counted && step.lasting().any(|(_, now)| now.state == ConnectionState::Open && is_unix(now.listener))
 }
 
-fn has_read_a_stream(step: &Step) -> bool {
+fn has_read_a_stream(step: &ObservedStep) -> bool {
     // One more, for requests that the kernel drops because the listener's queue is full.
     let requests = step.growth().map_or(0, |growth| growth.arrivals.max(0)).saturating_add(1);
     let handshakes = (step.rates.received * step.seconds() * PAYLOAD_SHARE_OF_A_SYN) as i64;
@@ -44,12 +44,12 @@ fn has_read_a_stream(step: &Step) -> bool {
 }
 
 /// The requests that wait unread, and those that were read and whose clients have left or reset.
-fn unanswered(step: &Step, seen: &Observation) -> usize {
+fn unanswered(step: &ObservedStep, seen: &Observation) -> usize {
     let left = seen.inbound().filter(|it| it.state == ConnectionState::Abandoned && it.unread == 0);
     step.unread_requests(seen) + left.count() + reset_after_accepting(step, seen)
 }
 
-fn reset_after_accepting(step: &Step, seen: &Observation) -> usize {
+fn reset_after_accepting(step: &ObservedStep, seen: &Observation) -> usize {
     let in_queues: i64 = seen.listeners.iter().filter(|it| it.port.is_some()).map(|it| i64::from(it.queue)).sum();
     let reset_in_queues = in_queues - seen.inbound().filter(|connection| !connection.is_accepted()).count() as i64;
     let reset = seen.dead_sockets().saturating_sub(step.first.dead_sockets()).saturating_sub(reset_in_queues.max(0));
@@ -57,7 +57,7 @@ fn reset_after_accepting(step: &Step, seen: &Observation) -> usize {
 }
 
 /// An overloaded server whose clients reset their connections sends nothing either. But it closes each socket in turn.
-fn has_closed_a_socket(step: &Step) -> bool {
+fn has_closed_a_socket(step: &ObservedStep) -> bool {
     let sockets =
         |seen: &Observation| seen.traffic.tcp.map_or(0, |it| i64::from(it.sockets) + i64::from(it.other_sockets));
     sockets(step.after) - sockets(step.before) < step.growth().map_or(0, |growth| growth.arrivals)
@@ -65,7 +65,7 @@ fn has_closed_a_socket(step: &Step) -> bool {
 
 /// A server that begins every request at once can have so many that none finishes. That is not so if each has a thread
 /// of its own, and one thread takes the CPU: the others are then blocked.
-fn is_swamped(step: &Step) -> bool {
+fn is_swamped(step: &ObservedStep) -> bool {
     let is_one_thread = step.standing_out().len() == 1;
     let are_blocked = is_one_thread && step.thread_count >= begun(step, step.after);
     let has_begun_more = begun(step, step.after) > begun(step, step.before) && !are_blocked;
@@ -75,10 +75,10 @@ fn is_swamped(step: &Step) -> bool {
 }
 
 /// Whether it began more requests than it has threads, and answered none.
-pub(in crate::detect::diagnosis) fn begins_without_answering(step: &Step) -> bool {
+pub(in crate::detect::diagnosis) fn begins_without_answering(step: &ObservedStep) -> bool {
     step.is_silent() && begun(step, step.after) > begun(step, step.before).max(step.thread_count)
 }
 
-fn begun(step: &Step, seen: &Observation) -> usize {
+fn begun(step: &ObservedStep, seen: &Observation) -> usize {
     seen.inbound().filter(|it| it.is_accepted() && it.unread == 0).count() + reset_after_accepting(step, seen)
 }

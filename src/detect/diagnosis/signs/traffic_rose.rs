@@ -2,9 +2,9 @@
 
 use super::retries_without_pause;
 use super::sign::ProgressSign;
-use crate::detect::diagnosis::step::Step;
+use crate::detect::diagnosis::step::ObservedStep;
 
-pub(super) fn find(step: &Step) -> Option<ProgressSign> {
+pub(super) fn find(step: &ObservedStep) -> Option<ProgressSign> {
     // Attempts to connect that fail move packets, and are no work.
     let calm = step.past.calm.filter(|_| retries_without_pause::find(step).is_none())?;
     if step.rates.segments > 0.0 && step.rates.sends_more_than(&calm) {
