@@ -25,7 +25,7 @@ use self::observer::Observer;
 use self::sampler::Sampler;
 use self::state::AgentState;
 use crate::cgroup::Hierarchy;
-use crate::k8s::{self, Connection, DecisionWriter, KubeCluster};
+use crate::k8s::{self, ApiConnection, DecisionWriter, KubeCluster};
 use crate::local::Files;
 use crate::model::decision::{Decision, Outcome};
 use crate::telemetry::{self, AgentInfo};
@@ -75,7 +75,7 @@ impl Agent {
         let state = AgentState::new(info, sampler, sources);
         let backend = match settings.origin {
             Origin::Cluster { node, namespace } => {
-                Backend::Cluster(Box::new(KubeCluster::new(Connection::infer().await?, node, namespace)))
+                Backend::Cluster(Box::new(KubeCluster::new(ApiConnection::infer().await?, node, namespace)))
             }
             Origin::Files { paths, node } => Backend::Files(Box::new(Files::open(paths, node, state.feed.clone())?)),
         };

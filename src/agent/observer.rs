@@ -24,7 +24,7 @@ use crate::telemetry::InspectorHealth;
 const MAX_DELAY: Nanos = 3 * SECOND;
 
 /// It goes to the reading thread, and comes back filled in.
-struct Request {
+struct ReadRequest {
     pod: Arc<Pod>,
     reader: Box<PodReader>,
     /// Each container's `memory.stat`, for a hot pod.
@@ -42,8 +42,8 @@ struct ObservedPod {
 }
 
 pub struct Observer {
-    requests: mpsc::Sender<Vec<Request>>,
-    results: mpsc::Receiver<Request>,
+    requests: mpsc::Sender<Vec<ReadRequest>>,
+    results: mpsc::Receiver<ReadRequest>,
     inspector_health: watch::Receiver<InspectorHealth>,
     pods: HashMap<Uid, ObservedPod>,
     round: Nanos,
@@ -85,7 +85,7 @@ impl Observer {
 
     /// The next observation that is ready, with the pod as it was when that was asked for.
     pub fn take_result(&mut self) -> Option<(Arc<Pod>, Observation)> {
-        self.results.try_iter().find_map(|Request { pod, reader, observation, was_late, .. }| {
+        self.results.try_iter().find_map(|ReadRequest { pod, reader, observation, was_late, .. }| {
             let observed = self.pods.get_mut(&pod.uid)?;
             (observed.reader, observed.waiting) = (Some(reader), false);
             (!was_late).then(|| {
@@ -131,7 +131,7 @@ impl Observer {
             }
             let begins_heat = hot && observed.schedule.begins_heat();
             observed.waiting = true;
-            requests.push(Request {
+            requests.push(ReadRequest {
                 pod: tracker.pod.clone(),
                 reader: observed.reader.take().unwrap_or_default(),
                 memory_files: if hot { cgroups.memory_files(tree) } else { Vec::new() },
@@ -150,8 +150,8 @@ impl Observer {
 fn serve(
     mut host: Option<ProcessList>,
     mut inspector: Option<Inspector>,
-    inbox: &mpsc::Receiver<Vec<Request>>,
-    outbox: &mpsc::Sender<Request>,
+    inbox: &mpsc::Receiver<Vec<ReadRequest>>,
+    outbox: &mpsc::Sender<ReadRequest>,
 ) {
     loop {
         let requests = match inbox.recv_timeout(inspector.as_mut().map_or(Duration::MAX, Inspector::check)) {
@@ -161,7 +161,7 @@ fn serve(
         };
         host.iter_mut().for_each(ProcessList::expire);
         for mut request in requests {
-            let Request { pod, reader, memory_files, observation, was_late } = &mut request;
+            let ReadRequest { pod, reader, memory_files, observation, was_late } = &mut request;
             let at = observation.at;
             let is_late = || MonoNanos::from(clock::mono()) > at + MAX_DELAY;
             match &mut host {

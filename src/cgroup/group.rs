@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use super::error::ReadError;
 use super::files::{CounterFile, ReadRate};
 use super::hierarchy::Hierarchy;
-use super::quota::{Activity, CachedQuota};
+use super::quota::{CachedQuota, CpuLevel};
 use super::waiting::Waiting;
 use crate::model::reading::{Counters, Quota};
 use crate::model::units::{MonoNanos, Nanos};
@@ -109,10 +109,10 @@ impl Group {
             self.read_throttling(tree, buffer, &mut reading)?;
         }
         let activity = match last {
-            _ if attention == Attention::Hot => Activity::Hot,
-            Some(last) if last.throttled_periods != reading.throttled_periods => Activity::Throttled,
-            Some(last) => Activity::of_use(reading.used_nanos.wrapping_sub(last.used_nanos), attention.samples()),
-            None => Activity::Calm,
+            _ if attention == Attention::Hot => CpuLevel::Hot,
+            Some(last) if last.throttled_periods != reading.throttled_periods => CpuLevel::Throttled,
+            Some(last) => CpuLevel::of_use(reading.used_nanos.wrapping_sub(last.used_nanos), attention.samples()),
+            None => CpuLevel::Calm,
         };
         reading.quota = self.quota.get(tree, &self.folder, activity, attention.samples())?;
         self.last = Some(reading);
@@ -172,7 +172,7 @@ impl Group {
     }
 
     /// The quota alone, for a cgroup whose counters may not be needed. One that cannot be read is none.
-    pub fn quota(&mut self, tree: &Hierarchy, activity: Activity, samples: u16) -> Option<Quota> {
+    pub fn quota(&mut self, tree: &Hierarchy, activity: CpuLevel, samples: u16) -> Option<Quota> {
         self.quota.get(tree, &self.folder, activity, samples).ok().flatten()
     }
 

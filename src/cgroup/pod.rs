@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::group::{Attention, Buffer, Group};
 use super::hierarchy::Hierarchy;
-use super::quota::Activity;
+use super::quota::CpuLevel;
 use crate::detect::report::Totals;
 use crate::model::pod::Pod;
 use crate::model::reading::{CgroupReading, Quota, Sample, WHOLE_POD};
@@ -22,7 +22,7 @@ enum CgroupState {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Target {
+pub(super) struct CgroupSlot {
     state: CgroupState,
     /// Where crun gives a container two cgroups, one inside the other: the one that is not being read.
     other: Option<Box<Group>>,
@@ -32,7 +32,7 @@ pub(super) struct Target {
     logged: bool,
 }
 
-impl Target {
+impl CgroupSlot {
     pub(super) fn is_sought(&self) -> bool {
         matches!(self.state, CgroupState::Missing | CgroupState::Lost)
     }
@@ -53,14 +53,14 @@ impl Target {
         let (mut group, child) = (Box::new(Group::new(folder)), folder.join("container"));
         self.other = tree.usage.join(&child).is_dir().then(|| Box::new(Group::new(&child)));
         if let Some(child) = &mut self.other
-            && child.quota(tree, Activity::Calm, 1).is_some()
+            && child.quota(tree, CpuLevel::Calm, 1).is_some()
         {
             std::mem::swap(&mut group, child);
         }
         self.state = CgroupState::Found(group);
     }
 
-    fn quota(&mut self, tree: &Hierarchy, activity: Activity, samples: u16) -> Option<Cpu> {
+    fn quota(&mut self, tree: &Hierarchy, activity: CpuLevel, samples: u16) -> Option<Cpu> {
         let CgroupState::Found(group) = &mut self.state else { return None };
         group.quota(tree, activity, samples).map(Quota::cpu)
     }
@@ -72,7 +72,7 @@ impl Target {
             CgroupState::Found(group) => group,
         };
         // The kernel enforces the lower quota, and counts the throttling in the cgroup that has it.
-        let quota = |group: &mut Group| group.quota(tree, Activity::Calm, attention.samples()).map(Quota::cpu);
+        let quota = |group: &mut Group| group.quota(tree, CpuLevel::Calm, attention.samples()).map(Quota::cpu);
         if let Some(other) = &mut self.other
             && quota(other).is_some_and(|theirs| quota(group).is_none_or(|ours| theirs < ours))
         {
@@ -98,7 +98,7 @@ impl Target {
 #[derive(Debug, Default)]
 pub struct PodCgroups {
     /// The pod's own cgroup, then each container's, as in a sample.
-    pub(super) targets: Vec<Target>,
+    pub(super) targets: Vec<CgroupSlot>,
     pod_level_limit: bool,
     /// The sum of the containers' counters in the last sample.
     used_nanos: u64,
@@ -112,11 +112,11 @@ impl PodCgroups {
         let whole = pod.running().next().map(|_| pod.cgroup_uid());
         let containers = pod.containers.iter().map(|container| container.id.as_deref().filter(|_| container.running));
         self.targets.reserve_exact((pod.containers.len() + 1).saturating_sub(self.targets.len()));
-        self.targets.resize_with(pod.containers.len() + 1, Target::default);
+        self.targets.resize_with(pod.containers.len() + 1, CgroupSlot::default);
         for (target, id) in self.targets.iter_mut().zip([whole].into_iter().chain(containers)) {
             if target.id.as_deref() != id {
                 let state = if id.is_some() { CgroupState::Missing } else { CgroupState::Unwanted };
-                *target = Target { state, id: id.map(Box::from), ..Target::default() };
+                *target = CgroupSlot { state, id: id.map(Box::from), ..CgroupSlot::default() };
                 self.misses = 0;
             } else if let CgroupState::Found(group) = &mut target.state {
                 group.recheck();
@@ -127,7 +127,7 @@ impl PodCgroups {
     }
 
     pub fn is_searching(&self) -> bool {
-        self.targets.iter().any(Target::is_sought)
+        self.targets.iter().any(CgroupSlot::is_sought)
     }
 
     /// Fills `readings`, and adds to `errors` the files that could not be read.
@@ -146,7 +146,7 @@ impl PodCgroups {
         let counters = || readings.iter().filter_map(CgroupReading::reading);
         let used = counters().fold(0, |sum: u64, counters| sum.wrapping_add(counters.used_nanos));
         let samples = attention.samples();
-        let activity = Activity::of_use(used.wrapping_sub(std::mem::replace(&mut self.used_nanos, used)), samples);
+        let activity = CpuLevel::of_use(used.wrapping_sub(std::mem::replace(&mut self.used_nanos, used)), samples);
         // The pod's own cgroup only repeats the sum of its containers. It is read when a sandbox hides
         // the containers, or when its quota can throttle them before their own do.
         let allowed = || {
@@ -192,7 +192,7 @@ impl PodCgroups {
     pub fn totals(&mut self, tree: &Hierarchy, readings: &[CgroupReading]) -> Totals {
         let mut buffer: Buffer = [0; _];
         let mut totals = Totals::default();
-        if let Some(Target { state: CgroupState::Found(group), .. }) = self.targets.first_mut() {
+        if let Some(CgroupSlot { state: CgroupState::Found(group), .. }) = self.targets.first_mut() {
             totals.used_nanos = group.used_nanos(tree, &mut buffer);
             if let Some(pressure) = group.pressure(tree, &mut buffer) {
                 totals.pressure_micros = Some(pressure.total_micros);
@@ -200,7 +200,7 @@ impl PodCgroups {
             }
         }
         // Containers that run outside their pod's folder are not in its total.
-        let pod = self.targets.first().and_then(Target::folder);
+        let pod = self.targets.first().and_then(CgroupSlot::folder);
         for (target, reading) in self.targets.iter().zip(readings).skip(1) {
             if let (Some(folder), Some(counters)) = (target.folder(), reading.reading())
                 && !pod.is_some_and(|pod| {

@@ -27,7 +27,7 @@ const LEAST_QUOTA_NANOS: u64 = 1_000_000;
 static STAGGER: AtomicU16 = AtomicU16::new(0);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Activity {
+pub enum CpuLevel {
     /// It used too little for any quota to matter.
     Idle,
     Calm,
@@ -36,10 +36,10 @@ pub enum Activity {
     Hot,
 }
 
-impl Activity {
+impl CpuLevel {
     /// That of a cgroup that is neither hot nor throttled, and used this much in so many samples.
-    pub fn of_use(nanos: u64, samples: u16) -> Activity {
-        if nanos < LEAST_QUOTA_NANOS * u64::from(samples) { Activity::Idle } else { Activity::Calm }
+    pub fn of_use(nanos: u64, samples: u16) -> CpuLevel {
+        if nanos < LEAST_QUOTA_NANOS * u64::from(samples) { CpuLevel::Idle } else { CpuLevel::Calm }
     }
 }
 
@@ -57,16 +57,16 @@ impl CachedQuota {
         &mut self,
         tree: &Hierarchy,
         folder: &Path,
-        activity: Activity,
+        activity: CpuLevel,
         samples: u16,
     ) -> Result<Option<Quota>, ReadError> {
         let (every, known) = match activity {
             _ if !tree.real => (1, None),
-            Activity::Idle => (IDLE_EVERY, self.value),
-            Activity::Hot => (1, None),
-            Activity::Throttled => (THROTTLED_EVERY, None),
+            CpuLevel::Idle => (IDLE_EVERY, self.value),
+            CpuLevel::Hot => (1, None),
+            CpuLevel::Throttled => (THROTTLED_EVERY, None),
             // A change of the period alone is seen once it makes the pod hot or throttled.
-            Activity::Calm => (CALM_EVERY, self.value),
+            CpuLevel::Calm => (CALM_EVERY, self.value),
         };
         self.age = Some(match self.age.take() {
             Some(age) if age + samples < every => age + samples,

@@ -15,11 +15,11 @@ pub struct Waiting {
     /// When it was last looked at, with its use and its wait then.
     last: (MonoNanos, Nanos, Option<Nanos>),
     last_read: MonoNanos,
-    state: State,
+    state: WaitLevel,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum State {
+enum WaitLevel {
     #[default]
     WaitsLittle,
     /// It was idle and has no total to compare with, so it is looked at in the next read too.
@@ -35,20 +35,20 @@ impl Waiting {
         let length = now.since(at);
         // The next read is taken to be as far off as the last one.
         let until_next_read = now.since(std::mem::replace(&mut self.last_read, now));
-        if self.state == State::WaitsLittle && length + until_next_read < LOOK_AGAIN_WITHIN {
+        if self.state == WaitLevel::WaitsLittle && length + until_next_read < LOOK_AGAIN_WITHIN {
             return None;
         }
         let share = |now: Nanos, then: Nanos| now.saturating_sub(then) as f64 / length as f64;
-        let is_idle = self.state == State::WaitsLittle && share(used, used_then) < LEAST_USE;
+        let is_idle = self.state == WaitLevel::WaitsLittle && share(used, used_then) < LEAST_USE;
         let waited = if is_idle { None } else { read() };
-        let needed = if self.state == State::WaitsMuch { SHARE_OF_A_STARVED_LOOP } else { SHARE_TO_BEGIN };
+        let needed = if self.state == WaitLevel::WaitsMuch { SHARE_OF_A_STARVED_LOOP } else { SHARE_TO_BEGIN };
         self.state = match (waited, waited_then) {
-            (Some(_), None) => State::JustWoke,
-            (Some(now), Some(then)) if share(now, then) >= needed => State::WaitsMuch,
-            _ => State::WaitsLittle,
+            (Some(_), None) => WaitLevel::JustWoke,
+            (Some(now), Some(then)) if share(now, then) >= needed => WaitLevel::WaitsMuch,
+            _ => WaitLevel::WaitsLittle,
         };
         self.last = (now, used, waited);
-        waited.filter(|_| self.state != State::WaitsLittle)
+        waited.filter(|_| self.state != WaitLevel::WaitsLittle)
     }
 }
 

@@ -11,8 +11,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use super::flags;
 use super::output;
 use crate::client::agents::{self, AgentLink, Silent};
-use crate::k8s::Connection;
-use crate::telemetry::state::{Filter, State};
+use crate::k8s::ApiConnection;
+use crate::telemetry::state::{Filter, NodeState};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reaching the agents")]
@@ -57,7 +57,7 @@ pub struct PodScope {
 
 pub struct AgentClient {
     /// Absent when agents are reached by URL.
-    pub cluster: Option<Rc<Connection>>,
+    pub cluster: Option<Rc<ApiConnection>>,
     pub flags: Flags,
 }
 
@@ -81,7 +81,7 @@ pub fn config_for(url: &str) -> Result<Config> {
 }
 
 impl Flags {
-    pub async fn api(&self) -> Result<Connection> {
+    pub async fn api(&self) -> Result<ApiConnection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
@@ -94,7 +94,7 @@ impl Flags {
             config.auth_info.impersonate = Some(user.clone());
             config.auth_info.impersonate_groups = Some(self.as_group.clone());
         }
-        Connection::new(config)
+        ApiConnection::new(config)
     }
 
     pub async fn connect(self) -> Result<AgentClient> {
@@ -116,7 +116,7 @@ impl AgentClient {
 
     pub async fn agents(&self, node: Option<&str>) -> Result<Vec<AgentLink>> {
         let by_url =
-            |url: &String| Ok(AgentLink { name: url.clone(), api: Rc::new(Connection::new(config_for(url)?)?) });
+            |url: &String| Ok(AgentLink { name: url.clone(), api: Rc::new(ApiConnection::new(config_for(url)?)?) });
         match &self.cluster {
             Some(api) => agents::discover(api, self.flags.agent_namespace.as_deref(), node).await,
             None => self.flags.url.iter().map(by_url).collect(),
@@ -128,7 +128,7 @@ impl AgentClient {
     }
 
     /// Fails only if no agent answers.
-    pub async fn ask(&self, node: Option<&str>, filter: &Filter) -> Result<(Vec<State>, Vec<Silent>)> {
+    pub async fn ask(&self, node: Option<&str>, filter: &Filter) -> Result<(Vec<NodeState>, Vec<Silent>)> {
         let (states, silent) = agents::ask(&self.agents(node).await?, filter, self.timeout()).await;
         match (&states[..], &silent[..]) {
             ([], [only]) => bail!("{only}"),

@@ -67,7 +67,7 @@ pub async fn main(args: Args) -> Result<()> {
         "{} exists; --force replaces it",
         out.display()
     );
-    logs::init(logs::Format::Text, tracing::Level::WARN);
+    logs::init(logs::LogFormat::Text, tracing::Level::WARN);
     if args.from.is_empty() && args.node_name.is_none() {
         from_agents(args).await
     } else {

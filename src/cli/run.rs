@@ -48,7 +48,7 @@ pub struct Args {
     namespace: Option<String>,
     /// How to write the log
     #[arg(long, env = "CPU_REAPER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
-    log_format: logs::Format,
+    log_format: logs::LogFormat,
     /// error, warn, info, debug or trace
     #[arg(long, env = "CPU_REAPER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,

@@ -9,11 +9,11 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
 use kube::client::Body;
 
-use crate::k8s::{Connection, escape};
+use crate::k8s::{ApiConnection, escape};
 use crate::model::pod::{Pod, Workload};
 use crate::objects::pod::PodObject;
 use crate::remediate::ApiError;
-use crate::telemetry::state::{Filter, State};
+use crate::telemetry::state::{Filter, NodeState};
 
 const AGENT_LABEL: &str = "app.kubernetes.io/name=cpu-reaper";
 const AT_ONCE: usize = 64;
@@ -22,7 +22,7 @@ const AT_ONCE: usize = 64;
 pub struct AgentLink {
     /// Its node, or its URL.
     pub name: String,
-    pub api: Rc<Connection>,
+    pub api: Rc<ApiConnection>,
 }
 
 impl AgentLink {
@@ -47,7 +47,7 @@ fn role_hint(failure: &ApiError) -> &'static str {
 }
 
 /// The agents' pods, on one node or on all. With no `namespace`, the usual one is tried first.
-pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Option<&str>) -> Result<Vec<AgentLink>> {
+pub async fn discover(api: &Rc<ApiConnection>, namespace: Option<&str>, node: Option<&str>) -> Result<Vec<AgentLink>> {
     let on_node = node.map(|node| format!("spec.nodeName={node}")).unwrap_or_default();
     let params = ListParams::default().labels(AGENT_LABEL).fields(&on_node);
     let mut places = vec![Some(namespace.unwrap_or("cpu-reaper"))];
@@ -90,7 +90,7 @@ pub async fn discover(api: &Rc<Connection>, namespace: Option<&str>, node: Optio
     bail!("found no agent{place}: no pod labelled {AGENT_LABEL} is visible; try --agent-namespace, or --url")
 }
 
-pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (Vec<State>, Vec<Silent>) {
+pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (Vec<NodeState>, Vec<Silent>) {
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.extend_pairs(filter.namespace.iter().map(|namespace| ("namespace", namespace)));
     let query = query.extend_pairs(filter.pod.iter().map(|pod| ("pod", pod))).finish();
@@ -108,12 +108,12 @@ pub async fn ask(agents: &[AgentLink], filter: &Filter, timeout: Duration) -> (V
 }
 
 /// `None` if there is none of this name.
-pub async fn read_pod(api: &Connection, namespace: &str, name: &str) -> Result<Option<Pod>, ApiError> {
+pub async fn read_pod(api: &ApiConnection, namespace: &str, name: &str) -> Result<Option<Pod>, ApiError> {
     Ok(api.get::<core::Pod, PodObject>(Some(namespace), name).await?.map(PodObject::into_pod))
 }
 
 /// The running pods of the workload that metrics and alerts give this title, as `Deployment/web`.
-pub async fn pods_of(api: &Connection, namespace: &str, workload: &str) -> Result<Vec<Pod>, ApiError> {
+pub async fn pods_of(api: &ApiConnection, namespace: &str, workload: &str) -> Result<Vec<Pod>, ApiError> {
     let mut pods = Vec::new();
     let each = |object: PodObject| {
         let pod = object.into_pod();

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::api::report::{CpuReaperReport, Incident, Restart, report_name};
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::api::status::Reap;
-use crate::k8s::{Connection, POLICY_ANNOTATION};
+use crate::k8s::{ApiConnection, POLICY_ANNOTATION};
 use crate::model::pod::Pod;
 use crate::objects::policy::PolicyObject;
 use crate::remediate::ApiError;
@@ -19,7 +19,7 @@ use crate::telemetry::PastReap;
 
 /// It is listed, not got, so that a 404 can only mean that the CRD is missing.
 pub async fn report(
-    api: &Connection,
+    api: &ApiConnection,
     namespace: &str,
     kind: &str,
     name: &str,
@@ -36,7 +36,7 @@ pub fn is_same_reap(one: &PastReap, other: &PastReap) -> bool {
 }
 
 /// The reaps of this pod. The user may have no right to some of the places, and the agents remember too.
-pub async fn reaps(api: &Connection, namespace: &str, pod: &str) -> Vec<PastReap> {
+pub async fn reaps(api: &ApiConnection, namespace: &str, pod: &str) -> Vec<PastReap> {
     let (mut found, all): (Vec<PastReap>, _) = (Vec::new(), ListParams::default());
     let mut add = |policy: String, reap: Reap| {
         let is_here = reap.pod == pod && reap.pod_namespace.as_ref().is_none_or(|theirs| theirs == namespace);
@@ -62,7 +62,7 @@ pub async fn reaps(api: &Connection, namespace: &str, pod: &str) -> Vec<PastReap
 }
 
 /// The restarts of this pod that the reports have, newest first. There are none if the user has no right to those.
-pub async fn restarts(api: &Connection, namespace: &str, pod: &str) -> Vec<Restart> {
+pub async fn restarts(api: &ApiConnection, namespace: &str, pod: &str) -> Vec<Restart> {
     let mut found = Vec::new();
     let of_report = |report: CpuReaperReport| {
         found.extend(report.status.unwrap_or_default().last_restarts.into_iter().filter(|it| it.pod == pod));
@@ -72,7 +72,7 @@ pub async fn restarts(api: &Connection, namespace: &str, pod: &str) -> Vec<Resta
 }
 
 /// The time and text of this pod's `Reaped` Events.
-pub async fn reap_events(api: &Connection, namespace: &str, pod: &str) -> Result<Vec<String>, ApiError> {
+pub async fn reap_events(api: &ApiConnection, namespace: &str, pod: &str) -> Result<Vec<String>, ApiError> {
     let params =
         ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={pod},reason=Reaped"));
     let mut found = Vec::new();
@@ -92,7 +92,7 @@ pub struct HoldEvent {
 }
 
 /// The latest for each of these pods of one namespace and each policy that has held it, newest first.
-pub async fn hold_events(api: &Connection, pods: &[Pod]) -> Result<Vec<HoldEvent>, ApiError> {
+pub async fn hold_events(api: &ApiConnection, pods: &[Pod]) -> Result<Vec<HoldEvent>, ApiError> {
     let (Some(namespace), mut found) = (pods.first().map(|pod| &pod.namespace), Vec::new()) else {
         return Ok(Vec::new());
     };

@@ -9,7 +9,7 @@ mod writes;
 
 pub use self::cluster::controllers::protections;
 pub use self::cluster::kube_cluster::KubeCluster;
-pub use self::requests::connection::{Connection, escape, get};
+pub use self::requests::connection::{ApiConnection, escape, get};
 pub use self::requests::lists::next_chunk;
 #[cfg(target_os = "linux")]
 pub use self::watches::inventory::{SOURCES, follow};

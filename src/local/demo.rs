@@ -77,7 +77,7 @@ pub const PODS: [DemoPod; 5] = [
 ];
 
 #[derive(Clone, Copy, Default)]
-struct Counters {
+struct FakeCounters {
     used: Duration,
     throttled: Duration,
     answers: f64,
@@ -85,7 +85,7 @@ struct Counters {
 
 pub struct FakeNode {
     folder: TempDir,
-    counters: [Counters; PODS.len()],
+    counters: [FakeCounters; PODS.len()],
     elapsed: Duration,
 }
 
@@ -179,7 +179,7 @@ impl FakeNode {
     }
 
     fn process(&self, index: usize) -> FakeProcess {
-        let Counters { used, answers, .. } = self.counters[index];
+        let FakeCounters { used, answers, .. } = self.counters[index];
         // Requests begin to wait just before the heat. The agent reads no table again while the counters stand still.
         let is_answering = (PODS[index].answers)(self.elapsed.as_secs_f64() + 0.5) > 0.0;
         let share = |name: &str, share: f64| (name.into(), used.mul_f64(share));

@@ -10,7 +10,7 @@ use serde_json::{Deserializer, Value};
 use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle};
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
-use super::object::Object;
+use super::object::ObjectInFile;
 use crate::model::limits::Size;
 use crate::objects::bounded::{MAX_OF_OBJECT, Tree};
 
@@ -46,7 +46,7 @@ pub fn read(path: &Path) -> Result<Text> {
 
 impl Text {
     /// Calls `each` for every object, in order.
-    pub fn objects(&self, each: &mut dyn FnMut(Object)) -> Result<(), String> {
+    pub fn objects(&self, each: &mut dyn FnMut(ObjectInFile)) -> Result<(), String> {
         objects(&self.text, each)
             .map_err(|why| if self.is_utf8 { why } else { format!("{why}; the file is not UTF-8 text") })
     }
@@ -86,7 +86,7 @@ impl Extend<Tree> for Documents {
     }
 }
 
-fn objects(text: &str, each: &mut dyn FnMut(Object)) -> Result<(), String> {
+fn objects(text: &str, each: &mut dyn FnMut(ObjectInFile)) -> Result<(), String> {
     // JSON allows what YAML does not: objects back to back, as jq prints them, and some control characters.
     let mut documents = Documents::default();
     let as_json =
@@ -176,7 +176,7 @@ fn flatten(
     size: Size,
     items: &str,
     implied: Option<[&str; 2]>,
-    each: &mut dyn FnMut(Object),
+    each: &mut dyn FnMut(ObjectInFile),
 ) -> Result<(), String> {
     let [kind, version] = ["kind", "apiVersion"].map(|field| value[field].as_str().map(str::to_owned));
     let (list, implied) = match kind.as_deref().and_then(|kind| kind.strip_suffix("List")) {
@@ -189,7 +189,7 @@ fn flatten(
                 let implied = implied.ok_or("kind: missing, so it is not a Kubernetes object")?;
                 [value["kind"], value["apiVersion"]] = implied.map(Value::from);
             }
-            each(Object { written: value, size });
+            each(ObjectInFile { written: value, size });
             return Ok(());
         }
         _ => (value, implied),

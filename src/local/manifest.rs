@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::documents::{self, Text};
-use super::object::Object;
-use super::policies::Policies;
+use super::object::ObjectInFile;
+use super::policies::PoliciesInFiles;
 use crate::api::report::REPORT_KIND;
 use crate::api::spec::{API_VERSION, CLUSTER_KIND, GROUP, KIND};
 use crate::model::namespace::{NAME_LABEL, Namespace};
@@ -29,7 +29,7 @@ enum Wanted<'a> {
 #[derive(Debug, Default)]
 pub struct Manifest {
     pub pods: BTreeMap<Uid, Arc<Pod>>,
-    pub policies: Policies,
+    pub policies: PoliciesInFiles,
     pub nodes: BTreeMap<String, Labels>,
     namespaces: HashMap<String, Arc<Labels>>,
     pod_names: HashSet<(String, String)>,
@@ -98,7 +98,7 @@ impl Manifest {
     }
 
     /// Only the kinds that are used are parsed, and so only they must be small enough.
-    fn add(&mut self, object: &Object, file: usize, wanted: Wanted) -> Result<(), String> {
+    fn add(&mut self, object: &ObjectInFile, file: usize, wanted: Wanted) -> Result<(), String> {
         match (object.kind(), object.api_version(), wanted) {
             (KIND | CLUSTER_KIND, API_VERSION, Wanted::Policies(namespace)) => {
                 self.policies.add(object, file, namespace)
@@ -165,7 +165,7 @@ impl Manifest {
 #[error("{}", .0.join("; "))]
 pub struct Problems(pub Vec<String>);
 
-fn title(object: &Object, number: usize) -> String {
+fn title(object: &ObjectInFile, number: usize) -> String {
     let kind = shortened(object.kind());
     match object.namespace_and_name() {
         [Some(namespace), Some(name)] if kind != CLUSTER_KIND => format!("{kind} {namespace}/{name}"),

@@ -7,13 +7,13 @@ use crate::model::limits::Size;
 use crate::objects::bounded::MAX_OF_OBJECT;
 use crate::objects::meta::shortened;
 
-pub struct Object {
+pub struct ObjectInFile {
     /// With its kind and apiVersion, also as an item of a PodList. Incomplete if it is over a limit.
     pub written: Value,
     pub size: Size,
 }
 
-impl Object {
+impl ObjectInFile {
     pub fn kind(&self) -> &str {
         self.written["kind"].as_str().unwrap_or_default()
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::metadata;
-use super::object::Object;
+use super::object::ObjectInFile;
 use crate::api::spec::{CLUSTER_KIND, Spare};
 use crate::model::change::Change;
 use crate::model::limits::{NamespaceLimits, Size};
@@ -27,14 +27,14 @@ pub struct PolicyInFile {
 }
 
 #[derive(Debug, Default)]
-pub struct Policies {
+pub struct PoliciesInFiles {
     pub by_id: BTreeMap<PolicyId, PolicyInFile>,
     limits: HashMap<String, NamespaceLimits<(usize, PolicyId)>>,
 }
 
-impl Policies {
+impl PoliciesInFiles {
     /// `namespace` is for a policy that names none.
-    pub fn add(&mut self, object: &Object, file: usize, namespace: &str) -> Result<(), String> {
+    pub fn add(&mut self, object: &ObjectInFile, file: usize, namespace: &str) -> Result<(), String> {
         let size = Bounded::deserialize(&object.written["spec"]).unwrap_or_default().size;
         let (id, checked) = match size.problem().or_else(|| object.over_limit()) {
             Some(why) => (id_of_unread(object, namespace)?, Err(why)),
@@ -75,7 +75,7 @@ impl Policies {
     }
 
     /// They come in the order of the files, which decides between policies of one age.
-    pub fn changes_since(&mut self, old: &Policies) -> Vec<Change> {
+    pub fn changes_since(&mut self, old: &PoliciesInFiles) -> Vec<Change> {
         let gone = old.by_id.keys().filter(|id| !self.by_id.contains_key(id));
         let mut changes: Vec<Change> = gone.cloned().map(Change::PolicyGone).collect();
         let mut entries = Vec::from_iter(&mut self.by_id);
@@ -91,7 +91,7 @@ impl Policies {
     }
 }
 
-fn id_of_unread(object: &Object, default_namespace: &str) -> Result<PolicyId, String> {
+fn id_of_unread(object: &ObjectInFile, default_namespace: &str) -> Result<PolicyId, String> {
     let [namespace, name] = object.namespace_and_name().map(|text| text.filter(|text| !text.is_empty()));
     let name = name.ok_or("metadata.name: missing")?;
     Ok(match object.kind() {
@@ -100,7 +100,7 @@ fn id_of_unread(object: &Object, default_namespace: &str) -> Result<PolicyId, St
     })
 }
 
-fn parse(object: &Object, namespace: &str) -> Result<Arc<Policy>, String> {
+fn parse(object: &ObjectInFile, namespace: &str) -> Result<Arc<Policy>, String> {
     refuse_blank_in_selector(&object.written["spec"])?;
     let mut value: Value = object.read()?;
     // kubectl drops the namespace of a cluster-wide object.

@@ -18,15 +18,15 @@ const CRITICAL_PRIORITY: i64 = 2_000_000_000;
 /// Several times the largest that an agent writes.
 const MAX_SWAP_BYTES: usize = 16 << 10;
 
-pub type PodObject = Object<Spec, Status>;
+pub type PodObject = Object<PodObjectSpec, PodObjectStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Spec {
+pub struct PodObjectSpec {
     node_name: Option<String>,
-    containers: Vec<ContainerSpec>,
-    init_containers: Vec<ContainerSpec>,
-    ephemeral_containers: Vec<ContainerSpec>,
+    containers: Vec<PodContainerSpec>,
+    init_containers: Vec<PodContainerSpec>,
+    ephemeral_containers: Vec<PodContainerSpec>,
     resources: Resources,
     overhead: Amounts,
     priority: i64,
@@ -39,7 +39,7 @@ pub struct Spec {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct ContainerSpec {
+struct PodContainerSpec {
     name: String,
     resources: Resources,
     restart_policy: String,
@@ -56,7 +56,7 @@ struct Probe {
     exec: Option<IgnoredAny>,
 }
 
-impl Spec {
+impl PodObjectSpec {
     fn network_probes(&self) -> impl Iterator<Item = &Probe> {
         let containers = self.containers.iter().chain(&self.init_containers);
         let probes = containers.flat_map(|container| container.liveness_probe.iter().chain(&container.readiness_probe));
@@ -80,7 +80,7 @@ struct Volume {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Status {
+pub struct PodObjectStatus {
     phase: String,
     conditions: Vec<Condition>,
     /// The state of a resize, before Kubernetes 1.33 made it a condition.
@@ -97,9 +97,9 @@ struct ContainerStatus {
     name: String,
     #[serde(rename = "containerID")]
     id: String,
-    state: State,
+    state: ContainerState,
     #[serde(rename = "lastState")]
-    last_state: State,
+    last_state: ContainerState,
     started: bool,
     #[serde(rename = "restartCount")]
     restart_count: i64,
@@ -108,7 +108,7 @@ struct ContainerStatus {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct State {
+struct ContainerState {
     running: Option<Running>,
     waiting: Option<IgnoredAny>,
     terminated: Option<Terminated>,
@@ -135,7 +135,7 @@ struct Running {
     started_at: Option<Timestamp>,
 }
 
-impl Status {
+impl PodObjectStatus {
     fn find_condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == name)
     }
@@ -306,7 +306,7 @@ impl PodObject {
         let is_running = |name: &str| statuses().any(|status| status.name == name && status.state.running.is_some());
         let pod_is_starting = status.phase == "Pending"
             || init.clone().any(|(container, long_running)| !long_running && is_running(&container.name));
-        let read = |(container, long_running): (&ContainerSpec, bool)| {
+        let read = |(container, long_running): (&PodContainerSpec, bool)| {
             let status = statuses().find(|status| status.name == container.name);
             let state = status.map(|status| &status.state);
             let running =

@@ -6,7 +6,7 @@ use ::procfs::{ProcError, ProcResult};
 use super::counters::{self, SocketCounts};
 use super::processes::ProcessList;
 use super::sockets::Sockets;
-use super::threads::{self, MAX_THREADS, Member, ThreadReader};
+use super::threads::{self, ContainerProcess, MAX_THREADS, ThreadReader};
 use crate::model::observation::{Observation, SocketTotals, Traffic};
 use crate::model::pod::Pod;
 
@@ -120,7 +120,7 @@ impl PodReader {
 }
 
 /// One more than the most that can be read is enough to know that there are too many.
-fn members<'a>(found: &[(u32, usize)], containers: &'a [(usize, String)]) -> Vec<Member<'a>> {
+fn members<'a>(found: &[(u32, usize)], containers: &'a [(usize, String)]) -> Vec<ContainerProcess<'a>> {
     let id_of = |index: usize| containers.iter().find(|(known, _)| *known == index).map(|(_, id)| id.as_str());
     found.iter().filter_map(|(pid, index)| Some((*pid, *index, id_of(*index)?))).take(MAX_THREADS + 1).collect()
 }

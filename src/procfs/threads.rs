@@ -17,7 +17,7 @@ pub(super) const MAX_THREADS: usize = 2000;
 const DETAILED: usize = 8;
 
 /// A process, with its container's index and id.
-pub(super) type Member<'a> = (u32, usize, &'a str);
+pub(super) type ContainerProcess<'a> = (u32, usize, &'a str);
 
 /// Threads that were idle are left unread if the others account for this much of the pod's CPU time,
 const EXPLAINED_PERCENT: u64 = 90;
@@ -30,14 +30,14 @@ pub(super) struct ThreadReader {
     /// Each thread's last reading, and whether it was using CPU then.
     known: HashMap<u32, (ThreadReading, bool)>,
     /// By the id of the process.
-    families: HashMap<u32, Family>,
+    families: HashMap<u32, PoolKey>,
     used_nanos: u64,
     partial_reads: u8,
 }
 
 /// What the processes of one pool have in common.
 #[derive(Debug, PartialEq)]
-struct Family {
+struct PoolKey {
     parent: u32,
     name: String,
     container: usize,
@@ -48,15 +48,21 @@ struct Fresh<'a> {
     reading: ThreadReading,
     name: String,
     parent: u32,
-    member: &'a Member<'a>,
+    member: &'a ContainerProcess<'a>,
     used_millis: u64,
     is_running: bool,
 }
 
 impl ThreadReader {
     /// Fills in the threads, hottest first, and the age. Processes and threads that end meanwhile are left out.
-    pub fn read(&mut self, list: &ProcessList, members: &[Member], into: &mut Observation) -> Result<(), String> {
-        let is_idle = |(_, id): &(&Member, u32)| self.known.get(id).is_some_and(|(_, was_active)| !was_active);
+    pub fn read(
+        &mut self,
+        list: &ProcessList,
+        members: &[ContainerProcess],
+        into: &mut Observation,
+    ) -> Result<(), String> {
+        let is_idle =
+            |(_, id): &(&ContainerProcess, u32)| self.known.get(id).is_some_and(|(_, was_active)| !was_active);
         let (mut idle, active): (Vec<_>, Vec<_>) = thread_ids(list, members)?.into_iter().partition(is_idle);
         let mut fresh = self.read_each(list, &active);
         let explained = fresh.iter().fold(0u64, |sum, thread| sum.saturating_add(thread.used_millis));
@@ -89,7 +95,7 @@ impl ThreadReader {
         Ok(())
     }
 
-    fn read_each<'a>(&self, list: &ProcessList, ids: &[(&'a Member<'a>, u32)]) -> Vec<Fresh<'a>> {
+    fn read_each<'a>(&self, list: &ProcessList, ids: &[(&'a ContainerProcess<'a>, u32)]) -> Vec<Fresh<'a>> {
         let mut threads = Vec::new();
         for of_one_process in ids.chunk_by(|a, b| a.0 == b.0) {
             let member @ (pid, _, container_id) = of_one_process[0].0;
@@ -118,7 +124,7 @@ impl ThreadReader {
         for Fresh { name, parent, member: (pid, container, _), .. } in
             fresh.iter().filter(|thread| thread.reading.host_id == thread.member.0)
         {
-            self.families.insert(*pid, Family { parent: *parent, name: name.clone(), container: *container });
+            self.families.insert(*pid, PoolKey { parent: *parent, name: name.clone(), container: *container });
         }
     }
 
@@ -149,7 +155,10 @@ fn hot_processes(threads: &[Fresh]) -> Vec<u32> {
     used.into_iter().filter(|(_, millis)| *millis > least).map(|(process, _)| process).collect()
 }
 
-fn thread_ids<'a>(list: &ProcessList, members: &'a [Member<'a>]) -> Result<Vec<(&'a Member<'a>, u32)>, String> {
+fn thread_ids<'a>(
+    list: &ProcessList,
+    members: &'a [ContainerProcess<'a>],
+) -> Result<Vec<(&'a ContainerProcess<'a>, u32)>, String> {
     let of_each = members.iter().flat_map(|member| {
         let entries = numbered_entries(&list.folder(member.0).join("task")).into_iter().flatten();
         entries.map(move |(id, _)| (member, id))

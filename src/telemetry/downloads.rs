@@ -9,7 +9,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use super::page::Page;
+use super::page::GzippedPage;
 
 /// Past this, the client that has gone longest without reading is disconnected. There is room for every connection
 /// to share one page of a usual size.
@@ -21,7 +21,7 @@ const BUFFERED_BYTES: usize = 3 * CHUNK_BYTES;
 const DECODER_BYTES: usize = 44 << 10;
 
 struct Download {
-    page: Rc<Page>,
+    page: Rc<GzippedPage>,
     own_bytes: usize,
     last_read: Cell<Instant>,
     disconnect: Rc<Notify>,
@@ -34,7 +34,7 @@ impl Downloads {
     /// Gives the page in chunks. `disconnect` is notified if the client has to make room for later ones.
     pub fn start(
         &self,
-        page: Rc<Page>,
+        page: Rc<GzippedPage>,
         gzip: bool,
         disconnect: Rc<Notify>,
     ) -> impl Iterator<Item = io::Result<Bytes>> + use<> {
@@ -66,6 +66,6 @@ impl Downloads {
 
 fn held_bytes(downloads: &[Rc<Download>]) -> usize {
     let mut counted = HashSet::new();
-    let mut page_bytes = |page: &Rc<Page>| if counted.insert(Rc::as_ptr(page)) { page.length(true) } else { 0 };
+    let mut page_bytes = |page: &Rc<GzippedPage>| if counted.insert(Rc::as_ptr(page)) { page.length(true) } else { 0 };
     downloads.iter().map(|download| download.own_bytes + page_bytes(&download.page)).sum()
 }

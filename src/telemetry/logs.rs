@@ -12,13 +12,13 @@ use crate::api::diagnosis::{Diagnosis, HotThread};
 use crate::model::decision::{Decision, ReapResult};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Format {
+pub enum LogFormat {
     Text,
     Json,
 }
 
 /// Logging never blocks. Call [`flush`] before the process exits.
-pub fn init(format: Format, level: Level) {
+pub fn init(format: LogFormat, level: Level) {
     // Libraries log the failures that the agent reports anyway, and with less context.
     let mut filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     if level == Level::TRACE {
@@ -27,8 +27,8 @@ pub fn init(format: Format, level: Level) {
     let queue = LogQueue::start();
     let lines = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
     let lines = match format {
-        Format::Text => lines.with_writer(move || queue.clone()).boxed(),
-        Format::Json => lines.json().flatten_event(true).with_writer(move || PrintableJson(queue.clone())).boxed(),
+        LogFormat::Text => lines.with_writer(move || queue.clone()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_writer(move || PrintableJson(queue.clone())).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
 }

@@ -8,13 +8,13 @@ use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 
 /// Gzipped.
-pub struct Page(Bytes);
+pub struct GzippedPage(Bytes);
 
-impl Page {
-    pub fn new(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Page> {
+impl GzippedPage {
+    pub fn new(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<GzippedPage> {
         let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
         write(&mut writer)?;
-        Ok(Page(writer.into_inner()?.finish()?.into_boxed_slice().into()))
+        Ok(GzippedPage(writer.into_inner()?.finish()?.into_boxed_slice().into()))
     }
 
     pub fn length(&self, gzip: bool) -> usize {

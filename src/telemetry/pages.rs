@@ -8,16 +8,16 @@ use tokio::sync::Mutex;
 
 use super::current::{AgentView, CurrentState};
 use super::metrics;
-use super::page::Page;
+use super::page::GzippedPage;
 use super::state::{self, Filter};
 
 struct Made {
     revision: (Duration, u64),
     filter: Filter,
-    page: Rc<Page>,
+    page: Rc<GzippedPage>,
 }
 
-pub struct Pages<A> {
+pub struct SharedPages<A> {
     agent: Rc<A>,
     /// Each route has its own queue of requests, so that a scrape waits for one `/v1/state` at most.
     metrics: Mutex<Option<Made>>,
@@ -26,17 +26,17 @@ pub struct Pages<A> {
     copying: Mutex<()>,
 }
 
-impl<A: AgentView> Pages<A> {
-    pub fn new(agent: Rc<A>) -> Pages<A> {
-        Pages { agent, metrics: Mutex::default(), state: Mutex::default(), copying: Mutex::default() }
+impl<A: AgentView> SharedPages<A> {
+    pub fn new(agent: Rc<A>) -> SharedPages<A> {
+        SharedPages { agent, metrics: Mutex::default(), state: Mutex::default(), copying: Mutex::default() }
     }
 
-    pub async fn metrics(&self) -> io::Result<Rc<Page>> {
+    pub async fn metrics(&self) -> io::Result<Rc<GzippedPage>> {
         self.share(&self.metrics, &Filter::default(), metrics::write).await
     }
 
     /// Fails as `TimedOut` while the sampler does not answer.
-    pub async fn state(&self, filter: &Filter) -> io::Result<Rc<Page>> {
+    pub async fn state(&self, filter: &Filter) -> io::Result<Rc<GzippedPage>> {
         self.share(&self.state, filter, |current, out| state::write(current, filter, out)).await
     }
 
@@ -45,7 +45,7 @@ impl<A: AgentView> Pages<A> {
         latest: &Mutex<Option<Made>>,
         filter: &Filter,
         write: impl FnOnce(&CurrentState, &mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<Rc<Page>> {
+    ) -> io::Result<Rc<GzippedPage>> {
         let asked = self.agent.health();
         let mut latest = latest.lock().await;
         // A page made while this request waited for the lock is new enough.
@@ -58,7 +58,7 @@ impl<A: AgentView> Pages<A> {
         tokio::task::yield_now().await;
         let revision = self.agent.health().revision;
         let current = self.agent.current().await;
-        let page = Rc::new(Page::new(|out| write(&current, out))?);
+        let page = Rc::new(GzippedPage::new(|out| write(&current, out))?);
         *latest = Some(Made { revision, filter: filter.clone(), page: page.clone() });
         Ok(page)
     }

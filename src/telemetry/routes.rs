@@ -17,12 +17,12 @@ use tokio::sync::Notify;
 
 use super::current::AgentView;
 use super::downloads::Downloads;
-use super::page::Page;
-use super::pages::Pages;
+use super::page::GzippedPage;
+use super::pages::SharedPages;
 use super::state::Filter;
 
 type Body = Either<Full<Bytes>, StreamBody<LocalBoxStream<'static, io::Result<Frame<Bytes>>>>>;
-type Answer = Response<Body>;
+type HttpResponse = Response<Body>;
 
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -32,13 +32,13 @@ const INDEX: &str = "cpu-reaper: /metrics /healthz /readyz /v1/state /v1/record\
 
 pub struct Routes<A> {
     agent: Rc<A>,
-    pages: Pages<A>,
+    pages: SharedPages<A>,
     downloads: Downloads,
 }
 
 impl<A: AgentView> Routes<A> {
     pub fn new(agent: Rc<A>) -> Routes<A> {
-        Routes { pages: Pages::new(agent.clone()), downloads: Downloads::default(), agent }
+        Routes { pages: SharedPages::new(agent.clone()), downloads: Downloads::default(), agent }
     }
 
     /// Also gives the time for which the answer is meant to keep flowing. `disconnect` closes the connection.
@@ -47,7 +47,7 @@ impl<A: AgentView> Routes<A> {
         request: Request<Incoming>,
         is_local: bool,
         disconnect: &Rc<Notify>,
-    ) -> (Answer, Duration) {
+    ) -> (HttpResponse, Duration) {
         let parameter = |name: &str| {
             let mut pairs = form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
             pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
@@ -79,7 +79,13 @@ impl<A: AgentView> Routes<A> {
         (answer, Duration::ZERO)
     }
 
-    fn send(&self, page: io::Result<Rc<Page>>, kind: &'static str, gzip: bool, disconnect: &Rc<Notify>) -> Answer {
+    fn send(
+        &self,
+        page: io::Result<Rc<GzippedPage>>,
+        kind: &'static str,
+        gzip: bool,
+        disconnect: &Rc<Notify>,
+    ) -> HttpResponse {
         let page = match page {
             Ok(page) => page,
             Err(error) if error.kind() == io::ErrorKind::TimedOut => {
@@ -98,7 +104,7 @@ impl<A: AgentView> Routes<A> {
         answer
     }
 
-    async fn record(&self, seconds: Option<String>, namespace: Option<String>) -> (Answer, Duration) {
+    async fn record(&self, seconds: Option<String>, namespace: Option<String>) -> (HttpResponse, Duration) {
         let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
         let Some(duration) = duration.filter(|duration| *duration <= A::LONGEST_RECORDING) else {
             let why = format!("give ?seconds= from 0 to {}\n", A::LONGEST_RECORDING.as_secs());
@@ -112,7 +118,7 @@ impl<A: AgentView> Routes<A> {
     }
 }
 
-fn stalled(age: Duration) -> Answer {
+fn stalled(age: Duration) -> HttpResponse {
     plain(StatusCode::SERVICE_UNAVAILABLE, format!("no sample has finished for {}s\n", age.as_secs()))
 }
 
@@ -124,7 +130,7 @@ fn accepts_gzip(header: &str) -> bool {
     })
 }
 
-fn typed(status: StatusCode, kind: &'static str, body: Body) -> Answer {
+fn typed(status: StatusCode, kind: &'static str, body: Body) -> HttpResponse {
     let mut answer = Response::new(body);
     *answer.status_mut() = status;
     answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
@@ -132,10 +138,10 @@ fn typed(status: StatusCode, kind: &'static str, body: Body) -> Answer {
     answer
 }
 
-fn plain(status: StatusCode, text: impl Into<Bytes>) -> Answer {
+fn plain(status: StatusCode, text: impl Into<Bytes>) -> HttpResponse {
     typed(status, TEXT, Either::Left(Full::new(text.into())))
 }
 
-fn streamed(kind: &'static str, chunks: impl Stream<Item = io::Result<Bytes>> + 'static) -> Answer {
+fn streamed(kind: &'static str, chunks: impl Stream<Item = io::Result<Bytes>> + 'static) -> HttpResponse {
     typed(StatusCode::OK, kind, Either::Right(StreamBody::new(chunks.map_ok(Frame::data).boxed_local())))
 }

@@ -27,7 +27,7 @@ use crate::text::truncate;
 const MAX_WHY_BYTES: usize = 400;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct State<Pods = Vec<PodState>> {
+pub struct NodeState<Pods = Vec<PodState>> {
     pub node: String,
     pub pods: Pods,
     #[serde(default)]
@@ -127,7 +127,7 @@ impl Filter {
     }
 }
 
-/// Writes a [`State`], with only one pod in memory at a time.
+/// Writes a [`NodeState`], with only one pod in memory at a time.
 pub(super) fn write(state: &CurrentState, filter: &Filter, out: &mut dyn Write) -> io::Result<()> {
     let Some(pods) = pods(state, filter) else {
         let why = format!("no sample has finished for {}s", state.since_last_sample.as_secs());
@@ -138,7 +138,7 @@ pub(super) fn write(state: &CurrentState, filter: &Filter, out: &mut dyn Write) 
     let mut out = io::BufWriter::new(PrintableJson(out));
     serde_json::to_writer(
         &mut out,
-        &State { node: state.info.node.clone(), pods: Streamed(RefCell::new(pods)), reaps },
+        &NodeState { node: state.info.node.clone(), pods: Streamed(RefCell::new(pods)), reaps },
     )?;
     out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
 }

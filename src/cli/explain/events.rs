@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::api::report::IncidentHold;
 use crate::client::past::{self, HoldEvent};
-use crate::k8s::Connection;
+use crate::k8s::ApiConnection;
 use crate::model::pod::Pod;
 use crate::remediate::swap_hold;
 
@@ -21,7 +21,7 @@ pub struct StoredHolds {
     hold_events: Vec<HoldEvent>,
 }
 
-pub async fn gather(api: &Connection, pod: &Pod) -> Result<StoredHolds> {
+pub async fn gather(api: &ApiConnection, pod: &Pod) -> Result<StoredHolds> {
     let hold_events =
         past::hold_events(api, std::slice::from_ref(pod)).await.context("cannot read the pod's Events")?;
     let swap = swap_hold(pod).as_ref().map(IncidentHold::from);

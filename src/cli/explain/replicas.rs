@@ -12,7 +12,7 @@ use crate::cli::output::{self, Table, Tone, figure};
 use crate::client::agents;
 use crate::client::past::{self, HoldEvent};
 use crate::detect::load::Load;
-use crate::k8s::Connection;
+use crate::k8s::ApiConnection;
 use crate::model::pod::Pod;
 use crate::telemetry::state::{Filter, PodState};
 use crate::text::{count, span};
@@ -33,7 +33,7 @@ pub struct Replicas {
     advice: Option<String>,
 }
 
-pub async fn gather(client: &AgentClient, api: &Connection, namespace: &str, workload: &str) -> Result<Replicas> {
+pub async fn gather(client: &AgentClient, api: &ApiConnection, namespace: &str, workload: &str) -> Result<Replicas> {
     let mut pods = agents::pods_of(api, namespace, workload).await.context("cannot list its pods")?;
     let mut replicas = measure(client, namespace, &pods).await.unwrap_or_else(|error| {
         output::remark(&format!("warning: its replicas' present use is not shown: {error:#}"));

@@ -14,7 +14,7 @@ use crate::api::stack::StackGroup;
 use crate::cli::connect::AgentClient;
 use crate::cli::output::Diagnoses;
 use crate::client::{agents, past};
-use crate::k8s::{Connection, get};
+use crate::k8s::{ApiConnection, get};
 use crate::objects::meta::Object;
 use crate::text::{count, span};
 
@@ -64,7 +64,7 @@ pub fn kind(word: &str) -> Option<ApiResource> {
 
 /// Only for a `built_in` kind can it tell why there is no report.
 pub async fn gather(
-    api: &Connection,
+    api: &ApiConnection,
     namespace: &str,
     kind: &str,
     built_in: Option<&ApiResource>,

@@ -4,7 +4,7 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet}
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use kube::core::ApiResource;
 
-use crate::k8s::requests::connection::{Connection, get};
+use crate::k8s::requests::connection::{ApiConnection, get};
 use crate::model::pod::{Owner, Pod, Protection, Workload};
 use crate::objects::meta::{Meta, Object};
 use crate::objects::pod::protection;
@@ -23,13 +23,13 @@ pub fn built_in(owner: &Owner) -> Option<ApiResource> {
     kinds.into_iter().find(|known| known.api_version == owner.api_version && known.kind == owner.kind)
 }
 
-async fn metadata(connection: &Connection, namespace: &str, owner: &Owner) -> Result<Option<Meta>, ApiError> {
+async fn metadata(connection: &ApiConnection, namespace: &str, owner: &Owner) -> Result<Option<Meta>, ApiError> {
     let Some(resource) = built_in(owner) else { return Ok(None) };
     Ok(get(&connection.slim::<Object>(&resource, Some(namespace)), &owner.name).await?.map(|slim| slim.object.metadata))
 }
 
 /// The protective annotations of the pod's controllers, from the top: a Deployment's, and then its ReplicaSet's.
-pub async fn protections(connection: &Connection, pod: &Pod) -> Result<Vec<Protection>, ApiError> {
+pub async fn protections(connection: &ApiConnection, pod: &Pod) -> Result<Vec<Protection>, ApiError> {
     let pod = pod.before_swap();
     let Some(owner) = &pod.owner else { return Ok(Vec::new()) };
     let mut direct = metadata(connection, &pod.namespace, owner).await?;

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::updates::PodUpdates;
-use crate::k8s::requests::connection::Connection;
+use crate::k8s::requests::connection::ApiConnection;
 use crate::model::namespace::Namespace;
 use crate::model::pod::Labels;
 use crate::model::units::ServerTime;
@@ -17,7 +17,7 @@ use crate::model::units::ServerTime;
 pub const PAUSE: &str = "cpu-reaper-pause";
 
 pub struct KubeCluster {
-    pub(in crate::k8s) connection: Connection,
+    pub(in crate::k8s) connection: ApiConnection,
     pub(in crate::k8s) node: String,
     /// Where the Leases and the pause switch are.
     pub(in crate::k8s) namespace: String,
@@ -31,7 +31,7 @@ pub struct KubeCluster {
 }
 
 impl KubeCluster {
-    pub fn new(connection: Connection, node: String, namespace: Option<String>) -> KubeCluster {
+    pub fn new(connection: ApiConnection, node: String, namespace: Option<String>) -> KubeCluster {
         let namespace = namespace.unwrap_or_else(|| connection.default_namespace().into());
         tracing::info!(namespace, "agents share their budgets through Leases in this namespace");
         connection.transport.limit_rate();

@@ -33,14 +33,14 @@ const DISKS: [&str; 13] = [
 #[serde(rename_all = "camelCase", default)]
 struct PodSpec {
     host_network: bool,
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
+    containers: Vec<ContainerPortsAndMounts>,
+    init_containers: Vec<ContainerPortsAndMounts>,
     volumes: Vec<BTreeMap<String, Value>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Container {
+struct ContainerPortsAndMounts {
     ports: Vec<core::ContainerPort>,
     volume_mounts: Vec<core::VolumeMount>,
 }

@@ -29,7 +29,7 @@ pub fn escape(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
-pub struct Connection {
+pub struct ApiConnection {
     pub(in crate::k8s) transport: Transport,
     /// Tells the server the deadline of each request, so that it does not act after we have given up.
     pub(in crate::k8s) client: Client,
@@ -37,19 +37,19 @@ pub struct Connection {
     pub(in crate::k8s) restored: Notify,
 }
 
-impl Connection {
-    pub async fn infer() -> anyhow::Result<Connection> {
+impl ApiConnection {
+    pub async fn infer() -> anyhow::Result<ApiConnection> {
         let config = Config::infer()
             .await
             .context("found no cluster: set KUBECONFIG, or give --from FILE to run without one")?;
-        Connection::new(config)
+        ApiConnection::new(config)
     }
 
-    pub fn new(config: Config) -> anyhow::Result<Connection> {
-        Transport::new(config).map(Connection::over)
+    pub fn new(config: Config) -> anyhow::Result<ApiConnection> {
+        Transport::new(config).map(ApiConnection::over)
     }
 
-    pub(in crate::k8s) fn over(transport: Transport) -> Connection {
+    pub(in crate::k8s) fn over(transport: Transport) -> ApiConnection {
         let below = transport.clone();
         let service = tower::service_fn(move |mut request: Request<Body>| {
             let transport = below.clone();
@@ -58,7 +58,11 @@ impl Connection {
                 transport.send(request).await
             }
         });
-        Connection { client: Client::new(service, transport.default_namespace()), transport, restored: Notify::new() }
+        ApiConnection {
+            client: Client::new(service, transport.default_namespace()),
+            transport,
+            restored: Notify::new(),
+        }
     }
 
     pub fn default_namespace(&self) -> &str {

@@ -8,16 +8,16 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::client::Body;
 use kube::{Api, Client};
 
-use super::connection::Connection;
+use super::connection::ApiConnection;
 use super::transport::Transport;
 use crate::remediate::ApiError;
 
-impl Connection {
+impl ApiConnection {
     /// Each of its requests opens a port-forward. The user's credentials go with that, to the API server alone.
-    pub fn port_forward(&self, namespace: &str, pod: &str, port: u16) -> Connection {
+    pub fn port_forward(&self, namespace: &str, pod: &str, port: u16) -> ApiConnection {
         let (pods, pod) = (self.api::<Pod>(namespace), pod.to_owned());
         let service = tower::service_fn(move |request| send(pods.clone(), pod.clone(), port, request));
-        Connection::over(Transport::over(Client::new(service, namespace)))
+        ApiConnection::over(Transport::over(Client::new(service, namespace)))
     }
 }
 

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::api::evidence::Evidence;
 use crate::fixtures::{EPOCH, arrival, at};
 use crate::k8s::requests::transport::Transport;
-use crate::k8s::{Connection, KubeCluster};
+use crate::k8s::{ApiConnection, KubeCluster};
 use crate::model::candidate::Candidate;
 use crate::model::decision::{Decision, Outcome};
 use crate::model::hold::Reason;
@@ -178,7 +178,7 @@ impl Server {
 
     pub async fn run<T>(&self, work: impl AsyncFnOnce(&KubeCluster) -> T) -> T {
         let (service, mut handle) = tower_test::mock::pair::<Request<Body>, Response<UnsyncBoxBody<_, kube::Error>>>();
-        let connection = Connection::over(Transport::over(kube::Client::new(service, "agents")));
+        let connection = ApiConnection::over(Transport::over(kube::Client::new(service, "agents")));
         let cluster = KubeCluster::new(connection, "node".into(), None);
         let serve = async {
             let mut unanswered = Vec::new();

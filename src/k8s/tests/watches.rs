@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::server::{Answer, PODS, Sent, Server, pod, status};
 use crate::feed::Feed;
-use crate::k8s::watches::watch::{Seen, Watch};
+use crate::k8s::watches::watch::{Watch, WatchEvent};
 use crate::k8s::watches::watch_service::Timeouts;
 use crate::objects::pod::PodObject;
 
@@ -31,13 +31,13 @@ fn first_watch(first: Answer) -> Server {
 /// What was seen in this many seconds, and the number of failures.
 async fn watch(server: &Server, seconds: u64) -> (String, u64) {
     let (seen, feed) = (RefCell::new(Vec::new()), Feed::new(&["pods"], |_| {}));
-    let on = |event: Seen<PodObject>| {
+    let on = |event: WatchEvent<PodObject>| {
         seen.borrow_mut().push(match event {
-            Seen::Listing => "listing".into(),
-            Seen::Put(pod) => pod.metadata.uid,
-            Seen::Gone(pod) => format!("gone {}", pod.metadata.uid),
-            Seen::Listed => "listed".into(),
-            Seen::Watching => return,
+            WatchEvent::Listing => "listing".into(),
+            WatchEvent::Put(pod) => pod.metadata.uid,
+            WatchEvent::Gone(pod) => format!("gone {}", pod.metadata.uid),
+            WatchEvent::Listed => "listed".into(),
+            WatchEvent::Watching => return,
         })
     };
     let watch = Watch {

@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::{self as core, Node};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::policies::Policies;
-use super::watch::{Seen, Watch};
+use super::policies::PolicyWatch;
+use super::watch::{Watch, WatchEvent};
 use super::watch_service::Timeouts;
 use crate::feed::Feed;
 use crate::k8s::cluster::kube_cluster::KubeCluster;
@@ -34,14 +34,14 @@ struct PodsOnNode {
 struct Inventory<'a> {
     cluster: &'a KubeCluster,
     feed: &'a Feed,
-    policies: Policies<'a>,
+    policies: PolicyWatch<'a>,
     known: RefCell<PodsOnNode>,
     pods_listed: Notify,
 }
 
 /// Never returns. `writer` is told of every policy, to keep its status right.
 pub async fn follow<'a>(cluster: &'a KubeCluster, feed: &'a Feed, writer: Option<&'a DecisionWriter<'a>>) {
-    let policies = Policies::new(&cluster.connection, feed, writer.map(|writer| &writer.statuses));
+    let policies = PolicyWatch::new(&cluster.connection, feed, writer.map(|writer| &writer.statuses));
     let inventory = Inventory { cluster, feed, policies, known: RefCell::default(), pods_listed: Notify::new() };
     let policies = async {
         inventory.pods_listed.notified().await;
@@ -61,9 +61,9 @@ impl Inventory<'_> {
         let own_folder = own_pod_folder().unwrap_or_default();
         let fields = Some(format!("spec.nodeName={}", self.cluster.node));
         let mut unseen: HashSet<Uid> = HashSet::new();
-        let on = |seen: Seen<PodObject>| match seen {
-            Seen::Listing => unseen = self.known.borrow().pods.keys().cloned().collect(),
-            Seen::Put(object) if !object.finished() => {
+        let on = |seen: WatchEvent<PodObject>| match seen {
+            WatchEvent::Listing => unseen = self.known.borrow().pods.keys().cloned().collect(),
+            WatchEvent::Put(object) if !object.finished() => {
                 let version = object.metadata.resource_version.clone();
                 let mut pod = object.into_pod();
                 pod.is_agent = own_folder.split('/').any(|part| part == &*pod.uid);
@@ -72,12 +72,12 @@ impl Inventory<'_> {
                     self.put_pod(pod, version);
                 }
             }
-            Seen::Put(object) | Seen::Gone(object) => self.drop_pod(&object.metadata.uid),
-            Seen::Listed => {
+            WatchEvent::Put(object) | WatchEvent::Gone(object) => self.drop_pod(&object.metadata.uid),
+            WatchEvent::Listed => {
                 std::mem::take(&mut unseen).iter().for_each(|uid| self.drop_pod(uid));
                 self.pods_listed.notify_one();
             }
-            Seen::Watching => {}
+            WatchEvent::Watching => {}
         };
         let (missing, timeouts) = (NOT_KUBERNETES, Timeouts::SHORT);
         let watch = Watch { source: "pods", namespace: None, fields, missing, timeouts, optional: false };
@@ -119,13 +119,13 @@ impl Inventory<'_> {
     }
 
     async fn namespaces(&self) {
-        let on = |seen: Seen<Object>| {
+        let on = |seen: WatchEvent<Object>| {
             let (known, all) = (&mut *self.known.borrow_mut(), &mut *self.cluster.namespace_labels.borrow_mut());
             match seen {
                 // A namespace outlives its pods, so those that have gone need no notice.
-                Seen::Listing => all.clear(),
-                Seen::Gone(Object { metadata, .. }) => drop(all.remove(&metadata.name)),
-                Seen::Put(Object { metadata, .. }) => {
+                WatchEvent::Listing => all.clear(),
+                WatchEvent::Gone(Object { metadata, .. }) => drop(all.remove(&metadata.name)),
+                WatchEvent::Put(Object { metadata, .. }) => {
                     let labels = Some(Arc::new(metadata.labels));
                     all.insert(metadata.name.clone(), json!(labels).to_string().into());
                     let here = known.namespaces.get_mut(&metadata.name);
@@ -136,7 +136,7 @@ impl Inventory<'_> {
                         }
                     }
                 }
-                Seen::Listed | Seen::Watching => {}
+                WatchEvent::Listed | WatchEvent::Watching => {}
             }
         };
         let (missing, timeouts) = (NOT_KUBERNETES, Timeouts::LONG);
@@ -148,16 +148,16 @@ impl Inventory<'_> {
         let name = &self.cluster.node;
         let fields = Some(format!("metadata.name={name}"));
         let (mut labels, mut sent): (Option<Labels>, Option<Labels>) = (None, None);
-        let on = |seen: Seen<Object>| {
+        let on = |seen: WatchEvent<Object>| {
             match seen {
-                Seen::Listing => return labels = None,
-                Seen::Watching => return,
-                Seen::Put(node) => labels = Some(node.metadata.labels),
-                Seen::Gone(_) => labels = None,
-                Seen::Listed if labels.is_none() => {
+                WatchEvent::Listing => return labels = None,
+                WatchEvent::Watching => return,
+                WatchEvent::Put(node) => labels = Some(node.metadata.labels),
+                WatchEvent::Gone(_) => labels = None,
+                WatchEvent::Listed if labels.is_none() => {
                     tracing::warn!(node = name, "there is no Node of this name; check --node-name")
                 }
-                Seen::Listed => {}
+                WatchEvent::Listed => {}
             }
             if sent != labels {
                 sent.clone_from(&labels);

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::watch::{Seen, Watch};
+use super::watch::{Watch, WatchEvent};
 use super::watch_service::Timeouts;
 use crate::feed::Feed;
 use crate::k8s::cluster::kube_cluster::{KubeCluster, PAUSE};
@@ -12,13 +12,13 @@ use crate::objects::meta::Object;
 /// Never returns.
 pub async fn follow_pause(cluster: &KubeCluster, feed: &Feed, writer: &DecisionWriter<'_>) {
     let mut exists = false;
-    let on = |seen: Seen<Object>| {
+    let on = |seen: WatchEvent<Object>| {
         match seen {
-            Seen::Listing => return exists = false,
-            Seen::Watching => return,
-            Seen::Put(_) => exists = true,
-            Seen::Gone(_) => exists = false,
-            Seen::Listed => {}
+            WatchEvent::Listing => return exists = false,
+            WatchEvent::Watching => return,
+            WatchEvent::Put(_) => exists = true,
+            WatchEvent::Gone(_) => exists = false,
+            WatchEvent::Listed => {}
         }
         if feed.paused.replace(exists) != exists {
             tracing::info!("reaping is {}", if exists { "paused" } else { "resumed" });

@@ -13,11 +13,11 @@ use kube::api::ListParams;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::watch::{Seen, Watch};
+use super::watch::{Watch, WatchEvent};
 use super::watch_service::Timeouts;
 use crate::api::spec::{ClusterCpuReaperPolicy, CpuReaperPolicy};
 use crate::feed::Feed;
-use crate::k8s::requests::connection::Connection;
+use crate::k8s::requests::connection::ApiConnection;
 use crate::k8s::requests::retry::Backoff;
 use crate::k8s::writes::status::Statuses;
 use crate::model::change::Change;
@@ -49,8 +49,8 @@ struct PolicySets {
     changed_since_list: Option<HashSet<PolicyId>>,
 }
 
-pub struct Policies<'a> {
-    connection: &'a Connection,
+pub struct PolicyWatch<'a> {
+    connection: &'a ApiConnection,
     feed: &'a Feed,
     /// It is told of every policy, to keep its status right.
     statuses: Option<&'a Statuses<'a>>,
@@ -58,10 +58,10 @@ pub struct Policies<'a> {
     list_wanted: Notify,
 }
 
-impl<'a> Policies<'a> {
-    pub fn new(connection: &'a Connection, feed: &'a Feed, statuses: Option<&'a Statuses<'a>>) -> Policies<'a> {
+impl<'a> PolicyWatch<'a> {
+    pub fn new(connection: &'a ApiConnection, feed: &'a Feed, statuses: Option<&'a Statuses<'a>>) -> PolicyWatch<'a> {
         let known = PolicySets { sets: [(String::new(), PolicySet::default())].into(), ..PolicySets::default() };
-        Policies { connection, feed, statuses, known: RefCell::new(known), list_wanted: Notify::new() }
+        PolicyWatch { connection, feed, statuses, known: RefCell::new(known), list_wanted: Notify::new() }
     }
 
     /// The namespace has its first pod on this node.
@@ -103,8 +103,8 @@ impl<'a> Policies<'a> {
         let noticed = |id: PolicyId| {
             self.known.borrow_mut().changed_since_list.as_mut().map(|changed_since_list| changed_since_list.insert(id))
         };
-        let on = |seen: Seen<PolicyObject>| match seen {
-            Seen::Listing => {
+        let on = |seen: WatchEvent<PolicyObject>| match seen {
+            WatchEvent::Listing => {
                 let known = &mut *self.known.borrow_mut();
                 unseen.clear();
                 for (namespace, set) in known.sets.iter_mut().filter(|(name, _)| name.is_empty() == is_cluster) {
@@ -117,17 +117,17 @@ impl<'a> Policies<'a> {
                     (known.unlisted, known.changed_since_list) = Default::default();
                 }
             }
-            Seen::Put(object) => {
+            WatchEvent::Put(object) => {
                 noticed(object.id());
                 unseen.remove(&object.id());
                 self.put(&object);
             }
-            Seen::Gone(object) => {
+            WatchEvent::Gone(object) => {
                 noticed(object.id());
                 self.remove(object.id());
             }
-            Seen::Listed => std::mem::take(&mut unseen).into_iter().for_each(|id| self.remove(id)),
-            Seen::Watching => self.statuses.iter().for_each(|statuses| statuses.resume()),
+            WatchEvent::Listed => std::mem::take(&mut unseen).into_iter().for_each(|id| self.remove(id)),
+            WatchEvent::Watching => self.statuses.iter().for_each(|statuses| statuses.resume()),
         };
         watch.run::<K, _>(self.connection, self.feed, on).await;
     }

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::watch_service::{Timeouts, WatchService};
 use crate::feed::Feed;
-use crate::k8s::requests::connection::{Connection, escape};
+use crate::k8s::requests::connection::{ApiConnection, escape};
 use crate::k8s::requests::retry::{Backoff, LONGEST_WAIT};
 use crate::k8s::requests::slim::Slim;
 use crate::objects::meta::Meta;
@@ -20,7 +20,7 @@ use crate::remediate::ApiError;
 
 const LONGEST_OPTIONAL_WAIT: Duration = Duration::from_secs(300);
 
-pub enum Seen<T> {
+pub enum WatchEvent<T> {
     /// A list begins. Whatever is not `Put` before `Listed` is gone.
     Listing,
     Put(T),
@@ -44,7 +44,7 @@ pub struct Watch<'a> {
 
 impl Watch<'_> {
     /// Never returns. Reads objects of the kind `K` as `T`.
-    pub async fn run<K, T>(self, connection: &Connection, feed: &Feed, mut on: impl FnMut(Seen<T>))
+    pub async fn run<K, T>(self, connection: &ApiConnection, feed: &Feed, mut on: impl FnMut(WatchEvent<T>))
     where
         K: Resource<DynamicType = ()>,
         T: AsRef<Meta> + Clone + Debug + DeserializeOwned + Send + 'static,
@@ -66,7 +66,7 @@ impl Watch<'_> {
                 () = service.opened.notified() => {
                     missing_since = None;
                     feed.sources.healthy(source);
-                    on(Seen::Watching);
+                    on(WatchEvent::Watching);
                     continue;
                 }
                 () = connection.restored.notified() => {
@@ -78,10 +78,10 @@ impl Watch<'_> {
             let failure = match event.map_err(failure) {
                 Ok(event) => {
                     on(match event {
-                        Event::Init => Seen::Listing,
-                        Event::InitApply(slim) | Event::Apply(slim) => Seen::Put(slim.object),
-                        Event::InitDone => Seen::Listed,
-                        Event::Delete(slim) => Seen::Gone(slim.object),
+                        Event::Init => WatchEvent::Listing,
+                        Event::InitApply(slim) | Event::Apply(slim) => WatchEvent::Put(slim.object),
+                        Event::InitDone => WatchEvent::Listed,
+                        Event::Delete(slim) => WatchEvent::Gone(slim.object),
                     });
                     continue;
                 }

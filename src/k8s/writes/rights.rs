@@ -5,11 +5,11 @@ use kube::Api;
 use kube::api::PostParams;
 
 use crate::api::spec::Action;
-use crate::k8s::requests::connection::{Connection, call};
+use crate::k8s::requests::connection::{ApiConnection, call};
 use crate::remediate::ApiError;
 
 /// An empty `namespace` asks about all namespaces.
-pub async fn may(connection: &Connection, action: Action, namespace: &str) -> Result<bool, ApiError> {
+pub async fn may(connection: &ApiConnection, action: Action, namespace: &str) -> Result<bool, ApiError> {
     let needed: &[(&str, Option<&str>)] = match action {
         Action::Evict => &[("create", Some("eviction"))],
         Action::Delete => &[("delete", None)],

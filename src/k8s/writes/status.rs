@@ -17,7 +17,7 @@ use super::status_timers::StatusTimers;
 use crate::api::spec::{Action, CpuReaperPolicy};
 use crate::api::status::Reap;
 use crate::feed::Sources;
-use crate::k8s::requests::connection::{Connection, call, get};
+use crate::k8s::requests::connection::{ApiConnection, call, get};
 use crate::k8s::requests::retry::{AFTER_CONFLICT, Backoff, LONGEST_WAIT};
 use crate::model::conditions::AgentMode;
 use crate::model::policy::PolicyId;
@@ -33,7 +33,7 @@ const RIGHTS_TICK: Duration = Duration::from_secs(30);
 const RIGHTS_TRUSTED_FOR: Duration = Duration::from_secs(600);
 
 pub struct Statuses<'a> {
-    connection: &'a Connection,
+    connection: &'a ApiConnection,
     timers: RefCell<StatusTimers>,
     changed: Notify,
     /// Whether the installed CRD stores a status, if known. The original operator's prunes it away.
@@ -43,7 +43,7 @@ pub struct Statuses<'a> {
 impl<'a> Statuses<'a> {
     pub const SOURCE: &'static str = "status";
 
-    pub fn new(connection: &'a Connection, node: &str, dry_run: bool) -> Statuses<'a> {
+    pub fn new(connection: &'a ApiConnection, node: &str, dry_run: bool) -> Statuses<'a> {
         Statuses {
             connection,
             timers: RefCell::new(StatusTimers::new(node, dry_run)),

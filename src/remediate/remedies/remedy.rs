@@ -15,7 +15,7 @@ use crate::remediate::ending::Ending;
 use crate::remediate::guards::last_check::Confirm;
 
 /// The time until the next step, or the end.
-pub type Step = ControlFlow<Ending, Duration>;
+pub type StepOutcome = ControlFlow<Ending, Duration>;
 
 #[async_trait(?Send)]
 pub trait Remedy: Debug {
@@ -28,7 +28,7 @@ pub trait Remedy: Debug {
     async fn preflight(&self, cluster: &dyn Cluster, turn: &Turn) -> Result<(), Ending>;
 
     /// It must call `last_check` just before it first touches the pod. The caller closes the claim after the last step.
-    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step;
+    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> StepOutcome;
 
     /// What to show of the pod until the next step.
     fn hold(&self) -> Option<Hold>;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::actuator::Cluster;
-use super::remedy::{Remedy, Step};
+use super::remedy::{Remedy, StepOutcome};
 use crate::api::units::Seconds;
 use crate::model::hold::{Hold, Reason};
 use crate::remediate::budget::claim::{Claim, Turn};
@@ -38,7 +38,7 @@ impl Remedy for Removal {
         cluster.try_removal(&turn.candidate.pod, &turn.candidate.policy).await.map(drop)
     }
 
-    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step {
+    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> StepOutcome {
         let (pod, age) = (&claim.turn().candidate.pod, claim.turn().age(cluster));
         let removed_at = match &self.unanswered {
             None => async { cluster.remove(claim, Some(&last_check(cluster, claim, confirm).await?)).await }.await,

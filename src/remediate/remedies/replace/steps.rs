@@ -23,7 +23,7 @@ use crate::remediate::guards::log::logged;
 use crate::remediate::guards::protection::protection_hold;
 use crate::remediate::guards::replicas::not_last_ready;
 use crate::remediate::remedies::actuator::{Cluster, PodChange, Reply};
-use crate::remediate::remedies::remedy::{Remedy, Step};
+use crate::remediate::remedies::remedy::{Remedy, StepOutcome};
 use crate::remediate::remedies::removal::Removal;
 use crate::text::truncate;
 
@@ -114,7 +114,7 @@ impl Remedy for Swapping {
         cluster.change(&candidate.pod, PodChange::Detach(&draft(candidate), &workload.top), None, true).await.map(drop)
     }
 
-    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> Step {
+    async fn step(&mut self, cluster: &dyn Cluster, claim: &mut Claim, confirm: Confirm<'_>) -> StepOutcome {
         if let Phase::Start = self.phase {
             return self.start(cluster, claim, confirm).await.unwrap_or_else(Break);
         }
@@ -141,11 +141,16 @@ impl Swapping {
         Swapping { phase: Phase::Waiting, in_flight_until: now + LANDS_WITHIN, ..Swapping::default() }
     }
 
-    fn reaped(&mut self, at: ServerTime) -> Step {
+    fn reaped(&mut self, at: ServerTime) -> StepOutcome {
         Break(Ending::Reaped { at, summary: self.summary.take() })
     }
 
-    async fn start(&mut self, cluster: &dyn Cluster, claim: &Claim, confirm: Confirm<'_>) -> Result<Step, Ending> {
+    async fn start(
+        &mut self,
+        cluster: &dyn Cluster,
+        claim: &Claim,
+        confirm: Confirm<'_>,
+    ) -> Result<StepOutcome, Ending> {
         let turn = claim.turn();
         let Candidate { pod, policy, .. } = &turn.candidate;
         let replicas = cluster.replicas(&turn.workload).await?;
@@ -179,7 +184,7 @@ impl Swapping {
         Ok(Continue(Duration::ZERO))
     }
 
-    async fn follow(&mut self, cluster: &dyn Cluster, claim: &mut Claim) -> Result<Step, ApiError> {
+    async fn follow(&mut self, cluster: &dyn Cluster, claim: &mut Claim) -> Result<StepOutcome, ApiError> {
         let began = cluster.clock();
         let ours = claim.turn().candidate.pod.clone();
         let found = cluster.pod(&ours).await?.filter(|(pod, _)| pod.uid == ours.uid && !pod.terminating);
@@ -227,7 +232,7 @@ impl Swapping {
         claim: &mut Claim,
         found: Found<'_>,
         began: Duration,
-    ) -> Result<Step, ApiError> {
+    ) -> Result<StepOutcome, ApiError> {
         let (pod, _, swap) = found;
         if claim.record.at < swap.deadline + CLAIM_LASTS && !claim.renew(cluster, swap.deadline + CLAIM_LASTS).await? {
             return Ok(self.undo(lost_turn()));
@@ -272,7 +277,7 @@ impl Swapping {
         }
     }
 
-    async fn restore(&mut self, cluster: &dyn Cluster, (pod, version, swap): Found<'_>, cause: Hold) -> Step {
+    async fn restore(&mut self, cluster: &dyn Cluster, (pod, version, swap): Found<'_>, cause: Hold) -> StepOutcome {
         match cluster.change(pod, PodChange::Restore(swap), Some(version), false).await {
             Ok(_) => Break(Ending::Undone { cause, wait: None }),
             Err(Ending::Refused(hold)) => {
@@ -285,7 +290,7 @@ impl Swapping {
         }
     }
 
-    fn undo(&mut self, cause: Hold) -> Step {
+    fn undo(&mut self, cause: Hold) -> StepOutcome {
         tracing::info!(detail = cause.detail, "undoing the swap");
         (self.phase, self.obstacle) = (Phase::Undoing(cause), None);
         Continue(Duration::ZERO)
@@ -299,7 +304,7 @@ impl Swapping {
         (pod, _, swap): Found<'_>,
         began: Duration,
         no_room: Option<&str>,
-    ) -> Result<Step, ApiError> {
+    ) -> Result<StepOutcome, ApiError> {
         let policy = claim.turn().candidate.policy.clone();
         // To a disruption budget, a pod that leaves its Services is as good as evicted.
         if let reply @ Err(_) = cluster.try_removal(pod, &policy).await {
@@ -362,7 +367,7 @@ impl Swapping {
         Ok(self.after(reply, cluster))
     }
 
-    fn after(&mut self, reply: Reply, cluster: &dyn Cluster) -> Step {
+    fn after(&mut self, reply: Reply, cluster: &dyn Cluster) -> StepOutcome {
         match reply {
             Ok(at) => return self.reaped(at),
             // The budget's own count may not include the replacement yet.
