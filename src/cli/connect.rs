@@ -17,7 +17,7 @@ use crate::telemetry::state::{Filter, NodeState};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reaching the agents")]
 #[group(id = "client")]
-pub struct Flags {
+pub struct ConnectFlags {
     /// The pods' namespace [default: the context's]
     #[arg(short, long, value_name = "NAME")]
     pub namespace: Option<String>,
@@ -58,7 +58,7 @@ pub struct PodScope {
 pub struct AgentClient {
     /// Absent when agents are reached by URL.
     pub cluster: Option<Rc<ApiConnection>>,
-    pub flags: Flags,
+    pub flags: ConnectFlags,
 }
 
 /// For a server that is not the API server. With no scheme, the URL is plain HTTP.
@@ -80,7 +80,7 @@ pub fn config_for(url: &str) -> Result<Config> {
     Ok(config)
 }
 
-impl Flags {
+impl ConnectFlags {
     pub async fn api(&self) -> Result<ApiConnection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match (&self.kubeconfig, &self.context) {

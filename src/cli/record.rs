@@ -56,7 +56,7 @@ pub struct Args {
     #[arg(help_heading = "Recording with no agent")]
     sample_interval: Duration,
     #[command(flatten)]
-    client: connect::Flags,
+    client: connect::ConnectFlags,
 }
 
 pub async fn main(args: Args) -> Result<()> {

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
-    client: connect::Flags,
+    client: connect::ConnectFlags,
 }
 
 /// Lower is nearer to being reaped.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::findings::{Finding, WorkloadName};
+use super::findings::{ReplayFinding, WorkloadName};
 use super::trace::Trace;
 use crate::api::diagnosis::Verdict;
 use crate::detect::basis::{Basis, BasisSource};
@@ -57,11 +57,11 @@ pub struct Episode {
     /// The names of the containers whose use is measured, unless it is that of the whole pod.
     pub containers: Vec<String>,
     /// The holds that began in it, and its reap, in order of time.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<ReplayFinding>,
     /// Whether one of those is in the rehearsal's lists, which have only a pod's first hold for each reason.
     pub is_listed: bool,
     /// Its hold while a sign had yet to last long enough. It stands in if the episode ends with no finding.
-    pending: Option<Box<Finding>>,
+    pending: Option<Box<ReplayFinding>>,
     /// The nanoseconds of a longer episode of the same pod that came later and has no finding, as after a reap.
     pub longer_later: Option<Nanos>,
     pub trace: Option<Trace>,
@@ -112,12 +112,12 @@ impl Episode {
         }
     }
 
-    pub fn reap(&self) -> Option<&Finding> {
+    pub fn reap(&self) -> Option<&ReplayFinding> {
         self.findings.last().filter(|finding| finding.reason.is_none())
     }
 
     /// Its reap, or else the last of its holds with the gravest verdict.
-    pub fn main_finding(&self) -> Option<&Finding> {
+    pub fn main_finding(&self) -> Option<&ReplayFinding> {
         let gravity =
             |verdict| [Verdict::Working, Verdict::Suspect, Verdict::Stuck].iter().position(|it| *it == verdict);
         self.reap().or_else(|| self.findings.iter().max_by_key(|hold| gravity(hold.verdict())))
@@ -243,7 +243,7 @@ impl OpenEpisodes {
         }
     }
 
-    pub fn add_finding(&mut self, policy: &PolicyId, finding: &Finding) {
+    pub fn add_finding(&mut self, policy: &PolicyId, finding: &ReplayFinding) {
         if let Some(episode) = self.under(policy) {
             episode.findings.push(finding.clone());
             episode.is_listed = true;
@@ -251,13 +251,13 @@ impl OpenEpisodes {
     }
 
     /// For a hold like one that the pod had in an earlier episode.
-    pub fn add_unlisted_hold(&mut self, policy: &PolicyId, hold: Finding) {
+    pub fn add_unlisted_hold(&mut self, policy: &PolicyId, hold: ReplayFinding) {
         if let Some(episode) = self.under(policy) {
             episode.findings.push(hold);
         }
     }
 
-    pub fn set_pending_hold(&mut self, policy: &PolicyId, hold: &Finding) {
+    pub fn set_pending_hold(&mut self, policy: &PolicyId, hold: &ReplayFinding) {
         self.under(policy).into_iter().for_each(|episode| episode.pending = Some(Box::new(hold.clone())));
     }
 

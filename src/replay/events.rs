@@ -45,4 +45,4 @@ pub enum HistoryEvent<'a> {
 pub type StreamId = u64;
 
 /// Hears events in order of time.
-pub type Listener<'a> = &'a mut dyn FnMut(StreamId, Timestamp, &HistoryEvent);
+pub type EventListener<'a> = &'a mut dyn FnMut(StreamId, Timestamp, &HistoryEvent);

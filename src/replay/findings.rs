@@ -27,7 +27,7 @@ impl WorkloadName {
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Finding {
+pub struct ReplayFinding {
     pub time: Timestamp,
     pub namespace: String,
     pub pod: String,
@@ -48,14 +48,14 @@ pub struct Finding {
     pub counted_under: WorkloadName,
 }
 
-impl Finding {
-    pub fn new(decision: &Decision, node: &str, time: Timestamp) -> Finding {
+impl ReplayFinding {
+    pub fn new(decision: &Decision, node: &str, time: Timestamp) -> ReplayFinding {
         let (pod, policy) = (&decision.candidate.pod, &decision.candidate.policy);
         // The advice for such a hold is to wait, which does not apply to the past.
         let is_pending = decision.candidate.evidence.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.is_pending);
         let awaits_verdict =
             |hold: &Hold| is_pending && (hold.reason.is_undiagnosed() || hold.reason == Reason::Working);
-        Finding {
+        ReplayFinding {
             time,
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
@@ -98,29 +98,29 @@ impl Finding {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Findings {
-    pub reaps: Vec<Finding>,
+    pub reaps: Vec<ReplayFinding>,
     /// The first of each pod, policy and reason, and the first as a suspect.
-    pub holds: Vec<Finding>,
+    pub holds: Vec<ReplayFinding>,
     /// A hold of each pod that only the lack of a diagnosis kept from being reaped, in order of name.
     #[serde(skip)]
-    pub undiagnosed: Vec<Finding>,
+    pub undiagnosed: Vec<ReplayFinding>,
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
     pub pods_seen: u64,
 }
 
 impl Findings {
-    pub fn working_reaps(&self) -> impl Iterator<Item = &Finding> {
+    pub fn working_reaps(&self) -> impl Iterator<Item = &ReplayFinding> {
         self.reaps.iter().filter(|reap| reap.verdict() == Verdict::Working)
     }
 
     /// The first hold as a suspect of each pod that was not reaped, in order of name.
-    pub fn suspects(&self) -> Vec<&Finding> {
+    pub fn suspects(&self) -> Vec<&ReplayFinding> {
         self.first_holds(|hold| hold.verdict() == Verdict::Suspect)
     }
 
     /// The first wanted hold of each pod that was not reaped, in order of name.
-    pub fn first_holds(&self, is_wanted: impl Fn(&Finding) -> bool) -> Vec<&Finding> {
+    pub fn first_holds(&self, is_wanted: impl Fn(&ReplayFinding) -> bool) -> Vec<&ReplayFinding> {
         let mut counted: HashSet<&Uid> = self.reaps.iter().map(|finding| &finding.uid).collect();
         let mut holds = Vec::from_iter(self.holds.iter().filter(|hold| is_wanted(hold) && counted.insert(&hold.uid)));
         holds.sort_by_key(|hold| (&hold.namespace, &hold.pod));

@@ -18,5 +18,5 @@ pub mod suggestion;
 pub mod trace;
 pub mod workloads;
 
-pub use self::events::{HistoryEvent, Listener, NodeFacts, StreamId};
+pub use self::events::{EventListener, HistoryEvent, NodeFacts, StreamId};
 pub use self::recorder::{MAX_DURATION, Recorder};

@@ -4,26 +4,26 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::findings::Finding;
+use super::findings::ReplayFinding;
 use crate::api::diagnosis::Verdict;
 
 #[derive(Default)]
-pub struct Past {
+pub struct EarlierDecisions {
     pub reaped: bool,
     /// The policy and the reason of each hold, and whether the pod was a suspect then.
     pub holds: HashSet<(String, &'static str, bool)>,
     /// Its hold while a sign had yet to last long enough. An agent says nothing of that, as the verdict soon follows.
     /// In a recording it may never, as the pod was reaped under a shorter `forSeconds`.
-    pub pending: Option<Box<Finding>>,
+    pub pending: Option<Box<ReplayFinding>>,
     /// Its first hold as undiagnosed in an episode that has had no other verdict than unknown.
-    undiagnosed: Option<Box<Finding>>,
+    undiagnosed: Option<Box<ReplayFinding>>,
     /// When it was last held with another verdict.
     diagnosed_at: Option<Timestamp>,
 }
 
-impl Past {
+impl EarlierDecisions {
     /// Takes each hold as it begins.
-    pub fn follow_diagnosis(&mut self, hold: &Finding) {
+    pub fn follow_diagnosis(&mut self, hold: &ReplayFinding) {
         let is_in_this_episode =
             |time: Timestamp| hold.time.duration_since(time).as_secs().unsigned_abs() <= hold.evidence.duration_seconds;
         if hold.verdict() != Verdict::Unknown {
@@ -35,12 +35,12 @@ impl Past {
     }
 
     /// The pending hold, if nothing else was decided about the pod.
-    pub fn unreported(&self) -> Option<&Finding> {
+    pub fn unreported(&self) -> Option<&ReplayFinding> {
         self.pending.as_deref().filter(|_| !self.reaped && self.holds.is_empty())
     }
 
     /// Its hold, if only the lack of a diagnosis kept it from being reaped. Suspects are counted apart.
-    pub fn undiagnosed(&self) -> Option<&Finding> {
+    pub fn undiagnosed(&self) -> Option<&ReplayFinding> {
         let was_suspect = self.holds.iter().any(|(.., was_suspect)| *was_suspect);
         let hold = self.undiagnosed.as_deref().or(self.unreported());
         hold.filter(|hold| hold.is_undiagnosed() && !self.reaped && !was_suspect)
@@ -59,19 +59,19 @@ mod tests {
     use crate::model::hold::Hold;
 
     /// A hold at the second `at`, of a pod that has been hot for `hot_for` seconds.
-    fn hold((at, hot_for, verdict): (i64, u64, Verdict)) -> Finding {
+    fn hold((at, hot_for, verdict): (i64, u64, Verdict)) -> ReplayFinding {
         let mut candidate = candidate(replica("web", 0), &policy(json!({"onlyIfStuck": true})));
         candidate.evidence.duration_seconds = hot_for;
         candidate.evidence.diagnosis = Some(Diagnosis { verdict, ..Diagnosis::default() });
         let outcome = Outcome::Held(candidate.diagnosis_hold().unwrap_or_else(Hold::paused));
         let decision = Decision { candidate, workload: None, dry_run: false, outcome };
-        Finding::new(&decision, "node", Timestamp::from_second(at).unwrap())
+        ReplayFinding::new(&decision, "node", Timestamp::from_second(at).unwrap())
     }
 
     #[test]
     fn a_pod_is_undiagnosed_only_for_an_episode_that_had_no_verdict() {
         let is_undiagnosed = |holds: [(i64, u64, Verdict); 2]| {
-            let mut past = Past::default();
+            let mut past = EarlierDecisions::default();
             holds.into_iter().for_each(|each| past.follow_diagnosis(&hold(each)));
             past.undiagnosed().is_some()
         };
@@ -84,7 +84,10 @@ mod tests {
 
     #[test]
     fn a_working_pod_with_a_pending_sign_is_not_undiagnosed() {
-        let pending = |verdict| Past { pending: Some(Box::new(hold((60, 60, verdict)))), ..Past::default() };
+        let pending = |verdict| EarlierDecisions {
+            pending: Some(Box::new(hold((60, 60, verdict)))),
+            ..EarlierDecisions::default()
+        };
         assert!(pending(Unknown).undiagnosed().is_some() && pending(Working).undiagnosed().is_none());
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{HistoryEvent, Listener};
+use super::{EventListener, HistoryEvent};
 use crate::model::namespace::Namespace;
 use crate::model::observation::{Observation, Traffic};
 use crate::model::pod::Uid;
@@ -38,7 +38,7 @@ struct StoredPoint {
 }
 
 /// Plays as much as is sound, and says what is wrong with the rest.
-pub fn play(mut source: impl Read, listener: Listener) -> Result<Option<String>> {
+pub fn play(mut source: impl Read, listener: EventListener) -> Result<Option<String>> {
     let mut buffer = Vec::new();
     source.by_ref().take(HEADER.len() as u64).read_to_end(&mut buffer)?;
     check_header(&buffer)?;
@@ -71,7 +71,7 @@ pub fn play(mut source: impl Read, listener: Listener) -> Result<Option<String>>
     Ok((!ended).then(|| format!("the recording is cut short after byte {offset}, and was replayed up to the cut")))
 }
 
-fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: Listener) -> Option<u8> {
+fn play_frame(frame: Frame, codecs: &mut HashMap<u64, DeltaCodec>, listener: EventListener) -> Option<u8> {
     let at = Timestamp::from_millisecond(frame.unix_millis.try_into().ok()?).ok()?;
     let entry = match frame.kind {
         NODE => {

@@ -11,9 +11,9 @@ use jiff::Timestamp;
 
 use super::coverage::Coverage;
 use super::episodes::{Episodes, OpenEpisodes};
-use super::findings::{Finding, Findings};
+use super::findings::{Findings, ReplayFinding};
 use super::namespaces::{EVERY_NAMESPACE, copy_in, lacks_namespace_labels};
-use super::past::Past;
+use super::past::EarlierDecisions;
 use super::{HistoryEvent, NodeFacts, StreamId};
 use crate::api::spec::Spec;
 use crate::detect::detector::{Detector, PodEntry, max_gap};
@@ -66,7 +66,7 @@ pub struct Rehearsal {
     /// Whether any decision or report rests on a diagnosis.
     diagnoses: bool,
     nodes: BTreeMap<StreamId, Node>,
-    past: BTreeMap<Uid, Past>,
+    past: BTreeMap<Uid, EarlierDecisions>,
     cluster: InMemoryCluster,
     clock: Rc<Cell<Now>>,
     details: Option<Details>,
@@ -121,9 +121,9 @@ impl Rehearsal {
         while let Some((_, node)) = self.nodes.pop_first() {
             self.close(node);
         }
-        self.findings.undiagnosed = self.past.values().filter_map(Past::undiagnosed).cloned().collect();
+        self.findings.undiagnosed = self.past.values().filter_map(EarlierDecisions::undiagnosed).cloned().collect();
         self.findings.undiagnosed.sort_by(|a, b| (&a.namespace, &a.pod).cmp(&(&b.namespace, &b.pod)));
-        self.findings.holds.extend(self.past.values().filter_map(Past::unreported).cloned());
+        self.findings.holds.extend(self.past.values().filter_map(EarlierDecisions::unreported).cloned());
         self.findings.holds.sort_by_key(|hold| hold.time);
         let mut details = self.details.unwrap_or_default();
         details.coverage.finish();
@@ -210,7 +210,7 @@ impl Rehearsal {
             let Some(outcome) = candidate.diagnosis_hold().map(Outcome::Held) else { continue };
             let decision = Decision { candidate: candidate.clone(), workload: None, dry_run: false, outcome };
             let past = self.past.entry(candidate.pod.uid.clone()).or_default();
-            let hold = Finding::new(&decision, &node.facts.name, now.wall);
+            let hold = ReplayFinding::new(&decision, &node.facts.name, now.wall);
             if let Some(state) = node.detector.cgroups(&candidate.pod.uid) {
                 state.episodes.set_pending_hold(&candidate.policy.id, &hold);
             }
@@ -223,7 +223,7 @@ impl Rehearsal {
                 state.episodes.add_hold(&policy.id, hold.reason);
             }
             let past = self.past.entry(pod.uid.clone()).or_default();
-            let hold = decision.hold().map(|_| Finding::new(&decision, &node.facts.name, now.wall));
+            let hold = decision.hold().map(|_| ReplayFinding::new(&decision, &node.facts.name, now.wall));
             hold.iter().for_each(|hold| past.follow_diagnosis(hold));
             let list = match &decision.outcome {
                 Outcome::Reaped { .. } => {
@@ -246,7 +246,7 @@ impl Rehearsal {
                     continue;
                 }
             };
-            let finding = self.details.is_some().then(|| Finding::new(&decision, &node.facts.name, now.wall));
+            let finding = self.details.is_some().then(|| ReplayFinding::new(&decision, &node.facts.name, now.wall));
             if let Some(state) = node.detector.cgroups(&pod.uid) {
                 state.reaped = past.reaped;
                 finding.iter().for_each(|finding| state.episodes.add_finding(&policy.id, finding));

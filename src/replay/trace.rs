@@ -7,7 +7,7 @@ use crate::model::units::{Cpu, Nanos, seconds};
 const POINT_SHARE: f64 = 1.0 / 30.0;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Point {
+pub struct TracePoint {
     /// The seconds since the episode began.
     pub at: f32,
     /// The cores in use then.
@@ -18,7 +18,7 @@ pub struct Point {
 
 #[derive(Debug, Default)]
 pub struct Trace {
-    pub points: Vec<Point>,
+    pub points: Vec<TracePoint>,
     /// The seconds at which the point that is being filled begins, and at which it ends so far.
     from: f64,
     to: f64,
@@ -36,7 +36,7 @@ impl Trace {
         let width = seconds(plot.span()) / columns.len() as f64;
         let point = |(back, percent): (usize, &Option<u16>)| {
             let used = (f64::from((*percent)?) / 100.0 * basis.cores()) as f32;
-            Some(Point { at: (age - (back as f64 + 0.5) * width) as f32, used, counted: used })
+            Some(TracePoint { at: (age - (back as f64 + 0.5) * width) as f32, used, counted: used })
         };
         let mut points = Vec::from_iter(columns.iter().rev().enumerate().map_while(point));
         points.reverse();
@@ -66,7 +66,7 @@ impl Trace {
     fn finish_point(&mut self) {
         if self.to > self.from {
             let [used, counted] = [self.used, self.counted].map(|time| (time / (self.to - self.from)) as f32);
-            self.points.push(Point { at: self.from.midpoint(self.to) as f32, used, counted });
+            self.points.push(TracePoint { at: self.from.midpoint(self.to) as f32, used, counted });
             (self.from, self.used, self.counted) = (self.to, 0.0, 0.0);
         }
     }

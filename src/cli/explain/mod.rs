@@ -37,12 +37,12 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
     #[command(flatten)]
-    client: connect::Flags,
+    client: connect::ConnectFlags,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Explanation {
+struct PodExplanation {
     /// More than one only when no namespace was named.
     pods: Vec<PodState>,
     reaps: Vec<PastReap>,
@@ -92,7 +92,7 @@ pub async fn main(args: Args) -> Result<()> {
     output::lines(&paragraphs.join(&String::new()))
 }
 
-async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -> Result<Option<Explanation>> {
+async fn of_namespace_if_any(client: &AgentClient, namespace: &str, pod: &str) -> Result<Option<PodExplanation>> {
     let gathered = gather(client, Some(namespace.into()), pod);
     let Some(api) = &client.cluster else { return Ok(gathered.await.ok()) };
     match agents::read_pod(api, namespace, pod).await {
@@ -121,8 +121,8 @@ async fn of_workload(
     }
 }
 
-async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> Result<Explanation> {
-    let mut explanation = Explanation::default();
+async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> Result<PodExplanation> {
+    let mut explanation = PodExplanation::default();
     let in_cluster = client.cluster.as_deref().zip(namespace.as_deref());
     let mut pod = None;
     if let Some((api, namespace)) = in_cluster {
@@ -164,7 +164,7 @@ async fn gather(client: &AgentClient, namespace: Option<String>, name: &str) -> 
     if let Some((api, namespace)) = in_cluster.filter(|_| explanation.pods.is_empty() && explanation.reaps.is_empty()) {
         explanation.events = past::reap_events(api, namespace, name).await.unwrap_or_default();
     }
-    let Explanation { pods, reaps, restarts, events, stored_holds } = &explanation;
+    let PodExplanation { pods, reaps, restarts, events, stored_holds } = &explanation;
     if pods.is_empty() && reaps.is_empty() && restarts.is_empty() && events.is_empty() && stored_holds.is_none() {
         let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         match (unanswered, node) {

@@ -19,7 +19,7 @@ use crate::objects::meta::Object;
 use crate::text::{count, span};
 
 #[derive(Serialize)]
-pub struct Explanation {
+pub struct WorkloadExplanation {
     namespace: String,
     workload: String,
     #[serde(flatten)]
@@ -69,7 +69,7 @@ pub async fn gather(
     kind: &str,
     built_in: Option<&ApiResource>,
     name: &str,
-) -> Result<Explanation> {
+) -> Result<WorkloadExplanation> {
     let workload = format!("{kind}/{name}");
     let report = match past::report(api, namespace, kind, name).await {
         Err(failure) if failure.is(404) => bail!("there are no reports, as the CpuReaperReport CRD is not installed"),
@@ -89,7 +89,7 @@ pub async fn gather(
         }
     }
     let status = report.and_then(|report| report.status).unwrap_or_default();
-    Ok(Explanation { namespace: namespace.into(), workload, status, replicas: Replicas::default() })
+    Ok(WorkloadExplanation { namespace: namespace.into(), workload, status, replicas: Replicas::default() })
 }
 
 enum Entry<'a> {
@@ -97,7 +97,7 @@ enum Entry<'a> {
     Restart(&'a Restart),
 }
 
-impl Explanation {
+impl WorkloadExplanation {
     pub fn paragraphs(&self) -> Vec<Vec<String>> {
         [
             vec![vec![format!("{} in namespace {}", self.workload, self.namespace)]],

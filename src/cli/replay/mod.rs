@@ -17,20 +17,20 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use self::prometheus_flags::{Access, Url};
-use self::report::{Replay, Report};
+use self::report::{Replay, ReplayReport};
 use self::sweep::Sweep;
 use crate::api::status::whole_second;
 use crate::cli::{check, flags, output};
 use crate::model::policy::Policy;
 use crate::replay::episodes::Episodes;
 use crate::replay::namespaces::in_every_namespace;
-use crate::replay::prometheus::{Matchers, NamePattern, Scope, Server, Source};
+use crate::replay::prometheus::{Matchers, NamePattern, PrometheusSource, QueryScope, Server};
 use crate::replay::recording;
 use crate::replay::rehearsal::Rehearsal;
 use crate::replay::suggestion::{Suggestion, Trial};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum OutputFormat {
     Text,
     Json,
     Html,
@@ -53,7 +53,7 @@ pub struct Args {
     all_namespaces: bool,
     /// How to print it. html is one page with charts, to be saved as a file
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: OutputFormat,
     /// A Prometheus that scrapes the kubelets' cAdvisor series
     #[arg(long, value_name = "URL", group = "history", help_heading = "Prometheus")]
     prometheus: Option<String>,
@@ -73,16 +73,16 @@ pub struct Args {
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
-    sweep: sweep::Flags,
+    sweep: sweep::SweepFlags,
 }
 
 impl Args {
     fn suggests(&self) -> bool {
-        self.output == Format::Html || self.sweep.is_wanted()
+        self.output == OutputFormat::Html || self.sweep.is_wanted()
     }
 
     fn begin(&self, policies: &[Arc<Policy>], last_moments: Option<Timestamp>) -> Result<Replay> {
-        let given = Rehearsal::with_details(policies, Episodes::new(self.output == Format::Html, last_moments));
+        let given = Rehearsal::with_details(policies, Episodes::new(self.output == OutputFormat::Html, last_moments));
         Ok(Replay::new(given, Sweep::new(&self.sweep, policies)?))
     }
 }
@@ -100,13 +100,13 @@ pub async fn main(args: Args) -> Result<()> {
             report.with_context(|| format!("cannot replay from {}", url.address))?
         }
     };
-    if args.output != Format::Text {
+    if args.output != OutputFormat::Text {
         report.warnings.iter().for_each(|warning| output::remark(&format!("warning: {warning}")));
     }
     match args.output {
-        Format::Text => output::print(&text::render(&report))?,
-        Format::Json => output::json(&report)?,
-        Format::Html => output::print(&html::render(&report, &policies)?)?,
+        OutputFormat::Text => output::print(&text::render(&report))?,
+        OutputFormat::Json => output::json(&report)?,
+        OutputFormat::Html => output::print(&html::render(&report, &policies)?)?,
     }
     // A script must not take "no reaps" for an answer when nothing could be looked at.
     if let Some(cause) = report.untested_selector.as_ref().filter(|_| report.pods_selected == 0) {
@@ -119,12 +119,12 @@ pub async fn main(args: Args) -> Result<()> {
     }
 }
 
-fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<Report> {
+fn from_recording(args: &Args, path: &Path, policies: &[Arc<Policy>]) -> Result<ReplayReport> {
     let (mut replay, failure) = (args.begin(policies, None)?, || format!("cannot replay {}", path.display()));
     let mut file = open(path, args.suggests()).with_context(failure)?;
     let played = recording::play(progress::reading(&file), &mut |stream, at, entry| replay.play(stream, at, entry));
     replay.flaw = played.with_context(failure)?;
-    let (mut report, drafts) = Report::new(replay, policies, args.suggests())?;
+    let (mut report, drafts) = ReplayReport::new(replay, policies, args.suggests())?;
     let promises = match report.promises(&drafts) {
         Some(promises) => promises,
         None => {
@@ -153,11 +153,12 @@ fn open(path: &Path, is_read_twice: bool) -> Result<File> {
     Ok(copy)
 }
 
-async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) -> Result<Report> {
+async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) -> Result<ReplayReport> {
     let to = whole_second(Timestamp::now());
     let from = to.checked_sub(args.since).context("--since is too long")?;
-    let scope = Scope { matchers: Matchers::join(&args.matchers), pod_pattern: args.pod_pattern.as_ref(), from, to };
-    let mut source = Source::open(server, policies, scope).await?;
+    let scope =
+        QueryScope { matchers: Matchers::join(&args.matchers), pod_pattern: args.pod_pattern.as_ref(), from, to };
+    let mut source = PrometheusSource::open(server, policies, scope).await?;
     let last_moments = Some(source.last_moments()?);
     let mut replay = args.begin(&source.policies(), last_moments)?;
     if !args.no_search
@@ -173,7 +174,7 @@ async fn from_prometheus(args: &Args, server: Server, policies: &[Arc<Policy>]) 
     replay.shortest_window = played.shortest_window();
     replay.notes = replay.given.coverage().map(|coverage| source.notes(&played, coverage)).unwrap_or_default();
     replay.notes.extend(replay.sweep.coarseness(played.shortest_window()));
-    let (mut report, drafts) = Report::new(replay, policies, args.suggests())?;
+    let (mut report, drafts) = ReplayReport::new(replay, policies, args.suggests())?;
     let promises = match report.promises(&drafts) {
         Some(promises) => promises,
         None => {

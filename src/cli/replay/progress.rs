@@ -42,7 +42,7 @@ pub fn of(task: &'static str) -> impl FnMut(f64) {
     move |done| progress.show(done)
 }
 
-struct Reading<'a> {
+struct ProgressReader<'a> {
     file: &'a File,
     /// In bytes. A pipe's size is 0.
     size: u64,
@@ -53,10 +53,10 @@ struct Reading<'a> {
 /// A recording that shows on a terminal how much of it has been read.
 pub fn reading(file: &File) -> impl Read {
     let size = file.metadata().map_or(0, |metadata| metadata.len());
-    Reading { file, size, done: 0, progress: Progress::new("reading the recording") }
+    ProgressReader { file, size, done: 0, progress: Progress::new("reading the recording") }
 }
 
-impl Read for Reading<'_> {
+impl Read for ProgressReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         let length = self.file.read(buffer)?;
         self.done += length as u64;

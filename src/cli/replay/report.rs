@@ -62,7 +62,7 @@ impl Replay {
 /// `-o json` prints it as it is.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct ReplayReport {
     #[serde(flatten)]
     pub findings: Findings,
     pub workloads: Vec<WorkloadSummary>,
@@ -99,9 +99,9 @@ pub struct Report {
     pub sweep_columns: usize,
 }
 
-impl Report {
+impl ReplayReport {
     /// The drafts become its `suggestions` once they have been replayed.
-    pub fn new(replay: Replay, policies: &[Arc<Policy>], suggests: bool) -> Result<(Report, Vec<Draft>)> {
+    pub fn new(replay: Replay, policies: &[Arc<Policy>], suggests: bool) -> Result<(ReplayReport, Vec<Draft>)> {
         let Replay { given, sweep, flaw, untested_selectors, missing_limits, notes, shortest_window } = replay;
         let (findings, Details { coverage, episodes, .. }) = given.finish();
         let (complete, untested_selector) = (flaw.is_none(), untested_selectors.first().cloned());
@@ -124,7 +124,7 @@ impl Report {
         let tested =
             policies.iter().filter(|policy| suggests && coverage.evaluated() > 0 && coverage.is_used(&policy.id));
         let drafts = Draft::all(&Vec::from_iter(tested), &episodes, bounds)?;
-        let report = Report {
+        let report = ReplayReport {
             workloads: summarize(&findings, &episodes),
             pods_selected: coverage.selected(),
             pods_evaluated: coverage.evaluated(),

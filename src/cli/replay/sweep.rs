@@ -18,7 +18,7 @@ const USUAL_DURATIONS: [i64; 4] = [30, 60, 300, 900];
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sweeping")]
 #[group(id = "sweeping")]
-pub struct Flags {
+pub struct SweepFlags {
     /// Also count the reaps under other thresholds and durations, and suggest a policy
     #[arg(long)]
     sweep: bool,
@@ -30,7 +30,7 @@ pub struct Flags {
     sweep_for: Vec<Duration>,
 }
 
-impl Flags {
+impl SweepFlags {
     pub fn is_wanted(&self) -> bool {
         self.sweep || !self.sweep_threshold.is_empty() || !self.sweep_for.is_empty()
     }
@@ -57,7 +57,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(flags: &Flags, policies: &[Arc<Policy>]) -> Result<Sweep> {
+    pub fn new(flags: &SweepFlags, policies: &[Arc<Policy>]) -> Result<Sweep> {
         if !flags.is_wanted() {
             return Ok(Sweep::default());
         }

@@ -2,17 +2,17 @@
 
 use std::collections::HashSet;
 
-use super::report::Report;
+use super::report::ReplayReport;
 use super::sweep::Cell;
 use crate::api::status::whole_second;
 use crate::cli::output::{self, Table, Tone};
 use crate::replay::episodes::Episode;
-use crate::replay::findings::Finding;
+use crate::replay::findings::ReplayFinding;
 use crate::replay::suggestion::{Suggestion, comment};
 use crate::replay::workloads::WorkloadSummary;
 use crate::text::{count, printable, span};
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &ReplayReport) -> String {
     let mut text = summary(report);
     if !report.workloads.is_empty() {
         text.extend(["\nBy workload:\n", &workloads(&report.workloads).render()]);
@@ -58,7 +58,7 @@ fn suggested_policy(suggestion: &Suggestion) -> String {
     format!("\n---\n{comments}{}", suggestion.yaml)
 }
 
-fn summary(Report { findings, episodes, pods_selected, pods_evaluated, .. }: &Report) -> String {
+fn summary(ReplayReport { findings, episodes, pods_selected, pods_evaluated, .. }: &ReplayReport) -> String {
     let pods = format!("{} selected and {pods_evaluated} evaluated", count(*pods_selected, "pod"));
     let Some((from, to)) = findings.from.zip(findings.to) else {
         return format!("There are no samples to replay, with {pods}.\n");
@@ -70,9 +70,9 @@ fn summary(Report { findings, episodes, pods_selected, pods_evaluated, .. }: &Re
         count(findings.reaps.len(), "reap"),
         count(findings.holds.len(), "hold"),
     );
-    let mut all: Vec<&Finding> = findings.holds.iter().chain(&findings.reaps).collect();
+    let mut all: Vec<&ReplayFinding> = findings.holds.iter().chain(&findings.reaps).collect();
     let listed = HashSet::<_>::from_iter(all.iter().map(|finding| (&finding.uid, finding.time)));
-    let is_listed = |finding: &Finding| listed.contains(&(&finding.uid, finding.time));
+    let is_listed = |finding: &ReplayFinding| listed.contains(&(&finding.uid, finding.time));
     let unlisted = episodes.iter().filter(|episode| !episode.is_listed).filter_map(Episode::main_finding);
     all.extend(unlisted.filter(|hold| !is_listed(hold)));
     all.sort_by_key(|finding| finding.time);

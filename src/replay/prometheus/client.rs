@@ -28,29 +28,29 @@ const TOO_LATE: &str = "no answer within";
 const LONGEST_MESSAGE: usize = 500;
 
 /// Unix milliseconds, and a value.
-pub type Point = (i64, f64);
+pub type TimedValue = (i64, f64);
 
 #[derive(Deserialize)]
 #[serde(from = "(f64, Box<str>)")]
-pub struct Sample(pub Point);
+pub struct QuerySample(pub TimedValue);
 
-impl From<(f64, Box<str>)> for Sample {
-    fn from((seconds, value): (f64, Box<str>)) -> Sample {
-        Sample(((seconds * 1000.0).round() as i64, value.parse().unwrap_or(f64::NAN)))
+impl From<(f64, Box<str>)> for QuerySample {
+    fn from((seconds, value): (f64, Box<str>)) -> QuerySample {
+        QuerySample(((seconds * 1000.0).round() as i64, value.parse().unwrap_or(f64::NAN)))
     }
 }
 
 #[derive(Deserialize)]
-pub struct Series {
+pub struct QuerySeries {
     pub metric: Labels,
     #[serde(default)]
-    pub values: Vec<Sample>,
-    pub value: Option<Sample>,
+    pub values: Vec<QuerySample>,
+    pub value: Option<QuerySample>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer<T> {
+struct QueryResponse<T> {
     data: Option<T>,
     error: Option<String>,
     /// How Thanos, Mimir and remote read say that one of their stores did not answer.
@@ -117,19 +117,24 @@ impl Client {
         self.warnings.borrow().clone()
     }
 
-    pub async fn query(&self, query: &str, at: i64) -> Result<Vec<Series>, ApiError> {
+    pub async fn query(&self, query: &str, at: i64) -> Result<Vec<QuerySeries>, ApiError> {
         self.evaluate("query", &[("query", query), ("time", &time(at))]).await
     }
 
-    pub async fn query_range(&self, query: &str, (from, to): (i64, i64), step: i64) -> Result<Vec<Series>, ApiError> {
+    pub async fn query_range(
+        &self,
+        query: &str,
+        (from, to): (i64, i64),
+        step: i64,
+    ) -> Result<Vec<QuerySeries>, ApiError> {
         let parameters = [("query", query), ("start", &time(from)), ("end", &time(to)), ("step", &time(step))];
         self.evaluate("query_range", &parameters).await
     }
 
-    async fn evaluate(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Vec<Series>, ApiError> {
+    async fn evaluate(&self, route: &str, parameters: &[(&str, &str)]) -> Result<Vec<QuerySeries>, ApiError> {
         #[derive(Deserialize)]
         struct Data {
-            result: Option<Vec<Series>>,
+            result: Option<Vec<QuerySeries>>,
         }
         let data: Option<Data> = self.get(route, parameters).await?;
         Ok(data.ok_or_else(|| ApiError::new("the answer has no data"))?.result.unwrap_or_default())
@@ -158,7 +163,7 @@ impl Client {
             .when(|error| retries.next() < Some(self.retries_after(error)))
             .adjust(|error, wait| wait.map(|wait| error.asked_wait().unwrap_or(wait)))
             .await?;
-        let answer: Answer<T> = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
+        let answer: QueryResponse<T> = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
         if let Some(error) = answer.error.filter(|error| !error.is_empty()) {
             return Err(ApiError::new(truncate(&error, LONGEST_MESSAGE)));
         }

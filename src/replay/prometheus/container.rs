@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::caveat::Caveat;
 use super::metric::Metric;
 use super::store::{SeriesSet, run_id};
-use super::track::{Reading, Timestamps, Track, may_be_same_cgroup};
+use super::track::{ScrapedCounters, Timestamps, Track, may_be_same_cgroup};
 use crate::model::pod::{Container, Labels};
 use crate::model::reading::{CgroupReading, Counters, Quota};
 use crate::model::units::Cpu;
@@ -20,14 +20,14 @@ const LEAST_SHARES: f64 = 2.0;
 
 /// One step of the replay, in Unix milliseconds.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct ReplayStep {
     pub from: i64,
     pub to: i64,
 }
 
 /// What holds for all containers of a pod at one step.
 pub struct PodContext<'a> {
-    pub step: Step,
+    pub step: ReplayStep,
     /// An earlier pod can have had the same name, and its series can still go on.
     pub uid: &'a str,
     /// Whether kube-state-metrics has series with that UID. A static pod's cgroup is named for another.
@@ -70,7 +70,7 @@ pub struct Run {
     id: Option<String>,
     started: Option<Timestamp>,
     counters: Counters,
-    last: Option<Reading>,
+    last: Option<ScrapedCounters>,
 }
 
 impl Run {
@@ -149,9 +149,9 @@ impl Run {
 
     fn add(
         &mut self,
-        then: Reading,
-        now: Reading,
-        step: Step,
+        then: ScrapedCounters,
+        now: ScrapedCounters,
+        step: ReplayStep,
         limit: Option<Cpu>,
         has_quota: bool,
         caveats: &mut BTreeSet<Caveat>,
@@ -180,7 +180,7 @@ pub fn unknown(container: Container) -> (Container, CgroupReading) {
 }
 
 /// Without a series for it, the counters show how long the container has run at least.
-fn start_time(stated: Option<f64>, track: &Track, now: Reading, limit: Option<Cpu>) -> Option<Timestamp> {
+fn start_time(stated: Option<f64>, track: &Track, now: ScrapedCounters, limit: Option<Cpu>) -> Option<Timestamp> {
     let by_periods = now.periods.unwrap_or(0.0) * track.period_micros / 1e6;
     let by_use = limit.map_or(0.0, |limit| now.used / limit.cores());
     let latest = now.at as f64 / 1000.0 - by_periods.max(by_use);

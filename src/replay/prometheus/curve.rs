@@ -1,13 +1,13 @@
 //! The samples of one series, in order of time.
 
-use super::client::Point;
+use super::client::TimedValue;
 
 #[derive(Debug, Default)]
-pub struct Curve(Vec<Point>);
+pub struct Curve(Vec<TimedValue>);
 
 impl Curve {
     /// Two pages can both hold the sample at their border.
-    pub fn extend(&mut self, points: impl Iterator<Item = Point>) {
+    pub fn extend(&mut self, points: impl Iterator<Item = TimedValue>) {
         self.0.extend(points.filter(|(_, value)| value.is_finite() && *value >= 0.0));
         self.0.sort_by_key(|(at, _)| *at);
         self.0.dedup_by_key(|(at, _)| *at);
@@ -22,7 +22,7 @@ impl Curve {
         self.0.shrink_to_fit();
     }
 
-    pub fn points(&self) -> &[Point] {
+    pub fn points(&self) -> &[TimedValue] {
         &self.0
     }
 

@@ -39,15 +39,15 @@ pub use self::client::Server;
 pub use self::matchers::Matchers;
 use self::metric::{Metric, USAGE};
 use self::namespaces::Namespaces;
-use self::pages::Pages;
+use self::pages::PageReader;
 use self::player::{DataQuality, Player};
 use self::queries::Queries;
 use self::search::{Plan, search};
 pub use self::selection::NamePattern;
-use self::selection::{Selection, selecting_by_label};
+use self::selection::{PolicySelection, selecting_by_label};
 use self::store::{CONTEXT_MILLIS, PodSeries, Store};
 use self::track::GAP_SAMPLES;
-use super::Listener;
+use super::EventListener;
 use super::coverage::Coverage;
 use crate::model::policy::{Policy, PolicyId};
 use crate::text::first_few;
@@ -58,7 +58,7 @@ const TOO_SHORT_TO_SEARCH: i64 = 4 * 3_600_000;
 const STALE_AFTER_MILLIS: i64 = 5 * 60_000;
 
 /// Which series to read.
-pub struct Scope<'a> {
+pub struct QueryScope<'a> {
     pub matchers: Matchers,
     /// Selects pods by name, in place of the policies' selectors.
     pub pod_pattern: Option<&'a NamePattern>,
@@ -66,10 +66,10 @@ pub struct Scope<'a> {
     pub to: Timestamp,
 }
 
-pub struct Source {
+pub struct PrometheusSource {
     queries: Queries,
     namespaces: Namespaces,
-    selections: Vec<Selection>,
+    selections: Vec<PolicySelection>,
     /// Without one, every sample is read.
     plan: Option<Plan>,
 }
@@ -93,17 +93,17 @@ impl Played {
     }
 }
 
-impl Source {
-    pub async fn open(server: Server, policies: &[Arc<Policy>], scope: Scope<'_>) -> Result<Source> {
+impl PrometheusSource {
+    pub async fn open(server: Server, policies: &[Arc<Policy>], scope: QueryScope<'_>) -> Result<PrometheusSource> {
         let range = (scope.from.as_millisecond().max(0), scope.to.as_millisecond());
         let queries = Queries::new(Client::new(server)?, scope.matchers, range).await?;
         let namespaces = Namespaces::read(&queries, policies).await?;
-        let selections = Selection::choose_all(&queries, policies, &namespaces, scope.pod_pattern).await?;
+        let selections = PolicySelection::choose_all(&queries, policies, &namespaces, scope.pod_pattern).await?;
         ensure!(
             selections.iter().any(|selection| !selection.namespaces.is_empty()),
             "no namespace that has {USAGE} in that time is selected; check the namespaceSelector"
         );
-        Ok(Source { queries, namespaces, selections, plan: None })
+        Ok(PrometheusSource { queries, namespaces, selections, plan: None })
     }
 
     /// Narrows what `play` reads. `swept` is the lowest `thresholdPercent` that a sweep tries.
@@ -140,7 +140,7 @@ impl Source {
     /// See [`Selection::assumptions`].
     pub fn assumptions(&self, given: &PolicyId) -> Vec<String> {
         let own = self.selections.iter().filter(|selection| selection.policy.id == *given);
-        own.flat_map(Selection::assumptions).collect()
+        own.flat_map(PolicySelection::assumptions).collect()
     }
 
     /// From when on a series that stops may only be waiting for its next scrape.
@@ -149,10 +149,10 @@ impl Source {
     }
 
     /// `progress` is called with the share that is done.
-    pub async fn play(&self, listener: Listener<'_>, mut progress: impl FnMut(f64)) -> Result<Played> {
+    pub async fn play(&self, listener: EventListener<'_>, mut progress: impl FnMut(f64)) -> Result<Played> {
         let (start, end) = self.queries.range;
         let (namespaces, plan) = (self.covered_namespaces(), self.plan.as_ref());
-        let mut pages = Pages::new(&self.queries, namespaces.clone(), plan, self.needless_metrics());
+        let mut pages = PageReader::new(&self.queries, namespaces.clone(), plan, self.needless_metrics());
         let (mut store, mut player) = (Store::default(), Player::new(&self.selections, plan, start));
         let (mut spacing, mut has_usage) = (None, false);
         while let Some(page_end) = pages.next(&mut store).await? {
@@ -177,7 +177,7 @@ impl Source {
     }
 
     fn needless_metrics(&self) -> BTreeSet<Metric> {
-        let needs_labels = self.selections.iter().any(Selection::needs_labels);
+        let needs_labels = self.selections.iter().any(PolicySelection::needs_labels);
         BTreeSet::from_iter((!needs_labels).then_some(Metric::PodLabels))
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::caveat::Caveat;
 use super::player::DataQuality;
-use super::selection::{Method, Selection};
+use super::selection::{Method, PolicySelection};
 use super::store::PodName;
 use super::track::GAP_SAMPLES;
 use crate::model::pod::Pod;
@@ -31,7 +31,7 @@ fn pods_phrase(mut names: Vec<String>) -> String {
 }
 
 /// One note for each distinct result of `about`, which is given the policies that it concerns.
-fn by_policies(selections: &[Selection], about: impl Fn(&Selection) -> Option<String>) -> Vec<String> {
+fn by_policies(selections: &[PolicySelection], about: impl Fn(&PolicySelection) -> Option<String>) -> Vec<String> {
     let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::new();
     for selection in selections {
         if let Some(text) = about(selection) {
@@ -42,7 +42,7 @@ fn by_policies(selections: &[Selection], about: impl Fn(&Selection) -> Option<St
 }
 
 /// Why pods may be missing that a selector matches.
-pub fn untested_selectors(quality: &DataQuality, selections: &[Selection]) -> Vec<String> {
+pub fn untested_selectors(quality: &DataQuality, selections: &[PolicySelection]) -> Vec<String> {
     let guessed = selections.iter().filter_map(|selection| match &selection.method {
         Method::NamedAfter { app, missing } => Some((format!("{}(-.*)?", app.replace('.', "[.]")), missing.clone())),
         _ => None,
@@ -73,7 +73,7 @@ pub fn untested_selectors(quality: &DataQuality, selections: &[Selection]) -> Ve
 }
 
 /// How pods were selected.
-pub fn selection(selections: &[Selection]) -> Vec<String> {
+pub fn selection(selections: &[PolicySelection]) -> Vec<String> {
     let mut notes = by_policies(selections, |selection| {
         Some(match &selection.method {
             Method::Nothing => "no pod is selected, as there is no podSelector".into(),
@@ -92,7 +92,7 @@ pub fn selection(selections: &[Selection]) -> Vec<String> {
     notes
 }
 
-pub fn diagnosis(selections: &[Selection]) -> Vec<String> {
+pub fn diagnosis(selections: &[PolicySelection]) -> Vec<String> {
     by_policies(selections, |selection| {
         selection.policy.spec.is_only_if_stuck().then(|| {
             "Prometheus has no threads or sockets to diagnose a pod by: the pods that are held as undiagnosed are the most that an agent would reap".into()
@@ -101,7 +101,7 @@ pub fn diagnosis(selections: &[Selection]) -> Vec<String> {
 }
 
 /// Whether the samples, `spacing` milliseconds apart, are close enough for the policies.
-pub fn coarseness(selections: &[Selection], spacing: i64) -> Vec<String> {
+pub fn coarseness(selections: &[PolicySelection], spacing: i64) -> Vec<String> {
     let every = duration(spacing);
     by_policies(selections, |selection| {
         let timing = selection.policy.timing(&Pod::default());
@@ -141,13 +141,13 @@ pub fn missing_limits(quality: &DataQuality, coverage: &Coverage) -> Option<Stri
 }
 
 /// Gives `coverage` the causes that only the series show, and gives notes for the remaining caveats.
-pub fn pods(quality: &DataQuality, selections: &[Selection], coverage: &mut Coverage) -> Vec<String> {
+pub fn pods(quality: &DataQuality, selections: &[PolicySelection], coverage: &mut Coverage) -> Vec<String> {
     let played = BTreeSet::from_iter(quality.played.values().map(|(name, _)| name));
     for (name, has_usage) in quality.selected.iter().filter(|(name, _)| !played.contains(name)) {
         let cause = Caveat::NoUsage.cause().filter(|_| !has_usage).unwrap_or(Cause::TOO_SHORT);
         coverage.add(title(name).into(), title(name), cause);
     }
-    for Selection { policy, label, namespaces, .. } in selections {
+    for PolicySelection { policy, label, namespaces, .. } in selections {
         if namespaces.iter().any(|namespace| quality.selecting.contains(&(namespace.clone(), label.clone()))) {
             coverage.policies.insert(policy.id.clone());
         }

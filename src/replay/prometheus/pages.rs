@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::metric::{Metric, NAMES};
 use super::queries::{NAMESPACES_IN_A_QUERY, Queries, is_one_of, use_plain_names};
 use super::search::Plan;
-use super::span::Span;
+use super::span::QuerySpan;
 use super::store::{CONTEXT_MILLIS, Store};
 use crate::remediate::ApiError;
 
@@ -17,7 +17,7 @@ const FEW_POINTS: usize = 500_000;
 /// Of the names of pods and their namespaces. It keeps a URL under the 8 kB that proxies commonly allow.
 const NAME_BYTES_IN_A_QUERY: usize = 5000;
 
-pub struct Pages<'a> {
+pub struct PageReader<'a> {
     queries: &'a Queries,
     namespaces: Vec<&'a str>,
     /// Without one, every pod of the namespaces is read.
@@ -25,23 +25,23 @@ pub struct Pages<'a> {
     needless: BTreeSet<Metric>,
     /// Where the next page starts.
     from: i64,
-    span: Span,
+    span: QuerySpan,
 }
 
-impl<'a> Pages<'a> {
+impl<'a> PageReader<'a> {
     pub fn new(
         queries: &'a Queries,
         namespaces: Vec<&'a str>,
         plan: Option<&'a Plan>,
         needless: BTreeSet<Metric>,
-    ) -> Pages<'a> {
-        Pages {
+    ) -> PageReader<'a> {
+        PageReader {
             queries,
             namespaces,
             plan,
             needless,
             from: queries.range.0,
-            span: Span::new(SHORTEST_PAGE, FIRST_PAGE, LONGEST_PAGE),
+            span: QuerySpan::new(SHORTEST_PAGE, FIRST_PAGE, LONGEST_PAGE),
         }
     }
 

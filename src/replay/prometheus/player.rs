@@ -9,18 +9,18 @@ use jiff::Timestamp;
 
 use super::caveat::Caveat;
 use super::clusters::{Clusters, has_namesake};
-use super::container::Step;
+use super::container::ReplayStep;
 use super::metric::Metric;
-use super::pod::{PodTimeline, PodTracks, Seen};
+use super::pod::{PodTimeline, PodTracks, SeenPod};
 use super::search::{Plan, Times};
-use super::selection::Selection;
+use super::selection::PolicySelection;
 use super::store::{PodName, PodSeries, Store};
 use crate::model::namespace::Namespace;
 use crate::model::observation::Observation;
 use crate::model::pod::{Labels, Pod, Uid};
 use crate::model::reading::Sample;
 use crate::model::units::{MonoNanos, Now};
-use crate::replay::{HistoryEvent, Listener, NodeFacts};
+use crate::replay::{EventListener, HistoryEvent, NodeFacts};
 
 /// In milliseconds. A time at the limit loses up to one step at each end, so steps are short even if samples are rare.
 const LONGEST_STEP: i64 = 15_000;
@@ -48,7 +48,7 @@ pub struct DataQuality {
 }
 
 /// A selected pod in the present page.
-struct Selected<'a> {
+struct PodInPage<'a> {
     tracks: PodTracks<'a>,
     /// The made-up labels that it gets by its name, and from each of its `kube_pod_labels` series.
     labels: BTreeMap<Option<&'a Labels>, Labels>,
@@ -57,14 +57,14 @@ struct Selected<'a> {
     times: Option<&'a Times>,
 }
 
-impl Selected<'_> {
+impl PodInPage<'_> {
     fn is_replayed_at(&self, at: i64) -> bool {
         self.times.is_none_or(|times| times.contains(at))
     }
 }
 
 pub struct Player<'a> {
-    selections: &'a [Selection],
+    selections: &'a [PolicySelection],
     plan: Option<&'a Plan>,
     states: BTreeMap<PodName, PodTimeline>,
     /// The pods as they were last given to the listener.
@@ -78,14 +78,14 @@ pub struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    pub fn new(selections: &'a [Selection], plan: Option<&'a Plan>, start: i64) -> Player<'a> {
+    pub fn new(selections: &'a [PolicySelection], plan: Option<&'a Plan>, start: i64) -> Player<'a> {
         let (states, present, without_usage, quality) = Default::default();
         let has_limits = plan.is_some_and(|plan| plan.has_limits);
         Player { selections, plan, states, present, without_usage, has_limits, reached: start, quality }
     }
 
     /// Plays up to `until`. `spacing` is the usual milliseconds between two samples, and is the same in every call.
-    pub fn play(&mut self, store: &Store, spacing: i64, until: i64, listener: Listener) -> Result<()> {
+    pub fn play(&mut self, store: &Store, spacing: i64, until: i64, listener: EventListener) -> Result<()> {
         let length = spacing.min(LONGEST_STEP);
         // The same history gives the same steps, whenever it is replayed.
         self.reached -= self.reached % length;
@@ -97,7 +97,7 @@ impl<'a> Player<'a> {
             pods.extend(self.select(name, series, spacing, until)?);
         }
         while self.reached + length <= until {
-            let step = Step { from: self.reached, to: self.reached + length };
+            let step = ReplayStep { from: self.reached, to: self.reached + length };
             self.play_step(&pods, step, listener)?;
             self.reached = step.to;
         }
@@ -110,7 +110,7 @@ impl<'a> Player<'a> {
         series: &'s PodSeries,
         spacing: i64,
         until: i64,
-    ) -> Result<Option<Selected<'s>>>
+    ) -> Result<Option<PodInPage<'s>>>
     where
         'a: 's,
     {
@@ -123,7 +123,7 @@ impl<'a> Player<'a> {
         let labels: BTreeMap<_, _> = stored.chain([None]).map(|stored| (stored, made_up(stored))).collect();
         let (quality, has_usage) = (&mut self.quality, series.sets().any(|set| set.has(Metric::Usage)));
         let times = self.plan.and_then(|plan| plan.pods.get(name));
-        if has_usage && nearby().any(Selection::needs_labels) {
+        if has_usage && nearby().any(PolicySelection::needs_labels) {
             let is_clear =
                 |stored: &Option<&Labels>| nearby().all(|selection| selection.selects(&name.1, *stored).is_some());
             let clear = Vec::from_iter(labels.keys().copied().filter(is_clear));
@@ -148,10 +148,10 @@ impl<'a> Player<'a> {
         }
         let own_spacing = tracks.tracks().map(|track| track.spacing).min();
         quality.widest_spacing = quality.widest_spacing.max(own_spacing.unwrap_or(0));
-        Ok(Some(Selected { tracks, labels, has_namesake: namesake, times }))
+        Ok(Some(PodInPage { tracks, labels, has_namesake: namesake, times }))
     }
 
-    fn play_step(&mut self, pods: &[Selected], step: Step, listener: Listener) -> Result<()> {
+    fn play_step(&mut self, pods: &[PodInPage], step: ReplayStep, listener: EventListener) -> Result<()> {
         let wall = Timestamp::from_millisecond(step.to)?;
         let now = Now { mono: Duration::from_millis(step.to.unsigned_abs()), wall };
         let (mut before, mut samples) = (std::mem::take(&mut self.present), Vec::new());
@@ -165,7 +165,8 @@ impl<'a> Player<'a> {
                 same_name.for_each(|(_, caveats)| caveats.extend([Caveat::PartialUsage]));
             }
         }
-        for selected @ Selected { tracks, labels, has_namesake, .. } in pods.filter(|pod| pod.tracks.exists_at(step.to))
+        for selected @ PodInPage { tracks, labels, has_namesake, .. } in
+            pods.filter(|pod| pod.tracks.exists_at(step.to))
         {
             let stored = tracks.series.labels_at(step.to);
             let Some(labels) = labels.get(&stored).filter(|labels| !labels.is_empty()) else { continue };
@@ -175,7 +176,7 @@ impl<'a> Player<'a> {
             if !selected.is_replayed_at(step.from) {
                 state.resume(step);
             }
-            let Seen { mut pod, readings } = state.advance(tracks, step, self.has_limits, &mut caveats);
+            let SeenPod { mut pod, readings } = state.advance(tracks, step, self.has_limits, &mut caveats);
             pod.labels.extend(labels.clone());
             is_covered |= tracks.tracks().any(|track| track.covers(step.to));
             let (_, known) =

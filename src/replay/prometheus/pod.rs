@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::caveat::Caveat;
-use super::container::{PodContext, Run, Step, unknown};
+use super::container::{PodContext, ReplayStep, Run, unknown};
 use super::metric::Metric;
 use super::owner;
 use super::store::{PodName, PodSeries, SeriesSet, label};
@@ -92,7 +92,7 @@ pub struct PodTimeline {
 }
 
 /// What an agent would have seen of a pod at the end of a step.
-pub struct Seen {
+pub struct SeenPod {
     pub pod: Pod,
     pub readings: Vec<CgroupReading>,
 }
@@ -106,12 +106,18 @@ struct Cgroups {
 
 impl PodTimeline {
     /// For a pod that has been there since its last step, and was not replayed.
-    pub fn resume(&mut self, step: Step) {
+    pub fn resume(&mut self, step: ReplayStep) {
         self.last_step = Some(step.from);
     }
 
     /// `has_limits` is whether kube-state-metrics gives any pod's limits. What had to be assumed goes into `caveats`.
-    pub fn advance(&mut self, pod: &PodTracks, step: Step, has_limits: bool, caveats: &mut BTreeSet<Caveat>) -> Seen {
+    pub fn advance(
+        &mut self,
+        pod: &PodTracks,
+        step: ReplayStep,
+        has_limits: bool,
+        caveats: &mut BTreeSet<Caveat>,
+    ) -> SeenPod {
         let current = Track::best(pod.tracks(), step.from, step.to);
         let uid = self.identify(pod, current, step);
         let listed = || {
@@ -151,7 +157,7 @@ impl PodTimeline {
             uid: uid.clone(),
             ..Pod::default()
         };
-        Seen { pod, readings }
+        SeenPod { pod, readings }
     }
 
     fn cgroups(&mut self, pod: &PodTracks, context: &PodContext, caveats: &mut BTreeSet<Caveat>) -> Cgroups {
@@ -173,7 +179,7 @@ impl PodTimeline {
     }
 
     /// The UID of the pod that has this name now. If it is a new pod, all else is forgotten.
-    fn identify(&mut self, pod: &PodTracks, current: Option<&Track>, step: Step) -> Uid {
+    fn identify(&mut self, pod: &PodTracks, current: Option<&Track>, step: ReplayStep) -> Uid {
         let from_cgroup = current.and_then(|track| track.pod_uid.as_ref());
         let listed = || pod.listed_uid(step.to).filter(|_| !self.is_uid_from_cgroup);
         let has_restarted = |container: &ContainerTracks| {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::client::{Client, Series, quote};
+use super::client::{Client, QuerySeries, quote};
 use super::matchers::Matchers;
 use super::metric::{LIMITS, NAMES, NAMESPACE_LABELS, POD_LABELS, USAGE};
-use super::span::Span;
+use super::span::QuerySpan;
 use crate::model::pod::Labels;
 use crate::remediate::ApiError;
 
@@ -54,7 +54,7 @@ impl Queries {
         only: Option<&str>,
         mut take: impl FnMut(Labels) -> bool,
     ) -> Result<(), ApiError> {
-        let ((start, mut end), mut span) = (self.range, Span::new(SHORTEST_SCAN, LONGEST_SCAN, LONGEST_SCAN));
+        let ((start, mut end), mut span) = (self.range, QuerySpan::new(SHORTEST_SCAN, LONGEST_SCAN, LONGEST_SCAN));
         while end > start {
             let length = span.length().min(end - start);
             let all = format!("count_over_time({selector}[{length}ms])");
@@ -210,9 +210,9 @@ fn plain_name(label: &str) -> &str {
 }
 
 /// `all` is the answer to one query.
-pub fn use_plain_names(all: &mut [Series]) {
+pub fn use_plain_names(all: &mut [QuerySeries]) {
     let target_has_container = all.iter().any(|series| series.metric.contains_key("exported_container"));
-    for Series { metric: labels, .. } in all {
+    for QuerySeries { metric: labels, .. } in all {
         labels.remove("__name__");
         // The series of a pod's own cgroup has no `exported_container` to replace the target's `container`.
         if target_has_container && labels.contains_key("exported_pod") {

@@ -54,7 +54,7 @@ pub enum Method {
 }
 
 /// Pods are selected here. The detector learns the result through a made-up label that only they carry.
-pub struct Selection {
+pub struct PolicySelection {
     pub method: Method,
     pub label: String,
     pub namespaces: BTreeSet<String>,
@@ -63,13 +63,13 @@ pub struct Selection {
     pub had_node_selector: bool,
 }
 
-impl Selection {
+impl PolicySelection {
     pub async fn choose_all(
         queries: &Queries,
         policies: &[Arc<Policy>],
         namespaces: &Namespaces,
         pattern: Option<&NamePattern>,
-    ) -> Result<Vec<Selection>> {
+    ) -> Result<Vec<PolicySelection>> {
         let (mut stored, mut selections) = (BTreeMap::new(), Vec::new());
         for policy in policies {
             let namespace = only_namespace(policy);
@@ -92,16 +92,16 @@ impl Selection {
                     by_labels_or_name(policy, selector, names)?
                 }
             };
-            selections.push(Selection::new(policy, method, namespaces.covered_by(policy)?));
+            selections.push(PolicySelection::new(policy, method, namespaces.covered_by(policy)?));
         }
         Ok(selections)
     }
 
-    fn new(policy: &Policy, method: Method, namespaces: BTreeSet<String>) -> Selection {
+    fn new(policy: &Policy, method: Method, namespaces: BTreeSet<String>) -> PolicySelection {
         let label = format!("selected-{}", tag(&policy.id.name));
         let had_node_selector = policy.spec.node_selector.is_some();
         let policy = selecting_by_label(policy, &label, &namespaces);
-        Selection { method, label, namespaces, policy, had_node_selector }
+        PolicySelection { method, label, namespaces, policy, had_node_selector }
     }
 
     /// How the pods that are replayed may differ from those that an agent would select, in whole sentences.

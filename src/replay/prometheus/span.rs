@@ -7,16 +7,16 @@ use crate::remediate::ApiError;
 const ANSWERS_AFTER_REFUSAL: u32 = 4;
 
 /// It doubles while answers are small, and halves when a query is refused. All times are in milliseconds.
-pub struct Span {
+pub struct QuerySpan {
     length: i64,
     shortest: i64,
     longest: i64,
     answers_awaited: u32,
 }
 
-impl Span {
-    pub fn new(shortest: i64, first: i64, longest: i64) -> Span {
-        Span { length: first, shortest, longest, answers_awaited: 0 }
+impl QuerySpan {
+    pub fn new(shortest: i64, first: i64, longest: i64) -> QuerySpan {
+        QuerySpan { length: first, shortest, longest, answers_awaited: 0 }
     }
 
     pub fn length(&self) -> i64 {
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn a_span_halves_when_refused_and_then_grows_back() {
-        let mut span = Span::new(10, 80, 80);
+        let mut span = QuerySpan::new(10, 80, 80);
         for (asked, code) in [(80, 503), (40, 504), (20, 422)] {
             span.refused(asked, ApiError::with_code(code, "")).unwrap();
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::client::Series;
+use super::client::QuerySeries;
 use super::curve::Curve;
 use super::metric::Metric;
 use crate::model::pod::Labels;
@@ -103,7 +103,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn add(&mut self, metric: Metric, series: Series) {
+    pub fn add(&mut self, metric: Metric, series: QuerySeries) {
         let labels = series.metric;
         let container = if metric.describes_whole_pod() { "" } else { label(&labels, "container") };
         let is_other_cgroup = container.is_empty() && !metric.describes_whole_pod() && !is_pod_cgroup(&labels);

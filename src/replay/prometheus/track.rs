@@ -17,7 +17,7 @@ const JUMP: f64 = 1.25;
 pub const DEFAULT_PERIOD_MICROS: f64 = 100_000.0;
 
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct ScrapedCounters {
     /// Unix milliseconds.
     pub at: i64,
     /// Seconds of CPU.
@@ -27,11 +27,11 @@ pub struct Reading {
     pub throttled: Option<f64>,
 }
 
-impl Reading {
+impl ScrapedCounters {
     /// The counters at `at`, if they grew steadily from this reading to `next`.
-    fn towards(&self, next: &Reading, at: i64) -> Reading {
+    fn towards(&self, next: &ScrapedCounters, at: i64) -> ScrapedCounters {
         let between = |(low, high): (f64, f64)| low + (high - low) * (at - self.at) as f64 / (next.at - self.at) as f64;
-        Reading {
+        ScrapedCounters {
             at,
             used: between((self.used, next.used)),
             periods: self.periods.zip(next.periods).map(between),
@@ -40,7 +40,7 @@ impl Reading {
     }
 }
 
-/// A [`Reading`] in two thirds of the memory, as a large cluster has millions at once. An unknown counter is NaN.
+/// A [`ScrapedCounters`] in two thirds of the memory, as a large cluster has millions at once. An unknown counter is NaN.
 #[derive(Clone, Copy)]
 struct PackedReading {
     at: i64,
@@ -50,13 +50,13 @@ struct PackedReading {
 }
 
 impl PackedReading {
-    fn new(&Reading { at, used, periods, throttled }: &Reading) -> PackedReading {
+    fn new(&ScrapedCounters { at, used, periods, throttled }: &ScrapedCounters) -> PackedReading {
         PackedReading { at, used, periods: periods.unwrap_or(f64::NAN), throttled: throttled.unwrap_or(f64::NAN) }
     }
 
-    fn unpack(self) -> Reading {
+    fn unpack(self) -> ScrapedCounters {
         let known = |counter: f64| (!counter.is_nan()).then_some(counter);
-        Reading { at: self.at, used: self.used, periods: known(self.periods), throttled: known(self.throttled) }
+        ScrapedCounters { at: self.at, used: self.used, periods: known(self.periods), throttled: known(self.throttled) }
     }
 }
 
@@ -85,7 +85,7 @@ impl<'a> Track<'a> {
     /// The tracks of the counter `metric`. `usual_spacing` is the milliseconds between the samples of most containers.
     pub fn all(set: &'a SeriesSet, metric: Metric, usual_spacing: i64) -> Vec<Track<'a>> {
         let mut tracks = Vec::new();
-        for Source { labels, period_micros, readings } in sources(set, metric) {
+        for UsageSeries { labels, period_micros, readings } in sources(set, metric) {
             let spacing = median(readings.windows(2).map(|pair| pair[1].at - pair[0].at));
             // The spacing of very few samples may be a gap.
             let spacing = spacing.filter(|_| readings.len() > 3).unwrap_or(usual_spacing);
@@ -117,7 +117,7 @@ impl<'a> Track<'a> {
     }
 
     /// The counters at `at`, or at the track's nearest end.
-    pub fn reading(&self, at: i64) -> Reading {
+    pub fn reading(&self, at: i64) -> ScrapedCounters {
         let after = self.readings.partition_point(|reading| reading.at <= at);
         let from = self.readings[after.saturating_sub(1)].unpack();
         self.readings.get(after).filter(|_| at > from.at).map_or(from, |to| from.towards(&to.unpack(), at))
@@ -139,21 +139,21 @@ pub fn may_be_same_cgroup(a: &Labels, b: &Labels) -> bool {
 }
 
 /// A series of use, with the other counters that were scraped with it.
-struct Source<'a> {
+struct UsageSeries<'a> {
     labels: &'a Labels,
     period_micros: f64,
-    readings: Vec<Reading>,
+    readings: Vec<ScrapedCounters>,
 }
 
-fn sources(set: &SeriesSet, metric: Metric) -> Vec<Source<'_>> {
-    let mut all: Vec<Source> =
+fn sources(set: &SeriesSet, metric: Metric) -> Vec<UsageSeries<'_>> {
+    let mut all: Vec<UsageSeries> =
         totals(set, metric).into_iter().map(|(labels, used)| source(set, labels, &used)).collect();
     all.retain(|source| !source.readings.is_empty());
     all.sort_by_key(|source| source.readings[0].at);
     // A change of scrape labels ends one series and begins another for the same cgroup.
-    let mut joined: Vec<Source> = Vec::new();
+    let mut joined: Vec<UsageSeries> = Vec::new();
     for source in all {
-        let continues = |earlier: &&mut Source| {
+        let continues = |earlier: &&mut UsageSeries| {
             run_id(earlier.labels) == run_id(source.labels)
                 && earlier.readings.last().is_some_and(|last| last.at < source.readings[0].at)
         };
@@ -177,7 +177,7 @@ fn totals(set: &SeriesSet, metric: Metric) -> Vec<(&Labels, BTreeMap<i64, f64>)>
     sums.into_values().collect()
 }
 
-fn source<'a>(set: &'a SeriesSet, labels: &'a Labels, used: &BTreeMap<i64, f64>) -> Source<'a> {
+fn source<'a>(set: &'a SeriesSet, labels: &'a Labels, used: &BTreeMap<i64, f64>) -> UsageSeries<'a> {
     let companion = |metric: Metric| -> Option<&Curve> {
         let shared = |other: &Labels| other.iter().filter(|(name, value)| labels.get(*name) == Some(value)).count();
         // The kubelet's /metrics/resource has the use alone, without `id`, and on another schedule.
@@ -188,7 +188,7 @@ fn source<'a>(set: &'a SeriesSet, labels: &'a Labels, used: &BTreeMap<i64, f64>)
     let [periods, throttled, throttled_seconds, period] =
         [Metric::Periods, Metric::ThrottledPeriods, Metric::ThrottledSeconds, Metric::Period].map(companion);
     let period_micros = period.and_then(|curve| curve.gauge(i64::MAX)).unwrap_or(DEFAULT_PERIOD_MICROS);
-    let mut readings: Vec<Reading> = Vec::new();
+    let mut readings: Vec<ScrapedCounters> = Vec::new();
     for (&at, &used) in used {
         // A store that merges two replicas can give a slightly older reading after a newer one.
         if matches!(readings[..], [.., older, last] if used < last.used && used >= older.used) {
@@ -196,12 +196,12 @@ fn source<'a>(set: &'a SeriesSet, labels: &'a Labels, used: &BTreeMap<i64, f64>)
         }
         let counter = |curve: Option<&Curve>| curve?.counter(at);
         let throttled = counter(throttled).or(counter(throttled_seconds).map(|seconds| seconds * 1e6 / period_micros));
-        readings.push(Reading { at, used, periods: counter(periods), throttled });
+        readings.push(ScrapedCounters { at, used, periods: counter(periods), throttled });
     }
-    Source { labels, period_micros, readings }
+    UsageSeries { labels, period_micros, readings }
 }
 
-fn correct_times(readings: &[Reading], period_micros: f64) -> (Vec<Reading>, Timestamps) {
+fn correct_times(readings: &[ScrapedCounters], period_micros: f64) -> (Vec<ScrapedCounters>, Timestamps) {
     let origin = readings[0].at;
     let stamps: Vec<f64> = readings.iter().map(|reading| (reading.at - origin) as f64 / 1000.0).collect();
     let used: Vec<f64> = readings.iter().map(|reading| reading.used).collect();
@@ -211,12 +211,12 @@ fn correct_times(readings: &[Reading], period_micros: f64) -> (Vec<Reading>, Tim
     let Some(times) = read_times::estimate(&stamps, &used, active.as_deref()) else {
         return (readings.to_vec(), Timestamps::Original);
     };
-    let mut corrected: Vec<Reading> = Vec::new();
+    let mut corrected: Vec<ScrapedCounters> = Vec::new();
     for (reading, time) in readings.iter().zip(times) {
         let at = origin + (time * 1000.0).round() as i64;
         // Two scrapes can get the same reading.
         if corrected.last().is_none_or(|last| last.at < at) {
-            corrected.push(Reading { at, ..*reading });
+            corrected.push(ScrapedCounters { at, ..*reading });
         }
     }
     (corrected, if active.is_some() { Timestamps::CorrectedByPeriods } else { Timestamps::Smoothed })
@@ -225,15 +225,18 @@ fn correct_times(readings: &[Reading], period_micros: f64) -> (Vec<Reading>, Tim
 /// Adds a reading wherever use jumps between two samples. An interval at 60% between one at 20% and one at
 /// 100% becomes half of each. Left at 60%, it would lengthen a spike over a threshold of 50%, and shorten one
 /// over a threshold of 90%.
-fn with_edges(readings: &[Reading]) -> Vec<Reading> {
-    let rate = |from: &Reading, to: &Reading| (to.used - from.used) / (to.at - from.at) as f64;
+fn with_edges(readings: &[ScrapedCounters]) -> Vec<ScrapedCounters> {
+    let rate = |from: &ScrapedCounters, to: &ScrapedCounters| (to.used - from.used) / (to.at - from.at) as f64;
     let edges = readings.array_windows().filter_map(|[earlier, from, to, later]| {
         let (before, during, after) = (rate(earlier, from), rate(from, to), rate(to, later));
         let share_before = (after - during) / (after - before);
         let is_jump = before.max(after) > before.min(after) * JUMP && (0.0..1.0).contains(&share_before);
         let length =
             is_jump.then_some(((to.at - from.at) as f64 * share_before) as i64).filter(|length| *length > 0)?;
-        Some(Reading { used: (from.used + before * length as f64).min(to.used), ..from.towards(to, from.at + length) })
+        Some(ScrapedCounters {
+            used: (from.used + before * length as f64).min(to.used),
+            ..from.towards(to, from.at + length)
+        })
     });
     let mut all = Vec::from_iter(readings.iter().copied().chain(edges));
     all.sort_by_key(|reading| reading.at);

@@ -13,7 +13,7 @@ use crate::model::hold::Reason;
 use crate::model::pod::{Annotation, Pod, Uid};
 use crate::model::policy::{Policy, PolicyId};
 use crate::replay::episodes::{Episode, Episodes};
-use crate::replay::findings::{Finding, Findings, WorkloadName};
+use crate::replay::findings::{Findings, ReplayFinding, WorkloadName};
 use crate::replay::rehearsal::Rehearsal;
 use crate::replay::{HistoryEvent, StreamId};
 
@@ -41,7 +41,7 @@ impl Promise {
     /// `episodes` are those with `findings`.
     pub fn new(policy: &PolicyId, findings: &Findings, episodes: &[Episode]) -> Promise {
         let mut counted = HashSet::<Uid>::from_iter(findings.undiagnosed.iter().map(|hold| hold.uid.clone()));
-        let mut held = |is_wanted: fn(&Finding) -> bool| {
+        let mut held = |is_wanted: fn(&ReplayFinding) -> bool| {
             let holds = findings.first_holds(|hold| is_under(policy, hold) && is_wanted(hold));
             holds.into_iter().filter(|hold| counted.insert(hold.uid.clone())).count()
         };
@@ -58,11 +58,11 @@ impl Promise {
     }
 }
 
-fn count_under<'a>(policy: &PolicyId, findings: impl IntoIterator<Item = &'a Finding>) -> usize {
+fn count_under<'a>(policy: &PolicyId, findings: impl IntoIterator<Item = &'a ReplayFinding>) -> usize {
     findings.into_iter().filter(|finding| is_under(policy, finding)).count()
 }
 
-fn is_under(policy: &PolicyId, finding: &Finding) -> bool {
+fn is_under(policy: &PolicyId, finding: &ReplayFinding) -> bool {
     finding.policy == policy.name && policy.may_cover(&finding.namespace)
 }
 

@@ -9,7 +9,7 @@ use crate::api::diagnosis::{Diagnosis, Verdict};
 use crate::api::stack::StackEvidence;
 use crate::model::units::seconds;
 use crate::replay::episodes::{Episode, EpisodeEnd};
-use crate::replay::findings::Finding;
+use crate::replay::findings::ReplayFinding;
 
 /// askama escapes every value but the chart.
 #[derive(Template)]
@@ -40,7 +40,7 @@ use crate::replay::findings::Finding;
 pub struct Card<'a> {
     pub number: usize,
     /// The episode's main one.
-    pub finding: &'a Finding,
+    pub finding: &'a ReplayFinding,
     is_needless: bool,
     ended_by_itself: bool,
     location_heading: &'static str,
@@ -57,7 +57,7 @@ pub struct Card<'a> {
 }
 
 impl<'a> Card<'a> {
-    pub fn new(number: usize, episode: &'a Episode, finding: &'a Finding) -> Result<Card<'a>> {
+    pub fn new(number: usize, episode: &'a Episode, finding: &'a ReplayFinding) -> Result<Card<'a>> {
         let (diagnosis, ended_by_itself) = (finding.diagnosis(), episode.ending.is_by_itself());
         let other_holds = episode.findings.iter().filter(|other| !std::ptr::eq(*other, finding)).filter_map(|other| {
             let after = duration(other.evidence.duration_seconds as f64);
@@ -87,11 +87,11 @@ impl<'a> Card<'a> {
     }
 }
 
-fn hold(finding: &Finding) -> Option<String> {
+fn hold(finding: &ReplayFinding) -> Option<String> {
     Some(format!("held ({}): {}", reason(finding.shown_reason()?), finding.detail.as_ref()?))
 }
 
-fn causes(finding: &Finding) -> Vec<String> {
+fn causes(finding: &ReplayFinding) -> Vec<String> {
     // A hold under `onlyIfStuck` has the diagnosis as its detail.
     let diagnosis = finding.diagnosis().filter(|diagnosis| finding.detail.as_ref() != Some(&diagnosis.reason));
     let diagnosis = diagnosis.map(|it| format!("Diagnosis: {}, as {}", it.verdict.name(), it.reason));

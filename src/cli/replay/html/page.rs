@@ -8,15 +8,15 @@ use anyhow::Result;
 use askama::Template;
 
 use super::card::Card;
-use super::template::{MAX_WORKLOADS, Page, Table};
+use super::template::{HtmlPage, HtmlTable, MAX_WORKLOADS};
 use super::words::{duration, policy_title, sentence, text, time, title, verbatim_sentence};
 use crate::api::diagnosis::Verdict;
-use crate::cli::replay::report::Report;
+use crate::cli::replay::report::ReplayReport;
 use crate::cli::replay::sweep::Cell;
 use crate::model::pod::Pod;
 use crate::model::policy::Policy;
 use crate::model::units::seconds;
-use crate::replay::findings::{Finding, Findings};
+use crate::replay::findings::{Findings, ReplayFinding};
 use crate::text::{count, first_few};
 
 /// With the limits of the template, these keep the page under 5 MB.
@@ -25,19 +25,19 @@ const YAML_BYTES: usize = 300_000;
 /// So many fit a phone, and a sheet of paper.
 const DURATIONS_IN_A_TABLE: usize = 4;
 
-pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
-    let Report { findings, episodes, workloads, .. } = report;
+pub fn render(report: &ReplayReport, policies: &[Arc<Policy>]) -> Result<String> {
+    let ReplayReport { findings, episodes, workloads, .. } = report;
     let ended = episodes.iter().filter(|each| each.is_needless_reap()).map(|each| &each.pod.uid);
     let needless = BTreeSet::from_iter(ended.chain(findings.working_reaps().map(|reap| &reap.uid))).len();
     let most_reaps = workloads.first().map_or(0, |first| first.reaps).max(1);
     let reaped_in = Vec::from_iter(workloads.iter().filter(|each| each.reaps > 0).map(|each| title(&each.name)));
-    let pods = |findings: &[Finding]| BTreeSet::from_iter(findings.iter().map(|finding| finding.uid.clone()));
+    let pods = |findings: &[ReplayFinding]| BTreeSet::from_iter(findings.iter().map(|finding| finding.uid.clone()));
     let yaml = Vec::from_iter(report.suggestions.iter().map(|each| each.yaml.as_str())).join("---\n");
     let misses_many = report.pods_evaluated * 10 < report.pods_selected * 9;
     let cards = cards(report)?;
     let first_cards = BTreeMap::from_iter(cards.iter().rev().map(|card| (&card.finding.counted_under, card.number)));
     let (warnings, notes) = notes(report, misses_many);
-    let page = Page {
+    let page = HtmlPage {
         headline: headline(report, reaped_in.len(), misses_many),
         misses_many,
         warnings,
@@ -59,7 +59,7 @@ pub fn render(report: &Report, policies: &[Arc<Policy>]) -> Result<String> {
 }
 
 /// Those for the top of the page, and the others.
-fn notes(report: &Report, misses_many: bool) -> (Vec<String>, Vec<String>) {
+fn notes(report: &ReplayReport, misses_many: bool) -> (Vec<String>, Vec<String>) {
     let first = report.warnings.len() + if misses_many { report.not_evaluated.len() } else { 0 };
     let (mut top, mut others) = (Vec::new(), Vec::new());
     for (index, note) in report.notes.iter().enumerate() {
@@ -70,7 +70,7 @@ fn notes(report: &Report, misses_many: bool) -> (Vec<String>, Vec<String>) {
 }
 
 /// As in `3 stuck, 2 working`. Empty if the history gave no verdict.
-fn verdicts(reaps: &[Finding]) -> String {
+fn verdicts(reaps: &[ReplayFinding]) -> String {
     if reaps.iter().all(|reap| reap.verdict() == Verdict::Unknown) {
         return String::new();
     }
@@ -82,8 +82,9 @@ fn verdicts(reaps: &[Finding]) -> String {
     Vec::from_iter(all.into_iter().filter_map(share)).join(", ")
 }
 
-fn headline(report: &Report, workloads: usize, misses_many: bool) -> String {
-    let Report { pods_selected: selected, pods_evaluated: evaluated, pods_undiagnosed: undiagnosed, .. } = *report;
+fn headline(report: &ReplayReport, workloads: usize, misses_many: bool) -> String {
+    let ReplayReport { pods_selected: selected, pods_evaluated: evaluated, pods_undiagnosed: undiagnosed, .. } =
+        *report;
     let only = format!("{evaluated} of {selected} pods could be evaluated");
     let found = match (report.findings.reaps.len(), undiagnosed) {
         (reaps @ 1.., _) => {
@@ -105,7 +106,7 @@ fn headline(report: &Report, workloads: usize, misses_many: bool) -> String {
 }
 
 /// `cells` go row by row.
-fn sweep_tables(cells: &[Cell], columns: usize) -> Vec<Table> {
+fn sweep_tables(cells: &[Cell], columns: usize) -> Vec<HtmlTable> {
     let reaps = |cell: &Cell| match cell.undiagnosed {
         _ if cell.longer_than_history => "history too short".into(),
         0 => cell.reaps.to_string(),
@@ -117,7 +118,7 @@ fn sweep_tables(cells: &[Cell], columns: usize) -> Vec<Table> {
         let row = |row: &[Cell]| {
             [format!("{}%", row[0].threshold_percent)].into_iter().chain(row[shown.clone()].iter().map(reaps)).collect()
         };
-        Table {
+        HtmlTable {
             headings: ["Threshold".into()].into_iter().chain(durations).collect(),
             rows: cells.chunks(columns).map(row).collect(),
         }
@@ -149,14 +150,14 @@ fn scope(findings: &Findings, policies: &[Arc<Policy>]) -> String {
 
 /// Reaps get their charts first, then held pods that looked stuck, then the other holds. Within each of those, a workload
 /// gets one before any gets its second.
-fn cards(report: &Report) -> Result<Vec<Card<'_>>> {
+fn cards(report: &ReplayReport) -> Result<Vec<Card<'_>>> {
     let rows = BTreeMap::from_iter(report.workloads.iter().enumerate().map(|(row, each)| (&each.name, row)));
-    let class = |finding: &Finding| match (finding.reason, finding.verdict()) {
+    let class = |finding: &ReplayFinding| match (finding.reason, finding.verdict()) {
         (None, _) => 0,
         (_, Verdict::Stuck | Verdict::Suspect) => 1,
         _ => 2,
     };
-    let place = |finding: &Finding| (class(finding), rows.get(&finding.counted_under).copied());
+    let place = |finding: &ReplayFinding| (class(finding), rows.get(&finding.counted_under).copied());
     let mut all = Vec::from_iter(report.episodes.iter().filter_map(|episode| Some((episode, episode.main_finding()?))));
     all.sort_by_key(|(episode, finding)| (place(finding), Reverse(episode.length), finding.time, &finding.uid));
     let groups = all.chunk_by(|(_, a), (_, b)| place(a) == place(b));

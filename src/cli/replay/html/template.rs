@@ -4,7 +4,7 @@ use askama::Template;
 
 use super::card::Card;
 use super::words::{duration, policy_title, reason, sentence, text};
-use crate::cli::replay::report::Report;
+use crate::cli::replay::report::ReplayReport;
 use crate::replay::workloads::WorkloadSummary;
 
 const STYLE: &str = include_str!("style.css");
@@ -138,8 +138,8 @@ fn longest(row: &WorkloadSummary) -> String {
 </html>
 "##
 )]
-pub struct Page<'a> {
-    pub report: &'a Report,
+pub struct HtmlPage<'a> {
+    pub report: &'a ReplayReport,
     pub headline: String,
     /// Whether over a tenth of the selected pods could not be evaluated.
     pub misses_many: bool,
@@ -162,12 +162,12 @@ pub struct Page<'a> {
     /// Each with the number of its first card.
     pub rows: Vec<(&'a WorkloadSummary, Option<usize>)>,
     pub cards: Vec<Card<'a>>,
-    pub sweep: Vec<Table>,
+    pub sweep: Vec<HtmlTable>,
     /// Whether some cell of the sweep has two numbers.
     pub has_ranges: bool,
 }
 
-pub struct Table {
+pub struct HtmlTable {
     pub headings: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }

@@ -2,7 +2,7 @@
 
 use crate::api::spec::{Action, Spare};
 use crate::model::pod::Pod;
-use crate::replay::prometheus::selection::Selection;
+use crate::replay::prometheus::selection::PolicySelection;
 
 /// Use is near a threshold from this share of it on. The rule allows 4%, and a kernel tick. A sample that is dated by its
 /// scrape can be 20 s old, so two that are dated 80 s apart may hold only 60 s of use, which reads as 75%.
@@ -25,7 +25,7 @@ pub struct Needs {
 
 impl Needs {
     /// `swept` is the lowest `thresholdPercent` that a sweep tries.
-    pub fn new(selections: &[Selection], namespace: &str, swept: Option<i64>) -> Needs {
+    pub fn new(selections: &[PolicySelection], namespace: &str, swept: Option<i64>) -> Needs {
         let mut needs = Needs {
             near_share: f64::MAX,
             near_cores: f64::MAX,
@@ -35,7 +35,9 @@ impl Needs {
             stretch: 0,
             grace: 0,
         };
-        for Selection { policy, .. } in selections.iter().filter(|selection| selection.namespaces.contains(namespace)) {
+        for PolicySelection { policy, .. } in
+            selections.iter().filter(|selection| selection.namespaces.contains(namespace))
+        {
             let spec = &policy.spec;
             let percents = spec.containers.iter().filter_map(|container| container.threshold_percent);
             let lowest = percents.map(|percent| percent.0).chain(swept).fold(spec.threshold_percent.0, i64::min);

@@ -5,9 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::needs::Needs;
 use super::summary::{HOUR, Summary};
-use crate::replay::prometheus::client::{Sample, Series};
+use crate::replay::prometheus::client::{QuerySample, QuerySeries};
 use crate::replay::prometheus::owner;
-use crate::replay::prometheus::selection::Selection;
+use crate::replay::prometheus::selection::PolicySelection;
 use crate::replay::prometheus::store::{KEEP_MILLIS, PodName, label};
 use crate::replay::prometheus::track::DEFAULT_PERIOD_MICROS;
 
@@ -102,7 +102,13 @@ impl Outline {
     }
 
     /// Takes all of the pod's summaries for some hours that follow those it has.
-    pub fn extend(&mut self, name: &PodName, summaries: &[(Summary, Series)], selections: &[Selection], needs: &Needs) {
+    pub fn extend(
+        &mut self,
+        name: &PodName,
+        summaries: &[(Summary, QuerySeries)],
+        selections: &[PolicySelection],
+        needs: &Needs,
+    ) {
         let mut hours: BTreeMap<i64, PodFigures> = BTreeMap::new();
         let nearby = Vec::from_iter(selections.iter().filter(|selection| selection.namespaces.contains(&name.0)));
         let mut test = |labels| {
@@ -112,7 +118,7 @@ impl Outline {
         };
         let is_tested_by_name = !test(None).contains(&None);
         let mut owners = Vec::from_iter(owner::from_name(&name.1).map(|owner| (owner.kind, owner.name)));
-        for (summary, Series { metric: labels, values, value }) in summaries {
+        for (summary, QuerySeries { metric: labels, values, value }) in summaries {
             let mut identity = DefaultHasher::new();
             let container = label(labels, "container");
             let mut is_tested = is_tested_by_name;
@@ -126,7 +132,7 @@ impl Outline {
                 _ => (container, label(labels, "id"), label(labels, "name")).hash(&mut identity),
             }
             (summary, label(labels, "uid")).hash(&mut identity);
-            for Sample((at, figure)) in values.iter().chain(value) {
+            for QuerySample((at, figure)) in values.iter().chain(value) {
                 let hour = hours.entry((at - 1).div_euclid(HOUR) * HOUR).or_default();
                 hour.add(*summary, container, *figure);
                 hour.is_tested |= is_tested;

@@ -17,7 +17,7 @@ const CHECKS_IN_AN_HOUR: usize = 250;
 /// Hours without gaps can differ by this many samples.
 const SAMPLE_SLACK: u32 = 2;
 
-type Pod<'a> = (&'a PodName, &'a Outline, &'a Needs);
+type OutlinedPod<'a> = (&'a PodName, &'a Outline, &'a Needs);
 
 #[derive(Default)]
 struct Planner<'a> {
@@ -44,7 +44,7 @@ pub fn choose(outlines: &BTreeMap<PodName, Outline>, needs: &BTreeMap<&str, Need
     planner.add_best_sampled(&all);
     // The replay has to see a pod that no selector could be tested on, to warn of it.
     let checked = all.iter().filter(|(_, outline, _)| outline.is_selected || outline.has_untested_hour);
-    let (hot, calm): (Vec<Pod>, Vec<Pod>) = checked.partition(|(_, outline, _)| outline.is_ever_hot());
+    let (hot, calm): (Vec<OutlinedPod>, Vec<OutlinedPod>) = checked.partition(|(_, outline, _)| outline.is_ever_hot());
     hot.into_iter().for_each(|pod| planner.add_spot_checks(pod));
     let deciding = planner.plan();
     calm.into_iter().for_each(|pod| planner.add_spot_checks(pod));
@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
 
     /// Where the guards count a hot pod's fellow replicas, those are replayed with it. They always do for a workload's
     /// second reap, which waits for as many Ready replicas as there were at the first.
-    fn add_hot_workloads(&mut self, pods: &[Pod<'a>]) {
+    fn add_hot_workloads(&mut self, pods: &[OutlinedPod<'a>]) {
         let mut workloads: BTreeMap<(&str, &str), (Times, bool)> = BTreeMap::new();
         for (name, outline, needs) in pods {
             let hot = hot_times(outline, needs);
@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
 
     /// A spot check replays a pod for one window, as only its samples show whether it can be evaluated. It gets one
     /// whenever its series change.
-    fn add_spot_checks(&mut self, (name, outline, needs): Pod<'a>) {
+    fn add_spot_checks(&mut self, (name, outline, needs): OutlinedPod<'a>) {
         let length = needs.window + needs.grace + MARGIN;
         // The backoff for a kill loop goes by when a pod was first seen.
         let is_ever_hot = outline.is_ever_hot();
@@ -144,7 +144,7 @@ impl<'a> Planner<'a> {
     }
 
     /// A cluster-wide policy's hourly budget goes by whether it has met several namespaces.
-    fn add_first_of_each_namespace(&mut self, pods: &[Pod<'a>]) {
+    fn add_first_of_each_namespace(&mut self, pods: &[OutlinedPod<'a>]) {
         for namespace in pods.chunk_by(|(a, ..), (b, ..)| a.0 == b.0) {
             let firsts = namespace.iter().filter_map(|(name, outline, _)| {
                 outline
@@ -158,7 +158,7 @@ impl<'a> Planner<'a> {
     }
 
     /// One pod for each hour shows where the history begins and ends, and which gaps it has.
-    fn add_best_sampled(&mut self, pods: &[Pod<'a>]) {
+    fn add_best_sampled(&mut self, pods: &[OutlinedPod<'a>]) {
         let mut best = BTreeMap::new();
         for (name, outline, _) in pods {
             for hour in outline.hours.iter().filter(|hour| hour.samples > 0) {

@@ -10,10 +10,10 @@ use super::plan::Plan;
 use super::planner::{self, Chosen};
 use super::summary::{HOUR, Summary};
 use crate::remediate::ApiError;
-use crate::replay::prometheus::client::Series;
+use crate::replay::prometheus::client::QuerySeries;
 use crate::replay::prometheus::queries::{NAMESPACES_IN_A_QUERY, Queries, pod_label, use_plain_names};
-use crate::replay::prometheus::selection::Selection;
-use crate::replay::prometheus::span::Span;
+use crate::replay::prometheus::selection::PolicySelection;
+use crate::replay::prometheus::span::QuerySpan;
 use crate::replay::prometheus::store::{PodName, label};
 
 /// Prometheus holds 360 points for each container and hour of a query, and by default allows 50 million. A query covers
@@ -23,7 +23,7 @@ const LONGEST_QUERY: i64 = 24 * HOUR;
 /// Prometheus uses one core for a query, and has other work too.
 const QUERIES_AT_ONCE: usize = 2;
 
-type Summaries = BTreeMap<PodName, Vec<(Summary, Series)>>;
+type Summaries = BTreeMap<PodName, Vec<(Summary, QuerySeries)>>;
 
 struct Scan<'a> {
     queries: &'a Queries,
@@ -35,20 +35,22 @@ struct Scan<'a> {
 /// `swept` is the lowest `thresholdPercent` that a sweep tries. `progress` is called with the share that is done.
 pub async fn search(
     queries: &Queries,
-    selections: &[Selection],
+    selections: &[PolicySelection],
     namespaces: &[&str],
     swept: Option<i64>,
     mut progress: impl FnMut(f64),
 ) -> Result<Plan, ApiError> {
     let needs = BTreeMap::from_iter(namespaces.iter().map(|name| (*name, Needs::new(selections, name, swept))));
-    let summaries =
-        Summary::all(needs.values().any(|needs| needs.counts_requests), selections.iter().any(Selection::needs_labels));
+    let summaries = Summary::all(
+        needs.values().any(|needs| needs.counts_requests),
+        selections.iter().any(PolicySelection::needs_labels),
+    );
     let mut scan = Scan { queries, summaries, pod_labels: BTreeSet::new(), has_limits: false };
     let mut outlines: BTreeMap<PodName, Outline> = BTreeMap::new();
     let (start, end) = (queries.range.0 / HOUR * HOUR, queries.range.1);
     let groups = namespaces.chunks(NAMESPACES_IN_A_QUERY);
     for (done, group) in groups.clone().enumerate() {
-        let (mut from, mut span) = (start, Span::new(HOUR, HOUR, LONGEST_QUERY));
+        let (mut from, mut span) = (start, QuerySpan::new(HOUR, HOUR, LONGEST_QUERY));
         while from < end {
             let whole_hours = span.length().min(end - from) / HOUR * HOUR;
             let to = if whole_hours > 0 { from + whole_hours } else { end };
