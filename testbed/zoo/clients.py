@@ -68,14 +68,19 @@ def once(path: str, patience: float = 1, resets: bool = False) -> Client:
     return ask
 
 
+async def keep_conversing(target: Target, paths: Iterable[str], patience: float, pause: float) -> None:
+    """Reconnects after each failure, and goes on with the next of `paths`."""
+    while True:
+        with contextlib.suppress(*FAILURES):
+            await converse(target, paths, patience, pause)
+        await asyncio.sleep(pause)
+
+
 def keep_alive(path: str, count: int, pause: float, patience: float = 2) -> Client:
     """Each of `count` clients waits for its answer, pauses, and asks again. It reconnects after giving up."""
 
     async def one(target: Target) -> None:
-        while True:
-            with contextlib.suppress(*FAILURES):
-                await converse(target, itertools.repeat(path), patience, pause)
-            await asyncio.sleep(pause)
+        await keep_conversing(target, itertools.repeat(path), patience, pause)
 
     return together(*[one] * count)
 
@@ -101,10 +106,7 @@ def turns_to(seconds: float, path: str) -> Client:
     async def ask(target: Target) -> None:
         due = time.monotonic() + seconds
         paths = ("/" if time.monotonic() < due else path for _ in itertools.count())
-        while True:
-            with contextlib.suppress(*FAILURES):
-                await converse(target, paths, 30, 0.1)
-            await asyncio.sleep(0.1)
+        await keep_conversing(target, paths, 30, 0.1)
 
     return ask
 
