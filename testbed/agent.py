@@ -23,6 +23,10 @@ def fetch(url: str, headers: dict[str, str] | None = None) -> tuple[int, bytes]:
         return refusal.code, refusal.read()
 
 
+def metrics_of(url: str) -> str:
+    return fetch(f"{url}/metrics")[1].decode()
+
+
 def series(page: str, name: str, **labels: str) -> list[tuple[dict[str, str], float]]:
     """Those of this name that have at least these labels."""
     lines = ((dict(re.findall(r'(\w+)="([^"]*)"', text)), float(value))
@@ -71,7 +75,7 @@ class Agent:
         return fetch(f"{self.url}/readyz")[0] == 200
 
     def series(self, name: str, **labels: str) -> list[tuple[dict[str, str], float]]:
-        return series(fetch(f"{self.url}/metrics")[1].decode(), name, **labels)
+        return series(metrics_of(self.url), name, **labels)
 
     def total(self, name: str, **labels: str) -> float:
         return sum(value for _, value in self.series(name, **labels))

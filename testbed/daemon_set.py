@@ -1,7 +1,7 @@
 """The one pod of the installed DaemonSet."""
 
-from . import api
-from .agent import fetch
+from . import Json, api
+from .agent import metrics_of
 
 HOME = "cpu-reaper"
 
@@ -15,9 +15,14 @@ def inspector_pid() -> int:
     return int(api.run("pgrep", "--oldest", "--full", "^/cpu-reaper-inspector serve"))
 
 
+def url_of(pod: Json) -> str:
+    return f"http://{pod['status']['podIP']}:9479"
+
+
 def agent_url() -> str:
-    return f"http://{api.items('pods', HOME)[0]['status']['podIP']}:9479"
+    """Does not wait for the pod to be Ready."""
+    return url_of(api.items("pods", HOME)[0])
 
 
 def page() -> str:
-    return fetch(f"{agent_url()}/metrics")[1].decode()
+    return metrics_of(agent_url())

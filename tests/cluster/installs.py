@@ -6,9 +6,9 @@ import yaml
 from support import refusal, running
 
 from testbed import ROOT, api, until
-from testbed.agent import fetch, series
+from testbed.agent import metrics_of, series
+from testbed.daemon_set import HOME, url_of
 
-HOME = "cpu-reaper"
 LABEL = "app.kubernetes.io/name=cpu-reaper"
 MANIFESTS = ROOT / "manifests"
 KEEP = "reaper.cpu.limit.check/keep"
@@ -77,12 +77,12 @@ def agent_pod():
     return running(HOME, LABEL)[0]
 
 
-def agent_url():
-    return f"http://{agent_pod()['status']['podIP']}:9479"
+def metrics_page():
+    return metrics_of(url_of(agent_pod()))
 
 
 def scraped(name, **labels):
-    return series(fetch(f"{agent_url()}/metrics")[1].decode(), name, **labels)
+    return series(metrics_page(), name, **labels)
 
 
 def held(reason):

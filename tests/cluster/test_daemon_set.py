@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from installs import HOME, LABEL, agent_pod, agent_url, held
+from installs import HOME, LABEL, agent_pod, held
 from support import cli_json, is_alive, kubeconfig, refusal, running
 
 from testbed import AGENT, IMAGES, NODE, api, until
+from testbed.daemon_set import url_of
 from testbed.objects import BUSY, container, controller, pod, policy
 
 pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("daemon_set")]
@@ -144,13 +145,13 @@ def test_a_pod_can_scrape_the_agent_but_not_read_its_state_or_record(namespace):
     running(namespace, "")
 
     def status(path):
-        script = f"wget -qS -O/dev/null '{agent_url()}{path}' 2>&1; true"
+        script = f"wget -qS -O/dev/null '{url_of(agent_pod())}{path}' 2>&1; true"
         return api.kubectl("-n", namespace, "exec", "neighbour", "--", "sh", "-c", script).split()[1]
 
     assert [status(path) for path in ("/metrics", "/healthz", "/readyz")] == ["200"] * 3
     assert [status(path) for path in ("/v1/state", "/v1/record?seconds=1")] == ["403"] * 2
     with pytest.raises(RuntimeError, match="only on loopback"):
-        cli_json("top", "--url", agent_url())
+        cli_json("top", "--url", url_of(agent_pod()))
     with pytest.raises(RuntimeError, match="cpu-reaper-inspect"):
         cli_json("top", "-A", "--as", "nobody")
     assert "neighbour" in str(cli_json("top", "-n", namespace, "--as", "somebody", "--as-group", "system:masters"))

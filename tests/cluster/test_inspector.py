@@ -6,11 +6,11 @@ import signal
 from pathlib import Path
 
 import pytest
-from installs import HOME, agent_pod, agent_url
+from installs import HOME, agent_pod, metrics_page
 from support import cli, events, running
 
 from testbed import api, until
-from testbed.agent import fetch, series
+from testbed.agent import series
 from testbed.objects import BUSY, container, controller, pod, policy
 from testbed.zoo import programs
 from testbed.zoo.clients import after, keep_alive, once, together, while_asked
@@ -60,7 +60,7 @@ def test_loops_are_reaped_with_their_line_and_computations_are_not(inspected, na
     report = until("a report", lambda: cli("explain", "deploy/python", "-n", namespace).partition("in parse (")[2])
     assert "Stack:     parse (hot.py:2" in report and "<module> (hot.py:" in report
     assert "main.watch (hot.go:23)" in api.kubectl("get", "crr", "-n", namespace, "-o", "wide")
-    page = fetch(f"{agent_url()}/metrics")[1].decode()
+    page = metrics_page()
     assert series(page, "cpu_reaper_reap_timestamp_seconds", sign="repeats", location="main.watch (hot.go:23)")
     (counting,) = running(namespace, "app=counting", 1)
     assert "It runs in count (hot.py:" in cli("explain", counting["metadata"]["name"], "-n", namespace)

@@ -9,12 +9,11 @@ import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
-from installs import HOME, MANIFESTS, agent_url
+from installs import HOME, MANIFESTS, metrics_page
 from prometheus import Prometheus
 from support import cli_json, events, running
 
 from testbed import ADDRESS, AGENT, KUBECONFIG, NODE, ROOT, api, until
-from testbed.agent import fetch
 from testbed.node import PKI
 from testbed.objects import BUSY, apps, container, pod, policy, spike
 
@@ -93,7 +92,7 @@ def prometheus(daemon_set, tmp_path_factory):
 
 
 def test_the_exposition_is_clean_and_documented(prometheus):
-    page = fetch(f"{agent_url()}/metrics")[1].decode()
+    page = metrics_page()
     api.run("promtool", "check", "metrics", stdin=page)
     served = set(re.findall(r"^# TYPE (\w+)", page, re.MULTILINE))
     assert served == set(re.findall(r"`((?:cpu_reaper|process)_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))

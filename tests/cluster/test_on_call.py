@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from installs import agent_url
+from installs import metrics_page
 from support import cli, events, running
 
 from testbed import api, until
-from testbed.agent import fetch, series
+from testbed.agent import series
 from testbed.objects import container, controller, pod, policy
 from testbed.zoo import programs
 from testbed.zoo.clients import after, keep_alive, once, together, while_asked
@@ -66,7 +66,7 @@ def test_one_command_says_what_to_do_for_a_stuck_pod_a_suspect_a_restart_and_a_b
         return together(USUAL, after(35, asked[target.pod.split("-")[0]]))(target)
 
     while_asked(pods.values(), {8080: clients}, watch)
-    page = fetch(f"{agent_url()}/metrics")[1].decode()
+    page = metrics_page()
     assert len(series(page, "cpu_reaper_reap_timestamp_seconds")) == 1
     assert series(page, "cpu_reaper_reap_timestamp_seconds", workload="Deployment/stuck", dry_run="false")
     assert series(page, "cpu_reaper_suspect_held", workload="Deployment/solver", policy="enforced") == [1]
