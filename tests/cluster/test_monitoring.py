@@ -95,7 +95,8 @@ def test_the_exposition_is_clean_and_documented(prometheus):
     page = metrics_page()
     api.run("promtool", "check", "metrics", stdin=page)
     served = set(re.findall(r"^# TYPE (\w+)", page, re.MULTILINE))
-    assert served == set(re.findall(r"`((?:cpu_reaper|process)_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
+    assert served == set(re.findall(r"`((?:cpu_reaper|process)_\w+)`", manual))
     for user in "dashboards/alerts.yaml", "dashboards/cpu-reaper-fleet.json", "dashboards/cpu-reaper-pod.json":
         assert set(re.findall(r"cpu_reaper_\w+", (ROOT / user).read_text())) <= served
 
