@@ -1,4 +1,4 @@
-//! Asks the inspector about a hot pod. Whatever goes wrong with that, the agent goes on as it would without one.
+//! Asks the inspector about a hot pod. Whatever goes wrong, the agent goes on as if there were no inspector.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -15,11 +15,12 @@ use crate::model::observation::Observation;
 use crate::model::pod::Pod;
 use crate::telemetry::InspectorHealth;
 
-/// It answers from what it already knows.
+/// The timeout can be short, because the inspector answers from what it already knows.
 const PATIENCE: Duration = Duration::from_millis(500);
-/// After a failure it is left alone for this long, so that one that hangs does not delay every pod's observation.
+/// After a failure the inspector is not asked for this long, so that a hung inspector does not delay every pod's
+/// observation.
 const PAUSE: Duration = Duration::from_secs(4);
-/// It is asked for its status this often, so that its failure shows before a pod turns hot.
+/// The inspector is asked for its status this often, so that a failure shows before a pod turns hot.
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Inspector {

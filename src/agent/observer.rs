@@ -23,7 +23,7 @@ use crate::telemetry::InspectorHealth;
 /// An observation carries the time of its sample. One that is made much later would misdate what it saw.
 const MAX_DELAY: Nanos = 3 * SECOND;
 
-/// It goes to the reading thread, and comes back filled in.
+/// A request goes to the thread that reads `/proc`, and comes back with its observation filled in.
 struct ReadRequest {
     pod: Arc<Pod>,
     reader: Box<PodReader>,
@@ -179,7 +179,7 @@ fn serve(
     }
 }
 
-/// That of the hottest thread's container.
+/// Adds the page cache of the hottest thread's container to the observation.
 fn add_page_cache(memory_files: &[Option<PathBuf>], observation: &mut Observation) {
     let Some(container) = observation.threads.first().and_then(|it| Some(it.details.as_ref()?.container)) else {
         return;

@@ -124,7 +124,7 @@ struct SampleLoop {
 impl SampleLoop {
     fn run(&mut self, inbox: &mpsc::Receiver<Message>) {
         let mut due = clock::mono() + self.interval.min(Duration::from_millis(100));
-        // A message taken this close to a sample could delay it, so it waits until after.
+        // Handling a message this close to a sample could delay the sample, so the message waits until afterwards.
         let quiet_time = (self.interval / 10).min(Duration::from_millis(50));
         loop {
             let mut taken = None;
@@ -217,7 +217,8 @@ impl SampleLoop {
             tracker.plan_next_read(interval);
             candidates.extend(tracker.candidates());
         };
-        // The search comes second, so that it delays no pod that does not need it.
+        // The search for missing cgroups comes after the reads, so that it does not delay the pods whose cgroups are
+        // known.
         for entry in &mut self.detector.entries {
             match entry {
                 _ if !recording && !is_round && entry.tracker.spacing.leave_unread() => {}

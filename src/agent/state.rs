@@ -32,7 +32,7 @@ pub struct AgentState {
 }
 
 impl AgentState {
-    /// Changes from the feed's `sources` go to the sampler, and those of pods in a swap to the queue too.
+    /// Changes from the feed's `sources` go to the sampler. Changes to pods in a swap also go to the queue.
     pub(super) fn new(info: AgentInfo, sampler: Sampler, sources: &[&'static str]) -> AgentState {
         let queue = Rc::new(RefCell::new(RemediationQueue::new(info.dry_run, info.interval)));
         let queue_changed = Rc::new(Notify::new());

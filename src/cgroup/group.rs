@@ -32,7 +32,7 @@ pub enum Attention {
     Seldom(u16),
     /// A replay may judge it by any threshold, so no counter may lag.
     Recorded,
-    /// It is over a threshold.
+    /// The cgroup is over a threshold.
     Hot,
 }
 
@@ -133,8 +133,9 @@ impl Group {
         }
     }
 
-    /// On v1 the throttling is in a second file. Only a cgroup that has a quota, and ran, can have been throttled. One
-    /// that used a small part of a single period's quota hardly can, so its counters may lag until someone looks.
+    /// On v1 the throttling counters are in a second file. A cgroup can have been throttled only if it has a quota and
+    /// has run. Throttling is also unlikely if the cgroup used a small part of one period's quota, so its counters may
+    /// then lag until they are asked for.
     fn throttling_is_due(&mut self, last: &Counters, used_nanos: u64, attention: Attention) -> bool {
         let Some(quota) = last.quota.filter(|_| used_nanos != last.used_nanos) else { return false };
         self.light_samples = self.light_samples.saturating_add(attention.samples());

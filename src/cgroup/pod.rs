@@ -12,19 +12,19 @@ use crate::model::units::Cpu;
 
 #[derive(Debug, Default)]
 enum CgroupState {
-    /// Nothing runs, or it has no id to look for.
+    /// The container is not running, or has no id to search for.
     #[default]
     Unwanted,
     Missing,
     Found(Box<Group>),
-    /// It was found once and then removed, so the pod's total must not be used in its place.
+    /// The cgroup was found once and then removed, so the pod's total must not be used in its place.
     Lost,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct CgroupSlot {
     state: CgroupState,
-    /// Where crun gives a container two cgroups, one inside the other: the one that is not being read.
+    /// crun can give a container two cgroups, one inside the other. This is the cgroup that is not being read.
     other: Option<Box<Group>>,
     /// The pod's UID or the container's id.
     pub(super) id: Option<Box<str>>,

@@ -18,7 +18,7 @@ use crate::model::reading::Quota;
 const CALM_EVERY: u16 = 60;
 /// The same for a cgroup that is being throttled, which may mean that its quota was lowered.
 const THROTTLED_EVERY: u16 = 5;
-/// The same for an idle one. Once it wakes, a read that would have been due for a calm one comes at once.
+/// The same for an idle cgroup. When it wakes, its quota is read at once if a calm cgroup's read would be due by then.
 const IDLE_EVERY: u16 = 600;
 /// The least quota that the kernel takes. A cgroup that uses less in a sample is not held back by one.
 const LEAST_QUOTA_NANOS: u64 = 1_000_000;
@@ -28,7 +28,7 @@ static STAGGER: AtomicU16 = AtomicU16::new(0);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum CpuLevel {
-    /// It used too little for any quota to matter.
+    /// The cgroup used too little CPU for any quota to matter.
     Idle,
     Calm,
     Throttled,
@@ -37,7 +37,7 @@ pub enum CpuLevel {
 }
 
 impl CpuLevel {
-    /// That of a cgroup that is neither hot nor throttled, and used this much in so many samples.
+    /// The level of a cgroup that is neither hot nor throttled, and that used `nanos` of CPU time in `samples` samples.
     pub fn of_use(nanos: u64, samples: u16) -> CpuLevel {
         if nanos < LEAST_QUOTA_NANOS * u64::from(samples) { CpuLevel::Idle } else { CpuLevel::Calm }
     }
@@ -47,7 +47,7 @@ impl CpuLevel {
 #[derive(Debug, Default)]
 pub struct CachedQuota {
     value: Option<Quota>,
-    /// Samples since it was read. None means that it must be read now.
+    /// The number of samples since the quota was read. None means that the quota must be read now.
     age: Option<u16>,
 }
 

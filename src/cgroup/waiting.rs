@@ -12,7 +12,7 @@ const SHARE_TO_BEGIN: f64 = 0.3;
 
 #[derive(Debug, Default)]
 pub struct Waiting {
-    /// When it was last looked at, with its use and its wait then.
+    /// When the cgroup was last checked, with its CPU time and its wait at that time.
     last: (MonoNanos, Nanos, Option<Nanos>),
     last_read: MonoNanos,
     state: WaitLevel,
@@ -22,9 +22,9 @@ pub struct Waiting {
 enum WaitLevel {
     #[default]
     WaitsLittle,
-    /// It was idle and has no total to compare with, so it is looked at in the next read too.
+    /// The cgroup was idle and there is no earlier total to compare with, so its wait is read in the next sample too.
     JustWoke,
-    /// It is looked at in every read.
+    /// The cgroup's wait is read whenever its use is read.
     WaitsMuch,
 }
 

@@ -163,7 +163,7 @@ impl<'a> Readings<'a> {
     }
 }
 
-/// The running containers that the policy does not ignore: all of them, or only the one.
+/// The running containers that the policy does not ignore. With `only`, that container alone.
 fn members<'a>(
     pod: &'a Pod,
     readings: Readings,
@@ -243,7 +243,8 @@ impl Basis {
         Ok(basis)
     }
 
-    /// A basis of `cpu` for all that is not ignored, whatever its limits and requests. It is hot at 100%.
+    /// A basis of `cpu` for the containers that are not ignored, whatever their limits and requests. Use is hot from
+    /// 100% of `cpu`.
     pub fn fixed(
         cpu: Cpu,
         pod: &Pod,
@@ -325,7 +326,8 @@ impl Basis {
         if let Some(overhead) = pod.overhead.filter(|_| !in_basis) {
             self.rebase(Cpu(self.cpu.0.saturating_add(overhead.0)));
         }
-        // The pod's quota is the basis only if rounding explains it; an init container can inflate it.
+        // The pod's quota becomes the basis only if it differs from the containers' sum by no more than rounding. An
+        // init container can make the quota much larger.
         let rounded = self.cpu.0..self.cpu.0.saturating_add(QUOTA_STEP.0 * self.containers.len() as u64);
         if let Some(quota) = quota.filter(|quota| rounded.contains(&quota.cpu().0)) {
             self.rebase(quota.cpu());

@@ -9,7 +9,7 @@ const UNKNOWN: u16 = u16::MAX;
 pub struct Plot {
     /// Percent of the basis, oldest first. The last may still be filling.
     columns: [u16; COLUMNS],
-    /// The last column's nanoseconds, and the CPU used in those of them that were measured.
+    /// The last column's length, and the CPU time used in the part of that column that was measured.
     length: Nanos,
     measured: Nanos,
     used: Nanos,

@@ -4,9 +4,9 @@ use crate::model::candidate::{Candidate, HotPeriodEnding};
 use crate::model::pod::Pod;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 
-/// A pod has calmed down once it has used less than half as much for this long.
+/// A pod has calmed down once it has used less than half of its hot CPU use for this long.
 const CALM_FOR: Nanos = 10 * SECOND;
-/// A hot period that has ended is a candidate for this many samples, as the queue can miss one.
+/// A hot period that has ended stays a candidate for this many samples, because the queue can miss a sample.
 pub(super) const SAMPLES_SHOWN: u8 = 5;
 
 /// The longest time for which a pod was stuck, or else a suspect, since it was last calm.
@@ -19,7 +19,7 @@ pub(super) struct StuckEpisode {
 }
 
 impl StuckEpisode {
-    /// A pod can be stuck several times before it calms down. The longest counts, which may be the `earlier` one.
+    /// A pod can be stuck several times before it calms down. The longest episode is kept, which may be `earlier`.
     pub fn new(candidate: Candidate, earlier: Option<StuckEpisode>, cores: f64, now: MonoNanos) -> StuckEpisode {
         let rank = |candidate: &Candidate| (candidate.is_stuck(), candidate.stuck_for());
         let earlier = earlier.filter(|it| it.samples_shown == 0 && rank(&it.candidate) > rank(&candidate));

@@ -29,11 +29,12 @@ pub struct Totals {
     pub used_nanos: Option<Nanos>,
     /// Time in which some task waited for a CPU.
     pub pressure_micros: Option<u64>,
-    /// The share of about the last 10 s in which one did, in percent.
+    /// The share of about the last 10 s in which some task waited for a CPU, in percent.
     pub pressure_percent: Option<f64>,
 }
 
-/// How much each cgroup's counters grew in a pod's last sample, or since then if later ones did not read it.
+/// How much each cgroup's counters grew in a pod's last sample. If later samples left the pod unread, this is the
+/// growth since that sample.
 struct Growth {
     deltas: Vec<Option<CounterDelta>>,
     length: Nanos,
@@ -96,7 +97,7 @@ pub struct PodReport {
     pub utilization: Result<Utilization, Unknown>,
     /// The use in the last sample, where it was measured and there is nothing to compare it with.
     pub cores: Option<f64>,
-    /// Whether `/proc` showed it when that was last tried.
+    /// Whether the pod could be read in `/proc` at the last attempt.
     pub is_readable: Option<bool>,
     pub stack: Option<StackEvidence>,
     pub recent_load: Option<Load>,
@@ -129,7 +130,7 @@ pub struct PolicyReport {
 }
 
 impl PodReport {
-    /// That under the policy with the shortest `forSeconds`, if several find it hot.
+    /// The pod's diagnosis. If several policies find the pod hot, the policy with the shortest `forSeconds` gives it.
     pub fn diagnosis(&self) -> Option<&Diagnosis> {
         let diagnosed = self.policies.iter().filter(|policy| policy.diagnosis.is_some());
         diagnosed.min_by(|a, b| a.for_seconds.total_cmp(&b.for_seconds))?.diagnosis.as_ref()
@@ -178,7 +179,7 @@ impl PolicyReport {
             None => Utilization::new(&window.basis, growth),
         };
         let percent = |window: &UsageWindow| window.basis.as_ref().map(Basis::threshold_percent).ok();
-        // While none is over its threshold, the one that is nearest to it is shown.
+        // While no window is over its threshold, the window that comes nearest is shown.
         let nearness = |window: &&UsageWindow| match utilization(window) {
             Ok(utilization) => {
                 3 + (utilization.ratio().unwrap_or(0.0) / percent(window).unwrap_or(100.0) * 1e12).min(1e18) as u64

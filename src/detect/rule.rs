@@ -1,8 +1,8 @@
 //! The rule: has use been at or over the threshold for the whole of the last `forSeconds`?
 //!
-//! A *stretch* is any `checkIntervalSeconds` of consecutive samples. A window violates only if it starts
-//! with a hot sample and every stretch in it is hot. So only the *streak* matters: the samples since
-//! the first hot one after the latest stretch that was not hot. The samples themselves are in a [`CounterSeries`].
+//! A *check interval* is any `checkIntervalSeconds` of consecutive samples. A window violates only if it starts with a
+//! hot sample and every check interval in it is hot. So only the *streak* matters. The streak begins at the first hot
+//! sample after the latest check interval that was not hot. The samples themselves are in a [`CounterSeries`].
 
 pub use crate::detect::series::JITTER;
 use crate::detect::series::{CounterSeries, CounterTotals, Usage};
@@ -27,7 +27,7 @@ impl Threshold {
         delta.used.saturating_add(if self.counts_starvation { delta.starved } else { 0 })
     }
 
-    /// The use with its credit, and the use that would be hot, in one unit.
+    /// The CPU use with its credit added, and the least use that would be hot. Both are in the same unit.
     fn used_and_needed(&self, Usage { length, delta }: &Usage, credit: u64) -> (u128, u128) {
         let (used, rate) = match delta.throttled {
             0 => (self.counted(delta), self.unthrottled),
@@ -57,8 +57,8 @@ impl Threshold {
         self.reached(usage, self.credit.min(usage.delta.used))
     }
 
-    /// How many nanoseconds of a burst's first or last sample lay outside the burst. If that sample
-    /// used a quarter as much as its neighbour inside the burst, three quarters of it did.
+    /// How many nanoseconds of a burst's first or last sample lay outside the burst. For example, if that sample used a
+    /// quarter as much as its neighbour inside the burst, then three quarters of the sample lay outside.
     fn outside_burst(&self, edge: &Usage, inner: &Usage) -> Nanos {
         let credit = if edge.delta.throttled > 0 { self.credit } else { 0 };
         let rate = self.counted(&inner.delta) as f64 / inner.length as f64;
@@ -71,7 +71,8 @@ impl Threshold {
 pub struct Streak {
     /// Where the streak's first sample began.
     onset: CounterTotals,
-    /// How many nanoseconds into that sample the high use began. The sample after it shows that.
+    /// How many nanoseconds into the streak's first sample the high use began. This is known only after the second
+    /// sample.
     late: Option<u64>,
     /// Use over the window, or over as much of it as has been hot. None outside a streak.
     usage: Option<Usage>,
@@ -134,7 +135,8 @@ impl Streak {
         // A tall spike makes the samples at its edges hot while covering only a part of them.
         let early = previous.map_or(0, |(_, previous)| threshold.outside_burst(&sample, &previous));
         let lasted = streak.saturating_sub(self.late.unwrap_or(0) + early) + JITTER >= timing.window;
-        // Where samples were thinned out, the hot stretches around the start speak for it.
+        // If the window's first sample was thinned out, it is taken to be hot, because every check interval around it
+        // was hot.
         let starts_hot = || {
             !series.is_complete_from(&first) || series.since(first.at).next().is_some_and(|(_, it)| threshold.hot(&it))
         };
@@ -150,7 +152,8 @@ impl Streak {
         self.onset.spans(&series.latest(), length).then(|| later().unwrap_or(self.onset))
     }
 
-    /// Moves the onset to the first hot sample that began after the cool stretch did. None if there is none.
+    /// Moves the onset to the first hot sample that began after `cool_from`, the start of a check interval that was not
+    /// hot. Gives None if there is no such sample.
     fn cut(&mut self, series: &CounterSeries, threshold: &Threshold, cool_from: &CounterTotals) -> Option<()> {
         let mut later = series.since(cool_from.at + 1);
         let (began, _) = later.find(|(_, usage)| threshold.hot(usage))?;

@@ -11,9 +11,9 @@ pub const JITTER: Nanos = 10_000_000;
 const POINTS_PER_POD: usize = 3072;
 /// A series has room for this many however small its share is.
 const LEAST_POINTS: usize = 16;
-/// Thinning spares the latest points, so that windows and stretches of up to 320 samples are exact.
+/// The latest points are never thinned out, so that windows and check intervals of up to 320 samples are exact.
 const EXACT_POINTS: usize = 322;
-/// Of the older ones it keeps enough that the gap between two is at most their age divided by this.
+/// Enough older points are kept that the gap between two of them is at most their age divided by this.
 const FINEST_DETAIL: f64 = 256.0;
 
 /// Running totals at the end of a sample. They may wrap: only differences are used.
@@ -55,7 +55,8 @@ pub struct CounterSeries {
     points: VecDeque<CounterTotals>,
     /// No point has been thinned out from this time on.
     complete_from: MonoNanos,
-    /// Where the longest window over it begins, if one has said so since the last sample.
+    /// Where the longest window over this series begins. None until a window has called `keep_from` since the last
+    /// sample.
     needed_from: Option<MonoNanos>,
 }
 

@@ -1,8 +1,9 @@
 //! Spaces out the reads of a calm pod. Most of the agent's CPU time is the kernel serving reads.
 //!
-//! Such a read spans several samples. It never counts as hot, so a window can begin later than it would have, and never
-//! earlier. If the pod used enough in that span to make one sample hot, it is read in every sample again. So the window
-//! of a loop begins at most one span late. A burst that lies within a span begins none.
+//! Such a read covers several samples. It never counts as hot, so a window can begin later than it would have, but
+//! never earlier. If the pod used enough CPU since the last read to make one sample hot, the pod is read in every
+//! sample again. So a loop's window begins at most one read late. A burst that starts and ends between two reads starts
+//! no window.
 
 use crate::model::policy::Timing;
 use crate::model::units::{Nanos, SECOND};
@@ -11,13 +12,15 @@ use crate::model::units::{Nanos, SECOND};
 const SPANS_IN_A_WINDOW: u64 = 50;
 /// A span of more samples would save little.
 const MOST_SAMPLES: u64 = 5;
-/// A scrape's rates can cover a span, and a wait for a CPU is noticed only after one.
+/// The longest time between two reads. It is short because a scrape's rates can cover all of that time, and a wait for
+/// a CPU is noticed only at the next read.
 const LONGEST_SPAN: Nanos = 5 * SECOND;
-/// A span may hide a hot sample if all of its use comes to this share of one.
+/// A read that covers several samples may hide a hot sample if its total use comes to this share of a hot sample's use.
 const MAY_HIDE_A_HOT_SAMPLE: f64 = 0.9;
 /// The next span is made so long that, at the same rate, its use would come to this share of a hot sample.
 const PLANNED_SHARE: f64 = 0.6;
-/// A pod must have been calm for this many samples, and for a stretch, as use that comes in pulses can be hot too.
+/// Before its reads are spaced out, a pod must have been calm for this many samples and for a whole check interval,
+/// because use that comes in pulses can be hot too.
 const CALM_SAMPLES: u64 = 10;
 
 #[derive(Debug, Default)]
@@ -30,7 +33,7 @@ pub struct Spacing {
 }
 
 impl Spacing {
-    /// Leaves the pod unread in this sample, if it may be.
+    /// Leaves the pod unread in this sample if that is allowed, and says whether it was.
     pub fn leave_unread(&mut self) -> bool {
         let Some(until_read) = self.until_read.checked_sub(1) else { return false };
         (self.until_read, self.unread) = (until_read, self.unread + 1);

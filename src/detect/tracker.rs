@@ -21,7 +21,7 @@ use crate::model::units::{MonoNanos, Nanos, Now, SECOND, nanos};
 
 /// A recording has enough observations of a hot pod for a replay with this `forSeconds`.
 const REPLAYED_WINDOW: Nanos = 20 * SECOND;
-/// A container that uses this share of its quota is followed as a hot one.
+/// The diagnosis treats a container that uses this share of its quota as hot.
 const NEARLY: f64 = 0.9;
 
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl PodTracker {
                     == (&container.name, &container.id, container.running, container.started)
             });
             if !same_run {
-                // The API cuts start times to the second, so take the latest that it can have been.
+                // The API rounds start times down to the second, so assume the latest possible start.
                 let age = container.started.map_or(0, |started| now.wall.duration_since(started).as_secs() - 1);
                 self.started[index] = (nanos(now.mono) as i64).saturating_sub(age.max(0).saturating_mul(SECOND as i64));
                 self.sample.readings[index + 1] = CgroupReading::Absent;
@@ -120,8 +120,9 @@ impl PodTracker {
                 Scope::Pod => (1, false),
                 Scope::Container => (self.pod.containers.len(), true),
             };
-            // The pod, or each container, has a window for thresholdPercent, and one more if there is a
-            // thresholdCpu. That comes first, so that `worst` prefers the other when both have been hot as long.
+            // The pod, or each container, has a window for thresholdPercent, and one more if there is a thresholdCpu.
+            // The window for thresholdCpu comes first, so that `worst` prefers the window for thresholdPercent when
+            // both have been hot equally long.
             let thresholds: Vec<_> = policy.threshold_cpu.map(Some).into_iter().chain([None]).collect();
             let count = wanted * thresholds.len();
             let window =
@@ -229,7 +230,8 @@ impl PodTracker {
         self.stuck.take_if(|episode| !episode.follow(&self.pod, calm_cores, now));
     }
 
-    /// Under a policy that enforces if there is one, and else under the one that would act first.
+    /// Keeps the evidence of a hot pod, in case its container restarts. The evidence comes from a policy that enforces,
+    /// if there is one, and then from the policy with the shortest window.
     fn keep_last_evidence(&mut self) {
         let now = self.sample.at;
         self.last_evidence.take_if(|evidence| !evidence.follow(now));
@@ -266,8 +268,9 @@ impl PodTracker {
         self.last_used_nanos() as f64 / self.length.max(1) as f64
     }
 
-    /// How closely the diagnosis should follow the pod. A container at its quota is hot under no policy too,
-    /// as one may yet be applied. So is a pod that uses a core while `recording`, for a replay's `thresholdCpu`.
+    /// How closely the diagnosis should follow the pod. A container at its quota counts as hot even if no policy
+    /// selects it, because a policy may be applied later. While `recording`, so does a pod that uses a whole core,
+    /// because a replay may set `thresholdCpu`.
     pub fn heat(&self, recording: bool) -> Heat {
         let at_quota = self.shares_of_quotas(self.length).any(|share| share >= NEARLY);
         let streaks = || self.policies.iter().flat_map(|selected| &selected.windows).map(|window| &window.streak);
@@ -290,7 +293,7 @@ impl PodTracker {
         (windows.min().unwrap_or(Nanos::MAX), deadlines)
     }
 
-    /// A pod has one under a policy once it has stayed hot for a check interval, or half of `forSeconds`.
+    /// A pod has a diagnosis under a policy once it has stayed hot for a check interval, or for half of `forSeconds`.
     pub(super) fn diagnosis(&self, policy: &PolicyWindows, window: &UsageWindow) -> Option<Diagnosis> {
         let over = window.streak.over();
         (over > 0 && over + JITTER >= hot_after(&policy.timing)).then(|| self.diagnose(policy, window))?

@@ -115,7 +115,7 @@ impl UsageWindow {
         }
     }
 
-    /// Takes a read that spans several samples. It is shown, and does not count.
+    /// Takes a read that spans several samples. Its use is shown to users, but never counts as hot.
     pub fn push_several(&mut self, samples: u16, length: Nanos, deltas: &[Option<CounterDelta>], timing: &Timing) {
         let each = |total: Nanos| total.div_ceil(samples.into());
         let basis = self.basis.as_ref().ok();
@@ -134,7 +134,7 @@ impl UsageWindow {
         if let [only] = basis.containers[..] { Some(only) } else { busiest }
     }
 
-    /// What it used in this streak, with what a full node withheld if the policy counts that.
+    /// The cores used in this streak, plus what a full node withheld if the policy counts that.
     pub fn wanted_cores(&self) -> Option<f64> {
         let (basis, usage) = (self.basis.as_ref().ok()?, self.streak.usage()?);
         Some(basis.threshold.counted(&usage.delta) as f64 / usage.length as f64)

@@ -180,7 +180,8 @@ impl FakeNode {
 
     fn process(&self, index: usize) -> FakeProcess {
         let FakeCounters { used, answers, .. } = self.counters[index];
-        // Requests begin to wait just before the heat. The agent reads no table again while the counters stand still.
+        // Requests begin to wait just before the pod turns hot. The agent does not read the socket tables again while
+        // the counters stand still.
         let is_answering = (PODS[index].answers)(self.elapsed.as_secs_f64() + 0.5) > 0.0;
         let share = |name: &str, share: f64| (name.into(), used.mul_f64(share));
         FakeProcess {

@@ -21,7 +21,8 @@ pub struct Candidate {
     pub violating: bool,
     /// How the hot period that `evidence` describes has ended. The pod is then not `violating`.
     pub ending: Option<HotPeriodEnding>,
-    /// Whether its policy is a dry run, and the pod is also hot under one that is not. That one's alerts stand for both.
+    /// Whether the policy is a dry run, and the pod is also hot under a policy that enforces. The enforcing policy's
+    /// alerts then cover both.
     pub is_also_enforced: bool,
     pub evidence: Evidence,
 }
@@ -83,8 +84,9 @@ impl Candidate {
         Some(Seconds(self.evidence.duration_seconds.min(held.saturating_add(SIGN_LAG_SECONDS)).try_into().ok()?))
     }
 
-    /// Whether it shows a sign that has yet to last for `forSeconds`. A stuck pod or a suspect does so for some seconds after it
-    /// begins to violate, or for as long as its clients wait. A pod whose signs keep starting anew stops counting.
+    /// Whether the pod shows a sign that has not yet lasted for `forSeconds`. A stuck pod or a suspect is in this state
+    /// for some seconds after it begins to violate, or for as long as its clients wait. A pod whose signs keep starting
+    /// anew stops counting as pending.
     pub fn is_pending(&self) -> bool {
         let longest = 2 * self.policy.timing(&self.pod).window / SECOND + SIGN_LAG_SECONDS;
         self.evidence.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.is_pending)
@@ -95,9 +97,9 @@ impl Candidate {
         self.evidence.diagnosis.as_ref().map(|diagnosis| diagnosis.verdict).unwrap_or_default()
     }
 
-    /// The cooldown protects a workload's capacity, and a pod that is not Ready gives none. But one that is working may
-    /// have failed its probe only from load, and one that has never been Ready may be warming up. A suspect may be
-    /// retrying because another service is down, and so may all the other replicas.
+    /// The cooldown protects a workload's capacity, and a pod that is not Ready adds no capacity. But a working pod may
+    /// have failed its probe only because of load, and a pod that has never been Ready may be warming up. A suspect may
+    /// be retrying because another service is down, and so may all the other replicas.
     pub fn skips_cooldown(&self) -> bool {
         self.pod.unready_since.is_some_and(|since| match self.verdict() {
             Verdict::Stuck => true,

@@ -68,7 +68,7 @@ impl Status {
         self.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.reason == FORBIDDEN)
     }
 
-    /// An agent that does not know `refusedOnNode` leaves it there when it makes the policy Ready.
+    /// An agent of a version that does not know `refusedOnNode` leaves that field set when it makes the policy Ready.
     pub fn refusing_node(&self, generation: i64) -> Option<&str> {
         let is_invalid = self.conditions.iter().any(|condition| condition.reason == INVALID);
         self.refused_on_node.as_deref().filter(|_| is_invalid && self.observed_generation == generation)

@@ -55,7 +55,7 @@ pub enum Outcome {
     WouldReap,
     /// A hold began.
     Held(Hold),
-    /// A hold that was reported before. It only gets another Event, for those who cannot ask the agent.
+    /// A hold that was reported before. It only gets another Event, for users who cannot ask the agent.
     StillHeld(Hold),
     /// The API server refused to remove the pod.
     Refused,
@@ -115,7 +115,7 @@ impl Decision {
         }
     }
 
-    /// Whether both hold one pod for one reason, under whatever policies.
+    /// Whether both decisions hold the same pod for the same reason, even under different policies.
     pub fn is_same_hold(&self, other: &Decision) -> bool {
         self.candidate.pod.uid == other.candidate.pod.uid
             && self.dry_run == other.dry_run

@@ -37,7 +37,7 @@ impl Size {
         }
     }
 
-    /// One that is too large by itself is invalid, and does not count towards its namespace's limits.
+    /// A policy that is too large by itself is invalid, and does not count towards its namespace's limits.
     fn counted(self) -> Size {
         if self.fits_in(MAX_OF_POLICY) { self } else { Size::default() }
     }
@@ -51,8 +51,8 @@ impl Size {
 /// Orders a namespace's policies, oldest first: by the time of creation, then by `T`.
 pub type Age<T> = (Option<Timestamp>, T);
 
-/// Which of one namespace's policies are within its limits. They are the oldest, in whatever order they arrive.
-/// `T` identifies a policy. Nothing is kept for those that are refused.
+/// Which of one namespace's policies are within its limits. The oldest policies are admitted, in whatever order they
+/// arrive. `T` identifies a policy. Nothing is kept for a policy that is refused.
 #[derive(Debug, Default)]
 pub struct NamespaceLimits<T> {
     admitted: BTreeMap<Age<T>, Size>,

@@ -15,7 +15,7 @@ pub struct Observation {
     pub used_nanos: Nanos,
     /// Whether the pod was hot.
     pub hot: bool,
-    /// Whether it has just turned so. There may have been no observation in the calm since its last heat.
+    /// Whether the pod has just turned hot. There may have been no calm observation since its last hot period.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub begins_heat: bool,
     /// Why nothing could be read, worded to follow "unknown, as".
@@ -113,7 +113,7 @@ pub struct TcpCounters {
 pub struct SocketTotals {
     /// TCP connections that came in, whether or not a program has accepted them.
     pub arrivals: i64,
-    /// Those that the pod tried to make, and those of them that failed.
+    /// The connections that the pod tried to make, and how many of them failed.
     pub connects: i64,
     pub failed_connects: i64,
     /// Sockets that were reset, and so left the table, and that no program has closed.
@@ -191,7 +191,7 @@ pub enum ConnectionState {
     Queued,
     /// The program has accepted it, and the client is still there.
     Open,
-    /// The program has accepted it, and has not closed it although the client has (`CLOSE_WAIT`).
+    /// `CLOSE_WAIT`: the program has accepted the connection, and has not closed it although the client has.
     Abandoned,
     /// The pod is the client, and has not closed it.
     Outbound,

@@ -27,7 +27,8 @@ pub const WORKING_IN_ANNOTATION: &str = "reaper.cpu.limit.check/working-in";
 pub struct Pod {
     pub uid: Uid,
     pub namespace: String,
-    /// The limit that it is over, if any. Its labels and containers are then left out, and no policy selects it.
+    /// The size limit that the pod exceeds, if any. The pod's labels and containers are then left out, and no policy
+    /// selects it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub over_limit: Option<String>,
     pub name: String,
@@ -61,7 +62,7 @@ pub struct Pod {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub runs_to_completion: bool,
     pub host_network: bool,
-    /// Whether it has huge pages, or a device such as a GPU. Programs that have those often poll by design.
+    /// Whether the pod has huge pages, or a device such as a GPU. Programs that use either often poll by design.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_device: bool,
     /// How often the kubelet probes its containers over the network, all probes together.
@@ -229,7 +230,7 @@ pub struct Workload {
     pub top: Owner,
     /// Labels that all of its pods carry; other pods may carry them too.
     pub labels: Arc<Labels>,
-    /// How many replicas it wanted when it was looked up, or 0 if that is not known.
+    /// How many replicas the workload wanted when it was looked up, or 0 if that is not known.
     pub replicas: u32,
     direct: Option<Owner>,
 }

@@ -127,7 +127,8 @@ impl Policy {
             && node_selector.as_ref().is_none_or(|selector| node.is_some_and(|node| selector.matches(node)))
     }
 
-    /// Whether its `namespaceSelector` selects two of these, or is one that selects all.
+    /// Whether the policy's `namespaceSelector` selects at least two of `namespaces`, or is a selector for all
+    /// namespaces.
     pub fn selects_several<'a>(&self, namespaces: impl Iterator<Item = (&'a str, Namespace)>) -> bool {
         let Some(selector) = &self.namespace_selector else { return false };
         let mut selected =

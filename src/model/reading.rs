@@ -71,8 +71,9 @@ impl CgroupReading {
     }
 }
 
-/// The kernel averages a cgroup's wait over the CPUs that it was on. A starved loop is moved often, so the figure is
-/// about half of its true wait, and at times under a third. From this share of the time on, it may have wanted a whole core.
+/// The kernel averages a cgroup's wait over the CPUs that the cgroup ran on. A starved loop is often moved between
+/// CPUs, so the figure is about half of the true wait, and at times under a third. A cgroup that waits at least this
+/// share of the time may have wanted a whole core.
 pub const SHARE_OF_A_STARVED_LOOP: f64 = 0.15;
 
 /// The position of the pod's own cgroup in a sample. Container `i` is at `i + 1`.
@@ -91,7 +92,7 @@ pub struct Sample {
 pub struct CounterDelta {
     /// Nanoseconds of CPU.
     pub used: Nanos,
-    /// Those that it wanted as well, and did not get because the node was full.
+    /// The CPU time that the cgroup also wanted, and did not get because the node was full.
     pub starved: Nanos,
     pub periods: u64,
     pub throttled: u64,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::units::Seconds;
 
-/// One moment on both clocks. Only `mono` measures; `wall` dates things.
+/// One moment on both clocks. `mono` is for measuring lengths of time, and `wall` is only for dates.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     /// Monotonic time since an arbitrary origin.
@@ -105,7 +105,7 @@ fn millicores(text: &str) -> Option<u128> {
     Some(if exponent >= 0 { digits.saturating_mul(scale) } else { digits.div_ceil(scale) })
 }
 
-/// A length of time, or an amount of CPU time. Detection does its arithmetic in these, and they hold 584 years.
+/// A length of time, or an amount of CPU time. Detection does its arithmetic in this type, which holds 584 years.
 pub type Nanos = u64;
 
 /// A moment on the monotonic clock of the node that was sampled.

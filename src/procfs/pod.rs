@@ -73,7 +73,8 @@ impl PodReader {
         })
     }
 
-    /// An idle pod costs this one file. What it receives does not count, as that includes its neighbours' broadcasts.
+    /// For an idle pod, only this one file is read. Received bytes do not count, because they include other pods'
+    /// broadcasts.
     fn idle_traffic(&self, list: &ProcessList) -> Option<Traffic> {
         let (known, (pid, _)) = (self.traffic?, self.network_process.as_ref()?);
         let now = counters::devices(&Process::new_with_root(list.folder(*pid)).ok()?).ok()?;
@@ -119,7 +120,7 @@ impl PodReader {
     }
 }
 
-/// One more than the most that can be read is enough to know that there are too many.
+/// Takes one process more than can be read, which is enough to show that the pod has too many.
 fn members<'a>(found: &[(u32, usize)], containers: &'a [(usize, String)]) -> Vec<ContainerProcess<'a>> {
     let id_of = |index: usize| containers.iter().find(|(known, _)| *known == index).map(|(_, id)| id.as_str());
     found.iter().filter_map(|(pid, index)| Some((*pid, *index, id_of(*index)?))).take(MAX_THREADS + 1).collect()

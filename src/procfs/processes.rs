@@ -78,7 +78,8 @@ impl ProcessList {
         }
     }
 
-    /// Opens a process if it is in that container. Reads through it fail once it has ended, even if its PID is used again.
+    /// Opens a process if it is in that container. Reads through the handle fail once the process has ended, even if
+    /// its PID is used again.
     pub fn open(&self, pid: u32, container_id: &str) -> Option<Process> {
         let process = Process::new_with_root(self.folder(pid)).ok()?;
         is_in_container(&cpu_cgroup(&process)?, container_id).then_some(process)

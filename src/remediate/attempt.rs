@@ -82,8 +82,9 @@ impl Attempt {
         }
         let mut record = record?;
         not_paused(cluster).await?;
-        // All replicas of a large workload can get here at once, so their first attempts leave this to the last check of
-        // the one that wins the turn. Once a pod has been held or has had the turn, it asks here, and claims no more turns.
+        // All replicas of a large workload can get here at once. So their first attempts skip this guard, and only the
+        // replica that wins the turn asks it, in its last check. A pod that has been held or has had the turn asks
+        // here, so that it claims no more turns in vain.
         if turn.workload.many_replicas().is_none() || self.tries > 0 || self.preflight {
             workload_allows(cluster, &turn.candidate).await?;
         }
@@ -142,7 +143,7 @@ impl Attempt {
         Ok(self.workload.insert(workload).clone())
     }
 
-    /// Those of the workload's hot replicas, if the policy has `maxHotPercent`.
+    /// The markers of the workload's hot replicas, if the policy has `maxHotPercent`.
     async fn markers(&self, cluster: &dyn Cluster, workload: &Workload) -> Result<Option<HotReplicas>, ApiError> {
         let policy = &self.candidate.policy;
         match policy.spec.budget.max_hot_percent {

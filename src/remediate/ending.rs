@@ -29,7 +29,7 @@ pub enum Ending {
     TakenOver(Hold),
     /// The request went wrong, and certainly had no effect.
     Failed(Hold),
-    /// The request got no answer. It may have had an effect, or may have one until it times out.
+    /// The request got no answer. It may have taken effect, or may still take effect until it times out.
     Unknown(Hold),
     /// Someone else removed the pod while its remedy was under way.
     Lost,

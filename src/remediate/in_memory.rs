@@ -36,7 +36,7 @@ pub struct InMemoryCluster {
     now: Box<dyn Fn() -> Now>,
     node: RefCell<Option<Labels>>,
     pub pods: RefCell<BTreeMap<Uid, Arc<Pod>>>,
-    /// Each with its pods, so that a workload's replicas are found without a look at every pod.
+    /// Each namespace is stored with its pods, so that a workload's replicas are found without going through every pod.
     namespaces: RefCell<HashMap<String, (Namespace, BTreeSet<Uid>)>>,
     policies: RefCell<HashMap<PolicyId, Arc<Policy>>>,
     leases: RefCell<Leases>,

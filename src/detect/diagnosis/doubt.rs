@@ -23,7 +23,7 @@ pub(super) enum Doubt {
 }
 
 impl Doubt {
-    /// That of a step with no sign of either kind.
+    /// The doubt about a step that shows neither a sign of being stuck nor a sign of progress.
     pub fn of(step: &ObservedStep) -> Doubt {
         if step.after.inspection.is_some() {
             Doubt::OwnIoNotKnown

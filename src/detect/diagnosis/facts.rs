@@ -26,7 +26,7 @@ pub struct PolicyView<'a> {
     pub window: Nanos,
     /// What those containers would use if the node let them.
     pub wanted_cores: f64,
-    /// Since when it has been over the policy's threshold.
+    /// Since when the pod has been over the policy's threshold.
     pub hot_since: MonoNanos,
     pub now: MonoNanos,
 }
@@ -37,7 +37,7 @@ pub(super) struct TimedSign {
     pub sign: StuckSign,
     pub held_for: Nanos,
     pub needs: Nanos,
-    /// Whether it needs longer because the pod gets little CPU time.
+    /// Whether the sign must hold for longer because the pod gets little CPU time.
     pub is_starved: bool,
 }
 
@@ -68,14 +68,14 @@ pub(super) enum OwnIo {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Signs {
     OfTheWholeWindow,
-    /// These show what the verdict will be if nothing changes.
+    /// Signs that have not yet held long enough show what the verdict will be if nothing changes.
     OfAnyLength,
 }
 
 pub(super) struct Facts {
     pub own_io: OwnIo,
     pub working_in: Option<ProgressSign>,
-    /// It has been in a function that the annotation names, and has done no more than log.
+    /// The hot thread has stayed in a function that the annotation `stuck-in` names, and has done no more than log.
     pub stuck_in: Option<TimedSign>,
     pub in_one_request: Option<TimedSign>,
     pub repeats: Option<TimedSign>,

@@ -15,7 +15,7 @@ struct Function {
     name: String,
     /// When the latest stack that has it was taken.
     last_seen: MonoNanos,
-    /// Since when every stack has had it. None if the latest does not.
+    /// Since when the function has been in every stack. None if it is not in the latest stack.
     in_every_stack_since: Option<MonoNanos>,
 }
 
@@ -53,7 +53,7 @@ impl Functions {
         Some((name.clone(), since))
     }
 
-    /// Those that are in the latest stack, or in any since that time.
+    /// The functions that are in the latest stack, or were in any stack taken after `since`.
     pub fn in_any_stack(&self, since: MonoNanos) -> impl Iterator<Item = &String> {
         self.0.iter().filter(move |it| it.last_seen >= since || it.in_every_stack_since.is_some()).map(|it| &it.name)
     }

@@ -73,7 +73,8 @@ impl History {
         stack::evidence(self.hot_period_at(now)?.latest.inspection.as_ref()?)
     }
 
-    /// Whether a wait for a CPU may be that of a loop. Only its threads can tell, and they are read once it is hot.
+    /// Whether a pod that waits for a CPU may be a starved loop. Only the pod's threads can show that, and they are
+    /// read only once the pod is hot.
     pub fn may_loop(&self, now: MonoNanos) -> bool {
         self.failure.is_none() && self.last_seen_sleeping.is_none_or(|at| now >= at.saturating_add(WAITS_IGNORED_FOR))
     }

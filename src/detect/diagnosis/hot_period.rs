@@ -19,7 +19,7 @@ pub const SHORTEST_SIGN: Nanos = 8 * SECOND;
 #[derive(Clone, Debug)]
 pub(super) struct HeldSign {
     pub finding: SignFinding,
-    /// The pod's counters at the start of the first of those steps.
+    /// The pod's counters at the start of the first step that showed the sign.
     pub start: Observation,
 }
 
@@ -28,7 +28,7 @@ impl HeldSign {
         self.start.at.max(self.finding.not_before)
     }
 
-    /// How long it must hold under a `forSeconds` of `window`.
+    /// How long the sign must hold under a `forSeconds` of `window`.
     pub fn needs(&self, window: Nanos) -> Nanos {
         window.max(self.finding.min_duration).max(SHORTEST_SIGN)
     }
@@ -47,7 +47,7 @@ pub(super) struct HotPeriod {
     pub functions: Functions,
     /// The latest sign of progress from outside the pod, and when it was seen.
     pub progress: Option<(ProgressSign, MonoNanos)>,
-    /// These three are those of the latest step.
+    /// This field and the next two describe the latest step.
     pub doubt: Doubt,
     pub rates: Option<Rates>,
     pub hottest: Vec<ThreadUse>,

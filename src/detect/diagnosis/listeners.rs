@@ -17,8 +17,8 @@ impl UsedListeners {
         self.0.retain(|id| *id == 0 || present.contains(id));
         self.0.extend(seen.listeners.iter().filter(|listener| listener.has_accepted).map(|listener| listener.id));
         self.0.extend(connections.iter().filter(|it| it.is_accepted()).map(|connection| connection.listener));
-        // The count of arrivals is the pod's, so it applies only if there is one port, and it is not that of a
-        // restarted program.
+        // The kernel counts new connections for the whole pod. That count describes a listener only if the pod has a
+        // single port, and the program has not restarted since the count began.
         let ports = Vec::from_iter(seen.listeners.iter().filter(|listener| listener.port.is_some()));
         if let ([only], Some(totals), false) = (&ports[..], seen.totals, pod.has_restarted()) {
             self.0.extend((totals.arrivals > i64::from(only.queue)).then_some(only.id));

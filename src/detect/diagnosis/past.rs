@@ -41,7 +41,7 @@ impl Rates {
         }
     }
 
-    /// Those of the pod's whole life.
+    /// The average rates over the pod's whole life.
     fn until(to: &Observation) -> Option<Rates> {
         Some(Rates::over(&Observation::default(), to, to.age_millis? as f64 / 1000.0))
     }
@@ -60,7 +60,7 @@ impl Rates {
     }
 }
 
-/// The latest observations of a calm pod, oldest first. No long heat lies between them.
+/// The latest observations of a calm pod, oldest first. No long hot period lies between them.
 #[derive(Clone, Debug, Default)]
 pub(super) struct CalmObservations(pub Vec<Observation>);
 
@@ -89,12 +89,12 @@ impl CalmObservations {
     }
 }
 
-/// It is made once for each heat.
+/// The pod's traffic before it turned hot. This is worked out once for each hot period.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct PastTraffic {
     /// Absent if the pod was hot when it was first observed.
     pub calm: Option<Rates>,
-    /// The segments a second that its work caused while it was calm, and on average since it began.
+    /// The TCP segments a second that the pod's work caused while it was calm, and on average since the pod started.
     pub calm_work: Option<f64>,
     pub lifetime_work: f64,
 }
@@ -109,8 +109,8 @@ impl PastTraffic {
         first: &Observation,
         hot: &Rates,
     ) -> PastTraffic {
-        // A calm pod is observed seldom, so the time up to `first` is its latest calm. But that includes the heat's
-        // first second or two, in which a flood can send more than in all the rest.
+        // A calm pod is seldom observed, so its latest calm rates are measured up to `first`. But that time includes
+        // the first second or two of the hot period, in which a flood can send more than in all the calm time before.
         let latest = calm.rates_until(Some(first)).filter(|rates| follows_calm && !hot.sends_more_than(rates));
         let rates = latest.or(calm.rates());
         let lifetime = Rates::until(first);

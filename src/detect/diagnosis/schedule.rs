@@ -6,24 +6,25 @@ use crate::detect::series::JITTER;
 use crate::model::observation::{Observation, Traffic};
 use crate::model::units::{MonoNanos, Nanos, SECOND, seconds};
 
-/// A shorter pause does not end a heat.
+/// A pod that is under its threshold for less than this stays in the same hot period.
 pub(super) const PAUSE: Nanos = 10 * SECOND;
-/// After a start, a heat or the first traffic, a pod is observed in this many rounds in a row, so that it soon has a
-/// past.
+/// After a pod starts, ends a hot period or first has traffic, it is observed in this many rounds in a row. The
+/// diagnosis then soon has calm traffic to compare with.
 const EARLY_ROUNDS: u8 = 4;
 /// Bytes a second. Less is no traffic.
 const IDLE_RATE: f64 = 50.0;
 const LONGEST_ROUND: Nanos = 15 * SECOND;
-/// The time to a hot pod's second and third observations, and between later ones. A sign is timed from the first
-/// observation that shows it, so they begin close together. Each is costly, so they then spread out.
+/// The time to a hot pod's second and third observations, and between later observations. A sign is timed from the
+/// first observation that shows it, so the first gaps are short. Observations are costly, so the later gaps are longer.
 const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];
 /// A `forSeconds` below this is short.
 const SHORT_WINDOW: Nanos = 60 * SECOND;
-/// A short `forSeconds` has at least this many observations in it, until it has passed twice.
+/// Under a short `forSeconds`, a pod is observed at least this many times in each window, until it has been hot for two
+/// windows.
 const GAPS_IN_A_WINDOW: u64 = 4;
 /// Observations are never closer than this, as threads' times are counted in steps of 10 ms.
 const SHORTEST_GAP: Nanos = 2 * SECOND;
-/// Observations that are further apart than this have had one fail or come late between them.
+/// If two observations are further apart than this, an observation between them has failed or come too late.
 pub(super) const LONGEST_STEP: Nanos = 90 * SECOND;
 
 /// Calm pods are observed together, in rounds. This is the time between two, for a sample interval.
@@ -35,14 +36,14 @@ pub fn calm_round(interval: Nanos) -> Nanos {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Heat {
     Calm,
-    /// It was over a threshold a moment ago.
+    /// The pod was over a threshold a moment ago.
     Pausing,
     Hot,
 }
 
 #[derive(Debug, Default)]
 pub struct ObservationSchedule {
-    /// When the present heat began, and when the pod was last seen in it.
+    /// When the present hot period began, and when the pod was last seen hot or pausing.
     heat: Option<(MonoNanos, MonoNanos)>,
     hot_observations: usize,
     last_observed: Option<MonoNanos>,
@@ -90,12 +91,13 @@ impl ObservationSchedule {
         is_due
     }
 
-    /// Whether the next hot observation begins a hot period. If it is late or fails, the one after it does.
+    /// Whether the next hot observation begins a hot period. If that observation is late or fails, the following one
+    /// begins the period instead.
     pub fn begins_heat(&self) -> bool {
         self.begins_heat
     }
 
-    /// Takes the result. A calm pod's decides when its next observation is due.
+    /// Takes the result of an observation. For a calm pod, the result decides when the next observation is due.
     pub fn observed(&mut self, observation: &Observation) {
         self.begins_heat &= !observation.begins_heat || observation.failure.is_some();
         if observation.failure.is_some() || observation.hot {
@@ -117,8 +119,9 @@ impl ObservationSchedule {
     }
 }
 
-/// How often a calm pod is observed, in rounds. Its CPU use is known for free, and a change in its traffic shows
-/// there, so it waits for the `latest` round unless its use changes by the factor `change`.
+/// How often a calm pod is observed, in rounds. The samples give the pod's CPU use at no extra cost, and a change in
+/// traffic also changes that use. So the pod is observed in the `latest` round, or from the `earliest` round on if its
+/// use has changed by the factor `change`.
 #[derive(Clone, Copy, Debug, Default)]
 struct Pace {
     earliest: u8,
@@ -139,7 +142,7 @@ struct CalmRounds {
     since_observed: u8,
     /// The time of the last round, and the pod's CPU time then.
     last: (MonoNanos, Nanos),
-    /// Its use in the round that ended when it was last observed.
+    /// The pod's CPU use in the round before its last observation.
     cores_then: f64,
 }
 

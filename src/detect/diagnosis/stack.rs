@@ -7,7 +7,7 @@ use crate::text::{printable, truncate};
 
 const MAX_NOTE_BYTES: usize = 600;
 
-/// None until the inspector has made its first look.
+/// None until the inspector has first examined the process.
 pub(super) fn evidence(inspection: &Inspection) -> Option<StackEvidence> {
     let found = inspection.stack.as_ref();
     let failure = inspection.failure.as_ref().map(|cause| match found {

@@ -1,4 +1,4 @@
-//! What a hot pod did between two observations. This is all that a sign looks at.
+//! A step is what a hot pod did between two observations in a row. Each sign is found from one step alone.
 
 use super::listeners::UsedListeners;
 use super::past::{PastTraffic, Rates};
@@ -21,7 +21,7 @@ pub(super) struct ObservedStep<'a> {
     pub thread_count: usize,
     pub past: &'a PastTraffic,
     pub used_listeners: &'a UsedListeners,
-    /// Whether it began many requests, and answered none, in an earlier step of this hot period.
+    /// Whether the pod began many requests, and answered none, in an earlier step of this hot period.
     pub was_swamped: bool,
 }
 
@@ -59,7 +59,8 @@ impl ObservedStep<'_> {
         self.threads.iter().filter(is_its).map(|thread| thread.share).sum()
     }
 
-    /// What the inspector has counted. It counts the hottest process, which stands for the pod only if it is hot.
+    /// The system calls that the inspector has counted. It counts only the hottest process, so the count describes the
+    /// pod only if that process is itself hot.
     pub fn activity(&self) -> Option<&Activity> {
         let hottest = self.threads.first()?.details.as_ref()?.process;
         self.after.activity().filter(|_| self.share_of_process(hottest) >= SHARE_OF_A_HOT_THREAD)
@@ -75,7 +76,7 @@ impl ObservedStep<'_> {
         standing_out(self.threads)
     }
 
-    /// The connections that were there at both ends, each as it was and as it is.
+    /// The connections that both observations show, each in its earlier and its later state.
     pub fn lasting(&self) -> impl Iterator<Item = (&SocketConnection, &SocketConnection)> {
         self.after.connections.iter().flatten().filter_map(|now| Some((self.before.connection(now.id)?, now)))
     }

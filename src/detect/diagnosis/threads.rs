@@ -9,7 +9,8 @@ use crate::text::{printable, truncate};
 
 /// The most threads of one step that are looked at.
 const KEPT: usize = 8;
-/// The kernel's names have 15 bytes, and an invalid one is read as three.
+/// A thread's name has at most 15 bytes in the kernel. Each byte that is not valid UTF-8 is read as a replacement
+/// character of three bytes.
 const MAX_NAME_BYTES: usize = 45;
 /// A thread that has waited this often, and slept this long in all, has waited for work. Starting up takes less.
 const WAITS_FOR_WORK: u64 = 20;
@@ -27,7 +28,8 @@ const MAX_STANDING_OUT: usize = 4;
 
 /// A loop sleeps no more than this share of the time, as for an interpreter's lock.
 const SLEEP_OF_A_LOOP: f64 = 0.15;
-/// In a heat's first step it can seem to sleep more: the kernel counts a wait for a CPU only once that has ended.
+/// In the first step of a hot period, a loop can seem to sleep more than it does, because the kernel counts a wait for
+/// a CPU only once the wait has ended.
 const SLEEP_OF_A_LOOP_AT_FIRST: f64 = 0.5;
 /// Python takes its lock from a loop after 5 ms at the soonest.
 const MILLIS_FOR_EACH_WAIT_OF_A_LOOP: f64 = 2.0;
@@ -36,7 +38,7 @@ const MILLIS_FOR_EACH_WAIT_OF_A_LOOP: f64 = 2.0;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ThreadPast {
     pub waited_for_work: bool,
-    /// Whether it began with the pod and has hardly slept since, as one does that polls by design.
+    /// Whether the thread started with the pod and has hardly slept since, like a thread that polls by design.
     pub has_always_run: bool,
 }
 
@@ -62,7 +64,7 @@ pub(super) struct ThreadUse {
     pub never_waited: bool,
     /// The share of the step in which it slept. Waiting for a CPU is not sleeping.
     slept_share: Option<f64>,
-    /// The CPU time that it used for each time that it waited for something else than a CPU.
+    /// The thread's CPU time, divided by the number of times that it waited for something other than a CPU.
     millis_for_each_wait: Option<f64>,
     pub past: ThreadPast,
     pub details: Option<ThreadDetails>,
@@ -154,8 +156,8 @@ pub(super) fn standing_out(threads: &[ThreadUse]) -> &[ThreadUse] {
 }
 
 impl ThreadUse {
-    /// Whether it would have used a whole core, had it got one. A thread that wakes often to do little can also wait for
-    /// a CPU most of the time.
+    /// Whether the thread would have used a whole core if it had been given one. Waiting for a CPU does not prove that:
+    /// a thread that wakes often to do little can also wait most of the time.
     pub fn wants_a_core(&self, is_first_step: bool) -> bool {
         if self.never_waited {
             return true;
@@ -163,7 +165,7 @@ impl ThreadUse {
         let most_sleep = if is_first_step { SLEEP_OF_A_LOOP_AT_FIRST } else { SLEEP_OF_A_LOOP };
         match self.slept_share.zip(self.millis_for_each_wait) {
             Some((slept, millis)) => slept <= most_sleep && millis >= MILLIS_FOR_EACH_WAIT_OF_A_LOOP,
-            // It has only now become one of the hottest, so the next step has to tell.
+            // The thread has only just become one of the hottest, so the answer has to wait for the next step.
             None => self.details.as_ref().is_some_and(|details| details.is_running),
         }
     }

@@ -14,7 +14,7 @@ use crate::model::units::{Nanos, SECOND, seconds};
 use crate::text::span;
 
 const THREADS_SHOWN: usize = 5;
-/// The signs of one cause are first seen up to this far apart.
+/// Two signs that have the same cause can first appear up to this far apart.
 const ABOUT_TO_BE_STUCK: Nanos = 20 * SECOND;
 
 pub fn diagnose(history: &History, question: &PolicyView) -> Diagnosis {
@@ -82,7 +82,7 @@ fn by_sign(verdict: Verdict, TimedSign { sign, held_for, .. }: &TimedSign) -> Di
     }
 }
 
-/// For a sign that will give this verdict if it lasts.
+/// The diagnosis while a sign has not yet held long enough. The sign will give `verdict` if it lasts.
 fn pending(verdict: Verdict, sign: &TimedSign) -> Diagnosis {
     let so_far = by_sign(Verdict::Unknown, sign);
     let why = if sign.is_starved { ", as it gets so little CPU time" } else { "" };

@@ -86,7 +86,7 @@ proptest! {
         prop_assert!((on_time..=on_time + window as usize / 50).contains(&later), "{on_time}, {later}");
     }
 
-    /// A window may then begin with the next pulse, which comes within a stretch.
+    /// A window may then begin with the next pulse, which comes within a check interval.
     #[test]
     fn no_load_violates_earlier_and_pulses_are_at_most_a_stretch_later_still(
         window in 100..300u64, stretch in 2..30u64,

@@ -22,7 +22,7 @@ pub const LABEL: &str = "reaper.cpu.limit.check/ledger";
 const STATE: &str = "reaper.cpu.limit.check/state";
 /// Unix seconds after which any agent may delete the Lease.
 const EXPIRES: &str = "reaper.cpu.limit.check/expires";
-/// It is short, as there is one annotation for each hot replica.
+/// The prefix is short, because a Lease has one annotation for each hot replica.
 const MARKER_PREFIX: &str = "hot/";
 /// A Lease of hot replicas is deleted with its last marker. This is for one whose nodes have all died.
 const MARKERS_LAST: Seconds = Seconds(24 * 3600);

@@ -64,7 +64,8 @@ fn patch(pod: &Pod, change: PodChange<'_>) -> Value {
         Value::from_iter(old.chain([new]))
     };
     match change {
-        // With the Deployment as its controller the pod is deleted with that, a drain evicts it, and no ReplicaSet adopts it.
+        // The Deployment becomes the pod's controller. The pod is then deleted with the Deployment, a drain can evict
+        // it, and no ReplicaSet adopts it.
         PodChange::Detach(swap, deployment) => json!({
             "labels": {TEMPLATE_HASH: null},
             "annotations": {SWAP_ANNOTATION: json!(swap).to_string(), HASH_ANNOTATION: swap.template_hash},

@@ -15,8 +15,9 @@ use crate::k8s::requests::retry::Backoff;
 use crate::remediate::{ApiError, HotMarker};
 
 impl KubeCluster {
-    /// Never returns. Deletes the Leases that this agent wrote last as they expire. At the start, and then every hour
-    /// or two, it also deletes those that other agents left, and gives this node's markers to `adopt`.
+    /// Never returns. Deletes each Lease that this agent was the last to write, when the Lease expires. At the start,
+    /// and then every hour or two, it also deletes the expired Leases that other agents left, and gives this node's
+    /// markers to `adopt`.
     pub async fn sweep(&self, adopt: impl Fn(HotMarker)) {
         let (mut next_round, mut backoff, mut failing) = (Instant::now(), Backoff::default(), false);
         loop {
@@ -63,7 +64,7 @@ impl KubeCluster {
         let due: Vec<String> =
             self.written.borrow().iter().filter(|(_, expires)| **expires < now).map(|(name, _)| name.clone()).collect();
         for name in due {
-            // If it has not expired, another agent has written it since, and will sweep it.
+            // If the Lease has not expired, another agent has written it since, and that agent will delete it.
             if let Some(lease) = get(&self.leases(), &name).await?.filter(|lease| self.has_expired(lease)) {
                 self.delete_lease(&name, lease.resource_version()).await?;
             }

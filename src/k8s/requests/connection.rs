@@ -73,7 +73,7 @@ impl ApiConnection {
         self.transport.server_time()
     }
 
-    /// Objects of `resource`, read as `T`. With no namespace, those of all or of none.
+    /// Objects of `resource`, read as `T`. With no namespace, this covers all namespaces, or a cluster-scoped resource.
     pub fn slim<T>(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<Slim<T>> {
         match namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), &escape(namespace), resource),

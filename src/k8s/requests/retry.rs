@@ -36,7 +36,7 @@ impl Backoff {
         *self = Backoff::default();
     }
 
-    /// It is longer if the server asked for that, up to a minute.
+    /// The wait is longer if the server asked for a longer wait, up to a minute.
     pub fn next_wait(&mut self, failure: &ApiError) -> Duration {
         self.0.next().unwrap_or(LONGEST_WAIT).max(failure.asked_wait().unwrap_or_default())
     }

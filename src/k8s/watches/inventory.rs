@@ -27,7 +27,7 @@ const NOT_KUBERNETES: &str = "the server is not a Kubernetes API server";
 #[derive(Default)]
 struct PodsOnNode {
     pods: HashMap<Uid, Arc<Pod>>,
-    /// The namespaces of those pods, each with its number of them.
+    /// The namespaces of this node's pods, each with the number of its pods on this node.
     namespaces: HashMap<String, (Namespace, usize)>,
 }
 
@@ -122,7 +122,7 @@ impl Inventory<'_> {
         let on = |seen: WatchEvent<Object>| {
             let (known, all) = (&mut *self.known.borrow_mut(), &mut *self.cluster.namespace_labels.borrow_mut());
             match seen {
-                // A namespace outlives its pods, so those that have gone need no notice.
+                // A namespace outlives its pods, so the detector need not be told of a namespace that has gone.
                 WatchEvent::Listing => all.clear(),
                 WatchEvent::Gone(Object { metadata, .. }) => drop(all.remove(&metadata.name)),
                 WatchEvent::Put(Object { metadata, .. }) => {

@@ -25,7 +25,8 @@ pub async fn follow_pause(cluster: &KubeCluster, feed: &Feed, writer: &DecisionW
             writer.statuses.update_timers(|timers| timers.set_paused(exists));
         }
     };
-    // An agent that may not watch the switch still obeys it, so it is ready all the same.
+    // An agent that is not allowed to watch the pause switch still reads the switch before it acts, so the agent counts
+    // as ready.
     feed.sources.healthy("pause");
     let watch = Watch {
         source: "pause",

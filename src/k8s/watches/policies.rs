@@ -52,7 +52,7 @@ struct PolicySets {
 pub struct PolicyWatch<'a> {
     connection: &'a ApiConnection,
     feed: &'a Feed,
-    /// It is told of every policy, to keep its status right.
+    /// The writer of statuses is told of every policy, so that it can keep each policy's status right.
     statuses: Option<&'a Statuses<'a>>,
     known: RefCell<PolicySets>,
     list_wanted: Notify,

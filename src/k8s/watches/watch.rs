@@ -38,7 +38,8 @@ pub struct Watch<'a> {
     /// What a 404 means.
     pub missing: &'a str,
     pub timeouts: Timeouts,
-    /// Whether the agent goes on without it, as it must before its CRD and its rights are installed.
+    /// Whether the agent goes on without this watch, as it must until the resource's CRD and the rights to read it are
+    /// installed.
     pub optional: bool,
 }
 
@@ -85,7 +86,8 @@ impl Watch<'_> {
                     });
                     continue;
                 }
-                // It must not hide the other objects. No action is taken on it, as that reads it afresh.
+                // One unreadable object must not hide the other objects. Skipping it is safe, because the agent reads
+                // an object again before it acts.
                 Err(None) => {
                     tracing::warn!(source, "skipped an object that cannot be read");
                     continue;

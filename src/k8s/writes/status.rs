@@ -98,8 +98,8 @@ impl<'a> Statuses<'a> {
         }
     }
 
-    /// Never returns. No watch shows a change of the agent's own rights, so it asks about all at its start, and
-    /// then about those that policies need.
+    /// Never returns. No watch shows a change of the agent's own rights. So the agent asks about all of its rights when
+    /// it starts, and later about the rights that policies need.
     pub async fn follow_rights(&self) {
         let mut asked: BTreeMap<Action, Instant> = BTreeMap::new();
         let mut actions = BTreeMap::from(Action::ALL.map(|action| (action, false)));

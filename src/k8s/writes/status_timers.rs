@@ -76,7 +76,7 @@ impl StatusTimers {
         }
     }
 
-    /// The policy as this node has it, given what its spec alone makes of it.
+    /// The policy as this node sees it. `policy` is the result of checking the spec alone, without this node's limits.
     fn on_this_node(&self, id: &PolicyId, policy: &Checked) -> Checked {
         let refusal = self.known.get(id).and_then(|known| known.refusal.as_deref());
         match refusal.or(self.refused_on_node.get(id).map(String::as_str)) {

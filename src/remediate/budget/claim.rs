@@ -156,7 +156,7 @@ impl Claim {
             Ending::Lost | Ending::TakenOver(_) => self.record_reap(cluster, now + Seconds(1)).await,
             // The pod may yet go, so the claim stands until it lapses.
             Ending::Unknown(_) => return,
-            // A pod was started and one was deleted, so it stays in the hourly budget.
+            // An undone swap has still started one pod and deleted another, so its charge stays in the hourly budget.
             Ending::Undone { cause, wait } => {
                 self.correct_charge(cluster, Some(now)).await;
                 let (state, policy) = (&mut self.turn.budget.state, &self.turn.candidate.policy);
@@ -174,7 +174,7 @@ impl Claim {
     }
 
     async fn record_reap(&mut self, store: &dyn BudgetStore, at: ServerTime) {
-        // It was charged at the end of that wait, which can be hours away.
+        // The charge was dated at the end of the wait for a replacement, which can be hours from now.
         if self.turn.replacement_wait.is_some() {
             self.correct_charge(store, Some(at)).await;
         }

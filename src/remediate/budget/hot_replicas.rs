@@ -53,8 +53,8 @@ fn is_known_calm(replica: &Pod, policy: &Policy, now: ServerTime) -> bool {
         && serving_since.is_none_or(|since| since + wait <= now)
 }
 
-/// Counts the hot among `replicas`, and removes the markers of pods that no longer exist.
-/// `marked` must have been read before `replicas`, or a new pod's marker would be taken for one of those.
+/// Counts the hot pods among `replicas`, and removes the markers of pods that no longer exist. `marked` must have been
+/// read before `replicas`. Otherwise a new pod's marker would be removed, as if that pod were gone.
 pub async fn count(
     store: &dyn BudgetStore,
     turn: &Turn,

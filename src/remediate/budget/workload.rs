@@ -147,7 +147,8 @@ impl WorkloadBudget {
         not_overloaded(policy, hot, replicas)?;
         let awaited =
             self.before(pod).filter(|last| ready < last.ready && now < last.at + last.cooldown_and_ceiling(policy).1);
-        // Removing a pod that is not Ready costs no availability, and it may be the very one that is missing.
+        // Removing a pod that is not Ready costs no availability, and that pod may be the very replica that the
+        // workload is waiting for.
         if let Some(last) = awaited.filter(|_| pod.ready) {
             let detail = format!("{ready} replicas are Ready, and {} were before {} was reaped", last.ready, last.pod);
             return Err(self.with_claimed_by(Hold::new(Reason::NotReady, detail)));

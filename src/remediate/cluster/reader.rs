@@ -33,7 +33,7 @@ pub trait ClusterReader {
     /// The pod that has this one's name now, with its resource version.
     async fn pod(&self, pod: &Pod) -> Result<Option<(Arc<Pod>, String)>, ApiError>;
 
-    /// The policy that has this one's name now, if it is valid.
+    /// Reads the policy again by its name, and gives the present version if that is valid.
     async fn policy(&self, policy: &Policy) -> Result<Option<Arc<Policy>>, ApiError>;
 
     async fn node(&self) -> Result<Option<Labels>, ApiError>;

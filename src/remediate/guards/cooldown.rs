@@ -17,7 +17,7 @@ pub async fn cooldown_allows(store: &dyn BudgetStore, turn: &Turn) -> Result<Rea
     }
     let record = logged("cooldown", turn.budget.state.next(candidate, hot_since, turn.budget.now()))?;
     if turn.dry_run {
-        // Had it been enforced, it would have had to wait for the real policies' reaps too.
+        // If this dry run were enforced, it would also have to wait for the cooldown after the real policies' reaps.
         let real =
             Versioned::<WorkloadBudget>::open(store, workload_budget_name(&turn.workload, Mode::Enforced)).await?;
         logged("cooldown", real.state.next(candidate, hot_since, real.now()))?;

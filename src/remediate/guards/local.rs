@@ -49,7 +49,7 @@ pub fn local_guards(pod: &Pod, policy: &Policy, now: Timestamp) -> Result<(), Ho
         Spare::Job => owner == Some("Job") || owner.is_some() && pod.runs_to_completion,
         Spare::DaemonSet => owner == Some("DaemonSet"),
         Spare::LocalStorage => pod.local_storage,
-        // That depends on the other replicas, so an attempt checks it.
+        // Whether a pod is the last Ready one depends on the other replicas, so an attempt checks that.
         Spare::LastReady => false,
     });
     if let Some(spare) = spared {

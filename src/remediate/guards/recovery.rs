@@ -10,7 +10,7 @@ use crate::model::pod::Workload;
 use crate::remediate::cluster::reader::ClusterReader;
 use crate::text::span;
 
-/// A policy without `onlyIfStuck` does not go by the diagnosis, so a wrong one does not change it.
+/// Applies only under `onlyIfStuck`. Other policies ignore the diagnosis, so a wrong diagnosis cannot mislead them.
 pub async fn outlasts_recoveries(
     cluster: &dyn ClusterReader,
     candidate: &Candidate,

@@ -77,7 +77,8 @@ impl QueueEntry {
     pub fn ask_local_guards(&mut self, now: Now) -> Option<Decision> {
         let candidate = Some(&self.attempt.candidate).filter(|candidate| candidate.violating)?;
         let hold = match (local_guards(&candidate.pod, &candidate.policy, now.wall), candidate.diagnosis_hold()) {
-            // It would be held even if it were not spared, so it gets that hold's advice.
+            // The diagnosis would hold this pod even if it were not spared, so the pod gets the advice of the
+            // diagnosis's hold.
             (Err(hold), Some(next)) if hold.reason == Reason::Spared && !candidate.is_pending() => {
                 Some(hold.with_advice(next.advice))
             }

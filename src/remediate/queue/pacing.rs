@@ -50,7 +50,8 @@ pub fn retry_after(hold: &Hold, attempt: &mut Attempt) -> Duration {
             let cooldown = attempt.candidate.policy.spec.budget.cooldown_seconds;
             wait.max(part_of(seconds(cooldown.0.min(60)), attempt))
         }
-        // One of them still comes back within about 10 ms of the end of the cooldown.
+        // The replicas' retries are spread out, but the earliest still comes within about 10 ms of the end of the
+        // cooldown.
         Reason::Cooldown | Reason::KillLoop => wait + part_of(seconds(6000) / 100, attempt),
         Reason::Overload | Reason::WorkloadIgnored | Reason::BadWorkloadAnnotation => {
             wait.max(seconds(60) / 2 - part_of(seconds(60) / 8, attempt))
@@ -107,7 +108,7 @@ impl Shares {
     pub fn allows(&mut self, attempt: &Attempt, work: Work, running: usize, now: Duration) -> bool {
         let (limits_requests, share) = (self.limits_requests, self.of(attempt));
         let has_room = share.running == 0 || share.running < MAX_RUNNING_IN_SHARE && running < MAX_RUNNING;
-        // Those in flight may all end in a hold.
+        // The tasks in flight may all end in a hold, so each is counted as a retry.
         let mut retries = share.retries;
         retries.spend(share.running as u32, now);
         let has_requests = share.requests.wait(now).is_zero() && (work != Work::Retry || retries.wait(now).is_zero());
@@ -152,7 +153,7 @@ impl TokenBucket {
         self.full_at.saturating_sub(now + self.refill * (self.burst - 1))
     }
 
-    /// It may go into debt.
+    /// Spends the tokens even if the bucket has too few. The next wait is then longer.
     pub fn spend(&mut self, tokens: u32, now: Duration) {
         self.full_at = self.full_at.max(now) + self.refill * tokens;
     }

@@ -47,7 +47,7 @@ pub struct RemediationQueue {
 pub struct TasksAndDecisions {
     /// To start now. Each must come back through [`RemediationQueue::finish`].
     pub tasks: Vec<Task>,
-    /// Those made since the last step.
+    /// The decisions made since the last step.
     pub decisions: Vec<Decision>,
 }
 

@@ -1,5 +1,5 @@
-//! A hold is seldom about one pod under one policy. The other candidates that it must apply to take it over, and
-//! make no requests of their own.
+//! A hold is seldom about one pod under one policy. It is copied to the other candidates to which it must also apply,
+//! so that they make no requests of their own.
 
 use crate::model::candidate::Candidate;
 use crate::model::hold::{Hold, Reason};

@@ -9,7 +9,7 @@ use crate::model::hold::{Hold, Reason};
 pub enum EntryState {
     /// Nothing is known to hold it. Its next task starts at `due`.
     Waiting { due: Duration },
-    /// A guard that needs no request holds it. Those are asked again after every sample.
+    /// A guard that needs no request holds the pod. Such guards are asked again after every sample.
     Protected { hold: Hold, due: Duration },
     /// A task or a remedy is under way, so the entry stays even if the pod is no longer a candidate.
     Attempting { shown: Option<Hold> },
@@ -86,7 +86,8 @@ impl EntryState {
             }
 
             (Waiting { due: own }, Event::Shared { hold, due }) => EntryState::held(hold, due.max(own), now),
-            // A different hold of its own stays, unless that has lapsed or was only another replica's claim.
+            // An entry keeps a different hold of its own, unless that hold has lapsed or was only another replica's
+            // claim.
             (Held { hold: old, due: own, lapses_at }, Event::Shared { hold, due })
                 if old.reason.name() == hold.reason.name()
                     || old.reason == Reason::TurnTaken

@@ -31,9 +31,9 @@ pub trait PodActuator {
 pub enum PodChange<'a> {
     /// Hands the pod from its ReplicaSet, which then starts another, to this Deployment. Services still select it.
     Detach(&'a Swap, &'a Owner),
-    /// Takes these labels off, so that no Service selects it.
+    /// Takes these labels off the pod, so that no Service selects it.
     Keep(&'a Swap, &'a [String]),
-    /// Hands it back to its ReplicaSet, which then deletes one of its pods.
+    /// Hands the pod back to its ReplicaSet, which then has one pod too many and deletes one.
     Restore(&'a Swap),
 }
 
@@ -41,7 +41,7 @@ pub struct DeploymentCount {
     pub wanted: u32,
     pub available: u32,
     pub min_ready: Seconds,
-    /// Says which ResourceQuota keeps it from creating a pod, if one does.
+    /// Names the ResourceQuota that keeps the Deployment from creating a pod, if there is such a quota.
     pub full_quota: Option<String>,
 }
 
@@ -63,7 +63,8 @@ pub trait PodSwapper {
     /// Only if the pod has the same UID and, if given, this resource version.
     async fn change(&self, pod: &Pod, change: PodChange<'_>, version: Option<&str>, dry_run: bool) -> Reply;
 
-    /// Only if the pod has this resource version. It needs no claim: the swap that kept it spent one.
+    /// Evicts a kept pod, but only if the pod has this resource version. No claim is needed, because the swap that kept
+    /// the pod has already spent a turn.
     async fn evict_kept(&self, pod: &Pod, swap: &Swap, version: &str) -> Reply;
 }
 

@@ -19,7 +19,7 @@ pub type StepOutcome = ControlFlow<Ending, Duration>;
 
 #[async_trait(?Send)]
 pub trait Remedy: Debug {
-    /// How long it may wait for a replacement, if it starts one before the pod goes.
+    /// How long the remedy may wait for a replacement, if it starts the replacement before it removes the pod.
     fn replacement_wait(&self, _: &Policy) -> Option<Seconds> {
         None
     }

@@ -50,7 +50,7 @@ impl Draft {
         if choice.for_seconds != choice.given_for_seconds {
             spec = spec.with_for_seconds(Seconds(choice.for_seconds));
         }
-        // A longer window must not lengthen the stretch too, as that would join episodes.
+        // A longer window must not lengthen the check interval too, as that would join episodes.
         let timing = given.timing(&Pod::default());
         if choice.changes_something() && timing.stretch == timing.window {
             spec.check_interval_seconds = Seconds((timing.stretch / SECOND) as i64);

@@ -21,14 +21,14 @@ use super::step::ObservedStep;
 /// The likeliest cause comes first.
 pub(super) fn stuck_signs(step: &ObservedStep) -> Vec<SignFinding> {
     let mut found = own_io::find(step);
-    // Another thread may write what the hot one computes.
+    // Another thread may write what the hot thread computes.
     if uses_files::bytes_of_work(step).is_some() {
         found.retain(|finding| finding.sign != StuckSign::WithoutHandOver);
         return found;
     }
     found.extend(request_never_ends::on_the_stack(step));
     found.extend(repeats::find(step));
-    // None of these has held since before the hot thread last read or wrote.
+    // These signs count only from the time when the hot thread last read or wrote.
     let since_own_io = |finding: SignFinding| finding.not_before(step.last_own_io());
     found.extend(signs_in_the_sockets(step).into_iter().map(since_own_io));
     found
@@ -49,7 +49,7 @@ fn signs_in_the_sockets(step: &ObservedStep) -> Vec<SignFinding> {
     found
 }
 
-/// One that is seen from outside the pod.
+/// A sign of progress that can be seen from outside the pod, without the inspector.
 pub(super) fn progress_sign(step: &ObservedStep) -> Option<ProgressSign> {
     uses_files::find(step).or_else(|| traffic_rose::find(step))
 }

@@ -1,5 +1,5 @@
-//! The inspector finds the hot thread in the same states again and again, so it is making no progress. It needs a calm
-//! past, unless the pod is one thread with no socket.
+//! The inspector finds the hot thread in the same states again and again, so the thread is making no progress. This
+//! sign needs the pod to have been seen calm, unless the pod is one thread with no socket.
 
 use super::sign::{SignFinding, StuckSign};
 use crate::detect::diagnosis::step::ObservedStep;
@@ -20,7 +20,8 @@ pub(super) fn find(step: &ObservedStep) -> Option<SignFinding> {
         .then(|| SignFinding::new(StuckSign::Repeats).not_before(step.after.millis_before(repetition.millis)))
 }
 
-/// It may poll a device, or wait for something in a container that has not been Ready since it started.
+/// The hot thread may be polling a device, or waiting for something in a container that has not been Ready since it
+/// started.
 fn may_poll_or_load(step: &ObservedStep) -> bool {
     let details = step.threads.first().and_then(|thread| thread.details.as_ref());
     let started = details.and_then(|details| step.pod.containers.get(details.container)?.started);
@@ -28,7 +29,7 @@ fn may_poll_or_load(step: &ObservedStep) -> bool {
 }
 
 /// A program that polls by design repeats itself while it waits for a message, or for another of its threads or
-/// processes. It has done so since about its start.
+/// processes. Such a program has been polling since about the time it started.
 fn may_spin_by_design(step: &ObservedStep) -> bool {
     let has_sockets = step.after.traffic.tcp.is_none_or(|tcp| tcp.sockets > 0 || tcp.other_sockets > 0);
     let was_once_calm = step.past.calm.is_some_and(|calm| calm.cores < SHARE_WHILE_CALM * step.rates.cores);
@@ -37,8 +38,9 @@ fn may_spin_by_design(step: &ObservedStep) -> bool {
         && (!was_once_calm || step.threads.first().is_some_and(|thread| thread.past.has_always_run))
 }
 
-/// One process of a pool, such as PostgreSQL's, works for one client, who can end it. The others are not held up.
-/// Nothing shows which connection is that process's: a client that has left may have been another's.
+/// In a pool such as PostgreSQL's, each process works for one client, who can end that work. The other processes are
+/// not held up. Nothing shows which connection belongs to the hot process, so a client that has left may have been
+/// another process's client.
 fn has_a_waiting_client(step: &ObservedStep) -> bool {
     let is_in_pool = step.threads.first().and_then(|thread| thread.details.as_ref()?.pool).is_some();
     is_in_pool && (!step.has_sockets() || step.lasting().any(|(_, now)| now.state == ConnectionState::Open))

@@ -5,9 +5,9 @@ use crate::detect::diagnosis::step::ObservedStep;
 
 /// A client that pauses between its attempts makes fewer a second.
 const ATTEMPTS_A_SECOND: f64 = 20.0;
-/// With fewer for each second of CPU time, the CPU goes to something else.
+/// With fewer attempts to connect for each second of CPU time, the CPU is being spent on something else.
 const ATTEMPTS_A_CPU_SECOND: f64 = 250.0;
-/// The others were under way at one of the two observations.
+/// This share of the attempts must fail. It is below 1 because some attempts are under way at each observation.
 const FAILED_SHARE: f64 = 0.95;
 
 pub(super) fn find(step: &ObservedStep) -> Option<SignFinding> {

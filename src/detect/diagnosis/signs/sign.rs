@@ -11,9 +11,9 @@ const MISSED_SEGMENTS: f64 = 10.0;
 #[derive(Clone, Debug, PartialEq)]
 pub enum StuckSign {
     NoInputOrOutput,
-    /// No more than log lines. No verdict rests on this alone.
+    /// The hot thread writes nothing but log lines. No verdict rests on this alone.
     WithoutWork,
-    /// Nor has it woken another thread. `StuckIn` rests on this.
+    /// The hot thread has done no work, and has not woken another thread either. `StuckIn` rests on this.
     WithoutHandOver,
     FloodsLog,
     OnlyRetries,
@@ -56,11 +56,12 @@ pub enum ProgressSign {
 #[derive(Clone, Debug)]
 pub struct SignFinding {
     pub sign: StuckSign,
-    /// The listener, connection or thread that shows it, or 0 for the whole pod. It must be the same in every step.
+    /// The listener, connection or thread that shows the sign, or 0 for the whole pod. The sign continues only while
+    /// every step has the same subject.
     subject: u64,
-    /// How long it must hold, however short `forSeconds` is.
+    /// How long the sign must hold, however short `forSeconds` is.
     pub min_duration: Nanos,
-    /// It is not known to have held before this time, whatever the earlier steps showed.
+    /// The sign is not known to have held before this time, whatever the earlier steps showed.
     pub not_before: MonoNanos,
 }
 
@@ -89,7 +90,7 @@ impl SignFinding {
 }
 
 impl StuckSign {
-    /// Whether it is found with no count of the hot thread's system calls.
+    /// Whether this sign can be found without a count of the hot thread's system calls.
     pub fn is_found_without_a_count(&self) -> bool {
         use StuckSign::*;
         let is_counted = matches!(self, NoInputOrOutput | WithoutWork | WithoutHandOver | FloodsLog | OnlyRetries);

@@ -1,5 +1,5 @@
-//! The server has hung: it used to answer, requests wait unread, and the pod reads, sends and closes nothing. It needs past
-//! traffic, from a calm time or from the pod's totals.
+//! The server has hung: it used to answer, requests wait unread, and the pod reads, sends and closes nothing. This sign
+//! needs earlier traffic to compare with, from a calm time or from the pod's totals.
 
 use super::sign::{SignFinding, StuckSign};
 use crate::detect::diagnosis::step::ObservedStep;
@@ -26,7 +26,7 @@ pub(super) fn find(step: &ObservedStep) -> Option<SignFinding> {
     finding.not_before(last_write.unwrap_or_default()).with_usual_rate(usual_segments)
 }
 
-/// The kernel counts no traffic on such a connection. The inspector sees the hot thread's calls on it.
+/// The kernel counts no traffic on a unix socket. Only the inspector can see the hot thread's calls on such a socket.
 fn may_work_over_a_unix_socket(step: &ObservedStep) -> bool {
     let is_unix = |id: u64| step.after.listeners.iter().any(|it| it.id == id && it.port.is_none());
     let is_counted = step.activity().is_some_and(|it| it.silent_millis > 0);
@@ -34,7 +34,7 @@ fn may_work_over_a_unix_socket(step: &ObservedStep) -> bool {
 }
 
 fn has_read_a_stream(step: &ObservedStep) -> bool {
-    // One more, for requests that the kernel drops because the listener's queue is full.
+    // One is added for requests that the kernel drops because the accept queue is full.
     let requests = step.growth().map_or(0, |growth| growth.arrivals.max(0)).saturating_add(1);
     let handshakes = (step.rates.received * step.seconds() * PAYLOAD_SHARE_OF_A_SYN) as i64;
     let unread = |seen: &Observation| seen.connections.iter().flatten().map(|it| i64::from(it.unread)).sum::<i64>();
@@ -43,7 +43,8 @@ fn has_read_a_stream(step: &ObservedStep) -> bool {
     step.read_from_backlog() || step.growth().is_some_and(|growth| growth.received_payload > explained)
 }
 
-/// The requests that wait unread, and those that were read and whose clients have left or reset.
+/// The number of requests that wait unread, or that were read and whose clients have since left or reset the
+/// connection.
 fn unanswered(step: &ObservedStep, seen: &Observation) -> usize {
     let left = seen.inbound().filter(|it| it.state == ConnectionState::Abandoned && it.unread == 0);
     step.unread_requests(seen) + left.count() + reset_after_accepting(step, seen)
@@ -63,18 +64,19 @@ fn has_closed_a_socket(step: &ObservedStep) -> bool {
     sockets(step.after) - sockets(step.before) < step.growth().map_or(0, |growth| growth.arrivals)
 }
 
-/// A server that begins every request at once can have so many that none finishes. That is not so if each has a thread
-/// of its own, and one thread takes the CPU: the others are then blocked.
+/// A server that begins every request at once can have so many that none finishes, and is then overloaded rather than
+/// stuck. The exception is a server with a thread for each request, in which one thread takes all the CPU: its other
+/// threads are blocked.
 fn is_swamped(step: &ObservedStep) -> bool {
     let is_one_thread = step.standing_out().len() == 1;
     let are_blocked = is_one_thread && step.thread_count >= begun(step, step.after);
     let has_begun_more = begun(step, step.after) > begun(step, step.before) && !are_blocked;
-    // Once it has begun many, it may have no time left to read new ones.
+    // A server that has begun many requests may have no time left to read new requests.
     let holds_many = unanswered(step, step.after) - step.unread_requests(step.after) > step.thread_count;
     has_begun_more || holds_many && (step.was_swamped || !is_one_thread)
 }
 
-/// Whether it began more requests than it has threads, and answered none.
+/// Whether the server began more requests than it has threads, and answered none.
 pub(in crate::detect::diagnosis) fn begins_without_answering(step: &ObservedStep) -> bool {
     step.is_silent() && begun(step, step.after) > begun(step, step.before).max(step.thread_count)
 }

@@ -1,4 +1,4 @@
-//! The pod moves more data than while it was calm. It needs a calm past.
+//! The pod moves more data than while it was calm. This sign needs the pod to have been seen calm.
 
 use super::retries_without_pause;
 use super::sign::ProgressSign;

@@ -1,4 +1,5 @@
-//! The hottest thread's container fills the page cache, as compaction and archiving do. It needs no past and no traffic.
+//! The hottest thread's container fills the page cache, as compaction and archiving do. This sign needs neither an
+//! earlier calm time nor any traffic.
 
 use super::sign::ProgressSign;
 use crate::detect::diagnosis::step::ObservedStep;

@@ -82,7 +82,7 @@ pub async fn reason_to_undo(cluster: &dyn Cluster, claim: &Claim, pod: &Pod) -> 
 pub enum Replacement {
     Ready,
     Awaited,
-    /// It cannot start while the old pod is there.
+    /// The replacement cannot start while the old pod is there.
     Impossible {
         why: String,
         others_ready: usize,

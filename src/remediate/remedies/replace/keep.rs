@@ -11,7 +11,8 @@ pub struct Surroundings {
     /// healthy, and so let the last pod that serves be evicted.
     pub must_leave: Vec<(String, Selector)>,
     pub network_policies: Vec<(String, Selector)>,
-    /// An installed product whose own policies select pods by label, such as Cilium. The agent cannot read those.
+    /// An installed product whose own policies select pods by label, such as Cilium. The agent cannot read that
+    /// product's policies.
     pub policy_engine: Option<&'static str>,
     /// A pod of the workload that is kept now.
     pub kept: Option<String>,
@@ -27,7 +28,8 @@ impl Surroundings {
         for (title, selector) in &self.must_leave {
             self.leave(selector, &mut labels).map_err(|why| format!("it cannot leave the {title}: {why}"))?;
         }
-        // Where it can, it also leaves its Deployment's selector, by which an autoscaler counts.
+        // If possible, the pod also stops matching its Deployment's selector, because an autoscaler counts pods by that
+        // selector.
         let _ = self.leave(&Selector { match_labels: (*workload.labels).clone(), ..Selector::default() }, &mut labels);
         Ok(pod.labels.keys().filter(|key| !labels.contains_key(*key)).cloned().collect())
     }

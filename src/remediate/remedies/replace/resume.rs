@@ -1,4 +1,5 @@
-//! Looks after a pod that carries a swap which no remedy is driving: one that is kept, or one from before a restart.
+//! Handles a pod that has a swap annotation but no running remedy. Either the pod is being kept, or its swap began
+//! before the agent restarted.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -29,7 +29,7 @@ use crate::text::truncate;
 
 const POLL: Duration = Duration::from_secs(2);
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
-/// While the Deployment's count is short, its pods and its annotations are read at every so many looks.
+/// While the Deployment has too few available replicas, its pods and its annotations are read once in this many polls.
 const LIST_EVERY: u32 = 5;
 const STARTED_FIRST: &str = "Its replacement was Ready first.";
 
@@ -193,7 +193,7 @@ impl Swapping {
         let (pod, version, swap) = match (&found, &self.phase) {
             (None, _) if self.evicting => return Ok(self.reaped(soon)),
             (Some((pod, version)), _) if let Some(swap) = pod.swap() => (pod, version, swap),
-            // Its ReplicaSet may delete the pod as soon as it has it back.
+            // The ReplicaSet may delete the pod as soon as the pod is handed back.
             (_, Phase::Undoing(cause)) => return Ok(Break(Ending::Undone { cause: cause.clone(), wait: None })),
             (None, _) => return Ok(Break(Ending::Lost)),
             _ if nothing_in_flight => {
@@ -212,7 +212,8 @@ impl Swapping {
                 Continue(POLL)
             });
         }
-        // Even past the deadline it looks once more, as the agent may have been down while the replacement turned Ready.
+        // The replacement is checked once more even after the deadline, because it may have turned Ready while the
+        // agent was down.
         let now = claim.now(cluster);
         match self.wait_or_finish(cluster, claim, (pod, version, swap), began).await {
             Ok(Continue(_)) if now > swap.deadline && matches!(self.phase, Phase::Waiting) => {}
@@ -296,7 +297,8 @@ impl Swapping {
         Continue(Duration::ZERO)
     }
 
-    /// Evicts the pod or keeps it. `began` is when this step's reads did. `no_room` says why it has no replacement.
+    /// Evicts the pod or keeps it. `began` is when this step's reads began. `no_room` says why the pod has no
+    /// replacement.
     async fn finish(
         &mut self,
         cluster: &dyn Cluster,
