@@ -14,12 +14,10 @@ use procfs::process::{Io, MMPermissions, MMapPath, MemoryMap, Process, Stat};
 use procfs::{FromRead, ProcResult, ticks_per_second};
 use serde::{Deserialize, Serialize};
 
-use crate::inspection::Target;
+use crate::inspection::{MAX_THREADS, Target};
 
 const ENDED: &str = "the process has ended";
 const CONTAINER_ID_LENGTH: usize = 64;
-/// The agent diagnoses no pod that has more.
-const MAX_THREADS: usize = 2000;
 
 /// Tells a process from a later one with the same id, and from itself once it runs another program.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -40,7 +40,7 @@ mod layout {
 }
 
 /// The kernel lets the inspector lock only 516 KiB of buffers for each CPU.
-const MAX_THREADS: usize = 8;
+const MAX_SAMPLED_THREADS: usize = 8;
 
 pub struct Settings {
     /// Of a thread's CPU time.
@@ -114,8 +114,11 @@ impl Sampler {
         let (mut threads, mut failure) = (Vec::new(), anyhow!("its threads have ended"));
         let of_kernel = |id: &ThreadId| if let ThreadId::Kernel(id) = id { Some(*id) } else { None };
         let only: Option<Vec<i32>> = only.iter().map(of_kernel).collect();
-        for id in
-            only.filter(|ids| !ids.is_empty()).map_or_else(|| process.threads(), Ok)?.into_iter().take(MAX_THREADS)
+        for id in only
+            .filter(|ids| !ids.is_empty())
+            .map_or_else(|| process.threads(), Ok)?
+            .into_iter()
+            .take(MAX_SAMPLED_THREADS)
         {
             match builder.observe_pid(id).build().map(|counter| counter.sampled(settings.buffer_bytes)) {
                 // The thread may have ended, and its id have gone to another process, just before it was opened.

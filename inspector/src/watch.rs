@@ -8,16 +8,19 @@ use crate::activity::SystemCallExit;
 use crate::child;
 use crate::counts::Counts;
 use crate::goroutine::ThreadId;
-use crate::inspection::{Activity, Inspection, MAX_OTHER_PROCESSES, Question, Repetition, Request, Stack, Target};
+use crate::inspection::{
+    Activity, Inspection, MAX_OTHER_PROCESSES, Question, Repetition, Request, SECONDS_BETWEEN_QUESTIONS, Stack, Target,
+};
 use crate::look::{RepeatsFound, Task};
 use crate::repeats;
 use crate::slots::{Slots, lock};
 use crate::stack::StackFound;
 
 const MAX_PODS: usize = 128;
-/// How long a pod is watched after the first question of a hot period, and after a later one. The agent asks again sooner.
-const FIRST_WATCH: Duration = Duration::from_secs(12);
-const LATER_WATCH: Duration = Duration::from_secs(35);
+/// How long a pod is watched after the first question of a hot period, and after a later one. The agent can put a question off
+/// by half of the usual time, and the watch must outlast that.
+const FIRST_WATCH: Duration = Duration::from_secs(2 * SECONDS_BETWEEN_QUESTIONS[0] + 2);
+const LATER_WATCH: Duration = Duration::from_secs(2 * SECONDS_BETWEEN_QUESTIONS[2]);
 const TICK: Duration = Duration::from_millis(500);
 /// The pause between two looks for repetition, while the process may be repeating itself, and once it has shown progress.
 const SHORT_PAUSE: Duration = Duration::from_secs(3);

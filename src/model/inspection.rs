@@ -1,5 +1,7 @@
-//! What the agent asks the inspector, and what it answers: one line of JSON each, over a unix socket. The inspector
-//! compiles this file too. Recordings store the answer: add fields, with defaults, and never rename one.
+//! All that the agent and the inspector share. The inspector compiles this file too, so that neither crate needs a library.
+//!
+//! A question and its answer are one line of JSON each, over a unix socket. Recordings store the answer, so add fields with
+//! defaults, and never rename one.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,10 @@ use serde::{Deserialize, Serialize};
 pub const MAX_MESSAGE_BYTES: u64 = 32 << 10;
 /// A thread or a process with this share of the CPU time is hot.
 pub const SHARE_OF_A_HOT_THREAD: f64 = 0.1;
+/// The agent diagnoses no pod that has more threads, and the inspector reads no process that has.
+pub const MAX_THREADS: usize = 2000;
+/// The seconds from the agent's first question about a hot pod to its second, from that to its third, and between later ones.
+pub const SECONDS_BETWEEN_QUESTIONS: [u64; 3] = [5, 9, 18];
 pub const MAX_OTHER_PROCESSES: usize = 7;
 pub const MAX_FRAMES: usize = 16;
 pub const MAX_OTHER_FUNCTIONS: usize = 64;

@@ -6,7 +6,8 @@ use ::procfs::{ProcError, ProcResult};
 use super::counters::{self, SocketCounts};
 use super::processes::ProcessList;
 use super::sockets::Sockets;
-use super::threads::{self, ContainerProcess, MAX_THREADS, ThreadReader};
+use super::threads::{self, ContainerProcess, ThreadReader};
+use crate::model::inspection::MAX_THREADS;
 use crate::model::observation::{Observation, SocketTotals, Traffic};
 use crate::model::pod::Pod;
 

@@ -8,11 +8,9 @@ use ::procfs::{FromRead, ticks_per_second};
 
 use super::files::read_text;
 use super::processes::{ProcessList, numbered_entries};
-use crate::model::inspection::SHARE_OF_A_HOT_THREAD;
+use crate::model::inspection::{MAX_THREADS, SHARE_OF_A_HOT_THREAD};
 use crate::model::observation::{Observation, Pool, ThreadDetails, ThreadReading};
 
-/// A pod with more threads, in all of its processes, is not diagnosed.
-pub(super) const MAX_THREADS: usize = 2000;
 /// The threads whose `status` and `schedstat` are read.
 const DETAILED: usize = 8;
 

@@ -19,7 +19,7 @@ use crate::process::{PodProcess, is_a_shared_data_file};
 use crate::sampler::Sample;
 
 /// The most threads that are counted. A goroutine can run on any thread, so in Go all of them must be.
-const MAX_THREADS: usize = 16;
+const MAX_COUNTED_THREADS: usize = 16;
 const MAX_GO_THREADS: usize = 256;
 
 pub struct Counter<'a> {
@@ -110,7 +110,7 @@ impl<'a> Counter<'a> {
             }
             _ => None,
         });
-        Ok(wanted.take(MAX_THREADS).collect())
+        Ok(wanted.take(MAX_COUNTED_THREADS).collect())
     }
 
     fn open(&mut self, thread: i32) -> Result<()> {

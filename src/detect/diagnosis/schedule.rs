@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::detect::series::JITTER;
+use crate::model::inspection::SECONDS_BETWEEN_QUESTIONS;
 use crate::model::observation::{Observation, Traffic};
 use crate::model::units::{MonoNanos, Nanos, SECOND, seconds};
 
@@ -14,9 +15,6 @@ const EARLY_ROUNDS: u8 = 4;
 /// Bytes a second. Less is no traffic.
 const IDLE_RATE: f64 = 50.0;
 const LONGEST_ROUND: Nanos = 15 * SECOND;
-/// The time to a hot pod's second and third observations, and between later observations. A sign is timed from the
-/// first observation that shows it, so the first gaps are short. Observations are costly, so the later gaps are longer.
-const HOT_GAPS: [Nanos; 3] = [5 * SECOND, 9 * SECOND, 18 * SECOND];
 /// A `forSeconds` below this is short.
 const SHORT_WINDOW: Nanos = 60 * SECOND;
 /// Under a short `forSeconds`, a pod is observed at least this many times in each window, until it has been hot for two
@@ -77,7 +75,10 @@ impl ObservationSchedule {
             (self.last_observed, self.hot_observations, self.begins_heat) = (Some(now), 1, true);
             return true;
         };
-        let mut gap = HOT_GAPS[self.hot_observations.clamp(1, HOT_GAPS.len()) - 1];
+        // A sign is timed from the first observation that shows it, so they begin close together. Each is costly, so they then
+        // spread out.
+        let mut gap =
+            SECONDS_BETWEEN_QUESTIONS[self.hot_observations.clamp(1, SECONDS_BETWEEN_QUESTIONS.len()) - 1] * SECOND;
         if window < SHORT_WINDOW && last - began < window * 2 {
             gap = gap.min(window / GAPS_IN_A_WINDOW);
         }
