@@ -100,6 +100,7 @@ impl PodTracker {
                 self.started[index] = (nanos(now.mono) as i64).saturating_sub(age.max(0).saturating_mul(SECOND as i64));
                 self.sample.readings[index + 1] = CgroupReading::Absent;
                 self.deltas[index + 1] = None;
+                self.load = LoadHistory::default();
             }
         }
         self.last_evidence = self.last_evidence.take().and_then(|it| it.after_change(&pod)).map(Box::new);

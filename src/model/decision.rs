@@ -124,7 +124,9 @@ impl Decision {
 
     /// Whether it belongs among the incidents of the workload's report.
     pub fn is_incident(&self) -> bool {
-        self.is_reap() || self.hold().is_some_and(|hold| self.candidate.passes_diagnosis() || self.is_undiagnosed(hold))
+        // Where a dry run and an enforced policy hold the same pod, that is one incident.
+        let hold = self.hold().filter(|_| !self.candidate.is_also_enforced);
+        self.is_reap() || hold.is_some_and(|hold| self.candidate.passes_diagnosis() || self.is_undiagnosed(hold))
     }
 
     /// Most pods that are spared or ignored are hot on purpose. One with no owner is spared whatever it does.

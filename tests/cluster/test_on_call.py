@@ -52,7 +52,8 @@ def test_one_command_says_what_to_do_for_a_stuck_pod_a_suspect_a_restart_and_a_b
         return text
 
     def watch():
-        assert "validateEmail (shop.js:3)" in explained("probed", "restarted while hot in")
+        restarted = explained("probed", "restarted while hot in")
+        assert "validateEmail (shop.js:3)" in restarted and "Raise the limit" not in restarted
         assert "stuck in main.paginate" in explained("deploy/stuck", "was reaped")
         assert "stuck-in=main.paginate" in explained("deploy/solver", "was a suspect")
         assert "main.hash" in explained("deploy/uneven", "The load is uneven")
@@ -69,10 +70,11 @@ def test_one_command_says_what_to_do_for_a_stuck_pod_a_suspect_a_restart_and_a_b
     page = metrics_page()
     assert len(series(page, "cpu_reaper_reap_timestamp_seconds")) == 1
     assert series(page, "cpu_reaper_reap_timestamp_seconds", workload="Deployment/stuck", dry_run="false")
-    assert series(page, "cpu_reaper_suspect_held", workload="Deployment/solver", policy="enforced") == [1]
+    assert series(page, "cpu_reaper_suspect_held", workload="Deployment/solver", policy="enforced")
     assert series(page, "cpu_reaper_restart_timestamp_seconds", location="validateEmail (shop.js:3)")
     restarts = {it["involvedObject"]["kind"]: it["message"] for it in events(namespace, "RestartedWhileHot")}
     assert restarts.keys() == {"Pod", "Deployment"} and "as when a liveness probe fails" in restarts["Pod"]
     report = json.loads(cli("explain", "deploy/probed", "-n", namespace, "-o", "json"))
     assert (report["restarts"], report["reaps"], report["dryRuns"], report["incidents"]) == (1, 0, 0, [])
     assert not api.get("cpureaperreports", namespace, "deployment-stuck")["status"]["restarts"]
+    assert api.get("cpureaperreports", namespace, "deployment-solver")["status"]["suspects"] == 1

@@ -26,6 +26,10 @@ def applies(rule):
     return has_capabilities and "amd64" in wanted.get("arches", ["amd64"])
 
 
+def refused():
+    return [labels["feature"] for labels, value in scraped("cpu_reaper_inspector_refused") if value]
+
+
 @pytest.fixture
 def install():
     profile = json.loads(PROFILE.read_text())
@@ -52,7 +56,7 @@ def install():
 def test_the_refusal_names_the_value_to_set_and_openshift_enabled_gives_stacks(install, namespace):
     programs.build({"hot-go"})
     install("openshift.enabled=false")
-    until("the metric", lambda: scraped("cpu_reaper_inspector_refused", feature="sampling") == [1])
+    until("the metric", lambda: "sampling" in refused())
     first_line = api.kubectl("logs", "-n", HOME, "daemonset/cpu-reaper", "-c", "inspector").splitlines()[0]
     assert "inspector.seccompProfile.type" in first_line and "Debian" not in first_line
 
@@ -62,4 +66,4 @@ def test_the_refusal_names_the_value_to_set_and_openshift_enabled_gives_stacks(i
     api.create("deployments", namespace, controller(template))
     name = running(namespace, "app=loop", 1)[0]["metadata"]["name"]
     until("its line", lambda: "main.watch (hot.go:23)" in cli("explain", name, "-n", namespace), every=1)
-    assert not any(scraped("cpu_reaper_inspector_refused"))
+    assert refused() == []

@@ -10,8 +10,6 @@ const FULL: f64 = 0.8;
 const UNEVEN: f64 = 0.5;
 /// Of its periods. With fewer, few requests are delayed.
 const THROTTLED_PERCENT: u64 = 10;
-/// A shorter time says too little about a mean.
-const LEAST_SECONDS: u64 = 10;
 
 struct Replica<'a> {
     name: &'a str,
@@ -21,11 +19,11 @@ struct Replica<'a> {
 }
 
 impl<'a> Replica<'a> {
-    /// None unless it has a limit, and has been measured.
+    /// None unless it has a limit, and has been measured for over a minute. Most programs are throttled as they start.
     fn new(pod: &'a PodState) -> Option<Replica<'a>> {
         let is_a_limit = matches!(pod.utilization.basis_source.as_deref(), Some("quota" | "limit" | "pod_limit"));
         let limit = pod.utilization.basis_millicores.filter(|limit| is_a_limit && *limit > 0);
-        let load = pod.recent_load.filter(|load| load.seconds >= LEAST_SECONDS)?;
+        let load = pod.recent_load.filter(|_| pod.earliest_load.is_some())?;
         let share_of_limit = limit.map(|limit| load.usage_millicores as f64 / limit as f64)?;
         Some(Replica {
             name: &pod.pod,
@@ -40,13 +38,16 @@ impl<'a> Replica<'a> {
     }
 }
 
-/// None if no replica with a limit has been measured.
+/// None if there is no replica.
 pub fn advice(pods: &[PodState]) -> Option<String> {
     if let Some(advice) = for_loops(pods) {
         return Some(advice);
     }
     let replicas = Vec::from_iter(pods.iter().filter_map(Replica::new));
-    let idlest = replicas.iter().min_by_key(|replica| replica.millicores)?;
+    let Some(idlest) = replicas.iter().min_by_key(|replica| replica.millicores) else {
+        let why = "There is none on the load, as no replica has run under a CPU limit for over a minute.";
+        return pods.first().map(|_| why.into());
+    };
     let Some(busiest) = replicas.iter().filter(|it| it.is_short_of_cpu()).max_by_key(|it| it.millicores) else {
         return Some(
             "No replica is near its CPU limit, and none is throttled often. If it is slow, its limit is not the cause."

@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::load_advice::advice;
 use super::suspect;
 use crate::cli::connect::{self, AgentClient};
-use crate::cli::output::{self, Table, Tone, figure};
+use crate::cli::output::{self, Diagnoses, Table, Tone, figure};
 use crate::client::agents;
 use crate::client::past::{self, HoldEvent};
 use crate::detect::load::Load;
 use crate::k8s::ApiConnection;
 use crate::model::pod::Pod;
 use crate::telemetry::state::{Filter, PodState};
-use crate::text::{count, span};
+use crate::text::count;
 
 /// Of more replicas than this, the busiest and the idlest are shown.
 const ROWS: usize = 20;
@@ -60,7 +60,7 @@ async fn measure(client: &AgentClient, namespace: &str, pods: &[Pod]) -> Result<
 }
 
 impl Replicas {
-    pub fn paragraphs(&self) -> Vec<Vec<String>> {
+    pub fn paragraphs(&self, diagnoses: &mut Diagnoses) -> Vec<Vec<String>> {
         let mut unmeasured = Vec::from_iter(self.hold_events.iter().map(|it| format!("  {}: {}", it.time, it.message)));
         if self.unmeasured_replicas > 0 {
             let written =
@@ -73,7 +73,7 @@ impl Replicas {
         let commands =
             self.replicas.iter().find_map(|it| suspect::commands(&it.namespace, &it.pod, it.diagnosis.as_ref()?));
         let advice = Vec::from_iter(self.advice.iter().map(|advice| format!("Advice: {advice}")));
-        let paragraphs = [self.table(), self.busiest_code(), advice, commands.unwrap_or_default(), unmeasured];
+        let paragraphs = [self.table(), self.busiest_code(diagnoses), advice, commands.unwrap_or_default(), unmeasured];
         paragraphs.into_iter().filter(|lines| !lines.is_empty()).collect()
     }
 
@@ -81,8 +81,7 @@ impl Replicas {
         let mut table = Table::new(["REPLICA", "USE", "BASIS", "THROTTLED", "EARLIER", "DIAGNOSIS", "HOLD"]);
         let left_out = ROWS / 2..self.replicas.len().saturating_sub(ROWS / 2);
         for (_, replica) in self.replicas.iter().enumerate().filter(|(index, _)| !left_out.contains(index)) {
-            let earlier =
-                |load: Load| format!("{}m, {} ago", load.usage_millicores, span(load.began_seconds_ago as f64));
+            let earlier = |load: Load| format!("{}m ({} min ago)", load.usage_millicores, load.began_seconds_ago / 60);
             let policy =
                 replica.policies.iter().filter(|policy| policy.hold.is_some()).min_by_key(|policy| policy.dry_run);
             let cells = [
@@ -103,13 +102,13 @@ impl Replicas {
     }
 
     /// Only a hot pod is inspected.
-    fn busiest_code(&self) -> Vec<String> {
+    fn busiest_code(&self, diagnoses: &mut Diagnoses) -> Vec<String> {
         let Some(replica) = self.replicas.iter().find(|it| it.stack.is_some() || it.diagnosis.is_some()) else {
             return Vec::new();
         };
         let mut lines = vec![format!("Where the CPU time of {} goes:", replica.pod)];
         match (&replica.diagnosis, &replica.stack) {
-            (Some(diagnosis), _) => lines.extend(output::diagnosis(diagnosis)),
+            (Some(diagnosis), _) => lines.extend(diagnoses.lines(diagnosis)),
             (None, stack) => lines.extend(stack.iter().flat_map(|stack| output::stack(stack, "  Stack:   "))),
         }
         lines

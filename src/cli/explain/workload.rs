@@ -99,19 +99,20 @@ enum Entry<'a> {
 
 impl WorkloadExplanation {
     pub fn paragraphs(&self) -> Vec<Vec<String>> {
+        let diagnoses = &mut Diagnoses::default();
         [
             vec![vec![format!("{} in namespace {}", self.workload, self.namespace)]],
-            self.replicas.paragraphs(),
-            self.report(),
+            self.replicas.paragraphs(diagnoses),
+            self.report(diagnoses),
         ]
         .concat()
     }
 
-    fn report(&self) -> Vec<Vec<String>> {
-        let (status, diagnoses) = (&self.status, &mut Diagnoses::default());
+    fn report(&self, diagnoses: &mut Diagnoses) -> Vec<Vec<String>> {
+        let status = &self.status;
         if *status == ReportStatus::default() {
             return vec![vec![
-                "It has no report, as none of its pods has been reaped, been held in doubt, or restarted while hot."
+                "It has no report, as no pod of it has been reaped, has looked stuck, or has restarted while hot."
                     .into(),
             ]];
         }
