@@ -16,8 +16,6 @@ pub struct Effects {
     pub writes: Vec<u64>,
     /// A function that calls no other may keep its variables just below the stack pointer.
     pub below_stack_pointer: Vec<u64>,
-    /// Also to the stack, or to an address that is not known.
-    pub writes_anything: bool,
     /// Whether it does arithmetic in the vector or floating-point registers, which the kernel does not sample.
     computes_unseen: bool,
     /// Whether it says that it spins on purpose, or checks on something that another process can change.

@@ -23,7 +23,7 @@ use self::instructions::Code;
 use self::memory::MemoryBaseline;
 use self::pages::Pages;
 use self::regions::Regions;
-use self::registers::{RegisterValues, has_at_most};
+use self::registers::{RegisterValues, has_one_state};
 use crate::go::GoTable;
 use crate::goroutine::ThreadId;
 use crate::inspection::Repetition;
@@ -121,7 +121,7 @@ fn waits_for_a_variable(process: &PodProcess, hot: &HotLoop, code: &Code) -> boo
         is_writable && !hot.stacks.iter().any(|stack| stack.contains(address))
     };
     let reads_a_variable = code.0.iter().flat_map(|effects| &effects.reads).any(is_a_variable);
-    reads_a_variable && has_at_most(1, &hot.samples) && !hot.keeps_state_on_stack && process.thread_count() != Some(1)
+    reads_a_variable && has_one_state(&hot.samples) && !hot.keeps_state_on_stack && process.thread_count() != Some(1)
 }
 
 /// A program spins while it waits for a GPU or a network card.

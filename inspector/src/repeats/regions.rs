@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::hot_loop::HotLoop;
 use super::instructions::{Code, Effects};
-use super::registers::has_at_most;
 use crate::process::{PodProcess, mapped_file};
 use crate::sampler::Sample;
 
@@ -17,7 +16,6 @@ const BLOCK: u64 = 8;
 const MAX_BYTES: u64 = 192 << 10;
 /// A block is watched if this share of the samples lead to it. Rarer ones belong to the runtime's housekeeping.
 const SHARE_OF_SAMPLES: f64 = 0.01;
-const FEW_STATES: usize = 8;
 /// The bytes that are watched where a register points, which cover a small object's fields.
 const OBJECT_BYTES: u64 = 32;
 /// The bytes that are watched on each side of an address in the heap that the loop writes to. The same object's other fields,
@@ -41,12 +39,8 @@ impl Regions {
         let mut counts: BTreeMap<u64, usize> = BTreeMap::new();
         let values = hot.samples.iter().flat_map(|sample| sample.registers);
         let stepped_through = values.filter(|value| value % BLOCK == BLOCK / 2).map(|value| value / BLOCK).collect();
-        // To write a field now and then, a loop must count its rounds. One that writes nothing and has only a few states
-        // cannot, so whatever changes beside the words that it reads is another thread's doing.
-        let may_count = code.0.iter().any(|it| it.writes_anything) || !has_at_most(FEW_STATES, &hot.samples);
         for (sample, effects) in hot.samples.iter().zip(&code.0) {
-            let objects = if may_count { objects(hot, sample, &stepped_through) } else { Vec::new() };
-            let touched = [objects, accesses(process, hot, effects)].concat();
+            let touched = [objects(hot, sample, &stepped_through), accesses(process, hot, effects)].concat();
             let touched = BTreeSet::from_iter(touched.into_iter().flat_map(blocks));
             touched.into_iter().for_each(|block| *counts.entry(block).or_default() += 1);
         }

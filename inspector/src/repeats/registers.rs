@@ -8,7 +8,7 @@ use super::hot_loop::HotLoop;
 use crate::sampler::Sample;
 
 /// The rest of the samples may be from handling a message.
-const SHARE_IN_THOSE_STATES: f64 = 0.9;
+const SHARE_OF_THE_ONE_STATE: f64 = 0.9;
 
 #[derive(Serialize, Deserialize)]
 pub struct RegisterValues {
@@ -37,13 +37,12 @@ impl RegisterValues {
     }
 }
 
-/// Whether nearly all samples are in one of so many states of all registers together, wherever in the code they are.
-pub fn has_at_most(states: usize, samples: &[&Sample]) -> bool {
+/// Whether nearly all samples have the same values, wherever in the code they are.
+pub fn has_one_state(samples: &[&Sample]) -> bool {
     let mut counts = BTreeMap::new();
     for sample in samples {
-        *counts.entry(sample.registers.map(|value| (value != sample.instruction()).then_some(value))).or_insert(0) += 1;
+        *counts.entry(sample.registers.map(|value| (value != sample.instruction()).then_some(value))).or_insert(0.0) +=
+            1.0;
     }
-    let mut counts = Vec::from_iter(counts.into_values());
-    counts.sort_unstable();
-    counts.iter().rev().take(states).sum::<usize>() as f64 >= SHARE_IN_THOSE_STATES * samples.len() as f64
+    counts.values().any(|count| *count >= SHARE_OF_THE_ONE_STATE * samples.len() as f64)
 }

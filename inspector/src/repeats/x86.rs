@@ -30,7 +30,6 @@ pub fn effects(process: &PodProcess, sample: &Sample) -> Effects {
     let position = |register: Register| REGISTERS.iter().position(|it| *it == register.full_register());
     for instruction in likely_path(process, sample.instruction()) {
         let info = factory.info(&instruction);
-        effects.writes_anything |= info.used_memory().iter().any(|memory| is_write(memory.access()));
         for memory in info.used_memory().iter().filter(|_| !instruction.is_stack_instruction()) {
             let value = |register: Register, _, _| match register {
                 Register::DS | Register::ES | Register::SS | Register::CS => Some(0),
