@@ -132,7 +132,7 @@ tests:
               description: >-
                 It has been a suspect for ten minutes or more. Honest work can look the same, so a person has to
                 decide. It runs in check (shop.py:5).
-              action: Delete the pod if it is stuck. Name the function in its annotation stuck-in or working-in.
+              action: Delete the pod if it is stuck. The command shows how to annotate it for the next time.
               command: kubectl cpu-reaper explain -n shop Deployment/web
       - alertname: CpuReaperSuspectPod
         eval_time: 27m
@@ -157,9 +157,9 @@ tests:
             exp_annotations:
               summary: A container of Deployment/web in shop restarted while it was hot.
               description: >-
-                It was killed before any policy acted, most likely by its liveness probe.
+                It was killed or crashed before any policy acted, as after a failed liveness probe.
                 It was running in check (shop.js:4).
-              action: Run the command for its last stack, and give that to the workload's owner.
+              action: Run the command to see how it ended, and its last stack.
               command: kubectl cpu-reaper explain -n shop Deployment/web
       - alertname: CpuReaperRestartedWhileHot
         eval_time: 25m

@@ -74,7 +74,7 @@ def incidents() -> table.Panel:
         "reaped": in_range("reap", ', dry_run="false"'),
         "would have been reaped": in_range("reap", ', dry_run="true"'),
         "stuck and held": f"cpu_reaper_stuck_held{{{NAMESPACES}}}",
-        "suspect": f"cpu_reaper_suspect_held{{{NAMESPACES}}}",
+        "suspect": f'cpu_reaper_suspect_held{{{NAMESPACES}, reason!~"ignored|spared|suspended"}}',
         "restarted while hot": in_range("restart"),
     }
     description = "Reaps and restarts in the time shown, and the pods that are stuck or suspects now."

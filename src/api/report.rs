@@ -92,7 +92,6 @@ pub struct ReportStatus {
     /// How often a container was killed or crashed while it was hot, as when its liveness probe failed.
     pub restarts: u64,
     /// The last three of those, newest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub last_restarts: Vec<Restart>,
     /// The last ten, newest first. Undiagnosed pods make room first, then suspects, and then other holds.

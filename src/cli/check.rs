@@ -33,7 +33,7 @@ fn effect(policy: &Policy) -> String {
     let spec = &policy.spec;
     let verb = match spec.action {
         _ if spec.suspend => return "it is suspended, and reaps nothing".into(),
-        _ if spec.dry_run => "it is a dry run, and only reports",
+        _ if spec.dry_run => "it is a dry run, so it reaps nothing. It reports",
         Action::Evict => "it is enforced, and evicts",
         Action::Delete => "it is enforced, and deletes",
         Action::Replace => "it is enforced, and replaces",

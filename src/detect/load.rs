@@ -18,7 +18,9 @@ pub struct Load {
     pub began_seconds_ago: u64,
     pub seconds: u64,
     pub usage_millicores: u64,
-    /// Of the periods of the container that was throttled most.
+    /// The use of the container that was nearest to its CPU limit, in percent of that limit. Absent if none has a limit.
+    pub limit_percent: Option<u64>,
+    /// The share of its periods in which the most throttled container was throttled.
     pub throttled_percent: u64,
 }
 
@@ -27,6 +29,8 @@ struct LoadSpan {
     began: MonoNanos,
     measured: Nanos,
     used: Nanos,
+    /// The sum of each sample's length times its share of the limit.
+    at_limit: Option<Nanos>,
     periods: u64,
     throttled: u64,
 }
@@ -37,6 +41,7 @@ impl LoadSpan {
             began: self.began,
             measured: self.measured + later.measured,
             used: self.used.saturating_add(later.used),
+            at_limit: self.at_limit.into_iter().chain(later.at_limit).reduce(Nanos::saturating_add),
             periods: self.periods.saturating_add(later.periods),
             throttled: self.throttled.saturating_add(later.throttled),
         }
@@ -51,6 +56,9 @@ impl LoadSpan {
             began_seconds_ago: now.since(self.began) / SECOND,
             seconds: self.measured / SECOND,
             usage_millicores: (self.used as f64 * 1000.0 / self.measured as f64).round() as u64,
+            limit_percent: self
+                .at_limit
+                .map(|at_limit| (at_limit as f64 * 100.0 / self.measured as f64).round() as u64),
             throttled_percent: self.throttled.saturating_mul(100).checked_div(self.periods).unwrap_or(0).min(100),
         }
     }
@@ -62,10 +70,19 @@ pub struct LoadHistory(Vec<LoadSpan>);
 
 impl LoadHistory {
     /// Takes a sample that ended `now`. `deltas` are those of the pod's cgroups.
-    pub fn push(&mut self, now: MonoNanos, length: Nanos, used: Nanos, deltas: &[Option<CounterDelta>]) {
+    pub fn push(
+        &mut self,
+        now: MonoNanos,
+        length: Nanos,
+        used: Nanos,
+        share_of_limit: Option<f64>,
+        deltas: &[Option<CounterDelta>],
+    ) {
         let (throttled, periods) =
             deltas.iter().flatten().map(|it| (it.throttled, it.periods)).max().unwrap_or_default();
-        let sample = LoadSpan { began: now.saturating_sub(length), measured: length, used, periods, throttled };
+        let at_limit = share_of_limit.map(|share| (share * length as f64) as Nanos);
+        let sample =
+            LoadSpan { began: now.saturating_sub(length), measured: length, used, at_limit, periods, throttled };
         if let Some(last) = self.0.last_mut().filter(|last| sample.began < last.began + SHORTEST_SPAN) {
             return *last = last.joined(&sample);
         }
@@ -103,16 +120,31 @@ mod tests {
         let mut history = LoadHistory::default();
         let mut after = |seconds: std::ops::RangeInclusive<u64>, millicores: u64, throttled: u64| {
             let delta = Some(CounterDelta { periods: 10, throttled, ..CounterDelta::default() });
-            seconds
-                .clone()
-                .for_each(|at| history.push(MonoNanos(at * SECOND), SECOND, millicores * 1_000_000, &[None, delta]));
+            seconds.clone().for_each(|at| {
+                history.push(
+                    MonoNanos(at * SECOND),
+                    SECOND,
+                    millicores * 1_000_000,
+                    Some(millicores as f64 / 200.0),
+                    &[None, delta],
+                )
+            });
             assert!(history.0.len() <= MAX_SPANS);
             let now = MonoNanos(seconds.end() * SECOND);
             (history.recent(now).unwrap(), history.earliest(now))
         };
         assert_eq!(
             after(1..=30, 40, 0),
-            (Load { began_seconds_ago: 30, seconds: 30, usage_millicores: 40, throttled_percent: 0 }, None)
+            (
+                Load {
+                    began_seconds_ago: 30,
+                    seconds: 30,
+                    usage_millicores: 40,
+                    limit_percent: Some(20),
+                    throttled_percent: 0
+                },
+                None
+            )
         );
         after(31..=7000, 40, 0);
         let (recent, Some(earliest)) = after(7001..=7070, 200, 7) else { panic!("the past is lost") };

@@ -3,10 +3,13 @@
 use super::recovery::SAMPLES_SHOWN;
 use crate::model::candidate::{Candidate, HotPeriodEnding};
 use crate::model::pod::Pod;
+use crate::model::reading::CounterDelta;
 use crate::model::units::{MonoNanos, Nanos, SECOND};
 
 /// Many programs are hot for a moment as they start or stop. The first stack also takes about this long.
 pub(super) const HOT_FOR_AT_LEAST: Nanos = 5 * SECOND;
+/// A container that goes on running for this long after it was hot has calmed down.
+const CALM_AFTER: Nanos = 5 * SECOND;
 /// The kubelet's status can say this much later than the cgroup that a container has ended.
 const STATUS_LAG: Nanos = 15 * SECOND;
 
@@ -25,7 +28,7 @@ pub(super) enum LastEvidence {
 }
 
 impl LastEvidence {
-    /// A dying process has no stack, so `earlier` stays if only that has one.
+    /// A process that is being killed gives no stack. The `earlier` diagnosis is then kept, as it has the location.
     pub fn hot(
         mut candidate: Candidate,
         container: usize,
@@ -57,13 +60,16 @@ impl LastEvidence {
         (!pod.terminating && !has_succeeded).then_some(LastEvidence::Restarted { candidate, samples_shown: 0 })
     }
 
-    /// Takes the next sample, and says whether this is still worth keeping.
-    pub fn follow(&mut self, now: MonoNanos) -> bool {
+    /// Takes the next sample, with the deltas of the pod's cgroups. A container that has ended has none.
+    pub fn has_expired(&mut self, now: MonoNanos, deltas: &[Option<CounterDelta>]) -> bool {
         match self {
-            LastEvidence::Hot { at, .. } => now.since(*at) <= STATUS_LAG,
+            LastEvidence::Hot { container, at, .. } => {
+                let still_runs = deltas.get(*container + 1).is_some_and(Option::is_some);
+                now.since(*at) > if still_runs { CALM_AFTER } else { STATUS_LAG }
+            }
             LastEvidence::Restarted { samples_shown, .. } => {
                 *samples_shown += 1;
-                *samples_shown <= SAMPLES_SHOWN
+                *samples_shown > SAMPLES_SHOWN
             }
         }
     }

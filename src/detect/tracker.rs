@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::diagnosis::Diagnosis;
-use crate::api::spec::{Scope, Spec};
+use crate::api::spec::Scope;
 use crate::detect::diagnosis::{Heat, History, PolicyView, diagnose};
 use crate::detect::load::LoadHistory;
 use crate::detect::recovery::StuckEpisode;
@@ -174,7 +174,13 @@ impl PodTracker {
         self.follow_stuck_episode();
         self.keep_last_evidence();
         if self.is_measured() {
-            self.load.push(sample.at, self.length, self.last_used_nanos(), &self.deltas);
+            self.load.push(
+                sample.at,
+                self.length,
+                self.last_used_nanos(),
+                self.shares_of_quotas(self.length).reduce(f64::max),
+                &self.deltas,
+            );
         }
     }
 
@@ -235,7 +241,7 @@ impl PodTracker {
     /// if there is one, and then from the policy with the shortest window.
     fn keep_last_evidence(&mut self) {
         let now = self.sample.at;
-        self.last_evidence.take_if(|evidence| !evidence.follow(now));
+        self.last_evidence.take_if(|evidence| evidence.has_expired(now, &self.deltas));
         let windows = self.policies.iter().filter_map(|selected| Some((selected, selected.worst()?)));
         let hot = windows.filter(|(_, window)| window.streak.over() + JITTER >= HOT_FOR_AT_LEAST);
         let first = hot.min_by_key(|(selected, _)| (selected.policy.spec.dry_run, selected.timing.window));
@@ -338,16 +344,17 @@ impl PodTracker {
         window: &UsageWindow,
         diagnosis: Option<Diagnosis>,
     ) -> Option<Candidate> {
-        let enforces = |other: &PolicyWindows| {
-            let Spec { dry_run, suspend, .. } = other.policy.spec;
-            !dry_run && !suspend && other.worst().is_some_and(|window| window.streak.over() > 0)
+        let does_the_same = |other: &PolicyWindows| {
+            let (theirs, ours) = (&other.policy.spec, &selected.policy.spec);
+            let asks_no_more = ours.is_only_if_stuck() || !theirs.is_only_if_stuck();
+            !theirs.dry_run && !theirs.suspend && asks_no_more && other.worst().is_some_and(|it| it.streak.violating())
         };
         Some(Candidate {
             pod: self.pod.clone(),
             policy: selected.policy.clone(),
             violating: window.streak.violating(),
             ending: None,
-            is_also_enforced: selected.policy.spec.dry_run && self.policies.iter().any(enforces),
+            is_also_enforced: selected.policy.spec.dry_run && self.policies.iter().any(does_the_same),
             evidence: window.evidence(&self.pod, diagnosis)?,
         })
     }

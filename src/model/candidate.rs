@@ -21,8 +21,8 @@ pub struct Candidate {
     pub violating: bool,
     /// How the hot period that `evidence` describes has ended. The pod is then not `violating`.
     pub ending: Option<HotPeriodEnding>,
-    /// Whether the policy is a dry run, and the pod is also hot under a policy that enforces. The enforcing policy's
-    /// alerts then cover both.
+    /// Whether its policy is a dry run, and the pod also violates an enforced policy that is no stricter about the diagnosis.
+    /// Only the enforced policy then alerts.
     pub is_also_enforced: bool,
     pub evidence: Evidence,
 }

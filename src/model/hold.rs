@@ -47,7 +47,7 @@ reasons! {
     OutsideWindow "outside_window" "Wait for a window, or change the policy's activeWindows.",
     Working "working" "It is doing work, so a restart would interrupt that. If it is too slow, run explain on its workload.",
     WorkingIn "working" "Take that function out of the annotation to allow it.",
-    Suspect "undiagnosed" "Look at where it runs. Delete it if it is stuck, or name the function in its annotation stuck-in or working-in.",
+    Suspect "undiagnosed" "Look at where it runs. Delete it if it is stuck, or name the function in the pod's annotation stuck-in or working-in.",
     SuspectTooBriefly "undiagnosed" "It is reaped after suspectForSeconds. If this is honest work, name the function in its annotation working-in.",
     Undiagnosed "undiagnosed" "Look at its hottest threads, and restart it by hand if it is stuck.",
     Recovered "recovered_before" "Wait, or delete the workload's report to forget its recoveries.",

@@ -33,7 +33,7 @@ pub fn window(policy: &Policy) -> Nanos {
 
 fn too_short_for_a_sign(policy: &Policy) -> Option<String> {
     let result = match policy.spec.is_only_if_stuck() {
-        true => "so it waits that long, and then reaps a pod for one slow request",
+        true => "so the shortest wait is that, and one slow request counts as stuck",
         false => "so its reaps have no diagnosis",
     };
     let (window, shortest) = (span(seconds(window(policy))), span(seconds(SHORTEST_SIGN)));

@@ -85,7 +85,7 @@ fn check_says_what_a_policy_does_and_warns_of_a_window_that_is_too_short_for_a_s
     let check = |spec: Value| run(&[&"check", &node.write("policy.json", &[policy(spec)])]).out;
     let cautious = check(json!({"dryRun": true, "onlyIfStuck": true, "forSeconds": 600}));
     assert!(
-        cautious.contains("a dry run, and only reports a pod that stays at 100% for 10m and is stuck."),
+        cautious.contains("a dry run, so it reaps nothing. It reports a pod that stays at 100% for 10m and is stuck."),
         "{cautious}"
     );
     let drastic = check(json!({"action": "Delete", "forSeconds": 8}));

@@ -191,7 +191,7 @@ impl<'a> Counter<'a> {
                     call.first_argument.is_none_or(|address| !locks.contains(address)).then_some(Effect::HandOver)
                 }
                 Seen::WatchpointHit => {
-                    self.go.iter_mut().for_each(|go| go.note_write(Some(sample), &mut self.tallies, now));
+                    self.go.iter_mut().for_each(|go| go.note_watchpoint_hit(Some(sample), &mut self.tallies, now));
                     None
                 }
             };
@@ -204,7 +204,7 @@ impl<'a> Counter<'a> {
                 self.tallies.add(ThreadId::Kernel(thread), Effect::HandOver, now);
             }
             if missed.watchpoint_hits {
-                self.go.iter_mut().for_each(|go| go.note_write(None, &mut self.tallies, now));
+                self.go.iter_mut().for_each(|go| go.note_watchpoint_hit(None, &mut self.tallies, now));
             }
             if missed.anything {
                 self.note_gap(thread, now);

@@ -118,7 +118,7 @@ impl<'a> GoThreads<'a> {
     }
 
     /// Takes a write to the watched byte, or None for writes that were too many to report.
-    pub fn note_write(&mut self, sample: Option<&Sample>, tallies: &mut Tallies, now: Instant) {
+    pub fn note_watchpoint_hit(&mut self, sample: Option<&Sample>, tallies: &mut Tallies, now: Instant) {
         if self.watched.is_some() && sample.is_none_or(|sample| self.is_a_hand_over(sample)) {
             self.last_hand_over = Some(now);
             self.watched.take().into_iter().for_each(|it| tallies.add(ThreadId::Goroutine(it), Effect::HandOver, now));

@@ -27,7 +27,7 @@ pub struct Replicas {
     replicas: Vec<PodState>,
     /// How many more there are, for which no agent has answered.
     unmeasured_replicas: usize,
-    /// Only for those.
+    /// The latest holds of the replicas for which no agent has answered.
     hold_events: Vec<HoldEvent>,
     #[serde(skip_serializing_if = "Option::is_none")]
     advice: Option<String>,
@@ -43,7 +43,7 @@ pub async fn gather(client: &AgentClient, api: &ApiConnection, namespace: &str, 
         .sort_by_key(|replica| (Reverse(replica.recent_load.map(|load| load.usage_millicores)), replica.pod.clone()));
     pods.retain(|pod| !replicas.iter().any(|replica| *replica.uid == *pod.uid));
     let hold_events = past::hold_events(api, &pods).await.context("cannot read its Events")?;
-    Ok(Replicas { advice: advice(&replicas), replicas, unmeasured_replicas: pods.len(), hold_events })
+    Ok(Replicas { advice: advice(&replicas, pods.len()), replicas, unmeasured_replicas: pods.len(), hold_events })
 }
 
 async fn measure(client: &AgentClient, namespace: &str, pods: &[Pod]) -> Result<Vec<PodState>> {
@@ -60,6 +60,10 @@ async fn measure(client: &AgentClient, namespace: &str, pods: &[Pod]) -> Result<
 }
 
 impl Replicas {
+    pub fn is_empty(&self) -> bool {
+        self.replicas.is_empty() && self.unmeasured_replicas == 0
+    }
+
     pub fn paragraphs(&self, diagnoses: &mut Diagnoses) -> Vec<Vec<String>> {
         let mut unmeasured = Vec::from_iter(self.hold_events.iter().map(|it| format!("  {}: {}", it.time, it.message)));
         if self.unmeasured_replicas > 0 {
@@ -81,7 +85,9 @@ impl Replicas {
         let mut table = Table::new(["REPLICA", "USE", "BASIS", "THROTTLED", "EARLIER", "DIAGNOSIS", "HOLD"]);
         let left_out = ROWS / 2..self.replicas.len().saturating_sub(ROWS / 2);
         for (_, replica) in self.replicas.iter().enumerate().filter(|(index, _)| !left_out.contains(index)) {
-            let earlier = |load: Load| format!("{}m ({} min ago)", load.usage_millicores, load.began_seconds_ago / 60);
+            let earlier = |load: Load| {
+                format!("{}m, {} ago", load.usage_millicores, count(load.began_seconds_ago / 60, "minute"))
+            };
             let policy =
                 replica.policies.iter().filter(|policy| policy.hold.is_some()).min_by_key(|policy| policy.dry_run);
             let cells = [
@@ -97,7 +103,9 @@ impl Replicas {
         }
         let more = (!left_out.is_empty())
             .then(|| format!("The {} between these are left out.", count(left_out.len(), "replica")));
-        let heading = "Its replicas, with their mean CPU use and their throttled periods in the last minute:".into();
+        let heading =
+            "Its replicas, with their mean CPU use in millicores and their throttled periods in the last minute:"
+                .into();
         [heading].into_iter().chain(table.plain_lines()).chain(more).filter(|_| !self.replicas.is_empty()).collect()
     }
 

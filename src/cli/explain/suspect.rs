@@ -7,9 +7,13 @@ use crate::model::pod::{STUCK_IN_ANNOTATION, WORKING_IN_ANNOTATION};
 /// None unless it is a suspect whose function is known.
 pub fn commands(namespace: &str, pod: &str, diagnosis: &Diagnosis) -> Option<Vec<String>> {
     let function = function_of(diagnosis.location().filter(|_| diagnosis.verdict == Verdict::Suspect)?);
+    // Such a name, as `(anonymous)` or `<module>`, is that of many functions.
+    if function.starts_with(['(', '<', '{']) {
+        return Some(vec!["This function has no name of its own. For the annotations stuck-in and working-in, use one of its callers.".into()]);
+    }
     // The name comes from a tenant's program, and the command is pasted into a shell.
     let quoted = function.replace('\'', r"'\''");
-    let annotate = |key: &str| format!("  kubectl annotate --overwrite -n {namespace} pod/{pod} '{key}={quoted}'");
+    let annotate = |key: &str| format!("  kubectl annotate -n {namespace} pod/{pod} '{key}={quoted}'");
     Some(vec![
         format!("If {function} should never take this long, have the pod called stuck:"),
         annotate(STUCK_IN_ANNOTATION),

@@ -110,7 +110,9 @@ impl WorkloadExplanation {
 
     fn report(&self, diagnoses: &mut Diagnoses) -> Vec<Vec<String>> {
         let status = &self.status;
-        if *status == ReportStatus::default() {
+        if *status == ReportStatus::default() && self.replicas.is_empty() {
+            return vec![vec!["It has no report, and no running pod was found for it.".into()]];
+        } else if *status == ReportStatus::default() {
             return vec![vec![
                 "It has no report, as no pod of it has been reaped, has looked stuck, or has restarted while hot."
                     .into(),
@@ -126,7 +128,7 @@ impl WorkloadExplanation {
         ];
         let totals = Vec::from_iter(totals.into_iter().filter(|(number, _)| *number > 0).map(|(_, words)| words));
         let totals = (!totals.is_empty())
-            .then(|| vec![format!("Its report has {}. The latest, newest first:", totals.join(", "))]);
+            .then(|| vec![format!("Totals: {}. The latest incidents follow, newest first.", totals.join(", "))]);
         let lists = [("stuck", &status.longest_recoveries), ("suspect", &status.longest_suspect_recoveries)];
         let recoveries = Vec::from_iter(lists.into_iter().flat_map(|(verdict, list)| {
             list.iter().map(move |Recovery { time, pod, sign, seconds }| {

@@ -186,7 +186,7 @@ fn suspects_note(findings: &Findings) -> Option<String> {
     let holds = Some(findings.suspects()).filter(|holds| !holds.is_empty())?;
     let pods = Vec::from_iter(holds.iter().map(|hold| format!("{}/{}", hold.namespace, hold.pod)));
     Some(format!(
-        "{} ({}) looked stuck and would have been held, as honest work can look the same; suspectForSeconds reaps suspects",
+        "{} ({}) looked stuck and would have been held, as honest work can look the same; suspectForSeconds reaps a suspect that no other guard holds",
         count(pods.len(), "pod"),
         first_few(&pods)
     ))

@@ -193,12 +193,8 @@ fn a_container_that_is_killed_while_hot_leaves_its_evidence_and_one_that_is_dele
     assert!(shown(20, 0, |_| {}).iter().all(|seconds| (19..=21).contains(seconds)));
     let succeeds =
         |pod: &mut Pod| (pod.runs_to_completion, pod.containers[0].last_exit) = (true, Some(Exit::default()));
-    let others = [
-        shown(2, 0, |_| {}),
-        shown(20, 40, |_| {}),
-        shown(20, 0, |pod| pod.terminating = true),
-        shown(20, 0, succeeds),
-    ];
+    let others =
+        [shown(2, 0, |_| {}), shown(20, 8, |_| {}), shown(20, 0, |pod| pod.terminating = true), shown(20, 0, succeeds)];
     assert_eq!(others, [[0; 0]; 4]);
 }
 

@@ -22,7 +22,7 @@ pub async fn write(cluster: &KubeCluster, decision: &Decision, at: Timestamp) ->
         (&decision.candidate.pod, decision.incident(&cluster.node, at), decision.recovery(at));
     let workload = decision.workload.as_ref().ok_or_else(|| ApiError::new("cannot look up the pod's workload"))?;
     let subject = workload.subject(pod);
-    // A report goes with its owner, and these two have gone.
+    // A report is deleted with its owner. In these two cases the owner is already gone.
     if subject.uid.is_empty() || *subject.uid == *pod.uid && matches!(decision.outcome, Outcome::Reaped { .. }) {
         return Ok(());
     }

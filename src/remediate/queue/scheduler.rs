@@ -138,6 +138,8 @@ impl RemediationQueue {
             let entry = self.entries.entry(candidate.key());
             let entry = entry.or_insert_with(|| QueueEntry::new(Attempt::new(candidate.clone(), dry_run)));
             entry.update(candidate, dry_run, now.mono);
+            // Under `--dry-run` no policy is enforced.
+            entry.attempt.candidate.is_also_enforced &= !self.dry_run;
             if !self.stopping {
                 self.decisions.extend(entry.ask_local_guards(now));
             }
