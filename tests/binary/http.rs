@@ -74,7 +74,7 @@ fn top_and_explain_show_a_local_agent_and_name_a_silent_one() {
         "Policy hot selects it",
         "100m (the quota that the kernel enforces)",
         "Window:",
-        "Verdict: over the threshold for",
+        "State:   over the threshold for",
         "if that lasts it is reaped in",
         "databases does not select it: its podSelector needs app=db",
     ] {

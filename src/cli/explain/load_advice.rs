@@ -84,7 +84,7 @@ fn for_loops(pods: &[PodState]) -> Option<String> {
     let stuck = with(|it| it.verdict == Verdict::Stuck)
         .map(|names| format!("More CPU will not help a stuck pod ({names}). If it is held, delete it by hand."));
     let suspect = with(|it| it.verdict == Verdict::Suspect).map(|names| {
-        format!("A suspect ({names}) is either in a loop or doing silent work. Ask its owner which, and delete it if it loops.")
+        format!("A suspect ({names}) either loops, or computes with no input or output. Ask its owner which, and delete it if it loops.")
     });
     let early = with(|it| it.verdict == Verdict::Unknown && it.sign.is_some()).map(|names| {
         format!("A pod ({names}) may be stuck, but has not looked so for all of forSeconds yet. Check where it runs before you add CPU.")

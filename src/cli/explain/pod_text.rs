@@ -98,7 +98,7 @@ fn selected(pod: &PodState, policy: &PolicyState) -> Vec<String> {
         _ if policy.utilization.unknown.is_some() => "what is not measured is never reaped".into(),
         (None, None) => format!("under the threshold; it {consequence} only after {window} at {threshold} or more"),
     };
-    lines.push(format!("  Verdict: {verdict}."));
+    lines.push(format!("  State:   {verdict}."));
     lines.extend(
         policy.would_hold.iter().map(|hold| format!("  Guard:   it would be held ({}): {}.", hold.reason, hold.detail)),
     );

@@ -15,9 +15,9 @@ pub fn commands(namespace: &str, pod: &str, diagnosis: &Diagnosis) -> Option<Vec
     let quoted = function.replace('\'', r"'\''");
     let annotate = |key: &str| format!("  kubectl annotate -n {namespace} pod/{pod} '{key}={quoted}'");
     Some(vec![
-        format!("If {function} should never take this long, have the pod called stuck:"),
+        format!("If {function} should never take this long, mark the pod as stuck:"),
         annotate(STUCK_IN_ANNOTATION),
-        "If that is honest work, have it called working:".into(),
+        "If that is real work, mark the pod as working:".into(),
         annotate(WORKING_IN_ANNOTATION),
         "Put the annotation in the workload's pod template too, so that later pods have it.".into(),
     ])

@@ -127,7 +127,7 @@ impl StuckSign {
                 )
             }
             StuckSign::InOneRequest { server } => {
-                format!("its hot thread has been in one request or job of {server} for {time}, with no input or output")
+                format!("its hot thread has been in one {server} request or job for {time}, with no input or output")
             }
             StuckSign::Repeats => format!("its hot thread has gone through the same states for {time}"),
             StuckSign::StoppedAnswering { waiting } => {
@@ -183,7 +183,7 @@ impl ProgressSign {
             ProgressSign::UsesFiles { bytes_per_second } => {
                 format!("it reads or writes files, at {}", byte_rate(*bytes_per_second))
             }
-            ProgressSign::TrafficRose { direction } => format!("what it {direction} rose with its CPU use"),
+            ProgressSign::TrafficRose { direction } => format!("the traffic that it {direction} rose with its CPU use"),
         }
     }
 }
