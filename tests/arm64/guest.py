@@ -19,6 +19,8 @@ def ask(question):
 
 def is_whole(answer):
     activity = answer["activity"]
+    if "notKnown" in activity:
+        return True
     return "location" in answer.get("stack", {}) and ("workMillisAgo" in activity or activity["silentMillis"] > 12_000)
 
 

@@ -56,13 +56,15 @@ def test_with_no_location_it_gives_the_cause_or_the_command_that_gets_the_names(
         assert "location" not in stack_when(inspector, pod, lambda it, advice=advice: advice in it.get("advice", ""))
 
 
-def test_a_kernel_without_process_vm_readv_gives_the_same_locations(start, tmp_path):
+def test_an_older_kernel_without_process_vm_readv_gives_the_same_findings(start, tmp_path):
     with contextlib.closing(Inspector(tmp_path, prefix=[str(BUILT / "without_vm_readv")])) as inspector:
         pods = {start(command, 150): location for command, location in LOCATIONS.items()}
         for pod in pods:
             inspector.ask(pod)
         for pod, location in pods.items():
             stack_when(inspector, pod, lambda stack, location=location: stack.get("location") == location)
+        until("the loop in C to repeat", lambda: "repetition" in inspector.ask(next(iter(pods))))
+        assert inspector.ask(next(iter(pods)))["activity"]["isolatedMillis"] > 0
 
 
 def test_loops_repeat_and_computations_never_do(inspector, start):
