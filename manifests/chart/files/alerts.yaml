@@ -54,7 +54,8 @@ groups:
         expr: |
           count by (cluster, namespace, workload, dry_run) (
             label_replace(
-              max_over_time(cpu_reaper_suspect_held{reason!~"ignored|spared"}[5m]), "dry_run", "", "dry_run", "false"
+              max_over_time(cpu_reaper_suspect_held{reason!~"ignored|spared|suspended"}[5m]),
+              "dry_run", "", "dry_run", "false"
             )
           )
         for: 15m
@@ -70,7 +71,7 @@ groups:
             "cpu_reaper_suspect_held{cluster=%q, namespace=%q, workload=%q, location!=''}"
             $labels.cluster $labels.namespace $labels.workload | query }}
             It runs in {{ first . | label "location" }}.{{ end }}
-          action: Delete the pod if it is stuck. Name the function in its annotation stuck-in or working-in.
+          action: Delete the pod if it is stuck. The command shows how to annotate it for the next time.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
       # One alert for a workload, however often its containers restart.
       - alert: CpuReaperRestartedWhileHot
@@ -80,11 +81,11 @@ groups:
         annotations:
           summary: A container of {{ $labels.workload }} in {{ $labels.namespace }} restarted while it was hot.
           description: >-
-            It was killed before any policy acted, most likely by its liveness probe.{{ with printf
+            It was killed or crashed before any policy acted, as after a failed liveness probe.{{ with printf
             "max_over_time(cpu_reaper_restart_timestamp_seconds{cluster=%q, namespace=%q, workload=%q,
             location!=''}[10m])" $labels.cluster $labels.namespace $labels.workload | query }}
             It was running in {{ first . | label "location" }}.{{ end }}
-          action: Run the command for its last stack, and give that to the workload's owner.
+          action: Run the command to see how it ended, and its last stack.
           command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload }}
       - alert: CpuReaperKillLoop
         expr: |

@@ -55,8 +55,8 @@ spec:
         severity: warning
     - alert: CpuReaperSuspectPod
       annotations:
-        action: Delete the pod if it is stuck. Name the function in its annotation stuck-in
-          or working-in.
+        action: Delete the pod if it is stuck. The command shows how to annotate it
+          for the next time.
         command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload
           }}
         description: It has been a suspect for ten minutes or more. Honest work can
@@ -69,7 +69,8 @@ spec:
       expr: |
         count by (cluster, namespace, workload, dry_run) (
           label_replace(
-            max_over_time(cpu_reaper_suspect_held{reason!~"ignored|spared"}[5m]), "dry_run", "", "dry_run", "false"
+            max_over_time(cpu_reaper_suspect_held{reason!~"ignored|spared|suspended"}[5m]),
+            "dry_run", "", "dry_run", "false"
           )
         )
       for: 15m
@@ -77,12 +78,11 @@ spec:
         severity: warning
     - alert: CpuReaperRestartedWhileHot
       annotations:
-        action: Run the command for its last stack, and give that to the workload's
-          owner.
+        action: Run the command to see how it ended, and its last stack.
         command: kubectl cpu-reaper explain -n {{ $labels.namespace }} {{ $labels.workload
           }}
-        description: It was killed before any policy acted, most likely by its liveness
-          probe.{{ with printf "max_over_time(cpu_reaper_restart_timestamp_seconds{cluster=%q,
+        description: It was killed or crashed before any policy acted, as after a failed
+          liveness probe.{{ with printf "max_over_time(cpu_reaper_restart_timestamp_seconds{cluster=%q,
           namespace=%q, workload=%q, location!=''}[10m])" $labels.cluster $labels.namespace
           $labels.workload | query }} It was running in {{ first . | label "location"
           }}.{{ end }}
