@@ -25,10 +25,13 @@ pub struct Counts {
     counts: BTreeMap<u32, Count>,
 }
 
+/// With the time at which it arrived.
+type TimedReport = (Result<Report>, Instant);
+
 struct Count {
     /// It ends when this is dropped.
     _child: Option<Lasting>,
-    latest: Arc<Mutex<Option<(Result<Report>, Instant)>>>,
+    latest: Arc<Mutex<Option<TimedReport>>>,
 }
 
 impl Count {

@@ -36,11 +36,13 @@ pub struct Goroutine {
     pub id: Option<u64>,
 }
 
+/// The bounds of its stack, and its goroutine. The runtime uses records with no goroutine for its own work.
+type Record = (Range<u64>, Option<Goroutine>);
+
 /// The records as they were when each was first asked for.
 pub struct Goroutines<'a> {
     process: &'a PodProcess,
-    /// With the bounds of its stack. A record with no goroutine is one that the runtime uses for its own work.
-    records: HashMap<u64, Option<(Range<u64>, Option<Goroutine>)>>,
+    records: HashMap<u64, Option<Record>>,
     /// A search of all goroutines is costly, so it is made only once.
     has_searched: bool,
 }
@@ -90,7 +92,7 @@ impl<'a> Goroutines<'a> {
         records.into_iter().find(has_address).filter(|record| self.at(*record).is_some())
     }
 
-    fn record(&mut self, address: u64) -> Option<&(Range<u64>, Option<Goroutine>)> {
+    fn record(&mut self, address: u64) -> Option<&Record> {
         let read = || {
             let bytes = self.process.bytes(address, 8 * (WORDS_THAT_MAY_BE_STACK_TOP.end + ID));
             let words = Vec::from_iter(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));

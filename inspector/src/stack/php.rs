@@ -105,7 +105,8 @@ impl Php<'_> {
         let has_jit =
             self.process.maps.iter().any(|map| map.perms.contains(MMPermissions::SHARED | MMPermissions::EXECUTE));
         let Some(sample) = sample.filter(|_| !has_jit) else { return Vec::new() };
-        let is_near = |it: &u64| it.abs_diff(saved) < MAX_CODE_BYTES && it.abs_diff(saved) % INSTRUCTION_BYTES == 0;
+        let is_near =
+            |it: &u64| it.abs_diff(saved) < MAX_CODE_BYTES && it.abs_diff(saved).is_multiple_of(INSTRUCTION_BYTES);
         let in_registers =
             sample.registers.into_iter().rev().filter(is_near).filter(|_| sample.registers.contains(&call));
         in_registers.chain((!sample.registers.contains(&call)).then_some(saved)).collect()

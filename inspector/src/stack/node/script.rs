@@ -23,7 +23,7 @@ struct Script {
 
 enum SourceMap {
     Absent,
-    Read(DecodedMap),
+    Read(Box<DecodedMap>),
     /// The script's own lines would be taken for those of the owner's file, if that has the same name.
     InlineAndUnreadable,
 }
@@ -80,7 +80,8 @@ fn read_script(heap: &Heap, script: Object) -> Script {
     // A dependency's own source is not worth the memory.
     let is_own = !path.starts_with("node:") && !path.contains("/node_modules/");
     let inline = source.filter(|_| is_own).and_then(|source| inline_map(&source));
-    let beside = || is_own.then(|| map_beside(heap, &path)).flatten().map_or(SourceMap::Absent, SourceMap::Read);
+    let beside =
+        || is_own.then(|| map_beside(heap, &path)).flatten().map(Box::new).map_or(SourceMap::Absent, SourceMap::Read);
     Script { map: inline.unwrap_or_else(beside), path, line_starts }
 }
 
@@ -92,7 +93,7 @@ fn inline_map(source: &[u16]) -> Option<SourceMap> {
     let url =
         (encoded.len() as u64 <= MAX_MAP_BYTES).then(|| format!("data:application/json;base64,{}", encoded.trim_end()));
     Some(
-        url.and_then(|url| sourcemap::decode_data_url(&url).ok())
+        url.and_then(|url| sourcemap::decode_data_url(&url).ok().map(Box::new))
             .map_or(SourceMap::InlineAndUnreadable, SourceMap::Read),
     )
 }
