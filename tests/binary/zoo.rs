@@ -1,4 +1,4 @@
-//! The diagnosis, on recordings of the programs in `tests/zoo`. `docs/diagnosis.md` says how they are made.
+//! The diagnosis, on recordings of the programs in `tests/zoo`. `docs/reference/diagnosis.md` says how they are made.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -65,7 +65,17 @@ fn is_no_worse(group: &str) {
     }
     assert!(worse.is_empty(), "{worse:#?}");
     let has_found_one = rows.iter().any(|row| !["busy", "silent"].contains(&row[1]) && gravity(row[2]).is_some());
-    assert!(rows.len() >= 7 && (has_found_one || group.starts_with("healthy")));
+    assert!(rows.len() >= 7 && (has_found_one || ["healthy", "handing-over"].iter().any(|it| group.starts_with(it))));
+}
+
+#[test]
+fn services_as_people_deploy_them() {
+    is_no_worse("deployed-inspected");
+}
+
+#[test]
+fn healthy_programs_that_were_written_to_look_stuck() {
+    ["healthy-inspected", "handing-over-inspected"].into_iter().for_each(is_no_worse);
 }
 
 #[test]
@@ -81,6 +91,7 @@ fn frameworks_and_databases() {
 #[test]
 fn queue_consumers() {
     is_no_worse("consumers");
+    is_no_worse("consumers-inspected");
 }
 
 #[test]
@@ -96,18 +107,11 @@ fn on_a_full_node() {
 #[test]
 fn hot_before_the_agent_started() {
     is_no_worse("before-the-agent");
-    is_no_worse("before-the-agent-inspected");
-}
-
-#[test]
-fn requests_on_open_connections_under_the_inspector() {
-    is_no_worse("open-connections-inspected");
 }
 
 #[test]
 fn loops_and_long_computations_under_the_inspector() {
     is_no_worse("loops-inspected");
-    is_no_worse("loops-held-out-inspected");
 }
 
 #[test]
@@ -121,6 +125,13 @@ fn a_released_recording_reaps_no_busy_pod_however_short_for_seconds_is() {
         );
         assert!(pods.len() == 38 && reaped.contains(&"node-stick"), "{for_seconds}: {:?}", pods.keys());
     }
+}
+
+#[test]
+fn a_released_recording_keeps_its_stacks_and_its_repetitions() {
+    let pods = replay("with-inspections", "zoo", 20);
+    let found = Vec::from_iter(pods.values().map(|finding| &finding["evidence"]["diagnosis"]));
+    assert!(found.iter().any(|it| it["sign"] == "repeats" && it["stack"]["location"].is_string()), "{pods:?}");
 }
 
 /// It is of the demo, and begins after the calm.
