@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gzip
+import json
 import os
 import re
 import signal
@@ -13,9 +14,9 @@ from pathlib import Path
 
 from .. import AGENT, LOGS, ROOT, api
 from ..agent import port_forward
-from ..objects import BUSY, container, pod
+from ..objects import BUSY, container, pod, policy
 from . import basic, brokers, deployed, frameworks, handing_over, loops, open_connections
-from .run import FOR_SECONDS, GRAVITY, Result, Run
+from .run import FOR_SECONDS, GRAVITY, RULES, Result, Run
 
 GROUPS = {
     "deployed": deployed.CASES,
@@ -56,13 +57,23 @@ def recording(url: str, trace: Path) -> Iterator[None]:
     trace.write_bytes(gzip.compress(plain.read_bytes(), mtime=0))
 
 
-def table(results: list[Result]) -> str:
-    lines = [f"{'case':<42}{'truth':<10}{'verdict':<9}{'sign':<23}{'after':<7}location"]
+def replayed(for_seconds: int) -> dict[str, str]:
+    """Each pod's gravest verdict in a replay, which has only reaps and holds, and so can show less."""
+    rules = policy("stuck", **RULES | {"dryRun": False}, forSeconds=for_seconds, spare=[], budget={"maxPerHour": 1000})
+    (file := LOGS / "policy.json").write_text(json.dumps(rules))
+    found = json.loads(api.run(AGENT, "replay", file, "-n", "zoo", "--recording", LOGS / "zoo.rec", "-o", "json"))
+    verdicts = [(it["pod"], it["evidence"]["diagnosis"]["verdict"]) for it in found["holds"] + found["reaps"]]
+    return dict(sorted(verdicts, key=lambda it: GRAVITY.get(it[1], 0)))
+
+
+def table(results: list[Result], in_replay: dict[str, str]) -> str:
+    lines = [f"{'case':<42}{'truth':<10}{'verdict':<9}{'replayed':<10}{'sign':<23}{'after':<7}location"]
     for result in results:
+        name, sign = result.case.name, result.diagnosis.get("sign", "-")
         after = "-" if result.found_after is None else f"{result.found_after:.0f}"
-        verdict, sign = result.verdict, result.diagnosis.get("sign", "-")
+        verdicts = f"{result.verdict:<9}{in_replay.get(name, '-'):<10}"
         location = result.diagnosis.get("stack", {}).get("location", "-")
-        lines.append(f"{result.case.name:<42}{result.case.truth:<10}{verdict:<9}{sign:<23}{after:<7}{location}")
+        lines.append(f"{name:<42}{result.case.truth:<10}{verdicts}{sign:<23}{after:<7}{location}")
     return "\n".join(lines) + "\n"
 
 
@@ -110,9 +121,10 @@ def main() -> int:
             return url
 
         results = Run("zoo", cases, arguments.for_seconds).run(connect, arguments.group == "before-the-agent")
-    print(table(results))
+    text = table(results, replayed(arguments.for_seconds) if arguments.keep else {})
+    print(text)
     if arguments.keep:
-        (arguments.keep / f"{name}.txt").write_text(table(results))
+        (arguments.keep / f"{name}.txt").write_text(text)
     faults = list(faults_of(results, arguments.group, arguments.inspector))
     print(*faults, sep="\n", file=sys.stderr)
     return bool(faults)

@@ -40,23 +40,22 @@ fn gravity(verdict: &str) -> Option<usize> {
     ["suspect", "stuck"].iter().position(|it| *it == verdict)
 }
 
-/// The group's table has each case's truth, and the verdict that it has reached so far. A better one passes too.
+/// The group's table has each case's truth, and the verdict of its replay so far. A better one passes too.
 fn is_no_worse(group: &str) {
     let table = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recordings/{group}.txt"));
     let (table, pods) = (std::fs::read_to_string(table).unwrap(), replay(group, "zoo", 20));
     let rows = Vec::from_iter(table.lines().skip(1).map(|row| Vec::from_iter(row.split_whitespace())));
     let mut worse = Vec::new();
     for row in &rows {
-        let (name, truth, so_far, finding) = (row[0], row[1], gravity(row[2]), pods.get(row[0]));
+        let (name, truth, so_far, finding) = (row[0], row[1], gravity(row[3]), pods.get(row[0]));
         let now = finding.map_or("not-hot", verdict);
         let is_right = match truth {
-            // On a full node, a healthy pod is hot only while one of its threads wants a whole core.
-            _ if finding.is_none() && !group.starts_with("starved") => false,
+            _ if finding.is_none() => row[3] == "-",
             "busy" => now != "stuck" && gravity(now) <= so_far,
             "silent" => now != "stuck",
             _ => gravity(now) >= so_far,
         };
-        worse.extend((!is_right).then(|| format!("{name} is {truth}: it was {}, and is now {now}", row[2])));
+        worse.extend((!is_right).then(|| format!("{name} is {truth}: it was {}, and is now {now}", row[3])));
         assert_eq!(finding.is_some_and(is_reap), now == "stuck", "{name}");
         if let Some(diagnosis) = finding.filter(|it| is_reap(it)).map(|it| &it["evidence"]["diagnosis"]) {
             assert!(diagnosis["signSeconds"].as_u64() >= Some(20), "{name}");
@@ -64,7 +63,7 @@ fn is_no_worse(group: &str) {
         }
     }
     assert!(worse.is_empty(), "{worse:#?}");
-    let has_found_one = rows.iter().any(|row| !["busy", "silent"].contains(&row[1]) && gravity(row[2]).is_some());
+    let has_found_one = rows.iter().any(|row| !["busy", "silent"].contains(&row[1]) && gravity(row[3]).is_some());
     assert!(rows.len() >= 7 && (has_found_one || ["healthy", "handing-over"].iter().any(|it| group.starts_with(it))));
 }
 
