@@ -138,7 +138,11 @@ fn only_the_stuck_pod_is_reaped_and_the_evidence_is_everywhere() {
     assert_eq!(agent.metric("diagnosis_pods", r#"readable="false""#), Some(0.0));
     let top = run(&[&"top", &"--url", &url]).out;
     assert!(top.contains("DIAGNOSIS") && top.matches("working").count() == 2, "{top}");
-    assert!(run(&[&"explain", &"busy", &"--url", &url]).out.contains("Diagnosis: working, as what it sends rose"));
+    assert!(
+        run(&[&"explain", &"busy", &"--url", &url])
+            .out
+            .contains("Diagnosis: working, as the traffic that it sends rose")
+    );
     let explained = run(&[&"explain", &"stuck", &"--url", &url]).out;
     assert!(explained.contains("3 requests waiting") && explained.contains(thread), "{explained}");
 

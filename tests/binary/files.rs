@@ -294,8 +294,8 @@ fn a_policy_that_compares_use_with_requests_gets_a_warning() {
 
 #[test]
 fn the_shipped_examples_are_valid() {
-    let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/README.md")).unwrap();
-    let first = check(readme.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
+    let guide = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/policy.md")).unwrap();
+    let first = check(guide.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
     assert!(first.ok && !first.out.contains("warning"), "{}{}", first.out, first.err);
     for example in ["cluster", "minimal", "production", "overlay/base/policy"] {
         let ran = run(&[&"check", &format!("{}/manifests/examples/{example}.yaml", env!("CARGO_MANIFEST_DIR"))]);

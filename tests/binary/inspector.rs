@@ -109,7 +109,9 @@ fn a_suspect_is_held_and_shown_until_its_owner_says_what_it_is() {
     assert_eq!(held(&agent, "job", "working")["sign"], "working_in");
     assert_eq!(held(&agent, "suspect", "undiagnosed")["diagnosis"], "suspect");
     assert_eq!((agent.reaped(), &agent.logged("reaped")[0]["sign"]), (vec!["bug".into()], &json!("stuck_in")));
-    assert_eq!(agent.metric("suspect_held", r#"pod="suspect",location="rebuild (index.py:7)""#), Some(1.0));
+    for label in [r#"pod="suspect""#, r#"location="rebuild (index.py:7)""#] {
+        assert_eq!(agent.metric("suspect_held", label), Some(1.0), "{label}");
+    }
     let top = run(&[&"top", &"--url", &agent.url()]).out;
     assert!(top.lines().any(|row| row.matches("suspect").count() == 2), "{top}");
     let explained = run(&[&"explain", &"suspect", &"--url", &agent.url()]).out;
