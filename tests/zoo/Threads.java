@@ -1,6 +1,6 @@
 import java.util.concurrent.LinkedBlockingQueue;
 
-/** A thread that keeps the collector busy. With `queue`, it hands its results to another thread. */
+/** A thread that makes the collector run many times a second. With `queue`, it hands its results to another thread. */
 public class Threads {
     static volatile byte[] garbage;
 
@@ -12,7 +12,8 @@ public class Threads {
             } catch (InterruptedException ended) {}
         }).start();
         while (true) {
-            for (int round = 0; round < 200_000; round++) garbage = new byte[64];
+            for (int round = 0; round < 20_000; round++) garbage = new byte[64];
+            for (long until = System.nanoTime() + 5_000_000; System.nanoTime() < until; ) {}
             if (arguments[0].equals("queue")) results.add(1);
         }
     }

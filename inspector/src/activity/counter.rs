@@ -1,6 +1,5 @@
 //! Keeps the kernel's events open on the right threads of a process, and adds what they report to the tallies.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -29,7 +28,7 @@ pub struct Counter<'a> {
     /// By the thread's id.
     events: BTreeMap<i32, ThreadEvents>,
     tallies: Tallies,
-    runtime_locks: OnceCell<RuntimeLocks>,
+    runtime_locks: Option<RuntimeLocks<'a>>,
     /// At the last listing, the CPU time of each thread, and that of all which had ended.
     cpu_times: Option<(BTreeMap<i32, Duration>, Duration)>,
 }
@@ -37,15 +36,7 @@ pub struct Counter<'a> {
 impl<'a> Counter<'a> {
     pub fn new(process: &'a PodProcess, tracepoint: SystemCallExit) -> Counter<'a> {
         let (go, tallies) = (GoThreads::find(process), Tallies::new(Instant::now()));
-        Counter {
-            process,
-            tracepoint,
-            go,
-            events: BTreeMap::new(),
-            tallies,
-            runtime_locks: OnceCell::new(),
-            cpu_times: None,
-        }
+        Counter { process, tracepoint, go, events: BTreeMap::new(), tallies, runtime_locks: None, cpu_times: None }
     }
 
     pub fn cpu_time(&self) -> Duration {
@@ -187,7 +178,7 @@ impl<'a> Counter<'a> {
                 Seen::Effect(call) => descriptors.effect(*call),
                 Seen::Poll(call) => Some(descriptors.poll(*call)),
                 Seen::WakeUp(call) => {
-                    let locks = self.runtime_locks.get_or_init(|| RuntimeLocks::find(self.process));
+                    let locks = self.runtime_locks.get_or_insert_with(|| RuntimeLocks::find(self.process));
                     call.first_argument.is_none_or(|address| !locks.contains(address)).then_some(Effect::HandOver)
                 }
                 Seen::WatchpointHit => {

@@ -8,38 +8,45 @@ use crate::binary::Binary;
 use crate::process::PodProcess;
 
 const SECTIONS: [&str; 3] = [".data", ".bss", ".PyRuntime"];
-/// HotSpot's `Monitor` has its mutex and its condition variable within this many bytes.
-const MONITOR_BYTES: u64 = 160;
-const MAX_SECTION_BYTES: u64 = 4 << 20;
+/// Each of HotSpot's locks has a mutex and a condition variable, of this size together, and then a pointer to its name.
+const BYTES_BEFORE_THE_NAME: usize = 88;
+const NAME_ENDINGS: [&str; 3] = ["_lock", "Lock", "_monitor"];
+const MAX_KNOWN: usize = 64;
 
-/// In the order of their addresses.
-pub struct RuntimeLocks(Vec<Range<u64>>);
+pub struct RuntimeLocks<'a> {
+    process: &'a PodProcess,
+    /// The global variables of Python or HotSpot, which include Python's GIL, and the JVM's locks that have been found.
+    known: Vec<Range<u64>>,
+    is_a_jvm: bool,
+}
 
-impl RuntimeLocks {
-    pub fn find(process: &PodProcess) -> RuntimeLocks {
-        let variables = |map| {
-            let binary = Binary::of(process, map).ok()?;
+impl<'a> RuntimeLocks<'a> {
+    pub fn find(process: &'a PodProcess) -> RuntimeLocks<'a> {
+        let jvm = process.find_mapped(|name| name == "libjvm.so");
+        let variables = |binary: Binary| {
             let in_process = |at: Range<u64>| at.start.wrapping_add(binary.shift)..at.end.wrapping_add(binary.shift);
-            Some(Vec::from_iter(SECTIONS.iter().filter_map(|name| Some(in_process(binary.section(name)?.0)))))
+            Vec::from_iter(SECTIONS.iter().filter_map(|name| Some(in_process(binary.section(name)?.0))))
         };
-        // Python's interpreter lock is a global variable. Each of HotSpot's locks has one that points to it.
-        let mut locks = process.find_interpreter("python").and_then(variables).unwrap_or_default();
-        for section in process.find_mapped(|name| name == "libjvm.so").and_then(variables).unwrap_or_default() {
-            let words =
-                process.words(section.start, section.end.saturating_sub(section.start).min(MAX_SECTION_BYTES) as usize);
-            let pointers = words.into_iter().filter(|word| process.map_at(*word).is_some());
-            locks.extend(pointers.map(|start| start..start + MONITOR_BYTES).chain([section]));
-        }
-        locks.sort_unstable_by_key(|lock| lock.start);
-        locks.dedup_by(|next, lock| {
-            let overlaps = next.start <= lock.end;
-            lock.end = if overlaps { lock.end.max(next.end) } else { lock.end };
-            overlaps
-        });
-        RuntimeLocks(locks)
+        let binaries =
+            process.find_interpreter("python").into_iter().chain(jvm).flat_map(|map| Binary::of(process, map));
+        RuntimeLocks { process, known: binaries.flat_map(variables).collect(), is_a_jvm: jvm.is_some() }
     }
 
-    pub fn contains(&self, address: u64) -> bool {
-        self.0.get(self.0.partition_point(|lock| lock.end <= address)).is_some_and(|lock| lock.contains(&address))
+    pub fn contains(&mut self, address: u64) -> bool {
+        if self.known.iter().any(|range| range.contains(&address)) {
+            return true;
+        }
+        let is_one = self.is_a_lock_of_the_jvm(address);
+        self.known.extend((is_one && self.known.len() < MAX_KNOWN).then_some(address..address + 1));
+        is_one
+    }
+
+    fn is_a_lock_of_the_jvm(&self, address: u64) -> bool {
+        let is_a_name = |word: u64| {
+            self.process
+                .string(word)
+                .is_some_and(|name| name.is_ascii() && NAME_ENDINGS.iter().any(|end| name.ends_with(end)))
+        };
+        self.is_a_jvm && self.process.words(address & !7, BYTES_BEFORE_THE_NAME + 8).into_iter().any(is_a_name)
     }
 }
