@@ -121,10 +121,18 @@ impl Watch {
         Inspection {
             stack: found.stack.as_ref().map(|(stack, _)| stack.clone()),
             stack_millis_ago: found.stack.as_ref().map_or(0, |(_, at)| at.elapsed().as_millis() as u64),
+            repetition: self.repetition(&activity),
             activity: Some(Activity { request: self.request(activity.isolated_millis), ..activity }),
-            repetition: found.repetition.filter(|(_, at)| at.elapsed() < REPETITION_COUNTS_FOR).map(|(it, _)| it),
             failure: found.stack_failure.clone().or(found.repeats_failure.clone()),
         }
+    }
+
+    /// It counts only since the thread last had contact with anything outside itself, if that is known.
+    fn repetition(&self, activity: &Activity) -> Option<Repetition> {
+        let (found, _) = self.found.repetition.filter(|(_, at)| at.elapsed() < REPETITION_COUNTS_FOR)?;
+        let millis =
+            if activity.not_known.is_some() { found.millis } else { found.millis.min(activity.isolated_millis) };
+        (Duration::from_millis(millis) >= SHORT_PAUSE).then_some(Repetition { millis, ..found })
     }
 
     /// A request cannot have ended while its thread had no contact with anything outside itself.
