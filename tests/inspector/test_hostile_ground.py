@@ -32,12 +32,12 @@ def started(pod, program):
     return pod
 
 
-def test_a_truncated_binary_gives_no_names_and_says_how_to_get_them(inspector, start, zoo, tmp_path):
+def test_a_truncated_binary_gives_no_location_and_says_why(inspector, start, zoo, tmp_path):
     whole = (zoo / "hot-c").read_bytes()
     (cut := tmp_path / "cut").write_bytes(whole[: struct.unpack_from("Q", whole, SECTION_HEADERS_AT)[0] - 100])
     cut.chmod(0o755)
     stack = outcome(inspector, started(start(f"{cut} count"), "cut"))["stack"]
-    assert stack["frames"][0] == "? (cut)" and "build with symbols" in stack["advice"]
+    assert "location" not in stack and "is no 64-bit ELF file" in stack["advice"]
 
 
 def test_enormous_binaries_hold_up_no_other_pod(inspector, start, zoo, tmp_path):
