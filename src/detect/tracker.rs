@@ -344,17 +344,12 @@ impl PodTracker {
         window: &UsageWindow,
         diagnosis: Option<Diagnosis>,
     ) -> Option<Candidate> {
-        let does_the_same = |other: &PolicyWindows| {
-            let (theirs, ours) = (&other.policy.spec, &selected.policy.spec);
-            let asks_no_more = ours.is_only_if_stuck() || !theirs.is_only_if_stuck();
-            !theirs.dry_run && !theirs.suspend && asks_no_more && other.worst().is_some_and(|it| it.streak.violating())
-        };
         Some(Candidate {
             pod: self.pod.clone(),
             policy: selected.policy.clone(),
             violating: window.streak.violating(),
             ending: None,
-            is_also_enforced: selected.policy.spec.dry_run && self.policies.iter().any(does_the_same),
+            is_also_enforced: false,
             evidence: window.evidence(&self.pod, diagnosis)?,
         })
     }

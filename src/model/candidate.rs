@@ -21,8 +21,7 @@ pub struct Candidate {
     pub violating: bool,
     /// How the hot period that `evidence` describes has ended. The pod is then not `violating`.
     pub ending: Option<HotPeriodEnding>,
-    /// Whether its policy is a dry run, and the pod also violates an enforced policy that is no stricter about the diagnosis.
-    /// Only the enforced policy then alerts.
+    /// Whether its policy is a dry run, and an enforced policy gives the same alert for the pod. The queue sets this.
     pub is_also_enforced: bool,
     pub evidence: Evidence,
 }

@@ -92,7 +92,8 @@ fn holds(page: &mut Families, CurrentState { history, held, .. }: &CurrentState)
     }
 }
 
-/// One series for a pod, however many policies hold it. A policy that enforces is named before a dry run.
+/// One series for a pod, however many policies hold it. A hold that the alerts leave out is named last, and a policy
+/// that enforces before a dry run.
 fn held_with_verdict(
     page: &mut Families,
     state: &CurrentState,
@@ -101,11 +102,14 @@ fn held_with_verdict(
 ) {
     let CurrentState { info, held, .. } = state;
     let is_reaped = |reason| matches!(reason, Reason::Terminating | Reason::Replacing | Reason::Kept | Reason::DryRun);
+    let is_on_purpose = |reason| matches!(reason, Reason::Ignored | Reason::Spared | Reason::Suspended);
     let mut pods: BTreeMap<(&str, &str), &Held> = BTreeMap::new();
     let alerting = held.values().filter(|held| !held.is_also_enforced && !is_reaped(held.hold.reason));
     for held in alerting.filter(|held| held.diagnosis == verdict) {
         let shown = pods.entry((&held.pod.namespace, &held.pod.name)).or_insert(held);
-        *shown = std::cmp::min_by_key(*shown, held, |held| (held.policy.spec.dry_run, &held.policy.id));
+        *shown = std::cmp::min_by_key(*shown, held, |it| {
+            (is_on_purpose(it.hold.reason), it.policy.spec.dry_run, &it.policy.id)
+        });
     }
     let mut family = page.family(name, help);
     for Held { pod, policy, hold, diagnosis, sign, location, .. } in pods.into_values() {

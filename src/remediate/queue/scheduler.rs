@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use super::entry::QueueEntry;
+use super::overlap::EnforcedViolations;
 use super::pacing::{MAX_RUNNING, MAX_WAITING_REMEDIES, SHARED_HOLD_LAG, Shares, Work, backoff};
 use super::shared_holds::{applies, are_siblings};
 use super::state::{EntryState, Event};
@@ -133,13 +134,14 @@ impl RemediationQueue {
     }
 
     fn update_entries(&mut self, candidates: &[&Candidate], now: Now) {
+        // Under `--dry-run` no policy is enforced.
+        let enforced = EnforcedViolations::among(candidates.iter().copied().filter(|_| !self.dry_run));
         for candidate in candidates.iter().copied() {
             let dry_run = self.dry_run || candidate.policy.spec.dry_run;
             let entry = self.entries.entry(candidate.key());
             let entry = entry.or_insert_with(|| QueueEntry::new(Attempt::new(candidate.clone(), dry_run)));
             entry.update(candidate, dry_run, now.mono);
-            // Under `--dry-run` no policy is enforced.
-            entry.attempt.candidate.is_also_enforced &= !self.dry_run;
+            entry.attempt.candidate.is_also_enforced = dry_run && enforced.alert_instead_of(candidate, now.wall);
             if !self.stopping {
                 self.decisions.extend(entry.ask_local_guards(now));
             }
