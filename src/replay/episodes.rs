@@ -60,7 +60,8 @@ pub struct Episode {
     pub findings: Vec<ReplayFinding>,
     /// Whether one of those is in the rehearsal's lists, which have only a pod's first hold for each reason.
     pub is_listed: bool,
-    /// Its hold while a sign had yet to last long enough. It stands in if the episode ends with no finding.
+    /// Its hold while a sign had yet to last long enough. It counts if the episode ends with no finding, or if no other
+    /// finding shows that the pod was a suspect.
     pending: Option<Box<ReplayFinding>>,
     /// The nanoseconds of a longer episode of the same pod that came later and has no finding, as after a reap.
     pub longer_later: Option<Nanos>,
@@ -380,7 +381,12 @@ impl Episodes {
             tally.spared_from = tally.spared_from.max(((episode.length + JITTER) / SECOND + 1) as i64);
         }
         episode.trace.iter_mut().for_each(Trace::mark_change);
-        let pending = episode.pending.take().filter(|_| episode.findings.is_empty());
+        let is_news = |hold: &ReplayFinding| {
+            let says_less =
+                |it: &ReplayFinding| it.reason.is_some() && matches!(it.verdict(), Verdict::Working | Verdict::Unknown);
+            episode.findings.iter().all(|earlier| hold.verdict() == Verdict::Suspect && says_less(earlier))
+        };
+        let pending = episode.pending.take().filter(|hold| is_news(hold));
         episode.findings.extend(pending.map(|hold| *hold));
         if episode.violated && episode.findings.is_empty() {
             let longest = self.undecided.entry((episode.pod.uid.clone(), episode.policy.id.clone())).or_default();

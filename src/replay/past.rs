@@ -34,14 +34,20 @@ impl EarlierDecisions {
         }
     }
 
-    /// The pending hold, if nothing else was decided about the pod.
+    /// The pending hold, if nothing else was decided about the pod, or if only that hold shows it to be a suspect.
     pub fn unreported(&self) -> Option<&ReplayFinding> {
-        self.pending.as_deref().filter(|_| !self.reaped && self.holds.is_empty())
+        let is_news =
+            |hold: &&ReplayFinding| self.holds.is_empty() || hold.verdict() == Verdict::Suspect && !self.was_suspect();
+        self.pending.as_deref().filter(is_news).filter(|_| !self.reaped)
+    }
+
+    fn was_suspect(&self) -> bool {
+        self.holds.iter().any(|(.., was_suspect)| *was_suspect)
     }
 
     /// Its hold, if only the lack of a diagnosis kept it from being reaped. Suspects are counted apart.
     pub fn undiagnosed(&self) -> Option<&ReplayFinding> {
-        let was_suspect = self.holds.iter().any(|(.., was_suspect)| *was_suspect);
+        let was_suspect = self.was_suspect() || self.unreported().is_some_and(|it| it.verdict() == Verdict::Suspect);
         let hold = self.undiagnosed.as_deref().or(self.unreported());
         hold.filter(|hold| hold.is_undiagnosed() && !self.reaped && !was_suspect)
     }
@@ -53,7 +59,7 @@ mod tests {
 
     use super::*;
     use crate::api::diagnosis::Diagnosis;
-    use crate::api::diagnosis::Verdict::{Stuck, Unknown, Working};
+    use crate::api::diagnosis::Verdict::{Stuck, Suspect, Unknown, Working};
     use crate::fixtures::{candidate, policy, replica};
     use crate::model::decision::{Decision, Outcome};
     use crate::model::hold::Hold;
@@ -80,6 +86,16 @@ mod tests {
         assert!(!is_undiagnosed([(60, 60, Unknown), (90, 90, Stuck)]));
         assert!(is_undiagnosed([(60, 60, Unknown), (900, 60, Working)]));
         assert!(is_undiagnosed([(60, 60, Working), (900, 60, Unknown)]));
+    }
+
+    #[test]
+    fn a_suspect_that_was_about_to_be_stuck_is_listed_even_after_an_earlier_hold() {
+        let is_listed = |verdict, was_suspect| {
+            let holds = HashSet::from([("policy".into(), "undiagnosed", was_suspect)]);
+            let pending = Some(Box::new(hold((60, 60, verdict))));
+            EarlierDecisions { pending, holds, ..EarlierDecisions::default() }.unreported().is_some()
+        };
+        assert!(is_listed(Suspect, false) && !is_listed(Suspect, true) && !is_listed(Unknown, false));
     }
 
     #[test]
