@@ -7,8 +7,7 @@ use crate::model::pod::{STUCK_IN_ANNOTATION, WORKING_IN_ANNOTATION};
 /// None unless it is a suspect whose function is known.
 pub fn commands(namespace: &str, pod: &str, diagnosis: &Diagnosis) -> Option<Vec<String>> {
     let function = function_of(diagnosis.location().filter(|_| diagnosis.verdict == Verdict::Suspect)?);
-    // Such a name, as `(anonymous)` or `<module>`, is that of many functions.
-    if function.starts_with(['(', '<', '{']) {
+    if has_no_name(function) {
         return Some(vec!["This function has no name of its own. For the annotations stuck-in and working-in, use one of its callers.".into()]);
     }
     // The name comes from a tenant's program, and the command is pasted into a shell.
@@ -19,14 +18,26 @@ pub fn commands(namespace: &str, pod: &str, diagnosis: &Diagnosis) -> Option<Vec
         annotate(STUCK_IN_ANNOTATION),
         "If that is real work, mark the pod as working:".into(),
         annotate(WORKING_IN_ANNOTATION),
+        "If the pod has that annotation already, add the name to its list instead.".into(),
         "Put the annotation in the workload's pod template too, so that later pods have it.".into(),
     ])
+}
+
+/// Many functions share a name such as `(anonymous)` or `<module>`. A name with a path, as in Rust and C++, is a real one.
+fn has_no_name(function: &str) -> bool {
+    function.starts_with(['(', '<', '{']) && !function.contains("::")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::api::stack::StackEvidence;
+
+    #[test]
+    fn a_name_that_begins_with_a_bracket_may_be_a_real_one() {
+        assert!(["(anonymous)", "<module>", "{closure}"].into_iter().all(has_no_name));
+        assert!(!["<Cart as Iterator>::next", "(anonymous namespace)::scan", "total"].into_iter().any(has_no_name));
+    }
 
     #[test]
     fn a_shell_reads_any_function_name_as_text() {
