@@ -18,7 +18,7 @@ pub struct Load {
     pub began_seconds_ago: u64,
     pub seconds: u64,
     pub usage_millicores: u64,
-    /// The use of the container that was nearest to its CPU limit, in percent of that limit. Absent if none has a limit.
+    /// The use of the container that was nearest to its CPU limit, in percent of that limit. Absent if none has a quota.
     pub limit_percent: Option<u64>,
     /// The share of its periods in which the most throttled container was throttled.
     pub throttled_percent: u64,
@@ -30,7 +30,7 @@ struct LoadSpan {
     measured: Nanos,
     used: Nanos,
     /// The sum of each sample's length times its share of the limit.
-    at_limit: Option<Nanos>,
+    limit_weighted_time: Option<Nanos>,
     periods: u64,
     throttled: u64,
 }
@@ -41,7 +41,11 @@ impl LoadSpan {
             began: self.began,
             measured: self.measured + later.measured,
             used: self.used.saturating_add(later.used),
-            at_limit: self.at_limit.into_iter().chain(later.at_limit).reduce(Nanos::saturating_add),
+            limit_weighted_time: self
+                .limit_weighted_time
+                .into_iter()
+                .chain(later.limit_weighted_time)
+                .reduce(Nanos::saturating_add),
             periods: self.periods.saturating_add(later.periods),
             throttled: self.throttled.saturating_add(later.throttled),
         }
@@ -57,8 +61,8 @@ impl LoadSpan {
             seconds: self.measured / SECOND,
             usage_millicores: (self.used as f64 * 1000.0 / self.measured as f64).round() as u64,
             limit_percent: self
-                .at_limit
-                .map(|at_limit| (at_limit as f64 * 100.0 / self.measured as f64).round() as u64),
+                .limit_weighted_time
+                .map(|limit_weighted_time| (limit_weighted_time as f64 * 100.0 / self.measured as f64).round() as u64),
             throttled_percent: self.throttled.saturating_mul(100).checked_div(self.periods).unwrap_or(0).min(100),
         }
     }
@@ -80,9 +84,15 @@ impl LoadHistory {
     ) {
         let (throttled, periods) =
             deltas.iter().flatten().map(|it| (it.throttled, it.periods)).max().unwrap_or_default();
-        let at_limit = share_of_limit.map(|share| (share * length as f64) as Nanos);
-        let sample =
-            LoadSpan { began: now.saturating_sub(length), measured: length, used, at_limit, periods, throttled };
+        let limit_weighted_time = share_of_limit.map(|share| (share * length as f64) as Nanos);
+        let sample = LoadSpan {
+            began: now.saturating_sub(length),
+            measured: length,
+            used,
+            limit_weighted_time,
+            periods,
+            throttled,
+        };
         if let Some(last) = self.0.last_mut().filter(|last| sample.began < last.began + SHORTEST_SPAN) {
             return *last = last.joined(&sample);
         }

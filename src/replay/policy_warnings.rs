@@ -32,11 +32,11 @@ pub fn window(policy: &Policy) -> Nanos {
 }
 
 fn too_short_for_a_sign(policy: &Policy) -> Option<String> {
-    let result = match policy.spec.is_only_if_stuck() {
-        true => "so the shortest wait is that, and one slow request counts as stuck",
-        false => "so its reaps have no diagnosis",
-    };
     let (window, shortest) = (span(seconds(window(policy))), span(seconds(SHORTEST_SIGN)));
+    let result = match policy.spec.is_only_if_stuck() {
+        true => format!("so a request that takes {shortest} can count as stuck"),
+        false => "so its reaps have no diagnosis".into(),
+    };
     let warning = format!("forSeconds is {window}, and no sign of being stuck counts before {shortest}, {result}");
     (self::window(policy) < SHORTEST_SIGN).then_some(warning)
 }

@@ -32,14 +32,14 @@ impl<'a> ReplicaLoad<'a> {
     }
 }
 
-/// `unanswered` is the number of further replicas, for which no agent has answered. None if no agent has.
+/// `unanswered` is the number of further replicas, for which no agent has answered. None if that is all of them.
 pub fn advice(pods: &[PodState], unanswered: usize) -> Option<String> {
     pods.first()?;
     let replicas = Vec::from_iter(pods.iter().filter_map(ReplicaLoad::new));
     let left_out = count(pods.len() + unanswered - replicas.len(), "replica");
-    let why = "without a CPU limit, or without a minute of measurements";
+    let why = "with no enforced CPU limit, or with less than a minute of measurements";
     for_loops(pods).or(Some(match for_load(&replicas, pods) {
-        None => format!("The load cannot be judged, as it has only {left_out} {why}."),
+        None => format!("The load cannot be judged: the workload has {left_out} {why}, and no other."),
         Some(advice) if replicas.len() == pods.len() + unanswered => advice,
         Some(advice) => format!("Leaving out {left_out} {why}: {advice}"),
     }))
@@ -86,10 +86,10 @@ fn for_loops(pods: &[PodState]) -> Option<String> {
     let suspect = with(|it| it.verdict == Verdict::Suspect).map(|names| {
         format!("A suspect ({names}) either loops, or computes with no input or output. Ask its owner which, and delete it if it loops.")
     });
-    let early = with(|it| it.verdict == Verdict::Unknown && it.sign.is_some()).map(|names| {
+    let not_yet_judged = with(|it| it.verdict == Verdict::Unknown && it.sign.is_some()).map(|names| {
         format!("A pod ({names}) may be stuck, but has not looked so for all of forSeconds yet. Check where it runs before you add CPU.")
     });
-    stuck.or(suspect).or(early)
+    stuck.or(suspect).or(not_yet_judged)
 }
 
 /// Replicas come and go, so only those with a past are compared.

@@ -48,6 +48,14 @@ fn a_pinned_container_beside_an_idle_one() {
 }
 
 #[test]
+fn the_load_is_that_of_the_container_nearest_to_its_limit() {
+    let mut harness = Harness::new(vec![container("app", 100, 0), container("side", 500, 0)], json!({}));
+    (0..20).for_each(|_| _ = harness.second(&[90, 50]));
+    let load = harness.tracker().load.recent(harness.tracker().sample.at).unwrap();
+    assert_eq!((load.usage_millicores, load.limit_percent), (140, Some(90)));
+}
+
+#[test]
 fn only_running_containers_count() {
     let mut harness = Harness::new(
         vec![container("init", 2000, 0), container("app", 100, 0), container("b", 0, 50)],
