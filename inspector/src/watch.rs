@@ -25,6 +25,8 @@ const TICK: Duration = Duration::from_millis(500);
 /// The pause between two looks for repetition, while the process may be repeating itself, and once it has shown progress.
 const SHORT_PAUSE: Duration = Duration::from_secs(3);
 const LONG_PAUSE: Duration = Duration::from_secs(12);
+/// A repetition needs two looks, so it is never shorter than the pause between them.
+const SHORTEST_REPETITION: Duration = SHORT_PAUSE;
 /// A program may still change just after it got stuck, as when a JIT compiles its loop.
 const FIRST_LOOKS: u32 = 3;
 /// The first stack waits up to this long for the count, as only a stack of a silent thread can show one request.
@@ -127,12 +129,9 @@ impl Watch {
         }
     }
 
-    /// It counts only since the thread last had contact with anything outside itself, if that is known.
     fn repetition(&self, activity: &Activity) -> Option<Repetition> {
         let (found, _) = self.found.repetition.filter(|(_, at)| at.elapsed() < REPETITION_COUNTS_FOR)?;
-        let millis =
-            if activity.not_known.is_some() { found.millis } else { found.millis.min(activity.isolated_millis) };
-        (Duration::from_millis(millis) >= SHORT_PAUSE).then_some(Repetition { millis, ..found })
+        since_last_contact(found, activity)
     }
 
     /// A request cannot have ended while its thread had no contact with anything outside itself.
@@ -245,5 +244,26 @@ impl Follower {
         });
         let pause = if self.looks_without_repetition < FIRST_LOOKS { SHORT_PAUSE } else { LONG_PAUSE };
         self.next_look = Some(Instant::now() + (pause - TICK).max(cpu_time * PAUSE_TO_CPU_TIME_RATIO));
+    }
+}
+
+/// A repetition counts only from the thread's last input, output, poll or hand-over, if the count has seen those.
+fn since_last_contact(found: Repetition, activity: &Activity) -> Option<Repetition> {
+    let millis = if activity.not_known.is_some() { found.millis } else { found.millis.min(activity.isolated_millis) };
+    (Duration::from_millis(millis) >= SHORTEST_REPETITION).then_some(Repetition { millis, ..found })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repetition_is_no_older_than_the_last_contact_of_its_thread() {
+        let millis = |isolated_millis, not_known: Option<&str>| {
+            let activity = Activity { isolated_millis, not_known: not_known.map(Into::into), ..Activity::default() };
+            since_last_contact(Repetition { millis: 20_000, ..Repetition::default() }, &activity).map(|it| it.millis)
+        };
+        assert_eq!([30_000, 8000, 500].map(|it| millis(it, None)), [Some(20_000), Some(8000), None]);
+        assert_eq!(millis(0, Some("there is no tracefs")), Some(20_000));
     }
 }
