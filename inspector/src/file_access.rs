@@ -38,6 +38,7 @@ struct Bounds {
 /// The restriction covers the calling thread, and any thread that it starts later.
 pub fn restrict_to(process_id: i32) -> Result<()> {
     // Before Linux 6.4, rustix reads `/proc/self/auxv` when it first needs a constant or a clock, and panics if it cannot.
+    // So make it read the file before the restriction applies.
     procfs::page_size();
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     let folder = rustix::fs::open(format!("/proc/{process_id}"), flags, Mode::empty())?;

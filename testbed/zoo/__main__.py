@@ -58,7 +58,7 @@ def recording(url: str, trace: Path) -> Iterator[None]:
 
 
 def replayed(for_seconds: int) -> dict[str, str]:
-    """Each pod's gravest verdict in a replay, which has only reaps and holds, and so can show less."""
+    """Each pod's gravest verdict in a replay. That lists only reaps and holds, so it can lack a brief live verdict."""
     rules = policy("stuck", **RULES | {"dryRun": False}, forSeconds=for_seconds, spare=[], budget={"maxPerHour": 1000})
     (file := LOGS / "policy.json").write_text(json.dumps(rules))
     found = json.loads(api.run(AGENT, "replay", file, "-n", "zoo", "--recording", LOGS / "zoo.rec", "-o", "json"))

@@ -40,22 +40,23 @@ fn gravity(verdict: &str) -> Option<usize> {
     ["suspect", "stuck"].iter().position(|it| *it == verdict)
 }
 
-/// The group's table has each case's truth, and the verdict of its replay so far. A better one passes too.
+/// The group's table has each case's truth, and the verdict that its replay gave when it was recorded. A better one passes too.
 fn is_no_worse(group: &str) {
     let table = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recordings/{group}.txt"));
     let (table, pods) = (std::fs::read_to_string(table).unwrap(), replay(group, "zoo", 20));
     let rows = Vec::from_iter(table.lines().skip(1).map(|row| Vec::from_iter(row.split_whitespace())));
     let mut worse = Vec::new();
     for row in &rows {
-        let (name, truth, so_far, finding) = (row[0], row[1], gravity(row[3]), pods.get(row[0]));
+        let [name, truth, _, replayed, ..] = row[..] else { panic!("{row:?}") };
+        let (so_far, finding) = (gravity(replayed), pods.get(name));
         let now = finding.map_or("not-hot", verdict);
         let is_right = match truth {
-            _ if finding.is_none() => row[3] == "-",
+            _ if finding.is_none() => replayed == "-",
             "busy" => now != "stuck" && gravity(now) <= so_far,
             "silent" => now != "stuck",
             _ => gravity(now) >= so_far,
         };
-        worse.extend((!is_right).then(|| format!("{name} is {truth}: it was {}, and is now {now}", row[3])));
+        worse.extend((!is_right).then(|| format!("{name} is {truth}: it was {replayed}, and is now {now}")));
         assert_eq!(finding.is_some_and(is_reap), now == "stuck", "{name}");
         if let Some(diagnosis) = finding.filter(|it| is_reap(it)).map(|it| &it["evidence"]["diagnosis"]) {
             assert!(diagnosis["signSeconds"].as_u64() >= Some(20), "{name}");

@@ -11,11 +11,11 @@ const SECTIONS: [&str; 3] = [".data", ".bss", ".PyRuntime"];
 /// Each of HotSpot's locks has a mutex and a condition variable, of this size together, and then a pointer to its name.
 const BYTES_BEFORE_THE_NAME: usize = 88;
 const NAME_ENDINGS: [&str; 3] = ["_lock", "Lock", "_monitor"];
-const MAX_KNOWN: usize = 64;
+const MAX_CACHED_RANGES: usize = 64;
 
 pub struct RuntimeLocks<'a> {
     process: &'a PodProcess,
-    /// The global variables of Python or HotSpot, which include Python's GIL, and the JVM's locks that have been found.
+    /// At first these are the global variables of Python or HotSpot, where the GIL is. Each JVM lock that is found is added.
     known: Vec<Range<u64>>,
     is_a_jvm: bool,
 }
@@ -36,9 +36,9 @@ impl<'a> RuntimeLocks<'a> {
         if self.known.iter().any(|range| range.contains(&address)) {
             return true;
         }
-        let is_one = self.is_a_lock_of_the_jvm(address);
-        self.known.extend((is_one && self.known.len() < MAX_KNOWN).then_some(address..address + 1));
-        is_one
+        let is_a_jvm_lock = self.is_a_lock_of_the_jvm(address);
+        self.known.extend((is_a_jvm_lock && self.known.len() < MAX_CACHED_RANGES).then_some(address..address + 1));
+        is_a_jvm_lock
     }
 
     fn is_a_lock_of_the_jvm(&self, address: u64) -> bool {

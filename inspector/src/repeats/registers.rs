@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::hot_loop::HotLoop;
 use crate::sampler::Sample;
 
-/// The rest of the samples may be from handling a message.
+/// The share of the samples that must have the same registers. The rest may be from handling a message.
 const SHARE_OF_THE_ONE_STATE: f64 = 0.9;
 
 #[derive(Serialize, Deserialize)]
