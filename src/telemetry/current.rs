@@ -78,7 +78,6 @@ pub struct Held {
     pub diagnosis: Verdict,
     pub sign: String,
     pub location: String,
-    pub is_also_enforced: bool,
 }
 
 impl Held {
@@ -90,7 +89,6 @@ impl Held {
             diagnosis: candidate.verdict(),
             sign: candidate.sign().into(),
             location: candidate.location().into(),
-            is_also_enforced: candidate.is_also_enforced,
         }
     }
 }

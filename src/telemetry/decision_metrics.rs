@@ -92,8 +92,8 @@ fn holds(page: &mut Families, CurrentState { history, held, .. }: &CurrentState)
     }
 }
 
-/// One series for a pod, however many policies hold it. A hold that the alerts leave out is named last, and a policy
-/// that enforces before a dry run.
+/// One series for a pod, however many policies hold it. It names an enforced policy rather than a dry run, unless only
+/// the dry run's hold would alert.
 fn held_with_verdict(
     page: &mut Families,
     state: &CurrentState,
@@ -102,13 +102,14 @@ fn held_with_verdict(
 ) {
     let CurrentState { info, held, .. } = state;
     let is_reaped = |reason| matches!(reason, Reason::Terminating | Reason::Replacing | Reason::Kept | Reason::DryRun);
-    let is_on_purpose = |reason| matches!(reason, Reason::Ignored | Reason::Spared | Reason::Suspended);
+    // As in the rule `CpuReaperSuspectPod`.
+    let has_no_alert =
+        |reason| verdict == Verdict::Suspect && matches!(reason, Reason::Ignored | Reason::Spared | Reason::Suspended);
     let mut pods: BTreeMap<(&str, &str), &Held> = BTreeMap::new();
-    let alerting = held.values().filter(|held| !held.is_also_enforced && !is_reaped(held.hold.reason));
-    for held in alerting.filter(|held| held.diagnosis == verdict) {
+    for held in held.values().filter(|held| held.diagnosis == verdict && !is_reaped(held.hold.reason)) {
         let shown = pods.entry((&held.pod.namespace, &held.pod.name)).or_insert(held);
         *shown = std::cmp::min_by_key(*shown, held, |it| {
-            (is_on_purpose(it.hold.reason), it.policy.spec.dry_run, &it.policy.id)
+            (has_no_alert(it.hold.reason), it.policy.spec.dry_run, &it.policy.id)
         });
     }
     let mut family = page.family(name, help);

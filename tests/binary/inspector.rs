@@ -121,6 +121,23 @@ fn a_suspect_is_held_and_shown_until_its_owner_says_what_it_is() {
 }
 
 #[test]
+fn a_suspect_that_an_enforced_policy_spares_keeps_the_alert_of_a_dry_run() {
+    let services = Services::new();
+    let another_day = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(72)).strftime("%a").to_string();
+    let windows = json!([{"name": "later", "days": [another_day]}]);
+    let mut dry_run = only_if_stuck(json!({"spare": [], "dryRun": true, "activeWindows": windows}));
+    dry_run["metadata"]["name"] = json!("trial");
+    let enforced = only_if_stuck(json!({"spare": ["Unowned"]}));
+    let agent = agent_with_silent_pods(&services, &[services.start("web"), dry_run, enforced]);
+    services.heat("web", 4);
+
+    until("the enforced policy's hold", || agent.metric("held", r#"reason="spared""#));
+    until("the dry run's series", || agent.metric("suspect_held", r#"reason="outside_window""#));
+    assert_eq!(agent.metrics().matches("\ncpu_reaper_suspect_held{").count(), 1);
+    assert!(agent.reaped().is_empty());
+}
+
+#[test]
 fn suspect_for_seconds_reaps_a_suspect_and_is_lengthened_by_one_that_calmed_down() {
     let services = Services::new();
     let mut objects = Vec::from(["web-1", "web-2", "api-1"].map(|name| {

@@ -1,4 +1,4 @@
-//! Which of a dry run's alerts are left to an enforced policy on the same pod.
+//! Whether a dry run has anything to report about a pod that also violates an enforced policy.
 
 use std::collections::HashMap;
 
@@ -20,17 +20,17 @@ impl<'a> EnforcedViolations<'a> {
         EnforcedViolations(by_pod)
     }
 
-    /// Whether one of them comes at least as near to a reap as this dry run does, and so gives its alert.
-    pub fn alert_instead_of(&self, dry_run: &Candidate, now: Timestamp) -> bool {
+    /// Whether one of them comes at least as near to a reap as this dry run does.
+    pub fn report_instead_of(&self, dry_run: &Candidate, now: Timestamp) -> bool {
         let is_protected = |it: &Candidate| local_guards(&it.pod, &it.policy, now).is_err();
-        // From a pod with nothing to alert on, to one that the diagnosis does not hold.
+        // A pod that the diagnosis does not hold ranks highest, then a stuck one, and then a suspect.
         let rank = |it: &Candidate| (it.diagnosis_hold().is_none(), it.is_stuck(), it.is_suspect());
         let would_reap = |it: &Candidate| it.diagnosis_hold().is_none() && !is_protected(it);
-        let alerts_instead = |enforced: &&Candidate| {
+        let reports_instead = |enforced: &&Candidate| {
             would_reap(enforced)
                 || (is_protected(dry_run) || !is_protected(enforced)) && rank(enforced) >= rank(dry_run)
         };
-        self.0.get(&dry_run.pod.uid).is_some_and(|enforced| enforced.iter().any(alerts_instead))
+        self.0.get(&dry_run.pod.uid).is_some_and(|enforced| enforced.iter().any(reports_instead))
     }
 }
 
@@ -51,20 +51,20 @@ mod tests {
             made.evidence.diagnosis = Some(Diagnosis { verdict, ..Diagnosis::default() });
             made
         });
-        EnforcedViolations::among([&enforced, &dry_run].into_iter()).alert_instead_of(&dry_run, Timestamp::default())
+        EnforcedViolations::among([&enforced, &dry_run].into_iter()).report_instead_of(&dry_run, Timestamp::default())
     }
 
     #[test]
-    fn a_dry_run_alerts_unless_an_enforced_policy_gives_the_same_alert() {
+    fn a_dry_run_reports_unless_an_enforced_policy_comes_as_near_to_a_reap() {
         let if_stuck = |verdict| (json!({"onlyIfStuck": true, "spare": []}), verdict);
         let sparing = |verdict| (json!({"onlyIfStuck": true, "spare": ["LocalStorage"]}), verdict);
         let plain = |verdict| (json!({"spare": []}), verdict);
         assert!(is_left_to(if_stuck(Stuck), if_stuck(Stuck)) && is_left_to(if_stuck(Suspect), if_stuck(Suspect)));
         assert!(is_left_to(plain(Unknown), if_stuck(Stuck)) && is_left_to(if_stuck(Stuck), plain(Stuck)));
         assert!(is_left_to(sparing(Stuck), sparing(Stuck)));
-        assert!(!is_left_to(sparing(Suspect), if_stuck(Suspect)), "a spared suspect has no alert");
+        assert!(!is_left_to(sparing(Suspect), if_stuck(Suspect)), "a spared suspect has no report");
         assert!(!is_left_to(if_stuck(Unknown), if_stuck(Stuck)), "the enforced policy's window is longer");
         assert!(!is_left_to(if_stuck(Suspect), plain(Suspect)));
-        assert!(!is_left_to((json!({"suspend": true}), Stuck), if_stuck(Stuck)));
+        assert!(!is_left_to((json!({"suspend": true}), Stuck), sparing(Stuck)));
     }
 }

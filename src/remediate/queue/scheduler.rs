@@ -141,7 +141,7 @@ impl RemediationQueue {
             let entry = self.entries.entry(candidate.key());
             let entry = entry.or_insert_with(|| QueueEntry::new(Attempt::new(candidate.clone(), dry_run)));
             entry.update(candidate, dry_run, now.mono);
-            entry.attempt.candidate.is_also_enforced = dry_run && enforced.alert_instead_of(candidate, now.wall);
+            entry.attempt.candidate.is_also_enforced = dry_run && enforced.report_instead_of(candidate, now.wall);
             if !self.stopping {
                 self.decisions.extend(entry.ask_local_guards(now));
             }
