@@ -382,9 +382,9 @@ impl Episodes {
         }
         episode.trace.iter_mut().for_each(Trace::mark_change);
         let is_news = |hold: &ReplayFinding| {
-            let says_less =
+            let is_hold_below_suspect =
                 |it: &ReplayFinding| it.reason.is_some() && matches!(it.verdict(), Verdict::Working | Verdict::Unknown);
-            episode.findings.iter().all(|earlier| hold.verdict() == Verdict::Suspect && says_less(earlier))
+            episode.findings.iter().all(|earlier| hold.verdict() == Verdict::Suspect && is_hold_below_suspect(earlier))
         };
         let pending = episode.pending.take().filter(|hold| is_news(hold));
         episode.findings.extend(pending.map(|hold| *hold));

@@ -26,6 +26,7 @@ impl EarlierDecisions {
     pub fn follow_diagnosis(&mut self, hold: &ReplayFinding) {
         let is_in_this_episode =
             |time: Timestamp| hold.time.duration_since(time).as_secs().unsigned_abs() <= hold.evidence.duration_seconds;
+        self.pending.take_if(|_| hold.verdict() == Verdict::Stuck);
         if hold.verdict() != Verdict::Unknown {
             self.diagnosed_at = Some(hold.time);
             self.undiagnosed.take_if(|earlier| is_in_this_episode(earlier.time));
@@ -96,6 +97,13 @@ mod tests {
             EarlierDecisions { pending, holds, ..EarlierDecisions::default() }.unreported().is_some()
         };
         assert!(is_listed(Suspect, false) && !is_listed(Suspect, true) && !is_listed(Unknown, false));
+    }
+
+    #[test]
+    fn a_pod_that_was_held_as_stuck_is_not_listed_as_a_suspect_too() {
+        let mut past = EarlierDecisions { pending: Some(Box::new(hold((50, 50, Suspect)))), ..Default::default() };
+        past.follow_diagnosis(&hold((60, 60, Stuck)));
+        assert!(past.unreported().is_none());
     }
 
     #[test]
