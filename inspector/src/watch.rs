@@ -247,7 +247,7 @@ impl Follower {
     }
 }
 
-/// A repetition counts only from the thread's last input, output, poll or hand-over, if the count has seen those.
+/// A repetition counts only from the thread's last input, output, poll or hand-over, if its system calls are counted.
 fn since_last_contact(found: Repetition, activity: &Activity) -> Option<Repetition> {
     let millis = if activity.not_known.is_some() { found.millis } else { found.millis.min(activity.isolated_millis) };
     (Duration::from_millis(millis) >= SHORTEST_REPETITION).then_some(Repetition { millis, ..found })

@@ -32,14 +32,16 @@ impl<'a> ReplicaLoad<'a> {
     }
 }
 
-/// `unanswered` is the number of further replicas, for which no agent has answered. None if that is all of them.
+/// `unanswered` is the number of further replicas, for which no agent has answered. Returns None if no agent answered.
 pub fn advice(pods: &[PodState], unanswered: usize) -> Option<String> {
     pods.first()?;
     let replicas = Vec::from_iter(pods.iter().filter_map(ReplicaLoad::new));
     let left_out = count(pods.len() + unanswered - replicas.len(), "replica");
     let why = "with no enforced CPU limit, or with less than a minute of measurements";
     for_loops(pods).or(Some(match for_load(&replicas, pods) {
-        None => format!("The load cannot be judged: the workload has {left_out} {why}, and no other."),
+        None => {
+            "The load cannot be judged: no replica has both an enforced CPU limit and a minute of measurements.".into()
+        }
         Some(advice) if replicas.len() == pods.len() + unanswered => advice,
         Some(advice) => format!("Leaving out {left_out} {why}: {advice}"),
     }))
