@@ -21,7 +21,7 @@ LOOPS = {
     "Ruby": "ruby hot.rb follow",
     "Go": "./hot-go watch",
     "Rust": "./hot-rust drain",
-    "Java": "java -Xmx32m Hot pollQueue",
+    "Java": "java -Xmx32m Hot follow",
 }
 
 
