@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/golang/protobuf/ptypes/empty"
@@ -119,7 +120,7 @@ var works = map[string]func(){
 	"solve":    func() { go paginate() },
 	"backlog":  func() { go workOnBacklog() },
 	"export":   func() { go repeat(func() { hash(250); log.Println("exported") })() },
-	"poll":     func() { go repeat(func() { time.Sleep(time.Microsecond) })() },
+	"poll":     func() { go repeat(func() { syscall.Nanosleep(&syscall.Timespec{Nsec: 1000}, nil) })() },
 }
 
 func work(name string) {
