@@ -270,7 +270,7 @@ def test_suspects_are_named_at_the_top_and_not_called_undiagnosed(show, browser)
 @pytest.mark.parametrize(
     ("name", "wanted", "heading", "cause"),
     [
-        ("before-the-agent-inspected", "stuck", "Stuck in", "Diagnosis: stuck, as "),
+        ("deployed-inspected", "stuck", "Stuck in", "Diagnosis: stuck, as "),
         ("loops-inspected", "suspect", "It runs in", "Held (suspect): "),
     ],
 )
