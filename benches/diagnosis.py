@@ -10,7 +10,7 @@ from testbed import NODE, Json, api, until
 from testbed.agent import Agent, fetch
 from testbed.objects import pod, policy
 from testbed.zoo import programs
-from testbed.zoo.clients import Client, after, keep_alive, together, while_asked
+from testbed.zoo.clients import Client, crowd, keep_alive, while_asked
 
 from .meter import cpu_seconds, millicores, scraping, show, thread_seconds
 
@@ -103,12 +103,11 @@ def hot() -> None:
     programs.build(set())
     api.create_namespace(NAMESPACE)
     api.create("cpureaperpolicies", NAMESPACE, policy("all", thresholdPercent=70, scope="Container", dryRun=True))
-    # They come one by one, as the server's queue of new connections is short.
-    crowd = together(*(after(number / 20, keep_alive("/", 1, 0.1, patience=60)) for number in range(THREADS)))
+    clients = {8080: crowd(THREADS)}
     hot_pods("one of 200 threads computes", 60, [f"jobs crowd {THREADS} 50"], {})
-    hot_pods("each of 200 threads serves", 60, ["python"], {8080: crowd}, minutes=2)
-    hot_pods("the same with forSeconds: 20", 20, ["python"], {8080: crowd})
-    hot_pods("the same with a sidecar on IPv6", 60, ["python", "proxy"], {8080: crowd, 8081: keep_alive("/", 1, 1)})
+    hot_pods("each of 200 threads serves", 60, ["python"], clients, minutes=2)
+    hot_pods("the same with forSeconds: 20", 20, ["python"], clients)
+    hot_pods("the same with a sidecar on IPv6", 60, ["python", "proxy"], clients | {8081: keep_alive("/", 1, 1)})
     with pods(1, "jobs crowd 10000 50000"), two_agents() as agents:
         until("too many threads", lambda: "more than 2000 threads" in str(reasons(agents["on"])), 300, 2)
         cpu = measure(agents, 30)

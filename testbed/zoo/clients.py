@@ -29,14 +29,16 @@ FAILURES = (OSError, EOFError, TimeoutError)
 
 
 async def converse(
-    target: Target, paths: Iterable[str], patience: float, pause: float | None, resets: bool = False
+    target: Target, paths: Iterable[str], patience: float, pause: float | None, resets: bool = False, delay: float = 0
 ) -> None:
-    """Asks on one connection: once if there is no `pause`, and else until the paths end or the server closes it."""
+    """Asks on one connection: once if there is no `pause`, and else until the paths end or the server closes it.
+    The first request comes `delay` seconds after it has connected."""
     async with asyncio.timeout(patience):
         reader, writer = await asyncio.open_connection(target.host, target.port)
     if resets:
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     try:
+        await asyncio.sleep(delay)
         for path in paths:
             closing = "Connection: close\r\n" if pause is None else ""
             writer.write(f"GET {path} HTTP/1.1\r\nHost: zoo\r\n{closing}\r\n".encode())
@@ -83,6 +85,23 @@ def keep_alive(path: str, count: int, pause: float, patience: float = 2) -> Clie
         await keep_conversing(target, itertools.repeat(path), patience, pause)
 
     return together(*[one] * count)
+
+
+def crowd(count: int) -> Client:
+    """Keep-alive clients that connect one by one, and ask only once all have. An overloaded server hardly accepts."""
+
+    async def one(target: Target, number: int) -> None:
+        await asyncio.sleep(number / 20)
+        with contextlib.suppress(*FAILURES):
+            await converse(target, itertools.repeat("/"), 600, 0.1, delay=(count - number) / 20 + 5)
+        await keep_conversing(target, itertools.repeat("/"), 600, 0.1)
+
+    async def ask(target: Target) -> None:
+        while not await is_answering(target):
+            await asyncio.sleep(0.5)
+        await asyncio.gather(*(one(target, number) for number in range(count)))
+
+    return ask
 
 
 def on_open_connection(seconds: float, path: str) -> Client:
