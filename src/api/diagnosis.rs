@@ -11,7 +11,7 @@ use crate::text::{byte_rate, truncate};
 /// In text, so that an Event still has room for the threads.
 const MAX_IMAGE_BYTES: usize = 160;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Stuck,

@@ -99,7 +99,7 @@ impl ReplayFinding {
 #[serde(rename_all = "camelCase")]
 pub struct Findings {
     pub reaps: Vec<ReplayFinding>,
-    /// The first of each pod, policy and reason, and the first as a suspect.
+    /// The first of each pod, policy and reason, and also the first as a suspect and the first as stuck.
     pub holds: Vec<ReplayFinding>,
     /// A hold of each pod that only the lack of a diagnosis kept from being reaped, in order of name.
     #[serde(skip)]
@@ -114,9 +114,11 @@ impl Findings {
         self.reaps.iter().filter(|reap| reap.verdict() == Verdict::Working)
     }
 
-    /// The first hold as a suspect of each pod that was not reaped, in order of name.
+    /// The first hold as a suspect of each pod that was neither reaped nor held as stuck, in order of name.
     pub fn suspects(&self) -> Vec<&ReplayFinding> {
-        self.first_holds(|hold| hold.verdict() == Verdict::Suspect)
+        let stuck = self.holds.iter().filter(|hold| hold.verdict() == Verdict::Stuck);
+        let stuck: HashSet<&Uid> = stuck.map(|hold| &hold.uid).collect();
+        self.first_holds(|hold| hold.verdict() == Verdict::Suspect && !stuck.contains(&hold.uid))
     }
 
     /// The first wanted hold of each pod that was not reaped, in order of name.

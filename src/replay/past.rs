@@ -6,12 +6,13 @@ use jiff::Timestamp;
 
 use super::findings::ReplayFinding;
 use crate::api::diagnosis::Verdict;
+use crate::model::hold::Reason;
 
 #[derive(Default)]
 pub struct EarlierDecisions {
     pub reaped: bool,
-    /// The policy and the reason of each hold, and whether the pod was a suspect then.
-    pub holds: HashSet<(String, &'static str, bool)>,
+    /// The policy and the reason of each hold, and the verdict if that was suspect or stuck.
+    pub holds: HashSet<(String, &'static str, Option<Verdict>)>,
     /// Its hold while a sign had yet to last long enough. An agent says nothing of that, as the verdict soon follows.
     /// In a recording it may never, as the pod was reaped under a shorter `forSeconds`.
     pub pending: Option<Box<ReplayFinding>>,
@@ -22,6 +23,12 @@ pub struct EarlierDecisions {
 }
 
 impl EarlierDecisions {
+    /// Returns whether it is the first hold of its kind.
+    pub fn add_hold(&mut self, policy: &str, reason: Reason, verdict: Verdict) -> bool {
+        let verdict = matches!(verdict, Verdict::Suspect | Verdict::Stuck).then_some(verdict);
+        self.holds.insert((policy.into(), reason.name(), verdict))
+    }
+
     /// Takes each hold as it begins.
     pub fn follow_diagnosis(&mut self, hold: &ReplayFinding) {
         let is_in_this_episode =
@@ -43,7 +50,7 @@ impl EarlierDecisions {
     }
 
     fn was_suspect(&self) -> bool {
-        self.holds.iter().any(|(.., was_suspect)| *was_suspect)
+        self.holds.iter().any(|(.., verdict)| *verdict == Some(Verdict::Suspect))
     }
 
     /// Its hold, if only the lack of a diagnosis kept it from being reaped. Suspects are counted apart.
@@ -91,12 +98,12 @@ mod tests {
 
     #[test]
     fn a_suspect_that_was_about_to_be_stuck_is_listed_even_after_an_earlier_hold() {
-        let is_listed = |verdict, was_suspect| {
-            let holds = HashSet::from([("policy".into(), "undiagnosed", was_suspect)]);
+        let is_listed = |verdict, earlier| {
+            let holds = HashSet::from([("policy".into(), "undiagnosed", earlier)]);
             let pending = Some(Box::new(hold((60, 60, verdict))));
             EarlierDecisions { pending, holds, ..EarlierDecisions::default() }.unreported().is_some()
         };
-        assert!(is_listed(Suspect, false) && !is_listed(Suspect, true) && !is_listed(Unknown, false));
+        assert!(is_listed(Suspect, None) && !is_listed(Suspect, Some(Suspect)) && !is_listed(Unknown, None));
     }
 
     #[test]

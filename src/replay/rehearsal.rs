@@ -230,13 +230,7 @@ impl Rehearsal {
                     past.reaped = true;
                     &mut self.findings.reaps
                 }
-                Outcome::Held(hold)
-                    if past.holds.insert((
-                        policy.id.name.clone(),
-                        hold.reason.name(),
-                        decision.candidate.is_suspect(),
-                    )) =>
-                {
+                Outcome::Held(hold) if past.add_hold(&policy.id.name, hold.reason, decision.candidate.verdict()) => {
                     &mut self.findings.holds
                 }
                 _ => {

@@ -10,15 +10,14 @@ use serde_json::{Value, json};
 use crate::agent::run;
 use crate::node::{Node, PLAIN, policy};
 
-/// This healthy server leaves its requests unread while it writes little, which only the inspector can see.
+/// This healthy server leaves its requests unread. Without the inspector, its small writes go unseen, so it looks hung.
 const TAKEN_FOR_HUNG: (&str, &str) = ("handing-over", "batch-to-a-writer-thread");
 
-/// For each pod that stayed hot: its reap, or else its hold with the gravest verdict.
-fn replay(name: &str, namespace: &str, for_seconds: u64) -> BTreeMap<String, Value> {
+fn report(name: &str, namespace: &str, for_seconds: u64, suspend: bool) -> Value {
     let node = Node::new(PLAIN);
     let mut rules = policy(json!({
         "onlyIfStuck": true, "scope": "Container", "thresholdPercent": 70, "forSeconds": for_seconds,
-        "checkIntervalSeconds": 10, "spare": [], "budget": {"maxPerHour": 1000},
+        "checkIntervalSeconds": 10, "spare": [], "budget": {"maxPerHour": 1000}, "suspend": suspend,
     }));
     rules["metadata"]["namespace"] = json!(namespace);
     let (rules, recording) = (node.write("policy.json", &[rules]), node.path("zoo.rec"));
@@ -26,6 +25,12 @@ fn replay(name: &str, namespace: &str, for_seconds: u64) -> BTreeMap<String, Val
     std::io::copy(&mut GzDecoder::new(File::open(trace).unwrap()), &mut File::create(&recording).unwrap()).unwrap();
     let found = run(&[&"replay", &rules, &"--recording", &recording, &"-o", &"json"]).json();
     assert_eq!(found["complete"], true);
+    found
+}
+
+/// For each pod that stayed hot: its reap, or else its hold with the gravest verdict.
+fn replay(name: &str, namespace: &str, for_seconds: u64) -> BTreeMap<String, Value> {
+    let found = report(name, namespace, for_seconds, false);
     let mut findings = Vec::from_iter(["holds", "reaps"].into_iter().flat_map(|list| found[list].as_array().unwrap()));
     findings.sort_by_key(|finding| gravity(verdict(finding)));
     findings.into_iter().map(|finding| (finding["pod"].as_str().unwrap().into(), finding.clone())).collect()
@@ -56,8 +61,7 @@ fn is_no_worse(group: &str) {
         let is_right = match truth {
             _ if finding.is_none() => replayed == "-",
             _ if (group, name) == TAKEN_FOR_HUNG => true,
-            "busy" => now != "stuck" && gravity(now) <= so_far,
-            "silent" => now != "stuck",
+            "busy" | "silent" => now != "stuck" && gravity(now) <= so_far,
             _ => gravity(now) >= so_far,
         };
         worse.extend((!is_right).then(|| format!("{name} is {truth}: it was {replayed}, and is now {now}")));
@@ -99,7 +103,7 @@ fn queue_consumers() {
 }
 
 #[test]
-fn programs_that_the_rule_was_not_tuned_on() {
+fn more_servers_and_consumers() {
     is_no_worse("held-out");
 }
 
@@ -116,6 +120,16 @@ fn hot_before_the_agent_started() {
 #[test]
 fn loops_and_long_computations_under_the_inspector() {
     is_no_worse("loops-inspected");
+}
+
+#[test]
+fn a_stuck_pod_that_is_held_does_not_count_as_a_suspect() {
+    for group in ["deployed-inspected", "servers"] {
+        let [reaping, suspended] = [false, true].map(|suspend| report(group, "zoo", 20, suspend));
+        assert!(reaping["reaps"][0].is_object() && suspended["reaps"][0].is_null());
+        assert!(reaping["podsSuspect"].as_u64() > Some(0));
+        assert_eq!(suspended["podsSuspect"], reaping["podsSuspect"], "{group}");
+    }
 }
 
 #[test]
