@@ -22,7 +22,7 @@ pub struct Candidate {
     /// How the hot period that `evidence` describes has ended. The pod is then not `violating`.
     pub ending: Option<HotPeriodEnding>,
     /// Whether its policy is a dry run, and an enforced policy comes at least as near to reaping the pod. The dry run's
-    /// reap then gives no alert, and its hold is no incident. The queue sets this.
+    /// reap then gives no alert, and its hold is left out of the workload's report. The queue sets this.
     pub is_also_enforced: bool,
     pub evidence: Evidence,
 }

@@ -9,7 +9,7 @@ const FULL_PERCENT: u64 = 80;
 /// If a container is throttled in fewer of its periods than this, few requests are delayed.
 const THROTTLED_PERCENT: u64 = 10;
 
-/// The percentages are those of its container that is shortest of CPU.
+/// Each percentage is the highest among its containers.
 struct ReplicaLoad<'a> {
     name: &'a str,
     limit_percent: u64,
@@ -40,7 +40,8 @@ pub fn advice(pods: &[PodState], unanswered: usize) -> Option<String> {
     let why = "with no enforced CPU limit, or with less than a minute of measurements";
     for_loops(pods).or(Some(match for_load(&replicas, pods) {
         None => {
-            "The load cannot be judged: no replica has both an enforced CPU limit and a minute of measurements.".into()
+            "The load cannot be judged: no agent has a minute of measurements of a replica with an enforced CPU limit."
+                .into()
         }
         Some(advice) if replicas.len() == pods.len() + unanswered => advice,
         Some(advice) => format!("Leaving out {left_out} {why}: {advice}"),
@@ -134,6 +135,8 @@ mod tests {
         }
         assert!(advice_for(&[(3, 0)], Value::Null, 2).starts_with("Leaving out 2 replicas"));
         assert_eq!(advice_for(&[], Value::Null, 2), "");
+        let unmeasured = serde_json::from_value(json!({"pod": "web"})).unwrap();
+        assert!(advice(&[unmeasured], 2).unwrap().starts_with("The load cannot be judged"));
     }
 
     #[test]

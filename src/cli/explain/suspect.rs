@@ -18,7 +18,7 @@ pub fn commands(namespace: &str, pod: &str, diagnosis: &Diagnosis) -> Option<Vec
         annotate(STUCK_IN_ANNOTATION),
         "If that is real work, mark the pod as working:".into(),
         annotate(WORKING_IN_ANNOTATION),
-        "If the pod already has the annotation that you chose, add the name to its list instead.".into(),
+        "If the pod already has that annotation, add the function to its list instead.".into(),
         "Put the annotation in the workload's pod template too, so that later pods have it.".into(),
     ])
 }
