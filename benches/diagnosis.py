@@ -74,16 +74,17 @@ def serving() -> None:
     while_asked(api.items("pods", CALM_NAMESPACE), {8080: keep_alive("/", 1, 0.2)}, compare)
 
 
-def crowded_processes() -> int:
+def crowded_processes() -> dict[str, int]:
     processes = api.run("pgrep", "--full", "^/usr/bin/python3 /zoo/").split()
-    return sum(len(list(Path(f"/proc/{pid}/task").iterdir())) >= THREADS for pid in processes)
+    return {pid: int(pid) for pid in processes if len(list(Path(f"/proc/{pid}/task").iterdir())) >= THREADS}
 
 
 def hot_pods(what: str, for_seconds: int, commands: list[str], clients: dict[int, Client], minutes: int = 1) -> None:
     """The pods are hot before the agents start, so the first minute includes the agents' start."""
 
     def compare() -> None:
-        until(f"each pod to have {THREADS} threads", lambda: crowded_processes() == HOT_PODS, 120, 1)
+        until(f"each pod to have {THREADS} threads", lambda: len(crowded_processes()) == HOT_PODS, 120, 1)
+        until("each pod to be hot", lambda: min(millicores(crowded_processes(), 2).values()) > 70, 60)
         with two_agents() as agents:
             time.sleep(60)
             used = {setting: cpu_seconds(pid) * 1000 / 60 for setting, pid in pids(agents).items()}
