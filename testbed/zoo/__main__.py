@@ -1,4 +1,6 @@
-"""Prints the diagnosis of each case, and fails if a healthy pod was ever called stuck, or no stuck one was found."""
+"""Prints the diagnosis of each case, and fails if a healthy pod was ever called stuck, or no stuck one was found.
+
+One healthy case may be called stuck without the inspector, as the manual says."""
 
 import argparse
 import contextlib
