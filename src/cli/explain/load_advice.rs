@@ -37,11 +37,10 @@ pub fn advice(pods: &[PodState], unanswered: usize) -> Option<String> {
     pods.first()?;
     let replicas = Vec::from_iter(pods.iter().filter_map(ReplicaLoad::new));
     let left_out = count(pods.len() + unanswered - replicas.len(), "replica");
-    let why = "with no enforced CPU limit, or with less than a minute of measurements";
+    let why = "with no enforced CPU limit, less than a minute of measurements, or no answer from an agent";
     for_loops(pods).or(Some(match for_load(&replicas, pods) {
         None => {
-            "The load cannot be judged: no agent has a minute of measurements of a replica with an enforced CPU limit."
-                .into()
+            "The load cannot be judged: no replica with an enforced CPU limit has been measured for a minute.".into()
         }
         Some(advice) if replicas.len() == pods.len() + unanswered => advice,
         Some(advice) => format!("Leaving out {left_out} {why}: {advice}"),
