@@ -116,9 +116,14 @@ impl Findings {
 
     /// The first hold as a suspect of each pod that was neither reaped nor held as stuck, in order of name.
     pub fn suspects(&self) -> Vec<&ReplayFinding> {
+        self.first_holds(self.suspect_filter())
+    }
+
+    /// Accepts a hold as a suspect, unless the pod was also held as stuck.
+    pub fn suspect_filter(&self) -> impl Fn(&ReplayFinding) -> bool {
         let stuck = self.holds.iter().filter(|hold| hold.verdict() == Verdict::Stuck);
         let stuck: HashSet<&Uid> = stuck.map(|hold| &hold.uid).collect();
-        self.first_holds(|hold| hold.verdict() == Verdict::Suspect && !stuck.contains(&hold.uid))
+        move |hold| hold.verdict() == Verdict::Suspect && !stuck.contains(&hold.uid)
     }
 
     /// The first wanted hold of each pod that was not reaped, in order of name.

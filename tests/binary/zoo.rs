@@ -1,6 +1,7 @@
 //! The diagnosis, on recordings of the programs in `tests/zoo`. `docs/reference/diagnosis.md` says how they are made.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::path::Path;
 
@@ -13,7 +14,7 @@ use crate::node::{Node, PLAIN, policy};
 /// This healthy server leaves its requests unread. Without the inspector, its small writes go unseen, so it looks hung.
 const TAKEN_FOR_HUNG: (&str, &str) = ("handing-over", "batch-to-a-writer-thread");
 
-fn report(name: &str, namespace: &str, for_seconds: u64, suspend: bool) -> Value {
+fn report(name: &str, namespace: &str, for_seconds: u64, suspend: bool, flags: &[&str]) -> Value {
     let node = Node::new(PLAIN);
     let mut rules = policy(json!({
         "onlyIfStuck": true, "scope": "Container", "thresholdPercent": 70, "forSeconds": for_seconds,
@@ -23,14 +24,16 @@ fn report(name: &str, namespace: &str, for_seconds: u64, suspend: bool) -> Value
     let (rules, recording) = (node.write("policy.json", &[rules]), node.path("zoo.rec"));
     let trace = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recordings/{name}.rec.gz"));
     std::io::copy(&mut GzDecoder::new(File::open(trace).unwrap()), &mut File::create(&recording).unwrap()).unwrap();
-    let found = run(&[&"replay", &rules, &"--recording", &recording, &"-o", &"json"]).json();
+    let mut arguments: Vec<&dyn AsRef<OsStr>> = vec![&"replay", &rules, &"--recording", &recording, &"-o", &"json"];
+    arguments.extend(flags.iter().map(|flag| flag as &dyn AsRef<OsStr>));
+    let found = run(&arguments).json();
     assert_eq!(found["complete"], true);
     found
 }
 
 /// For each pod that stayed hot: its reap, or else its hold with the gravest verdict.
 fn replay(name: &str, namespace: &str, for_seconds: u64) -> BTreeMap<String, Value> {
-    let found = report(name, namespace, for_seconds, false);
+    let found = report(name, namespace, for_seconds, false, &[]);
     let mut findings = Vec::from_iter(["holds", "reaps"].into_iter().flat_map(|list| found[list].as_array().unwrap()));
     findings.sort_by_key(|finding| gravity(verdict(finding)));
     findings.into_iter().map(|finding| (finding["pod"].as_str().unwrap().into(), finding.clone())).collect()
@@ -125,10 +128,12 @@ fn loops_and_long_computations_under_the_inspector() {
 #[test]
 fn a_stuck_pod_that_is_held_does_not_count_as_a_suspect() {
     for group in ["deployed-inspected", "servers"] {
-        let [reaping, suspended] = [false, true].map(|suspend| report(group, "zoo", 20, suspend));
+        let reaping = report(group, "zoo", 20, false, &[]);
+        let suspended = report(group, "zoo", 20, true, &["--sweep-threshold=70", "--sweep-for=20"]);
         assert!(reaping["reaps"][0].is_object() && suspended["reaps"][0].is_null());
         assert!(reaping["podsSuspect"].as_u64() > Some(0));
         assert_eq!(suspended["podsSuspect"], reaping["podsSuspect"], "{group}");
+        assert_eq!(suspended["suggestions"][0]["heldAsSuspects"], reaping["podsSuspect"], "{group}");
     }
 }
 

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::draft::Draft;
-use crate::api::diagnosis::Verdict;
 use crate::api::spec::MAX_FOR_SECONDS;
 use crate::model::hold::Reason;
 use crate::model::pod::{Annotation, Pod, Uid};
@@ -41,14 +40,14 @@ impl Promise {
     /// `episodes` are those with `findings`.
     pub fn new(policy: &PolicyId, findings: &Findings, episodes: &[Episode]) -> Promise {
         let mut counted = HashSet::<Uid>::from_iter(findings.undiagnosed.iter().map(|hold| hold.uid.clone()));
-        let mut held = |is_wanted: fn(&ReplayFinding) -> bool| {
+        let mut held = |is_wanted: &dyn Fn(&ReplayFinding) -> bool| {
             let holds = findings.first_holds(|hold| is_under(policy, hold) && is_wanted(hold));
             holds.into_iter().filter(|hold| counted.insert(hold.uid.clone())).count()
         };
         Promise {
-            held_by_hourly_budget: held(|hold| hold.reason == Some(Reason::HourlyBudget.name())),
-            held_as_suspects: held(|hold| hold.verdict() == Verdict::Suspect),
-            held_otherwise: held(|_| true),
+            held_by_hourly_budget: held(&|hold| hold.reason == Some(Reason::HourlyBudget.name())),
+            held_as_suspects: held(&findings.suspect_filter()),
+            held_otherwise: held(&|_| true),
             caught: count_under(policy, &findings.reaps),
             needless: episodes.iter().filter(|each| each.policy.id == *policy && each.is_needless_reap()).count(),
             working: count_under(policy, findings.working_reaps()),
