@@ -28,7 +28,7 @@ install_debian_packages() {
     buildah busybox-static chromium containerd containernetworking-plugins cpio crun iproute2 iptables libfaketime
     netdata-core procps prometheus prometheus-alertmanager python3-venv qemu-system-x86 runc runsc shellcheck time
     # For the programs in tests/zoo.
-    default-jdk-headless g++ gcc golang-go nodejs php-cli ruby wrk
+    default-jdk-headless g++ gcc golang-go golang-google-grpc-dev nodejs php-cli ruby wrk
   )
   if dpkg --status "${packages[@]}" >/dev/null 2>&1 && [ -e "$CPU_REAPER_TOOLS/vmlinuz" ]; then return; fi
   require "Debian's apt-get" command -v apt-get
