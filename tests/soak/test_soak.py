@@ -25,7 +25,7 @@ SECONDS = int(os.environ.get("SOAK_MINUTES", "60")) * 60
 LAST_AGENT_SECONDS = SECONDS * 0.6
 # No pod gets stuck and nothing restarts in these last seconds, so that all can settle.
 SETTLING = 400
-# One fault in two restarts the agent, whose windows then begin anew. The longest forSeconds fits between two.
+# One fault in two restarts the agent, whose windows then begin anew. The longest wait fits between two.
 BETWEEN_FAULTS = 165
 # How long the API server is down.
 OUTAGE = 20
@@ -142,10 +142,12 @@ def test_stuck_pods_and_no_others_are_replaced_and_memory_stays_flat():
     assert not missed
     assert {app_of(name) for name in stuck} == {name for name, workload in WORKLOADS.items() if workload.gets_stuck}
     for name, delay in delays.items():
-        window = RULES[WORKLOADS[app_of(name)].rule]["forSeconds"]
-        restarts = sum("agent" in fault and stuck[name] < at < requested[name] for fault, at in faults)
+        rule = RULES[WORKLOADS[app_of(name)].rule]
+        restarts = [at for fault, at in faults if "agent" in fault and at < requested[name]]
+        was_seen_calm = all(at < stuck[name] - RESTART_SECONDS for at in restarts)
+        wait = rule["forSeconds"] if was_seen_calm else rule.get("suspectForSeconds", rule["forSeconds"])
         # At the threshold of 75%, the sample in which a loop begins may be hot already.
-        assert window - 1 <= delay <= window * (1 + restarts) + MARGIN, name
+        assert rule["forSeconds"] - 1 <= delay <= wait * (1 + sum(at > stuck[name] for at in restarts)) + MARGIN, name
     left = {it["metadata"]["name"] for it in api.items("pods", NAMESPACE)}
     assert not left & stuck.keys() and not swapping()
     assert Counter(app for app in map(app_of, left) if app != "idle") == {

@@ -23,7 +23,9 @@ RULES = {
     # A calm pod is left out of four samples in five.
     "patient": {"forSeconds": 250},
     "stuck": {"forSeconds": 30, "onlyIfStuck": True},
-    "suspect": {"forSeconds": 30, "onlyIfStuck": True, "suspectForSeconds": 30},
+    # A pod that still serves, and that the running agent never saw calm, is only a suspect. The wait for a suspect is
+    # longer than the soak allows for a stuck pod, so the time of a reap shows which verdict it had.
+    "suspect": {"forSeconds": 30, "onlyIfStuck": True, "suspectForSeconds": 200},
     "swap": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace"},
     "keep": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace", "keepSeconds": 20},
 }
@@ -59,8 +61,7 @@ WORKLOADS = {
     "loops-late": Workload("patient", programs.container("perl"), True),
     "hangs": Workload("swap", slow_to_start("node"), True, USUAL),
     "hangs-kept": Workload("keep", slow_to_start("node"), True, USUAL),
-    "thread-hangs": Workload("stuck", programs.container("python"), True, USUAL),
-    # No agent has seen it calm, so other threads may be giving its output.
+    "thread-hangs": Workload("suspect", programs.container("python"), True, USUAL),
     "thread-hangs-unseen": Workload("suspect", programs.container("python"), True, USUAL, waits_for_restart=True),
     "leaks-and-works": Workload("stuck", programs.container("jobs threads"), client=LEAK_AND_JOB),
     "spiky": Workload("plain", container(SPIKES, "50m")),
