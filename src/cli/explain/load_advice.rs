@@ -39,7 +39,7 @@ pub fn advice(pods: &[PodState], unanswered: usize) -> Option<String> {
     let left_out = count(pods.len() + unanswered - replicas.len(), "replica");
     let why = "with no enforced CPU limit, less than a minute of measurements, or no answer from an agent";
     for_loops(pods).or(Some(match for_load(&replicas, pods) {
-        None => format!("The load cannot be judged from {left_out} {why}."),
+        None => format!("The load cannot be judged, as there are only replicas {why}."),
         Some(advice) if replicas.len() == pods.len() + unanswered => advice,
         Some(advice) => format!("Leaving out {left_out} {why}: {advice}"),
     }))
@@ -133,7 +133,7 @@ mod tests {
         assert!(advice_for(&[(3, 0)], Value::Null, 2).starts_with("Leaving out 2 replicas"));
         assert_eq!(advice_for(&[], Value::Null, 2), "");
         let unmeasured = serde_json::from_value(json!({"pod": "web"})).unwrap();
-        assert!(advice(&[unmeasured], 2).unwrap().starts_with("The load cannot be judged from 3 replicas"));
+        assert!(advice(&[unmeasured], 2).unwrap().starts_with("The load cannot be judged, as there are only replicas"));
     }
 
     #[test]
