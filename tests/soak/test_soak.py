@@ -25,7 +25,7 @@ SECONDS = int(os.environ.get("SOAK_MINUTES", "60")) * 60
 LAST_AGENT_SECONDS = SECONDS * 0.6
 # No pod gets stuck and nothing restarts in these last seconds, so that all can settle.
 SETTLING = 400
-# One fault in two restarts the agent, whose windows then begin anew. The longest wait fits between two.
+# One fault in two restarts the agent, whose windows then begin anew. The longest wait fits between two such restarts.
 BETWEEN_FAULTS = 165
 # How long the API server is down.
 OUTAGE = 20
@@ -35,6 +35,8 @@ MARGIN = 150
 UNTIL_A_SWAP = 120
 # An agent that is replaced has ended, and the next one has started, within this time.
 RESTART_SECONDS = 60
+# An agent that has run for this long has seen what a calm pod sends.
+CALM_SEEN_SECONDS = 30
 MOST_GROWTH = {"The agent's own MiB": 0.1, "Its descriptors": 4, "The inspector's own MiB": 0.1}
 
 
@@ -144,8 +146,8 @@ def test_stuck_pods_and_no_others_are_replaced_and_memory_stays_flat():
     for name, delay in delays.items():
         rule = RULES[WORKLOADS[app_of(name)].rule]
         restarts = [at for fault, at in faults if "agent" in fault and at < requested[name]]
-        was_seen_calm = all(at < stuck[name] - RESTART_SECONDS for at in restarts)
-        wait = rule["forSeconds"] if was_seen_calm else rule.get("suspectForSeconds", rule["forSeconds"])
+        surely_seen_calm = all(at + RESTART_SECONDS + CALM_SEEN_SECONDS < stuck[name] for at in restarts)
+        wait = rule["forSeconds"] if surely_seen_calm else rule.get("suspectForSeconds", rule["forSeconds"])
         # At the threshold of 75%, the sample in which a loop begins may be hot already.
         assert rule["forSeconds"] - 1 <= delay <= wait * (1 + sum(at > stuck[name] for at in restarts)) + MARGIN, name
     left = {it["metadata"]["name"] for it in api.items("pods", NAMESPACE)}

@@ -23,8 +23,8 @@ RULES = {
     # A calm pod is left out of four samples in five.
     "patient": {"forSeconds": 250},
     "stuck": {"forSeconds": 30, "onlyIfStuck": True},
-    # A pod that still serves, and that the running agent never saw calm, is only a suspect. The wait for a suspect is
-    # longer than the soak allows for a stuck pod, so the time of a reap shows which verdict it had.
+    # A pod that still serves, and that the running agent never saw calm, is only a suspect. A suspect waits 200 s.
+    # A stuck pod must be reaped within 180 s, so the soak fails if it is only called a suspect.
     "suspect": {"forSeconds": 30, "onlyIfStuck": True, "suspectForSeconds": 200},
     "swap": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace"},
     "keep": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace", "keepSeconds": 20},
