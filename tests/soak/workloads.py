@@ -24,7 +24,7 @@ RULES = {
     "patient": {"forSeconds": 250},
     "stuck": {"forSeconds": 30, "onlyIfStuck": True},
     # A pod that still serves, and that the running agent never saw calm, is only a suspect. A suspect waits 200 s.
-    # A stuck pod must be reaped within 180 s, so the soak fails if it is only called a suspect.
+    # Unless the agent has just restarted, the soak allows 180 s, so it fails if a stuck pod is taken for a suspect.
     "suspect": {"forSeconds": 30, "onlyIfStuck": True, "suspectForSeconds": 200},
     "swap": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace"},
     "keep": {"forSeconds": 30, "onlyIfStuck": True, "action": "Replace", "keepSeconds": 20},
